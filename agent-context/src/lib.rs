@@ -1,0 +1,1 @@
+//! Token counting and a context trimmer that keeps tool calls with their results.

@@ -1,0 +1,1 @@
+//! The HTTP plumbing that webhooks, models and remote agents share.

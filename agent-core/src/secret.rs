@@ -1,0 +1,166 @@
+//! Values that must not be shown, and the means to take them out of text that echoes them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+const FORM_ESCAPED: &AsciiSet = &URL_ESCAPED.add(b'~').remove(b'*');
+
+/// A key, token or password. It has no `Display` or `Serialize`, and its `Debug` is a mask.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(Arc<str>);
+
+impl Secret {
+    /// Wraps a value.
+    pub fn new(value: impl AsRef<str>) -> Self {
+        Self(value.as_ref().into())
+    }
+
+    /// The value itself, for the one place that sends it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// The forms in which a server may echo the value.
+    fn spellings(&self) -> impl Iterator<Item = String> {
+        let plain = self.expose();
+        let quoted = Value::from(plain).to_string();
+        let json = quoted[1..quoted.len() - 1].to_owned();
+        let url = utf8_percent_encode(plain, URL_ESCAPED).to_string();
+        let form = utf8_percent_encode(plain, FORM_ESCAPED).to_string();
+        [
+            plain.to_owned(),
+            plain.trim().to_owned(),
+            json.replace('/', "\\/"),
+            json,
+            url.replace("%2F", "/"),
+            url,
+            form.replace("%20", "+"),
+            STANDARD_NO_PAD.encode(plain),
+            URL_SAFE_NO_PAD.encode(plain),
+        ]
+        .into_iter()
+        .filter(|spelling| !spelling.is_empty())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(value: &str) -> Self {
+        Self::new(value)
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Self::new(value)
+    }
+}
+
+/// Masks known secrets, whether plain, JSON-escaped, percent-encoded or in base64.
+///
+/// ```
+/// use agent_core::{Redactor, Secret};
+///
+/// let redactor: Redactor = [&Secret::new("s3cr3t/key")].into_iter().collect();
+/// assert_eq!(redactor.redact("bad key s3cr3t%2Fkey"), "bad key [redacted]");
+/// ```
+#[derive(Clone, Default)]
+pub struct Redactor {
+    /// Longest first, so that a secret holding another is masked whole.
+    spellings: Vec<String>,
+}
+
+impl Redactor {
+    /// Adds a secret to those that are masked.
+    pub fn add(&mut self, secret: &Secret) {
+        self.extend([secret]);
+    }
+
+    /// Whether there is nothing to mask.
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// The text with every secret masked. It is borrowed when it holds none.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        for spelling in &self.spellings {
+            if text.contains(spelling) {
+                text = Cow::Owned(text.replace(spelling, MASK));
+            }
+        }
+        text
+    }
+
+    /// Masks every secret in place.
+    pub fn redact_string(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.redact(text) {
+            *text = masked;
+        }
+    }
+
+    /// Masks every secret in the strings, numbers and keys of a JSON value.
+    pub fn redact_value(&self, value: &mut Value) {
+        if self.is_empty() {
+            return;
+        }
+        match value {
+            Value::String(text) => self.redact_string(text),
+            Value::Number(number) => {
+                if let Cow::Owned(masked) = self.redact(&number.to_string()) {
+                    *value = Value::String(masked);
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
+            Value::Object(fields) => {
+                for (mut key, mut field) in std::mem::take(fields) {
+                    self.redact_string(&mut key);
+                    self.redact_value(&mut field);
+                    fields.insert(key, field);
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+}
+
+impl<'a> Extend<&'a Secret> for Redactor {
+    fn extend<I: IntoIterator<Item = &'a Secret>>(&mut self, secrets: I) {
+        self.spellings
+            .extend(secrets.into_iter().flat_map(Secret::spellings));
+        self.spellings
+            .sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.spellings.dedup();
+    }
+}
+
+impl<'a> FromIterator<&'a Secret> for Redactor {
+    fn from_iter<I: IntoIterator<Item = &'a Secret>>(secrets: I) -> Self {
+        let mut redactor = Self::default();
+        redactor.extend(secrets);
+        redactor
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! Turns a folder of Markdown files into running agents.

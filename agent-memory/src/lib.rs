@@ -1,0 +1,1 @@
+//! Scoped long-term memory and conversation stores for subagents.

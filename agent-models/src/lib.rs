@@ -1,0 +1,1 @@
+//! OpenAI-compatible and Anthropic models, and embedders, for subagents.

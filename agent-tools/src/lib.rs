@@ -1,0 +1,1 @@
+//! Webhook, knowledge-base, WhatsApp and MCP tools for subagents.

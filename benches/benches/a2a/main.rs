@@ -1,0 +1,3 @@
+//! The a2a benchmark.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The count benchmark.
+
+fn main() {}

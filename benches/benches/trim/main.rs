@@ -1,0 +1,3 @@
+//! The trim benchmark.
+
+fn main() {}

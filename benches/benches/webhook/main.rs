@@ -1,0 +1,3 @@
+//! The webhook benchmark.
+
+fn main() {}
