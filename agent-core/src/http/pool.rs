@@ -1,0 +1,81 @@
+//! The reqwest clients behind a [`Client`](super::Client), each built when first needed.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::{Certificate, redirect};
+use tokio::runtime;
+use url::Url;
+
+use super::address::{AddressPolicy, GuardedResolver, is_loopback};
+
+const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+/// Nothing reports the end of a runtime, so the oldest pools make way.
+const MAX_POOLS: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Route {
+    /// Needs no certificates, so it works on a machine that has none.
+    DirectPlain,
+    DirectTls,
+    /// Through the environment's proxy, if it names one.
+    Environment,
+}
+
+/// Connection pools by runtime. A connection is driven by the runtime that opened it, so one
+/// that was shared would fail in mid-request when that runtime ends, as a test's does.
+#[derive(Debug)]
+pub(super) struct Pools {
+    pub(super) connect_timeout: Duration,
+    pub(super) extra_roots: Vec<Certificate>,
+    pub(super) policy: Option<AddressPolicy>,
+    pub(super) built: Mutex<VecDeque<(PoolKey, reqwest::Client)>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct PoolKey(runtime::Id, Route);
+
+impl Pools {
+    pub(super) fn for_url(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
+        let route = self.route(url);
+        let key = PoolKey(runtime::Handle::current().id(), route);
+        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, client)) = built.iter().rfind(|(known, _)| *known == key) {
+            return Ok(client.clone());
+        }
+        let client = self.build(route)?;
+        if built.len() == MAX_POOLS {
+            built.pop_front();
+        }
+        built.push_back((key, client.clone()));
+        Ok(client)
+    }
+
+    /// A proxy would resolve names out of the policy's sight, and its loopback is not ours.
+    fn route(&self, url: &Url) -> Route {
+        match (self.policy.is_some() || is_loopback(url), url.scheme()) {
+            (false, _) => Route::Environment,
+            (true, "http") => Route::DirectPlain,
+            (true, _) => Route::DirectTls,
+        }
+    }
+
+    fn build(&self, route: Route) -> reqwest::Result<reqwest::Client> {
+        let builder = reqwest::Client::builder()
+            .user_agent(USER_AGENT)
+            .connect_timeout(self.connect_timeout)
+            .redirect(redirect::Policy::none())
+            .referer(false);
+        let builder = match route {
+            Route::DirectPlain => builder.no_proxy().tls_certs_only([]),
+            Route::DirectTls => builder.no_proxy().tls_certs_merge(self.extra_roots.clone()),
+            Route::Environment => builder.tls_certs_merge(self.extra_roots.clone()),
+        };
+        match &self.policy {
+            Some(policy) => builder.dns_resolver(GuardedResolver(policy.clone())),
+            None => builder,
+        }
+        .build()
+    }
+}

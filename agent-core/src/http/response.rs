@@ -1,0 +1,226 @@
+//! Reading a response, never past a cap or a deadline.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use futures_util::TryFutureExt;
+use mime::Mime;
+use reqwest::StatusCode;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+use url::Url;
+
+use super::retry::Advice;
+use super::{Error, ErrorKind, Events};
+use crate::{Redactor, Secret};
+
+const ERROR_BODY_BYTES: usize = 4096;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Deadline {
+    start: Instant,
+    allowed: Duration,
+}
+
+impl Deadline {
+    pub(super) fn after(allowed: Duration) -> Self {
+        let start = Instant::now();
+        Self { start, allowed }
+    }
+
+    pub(super) fn limit<T>(
+        self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, ErrorKind>> {
+        let left = self.allowed.saturating_sub(self.start.elapsed());
+        tokio::time::timeout(left, work).map_err(move |_| ErrorKind::Timeout(self.allowed))
+    }
+}
+
+/// A response whose body is still to be read. Caps count bytes after decompression.
+pub struct Response {
+    inner: reqwest::Response,
+    deadline: Deadline,
+    secrets: Vec<Secret>,
+}
+
+impl Response {
+    pub(super) fn new(inner: reqwest::Response, deadline: Deadline, secrets: Vec<Secret>) -> Self {
+        Self {
+            inner,
+            deadline,
+            secrets,
+        }
+    }
+
+    /// The status.
+    pub fn status(&self) -> StatusCode {
+        self.inner.status()
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &HeaderMap {
+        self.inner.headers()
+    }
+
+    /// The content type in lower case and without parameters, such as `text/event-stream`.
+    pub fn media_type(&self) -> Option<String> {
+        Some(self.content_type()?.essence_str().to_owned())
+    }
+
+    /// Where a redirect that was not followed leads.
+    pub fn location(&self) -> Option<Url> {
+        let location = str::from_utf8(self.headers().get(LOCATION)?.as_bytes()).ok()?;
+        let location = self.inner.url().join(location).ok()?;
+        self.status().is_redirection().then_some(location)
+    }
+
+    /// The secrets that the request carried, fetched tokens included.
+    pub fn secrets(&self) -> &[Secret] {
+        &self.secrets
+    }
+
+    /// Masks the secrets that the request carried. Of the reads below, only
+    /// [`excerpt`](Self::excerpt) and the errors are masked already.
+    pub fn redactor(&self) -> Redactor {
+        self.secrets.iter().collect()
+    }
+
+    /// Turns any status but 2xx into [`ErrorKind::Status`], with the first 4 KiB of the body.
+    pub async fn error_for_status(self) -> Result<Self, Error> {
+        if self.status().is_success() {
+            return Ok(self);
+        }
+        Err(self.into_error(ERROR_BODY_BYTES).await)
+    }
+
+    /// The response as an [`ErrorKind::Status`], with an excerpt of up to `max_bytes`.
+    pub async fn into_error(self, max_bytes: usize) -> Error {
+        let (url, status) = (self.inner.url().clone(), self.status());
+        let advice = Advice::from_headers(self.headers());
+        let body = match self.location() {
+            Some(target) => {
+                let origin = target.origin().ascii_serialization();
+                let note = format!("the redirect to {origin} was not followed; use the final URL");
+                self.redactor().redact(&note).into_owned()
+            }
+            None => self.excerpt(max_bytes).await,
+        };
+        Error::sent(&url, ErrorKind::Status { status, body }).advised(advice)
+    }
+
+    /// The whole body, or [`ErrorKind::TooLarge`].
+    pub async fn bytes(mut self, max_bytes: usize) -> Result<Bytes, Error> {
+        self.read_all(max_bytes).await
+    }
+
+    /// The whole body as text in its declared charset, UTF-8 by default.
+    pub async fn text(mut self, max_bytes: usize) -> Result<String, Error> {
+        let body = self.read_all(max_bytes).await?;
+        Ok(self.decode(&body).into_owned())
+    }
+
+    /// The whole body, parsed as JSON.
+    pub async fn json<T: DeserializeOwned>(mut self, max_bytes: usize) -> Result<T, Error> {
+        let body = self.read_all(max_bytes).await?;
+        serde_json::from_str(&UTF_8.decode(&body).0).map_err(|error| {
+            let fault = self.redactor().redact(&error.to_string()).into_owned();
+            self.error(ErrorKind::InvalidBody(fault))
+        })
+    }
+
+    /// The start of the body as masked text, ending in `…` if there was more. A body that breaks
+    /// off gives what had come.
+    pub async fn excerpt(mut self, max_bytes: usize) -> String {
+        // An unfinished body may end in the first part of a secret, which no mask matches.
+        // Percent-encoding makes that part up to three times as long.
+        let lengths = self.secrets.iter().map(|secret| secret.expose().len());
+        let margin = 3 * lengths.max().unwrap_or(0);
+        let mut body = Vec::new();
+        let mut whole = false;
+        while !whole && body.len() <= max_bytes.saturating_add(margin) {
+            match self.chunk().await {
+                Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+                Ok(None) => whole = true,
+                Err(_) => break,
+            }
+        }
+        let mut text = self.decode(&body).into_owned();
+        self.redactor().redact_string(&mut text);
+        let unsure = if whole { 0 } else { margin };
+        let end = max_bytes.min(text.len().saturating_sub(unsure));
+        if end < text.len() || !whole {
+            text.truncate(text.floor_char_boundary(end));
+            text.push('…');
+        }
+        text
+    }
+
+    /// The body as server-sent events. `idle` bounds the silence between any two bytes, and
+    /// takes the place of the request's timeout.
+    pub fn events(self, max_event_bytes: usize, idle: Duration) -> Events {
+        Events::new(self.inner, max_event_bytes, idle)
+    }
+
+    async fn read_all(&mut self, limit: usize) -> Result<Bytes, Error> {
+        let declared = self.inner.content_length().unwrap_or(0);
+        let declared = usize::try_from(declared).unwrap_or(usize::MAX);
+        if declared > limit {
+            return Err(self.error(ErrorKind::TooLarge { limit }));
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = self.chunk().await? {
+            if chunk.len() > limit - body.len() {
+                return Err(self.error(ErrorKind::TooLarge { limit }));
+            }
+            if body.is_empty() {
+                if chunk.len() == declared {
+                    return Ok(chunk);
+                }
+                // A length is only a claim, so a failure to reserve it is no reason to stop.
+                let _ = body.try_reserve_exact(declared);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.into())
+    }
+
+    async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        let chunk = self.deadline.limit(self.inner.chunk()).await;
+        chunk
+            .map_err(|kind| self.error(kind))?
+            .map_err(|error| Error::transport(self.inner.url(), error))
+    }
+
+    fn content_type(&self) -> Option<Mime> {
+        self.headers()
+            .get(CONTENT_TYPE)?
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()
+    }
+
+    fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
+        let declared = self.content_type().and_then(|content_type| {
+            Encoding::for_label(content_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+        });
+        declared.unwrap_or(UTF_8).decode(body).0
+    }
+
+    fn error(&self, kind: ErrorKind) -> Error {
+        Error::sent(self.inner.url(), kind)
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response")
+            .field("status", &self.status())
+            .finish_non_exhaustive()
+    }
+}
