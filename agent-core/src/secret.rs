@@ -9,6 +9,8 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
+use crate::{BoxError, error_chain};
+
 const MASK: &str = "[redacted]";
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -116,6 +118,37 @@ impl Redactor {
         }
     }
 
+    /// Masks text that comes in pieces. It takes from `buffer` what is safe to show, and leaves any end
+    /// that may be the start of a secret. Add the next piece to what is left, and show the last rest as it is.
+    pub fn redact_prefix(&self, buffer: &mut String) -> String {
+        self.redact_string(buffer);
+        let longest = self.spellings.first().map_or(0, String::len);
+        let may_start_secret = |start: &usize| {
+            let end = buffer.get(*start..);
+            end.is_some_and(|end| {
+                self.spellings
+                    .iter()
+                    .any(|spelling| spelling.starts_with(end))
+            })
+        };
+        let held = (buffer.len().saturating_sub(longest)..buffer.len()).find(may_start_secret);
+        let rest = buffer.split_off(held.unwrap_or(buffer.len()));
+        std::mem::replace(buffer, rest)
+    }
+
+    /// The error itself, or a masked copy of its text if it, its causes or its `Debug` shows a secret.
+    pub fn redact_error(&self, error: BoxError) -> BoxError {
+        let shows_secret = |text: &str| matches!(self.redact(text), Cow::Owned(_));
+        if self.is_empty() || !shows_secret(&format!("{error:?} {}", error_chain(&*error))) {
+            return error;
+        }
+        let message = self.redact(&error.to_string()).into_owned();
+        let source = error
+            .source()
+            .map(|cause| self.redact(&error_chain(cause)).into());
+        Box::new(Masked { message, source })
+    }
+
     /// Masks every secret in the strings, numbers and keys of a JSON value.
     pub fn redact_value(&self, value: &mut Value) {
         if self.is_empty() {
@@ -163,4 +196,11 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Redactor").finish_non_exhaustive()
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Masked {
+    message: String,
+    source: Option<BoxError>,
 }

@@ -1,0 +1,205 @@
+//! Putting an assistant together.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Assistant, AssistantSettings, Compiled};
+use crate::agents::wiring::Targets;
+use crate::subagent::Kind;
+use crate::tool::Toolbox;
+use crate::{
+    AgentRef, Context, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool, tool,
+};
+
+/// Builds an [`Assistant`], and reports all that is wrong with it at once.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct AssistantBuilder {
+    pub(super) profile: Profile,
+    pub(super) settings: AssistantSettings,
+    pub(super) memory: Option<Arc<dyn Memory>>,
+    pub(super) policy: Option<Arc<dyn ContextPolicy>>,
+    pub(super) output: Option<OutputSchema>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl AssistantBuilder {
+    pub(super) fn new(key: &str) -> Self {
+        let profile = Profile {
+            kind: Kind::Assistant,
+            ..Profile::new(key, "")
+        };
+        Self {
+            profile,
+            settings: AssistantSettings::default(),
+            memory: None,
+            policy: None,
+            output: None,
+            tools: Vec::new(),
+        }
+    }
+
+    profile_setters!();
+
+    /// Replaces the prompt, role, scope, instructions and the other [settings](AssistantSettings) at once.
+    pub fn settings(mut self, settings: AssistantSettings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// Sets the system prompt, which may hold `#{variables}`.
+    pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.settings.prompt = Some(prompt.into());
+        self
+    }
+
+    /// Says who the agent is.
+    pub fn role(mut self, role: impl Into<String>) -> Self {
+        self.settings.role = Some(role.into());
+        self
+    }
+
+    /// Says what the agent is responsible for.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.settings.scope = Some(scope.into());
+        self
+    }
+
+    /// Adds the next instruction.
+    pub fn instruction(mut self, instruction: impl Into<String>) -> Self {
+        self.settings.instructions.push(instruction.into());
+        self
+    }
+
+    /// Sets the model. Without one, the agent uses its parent's.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.profile.model = Some(Arc::new(model));
+        self
+    }
+
+    /// Sets the sampling temperature, from 0 to 2.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.settings.temperature = Some(temperature);
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
+        self.tools.extend(
+            tools
+                .into_iter()
+                .map(|tool| Arc::new(tool) as Arc<dyn Tool>),
+        );
+        self
+    }
+
+    /// Takes away the tool with this name, as from a [copy](Assistant::copy_as).
+    pub fn without_tool(mut self, name: &str) -> Self {
+        self.tools.retain(|tool| tool.definition().name != name);
+        self
+    }
+
+    /// Sets how many of a round's tool calls run at once. The default is 16.
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.settings.concurrency = concurrency;
+        self
+    }
+
+    /// Offers another agent as a tool that takes a `task`. A proxy's own tools are offered instead.
+    pub fn delegate(mut self, agent: impl Into<AgentRef>) -> Self {
+        self.profile.delegates.push(agent.into());
+        self
+    }
+
+    /// Lets the model hand the conversation over to another agent.
+    pub fn handoff(mut self, agent: impl Into<AgentRef>) -> Self {
+        self.profile.handoffs.push(agent.into());
+        self
+    }
+
+    /// Gives the model an `ask_user` tool, which pauses the run for an answer.
+    pub fn can_ask(mut self, can_ask: bool) -> Self {
+        self.settings.can_ask = can_ask;
+        self
+    }
+
+    /// Lets the model answer its delegates' questions. Otherwise they go to the top caller.
+    pub fn answers_delegates(mut self, answers: bool) -> Self {
+        self.settings.answers_delegates = answers;
+        self
+    }
+
+    /// Gives the agent long-term memory, with its tools.
+    pub fn memory(mut self, memory: impl Memory) -> Self {
+        self.memory = Some(Arc::new(memory));
+        self
+    }
+
+    /// Sets what the model gets to see of the history. Without a policy it sees everything.
+    pub fn context(mut self, policy: impl ContextPolicy) -> Self {
+        self.policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// Makes the answer JSON that fits a schema.
+    pub fn output(mut self, schema: OutputSchema) -> Self {
+        self.output = Some(schema);
+        self
+    }
+
+    /// Checks everything and makes the assistant.
+    pub fn build(mut self) -> Result<Assistant, Faults> {
+        let mut faults = self.profile.faults();
+        if self.profile.model.is_none() && self.profile.parent.is_none() {
+            faults.add(
+                "model",
+                "an assistant needs a model, or a parent to inherit one from",
+            );
+        }
+        let prompt = self.settings.compile(self.output.as_ref(), &mut faults);
+        let memory_tools = self.memory.iter().flat_map(|memory| memory.tools());
+        let asking = self.settings.can_ask.then(ask_user);
+        let tools = Toolbox::new(
+            self.tools.iter().cloned().chain(memory_tools).chain(asking),
+            &mut faults,
+        );
+        self.profile.tools = tools.definitions().to_vec();
+
+        // Agents named by key are checked by the registry that knows them.
+        let held = |links: &[AgentRef]| links.iter().filter_map(AgentRef::held).cloned().collect();
+        let targets = Targets {
+            delegates: held(&self.profile.delegates),
+            handoffs: held(&self.profile.handoffs),
+            globals: &[],
+        };
+        faults.nest("", targets.wire(&self.profile, false));
+        faults.finish()?;
+        Ok(Assistant(Arc::new(Compiled {
+            source: self,
+            prompt,
+            tools,
+        })))
+    }
+}
+
+fn ask_user() -> Arc<dyn Tool> {
+    #[derive(Deserialize, JsonSchema)]
+    struct Ask {
+        question: String,
+    }
+
+    let description =
+        "Asks the user for something that you cannot go on without, and waits for the answer.";
+    Arc::new(tool(
+        "ask_user",
+        description,
+        |ask: Ask, context: Context| async move { context.ask(ask.question) },
+    ))
+}

@@ -1,0 +1,147 @@
+//! Agents that run one after another.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    AgentRef, BoxError, Error, Faults, JsonTemplate, Message, Output, Profile, Reply, Subagent,
+    Turn, value_text,
+};
+
+/// Runs agents in order, and answers with the last one's answer.
+///
+/// Each answer is the next step's request, unless that step has an [input](Step::input). It is also
+/// a variable for later steps, under the agent's key: `#{extract.vendor}`.
+#[derive(Clone, Debug)]
+pub struct Pipeline(Arc<(PipelineBuilder, Vec<Option<JsonTemplate>>)>);
+
+/// One step of a [`Pipeline`]. An agent or its key converts into it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Step {
+    /// The agent to run.
+    pub agent: AgentRef,
+    /// Its request, as text or JSON with placeholders. `#{input}` is the pipeline's own request.
+    #[serde(default)]
+    pub input: Option<Value>,
+}
+
+impl Step {
+    /// A step that gets the previous step's answer.
+    pub fn new(agent: impl Into<AgentRef>) -> Self {
+        Self {
+            agent: agent.into(),
+            input: None,
+        }
+    }
+
+    /// Sets the step's request: text, or JSON such as a proxy's `{"tool", "arguments"}`.
+    #[must_use]
+    pub fn input(mut self, template: impl Into<Value>) -> Self {
+        self.input = Some(template.into());
+        self
+    }
+}
+
+impl<A: Into<AgentRef>> From<A> for Step {
+    fn from(agent: A) -> Self {
+        Self::new(agent)
+    }
+}
+
+impl Pipeline {
+    /// Starts a pipeline with this key.
+    pub fn builder(key: impl AsRef<str>) -> PipelineBuilder {
+        PipelineBuilder {
+            profile: Profile::new(key, ""),
+            inputs: Vec::new(),
+        }
+    }
+
+    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    pub fn copy_as(&self, key: impl AsRef<str>) -> PipelineBuilder {
+        let mut copy = self.0.0.clone();
+        copy.profile.rekey(key.as_ref());
+        copy
+    }
+}
+
+#[async_trait]
+impl Subagent for Pipeline {
+    fn profile(&self) -> &Profile {
+        &self.0.0.profile
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        let context = turn.context();
+        let mut output = Output::from(&turn.request().content);
+        let request = Value::from(output.text.as_str());
+        let mut lookup = |name: &str| {
+            if name == "input" {
+                Ok(Cow::Borrowed(&request))
+            } else {
+                context.public_variable(name)
+            }
+        };
+        for (agent, input) in self.profile().steps.iter().zip(&self.0.1) {
+            let task = match input {
+                Some(template) => Message::user(&*value_text(
+                    &template.render(&mut lookup).map_err(Error::from)?,
+                )),
+                None => Message::user(output),
+            };
+            output = context.delegate(agent.clone(), task).await?;
+        }
+        Ok(output.into())
+    }
+}
+
+/// Builds a [`Pipeline`], and reports all that is wrong with it at once.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PipelineBuilder {
+    profile: Profile,
+    inputs: Vec<Option<Value>>,
+}
+
+impl PipelineBuilder {
+    profile_setters!();
+
+    /// Adds the next step.
+    pub fn step(mut self, step: impl Into<Step>) -> Self {
+        let step = step.into();
+        self.profile.steps.push(step.agent);
+        self.inputs.push(step.input);
+        self
+    }
+
+    /// Checks everything and makes the pipeline.
+    pub fn build(self) -> Result<Pipeline, Faults> {
+        let mut faults = self.profile.faults();
+        if self.inputs.is_empty() {
+            faults.add("steps", "a pipeline needs at least one step");
+        }
+        let compile = |(index, input): (usize, &Option<Value>)| {
+            let input = input.as_ref()?;
+            // JSON that was written as text is filled as JSON too, so that no value can break out of it.
+            let written = input
+                .as_str()
+                .and_then(|text| serde_json::from_str(text).ok());
+            let tree = written.filter(|json: &Value| json.is_object() || json.is_array());
+            faults.check(
+                format!("steps.{index}.input"),
+                JsonTemplate::parse(tree.as_ref().unwrap_or(input)),
+            )
+        };
+        let templates = self.inputs.iter().enumerate().map(compile).collect();
+        faults
+            .finish()
+            .map(|()| Pipeline(Arc::new((self, templates))))
+    }
+}

@@ -1,0 +1,136 @@
+//! An agent that runs the tool calls that it is handed, with no model.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::DEFAULT_CONCURRENCY;
+use crate::run::last_round;
+use crate::subagent::Kind;
+use crate::tool::Toolbox;
+use crate::{
+    BoxError, Content, Faults, Message, Output, Profile, Reply, Subagent, Tool, ToolCall, Turn,
+};
+
+const EXPECTED: &str = r#"a proxy takes {"tool": NAME, "arguments": {...}}, or a list of those"#;
+
+/// Runs tool calls with no model.
+///
+/// Its request is `{"tool": NAME, "arguments": {...}}`, and its answer is that tool's result. A list
+/// of calls gives a list of results. With no model to read a failed call, the proxy itself fails.
+#[derive(Clone, Debug)]
+pub struct Proxy(Arc<(ProxyBuilder, Toolbox)>);
+
+impl Proxy {
+    /// Starts a proxy with this key.
+    pub fn builder(key: impl AsRef<str>) -> ProxyBuilder {
+        ProxyBuilder {
+            profile: Profile {
+                kind: Kind::Proxy,
+                ..Profile::new(key, "")
+            },
+            tools: Vec::new(),
+        }
+    }
+
+    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    pub fn copy_as(&self, key: impl AsRef<str>) -> ProxyBuilder {
+        let mut copy = self.0.0.clone();
+        copy.profile.rekey(key.as_ref());
+        copy
+    }
+}
+
+#[async_trait]
+impl Subagent for Proxy {
+    fn profile(&self) -> &Profile {
+        &self.0.0.profile
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        let request: Value = serde_json::from_str(&turn.request().text())
+            .map_err(|error| format!("{EXPECTED}: {error}"))?;
+        if !turn.has_open_calls() {
+            let calls = request
+                .as_array()
+                .map_or(std::slice::from_ref(&request), Vec::as_slice);
+            let calls = calls
+                .iter()
+                .map(read_call)
+                .collect::<Option<Vec<_>>>()
+                .filter(|calls| !calls.is_empty());
+            turn.push_calls(
+                Message::assistant(Content::None).with_calls(calls.ok_or(EXPECTED)?),
+                false,
+            )?;
+        }
+        turn.run_calls(&self.0.1, DEFAULT_CONCURRENCY).await?;
+
+        let (calls, results) = last_round(turn.history());
+        if let Some((call, failed)) = calls
+            .iter()
+            .zip(results)
+            .find(|(_, result)| result.is_error)
+        {
+            return Err(format!(
+                "{}: {}",
+                call.name,
+                failed.text().trim_start_matches("Error: ")
+            )
+            .into());
+        }
+        let mut outputs = results.iter().map(|result| Output::from(&result.content));
+        Ok(match request {
+            Value::Array(_) => {
+                Output::from_data(outputs.map(|output| output.to_value()).collect()).into()
+            }
+            _ => outputs.next().unwrap_or_default().into(),
+        })
+    }
+}
+
+fn read_call(request: &Value) -> Option<ToolCall> {
+    let (tool, fields) = (request.get("tool")?.as_str()?, request.as_object()?);
+    let arguments = request.get("arguments").cloned().unwrap_or(json!({}));
+    let only_known = fields.keys().all(|key| key == "tool" || key == "arguments");
+    only_known.then(|| ToolCall::new("", tool, arguments.to_string()))
+}
+
+/// Builds a [`Proxy`], and reports all that is wrong with it at once.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ProxyBuilder {
+    profile: Profile,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl ProxyBuilder {
+    profile_setters!();
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
+        self.tools.extend(
+            tools
+                .into_iter()
+                .map(|tool| Arc::new(tool) as Arc<dyn Tool>),
+        );
+        self
+    }
+
+    /// Checks everything and makes the proxy.
+    pub fn build(mut self) -> Result<Proxy, Faults> {
+        let mut faults = self.profile.faults();
+        if self.tools.is_empty() {
+            faults.add("tools", "a proxy needs at least one tool");
+        }
+        let tools = Toolbox::new(self.tools.iter().cloned(), &mut faults);
+        self.profile.tools = tools.definitions().to_vec();
+        faults.finish().map(|()| Proxy(Arc::new((self, tools))))
+    }
+}

@@ -1,0 +1,146 @@
+//! The evaluator-optimizer loop.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use crate::output::find_json;
+use crate::{AgentRef, BoxError, Faults, Message, Output, Profile, Reply, Subagent, Turn};
+
+const DEFAULT_ROUNDS: u32 = 3;
+
+/// One agent drafts and another judges, until a draft is accepted or the rounds run out.
+///
+/// The evaluator is asked for `{"accepted": bool, "feedback": string}`, which also becomes the
+/// variable under its key. When no draft is accepted the refiner fails, unless it is
+/// [told to settle](RefinerBuilder::settle_for_last).
+#[derive(Clone, Debug)]
+pub struct Refiner(Arc<RefinerBuilder>);
+
+#[derive(Deserialize)]
+struct Evaluation {
+    accepted: bool,
+    #[serde(default)]
+    feedback: Option<String>,
+}
+
+impl Refiner {
+    /// Starts a refiner with this key, the agent that drafts and the agent that judges.
+    pub fn builder(
+        key: impl AsRef<str>,
+        optimizer: impl Into<AgentRef>,
+        evaluator: impl Into<AgentRef>,
+    ) -> RefinerBuilder {
+        let (optimizer, evaluator) = (optimizer.into(), evaluator.into());
+        let profile = Profile {
+            steps: vec![optimizer.clone(), evaluator.clone()],
+            ..Profile::new(key, "")
+        };
+        RefinerBuilder {
+            profile,
+            optimizer,
+            evaluator,
+            max_rounds: DEFAULT_ROUNDS,
+            settle_for_last: false,
+        }
+    }
+
+    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    pub fn copy_as(&self, key: impl AsRef<str>) -> RefinerBuilder {
+        let mut copy = RefinerBuilder::clone(&self.0);
+        copy.profile.rekey(key.as_ref());
+        copy
+    }
+}
+
+#[async_trait]
+impl Subagent for Refiner {
+    fn profile(&self) -> &Profile {
+        &self.0.profile
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        let (settings, context) = (&*self.0, turn.context());
+        let task = Output::from(&turn.request().content);
+        let with_task_media = |text: String| {
+            Message::user(Output {
+                text,
+                ..task.clone()
+            })
+        };
+        let mut request = Message::user(task.clone());
+        let (mut draft, mut feedback) = (Output::default(), String::new());
+        for _ in 0..settings.max_rounds {
+            draft = context
+                .delegate(settings.optimizer.clone(), request)
+                .await?;
+            let shown = format!(
+                "<task>\n{}\n</task>\n<draft>\n{}\n</draft>",
+                task.text, draft.text
+            );
+            let question = r#"Judge the draft. Reply with only this JSON: {"accepted": true or false, "feedback": "what to change"}"#;
+            let reply = context
+                .delegate(
+                    settings.evaluator.clone(),
+                    with_task_media(format!("{shown}\n{question}")),
+                )
+                .await?;
+            let verdict = reply.data.map_or_else(|| find_json(&reply.text), Ok);
+            let evaluation = verdict
+                .and_then(|verdict| Evaluation::deserialize(&verdict).inspect(|_| context.save_variable(settings.evaluator.key(), verdict.clone())))
+                .map_err(|error| format!("the evaluator did not reply with `accepted` and `feedback` ({error}): give it an output schema"))?;
+            if evaluation.accepted {
+                return Ok(draft.into());
+            }
+            feedback = evaluation.feedback.unwrap_or_default();
+            request = with_task_media(format!(
+                "{shown}\n<feedback>\n{feedback}\n</feedback>\nDo the task again, and act on the feedback."
+            ));
+        }
+        if settings.settle_for_last {
+            return Ok(draft.into());
+        }
+        Err(format!(
+            "no draft was accepted in {} rounds; the last feedback was: {feedback}",
+            settings.max_rounds
+        )
+        .into())
+    }
+}
+
+/// Builds a [`Refiner`], and reports all that is wrong with it at once.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RefinerBuilder {
+    profile: Profile,
+    optimizer: AgentRef,
+    evaluator: AgentRef,
+    max_rounds: u32,
+    settle_for_last: bool,
+}
+
+impl RefinerBuilder {
+    profile_setters!();
+
+    /// Sets the most drafts. The default is 3.
+    pub fn max_rounds(mut self, rounds: u32) -> Self {
+        self.max_rounds = rounds;
+        self
+    }
+
+    /// Answers with the last draft when none is accepted, instead of failing.
+    pub fn settle_for_last(mut self, settle: bool) -> Self {
+        self.settle_for_last = settle;
+        self
+    }
+
+    /// Checks everything and makes the refiner.
+    pub fn build(self) -> Result<Refiner, Faults> {
+        let mut faults = self.profile.faults();
+        if self.max_rounds == 0 {
+            faults.add("max_rounds", "must be at least 1");
+        }
+        faults.finish().map(|()| Refiner(Arc::new(self)))
+    }
+}

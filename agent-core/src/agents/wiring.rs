@@ -1,0 +1,176 @@
+//! Delegates and handoffs, as the tools that a model sees.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::{
+    AgentRef, Content, Context, Faults, Profile, Subagent, Tool, ToolDefinition, ToolResult,
+    subagent,
+};
+
+/// A tool that leads to another agent.
+#[derive(Debug)]
+pub(crate) struct Wire {
+    definition: ToolDefinition,
+    target: Arc<dyn Subagent>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Task { answers_questions: bool },
+    ProxiedTool,
+    Handoff,
+}
+
+/// The agents that one agent leads to.
+pub(crate) struct Targets<'a> {
+    pub(crate) delegates: Vec<Arc<dyn Subagent>>,
+    pub(crate) handoffs: Vec<Arc<dyn Subagent>>,
+    pub(crate) globals: &'a [Arc<dyn Subagent>],
+}
+
+impl Targets<'_> {
+    /// The tools for these targets, whose names must not clash with the agent's own.
+    pub(crate) fn wire(
+        self,
+        profile: &Profile,
+        answers_questions: bool,
+    ) -> Result<Vec<Wire>, Faults> {
+        let is_new = |global: &&Arc<dyn Subagent>| {
+            let key = &global.profile().key;
+            *key != profile.key
+                && !self
+                    .handoffs
+                    .iter()
+                    .any(|declared| declared.profile().key == *key)
+        };
+        let handoffs = self
+            .handoffs
+            .iter()
+            .chain(self.globals.iter().filter(is_new))
+            .map(Wire::handoff);
+        let delegates = self
+            .delegates
+            .iter()
+            .flat_map(|target| Wire::delegate(target, answers_questions));
+        let wires: Vec<Wire> = delegates.chain(handoffs).collect();
+
+        let mut faults = Faults::default();
+        let mut names: HashSet<&str> = profile
+            .tools
+            .iter()
+            .map(|tool| tool.name.as_str())
+            .collect();
+        for wire in wires
+            .iter()
+            .filter(|wire| !names.insert(&wire.definition.name))
+        {
+            let field = if wire.kind == Kind::Handoff {
+                "handoffs"
+            } else {
+                "delegates"
+            };
+            let (target, name) = (&wire.target.profile().key, &wire.definition.name);
+            faults.add(field, format!("`{target}` would be offered as `{name}`, and another tool has that name: rename one"));
+        }
+        faults.finish().map(|()| wires)
+    }
+}
+
+impl Wire {
+    fn delegate(target: &Arc<dyn Subagent>, answers_questions: bool) -> Vec<Self> {
+        let profile = target.profile();
+        let wire = |definition, kind| Self {
+            definition,
+            target: Arc::clone(target),
+            kind,
+        };
+        if profile.kind == subagent::Kind::Proxy {
+            return profile
+                .tools
+                .iter()
+                .map(|tool| wire(ToolDefinition::clone(tool), Kind::ProxiedTool))
+                .collect();
+        }
+        let description = match profile.description.trim() {
+            "" => format!("Gives a task to the agent {}.", profile.name),
+            description => description.to_owned(),
+        };
+        let task = json!({"type": "string", "description": "The task, with all that the agent needs to know: it sees nothing else."});
+        let parameters =
+            json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+        vec![wire(
+            ToolDefinition::new(&*profile.key, description, parameters),
+            Kind::Task { answers_questions },
+        )]
+    }
+
+    fn handoff(target: &Arc<dyn Subagent>) -> Self {
+        let profile = target.profile();
+        let name: String = format!("transfer_to_{}", profile.key)
+            .chars()
+            .take(64)
+            .collect();
+        let description = format!(
+            "Hands the conversation over to {}. {}",
+            profile.name, profile.description
+        );
+        let definition = ToolDefinition::new(
+            name,
+            description.trim_end(),
+            json!({"type": "object", "properties": {}}),
+        );
+        Self {
+            definition,
+            target: Arc::clone(target),
+            kind: Kind::Handoff,
+        }
+    }
+
+    /// The agent that takes over, if this is the handoff with that tool name.
+    pub(crate) fn takes_over(&self, tool: &str) -> Option<AgentRef> {
+        (self.kind == Kind::Handoff && self.definition.name == tool)
+            .then(|| AgentRef::Agent(Arc::clone(&self.target)))
+    }
+}
+
+#[async_trait]
+impl Tool for Wire {
+    fn definition(&self) -> &ToolDefinition {
+        &self.definition
+    }
+
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
+        let target = AgentRef::Agent(Arc::clone(&self.target));
+        let key = &self.target.profile().key;
+        let task = || {
+            arguments["task"]
+                .as_str()
+                .ok_or("invalid arguments: `task` is required, and must be a string")
+        };
+        let output = match self.kind {
+            Kind::Handoff => return Ok(format!("The conversation is now with {key}.").into()),
+            Kind::ProxiedTool => {
+                let request = json!({"tool": self.definition.name, "arguments": arguments});
+                context.delegate(target, request.to_string()).await?
+            }
+            Kind::Task { answers_questions: false } => context.delegate(target, task()?).await?,
+            Kind::Task { answers_questions: true } => match context.delegate_or_hear(target, task()?.to_owned()).await? {
+                Ok(output) => output,
+                Err(question) => {
+                    format!("{key} is awaiting your input. It asks: {question}\nCall {key} again, with your answer as the task.").into()
+                }
+            },
+        };
+        Ok(Content::from(output).into())
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+}

@@ -1,0 +1,86 @@
+//! What the loop needs from long-term memory.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{BoxError, Message, Recalled, ThreadKey, Tool};
+
+/// One agent's long-term memory. The key always comes from the run, never from a model.
+#[async_trait]
+pub trait Memory: Send + Sync + 'static {
+    /// Finds memories for the user's latest message. Called once before each turn.
+    async fn recall(&self, key: &ThreadKey, query: &str) -> Result<Recalled, BoxError>;
+
+    /// Stores what was said. A turn that is retried comes again, and should be stored once.
+    async fn remember(&self, key: &ThreadKey, turn: FinishedTurn<'_>) -> Result<(), BoxError>;
+
+    /// Stores a message that is about to be summarised, and gives a sentence that tells the model
+    /// how to get it back. `None` means that the model has no way to.
+    async fn archive(
+        &self,
+        key: &ThreadKey,
+        message: &Message,
+    ) -> Result<Option<String>, BoxError> {
+        let _ = (key, message);
+        Ok(None)
+    }
+
+    /// Tools with which the model can look things up itself.
+    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        Vec::new()
+    }
+}
+
+#[async_trait]
+impl<M: Memory + ?Sized> Memory for Arc<M> {
+    async fn recall(&self, key: &ThreadKey, query: &str) -> Result<Recalled, BoxError> {
+        (**self).recall(key, query).await
+    }
+
+    async fn remember(&self, key: &ThreadKey, turn: FinishedTurn<'_>) -> Result<(), BoxError> {
+        (**self).remember(key, turn).await
+    }
+
+    async fn archive(
+        &self,
+        key: &ThreadKey,
+        message: &Message,
+    ) -> Result<Option<String>, BoxError> {
+        (**self).archive(key, message).await
+    }
+
+    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        (**self).tools()
+    }
+}
+
+impl fmt::Debug for dyn Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Memory")
+    }
+}
+
+/// A turn that an agent has answered or handed off.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct FinishedTurn<'a> {
+    /// The agent's key.
+    pub agent: &'a str,
+    /// The position of the first message in its conversation. A delegate's is always 0.
+    pub position: usize,
+    /// The user's message and all that followed. The prompt and recalled memories are not among them.
+    pub messages: &'a [Message],
+}
+
+impl<'a> FinishedTurn<'a> {
+    /// A turn, for testing a [`Memory`] by itself.
+    pub fn new(agent: &'a str, position: usize, messages: &'a [Message]) -> Self {
+        Self {
+            agent,
+            position,
+            messages,
+        }
+    }
+}

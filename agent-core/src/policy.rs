@@ -1,0 +1,179 @@
+//! How a history becomes what a model gets to see.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::{BoxError, History, Message, MessageRef, Model, ToolDefinition};
+
+/// Chooses what a model sees. It runs before every model call and never changes the messages.
+///
+/// Keep what was counted in [`History::cache`] and what must last in [`History::notes`], so that a
+/// step costs what was added since the last one.
+#[async_trait]
+pub trait ContextPolicy: Send + Sync + 'static {
+    /// Gives the whole list of messages for one request.
+    async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError>;
+}
+
+#[async_trait]
+impl<P: ContextPolicy + ?Sized> ContextPolicy for Arc<P> {
+    async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError> {
+        (**self).view(request).await
+    }
+}
+
+impl fmt::Debug for dyn ContextPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ContextPolicy")
+    }
+}
+
+/// All that could go into one request, in the order that it would be sent.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct ViewRequest<'a> {
+    /// The key of the agent that is about to speak.
+    pub agent: &'a str,
+    /// The name of its model.
+    pub model: &'a str,
+    /// Its system prompt, which always stays.
+    pub prompt: &'a Message,
+    /// Memories, of which the weakest may be left out.
+    pub recalled: &'a Recalled,
+    /// The conversation.
+    pub history: &'a History,
+    /// Messages for this request alone, which always stay: a wrong reply and its correction.
+    pub trailing: &'a [Message],
+    /// The tools on offer, which take room too.
+    pub tools: &'a [Arc<ToolDefinition>],
+    /// What the running agent can do for the policy.
+    pub services: &'a dyn ViewServices,
+}
+
+impl<'a> ViewRequest<'a> {
+    /// The view that leaves nothing out.
+    pub fn whole(&self) -> View<'a> {
+        let memories = self
+            .recalled
+            .message(self.recalled.items.len())
+            .map(MessageRef::from);
+        let conversation = self
+            .history
+            .iter()
+            .chain(self.trailing)
+            .map(MessageRef::from);
+        View::new(
+            [self.prompt.into()]
+                .into_iter()
+                .chain(memories)
+                .chain(conversation)
+                .collect(),
+        )
+    }
+}
+
+impl fmt::Debug for ViewRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ViewRequest")
+            .field("agent", &self.agent)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a running agent does for its [`ContextPolicy`].
+#[async_trait]
+pub trait ViewServices: Send + Sync {
+    /// Asks `model`, or the agent's own, for text. Its tokens count toward the run's usage and budget.
+    async fn complete(
+        &self,
+        model: Option<&dyn Model>,
+        messages: &[Message],
+    ) -> Result<String, BoxError>;
+
+    /// Stores a message's full text in the agent's memory, and gives a sentence that tells the model
+    /// how to get it back. `None` when the agent has no memory tools.
+    async fn archive(&self, message: &Message) -> Result<Option<String>, BoxError>;
+}
+
+/// Memories found for a turn.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recalled {
+    /// What introduces them, and marks them as data and not instructions.
+    pub preamble: String,
+    /// One line each, the best first.
+    pub items: Vec<String>,
+}
+
+impl Recalled {
+    /// Memories, the best first, under a preamble.
+    pub fn new(preamble: impl Into<String>, items: Vec<String>) -> Self {
+        Self {
+            preamble: preamble.into(),
+            items,
+        }
+    }
+
+    /// The best `count` as one system message, or `None` if that would hold none.
+    pub fn message(&self, count: usize) -> Option<Message> {
+        let items = &self.items[..count.min(self.items.len())];
+        (!items.is_empty())
+            .then(|| Message::system(format!("{}\n{}", self.preamble, items.join("\n"))))
+    }
+}
+
+/// What a model is shown, and how that differs from the history.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct View<'a> {
+    /// The request's messages, the prompt included.
+    pub messages: Vec<MessageRef<'a>>,
+    /// What was left out or changed.
+    pub report: ViewReport,
+}
+
+impl<'a> View<'a> {
+    /// A view with nothing to report.
+    pub fn new(messages: Vec<MessageRef<'a>>) -> Self {
+        Self {
+            messages,
+            report: ViewReport::default(),
+        }
+    }
+}
+
+/// How a [`View`] differs from the history.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ViewReport {
+    /// The stretches of the history that were cut to fit the limit.
+    pub dropped: Vec<Range<usize>>,
+    /// How many messages are shown as a summary.
+    pub summarised: usize,
+    /// How many tool results are shown shortened.
+    pub shortened: usize,
+    /// How many broken calls and results were mended or left out.
+    pub repaired: usize,
+    /// How many memories there was no room for.
+    pub memories_dropped: usize,
+    /// The view's size in the unit of its limit, when there is one.
+    pub cost: Option<usize>,
+    /// What went wrong without ending the step, such as a failed summary.
+    pub warnings: Vec<String>,
+}
+
+impl ViewReport {
+    /// Whether there is nothing to report but the cost.
+    pub fn is_empty(&self) -> bool {
+        *self
+            == Self {
+                cost: self.cost,
+                ..Self::default()
+            }
+    }
+}

@@ -1,0 +1,163 @@
+//! Checking a set of agents against each other.
+
+use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Contents, NO_MODEL, Registry};
+use crate::agents::wiring::Targets;
+use crate::subagent::Kind;
+use crate::{AgentRef, Faults, Profile, Secret, Subagent, ThreadStore, Variables};
+
+/// Builds a [`Registry`]. Each fault's field starts with the key of the agent that has it.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct RegistryBuilder {
+    agents: Vec<Arc<dyn Subagent>>,
+    variables: Variables,
+    store: Option<Arc<dyn ThreadStore>>,
+}
+
+impl RegistryBuilder {
+    /// Adds an agent, and those that it holds directly.
+    pub fn agent(mut self, agent: impl Subagent) -> Self {
+        self.agents.push(Arc::new(agent));
+        self
+    }
+
+    /// Sets a project variable. A run's own values and agents' outputs come before it.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.variables.set(name, value);
+        self
+    }
+
+    /// Sets a project secret.
+    pub fn secret(mut self, name: impl Into<String>, secret: impl Into<Secret>) -> Self {
+        self.variables.set_secret(name, secret);
+        self
+    }
+
+    /// Keeps the conversations of runs that bring no history or store of their own.
+    pub fn store(mut self, store: impl ThreadStore) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Refuses duplicate keys, unknown references, parent cycles and clashing tool names.
+    pub fn build(self) -> Result<Registry, Faults> {
+        let mut faults = Faults::default();
+        let mut contents = Contents {
+            variables: self.variables,
+            store: self.store,
+            ..Contents::default()
+        };
+        let mut unvisited = self.agents;
+        while let Some(agent) = unvisited.pop() {
+            let profile = agent.profile();
+            match contents.agents.entry(Arc::clone(&profile.key)) {
+                Entry::Vacant(place) => {
+                    unvisited.extend(profile.held_agents().cloned());
+                    place.insert(agent);
+                }
+                // Clones of one agent share the allocation of its key.
+                Entry::Occupied(taken) if Arc::ptr_eq(taken.key(), &profile.key) => {}
+                Entry::Occupied(_) => faults.add(
+                    format!("{}.key", profile.key),
+                    "two agents have this key: rename one",
+                ),
+            }
+        }
+        contents.globals = contents
+            .agents
+            .values()
+            .filter(|agent| agent.profile().global)
+            .cloned()
+            .collect();
+
+        let mut known = HashMap::new();
+        for (key, agent) in &contents.agents {
+            let ancestry = contents.ancestry(agent.profile(), &mut known);
+            faults.nest(key, contents.check(agent.profile(), ancestry));
+        }
+        faults.finish().map(|()| Registry(Arc::new(contents)))
+    }
+}
+
+/// What following an agent's parents leads to.
+#[derive(Clone, Copy, PartialEq)]
+enum Ancestry {
+    HasModel,
+    NoModel,
+    UnknownParent,
+    Cycle,
+}
+
+impl Contents {
+    /// Remembers each answer in `known`, so that a long line of parents is followed once.
+    fn ancestry<'a>(
+        &'a self,
+        profile: &'a Profile,
+        known: &mut HashMap<&'a str, Ancestry>,
+    ) -> Ancestry {
+        let mut line = Vec::new();
+        let mut above = Ancestry::NoModel;
+        for ancestor in self.lineage(profile) {
+            if let Some(settled) = known.get(&*ancestor.key) {
+                above = *settled;
+                break;
+            }
+            // Meeting this again before the walk ends means that the parents form a cycle.
+            known.insert(&ancestor.key, Ancestry::Cycle);
+            line.push(ancestor);
+            above = if ancestor.parent.is_some() {
+                Ancestry::UnknownParent
+            } else {
+                Ancestry::NoModel
+            };
+        }
+        for ancestor in line.into_iter().rev() {
+            if above == Ancestry::NoModel && ancestor.model.is_some() {
+                above = Ancestry::HasModel;
+            }
+            known.insert(&ancestor.key, above);
+        }
+        above
+    }
+
+    fn check(&self, profile: &Profile, ancestry: Ancestry) -> Result<(), Faults> {
+        let mut faults = profile.faults();
+        for (field, link) in profile
+            .links()
+            .filter(|(_, link)| !self.agents.contains_key(link.key()))
+        {
+            faults.add(field, format!("there is no agent `{}`", link.key()));
+        }
+        if ancestry == Ancestry::Cycle {
+            faults.add(
+                "parent",
+                "the parents go round in a circle: one of them must have no parent",
+            );
+        }
+        if profile.kind == Kind::Assistant {
+            if ancestry == Ancestry::NoModel {
+                faults.add("model", NO_MODEL);
+            }
+            let known = |links: &[AgentRef]| {
+                links
+                    .iter()
+                    .filter_map(|link| self.agents.get(link.key()))
+                    .cloned()
+                    .collect()
+            };
+            let targets = Targets {
+                delegates: known(&profile.delegates),
+                handoffs: known(&profile.handoffs),
+                globals: &self.globals,
+            };
+            faults.nest("", targets.wire(profile, false));
+        }
+        faults.finish()
+    }
+}

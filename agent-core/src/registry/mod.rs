@@ -1,0 +1,133 @@
+//! A set of agents that know each other by key.
+
+mod builder;
+mod graph;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use builder::RegistryBuilder;
+
+use crate::{BoxError, Profile, Reply, Subagent, ThreadStore, Turn, Variables};
+
+pub(crate) const NO_MODEL: &str =
+    "neither this agent nor any of its parents has a model: give one of them a model";
+
+/// Agents that refer to each other by key, with the project's variables and conversation store.
+///
+/// ```
+/// # use agent_core::{Assistant, Identity, Registry, Subagent, testing::ScriptedModel};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), agent_core::BoxError> {
+/// # let model = ScriptedModel::new().call("transfer_to_billing", serde_json::json!({})).say("Refunded.");
+/// let support = Assistant::builder("support").prompt("Help at #{shop}.").model(model).handoff("billing");
+/// let billing = Assistant::builder("billing").prompt("Settle bills.").parent("support").handoff("support");
+/// let registry = Registry::builder().agent(support.build()?).agent(billing.build()?).variable("shop", "Berlin").build()?;
+///
+/// let support = registry.get("support").ok_or("no such agent")?;
+/// assert_eq!(support.run(Identity::local(), "I was billed twice.").await?.text(), "Refunded.");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Registry(Arc<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    agents: BTreeMap<Arc<str>, Arc<dyn Subagent>>,
+    globals: Vec<Arc<dyn Subagent>>,
+    variables: Variables,
+    store: Option<Arc<dyn ThreadStore>>,
+}
+
+impl Registry {
+    /// Starts an empty registry.
+    pub fn builder() -> RegistryBuilder {
+        RegistryBuilder::default()
+    }
+
+    /// The agent with this key, ready to run with the registry's agents, variables and store.
+    pub fn get(&self, key: &str) -> Option<Arc<dyn Subagent>> {
+        let agent = Arc::clone(self.unbound(key)?);
+        let profile = Profile {
+            registry: Some(self.clone()),
+            ..agent.profile().clone()
+        };
+        Some(Arc::new(Member { agent, profile }))
+    }
+
+    /// Every agent's profile, in the order of their keys.
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.0.agents.values().map(|agent| agent.profile())
+    }
+
+    /// The agents whose key, name or description holds every one of the words, in any case.
+    pub fn search(&self, words: &str) -> Vec<&Profile> {
+        let words = words.to_lowercase();
+        let matches = |profile: &&Profile| {
+            let text =
+                format!("{} {} {}", profile.key, profile.name, profile.description).to_lowercase();
+            words.split_whitespace().all(|word| text.contains(word))
+        };
+        self.profiles().filter(matches).collect()
+    }
+
+    /// The key of this agent's topmost parent, or its own: what its data is stored under.
+    pub fn root_of(&self, key: &str) -> Option<&str> {
+        Some(&self.0.lineage(self.unbound(key)?.profile()).last()?.key)
+    }
+
+    /// The agents, their grouping and their wiring, as a Mermaid flowchart.
+    pub fn to_mermaid(&self) -> String {
+        graph::Mermaid(self).to_string()
+    }
+
+    pub(crate) fn unbound(&self, key: &str) -> Option<&Arc<dyn Subagent>> {
+        self.0.agents.get(key)
+    }
+
+    pub(crate) fn globals(&self) -> &[Arc<dyn Subagent>] {
+        &self.0.globals
+    }
+
+    pub(crate) fn variables(&self) -> &Variables {
+        &self.0.variables
+    }
+
+    pub(crate) fn store(&self) -> Option<Arc<dyn ThreadStore>> {
+        self.0.store.clone()
+    }
+}
+
+impl Contents {
+    /// The agent, its parent, and so on. Endless if they form a cycle, which building refuses.
+    fn lineage<'a>(&'a self, profile: &'a Profile) -> impl Iterator<Item = &'a Profile> {
+        std::iter::successors(Some(profile), |child| {
+            Some(self.agents.get(child.parent.as_ref()?.key())?.profile())
+        })
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.agents.keys()).finish()
+    }
+}
+
+/// An agent together with its registry. The agent itself cannot hold that, or the two would never be freed.
+struct Member {
+    agent: Arc<dyn Subagent>,
+    profile: Profile,
+}
+
+#[async_trait]
+impl Subagent for Member {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        self.agent.respond(turn).await
+    }
+}

@@ -1,0 +1,80 @@
+//! What the application brings to a run.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Identity, Secret, Variables};
+
+/// Whom a run is for, with its variables, secrets and the host's own values. An [`Identity`] converts into it.
+///
+/// ```
+/// # struct Pool;
+/// let caller = agent_core::Caller::new("acme", "user-17")
+///     .thread("ticket-4021")
+///     .variable("shop", "berlin")
+///     .secret("access_token", "t0ps3cret")
+///     .value(Pool);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Caller {
+    pub(super) identity: Identity,
+    pub(super) thread: Option<String>,
+    pub(super) variables: Variables,
+    pub(super) values: Vec<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Caller {
+    /// One user of one organisation.
+    pub fn new(tenant: impl Into<String>, user: impl Into<String>) -> Self {
+        Identity::new(tenant, user).into()
+    }
+
+    /// The one person at this machine.
+    pub fn local() -> Self {
+        Identity::local().into()
+    }
+
+    /// Names the conversation. Without a name it keeps the one that its history has, or gets a new one.
+    pub fn thread(mut self, thread: impl Into<String>) -> Self {
+        self.thread = Some(thread.into());
+        self
+    }
+
+    /// Sets a variable for `#{name}`.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.variables.set(name, value);
+        self
+    }
+
+    /// Sets a secret for `#{name}` in a tool. It is masked wherever it is echoed.
+    pub fn secret(mut self, name: impl Into<String>, secret: impl Into<Secret>) -> Self {
+        self.variables.set_secret(name, secret);
+        self
+    }
+
+    /// Adds a value that tools find by its type, with [`Context::value`](crate::Context::value).
+    pub fn value<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.values.retain(|earlier| !(**earlier).is::<T>());
+        self.values.push(Arc::new(value));
+        self
+    }
+
+    /// The tenant and the user.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+}
+
+impl From<Identity> for Caller {
+    fn from(identity: Identity) -> Self {
+        Self {
+            identity,
+            thread: None,
+            variables: Variables::default(),
+            values: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! One agent's place in the run tree, and how it finds the agents that it names.
+
+use std::collections::HashSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use super::tree::Tree;
+use crate::{AgentRef, Error, Faults, Redactor, Registry, Subagent};
+
+pub(super) struct Node {
+    pub(super) agent: Arc<dyn Subagent>,
+    /// The agent that gave this one its task, or handed off to it.
+    previous: Option<Arc<Node>>,
+    pub(super) registry: Option<Registry>,
+    pub(super) redactor: Arc<Redactor>,
+    /// The topmost parent, if the agent has one.
+    root: OnceLock<Arc<dyn Subagent>>,
+    pub(super) place: Place,
+    /// Whether the agent has streamed any text.
+    pub(super) spoke: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) depth: u32,
+    pub(super) turn: u32,
+    pub(super) parent_turn: Option<u32>,
+}
+
+impl Node {
+    pub(super) fn first(agent: Arc<dyn Subagent>, tree: &Tree) -> Self {
+        let redactor = Arc::new(tree.options.caller.variables.secrets().collect());
+        Self::new(
+            agent,
+            None,
+            redactor,
+            Place {
+                depth: 0,
+                turn: tree.next_turn(),
+                parent_turn: None,
+            },
+        )
+    }
+
+    pub(super) fn after(
+        previous: &Arc<Self>,
+        agent: Arc<dyn Subagent>,
+        place: Place,
+    ) -> Result<Self, Error> {
+        let node = Self::new(
+            agent,
+            Some(Arc::clone(previous)),
+            Arc::clone(&previous.redactor),
+            place,
+        );
+        node.find_root()?;
+        Ok(node)
+    }
+
+    fn new(
+        agent: Arc<dyn Subagent>,
+        previous: Option<Arc<Self>>,
+        mut redactor: Arc<Redactor>,
+        place: Place,
+    ) -> Self {
+        let profile = agent.profile();
+        if let Some(registry) = &profile.registry {
+            Arc::make_mut(&mut redactor).extend(registry.variables().secrets());
+        }
+        let registry = profile
+            .registry
+            .as_ref()
+            .or_else(|| previous.as_ref()?.registry.as_ref())
+            .cloned();
+        Self {
+            root: OnceLock::new(),
+            agent,
+            previous,
+            registry,
+            redactor,
+            place,
+            spoke: AtomicBool::new(false),
+        }
+    }
+
+    /// Follows the agent's parents, which must be done before anything is stored.
+    pub(super) fn find_root(&self) -> Result<(), Error> {
+        if let Some(root) = self.ancestors()?.pop() {
+            self.root.get_or_init(|| root);
+        }
+        Ok(())
+    }
+
+    /// The key that the agent's data is stored under.
+    pub(super) fn root(&self) -> &str {
+        &self.root.get().unwrap_or(&self.agent).profile().key
+    }
+
+    /// The agent's parent, that one's parent, and so on.
+    pub(super) fn ancestors(&self) -> Result<Vec<Arc<dyn Subagent>>, Error> {
+        let mut ancestors: Vec<Arc<dyn Subagent>> = Vec::new();
+        while let Some(parent) = &ancestors.last().unwrap_or(&self.agent).profile().parent {
+            if ancestors
+                .iter()
+                .any(|seen| *seen.profile().key == *parent.key())
+            {
+                return Err(Faults::one(
+                    "parent",
+                    format!("`{}` is its own ancestor", parent.key()),
+                )
+                .into());
+            }
+            ancestors.push(self.resolve(parent)?);
+        }
+        Ok(ancestors)
+    }
+
+    pub(super) fn resolve(&self, link: &AgentRef) -> Result<Arc<dyn Subagent>, Error> {
+        match link {
+            AgentRef::Agent(agent) => Ok(Arc::clone(agent)),
+            AgentRef::Key(key) => self.find(key).ok_or_else(|| {
+                let agent = &self.agent.profile().key;
+                let fault = format!("refers to `{key}`, which is unknown: put both in a `Registry` and run the agent that it gives");
+                Faults::one(&**agent, fault).into()
+            }),
+        }
+    }
+
+    /// Looks in the registry, and then among the agents that this run's agents hold directly.
+    pub(super) fn find(&self, key: &str) -> Option<Arc<dyn Subagent>> {
+        if let Some(agent) = self
+            .registry
+            .as_ref()
+            .and_then(|registry| registry.unbound(key))
+        {
+            return Some(Arc::clone(agent));
+        }
+        let lineage = std::iter::successors(Some(self), |node| node.previous.as_deref());
+        let mut unvisited: Vec<&Arc<dyn Subagent>> = lineage.map(|node| &node.agent).collect();
+        let mut visited = HashSet::new();
+        while let Some(agent) = unvisited.pop() {
+            let profile = agent.profile();
+            if *profile.key == *key {
+                return Some(Arc::clone(agent));
+            }
+            if visited.insert(&profile.key) {
+                unvisited.extend(profile.held_agents());
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,74 @@
+//! How a run ends when it does not fail.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+
+use crate::{History, Output, Pending, Usage};
+
+/// A run that completed or paused.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The answer, or what the run waits for.
+    pub status: Status,
+    /// The conversation. Pass it to the next run, or save it as JSON, unless a store keeps it.
+    pub history: History,
+    /// The tokens that the whole tree used.
+    pub usage: Usage,
+    /// The conversation's name.
+    pub thread: String,
+}
+
+/// Whether a run is done.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    /// It has an answer.
+    Completed(Output),
+    /// It waits for these, from any depth. There is at least one.
+    Paused(Vec<Pending>),
+}
+
+impl Outcome {
+    /// What to show the user: the answer, or what the run is waiting for.
+    pub fn text(&self) -> Cow<'_, str> {
+        match &self.status {
+            Status::Completed(output) => Cow::Borrowed(&output.text),
+            Status::Paused(pending) => pending
+                .iter()
+                .map(Pending::to_string)
+                .collect::<Vec<_>>()
+                .join("\n")
+                .into(),
+        }
+    }
+
+    /// The answer, unless the run paused.
+    pub fn output(&self) -> Option<&Output> {
+        match &self.status {
+            Status::Completed(output) => Some(output),
+            Status::Paused(_) => None,
+        }
+    }
+
+    /// What the run waits for, which is nothing when it completed.
+    pub fn pending(&self) -> &[Pending] {
+        match &self.status {
+            Status::Completed(_) => &[],
+            Status::Paused(pending) => pending,
+        }
+    }
+
+    /// The structured answer as a Rust value.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        match self.output() {
+            Some(Output {
+                data: Some(data), ..
+            }) => T::deserialize(data),
+            Some(output) => serde_json::from_str(&output.text),
+            None => Err(serde::de::Error::custom(
+                "the run is paused, so it has no answer yet",
+            )),
+        }
+    }
+}

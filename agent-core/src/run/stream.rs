@@ -1,0 +1,97 @@
+//! A run seen as its events.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, Stream, StreamExt};
+
+use crate::{Event, Outcome, Run, RunError, lock};
+
+/// A run's events, from every depth. It is `Send + 'static`, so a web handler can return it.
+///
+/// The run moves on only while the stream is polled, and dropping the stream stops it.
+#[must_use = "a stream does nothing unless it is polled"]
+pub struct RunStream {
+    queue: Arc<Mutex<Queue>>,
+    state: State,
+}
+
+enum State {
+    Running(BoxFuture<'static, Result<Outcome, RunError>>),
+    Ended(Box<Result<Outcome, RunError>>),
+}
+
+#[derive(Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    /// Set while the reader waits, for events from a task that a tool spawned.
+    reader: Option<Waker>,
+}
+
+impl RunStream {
+    pub(super) fn new(run: Run) -> Self {
+        let queue = Arc::<Mutex<Queue>>::default();
+        let writer = Arc::clone(&queue);
+        let run = run.on_event(move |event| {
+            let mut queue = lock(&writer);
+            queue.events.push_back(event.clone());
+            queue.reader.take().into_iter().for_each(Waker::wake);
+        });
+        Self {
+            queue,
+            state: State::Running(run.into_future()),
+        }
+    }
+
+    /// The next event, or `None` once the run has ended.
+    pub async fn next(&mut self) -> Option<Event> {
+        StreamExt::next(self).await
+    }
+
+    /// Lets the run end, skipping any events that are left, and gives what awaiting it would have.
+    pub async fn finish(mut self) -> Result<Outcome, RunError> {
+        while self.next().await.is_some() {}
+        match self.state {
+            State::Running(run) => run.await,
+            State::Ended(result) => *result,
+        }
+    }
+}
+
+impl Stream for RunStream {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Event>> {
+        {
+            let mut queue = lock(&self.queue);
+            queue.reader = None;
+            if let Some(event) = queue.events.pop_front() {
+                return Poll::Ready(Some(event));
+            }
+        }
+        let State::Running(run) = &mut self.state else {
+            return Poll::Ready(None);
+        };
+        if let Poll::Ready(result) = run.poll_unpin(task) {
+            self.state = State::Ended(Box::new(result));
+        }
+        let mut queue = lock(&self.queue);
+        match (queue.events.pop_front(), &self.state) {
+            (None, State::Running(_)) => {
+                queue.reader = Some(task.waker().clone());
+                Poll::Pending
+            }
+            (event, _) => Poll::Ready(event),
+        }
+    }
+}
+
+impl fmt::Debug for RunStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunStream").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,343 @@
+//! The one trait that local, remote and composite agents share.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::{
+    BoxError, Budget, Caller, Content, Decision, Faults, Media, Message, Model, Part, Registry,
+    Run, ToolDefinition, Turn,
+};
+
+/// Anything that can take a turn in a conversation.
+///
+/// An agent holds no conversation and serves many runs at once. Budget, cancellation, events and
+/// pauses reach it through the turn's [`Context`](crate::Context).
+///
+/// ```
+/// use agent_core::{BoxError, Identity, Profile, Reply, Subagent, Turn, async_trait};
+///
+/// #[derive(Clone)]
+/// struct Shouter(Profile);
+///
+/// #[async_trait]
+/// impl Subagent for Shouter {
+///     fn profile(&self) -> &Profile {
+///         &self.0
+///     }
+///
+///     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+///         Ok(turn.request().text().to_uppercase().into())
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let shouter = Shouter(Profile::new("shouter", "Repeats things loudly."));
+/// assert_eq!(shouter.run(Identity::local(), "hello").await?.text(), "HELLO");
+/// # Ok(()) }
+/// ```
+#[async_trait]
+pub trait Subagent: Send + Sync + 'static {
+    /// Who the agent is and how it is wired.
+    fn profile(&self) -> &Profile;
+
+    /// Answers the turn's request.
+    ///
+    /// After a pause this is called again from the top, and the context replays what had finished.
+    /// Cancelling drops the future.
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError>;
+
+    /// Prepares one turn. Await it, or [stream](Run::stream) it.
+    fn run(&self, caller: impl Into<Caller>, input: impl Into<Message>) -> Run
+    where
+        Self: Clone,
+    {
+        Run::new(self.clone(), caller, input)
+    }
+
+    /// Prepares to go on from a pause. Give it the paused [history](Run::history) or [store](Run::store).
+    fn resume(
+        &self,
+        caller: impl Into<Caller>,
+        decisions: impl IntoIterator<Item = Decision>,
+    ) -> Run
+    where
+        Self: Clone,
+    {
+        Run::resume(self.clone(), caller, decisions)
+    }
+}
+
+#[async_trait]
+impl<A: Subagent + ?Sized> Subagent for Arc<A> {
+    fn profile(&self) -> &Profile {
+        (**self).profile()
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        (**self).respond(turn).await
+    }
+}
+
+impl fmt::Debug for dyn Subagent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Subagent")
+            .field(&self.profile().key)
+            .finish()
+    }
+}
+
+/// Who an agent is and how it is wired.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// What other agents, events and stores know it by: 1 to 64 ASCII letters, digits, `_` or `-`.
+    pub key: Arc<str>,
+    /// What people know it by.
+    pub name: String,
+    /// What it is for. A model reads this to choose between agents.
+    pub description: String,
+    /// Groups the agent under a root, whose key it stores under. It wires nothing.
+    pub parent: Option<AgentRef>,
+    /// Whether every assistant in its [`Registry`] can hand off to it.
+    pub global: bool,
+    /// The agents that it gives tasks to.
+    pub delegates: Vec<AgentRef>,
+    /// The agents that may take over its conversation.
+    pub handoffs: Vec<AgentRef>,
+    /// The agents that it runs in a fixed order.
+    pub steps: Vec<AgentRef>,
+    /// Its own tools.
+    pub tools: Vec<Arc<ToolDefinition>>,
+    /// Its own model, which the agents under it may inherit.
+    pub model: Option<Arc<dyn Model>>,
+    /// The budget of runs that start with it.
+    pub budget: Budget,
+    pub(crate) kind: Kind,
+    pub(crate) registry: Option<Registry>,
+}
+
+/// The kinds of agent that wiring treats specially.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It needs a model, and is offered the global agents.
+    Assistant,
+    /// Delegating to it offers its tools.
+    Proxy,
+    Other,
+}
+
+impl Profile {
+    /// An agent with no parent and no wiring.
+    pub fn new(key: impl AsRef<str>, description: impl Into<String>) -> Self {
+        Self {
+            key: key.as_ref().into(),
+            name: key.as_ref().to_owned(),
+            description: description.into(),
+            parent: None,
+            global: false,
+            delegates: Vec::new(),
+            handoffs: Vec::new(),
+            steps: Vec::new(),
+            tools: Vec::new(),
+            kind: Kind::Other,
+            model: None,
+            budget: Budget::default(),
+            registry: None,
+        }
+    }
+
+    /// What is wrong with the profile by itself. A [`Registry`] checks what it refers to.
+    pub fn faults(&self) -> Faults {
+        let mut faults = Faults::default();
+        faults.check("key", ToolDefinition::check_name(&self.key));
+        if self.name.trim().is_empty() && !self.key.is_empty() {
+            faults.add(
+                "name",
+                "is empty: give a display name, or leave it out to use the key",
+            );
+        }
+        faults.nest("budget", self.budget.validate());
+        faults
+    }
+
+    /// Every agent that this one refers to, with the field that does.
+    pub(crate) fn links(&self) -> impl Iterator<Item = (&'static str, &AgentRef)> {
+        let fields = [
+            ("parent", self.parent.as_slice()),
+            ("delegates", &self.delegates),
+            ("handoffs", &self.handoffs),
+            ("steps", &self.steps),
+        ];
+        fields
+            .into_iter()
+            .flat_map(|(field, links)| links.iter().map(move |link| (field, link)))
+    }
+
+    /// The agents that this one holds directly, and not by key.
+    pub(crate) fn held_agents(&self) -> impl Iterator<Item = &Arc<dyn Subagent>> {
+        self.links().filter_map(|(_, link)| link.held())
+    }
+}
+
+/// Another agent: the agent itself, or its key in a [`Registry`]. Keys allow cycles.
+#[derive(Clone, Debug)]
+pub enum AgentRef {
+    /// Looked up when it is needed.
+    Key(String),
+    /// Held directly.
+    Agent(Arc<dyn Subagent>),
+}
+
+impl AgentRef {
+    /// The key of the agent that is meant.
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Key(key) => key,
+            Self::Agent(agent) => &agent.profile().key,
+        }
+    }
+
+    pub(crate) fn held(&self) -> Option<&Arc<dyn Subagent>> {
+        match self {
+            Self::Key(_) => None,
+            Self::Agent(agent) => Some(agent),
+        }
+    }
+}
+
+impl<A: Subagent> From<A> for AgentRef {
+    fn from(agent: A) -> Self {
+        Self::Agent(Arc::new(agent))
+    }
+}
+
+impl From<&str> for AgentRef {
+    fn from(key: &str) -> Self {
+        Self::Key(key.to_owned())
+    }
+}
+
+impl From<String> for AgentRef {
+    fn from(key: String) -> Self {
+        Self::Key(key)
+    }
+}
+
+impl<'de> Deserialize<'de> for AgentRef {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::Key)
+    }
+}
+
+impl JsonSchema for AgentRef {
+    fn schema_name() -> Cow<'static, str> {
+        "AgentKey".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> schemars::Schema {
+        String::json_schema(generator)
+    }
+}
+
+/// How an agent ends its part of a turn. Text and an [`Output`] convert into it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Reply {
+    /// The answer.
+    Done(Output),
+    /// Another agent takes over the conversation, for this turn and those that follow.
+    Handoff(AgentRef),
+}
+
+impl<T: Into<Output>> From<T> for Reply {
+    fn from(output: T) -> Self {
+        Self::Done(output.into())
+    }
+}
+
+/// An agent's answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Output {
+    /// The answer as text. For structured output it is the JSON.
+    pub text: String,
+    /// The answer as data, when it is structured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+    /// Files that come with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
+}
+
+impl Output {
+    /// A structured answer.
+    pub fn from_data(data: Value) -> Self {
+        Self {
+            text: data.to_string(),
+            data: Some(data),
+            media: Vec::new(),
+        }
+    }
+
+    /// The data, or else the text: parsed if it is a JSON object or array, and a string otherwise.
+    pub fn to_value(&self) -> Value {
+        let parsed = || {
+            serde_json::from_str(&self.text)
+                .ok()
+                .filter(|json: &Value| json.is_object() || json.is_array())
+        };
+        self.data
+            .clone()
+            .or_else(parsed)
+            .unwrap_or_else(|| self.text.as_str().into())
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self {
+            text,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&Content> for Output {
+    fn from(content: &Content) -> Self {
+        Self {
+            text: content.text().into_owned(),
+            data: None,
+            media: content.media().cloned().collect(),
+        }
+    }
+}
+
+impl From<Output> for Content {
+    fn from(output: Output) -> Self {
+        let text = match output.data {
+            Some(data) if output.text.is_empty() => data.to_string(),
+            _ => output.text,
+        };
+        if output.media.is_empty() {
+            return Self::Text(text);
+        }
+        let text = (!text.is_empty()).then(|| Part::text(text));
+        Self::Parts(
+            text.into_iter()
+                .chain(output.media.into_iter().map(Part::Media))
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,180 @@
+//! Things that a model can do.
+
+mod function;
+mod toolbox;
+mod wrapped;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+
+pub use function::{FunctionTool, ToolFunction, tool};
+pub(crate) use toolbox::{CheckedTool, Toolbox};
+pub use wrapped::{ToolExt, Wrapped};
+
+use crate::{BoxError, Content, Context, ToolDefinition};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What a tool returns. The model reads an error's message; its causes go only to events and logs.
+pub type ToolResult<T = ToolOutput> = Result<T, BoxError>;
+
+/// Something that a model can call. For a plain function, use [`tool`].
+///
+/// ```
+/// use agent_core::{Context, Tool, ToolDefinition, ToolResult, async_trait};
+/// use serde_json::Value;
+///
+/// /// Its schema is known only at run time.
+/// struct Echo(ToolDefinition);
+///
+/// #[async_trait]
+/// impl Tool for Echo {
+///     fn definition(&self) -> &ToolDefinition {
+///         &self.0
+///     }
+///
+///     async fn call(&self, arguments: Value, _context: &Context) -> ToolResult {
+///         Ok(arguments.into())
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Tool: Send + Sync + 'static {
+    /// The name, description and schema that the model sees.
+    fn definition(&self) -> &ToolDefinition;
+
+    /// Does the work. An agent has already checked the arguments against the schema.
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult;
+
+    /// How long a call may take: two minutes unless overridden. With `None`, only the run's budget applies.
+    fn timeout(&self) -> Option<Duration> {
+        Some(DEFAULT_TIMEOUT)
+    }
+
+    /// What [`Tool::call`] would send, with secrets masked, without sending it.
+    async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
+        let _ = (arguments, context);
+        Err(format!("the tool `{}` has no dry run", self.definition().name).into())
+    }
+}
+
+#[async_trait]
+impl<T: Tool + ?Sized> Tool for Arc<T> {
+    fn definition(&self) -> &ToolDefinition {
+        (**self).definition()
+    }
+
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
+        (**self).call(arguments, context).await
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        (**self).timeout()
+    }
+
+    async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
+        (**self).dry_run(arguments, context).await
+    }
+}
+
+impl fmt::Debug for dyn Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool")
+            .field(&self.definition().name)
+            .finish()
+    }
+}
+
+/// What the model gets back from a tool. Text, JSON and [`Content`] convert into it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// The result.
+    pub content: Content,
+    /// Whether it must never be summarised.
+    pub protected: bool,
+}
+
+impl ToolOutput {
+    /// Any value as JSON, except that a string is given bare and `()` reads "Done.".
+    pub fn json<T: Serialize>(value: &T) -> Result<Self, serde_json::Error> {
+        let json = serde_json::to_string(value)?;
+        Ok(match json.as_str() {
+            "null" if size_of::<T>() == 0 => "Done.".into(),
+            string if string.starts_with('"') => serde_json::from_str::<String>(string)?.into(),
+            _ => json.into(),
+        })
+    }
+
+    /// Keeps the result from ever being summarised.
+    #[must_use]
+    pub fn protect(mut self) -> Self {
+        self.protected = true;
+        self
+    }
+
+    /// The result's text.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        self.content.text()
+    }
+}
+
+impl From<Content> for ToolOutput {
+    fn from(content: Content) -> Self {
+        Self {
+            content,
+            protected: false,
+        }
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Content::Text(text).into()
+    }
+}
+
+impl From<&str> for ToolOutput {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Value> for ToolOutput {
+    fn from(json: Value) -> Self {
+        match json {
+            Value::String(text) => text.into(),
+            other => other.to_string().into(),
+        }
+    }
+}
+
+/// A failure with two audiences: a message for the model, and a cause for the operator.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ToolError {
+    message: String,
+    source: Option<BoxError>,
+}
+
+impl ToolError {
+    /// A failure that the model may read.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            source: None,
+        }
+    }
+
+    /// Adds a cause, which the model never sees.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+}
