@@ -204,7 +204,11 @@ fn read_media(kind: MediaKind, details: &mut Value) -> Option<Media> {
     Some(match kind {
         MediaKind::Image => Media::from_url(kind, take_text(details, "url")?),
         MediaKind::Audio => {
-            let media_type = format!("audio/{}", details.get("format")?.as_str()?);
+            let format = details
+                .get("format")?
+                .as_str()
+                .filter(|format| !format.contains(';'))?;
+            let media_type = format!("audio/{format}");
             Media::from_base64(&media_type, &take_text(details, "data")?)
         }
         MediaKind::File => {

@@ -16,7 +16,7 @@ use super::tree::{Options, Tree};
 use super::{trace, unique_id};
 use crate::variables::descend;
 use crate::{
-    AgentRef, BoxError, Budget, Caller, Error, Event, EventKind, Identity, Limit, Model,
+    AgentRef, BoxError, Budget, Caller, Error, Event, EventKind, History, Identity, Limit, Model,
     ModelRequest, ModelResponse, Notes, Profile, Redactor, Registry, Reply, Subagent, Template,
     ThreadKey, Turn, Variable, VariableError, lock,
 };
@@ -99,7 +99,10 @@ impl Context {
         let own = &self.tree.options.caller.variables;
         let project = self.node.registry.as_ref().map(Registry::variables);
         let derived = || {
-            let saved = |name| self.notes().get(&variable_note(name));
+            let saved = |name| {
+                self.scopes()
+                    .find_map(|notes| notes.get(&variable_note(name)))
+            };
             saved(name).or_else(|| {
                 name.split_once('.')
                     .and_then(|(name, path)| descend(&saved(name)?, path).cloned())
@@ -129,7 +132,17 @@ impl Context {
     /// Keeps a value for the rest of the conversation. It never hides one that the run was given.
     pub fn save_variable(&self, name: &str, mut value: Value) {
         self.redactor().redact_value(&mut value);
-        self.notes().set(&variable_note(name), value);
+        self.scopes()
+            .for_each(|notes| notes.set(&variable_note(name), value.clone()));
+    }
+
+    /// The notes of this agent's conversation, and of each one above it. Reading the nearest first
+    /// keeps two tasks that run at once from seeing each other's variables in place of their own.
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &Notes> {
+        self.node
+            .lineage()
+            .filter_map(|node| node.notes.as_ref())
+            .chain([self.notes()])
     }
 
     /// The notes of the top conversation, which last across turns and processes.
@@ -310,7 +323,7 @@ impl Context {
         }
     }
 
-    pub(super) fn below(&self, agent: Arc<dyn Subagent>) -> Result<Self, Error> {
+    pub(super) fn below(&self, agent: Arc<dyn Subagent>, history: &History) -> Result<Self, Error> {
         let (here, most) = (self.node.place, self.tree.options.budget.depth);
         if here.depth >= most {
             return Err(self.tree.exhaust(Limit::Depth(most)));
@@ -320,10 +333,9 @@ impl Context {
             turn: self.tree.next_turn(),
             parent_turn: Some(here.turn),
         };
-        Ok(Self::from_parts(
-            Arc::clone(&self.tree),
-            Node::after(&self.node, agent, place)?,
-        ))
+        let mut node = Node::after(&self.node, agent, place)?;
+        node.notes = Some(history.notes().share());
+        Ok(Self::from_parts(Arc::clone(&self.tree), node))
     }
 
     pub(super) fn handed_to(&self, agent: Arc<dyn Subagent>) -> Result<Self, Error> {

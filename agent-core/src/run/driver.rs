@@ -1,5 +1,6 @@
 //! The top of the run tree: loads the conversation, plays one turn, and leaves everything in order.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -137,8 +138,16 @@ impl Driver {
         if pending.is_empty() {
             return Err(Error::NotPending);
         }
-        if decisions.is_empty() {
-            return Err(Faults::one("decisions", "resuming needs at least one").into());
+        let ids: HashSet<&str> = decisions
+            .iter()
+            .map(|decision| decision.id.as_str())
+            .collect();
+        if ids.is_empty() || ids.len() < decisions.len() {
+            return Err(Faults::one(
+                "decisions",
+                "resuming needs at least one, and no two for the same id",
+            )
+            .into());
         }
         decisions
             .iter()

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use super::tree::Tree;
-use crate::{AgentRef, Error, Faults, Redactor, Registry, Subagent};
+use crate::{AgentRef, Error, Faults, Notes, Redactor, Registry, Subagent};
 
 pub(super) struct Node {
     pub(super) agent: Arc<dyn Subagent>,
@@ -16,6 +16,8 @@ pub(super) struct Node {
     /// The topmost parent, if the agent has one.
     root: OnceLock<Arc<dyn Subagent>>,
     pub(super) place: Place,
+    /// The notes of the conversation that began here, unless that is the top one.
+    pub(super) notes: Option<Notes>,
     /// Whether the agent has streamed any text.
     pub(super) spoke: AtomicBool,
 }
@@ -79,6 +81,7 @@ impl Node {
             registry,
             redactor,
             place,
+            notes: None,
             spoke: AtomicBool::new(false),
         }
     }
@@ -126,6 +129,11 @@ impl Node {
         }
     }
 
+    /// This node and those that led to it, the nearest first.
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |node| node.previous.as_deref())
+    }
+
     /// Looks in the registry, and then among the agents that this run's agents hold directly.
     pub(super) fn find(&self, key: &str) -> Option<Arc<dyn Subagent>> {
         if let Some(agent) = self
@@ -135,8 +143,9 @@ impl Node {
         {
             return Some(Arc::clone(agent));
         }
-        let lineage = std::iter::successors(Some(self), |node| node.previous.as_deref());
-        let mut unvisited: Vec<&Arc<dyn Subagent>> = lineage.map(|node| &node.agent).collect();
+
+        let mut unvisited: Vec<&Arc<dyn Subagent>> =
+            self.lineage().map(|node| &node.agent).collect();
         let mut visited = HashSet::new();
         while let Some(agent) = unvisited.pop() {
             let profile = agent.profile();

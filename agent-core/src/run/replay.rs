@@ -207,15 +207,11 @@ impl Context {
                 (history, Start::Resume)
             }
             Some(Effect::ChildPaused(_)) => return Err(Paused.into()),
-            Some(earlier) => {
-                let output: Output = earlier.replay()?;
-                self.save_variable(agent.key(), output.to_value());
-                return Ok(output);
-            }
+            Some(earlier) => return earlier.replay(),
         };
         self.effects.set(place, Effect::Started);
         let turn = async {
-            let mut child = self.below(self.resolve(&agent)?)?;
+            let mut child = self.below(self.resolve(&agent)?, &history)?;
             let result = take_turn(&mut child, &mut history, start, None).await;
             announce(&child, &result);
             result
@@ -242,9 +238,10 @@ impl Context {
         task: String,
     ) -> Result<Result<Output, String>, BoxError> {
         let note = format!("run.question.{}.{}", self.agent(), agent.key());
+        let notes = self.scopes().next().unwrap_or(self.notes());
         let (place, mut earlier) = self.effects.advance();
         if earlier.is_none()
-            && let Some(saved) = self.notes().remove(&note)
+            && let Some(saved) = notes.remove(&note)
         {
             let history: History = read_note(saved)?;
             self.tree.decide(
@@ -268,9 +265,9 @@ impl Context {
                     ..
                 },
             ] = history.pending().as_slice()
-            && self.notes().get(&note).is_none()
+            && notes.get(&note).is_none()
         {
-            write_note(self.notes(), &note, &history)?;
+            write_note(notes, &note, &history)?;
             return Ok(Err(text.clone()));
         }
         Err(error)

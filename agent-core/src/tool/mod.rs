@@ -20,7 +20,7 @@ use crate::{BoxError, Content, Context, ToolDefinition};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What a tool returns. The model reads an error's message; its causes go only to events and logs.
+/// What a tool returns. The model reads an error's message; its causes go only to the run's events.
 pub type ToolResult<T = ToolOutput> = Result<T, BoxError>;
 
 /// Something that a model can call. For a plain function, use [`tool`].

@@ -1,0 +1,369 @@
+//! Approvals and questions, at any depth and across processes.
+
+use agent_core::testing::ScriptedModel;
+use agent_core::*;
+use serde_json::json;
+
+use crate::support::*;
+
+fn task() -> serde_json::Value {
+    json!({"task": "Do it."})
+}
+
+fn guarded(key: &str, counter: &Counter, model: &ScriptedModel) -> Assistant {
+    assistant(key, model)
+        .tool(counter.tool("refund").require_approval())
+        .build()
+        .unwrap()
+}
+
+#[tokio::test]
+async fn an_approval_reaches_the_top_from_the_greatest_depth_and_resumes_from_json() {
+    let refunds = Counter::default();
+    let mut agent = guarded(
+        "level16",
+        &refunds,
+        &script()
+            .call("refund", json!({"order": 7}))
+            .say("Refunded."),
+    );
+    for level in (0..16).rev() {
+        let model = script()
+            .call(&format!("level{}", level + 1), task())
+            .say(format!("Level {level} is done."));
+        agent = assistant(&format!("level{level}"), &model)
+            .delegate(agent)
+            .budget(Budget::default().depth(16))
+            .build()
+            .unwrap();
+    }
+    let paused = agent.run(local(), "Refund 7.").await.unwrap();
+    let [pending] = paused.pending() else {
+        panic!("{paused:?}")
+    };
+    assert_eq!(pending.agent, "level16");
+    assert_eq!(
+        pending.need,
+        Need::Approval {
+            tool: "refund".into(),
+            arguments: json!({"order": 7})
+        }
+    );
+    assert_eq!(refunds.get(), 0);
+
+    let saved = reloaded(&paused.history);
+    assert_eq!(saved.pending(), paused.pending());
+    let done = agent
+        .resume(local(), [pending.approve()])
+        .history(saved)
+        .await
+        .unwrap();
+    assert_eq!((&*done.text(), refunds.get()), ("Level 0 is done.", 1));
+    assert_eq!(results(&done.history), ["Level 1 is done."]);
+    assert!(done.history.pending().is_empty());
+}
+
+#[tokio::test]
+async fn a_call_that_finished_beside_a_pause_does_not_run_again() {
+    let (emails, refunds) = (Counter::default(), Counter::default());
+    let model = script()
+        .calls([
+            ("email", json!({})),
+            ("refund", json!({})),
+            ("email", json!({})),
+        ])
+        .say("Done.");
+    let agent = assistant("a", &model)
+        .tool(emails.tool("email"))
+        .tool(refunds.tool("refund").require_approval())
+        .build()
+        .unwrap();
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    let done = agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(reloaded(&paused.history))
+        .await
+        .unwrap();
+    assert_eq!((emails.get(), refunds.get()), (2, 1));
+    assert_eq!(
+        results(&done.history),
+        ["email ran", "refund ran", "email ran"]
+    );
+}
+
+#[tokio::test]
+async fn two_pauses_with_the_same_call_id_each_get_their_own_decision_in_any_order() {
+    let (left, right) = (Counter::default(), Counter::default());
+    let models = [(); 2].map(|()| script().call("refund", json!({})).say("Over."));
+    let agent = assistant(
+        "top",
+        &script()
+            .calls([("left", task()), ("right", task())])
+            .say("Both."),
+    )
+    .delegate(guarded("left", &left, &models[0]))
+    .delegate(guarded("right", &right, &models[1]))
+    .build()
+    .unwrap();
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    let [first, second] = paused.pending() else {
+        panic!("{paused:?}")
+    };
+    assert_ne!(first.id, second.id);
+
+    let half = agent
+        .resume(local(), [second.deny("too much")])
+        .history(reloaded(&paused.history))
+        .await
+        .unwrap();
+    assert_eq!(half.pending(), std::slice::from_ref(first));
+    let done = agent
+        .resume(local(), [first.approve()])
+        .history(reloaded(&half.history))
+        .await
+        .unwrap();
+    assert_eq!((&*done.text(), left.get(), right.get()), ("Both.", 1, 0));
+    assert_eq!(
+        results(&last_seen(&models[1])),
+        ["Error: the user denied this call: too much"]
+    );
+}
+
+#[tokio::test]
+async fn a_wrong_resume_changes_nothing() {
+    let refunds = Counter::default();
+    let agent = guarded(
+        "a",
+        &refunds,
+        &script().call("refund", json!({})).say("Done."),
+    );
+    let ana = || Caller::new("acme", "ana");
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let pending = &paused.pending()[0];
+    let other_agent = agent.copy_as("b").build().unwrap();
+    let attempts = [
+        (
+            agent.resume(Caller::new("acme", "bo"), [pending.approve()]),
+            true,
+        ),
+        (
+            agent.resume(Identity::for_tenant("acme"), [pending.approve()]),
+            true,
+        ),
+        (other_agent.resume(ana(), [pending.approve()]), true),
+        (
+            agent.resume(ana(), [pending.approve(), Decision::approve("unknown")]),
+            true,
+        ),
+        (agent.resume(ana(), [pending.answer("yes")]), false),
+        (
+            agent.resume(ana(), [pending.deny(""), pending.approve()]),
+            false,
+        ),
+        (agent.resume(ana(), []), false),
+    ];
+    for (attempt, is_conflict) in attempts {
+        let failed = attempt.history(paused.history.clone()).await.unwrap_err();
+        assert_eq!(failed.error.is_conflict(), is_conflict, "{failed}");
+        assert_eq!(failed.history, paused.history);
+    }
+    assert_eq!(refunds.get(), 0);
+}
+
+#[tokio::test]
+async fn text_never_approves_and_gives_the_call_up() {
+    let refunds = Counter::default();
+    let agent = guarded(
+        "a",
+        &refunds,
+        &script().call("refund", json!({})).say("As you wish."),
+    );
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    let next = agent
+        .run(local(), "approve")
+        .history(paused.history)
+        .await
+        .unwrap();
+    assert_eq!((refunds.get(), next.history.pending()), (0, vec![]));
+    assert_valid(&next.history);
+}
+
+#[tokio::test]
+async fn an_approval_covers_only_the_arguments_that_were_shown() {
+    let (price, paid) = (Counter::default(), Counter::default());
+    let counters = (price.clone(), paid.clone());
+    let pay = tool("pay", "", move |_: Nothing, context: Context| {
+        let (price, paid) = counters.clone();
+        async move {
+            context
+                .approval("pay", &json!({"price": price.get()}))
+                .map(|()| paid.bump())
+        }
+    });
+    let agent = assistant("a", &script().call("pay", json!({})))
+        .tool(pay)
+        .build()
+        .unwrap();
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    price.bump();
+    let again = agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(paused.history)
+        .await
+        .unwrap();
+    assert_eq!(
+        (paid.get(), &*again.text()),
+        (0, r#"a needs approval to call pay with {"price":1}"#)
+    );
+}
+
+#[tokio::test]
+async fn a_childs_question_goes_to_the_top_caller_whose_next_message_answers_it() {
+    let child_model = script()
+        .call("ask_user", json!({"question": "Which size?"}))
+        .say("Ordered.");
+    let child = assistant("child", &child_model)
+        .can_ask(true)
+        .build()
+        .unwrap();
+    let agent = assistant("top", &script().call("child", task()).say("Done."))
+        .delegate(child)
+        .build()
+        .unwrap();
+    let paused = agent.run(local(), "Order shoes.").await.unwrap();
+    assert_eq!(paused.text(), "Which size?");
+    assert_eq!(
+        agent
+            .run(local(), "42")
+            .history(reloaded(&paused.history))
+            .await
+            .unwrap()
+            .text(),
+        "Done."
+    );
+    assert_eq!(results(&last_seen(&child_model)), ["42"]);
+}
+
+#[tokio::test]
+async fn a_parents_model_can_answer_a_question_but_never_an_approval() {
+    let refunds = Counter::default();
+    let child_model = script()
+        .call("ask_user", json!({"question": "Which order?"}))
+        .call("refund", json!({}))
+        .say("Refunded.");
+    let child = guarded("child", &refunds, &child_model)
+        .copy_as("child")
+        .can_ask(true)
+        .build()
+        .unwrap();
+    let model = script()
+        .call("child", task())
+        .say("Which order was it?")
+        .call("child", json!({"task": "7"}))
+        .say("Done.");
+    let agent = assistant("top", &model)
+        .delegate(child)
+        .answers_delegates(true)
+        .build()
+        .unwrap();
+
+    let asked = agent.run(local(), "Refund it.").await.unwrap();
+    assert!(results(&asked.history)[0].contains("Which order?"));
+    let paused = agent
+        .run(local(), "Number 7.")
+        .history(reloaded(&asked.history))
+        .await
+        .unwrap();
+    assert!(!paused.pending()[0].is_question() && refunds.get() == 0);
+    agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(reloaded(&paused.history))
+        .await
+        .unwrap();
+    assert_eq!(results(&last_seen(&child_model)), ["7", "refund ran"]);
+}
+
+#[tokio::test]
+async fn a_users_own_agent_resumes_without_repeating_its_work() {
+    #[derive(Clone)]
+    struct Booker(Profile, Counter, Assistant);
+    #[async_trait]
+    impl Subagent for Booker {
+        fn profile(&self) -> &Profile {
+            &self.0
+        }
+        async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+            let context = turn.context();
+            let hold = context
+                .once(async {
+                    self.1.bump();
+                    Ok(self.1.get())
+                })
+                .await?;
+            let day = context.ask("Which day?")?;
+            let room = context.delegate(self.2.clone(), day.as_str()).await?;
+            Ok(format!("{hold} {day} {} {}", room.text, context.ask("Name?")?).into())
+        }
+    }
+    let rooms = assistant("rooms", &script().say("B2")).build().unwrap();
+    let agent = Booker(Profile::new("booker", ""), Counter::default(), rooms);
+    let mut outcome = agent.run(local(), "Book.").await.unwrap();
+    for answer in ["Monday", "Ana"] {
+        outcome = agent
+            .resume(local(), [outcome.pending()[0].answer(answer)])
+            .history(reloaded(&outcome.history))
+            .await
+            .unwrap();
+    }
+    assert_eq!(
+        (&*outcome.text(), agent.1.get(), outcome.history.len()),
+        ("1 Monday B2 Ana", 1, 2)
+    );
+}
+
+#[tokio::test]
+async fn a_pause_after_a_handoff_resumes_with_the_agent_that_took_over() {
+    let refunds = Counter::default();
+    let billing = guarded(
+        "billing",
+        &refunds,
+        &script().call("refund", json!({})).say("Refunded."),
+    );
+    let agent = assistant("desk", &script().call("transfer_to_billing", json!({})))
+        .handoff(billing)
+        .build()
+        .unwrap();
+    let paused = agent.run(local(), "Refund.").await.unwrap();
+    let done = agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(reloaded(&paused.history))
+        .await
+        .unwrap();
+    assert_eq!((&*done.text(), refunds.get()), ("Refunded.", 1));
+}
+
+/// The fixture was saved by format version 1, and must open in every later release.
+#[tokio::test]
+async fn a_pause_in_format_version_1_resumes() {
+    let (emails, refunds) = (Counter::default(), Counter::default());
+    let child = guarded("child", &refunds, &script().say("Refunded."));
+    let agent = assistant("top", &script().say("Done."))
+        .tool(emails.tool("email"))
+        .delegate(child)
+        .build()
+        .unwrap();
+    let saved: History = serde_json::from_str(include_str!("fixtures/pause-v1.json")).unwrap();
+    let done = agent
+        .resume(Caller::new("acme", "ana"), [saved.pending()[0].approve()])
+        .history(saved)
+        .await
+        .unwrap();
+    assert_eq!(results(&done.history), ["Refunded.", "email ran"]);
+    assert_eq!((emails.get(), refunds.get()), (0, 1));
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let error = serde_json::from_str::<History>(r#"{"version": 2, "messages": []}"#).unwrap_err();
+    assert!(error.to_string().contains("format version 2"));
+}

@@ -1,0 +1,134 @@
+//! Secrets appear nowhere but where the author put them.
+
+use std::sync::{Arc, Mutex};
+
+use agent_core::*;
+use serde_json::json;
+
+use crate::support::*;
+
+const KEY: &str = "s3cr\"et/k y";
+
+fn key(context: &Context) -> String {
+    value_text(&context.variable("key").unwrap().expose()).into_owned()
+}
+
+#[tokio::test]
+async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
+    let agent = assistant("a", &script())
+        .tool(tool(
+            "echo",
+            "",
+            |_: Nothing, context: Context| async move { Ok(json!({"got": key(&context)})) },
+        ))
+        .tool(tool(
+            "fail",
+            "",
+            |_: Nothing, context: Context| async move {
+                ToolResult::<()>::Err(ToolError::new("no").with_source(key(&context)).into())
+            },
+        ))
+        .tool(tool(
+            "crash",
+            "",
+            |_: Nothing, context: Context| async move {
+                assert!(key(&context).is_empty(), "{}", key(&context));
+                Ok(())
+            },
+        ))
+        .tool(tool(
+            "save",
+            "",
+            |_: Nothing, context: Context| async move {
+                context.save_variable("kept", key(&context).into());
+                context.emit_progress(&key(&context));
+                context.once(async { Ok(key(&context)) }).await?;
+                context.ask(format!("Is {} right?", key(&context)))
+            },
+        ))
+        .build()
+        .unwrap();
+    let in_project = Registry::builder()
+        .agent(agent.clone())
+        .secret("key", KEY)
+        .build()
+        .unwrap()
+        .get("a")
+        .unwrap();
+    for run in [
+        agent.run(Caller::local().secret("key", KEY), "Go."),
+        in_project.run(local(), "Go."),
+    ] {
+        let seen = Arc::new(Mutex::new(format!("{run:?}")));
+        let log = seen.clone();
+        let model = script().calls(["echo", "fail", "crash", "save"].map(|name| (name, json!({}))));
+        let outcome = run
+            .model(model)
+            .on_event(move |event| *log.lock().unwrap() += &format!("{event:?}"))
+            .await
+            .unwrap();
+        let everything = format!(
+            "{} {outcome:?} {}",
+            seen.lock().unwrap(),
+            json!(outcome.history)
+        );
+        assert_eq!(outcome.text(), "Is [redacted] right?");
+        assert!(!everything.contains("s3cr"), "{everything}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_never_goes_into_a_prompt() {
+    let model = script();
+    let agent = assistant("a", &model)
+        .prompt("Use #{key}.")
+        .build()
+        .unwrap();
+    let failed = agent
+        .run(Caller::local().secret("key", KEY), "Go.")
+        .await
+        .unwrap_err();
+    assert!(matches!(
+        failed.error,
+        Error::Variable(VariableError::Secret(_))
+    ));
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn a_secret_split_between_pieces_is_masked() {
+    let redactor: Redactor = [&Secret::new("tök-123")].into_iter().collect();
+    let text = "a tök-123 b tök-1";
+    for (cut, _) in text.char_indices() {
+        let (mut buffer, mut shown) = (String::new(), String::new());
+        for piece in [&text[..cut], &text[cut..]] {
+            buffer += piece;
+            shown += &redactor.redact_prefix(&mut buffer);
+        }
+        assert_eq!(shown + &buffer, "a [redacted] b tök-1");
+    }
+}
+
+#[test]
+fn a_key_in_place_of_a_variables_name_is_refused_unprinted() {
+    for name in ["OPENAI_API_KEY", "S3_KEY_2", "_TOKEN"] {
+        assert_eq!(
+            EnvVar::new(name)
+                .unwrap()
+                .read_with(|_| Some("k\n".into()))
+                .unwrap()
+                .expose(),
+            "k"
+        );
+    }
+    for key in [
+        "sk-abc123",
+        "ghp_abcDEF123",
+        "AKIAIOSFODNN7EXAMPLE",
+        "hunter2",
+        "12345",
+        "",
+    ] {
+        assert_eq!(EnvVar::new(key), Err(EnvVarError::NotAName));
+    }
+}

@@ -1,0 +1,200 @@
+//! Answers that fit a schema.
+
+use agent_core::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+struct Invoice {
+    vendor: String,
+    #[schemars(range(min = 0))]
+    total: f64,
+}
+
+async fn read(schema: &OutputSchema, reply: Value) -> Result<Value, String> {
+    let agent = assistant("a", &script().say(reply.to_string()))
+        .output(schema.clone().retries(0))
+        .build()
+        .unwrap();
+    agent
+        .run(local(), "Go.")
+        .await
+        .map(|outcome| outcome.parse().unwrap())
+        .map_err(|failed| failed.to_string())
+}
+
+#[tokio::test]
+async fn it_works_with_tools_and_a_wrong_reply_goes_back_with_its_faults() {
+    let model = script()
+        .call("t", json!({}))
+        .say(r#"{"total": -1}"#)
+        .say("Here:\n```json\n{\"vendor\": \"Acme\", \"total\": 2}\n```");
+    let agent = assistant("a", &model)
+        .tool(Counter::default().tool("t"))
+        .output(OutputSchema::of::<Invoice>().unwrap())
+        .build()
+        .unwrap();
+    let outcome = agent.run(local(), "Read it.").await.unwrap();
+    assert_eq!(
+        outcome.parse::<Invoice>().unwrap(),
+        Invoice {
+            vendor: "Acme".into(),
+            total: 2.0
+        }
+    );
+    assert_eq!(outcome.history.len(), 4, "the wrong reply is not stored");
+
+    let requests = model.requests();
+    assert!(requests[0].messages[0].text().contains(r#""vendor""#));
+    assert_eq!(
+        requests
+            .iter()
+            .map(|request| request.output_schema.is_some())
+            .collect::<Vec<_>>(),
+        [false, false, true]
+    );
+    let correction = requests[2].messages.last().unwrap().text();
+    assert!(
+        correction.contains("vendor") && correction.contains("/total"),
+        "{correction}"
+    );
+}
+
+#[tokio::test]
+async fn retries_are_bounded() {
+    let model = script().say("No.").say("Still no.").say("Never.");
+    let failed = assistant("a", &model)
+        .output(OutputSchema::of::<Invoice>().unwrap())
+        .build()
+        .unwrap()
+        .run(local(), "Go.")
+        .await
+        .unwrap_err();
+    assert!(matches!(failed.error, Error::Output { reply, .. } if reply == "Never."));
+    assert!(model.requests()[0].output_schema.is_some());
+    model.finish().unwrap();
+}
+
+#[tokio::test]
+async fn fields_are_enforced_and_defaults_filled_at_any_depth() {
+    let schema = OutputSchema::from_fields([
+        Field::string("name")
+            .display_name("Name")
+            .required()
+            .min_length(1)
+            .max_length(3),
+        Field::boolean("paid").default_value(false),
+        Field::array("tags", FieldType::String)
+            .options(["a", "b"])
+            .max_length(1),
+        Field::object("address", [Field::string("country").default_value("NO")]),
+        Field::objects(
+            "lines",
+            [
+                Field::integer("count")
+                    .minimum(1)
+                    .maximum(9)
+                    .default_value(1),
+                Field::number("price"),
+            ],
+        ),
+    ])
+    .unwrap();
+    let filled = read(&schema, json!({"name": "Ana", "paid": null, "tags": null, "address": {}, "lines": [{"price": 1.5}]})).await;
+    assert_eq!(
+        filled.unwrap(),
+        json!({"name": "Ana", "paid": false, "address": {"country": "NO"}, "lines": [{"count": 1, "price": 1.5}]})
+    );
+
+    let error = read(
+        &schema,
+        json!({"name": "Anna", "tags": ["c", "a"], "lines": [{"count": 10}], "extra": 1}),
+    )
+    .await
+    .unwrap_err();
+    assert!(
+        ["/name", "/tags/0", "/tags:", "/lines/0/count", "extra"]
+            .iter()
+            .all(|fault| error.contains(fault)),
+        "{error}"
+    );
+}
+
+#[test]
+fn contradictory_fields_are_all_reported() {
+    let faults = OutputSchema::from_fields([
+        Field::string("a").minimum(1),
+        Field::integer("a").minimum(2).maximum(1),
+        Field::object(
+            "c",
+            [
+                Field::integer("d").options(["x"]),
+                Field::boolean("e").default_value("yes"),
+            ],
+        ),
+    ]);
+    let fields: Vec<_> = faults
+        .unwrap_err()
+        .into_iter()
+        .map(|fault| fault.field)
+        .collect();
+    assert_eq!(
+        fields,
+        [
+            "fields.0.minimum",
+            "fields.1.name",
+            "fields.1.minimum",
+            "fields.2.fields.0.options",
+            "fields.2.fields.1.default"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_sample_gives_its_shape_and_no_more() {
+    let schema = OutputSchema::from_sample(
+        &json!({"total": 100, "note": null, "lines": [{"sku": "a", "size": "M"}, {"sku": "b"}]}),
+    )
+    .unwrap();
+    read(
+        &schema,
+        json!({"total": 99.5, "note": "late", "lines": [{"sku": "c"}]}),
+    )
+    .await
+    .unwrap();
+    let error = read(
+        &schema,
+        json!({"total": "1", "note": null, "lines": [{"size": "L"}]}),
+    )
+    .await
+    .unwrap_err();
+    assert!(error.contains("/total") && error.contains("sku"), "{error}");
+}
+
+#[tokio::test]
+async fn defaults_are_found_through_references_and_settings_take_one_source() {
+    let schema = json!({"$ref": "#/$defs/node", "$defs": {"node": {"properties": {
+        "size": {"default": 1}, "next": {"anyOf": [{"$ref": "#/$defs/node"}, {"type": "null"}]},
+    }}}});
+    let settings = |json| {
+        serde_json::from_value::<OutputSettings>(json)
+            .unwrap()
+            .build()
+    };
+    let filled = read(
+        &settings(json!({"schema": schema})).unwrap(),
+        json!({"next": {}}),
+    )
+    .await;
+    assert_eq!(filled.unwrap(), json!({"size": 1, "next": {"size": 1}}));
+    assert!(
+        settings(json!({"schema": {}, "sample": {}}))
+            .unwrap_err()
+            .to_string()
+            .contains("exactly one")
+    );
+    assert!(settings(json!({"schema": {"$ref": "file:///absent.json"}})).is_err());
+}

@@ -1,0 +1,188 @@
+//! Tools, agents and a store that the tests share.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agent_core::testing::ScriptedModel;
+use agent_core::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Nothing {}
+
+pub(crate) fn script() -> ScriptedModel {
+    ScriptedModel::new()
+}
+
+pub(crate) fn assistant(key: &str, model: &ScriptedModel) -> AssistantBuilder {
+    Assistant::builder(key).prompt("Help.").model(model.clone())
+}
+
+pub(crate) fn local() -> Identity {
+    Identity::local()
+}
+
+/// Counts the calls of the tools that it makes.
+#[derive(Clone, Default)]
+pub(crate) struct Counter(Arc<AtomicUsize>);
+
+impl Counter {
+    pub(crate) fn tool(&self, name: &'static str) -> FunctionTool {
+        let counter = self.clone();
+        tool(name, "Counts.", move |_: Nothing| {
+            counter.bump();
+            async move { Ok(format!("{name} ran")) }
+        })
+    }
+
+    pub(crate) fn bump(&self) {
+        self.0.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(crate) fn get(&self) -> usize {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+/// Sleeps for `secs`, and answers with them.
+pub(crate) fn sleeper() -> FunctionTool {
+    #[derive(Deserialize, JsonSchema)]
+    struct Nap {
+        secs: u64,
+    }
+    tool("sleep", "Sleeps.", |nap: Nap| async move {
+        tokio::time::sleep(Duration::from_secs(nap.secs)).await;
+        Ok(nap.secs)
+    })
+}
+
+pub(crate) fn results(messages: &[Message]) -> Vec<String> {
+    messages
+        .iter()
+        .filter(|message| message.role == Role::Tool)
+        .map(|message| message.text().into_owned())
+        .collect()
+}
+
+pub(crate) fn last_seen(model: &ScriptedModel) -> Vec<Message> {
+    model.requests().pop().unwrap().messages
+}
+
+/// Each call is followed by its result, in order, and there are no other results.
+pub(crate) fn assert_valid(history: &[Message]) {
+    let mut messages = history.iter();
+    while let Some(message) = messages.next() {
+        assert_ne!(
+            message.role,
+            Role::Tool,
+            "a result without its call in {history:#?}"
+        );
+        for call in &message.tool_calls {
+            assert_eq!(
+                messages
+                    .next()
+                    .and_then(|result| result.tool_call_id.as_ref()),
+                Some(&call.id)
+            );
+        }
+    }
+}
+
+/// As another process would get it.
+pub(crate) fn reloaded(history: &History) -> History {
+    serde_json::from_str(&serde_json::to_string(history).unwrap()).unwrap()
+}
+
+/// A store as a user might write it, which keeps records as JSON text.
+#[derive(Clone, Default)]
+pub(crate) struct Store(Arc<Mutex<Threads>>);
+
+#[derive(Default)]
+struct Threads {
+    logs: HashMap<ThreadKey, Vec<String>>,
+    holders: HashMap<ThreadKey, (String, Instant)>,
+    broken: bool,
+}
+
+impl Store {
+    /// What would be on disk if the process died now.
+    pub(crate) fn after_crash(&self) -> Self {
+        let threads = self.0.lock().unwrap();
+        Self(Arc::new(Mutex::new(Threads {
+            logs: threads.logs.clone(),
+            holders: threads.holders.clone(),
+            broken: false,
+        })))
+    }
+
+    pub(crate) fn break_down(&self) {
+        self.0.lock().unwrap().broken = true;
+    }
+}
+
+#[async_trait]
+impl ThreadStore for Store {
+    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Record>, ThreadError> {
+        {
+            let holders = &mut self.0.lock().unwrap().holders;
+            if holders
+                .get(key)
+                .is_some_and(|(_, until)| *until > Instant::now())
+            {
+                return Err(ThreadError::Conflict);
+            }
+            holders.insert(
+                key.clone(),
+                (lease.holder.clone(), Instant::now() + lease.duration),
+            );
+        }
+        self.read(key).await
+    }
+
+    async fn append(
+        &self,
+        key: &ThreadKey,
+        lease: &Lease,
+        records: &[Record],
+    ) -> Result<(), ThreadError> {
+        let mut threads = self.0.lock().unwrap();
+        if threads.broken {
+            return Err(ThreadError::Backend("the disk is full".into()));
+        }
+        let held = threads
+            .holders
+            .get_mut(key)
+            .filter(|(holder, _)| *holder == lease.holder);
+        held.ok_or(ThreadError::Conflict)?.1 = Instant::now() + lease.duration;
+        threads.logs.entry(key.clone()).or_default().extend(
+            records
+                .iter()
+                .map(|record| serde_json::to_string(record).unwrap()),
+        );
+        Ok(())
+    }
+
+    async fn release(&self, key: &ThreadKey, lease: &Lease) -> Result<(), ThreadError> {
+        self.0
+            .lock()
+            .unwrap()
+            .holders
+            .retain(|held, (holder, _)| held != key || *holder != lease.holder);
+        Ok(())
+    }
+
+    async fn read(&self, key: &ThreadKey) -> Result<Vec<Record>, ThreadError> {
+        let threads = self.0.lock().unwrap();
+        Ok(threads
+            .logs
+            .get(key)
+            .into_iter()
+            .flatten()
+            .map(|json| serde_json::from_str(json).unwrap())
+            .collect())
+    }
+}
