@@ -1,1 +1,43 @@
-//! Scoped long-term memory and conversation stores for subagents.
+#![cfg_attr(feature = "sqlite", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "sqlite"),
+    doc = "Scoped long-term memory for subagents."
+)]
+
+mod agent;
+pub mod conformance;
+mod embedding;
+mod entry;
+mod error;
+mod index;
+mod memories;
+mod rank;
+mod retriever;
+mod scope;
+pub mod store;
+mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use agent::{AgentMemory, MemorySettings};
+pub use entry::{Entry, Hit, NewMemory};
+pub use error::Error;
+pub use jiff::Timestamp;
+pub use memories::{Added, Conversation, Embedded, Erased, Export, ExportedMemory, Memories};
+pub use rank::Rules;
+pub use retriever::LocalRetriever;
+pub use scope::{Scope, Selection, UnknownScope};
+
+/// Runs work that would hold up the async runtime on a thread where it does not.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::store)
+}
+
+/// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

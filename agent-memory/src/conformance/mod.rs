@@ -1,0 +1,1 @@
+//! Checks that a store behaves as the built-in ones do.

@@ -1,0 +1,148 @@
+//! Where memories are kept.
+//!
+//! A [`Store`] holds entries in namespaces, and knows nothing else. Scopes, ranking, facts,
+//! conversations and erasure are built on it once, so they behave alike on every store.
+
+mod in_memory;
+mod namespace;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::fmt;
+
+use async_trait::async_trait;
+
+pub use self::in_memory::InMemoryStore;
+pub use self::namespace::Namespace;
+pub(crate) use self::namespace::{Kind, check_name, part};
+#[cfg(feature = "postgres")]
+pub use self::postgres::{PostgresBuilder, PostgresStore};
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::SqliteStore;
+use crate::{Entry, Error};
+
+/// A database of entries. Check your own with [`conformance::check`](crate::conformance::check).
+///
+/// Within a namespace, versions and vector sequence numbers are positive, rise in the order that
+/// their writes commit, and are never used again, even after the namespace has been emptied.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// The state of a namespace, or the default if it has no entries. Every search calls it.
+    async fn head(&self, namespace: &Namespace) -> Result<Head, Error>;
+
+    /// The entries that match, in order of version.
+    async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error>;
+
+    /// The version of every entry, in order.
+    async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error>;
+
+    /// Removes entries with their vectors, then inserts others, durably and as one step. Gives the
+    /// new entries' versions, in order. A namespace that is left empty leaves no trace.
+    ///
+    /// It changes nothing and fails with [`Error::Conflict`] if a version to remove is not there,
+    /// or an id to insert still is.
+    async fn commit(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+    ) -> Result<Vec<u64>, Error>;
+
+    /// Gives each version this vector in place of any other, and skips versions that are gone.
+    async fn set_vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        vectors: Vec<(u64, Vec<f32>)>,
+    ) -> Result<(), Error>;
+
+    /// The first `limit` vectors of this model whose sequence number is above `after`, in order.
+    async fn vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        after: u64,
+        limit: u32,
+    ) -> Result<Vec<StoredVector>, Error>;
+
+    /// Every namespace whose first [part](Namespace::parts) is `tenant` and, if given, whose
+    /// second is `user`.
+    async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error>;
+
+    /// Destroys any copy of removed entries that the store still holds, as in a journal.
+    async fn scrub(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+impl fmt::Debug for dyn Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Store")
+    }
+}
+
+/// Tells an index in any process whether it is behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Head {
+    /// The number of entries.
+    pub count: u64,
+    /// The highest version given out. Removing that entry does not lower it.
+    pub latest: u64,
+    /// The highest vector sequence number given out.
+    pub latest_vector: u64,
+}
+
+impl Head {
+    /// A namespace's state.
+    pub const fn new(count: u64, latest: u64, latest_vector: u64) -> Self {
+        Self {
+            count,
+            latest,
+            latest_vector,
+        }
+    }
+}
+
+/// Which entries to read. It is exhaustive, since a store must serve every case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    /// The first entries above a version.
+    After {
+        /// The last version already seen, or 0.
+        version: u64,
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+    /// Those with these versions.
+    Versions(Vec<u64>),
+    /// Those with these ids.
+    Ids(Vec<String>),
+}
+
+/// An entry's embedding.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StoredVector {
+    /// Its place in the order in which vectors were set.
+    pub sequence: u64,
+    /// The entry's version.
+    pub version: u64,
+    /// The vector.
+    pub values: Vec<f32>,
+}
+
+impl StoredVector {
+    /// A vector as it was read.
+    pub const fn new(sequence: u64, version: u64, values: Vec<f32>) -> Self {
+        Self {
+            sequence,
+            version,
+            values,
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! The embedded store.
+
+mod pool;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use rusqlite::{
+    Connection, OptionalExtension, Params, Result as SqlResult, Row, ffi, params, params_from_iter,
+};
+
+use self::pool::{Access, Pool, begin_write, while_busy};
+use super::sql::{signed, vector_bytes, vector_values};
+use super::{Filter, Head, Namespace, Store, StoredVector};
+use crate::{Entry, Error};
+
+macro_rules! entries_where {
+    ($condition:literal) => {
+        concat!("SELECT id, version, text, at, speaker, thread, agent, user FROM entries WHERE namespace = ? AND ", $condition)
+    };
+}
+
+/// One SQLite file, which several processes on one machine can use at once. Clones share their
+/// connections.
+#[derive(Clone, Debug)]
+pub struct SqliteStore(Arc<Pool>);
+
+impl SqliteStore {
+    /// Touches nothing yet. The file and its folders are made on first use, for this user alone.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(Arc::new(Pool::new(path.into())))
+    }
+
+    /// Reads one snapshot of a namespace, given its row number.
+    async fn look<T: Default + Send + 'static>(
+        &self,
+        namespace: &Namespace,
+        look: impl FnOnce(&Connection, i64) -> SqlResult<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let namespace = namespace.clone();
+        let work = move |connection: &mut Connection| {
+            let snapshot = connection.transaction()?;
+            find(&snapshot, &namespace)?
+                .map_or_else(|| Ok(T::default()), |(number, _)| look(&snapshot, number))
+        };
+        self.0.run(Access::Read, work).await
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
+        let namespace = namespace.clone();
+        let found = self
+            .0
+            .run(Access::Read, move |connection| find(connection, &namespace))
+            .await?;
+        Ok(found.unwrap_or_default().1)
+    }
+
+    async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
+        self.look(namespace, move |connection, number| match filter {
+            Filter::After { version, limit } => {
+                let sql = entries_where!("version > ? ORDER BY version LIMIT ?");
+                rows(connection, sql, (number, signed(version), limit), entry)
+            }
+            Filter::Versions(versions) => {
+                let keys = versions
+                    .into_iter()
+                    .map(|version| (number, signed(version)));
+                entries(connection, entries_where!("version = ?"), keys)
+            }
+            Filter::Ids(ids) => entries(
+                connection,
+                entries_where!("id = ?"),
+                ids.into_iter().map(|id| (number, id)),
+            ),
+        })
+        .await
+    }
+
+    async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
+        let sql = "SELECT version FROM entries WHERE namespace = ? ORDER BY version";
+        self.look(namespace, |connection, number| {
+            rows(connection, sql, [number], |row| unsigned(row, 0))
+        })
+        .await
+    }
+
+    async fn commit(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+    ) -> Result<Vec<u64>, Error> {
+        let (namespace, remove, insert) = (namespace.clone(), remove.to_vec(), insert.to_vec());
+        let work = move |connection: &mut Connection| {
+            let transaction = begin_write(connection)?;
+            let versions = apply(&transaction, &namespace, &remove, &insert)?;
+            if versions.is_some() {
+                transaction.commit()?;
+            }
+            Ok(versions)
+        };
+        self.0
+            .run(Access::Write, work)
+            .await?
+            .ok_or(Error::Conflict)
+    }
+
+    async fn set_vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        vectors: Vec<(u64, Vec<f32>)>,
+    ) -> Result<(), Error> {
+        let (namespace, model) = (namespace.clone(), model.to_owned());
+        let work = move |connection: &mut Connection| {
+            let transaction = begin_write(connection)?;
+            let Some((number, _)) = find(&transaction, &namespace)? else {
+                return Ok(());
+            };
+            for (version, values) in vectors {
+                let sql = "REPLACE INTO vectors (namespace, version, model, data)
+                           SELECT namespace, version, ?, ? FROM entries WHERE namespace = ? AND version = ?";
+                if execute(
+                    &transaction,
+                    sql,
+                    (&model, vector_bytes(&values), number, signed(version)),
+                )? {
+                    let sql = "UPDATE namespaces SET latest_vector = last_insert_rowid() WHERE namespace = ?";
+                    execute(&transaction, sql, [number])?;
+                }
+            }
+            transaction.commit()
+        };
+        self.0.run(Access::Write, work).await
+    }
+
+    async fn vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        after: u64,
+        limit: u32,
+    ) -> Result<Vec<StoredVector>, Error> {
+        let model = model.to_owned();
+        self.look(namespace, move |connection, number| {
+            let sql = "SELECT sequence, version, data FROM vectors
+                       WHERE namespace = ? AND model = ? AND sequence > ? ORDER BY sequence LIMIT ?";
+            rows(connection, sql, (number, model, signed(after), limit), |row| {
+                let values = vector_values(&row.get::<_, Vec<u8>>(2)?);
+                Ok(StoredVector::new(unsigned(row, 0)?, unsigned(row, 1)?, values))
+            })
+        })
+        .await
+    }
+
+    async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {
+        let sql = match user {
+            Some(_) => {
+                "SELECT tenant, user, kind, root, thread FROM namespaces WHERE tenant = ? AND user = ?"
+            }
+            None => "SELECT tenant, user, kind, root, thread FROM namespaces WHERE tenant = ?",
+        };
+        let parts: Vec<String> = [tenant]
+            .into_iter()
+            .chain(user)
+            .map(str::to_owned)
+            .collect();
+        let namespace = |row: &Row<'_>| {
+            <(_, _, _, _, _)>::try_from(row).map(|parts| Namespace::from_parts(parts.into()))
+        };
+        self.0
+            .run(Access::Read, move |connection| {
+                rows(connection, sql, params_from_iter(parts), namespace)
+            })
+            .await
+    }
+
+    async fn scrub(&self) -> Result<(), Error> {
+        self.0
+            .run(Access::Write, |connection| {
+                while_busy(|| empty_log(connection))
+            })
+            .await
+    }
+}
+
+/// Deleted rows are overwritten in the file, but the write-ahead log still holds them.
+fn empty_log(connection: &Connection) -> SqlResult<()> {
+    let blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if blocked {
+        return Err(rusqlite::Error::SqliteFailure(
+            ffi::Error::new(ffi::SQLITE_BUSY),
+            None,
+        ));
+    }
+    Ok(())
+}
+
+/// The new versions, or `None` on a conflict.
+fn apply(
+    connection: &Connection,
+    namespace: &Namespace,
+    remove: &[u64],
+    insert: &[Entry],
+) -> SqlResult<Option<Vec<u64>>> {
+    let (number, head) = match find(connection, namespace)? {
+        Some(found) => found,
+        None => {
+            let sql =
+                "INSERT INTO namespaces (tenant, user, kind, root, thread) VALUES (?, ?, ?, ?, ?)";
+            execute(connection, sql, params_from_iter(namespace.parts()))?;
+            (connection.last_insert_rowid(), Head::default())
+        }
+    };
+    for version in remove {
+        if !execute(
+            connection,
+            "DELETE FROM entries WHERE namespace = ? AND version = ?",
+            [number, signed(*version)],
+        )? {
+            return Ok(None);
+        }
+    }
+    let mut versions = Vec::with_capacity(insert.len());
+    for Entry {
+        id,
+        text,
+        at,
+        speaker,
+        thread,
+        agent,
+        user,
+        ..
+    } in insert
+    {
+        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, speaker, thread, agent, user) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        if !execute(
+            connection,
+            sql,
+            params![
+                number,
+                id,
+                text,
+                at.as_microsecond(),
+                speaker,
+                thread,
+                agent,
+                user
+            ],
+        )? {
+            return Ok(None);
+        }
+        versions.push(connection.last_insert_rowid().cast_unsigned());
+    }
+    let latest = signed(*versions.last().unwrap_or(&head.latest));
+    match signed(head.count) + insert.len() as i64 - remove.len() as i64 {
+        0 => execute(
+            connection,
+            "DELETE FROM namespaces WHERE namespace = ?",
+            [number],
+        )?,
+        count => execute(
+            connection,
+            "UPDATE namespaces SET count = ?, latest = ? WHERE namespace = ?",
+            [count, latest, number],
+        )?,
+    };
+    Ok(Some(versions))
+}
+
+fn find(connection: &Connection, namespace: &Namespace) -> SqlResult<Option<(i64, Head)>> {
+    let sql = "SELECT namespace, count, latest, latest_vector FROM namespaces
+               WHERE tenant = ? AND user = ? AND kind = ? AND root = ? AND thread = ?";
+    let found = |row: &Row<'_>| {
+        Ok((
+            row.get(0)?,
+            Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?),
+        ))
+    };
+    connection
+        .prepare_cached(sql)?
+        .query_row(params_from_iter(namespace.parts()), found)
+        .optional()
+}
+
+/// Whether the statement changed a row.
+fn execute(connection: &Connection, sql: &str, parameters: impl Params) -> SqlResult<bool> {
+    Ok(connection.prepare_cached(sql)?.execute(parameters)? > 0)
+}
+
+fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    read: impl FnMut(&Row<'_>) -> SqlResult<T>,
+) -> SqlResult<Vec<T>> {
+    connection
+        .prepare_cached(sql)?
+        .query_map(parameters, read)?
+        .collect()
+}
+
+fn entries(
+    connection: &Connection,
+    sql: &str,
+    keys: impl Iterator<Item = impl Params>,
+) -> SqlResult<Vec<Entry>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let found = keys.filter_map(|key| statement.query_row(key, entry).optional().transpose());
+    let mut found = found.collect::<SqlResult<Vec<_>>>()?;
+    found.sort_unstable_by_key(|entry| entry.version);
+    found.dedup_by_key(|entry| entry.version);
+    Ok(found)
+}
+
+fn entry(row: &Row<'_>) -> SqlResult<Entry> {
+    let at = row.get(3)?;
+    Ok(Entry {
+        id: row.get(0)?,
+        version: unsigned(row, 1)?,
+        text: row.get(2)?,
+        at: Timestamp::from_microsecond(at)
+            .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(3, at))?,
+        speaker: row.get(4)?,
+        thread: row.get(5)?,
+        agent: row.get(6)?,
+        user: row.get(7)?,
+    })
+}
+
+fn unsigned(row: &Row<'_>, column: usize) -> SqlResult<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
