@@ -1,0 +1,214 @@
+//! Builds a chat model or an embedder from its settings.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::http::{Client, Credential};
+use agent_core::{EnvVar, Faults, Secret};
+use serde_json::Value;
+
+use super::endpoint::Endpoint;
+use super::{ChatModel, Dialect, ModelSettings, Provider};
+
+type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+/// Chains [`ModelSettings`], and reports every fault at once in `build`.
+#[derive(Clone)]
+#[must_use]
+pub struct ModelBuilder<T = ChatModel> {
+    settings: ModelSettings,
+    credential: Option<Credential>,
+    environment: Arc<Lookup>,
+    client: Client,
+    builds: PhantomData<fn() -> T>,
+}
+
+impl<T> From<ModelSettings> for ModelBuilder<T> {
+    fn from(settings: ModelSettings) -> Self {
+        Self {
+            settings,
+            credential: None,
+            environment: Arc::new(|name| std::env::var(name).ok()),
+            client: Client::default(),
+            builds: PhantomData,
+        }
+    }
+}
+
+impl<T> ModelBuilder<T> {
+    /// Where the API is, such as `http://127.0.0.1:11434/v1`.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.base_url = Some(url.into());
+        self
+    }
+
+    /// The key itself.
+    pub fn api_key(mut self, key: impl Into<Secret>) -> Self {
+        self.credential = Some(self.usual_credential(key.into()));
+        self
+    }
+
+    /// The name of the environment variable that holds the key.
+    pub fn api_key_env(mut self, name: impl Into<String>) -> Self {
+        self.settings.api_key_env = Some(name.into());
+        self
+    }
+
+    /// Looks the key's variable up with this function, in place of the process's environment.
+    pub fn environment(
+        mut self,
+        lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.environment = Arc::new(lookup);
+        self
+    }
+
+    /// Authenticates in another way than the provider's usual one, such as with OAuth2.
+    pub fn credential(mut self, credential: Credential) -> Self {
+        self.credential = Some(credential);
+        self
+    }
+
+    /// Sends through this client, which may be a `reqwest::Client`.
+    pub fn client(mut self, client: impl Into<Client>) -> Self {
+        self.client = client.into();
+        self
+    }
+
+    /// The longest that one attempt may take, rounded up to seconds. The default is 600 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout_secs = whole_seconds(timeout);
+        self
+    }
+
+    /// How often a passing failure is tried again. The default is 2.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.settings.retries = retries;
+        self
+    }
+
+    /// The most requests under way at once, among all clones of the model.
+    pub fn max_concurrent_requests(mut self, requests: u32) -> Self {
+        self.settings.max_concurrent_requests = Some(requests);
+        self
+    }
+
+    /// The most bytes in one reply. The default is 64 MiB.
+    pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_reply_bytes = bytes;
+        self
+    }
+
+    /// Adds a header to every request.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a field to every request's body. Objects are merged, and `null` removes a field.
+    pub fn extra_body(mut self, field: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.settings.extra_body.insert(field.into(), value.into());
+        self
+    }
+
+    fn usual_credential(&self, key: Secret) -> Credential {
+        match self.settings.provider {
+            Provider::OpenAi => Credential::bearer(key),
+            Provider::Anthropic => Credential::header("x-api-key", key),
+        }
+    }
+
+    fn endpoint(self) -> Result<Endpoint, Faults> {
+        let mut faults = self.settings.faults();
+        let credential = self.credential.clone().or_else(|| {
+            let variable = EnvVar::new(self.settings.key_variable()?).ok()?;
+            let key = faults.check("api_key_env", variable.read_with(&*self.environment))?;
+            Some(self.usual_credential(key))
+        });
+        match self.settings.parsed_base_url() {
+            Ok(base) if faults.is_empty() => {
+                Ok(Endpoint::new(self.settings, base, credential, self.client))
+            }
+            _ => Err(faults),
+        }
+    }
+}
+
+impl ModelBuilder<ChatModel> {
+    /// The most tokens in one reply.
+    pub fn max_tokens(mut self, tokens: u32) -> Self {
+        self.settings.max_tokens = Some(tokens);
+        self
+    }
+
+    /// The longest silence within a stream, rounded up to seconds. The default is 300 s.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout_secs = whole_seconds(timeout);
+        self
+    }
+
+    /// Has the provider hold arguments and output to their schemas, where a schema allows it.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.settings.strict = strict;
+        self
+    }
+
+    /// Whether to mark the prompt and the conversation for Anthropic's cache. The default is on.
+    pub fn prompt_caching(mut self, caching: bool) -> Self {
+        self.settings.prompt_caching = caching;
+        self
+    }
+
+    /// Which OpenAI-compatible server this is, when its URL does not tell.
+    pub fn dialect(mut self, dialect: Dialect) -> Self {
+        self.settings.dialect = Some(dialect);
+        self
+    }
+
+    /// Builds the model. It opens no connection.
+    pub fn build(self) -> Result<ChatModel, Faults> {
+        let endpoint = self.endpoint()?;
+        Ok(ChatModel(match endpoint.settings.provider {
+            #[cfg(feature = "openai")]
+            Provider::OpenAi => Arc::new(super::openai::Chat::new(endpoint)),
+            #[cfg(feature = "anthropic")]
+            Provider::Anthropic => Arc::new(super::anthropic::Messages::new(endpoint)),
+            #[cfg(not(all(feature = "anthropic", feature = "openai")))]
+            _ => {
+                let remedy = "is not built in: switch on agent-models' feature of that name";
+                return Err(Faults::one("provider", remedy));
+            }
+        }))
+    }
+}
+
+#[cfg(feature = "openai")]
+impl ModelBuilder<super::RemoteEmbedder> {
+    /// Asks for shorter vectors, from a model that can make them.
+    pub fn dimensions(self, dimensions: u32) -> Self {
+        self.extra_body("dimensions", dimensions)
+    }
+
+    /// Builds the embedder. It opens no connection.
+    pub fn build(self) -> Result<super::RemoteEmbedder, Faults> {
+        if self.settings.provider != Provider::OpenAi {
+            return Err(Faults::one("provider", "has no embeddings: use `openai`"));
+        }
+        self.endpoint().map(super::RemoteEmbedder::new)
+    }
+}
+
+impl<T> fmt::Debug for ModelBuilder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelBuilder")
+            .field("model", &self.settings.model)
+            .finish_non_exhaustive()
+    }
+}
+
+fn whole_seconds(duration: Duration) -> u64 {
+    let part = u64::from(duration.subsec_nanos() > 0);
+    duration.as_secs().saturating_add(part)
+}

@@ -1,0 +1,122 @@
+//! Vectors from OpenAI's embeddings API.
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_core::http::Request;
+use agent_core::{BoxError, Embedder, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::remote::endpoint::{Endpoint, Reader};
+use crate::remote::failure::Failure;
+use crate::remote::{ModelBuilder, ModelSettings, Provider};
+
+/// Small enough for servers' usual batch limits, and for OpenAI's tokens a request.
+const BATCH: usize = 32;
+
+/// An embedding model behind an OpenAI-compatible API. Its errors are
+/// [`ModelError`](agent_core::ModelError)s.
+///
+/// ```
+/// let embedder = agent_models::RemoteEmbedder::openai("nomic-embed-text")
+///     .base_url("http://127.0.0.1:11434/v1")
+///     .build()?;
+/// # Ok::<(), agent_core::Faults>(())
+/// ```
+#[derive(Clone)]
+pub struct RemoteEmbedder {
+    endpoint: Arc<Endpoint>,
+    name: Arc<str>,
+}
+
+impl RemoteEmbedder {
+    /// Starts an embedder. Without a [`base_url`](ModelBuilder::base_url) it is OpenAI's own,
+    /// and the key is read from `OPENAI_API_KEY`.
+    pub fn openai(model: impl Into<String>) -> ModelBuilder<Self> {
+        ModelSettings::new(Provider::OpenAi, model).into()
+    }
+
+    pub(in crate::remote) fn new(endpoint: Endpoint) -> Self {
+        let settings = &endpoint.settings;
+        let name = match settings.extra_body.get("dimensions") {
+            Some(dimensions) => format!("{}@{dimensions}", settings.model),
+            None => settings.model.clone(),
+        };
+        Self {
+            name: name.into(),
+            endpoint: Arc::new(endpoint),
+        }
+    }
+
+    async fn embed_all(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
+        let endpoint = &*self.endpoint;
+        let mut vectors = Vec::with_capacity(texts.len());
+        for batch in texts.chunks(BATCH) {
+            // OpenAI refuses a whole batch for one empty text.
+            let input = batch
+                .iter()
+                .map(|&text| if text.is_empty() { " " } else { text });
+            let body = endpoint.body(json!({ "input": Value::from_iter(input) }));
+            let request = endpoint.prepare(Request::post(endpoint.url("/embeddings")).json(&body));
+            let embedded = endpoint.exchange::<Embeddings>(&request, None).await?;
+            if embedded.len() != batch.len() {
+                return Err(Failure::malformed("it has not one vector for each text"));
+            }
+            vectors.extend(embedded);
+        }
+        let size = vectors.first().map_or(1, Vec::len);
+        let is_sound = |v: &Vec<f32>| v.len() == size && v.iter().all(|x| x.is_finite());
+        if size == 0 || !vectors.iter().all(is_sound) {
+            return Err(Failure::malformed(
+                "its vectors are empty, unequal or not finite",
+            ));
+        }
+        Ok(vectors)
+    }
+}
+
+#[async_trait]
+impl Embedder for RemoteEmbedder {
+    fn model(&self) -> &str {
+        &self.name
+    }
+
+    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BoxError> {
+        let vectors = self.embed_all(texts).await;
+        Ok(vectors.map_err(|failure| self.endpoint.error(failure))?)
+    }
+}
+
+impl fmt::Debug for RemoteEmbedder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RemoteEmbedder").field(&self.name).finish()
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Embeddings {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    /// Gemini leaves out an index of zero.
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Reader for Embeddings {
+    type Reply = Vec<Vec<f32>>;
+
+    fn read_body(&mut self, body: Value) -> Result<(), Failure> {
+        *self = Self::deserialize(body).map_err(|error| Failure::malformed(&error.to_string()))?;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Self::Reply, Failure> {
+        self.data.sort_by_key(|item| item.index);
+        Ok(self.data.into_iter().map(|item| item.embedding).collect())
+    }
+}

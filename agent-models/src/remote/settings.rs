@@ -1,0 +1,215 @@
+//! A model's profile, as builders and `agents.toml` fill it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use agent_core::http::Url;
+use agent_core::http::header::{HeaderName, HeaderValue};
+use agent_core::{EnvVar, Faults, Model};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{ChatModel, ModelBuilder};
+
+/// Fields that the reply's reader depends on.
+const RESERVED_FIELDS: [&str; 7] = [
+    "model", "messages", "system", "tools", "stream", "n", "input",
+];
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+
+/// The API that a server speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Provider {
+    /// OpenAI's chat API, which most other servers speak too.
+    OpenAi,
+    /// Anthropic's Messages API.
+    Anthropic,
+}
+
+/// The ways in which OpenAI-compatible servers differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Dialect {
+    /// OpenAI itself, and Azure.
+    OpenAi,
+    /// Gemini's compatible route.
+    Gemini,
+    /// Mistral.
+    Mistral,
+    /// DeepSeek.
+    DeepSeek,
+    /// Ollama, vLLM, llama.cpp and any other.
+    Generic,
+}
+
+/// Which model to use and how to reach it: one `[models.NAME]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelSettings {
+    /// The API that the server speaks.
+    pub provider: Provider,
+    /// The model's name, as the server knows it.
+    pub model: String,
+    /// Where the API is, such as `http://127.0.0.1:11434/v1`. The default is the provider's own.
+    pub base_url: Option<String>,
+    /// The name of the environment variable that holds the key. Without a `base_url` it is
+    /// `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`; with one, no key is sent unless this is set.
+    pub api_key_env: Option<String>,
+    /// The most tokens in one reply. The default is the server's, or 16,384 for Anthropic.
+    pub max_tokens: Option<u32>,
+    /// The longest that one attempt may take, to the end of the reply. The default is 600.
+    #[serde(default = "default_timeout_secs")]
+    pub timeout_secs: u64,
+    /// The longest silence within a stream. The default is 300.
+    #[serde(default = "default_idle_timeout_secs")]
+    pub idle_timeout_secs: u64,
+    /// How often a passing failure is tried again. The default is 2.
+    #[serde(default = "default_retries")]
+    pub retries: u32,
+    /// The most requests under way at once; others wait. The default is no limit.
+    pub max_concurrent_requests: Option<u32>,
+    /// The most bytes in one reply, streamed or not. The default is 64 MiB.
+    #[serde(default = "default_max_reply_bytes")]
+    pub max_reply_bytes: usize,
+    /// Has the provider hold arguments and output to their schemas, where a schema allows it.
+    #[serde(default)]
+    pub strict: bool,
+    /// Marks the prompt and the conversation for Anthropic's cache. The default is on.
+    #[serde(default = "default_prompt_caching")]
+    pub prompt_caching: bool,
+    /// Which OpenAI-compatible server this is. The default follows from `base_url`.
+    pub dialect: Option<Dialect>,
+    /// More headers for every request. Keys belong in `api_key_env`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// More fields for every request's body, such as `reasoning_effort` or `thinking`.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
+}
+
+const fn default_timeout_secs() -> u64 {
+    600
+}
+
+const fn default_idle_timeout_secs() -> u64 {
+    300
+}
+
+const fn default_retries() -> u32 {
+    2
+}
+
+const fn default_max_reply_bytes() -> usize {
+    64 << 20
+}
+
+const fn default_prompt_caching() -> bool {
+    true
+}
+
+impl ModelSettings {
+    /// The defaults for one model.
+    pub fn new(provider: Provider, model: impl Into<String>) -> Self {
+        Self {
+            provider,
+            model: model.into(),
+            base_url: None,
+            api_key_env: None,
+            max_tokens: None,
+            timeout_secs: default_timeout_secs(),
+            idle_timeout_secs: default_idle_timeout_secs(),
+            retries: default_retries(),
+            max_concurrent_requests: None,
+            max_reply_bytes: default_max_reply_bytes(),
+            strict: false,
+            prompt_caching: default_prompt_caching(),
+            dialect: None,
+            headers: BTreeMap::new(),
+            extra_body: Map::new(),
+        }
+    }
+
+    /// The chat model, with its key from the environment. For anything else, such as another
+    /// source of variables, start from [`ModelBuilder::from`].
+    pub fn build(&self) -> Result<Arc<dyn Model>, Faults> {
+        Ok(ModelBuilder::<ChatModel>::from(self.clone()).build()?.0)
+    }
+
+    /// The environment variable that building reads, if any.
+    pub fn key_variable(&self) -> Option<&str> {
+        // The provider's own key must not reach another server by default.
+        let usual = self.base_url.is_none().then_some(match self.provider {
+            Provider::OpenAi => "OPENAI_API_KEY",
+            Provider::Anthropic => "ANTHROPIC_API_KEY",
+        });
+        self.api_key_env.as_deref().or(usual)
+    }
+
+    /// Every fault that can be found without reading the environment.
+    pub fn faults(&self) -> Faults {
+        let mut faults = Faults::default();
+        if self.model.trim().is_empty() {
+            faults.add("model", "is empty: name the model as the server knows it");
+        }
+        faults.check("base_url", self.parsed_base_url());
+        if let Some(name) = &self.api_key_env {
+            faults.check("api_key_env", EnvVar::new(name));
+        }
+        let zeros = [
+            ("max_tokens", self.max_tokens == Some(0)),
+            ("timeout_secs", self.timeout_secs == 0),
+            ("idle_timeout_secs", self.idle_timeout_secs == 0),
+            (
+                "max_concurrent_requests",
+                self.max_concurrent_requests == Some(0),
+            ),
+            ("max_reply_bytes", self.max_reply_bytes == 0),
+        ];
+        for (field, _) in zeros.into_iter().filter(|(_, is_zero)| *is_zero) {
+            faults.add(field, "must be at least 1");
+        }
+        if self.dialect.is_some() && self.provider != Provider::OpenAi {
+            faults.add("dialect", "is only for the provider `openai`: remove it");
+        }
+        for (name, value) in &self.headers {
+            faults.check(format!("headers.{name}"), check_header(name, value));
+        }
+        for field in RESERVED_FIELDS {
+            if self.extra_body.contains_key(field) {
+                let remedy = "is set by the library for each request: remove it";
+                faults.add(format!("extra_body.{field}"), remedy);
+            }
+        }
+        faults
+    }
+
+    pub(super) fn parsed_base_url(&self) -> Result<Url, &'static str> {
+        let url = self.base_url.as_deref().unwrap_or(match self.provider {
+            Provider::OpenAi => "https://api.openai.com/v1",
+            Provider::Anthropic => "https://api.anthropic.com/v1",
+        });
+        let url = Url::parse(url).ok();
+        let url = url
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or("must be an http or https URL, such as http://127.0.0.1:11434/v1")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("must not hold a user or a password: name the key in `api_key_env`");
+        }
+        Ok(url)
+    }
+}
+
+fn check_header(name: &str, value: &str) -> Result<(), &'static str> {
+    let name = HeaderName::try_from(name).map_err(|_| "is not a header name")?;
+    if KEY_HEADERS.contains(&name.as_str()) {
+        return Err("would hold a key: name its variable in `api_key_env`");
+    }
+    HeaderValue::from_bytes(value.as_bytes())
+        .map(drop)
+        .map_err(|_| "holds a line break or a control character")
+}

@@ -1,0 +1,245 @@
+use agent_core::{Finish, Media, MediaKind, Message, ModelErrorKind, Part, ToolCall};
+use serde_json::{Value, json};
+use wiremock::ResponseTemplate;
+
+use crate::support::*;
+
+const STALE: &str = "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a \
+    different conversation. Remove the block, or set `thinking.block_binding.prefix_mismatch_behavior` to \"drop_block\".";
+
+fn text(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn refused(message: &str) -> ResponseTemplate {
+    json_reply(
+        400,
+        json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}}),
+    )
+}
+
+fn thoughtful_blocks() -> Value {
+    json!([
+        {"type": "thinking", "thinking": "Hmm.", "signature": "c2ln"},
+        text("Één. "),
+        {"type": "tool_use", "id": "a", "name": "look", "input": {"at": 1}},
+        {"type": "redacted_thinking", "data": "c2VhbGVk"},
+        text("Two."),
+    ])
+}
+
+/// A server that first replies with thinking, and the next request of that conversation.
+async fn after_thinking(then: impl IntoIterator<Item = ResponseTemplate>) -> (Server, Ask) {
+    let first = json_reply(
+        200,
+        json!({"content": thoughtful_blocks(), "stop_reason": "tool_use"}),
+    );
+    let server = Server::replying([first].into_iter().chain(then)).await;
+    let reply = hello().plain(server.anthropic()).await.unwrap().message;
+    let reloaded = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
+    (
+        server,
+        ask(["Hello".into(), reloaded, Message::tool_result("a", "ok")]),
+    )
+}
+
+#[tokio::test]
+async fn recorded_replies_read_the_same_plain_and_streamed() {
+    for file in ["messages-tool.200.json", "messages-tool-stream.200.sse"] {
+        let server = Server::replying([recorded(file)]).await;
+        let response = hello().streamed(server.anthropic()).await.0.unwrap();
+        let [(name, arguments)] = calls(&response)[..] else {
+            panic!("{response:?}")
+        };
+        assert_eq!(
+            (name, &*arguments.replace(' ', "")),
+            ("get_weather", r#"{"city":"Paris"}"#)
+        );
+        let usage = response.usage;
+        assert_eq!(
+            (
+                usage.input_tokens,
+                usage.cache_read_tokens,
+                usage.output_tokens
+            ),
+            (165, 164, 31)
+        );
+        assert!(response.message.provider_data.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_request_has_the_shape_that_the_api_demands() {
+    let server = Server::replying([fine()]).await;
+    let history = [
+        Message::system("Be brief."),
+        Message::system("Ana likes tea."),
+        calling(&["a"]).with_calls([ToolCall::new("functions.look:1", "look", "[")]),
+        Message::tool_result("a", ""),
+        Message::tool_error("functions.look:1", "No luck"),
+        Message::user([Part::text(" "), Part::text("Go on")]),
+    ];
+    ask(history)
+        .tool(json!({}))
+        .plain(server.anthropic().api_key("key1"))
+        .await
+        .unwrap();
+
+    let request = &server.requests().await[0];
+    assert_eq!(request.url.path(), "/v1/messages");
+    assert_eq!(request.headers["x-api-key"], "key1");
+    assert_eq!(request.headers["anthropic-version"], "2023-06-01");
+    let body = server.last_body().await;
+    let id = body["messages"][1]["content"][1]["id"].as_str().unwrap();
+    assert!(id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+    let cached =
+        |text| json!({"type": "text", "text": text, "cache_control": {"type": "ephemeral"}});
+    let call = |id| json!({"type": "tool_use", "id": id, "name": "look", "input": {}});
+    assert_eq!(
+        body,
+        json!({
+            "model": "small",
+            "max_tokens": 16384,
+            "system": [cached("Be brief."), text("Ana likes tea.")],
+            "tools": [{"name": "tool0", "description": "A tool.", "input_schema": {"type": "object", "properties": {}}}],
+            "messages": [
+                {"role": "user", "content": [text("[No message.]")]},
+                {"role": "assistant", "content": [call("a"), call(id)]},
+                {"role": "user", "content": [
+                    {"type": "tool_result", "tool_use_id": "a", "content": "[No output.]"},
+                    {"type": "tool_result", "tool_use_id": id, "content": "No luck", "is_error": true},
+                    cached("Go on"),
+                ]},
+            ],
+        })
+    );
+}
+
+#[tokio::test]
+async fn images_and_documents_are_blocks_and_other_media_a_note() {
+    let server = Server::replying([fine()]).await;
+    let media = [
+        Media::from_bytes("image/png", b"png"),
+        Media::from_url(MediaKind::File, "https://files.example/a.PDF?v=1"),
+        Media::from_bytes("audio/wav", b"wav"),
+    ];
+    let ask = ask([Message::user(media.map(Part::from))]);
+    ask.plain(server.anthropic().prompt_caching(false))
+        .await
+        .unwrap();
+    assert_eq!(
+        server.last_body().await["messages"][0]["content"],
+        json!([
+            {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "cG5n"}},
+            {"type": "document", "source": {"type": "url", "url": "https://files.example/a.PDF?v=1"}},
+            text("[An attachment of type audio/wav, which you cannot open.]"),
+        ])
+    );
+}
+
+#[tokio::test]
+async fn thinking_goes_back_in_its_place_and_only_to_its_own_server() {
+    let (server, mut next) = after_thinking([fine()]).await;
+    assert_eq!(next.messages[1].text(), "Één. Two.");
+    next.plain(server.anthropic()).await.unwrap();
+    assert_eq!(
+        server.last_body().await["messages"][1]["content"],
+        thoughtful_blocks()
+    );
+
+    let other = Server::replying([fine()]).await;
+    for model in [other.anthropic(), other.openai()] {
+        next.plain(model).await.unwrap();
+        assert!(!other.last_body().await.to_string().contains("thinking"));
+    }
+
+    next.messages[1].content = "Cut".into();
+    next.plain(server.anthropic()).await.unwrap();
+    let body = server.last_body().await.to_string();
+    assert!(body.contains("Cut") && !body.contains("Two"), "{body}");
+}
+
+#[tokio::test]
+async fn stale_thinking_is_dropped_by_the_server_from_its_first_objection_on() {
+    let (server, next) = after_thinking([refused(STALE), fine()]).await;
+    let model = server
+        .anthropic()
+        .header("Anthropic-Beta", "own")
+        .build()
+        .unwrap();
+    next.send(&model, None).await.unwrap();
+    next.send(&model, None).await.unwrap();
+
+    let (requests, bodies) = (server.requests().await, server.bodies().await);
+    assert_eq!(requests.len(), 4);
+    assert_eq!(bodies[1].get("thinking"), None);
+    for (request, body) in requests.iter().zip(&bodies).skip(2) {
+        assert_eq!(
+            request.headers["anthropic-beta"],
+            "own,thinking-binding-controls-2026-08-01"
+        );
+        assert_eq!(
+            body["thinking"]["block_binding"]["prefix_mismatch_behavior"],
+            "drop_block"
+        );
+        assert_eq!(body["messages"][1]["content"], thoughtful_blocks());
+    }
+}
+
+#[tokio::test]
+async fn stale_thinking_is_left_out_where_the_server_cannot_drop_it() {
+    let no_beta = refused("thinking.enabled.block_binding: Extra inputs are not permitted");
+    let (server, next) = after_thinking([refused(STALE), no_beta, fine()]).await;
+    let thinking = json!({"type": "enabled", "budget_tokens": 1024});
+    next.plain(server.anthropic().extra_body("thinking", thinking))
+        .await
+        .unwrap();
+
+    let bodies = server.bodies().await;
+    assert_eq!(bodies[2]["thinking"]["budget_tokens"], 1024);
+    assert!(!bodies[3].to_string().contains("thinking"));
+    assert_eq!(
+        bodies[3]["messages"][1]["content"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
+}
+
+#[tokio::test]
+async fn objections_do_not_go_on_for_ever() {
+    for (message, requests) in [(STALE, 3), ("temperature: out of range", 1)] {
+        let (server, next) = after_thinking([refused(message)]).await;
+        let error = next.plain(server.anthropic()).await.unwrap_err();
+        assert_eq!(error.kind(), ModelErrorKind::Rejected);
+        assert_eq!(server.requests().await.len(), 1 + requests);
+    }
+}
+
+#[tokio::test]
+async fn stop_reasons_and_cache_writes_are_read() {
+    let usage = json!({"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300});
+    let call = json!({"type": "tool_use", "id": "a", "name": "look", "input": {}});
+    for (reason, expected, arguments) in [
+        ("max_tokens", Finish::Length, ""),
+        ("model_context_window_exceeded", Finish::Length, ""),
+        ("refusal", Finish::Refusal, "{}"),
+        ("something_new", Finish::Complete, "{}"),
+    ] {
+        let body = json!({"content": [call], "stop_reason": reason, "usage": usage});
+        let server = Server::replying([json_reply(200, body)]).await;
+        let response = hello().plain(server.anthropic()).await.unwrap();
+        assert_eq!(
+            (response.finish, calls(&response)),
+            (expected, vec![("look", arguments)])
+        );
+        assert_eq!(
+            (
+                response.usage.input_tokens,
+                response.usage.cache_write_tokens
+            ),
+            (321, 300)
+        );
+    }
+}

@@ -1,0 +1,16 @@
+//! The models and embedders, against servers on loopback. `../recordings` holds llama.cpp's replies.
+#![cfg(test)]
+#![cfg(all(feature = "anthropic", feature = "openai"))]
+
+mod anthropic;
+mod assembly;
+mod embedder;
+mod failures;
+mod live_model;
+#[cfg(feature = "local-embedder")]
+mod local_embedder;
+mod openai;
+mod runs;
+mod schemas;
+mod settings;
+mod support;
