@@ -82,6 +82,23 @@ impl Client {
         }
     }
 
+    /// The bare client that serves this URL, for libraries that take nothing else. It keeps the
+    /// proxy rule, the CA files and the address policy, and follows no redirects. Use it for
+    /// this URL's origin only, and on the runtime that asked for it.
+    pub fn reqwest_for(&self, url: &Url) -> Result<reqwest::Client, Error> {
+        let client = match &self.0 {
+            _ if !matches!(url.scheme(), "http" | "https") => Err(ErrorKind::InvalidRequest(
+                "the URL must start with http:// or https://".into(),
+            )),
+            Transport::Given(client) => Ok(client.clone()),
+            Transport::Own(pools) => match &pools.policy {
+                Some(policy) if !policy.permits_url(url) => Err(ErrorKind::Forbidden),
+                _ => pools.for_url(url).map_err(|e| ErrorKind::Setup(e.into())),
+            },
+        };
+        client.map_err(|kind| Error::unsent(url, kind))
+    }
+
     /// Sends a request whose credentials are already in place.
     pub(super) async fn follow(
         &self,
@@ -106,26 +123,12 @@ impl Client {
         deadline: Deadline,
     ) -> Result<reqwest::Response, Error> {
         let url = &request.url;
-        let client = self.for_url(url).map_err(|kind| Error::unsent(url, kind))?;
+        let client = self.reqwest_for(url)?;
         let outgoing = request.to_reqwest(&client)?;
         let answered = deadline.limit(client.execute(outgoing)).await;
         answered
             .map_err(|kind| Error::sent(url, kind))?
             .map_err(|error| Error::transport(url, error))
-    }
-
-    fn for_url(&self, url: &Url) -> Result<reqwest::Client, ErrorKind> {
-        if !matches!(url.scheme(), "http" | "https") {
-            let fault = "the URL must start with http:// or https://";
-            return Err(ErrorKind::InvalidRequest(fault.into()));
-        }
-        match &self.0 {
-            Transport::Given(client) => Ok(client.clone()),
-            Transport::Own(pools) => match &pools.policy {
-                Some(policy) if !policy.permits_url(url) => Err(ErrorKind::Forbidden),
-                _ => pools.for_url(url).map_err(|e| ErrorKind::Setup(e.into())),
-            },
-        }
     }
 }
 

@@ -34,12 +34,13 @@ pub(super) struct Pools {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct PoolKey(runtime::Id, Route);
+pub(super) struct PoolKey(Option<runtime::Id>, Route);
 
 impl Pools {
     pub(super) fn for_url(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
         let route = self.route(url);
-        let key = PoolKey(runtime::Handle::current().id(), route);
+        let runtime = runtime::Handle::try_current().ok();
+        let key = PoolKey(runtime.map(|runtime| runtime.id()), route);
         let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, client)) = built.iter().rfind(|(known, _)| *known == key) {
             return Ok(client.clone());
