@@ -1,1 +1,34 @@
-//! Webhook, knowledge-base, WhatsApp and MCP tools for subagents.
+#![doc = include_str!("../README.md")]
+
+mod error;
+#[cfg(feature = "knowledge")]
+mod knowledge;
+mod limits;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod request;
+mod webhook;
+mod whatsapp;
+
+use agent_core::Faults;
+
+pub use error::CallError;
+#[cfg(feature = "knowledge")]
+pub use knowledge::{Contents, KnowledgeBase, KnowledgeBuilder, KnowledgeSettings, LoadError};
+#[cfg(feature = "mcp")]
+pub use mcp::{McpBuilder, McpError, McpServer, McpSettings, McpTool};
+pub use webhook::{
+    Auth, BodyFormat, Method, OAuth2Settings, Webhook, WebhookBuilder, WebhookSettings,
+};
+pub use whatsapp::{
+    ButtonKind, TemplateBody, TemplateButton, TemplateHeader, TemplateMedia, WhatsAppBuilder,
+    WhatsAppSettings, WhatsAppTemplate,
+};
+
+/// Runs a step that records every fault it meets, and gives up its result only if there was none.
+fn compile<T>(step: impl FnOnce(&mut Faults) -> Option<T>) -> Result<T, Faults> {
+    let mut faults = Faults::default();
+    step(&mut faults)
+        .filter(|_| faults.is_empty())
+        .ok_or(faults)
+}

@@ -1,0 +1,78 @@
+//! Cuts a document into passages that each make sense alone.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use text_splitter::{MarkdownSplitter, TextSplitter};
+
+/// Anything longer is a paragraph that happens to stand above a line of dashes.
+const MAX_HEADING_CHARS: usize = 200;
+
+pub(super) fn split_text(text: &str, max_chars: usize) -> Vec<String> {
+    let splitter = TextSplitter::new(max_chars);
+    splitter.chunks(text).map(str::to_owned).collect()
+}
+
+/// No passage crosses a heading, and each opens with the headings above it, so that a search for
+/// a section's subject finds all of its parts.
+pub(super) fn split_markdown(text: &str, max_chars: usize) -> Vec<String> {
+    let splitter = MarkdownSplitter::new(max_chars);
+    let headings = headings(text);
+    let start_of = |heading: Option<&Heading>| heading.map_or(text.len(), |h| h.span.start);
+
+    let preamble = splitter.chunks(&text[..start_of(headings.first())]);
+    let mut passages: Vec<String> = preamble.map(str::to_owned).collect();
+    let mut trail: Vec<&Heading> = Vec::new();
+    for (index, heading) in headings.iter().enumerate() {
+        trail.retain(|above| above.level < heading.level);
+        trail.push(heading);
+        let titles: Vec<&str> = trail.iter().map(|heading| heading.title.as_str()).collect();
+        let titles = titles.join(" > ");
+
+        let next = headings.get(index + 1);
+        let body = &text[heading.span.end..start_of(next)];
+        if !body.trim().is_empty() {
+            passages.extend(
+                splitter
+                    .chunks(body)
+                    .map(|part| format!("{titles}\n\n{part}")),
+            );
+        } else if next.is_none_or(|next| next.level <= heading.level) {
+            passages.push(titles);
+        }
+    }
+    passages
+}
+
+struct Heading {
+    level: HeadingLevel,
+    title: String,
+    span: Range<usize>,
+}
+
+/// The document's own headings: not those inside a quotation, a list or code.
+fn headings(text: &str) -> Vec<Heading> {
+    let mut headings = Vec::new();
+    let mut depth = 0_usize;
+    let mut title: Option<Range<usize>> = None;
+    let parser = Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    for (event, span) in parser.into_offset_iter() {
+        match event {
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            _ => {}
+        }
+        match event {
+            Event::Start(Tag::Heading { .. }) => title = None,
+            Event::End(TagEnd::Heading(level)) if depth == 0 => {
+                let title = title.take().map_or("", |title| &text[title]);
+                if (1..=MAX_HEADING_CHARS).contains(&title.chars().count()) {
+                    let title = title.to_owned();
+                    headings.push(Heading { level, title, span });
+                }
+            }
+            _ => title.get_or_insert(span.clone()).end = span.end,
+        }
+    }
+    headings
+}

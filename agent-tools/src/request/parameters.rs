@@ -1,0 +1,167 @@
+//! The placeholders that the model supplies, and the places where they may stand.
+
+use std::collections::BTreeMap;
+
+use agent_core::{Faults, Schema, Template};
+use serde_json::Value;
+
+use super::{Problem, schema};
+
+/// What a template's place in the request allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Slot {
+    /// It is left out when its one placeholder is an optional parameter that is absent.
+    Omissible,
+    /// It is always sent.
+    Required,
+    /// It chooses a destination or a credential, so the model has no say in it.
+    Trusted,
+}
+
+#[derive(Debug)]
+pub(super) struct Parameter {
+    pub(super) schema: Value,
+    /// Whether the model may leave it out.
+    pub(super) optional: bool,
+    pub(super) default: Option<Value>,
+    pub(super) explode: bool,
+    pub(super) integer: bool,
+    used: bool,
+}
+
+impl Parameter {
+    fn new(declared: &Value) -> Result<Self, Problem> {
+        let Some(mut keywords) = declared.as_object().cloned() else {
+            return Err("must be a JSON Schema, such as { type: string }".into());
+        };
+        let mut take_flag = |keyword| {
+            let flag = keywords.get(keyword)?.as_bool()?;
+            keywords.remove(keyword);
+            Some(flag)
+        };
+        let (required, explode) = (take_flag("required"), take_flag("explode"));
+        let default = keywords.get("default").filter(|d| !d.is_null()).cloned();
+        let optional = !required.unwrap_or(!keywords.contains_key("default"));
+        let integer = keywords.get("type").is_some_and(|kind| kind == "integer");
+
+        let mut schema = schema::normalise(keywords.into())?;
+        if let (Some(default), Ok(compiled)) = (&default, Schema::new(&schema)) {
+            (compiled.check(default)).map_err(|why| format!("its default does not fit: {why}"))?;
+        }
+        if optional {
+            // Many models write null for what they mean to leave out.
+            schema::allow_null(&mut schema);
+        }
+        Ok(Self {
+            schema,
+            optional,
+            default,
+            explode: explode.unwrap_or(true),
+            integer,
+            used: false,
+        })
+    }
+
+    fn may_be_absent(&self) -> bool {
+        self.optional && self.default.is_none()
+    }
+}
+
+/// A tool's `parameters`. Every template of the tool is parsed through it.
+#[derive(Debug, Default)]
+pub(crate) struct Parameters {
+    pub(super) by_name: BTreeMap<String, Parameter>,
+    /// After a template that could not be read, nobody knows which parameters are used.
+    misread: bool,
+}
+
+impl Parameters {
+    pub(crate) fn new(declared: &BTreeMap<String, Value>, faults: &mut Faults) -> Self {
+        let checked = declared.iter().filter_map(|(name, schema)| {
+            let parameter = faults.check(format!("parameters.{name}"), Parameter::new(schema))?;
+            Some((name.clone(), parameter))
+        });
+        Self {
+            by_name: checked.collect(),
+            misread: false,
+        }
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub(super) fn may_be_absent(&self, name: &str) -> bool {
+        (self.by_name.get(name)).is_some_and(Parameter::may_be_absent)
+    }
+
+    pub(crate) fn template(&mut self, source: &str, slot: Slot) -> Result<Template, Problem> {
+        let template = self.parse(source)?;
+        self.admit(template.names(), slot)?;
+        Ok(template)
+    }
+
+    /// A template that is one placeholder, so that no secret is written into settings.
+    pub(crate) fn reference(&mut self, source: &str) -> Result<Template, Problem> {
+        let template = self.template(source.trim(), Slot::Trusted)?;
+        match template.sole_name() {
+            Some(_) => Ok(template),
+            None => Err("must name a secret, as in \"#{shop_token}\", and not hold it".into()),
+        }
+    }
+
+    /// Parses a template whose parts are admitted one by one.
+    pub(crate) fn parse(&mut self, source: &str) -> Result<Template, Problem> {
+        let template = Template::parse(source).map_err(|error| self.misread(error))?;
+        self.mark_used(template.names());
+        Ok(template)
+    }
+
+    pub(crate) fn misread(&mut self, error: impl ToString) -> Problem {
+        self.misread = true;
+        error.to_string()
+    }
+
+    pub(crate) fn mark_used<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        for name in names {
+            if let Some(parameter) = self.by_name.get_mut(name) {
+                parameter.used = true;
+            }
+        }
+    }
+
+    /// Checks that these placeholders may share a slot.
+    pub(crate) fn admit<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        slot: Slot,
+    ) -> Result<(), Problem> {
+        let names: Vec<&str> = names.into_iter().collect();
+        for name in &names {
+            if slot == Slot::Trusted && self.contains(name) {
+                return Err(format!(
+                    "`{name}` is in `parameters`, and a model may not choose a scheme, host, port, \
+                     account or credential: make it a variable"
+                ));
+            }
+            if self.may_be_absent(name) && (slot != Slot::Omissible || names.len() > 1) {
+                return Err(format!(
+                    "`{name}` is optional, but cannot be left out here: \
+                     make it required, or give it a `default`"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_unused(&self, faults: &mut Faults) {
+        let unused = self
+            .by_name
+            .iter()
+            .filter(|(_, p)| !p.used && !self.misread);
+        for (name, _) in unused {
+            let message = format!("is never used: write `#{{{name}}}` where it goes, or remove it");
+            faults.add(format!("parameters.{name}"), message);
+        }
+    }
+}

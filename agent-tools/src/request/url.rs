@@ -1,0 +1,239 @@
+//! A URL with placeholders, split before any value is put in so that no value can reshape it.
+
+use agent_core::http::Url;
+use agent_core::{Segment, Template};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
+
+use super::{Parameters, Problem, Slot, Values};
+use crate::CallError;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+/// The path of a URL that is a secret is masked by itself too, unless it is as short as `/api/v1`.
+const SHORTEST_SECRET_PATH: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct UrlTemplate {
+    /// Scheme, host and port. A placeholder that stands for all of it may bring a path too.
+    origin: Template,
+    segments: Vec<Template>,
+    query: Vec<Pair>,
+}
+
+#[derive(Debug)]
+struct Pair {
+    /// With its `=`, if it has one.
+    key: String,
+    value: Template,
+}
+
+impl UrlTemplate {
+    /// A placeholder's name holds none of `/?&=`, so the source can be split as it stands.
+    pub(crate) fn new(source: &str, parameters: &mut Parameters) -> Result<Self, Problem> {
+        let source = source.trim();
+        parameters.parse(source)?;
+        let source = source.replace("##{", "%23%7B");
+        if source.contains(|c: char| c == '\\' || c.is_control()) {
+            return Err("holds a backslash or a line break: write it on one line, with `/`".into());
+        }
+        if source.matches('#').count() != source.matches("#{").count() {
+            return Err("a `#` and what follows is never sent: remove it, or write `%23`".into());
+        }
+
+        let (address, query) = source.split_once('?').unwrap_or((&source, ""));
+        let host_start = address
+            .find('/')
+            .filter(|&at| address[at..].starts_with("//"));
+        let host_start = host_start.filter(|&at| address[..at].ends_with(':'));
+        let host_start = host_start.map_or(0, |slashes| slashes + 2);
+        let path_start = address[host_start..].find('/');
+        let (origin, path) =
+            address.split_at(path_start.map_or(address.len(), |at| host_start + at));
+
+        let origin = parameters.template(origin, Slot::Trusted)?;
+        check_origin(&origin)?;
+        let segments = path.split('/').skip(1);
+        let segments = segments.map(|segment| parameters.template(segment, Slot::Required));
+        let segments = segments.collect::<Result<_, _>>()?;
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let query = pairs.map(|pair| Pair::new(pair, parameters));
+        Ok(Self {
+            origin,
+            segments,
+            query: query.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub(crate) fn render(&self, values: &mut Values<'_>) -> Result<Url, CallError> {
+        let mut url = match self.origin.sole_name() {
+            Some(name) => self.base_url(name, values)?,
+            None => self.origin.render(|name| host_part(name, values))?,
+        };
+        for segment in &self.segments {
+            url.push('/');
+            url.push_str(&path_segment(segment, values)?);
+        }
+        let mut separator = if url.contains('?') { '&' } else { '?' };
+        for pair in &self.query {
+            for value in pair.render(values)? {
+                url.push(std::mem::replace(&mut separator, '&'));
+                url.extend([pair.key.as_str(), &value]);
+            }
+        }
+        parse_web_url(&url).ok_or_else(|| {
+            let problem = "is not a valid http:// or https:// URL with these variables";
+            CallError::value("url", problem)
+        })
+    }
+
+    fn base_url(&self, name: &str, values: &mut Values<'_>) -> Result<String, CallError> {
+        let secrets_before = values.secrets.len();
+        let has_path = !self.segments.is_empty();
+        let base = parse_web_url(&values.trusted(name)?)
+            .filter(|base| base.fragment().is_none() && !(has_path && base.query().is_some()))
+            .ok_or_else(|| {
+                let problem = "must be an http:// or https:// URL that the rest can follow, \
+                               with no user name in it";
+                CallError::value(name, problem)
+            })?;
+        if values.secrets.len() > secrets_before {
+            let path = &base[url::Position::BeforePath..];
+            values.secrets.push(base.as_str().into());
+            (values.secrets).extend((path.len() >= SHORTEST_SECRET_PATH).then(|| path.into()));
+        }
+        let slash = if has_path { &['/'][..] } else { &[] };
+        Ok(base.as_str().trim_end_matches(slash).to_owned())
+    }
+}
+
+impl Pair {
+    fn new(source: &str, parameters: &mut Parameters) -> Result<Self, Problem> {
+        let (key, value) = source.split_at(source.find('=').map_or(source.len(), |at| at + 1));
+        if key.contains("#{") {
+            return Err(
+                "a query parameter's name cannot be a placeholder: write `name=#{value}`".into(),
+            );
+        }
+        Ok(Self {
+            key: key.to_owned(),
+            value: parameters.template(value, Slot::Omissible)?,
+        })
+    }
+
+    /// One encoded value for each time that the key is sent.
+    fn render(&self, values: &mut Values<'_>) -> Result<Vec<String>, CallError> {
+        if self.value.names().any(|name| values.is_absent(name)) {
+            return Ok(Vec::new());
+        }
+        if let Some(name) = self.value.sole_name().filter(|name| values.explodes(name)) {
+            let items = values.items(name)?;
+            // An empty list is sent as `key=`: without the key, a filter would match everything.
+            if !items.is_empty() {
+                return Ok(items.iter().map(|item| encode(item)).collect());
+            }
+        }
+        Ok(vec![encode_values(&self.value, values)?])
+    }
+}
+
+fn parse_web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+    })
+}
+
+fn check_origin(origin: &Template) -> Result<(), Problem> {
+    let is_web = |text: &str| {
+        let scheme = text.split_once("://").map(|(s, _)| s.to_ascii_lowercase());
+        matches!(scheme.as_deref(), Some("http" | "https"))
+    };
+    let text = |segment: &Segment, test: fn(&str) -> bool| match segment {
+        Segment::Text(text) => test(text),
+        Segment::Placeholder(_) => false,
+    };
+    if origin
+        .segments()
+        .iter()
+        .any(|s| text(s, |text| text.contains('@')))
+    {
+        return Err("holds a user name: move it to `auth`, with `type: basic`".into());
+    }
+    let is_valid = match origin.segments() {
+        [Segment::Text(all)] => is_web(all) && parse_web_url(all).is_some(),
+        [Segment::Text(start), ..] => is_web(start),
+        [Segment::Placeholder(_)] => true,
+        [Segment::Placeholder(_), next, ..] => text(next, |text| text.starts_with("://")),
+        [] => false,
+    };
+    if is_valid {
+        Ok(())
+    } else {
+        Err(
+            "must start with https:// and a host, or with a variable as in `#{base_url}/path`"
+                .into(),
+        )
+    }
+}
+
+fn host_part(name: &str, values: &mut Values<'_>) -> Result<Value, CallError> {
+    let text = values.trusted(name)?;
+    let fits = |c: char| c.is_alphanumeric() || "-._:[]".contains(c);
+    if text.is_empty() || !text.chars().all(fits) {
+        let problem = "is part of the URL's host, and must be letters, digits, `-`, `.` or a port";
+        return Err(CallError::value(name, problem));
+    }
+    Ok(text.into())
+}
+
+fn path_segment(template: &Template, values: &mut Values<'_>) -> Result<String, CallError> {
+    let refuse = |name: &str| {
+        let problem =
+            "is part of the URL's path, and cannot be empty or have `.` or `..` as a part";
+        CallError::value(name, problem)
+    };
+    let segment = template.render(|name| match encode_items(name, values)? {
+        text if leaves_its_segment(&text) => Err(refuse(name)),
+        text => Ok(Value::from(text)),
+    })?;
+    // Harmless values may still add up to `..` with the text around them.
+    match template.names().next() {
+        Some(name) if leaves_its_segment(&segment) => Err(refuse(name)),
+        _ => Ok(segment),
+    }
+}
+
+/// Encoding does not disarm dots, and some gateways decode `%2F` before they route.
+fn leaves_its_segment(encoded: &str) -> bool {
+    let text = percent_decode_str(encoded).decode_utf8_lossy();
+    text.is_empty()
+        || text
+            .split(['/', '\\'])
+            .any(|part| matches!(part, "." | ".."))
+}
+
+/// Fills a piece of a URL, with every value percent-encoded and lists joined by commas.
+pub(crate) fn encode_values(
+    template: &Template,
+    values: &mut Values<'_>,
+) -> Result<String, CallError> {
+    template.render(|name| encode_items(name, values).map(Value::from))
+}
+
+fn encode_items(name: &str, values: &mut Values<'_>) -> Result<String, CallError> {
+    let items: Vec<String> = values
+        .items(name)?
+        .iter()
+        .map(|item| encode(item))
+        .collect();
+    Ok(items.join(","))
+}
+
+fn encode(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,115 @@
+//! What each placeholder stands for in one call.
+
+use std::borrow::Cow;
+
+use agent_core::{Context, Secret, Template, Variable, VariableError, Variables, value_text};
+use serde_json::{Map, Value};
+
+use super::Parameters;
+use crate::CallError;
+
+/// Where variables come from: a run, or the project alone.
+pub(crate) trait Scope: Sync {
+    fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError>;
+}
+
+impl Scope for Context {
+    fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError> {
+        self.variable(name)
+    }
+}
+
+impl Scope for Variables {
+    fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError> {
+        (self.secret(name).map(Variable::Secret))
+            .or_else(|| self.get(name).map(Variable::Given))
+            .ok_or_else(|| VariableError::Missing(name.to_owned()))
+    }
+}
+
+pub(crate) struct Values<'a> {
+    parameters: &'a Parameters,
+    supplied: Map<String, Value>,
+    scope: &'a dyn Scope,
+    /// Every secret that has been handed out, and so may be echoed.
+    pub(crate) secrets: Vec<Secret>,
+}
+
+impl<'a> Values<'a> {
+    pub(crate) fn new(
+        parameters: &'a Parameters,
+        supplied: Map<String, Value>,
+        scope: &'a dyn Scope,
+    ) -> Self {
+        Self {
+            parameters,
+            supplied,
+            scope,
+            secrets: Vec::new(),
+        }
+    }
+
+    /// Whether this is an optional parameter that the model left out.
+    pub(crate) fn is_absent(&self, name: &str) -> bool {
+        self.parameters.contains(name) && !self.supplied.contains_key(name)
+    }
+
+    /// Whether a list under this name repeats its query key, rather than being joined by commas.
+    pub(super) fn explodes(&self, name: &str) -> bool {
+        (self.parameters.by_name.get(name)).is_none_or(|parameter| parameter.explode)
+    }
+
+    pub(crate) fn get(&mut self, name: &str) -> Result<Cow<'a, Value>, CallError> {
+        if self.parameters.contains(name) {
+            let value = self.supplied.get(name).cloned();
+            return Ok(Cow::Owned(value.unwrap_or_default()));
+        }
+        let variable = self.scope.variable(name)?;
+        if let Variable::Secret(secret) = variable {
+            self.secrets.push(secret.clone());
+        }
+        Ok(variable.expose())
+    }
+
+    /// The value as text, or each item of a list. A null has no text: to drop it or to send
+    /// `null` would quietly ask the server something else.
+    pub(super) fn items(&mut self, name: &str) -> Result<Vec<String>, CallError> {
+        let text = |value: &Value| match value {
+            Value::Null => Err(CallError::value(name, "is null, and a value is needed")),
+            value => Ok(value_text(value).into_owned()),
+        };
+        match &*self.get(name)? {
+            Value::Array(items) => items.iter().map(text).collect(),
+            value => Ok(vec![text(value)?]),
+        }
+    }
+
+    /// Fills a template with plain text. The items of a list are joined by `separator`.
+    pub(crate) fn text(
+        &mut self,
+        template: &Template,
+        separator: &str,
+    ) -> Result<String, CallError> {
+        template.render(|name| Ok(Value::from(self.items(name)?.join(separator))))
+    }
+
+    /// The text of a variable that the application set, and no model or server.
+    pub(super) fn trusted(&mut self, name: &str) -> Result<String, CallError> {
+        if let Variable::Derived(_) = self.scope.variable(name)? {
+            return Err(CallError::value(
+                name,
+                "is an agent's output or a saved response, which may not choose a scheme, host \
+                 or port: set it for the run or the project",
+            ));
+        }
+        Ok(self.items(name)?.join(","))
+    }
+
+    /// Masks the secrets of the run, and all that was made from them for this request.
+    pub(crate) fn mask(&self, mut text: String, context: &Context) -> String {
+        let mut redactor = context.redactor().clone();
+        redactor.extend(&self.secrets);
+        redactor.redact_string(&mut text);
+        text
+    }
+}

@@ -1,0 +1,215 @@
+//! A request's body: what the model wrote, under what the author fixed.
+
+use agent_core::{Faults, JsonTemplate, Template, value_text};
+use serde_json::{Map, Value};
+use url::form_urlencoded::Serializer;
+
+use super::{BodyFormat, Method, WebhookSettings};
+use crate::CallError;
+use crate::request::{Parameters, Problem, Slot, Values, schema};
+
+#[derive(Debug)]
+pub(super) struct Body {
+    fixed: Option<Fixed>,
+    format: BodyFormat,
+}
+
+#[derive(Debug)]
+enum Fixed {
+    Leaf(JsonTemplate),
+    Object {
+        fields: Vec<(String, Fixed)>,
+        /// Whether the model writes other keys of this object.
+        shared: bool,
+    },
+}
+
+impl Body {
+    /// The body, and the schema of the part that is left to the model.
+    pub(super) fn new(
+        settings: &WebhookSettings,
+        parameters: &mut Parameters,
+        faults: &mut Faults,
+    ) -> (Self, Option<Value>) {
+        // Forms that export a webhook write `{}` for what was left blank.
+        let is_filled = |value: &&Value| value.as_object().is_none_or(|keys| !keys.is_empty());
+        let is_get = settings.method == Method::Get;
+        let fixed = settings
+            .body
+            .as_ref()
+            .filter(|body| !is_get || is_filled(body));
+        let declared = settings.body_schema.as_ref().filter(is_filled);
+        if is_get && (fixed.is_some() || declared.is_some()) {
+            let remedy = "a GET request has no body: choose POST, or use `parameters` in the URL";
+            faults.add("method", remedy);
+        }
+
+        let mut schema = declared.and_then(|declared| {
+            let mut schema = faults.check("body_schema", schema::normalise(declared.clone()))?;
+            schema::close(&mut schema);
+            Some(schema)
+        });
+        let fixed = fixed.filter(|fixed| schema.is_none() || is_filled(fixed));
+        let fixed = fixed.and_then(|fixed| {
+            let compiled = Fixed::new(fixed, schema.as_mut(), parameters);
+            faults.check("body", check_shape(fixed, schema.as_ref()).and(compiled))
+        });
+        let format = settings.body_format;
+        (Self { fixed, format }, schema)
+    }
+
+    /// The content type and the encoded body, if there is one.
+    pub(super) fn render(
+        &self,
+        written: Option<Value>,
+        values: &mut Values<'_>,
+    ) -> Result<Option<(&'static str, String)>, CallError> {
+        let body = match &self.fixed {
+            Some(fixed) => fixed.render(written, values)?,
+            None => written,
+        };
+        match (body, self.format) {
+            (None, _) => Ok(None),
+            (Some(body), BodyFormat::Json) => Ok(Some(("application/json", body.to_string()))),
+            (Some(Value::Object(fields)), BodyFormat::Form) => {
+                let mut form = Serializer::new(String::new());
+                for (key, value) in &fields {
+                    append_field(&mut form, "", key, value)?;
+                }
+                Ok(Some(("application/x-www-form-urlencoded", form.finish())))
+            }
+            (Some(_), BodyFormat::Form) => {
+                Err(CallError::value("body", "is a form, and must be an object"))
+            }
+        }
+    }
+}
+
+fn check_shape(fixed: &Value, schema: Option<&Value>) -> Result<(), Problem> {
+    let is_placeholder = |text| Template::parse(text).is_ok_and(|t| t.sole_name().is_some());
+    let kind = schema.and_then(|schema| schema["type"].as_str());
+    if schema.is_some() && (!fixed.is_object() || kind.is_some_and(|kind| kind != "object")) {
+        Err("it sets keys beside those of `body_schema`, so both must be objects".into())
+    } else if fixed.as_str().is_some_and(|text| !is_placeholder(text)) {
+        Err("is text: write it as an object, without quotes around the whole".into())
+    } else {
+        Ok(())
+    }
+}
+
+impl Fixed {
+    /// Also takes the keys that it sets out of the model's schema.
+    fn new(
+        source: &Value,
+        mut schema: Option<&mut Value>,
+        parameters: &mut Parameters,
+    ) -> Result<Self, Problem> {
+        let Value::Object(source) = source else {
+            let leaf = JsonTemplate::parse(source).map_err(|error| parameters.misread(error))?;
+            let slot = if source.is_string() {
+                Slot::Omissible
+            } else {
+                Slot::Required
+            };
+            parameters.mark_used(leaf.names());
+            (parameters.admit(leaf.names(), slot)).map_err(|error| parameters.misread(error))?;
+            return Ok(Self::Leaf(leaf));
+        };
+        let mut fields = Vec::new();
+        for (key, value) in source {
+            let property = schema
+                .as_deref_mut()
+                .and_then(|s| s.get_mut("properties")?.get_mut(key));
+            let inner = property.filter(|property| leaves_keys_to_model(value, property));
+            let is_shared = inner.is_some();
+            fields.push((key.clone(), Self::new(value, inner, parameters)?));
+            if let Some(schema) = schema.as_deref_mut().filter(|_| !is_shared) {
+                hide(schema, key);
+            }
+        }
+        let shared = schema.is_some();
+        Ok(Self::Object { fields, shared })
+    }
+
+    /// `None` when it stands for an optional parameter that is absent.
+    fn render(
+        &self,
+        written: Option<Value>,
+        values: &mut Values<'_>,
+    ) -> Result<Option<Value>, CallError> {
+        match self {
+            Self::Leaf(leaf) if leaf.names().iter().any(|name| values.is_absent(name)) => Ok(None),
+            Self::Leaf(leaf) => leaf.render(&mut |name| values.get(name)).map(Some),
+            Self::Object { fields, shared } => {
+                let mut object = match written {
+                    Some(Value::Object(written)) if *shared => written,
+                    _ => Map::new(),
+                };
+                for (key, field) in fields {
+                    if let Some(value) = field.render(object.remove(key), values)? {
+                        object.insert(key.clone(), value);
+                    }
+                }
+                Ok(Some(object.into()))
+            }
+        }
+    }
+}
+
+/// Whether the schema lists a key, at any depth, that the fixed value does not set.
+fn leaves_keys_to_model(fixed: &Value, schema: &Value) -> bool {
+    let mut properties = schema["properties"].as_object().into_iter().flatten();
+    fixed.is_object()
+        && properties.any(|(key, inner)| {
+            fixed
+                .get(key)
+                .is_none_or(|f| leaves_keys_to_model(f, inner))
+        })
+}
+
+fn hide(schema: &mut Value, key: &str) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.remove(key);
+    }
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| name != key);
+    }
+}
+
+fn append_field(
+    form: &mut Serializer<'_, String>,
+    parent: &str,
+    key: &str,
+    value: &Value,
+) -> Result<(), CallError> {
+    let name = match parent {
+        "" => key.to_owned(),
+        // A bracket would let a key reach out of its object, and over one that the author fixed.
+        _ if key.contains(['[', ']']) => {
+            return Err(CallError::value(
+                "body",
+                "is a form, whose nested keys cannot hold brackets",
+            ));
+        }
+        _ => format!("{parent}[{key}]"),
+    };
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                append_field(form, &name, key, field)?;
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                if item.is_object() || item.is_array() {
+                    append_field(form, &name, &index.to_string(), item)?;
+                } else {
+                    append_field(form, "", &name, item)?;
+                }
+            }
+        }
+        scalar => _ = form.append_pair(&name, &value_text(scalar)),
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! Declaring a webhook in Rust.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::Faults;
+use agent_core::http::{Client, Credential};
+use serde_json::Value;
+
+use super::auth::Authenticator;
+use super::body::Body;
+use super::reply::Shaper;
+use super::{Auth, BodyFormat, Compiled, Webhook, WebhookSettings};
+use crate::limits;
+use crate::request::{Headers, Parameters, Signature, UrlTemplate};
+
+/// Waits between retries stop doubling at this many times the first.
+const LONGEST_WAIT: u32 = 16;
+
+/// Fills [`WebhookSettings`], where each setting is explained. Settings from a file convert into it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct WebhookBuilder {
+    settings: WebhookSettings,
+    client: Client,
+    credential: Option<Credential>,
+}
+
+impl From<WebhookSettings> for WebhookBuilder {
+    fn from(settings: WebhookSettings) -> Self {
+        Self {
+            settings,
+            client: Client::default(),
+            credential: None,
+        }
+    }
+}
+
+impl WebhookBuilder {
+    /// Says what the tool does and when to use it.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.settings.description = description.into();
+        self
+    }
+
+    /// Adds a header, whose value may hold placeholders.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Has the model supply `#{name}`, as this JSON Schema describes it.
+    pub fn parameter(mut self, name: impl Into<String>, schema: Value) -> Self {
+        self.settings.parameters.insert(name.into(), schema);
+        self
+    }
+
+    /// Has the model write the body. [`agent_core::schema_of`] gives a Rust type's schema.
+    pub fn body_schema(mut self, schema: Value) -> Self {
+        self.settings.body_schema = Some(schema);
+        self
+    }
+
+    /// Fixes the body, or those keys of it that the model must not write.
+    pub fn body(mut self, body: Value) -> Self {
+        self.settings.body = Some(body);
+        self
+    }
+
+    /// Sends the body as a form.
+    pub fn form(mut self) -> Self {
+        self.settings.body_format = BodyFormat::Form;
+        self
+    }
+
+    /// Authenticates with secrets of the run or the project.
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.settings.auth = Some(auth);
+        self
+    }
+
+    /// Authenticates with a credential that the application holds, in place of [`auth`](Self::auth).
+    pub fn credential(mut self, credential: Credential) -> Self {
+        self.credential = Some(credential);
+        self
+    }
+
+    /// Lets secrets go over plain HTTP to another machine.
+    pub fn allow_http(mut self) -> Self {
+        self.settings.allow_http = true;
+        self
+    }
+
+    /// Gives the model only what this JMESPath query takes from the reply.
+    pub fn jmespath_query(mut self, query: impl Into<String>) -> Self {
+        self.settings.jmespath_query = Some(query.into());
+        self
+    }
+
+    /// Keeps what a JMESPath query takes from the reply as `#{variable}`.
+    pub fn save(mut self, variable: impl Into<String>, query: impl Into<String>) -> Self {
+        self.settings.save.insert(variable.into(), query.into());
+        self
+    }
+
+    /// Answers with this reply, and opens no connection.
+    pub fn mock_response(mut self, reply: Value) -> Self {
+        self.settings.mock_response = Some(reply);
+        self.settings.mock_response_enabled = true;
+        self
+    }
+
+    /// Pauses the run until the caller approves each call.
+    pub fn require_approval(mut self) -> Self {
+        self.settings.require_approval = true;
+        self
+    }
+
+    /// Limits each attempt, to 30 s by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout_secs = timeout.as_secs_f64();
+        self
+    }
+
+    /// Repeats a request that failed in passing, after `first_wait` and then ever longer.
+    pub fn retries(mut self, retries: u32, first_wait: Duration) -> Self {
+        self.settings.retries = retries;
+        self.settings.retry_wait_secs = first_wait.as_secs_f64();
+        self
+    }
+
+    /// Limits the reply after decompression, to 16 MiB by default.
+    pub fn max_response_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_response_bytes = bytes;
+        self
+    }
+
+    /// Limits what the model gets, to 200,000 characters by default.
+    pub fn max_result_chars(mut self, chars: usize) -> Self {
+        self.settings.max_result_chars = chars;
+        self
+    }
+
+    /// Sends through this client, such as one with an address policy.
+    pub fn client(mut self, client: Client) -> Self {
+        self.client = client;
+        self
+    }
+
+    /// Compiles every template, schema and query. It opens no connection.
+    pub fn build(self) -> Result<Webhook, Faults> {
+        let compiled = crate::compile(|faults| self.compile(faults))?;
+        Ok(Webhook(Arc::new(compiled)))
+    }
+
+    fn compile(self, faults: &mut Faults) -> Option<Compiled> {
+        let settings = &self.settings;
+        let mut parameters = Parameters::new(&settings.parameters, faults);
+        let url = faults.check("url", UrlTemplate::new(&settings.url, &mut parameters));
+        let headers = Headers::new(&settings.headers, &mut parameters, faults);
+        let (body, body_schema) = Body::new(settings, &mut parameters, faults);
+        let auth = (settings.auth.as_ref())
+            .and_then(|auth| Authenticator::new(auth, &mut parameters, faults));
+        let signature = Signature::new(
+            &settings.name,
+            &settings.description,
+            parameters,
+            body_schema,
+            faults,
+        );
+        let shaper = Shaper::new(settings, faults);
+
+        let mock = settings
+            .mock_response
+            .as_ref()
+            .filter(|_| settings.mock_response_enabled);
+        if settings.mock_response_enabled && mock.is_none() {
+            faults.add(
+                "mock_response",
+                "is missing: give the reply, or turn `mock_response_enabled` off",
+            );
+        }
+        let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
+        let retry = faults.check("retries", limits::retry(settings.retries));
+        let wait = faults.check(
+            "retry_wait_secs",
+            limits::duration(settings.retry_wait_secs),
+        );
+        let max_bytes = limits::within(settings.max_response_bytes, 1..=usize::MAX);
+        Some(Compiled {
+            max_response_bytes: faults.check("max_response_bytes", max_bytes)?,
+            signature: signature?,
+            method: settings.method.into(),
+            url: url?,
+            headers,
+            body,
+            auth: self.credential.map(Authenticator::Given).or(auth),
+            allow_http: settings.allow_http,
+            shaper,
+            mock: mock.map(Value::to_string),
+            require_approval: settings.require_approval,
+            timeout: timeout?,
+            retry: retry?.backoff(wait?, wait? * LONGEST_WAIT),
+            client: self.client,
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! HTTP requests that a model can make, declared by an author.
+
+mod auth;
+mod body;
+mod builder;
+mod compact;
+mod failure;
+mod query;
+mod reply;
+mod settings;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use agent_core::http::{self, Client, Request, Retry, Url};
+use agent_core::{Context, Tool, ToolDefinition, ToolResult, async_trait};
+use serde_json::Value;
+
+pub use self::auth::{Auth, OAuth2Settings};
+pub use self::builder::WebhookBuilder;
+pub use self::settings::{BodyFormat, Method, WebhookSettings};
+
+use self::auth::Authenticator;
+use self::body::Body;
+use self::failure::Failure;
+use self::reply::{Reply, Shaper};
+use crate::CallError;
+use crate::request::{Headers, Signature, UrlTemplate, Values, require_encryption};
+
+/// A tool that makes one HTTP request. Cheap to clone.
+///
+/// ```
+/// use agent_tools::Webhook;
+/// use serde_json::json;
+///
+/// let order_status = Webhook::get("order-status", "https://shop.example/orders/#{order_id}")
+///     .description("Looks up one order.")
+///     .header("Authorization", "Bearer #{access_token}")
+///     .parameter("order_id", json!({ "type": "string" }))
+///     .jmespath_query("{state: status, eta: delivery.date}")
+///     .build()?;
+/// # Ok::<(), agent_core::Faults>(())
+/// ```
+#[derive(Clone)]
+pub struct Webhook(Arc<Compiled>);
+
+struct Compiled {
+    signature: Signature,
+    method: http::Method,
+    url: UrlTemplate,
+    headers: Headers,
+    body: Body,
+    auth: Option<Authenticator>,
+    allow_http: bool,
+    shaper: Shaper,
+    mock: Option<String>,
+    require_approval: bool,
+    timeout: Duration,
+    retry: Retry,
+    max_response_bytes: usize,
+    client: Client,
+}
+
+/// One call's request, all but its credential.
+struct Draft<'a> {
+    url: Url,
+    headers: HeaderMap,
+    body: Option<String>,
+    values: Values<'a>,
+}
+
+impl Webhook {
+    /// Starts a GET webhook.
+    pub fn get(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
+        WebhookSettings::new(name, Method::Get, url).into()
+    }
+
+    /// Starts a POST webhook.
+    pub fn post(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
+        WebhookSettings::new(name, Method::Post, url).into()
+    }
+
+    /// Starts a PUT webhook.
+    pub fn put(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
+        WebhookSettings::new(name, Method::Put, url).into()
+    }
+
+    /// Starts a PATCH webhook.
+    pub fn patch(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
+        WebhookSettings::new(name, Method::Patch, url).into()
+    }
+
+    /// Starts a DELETE webhook.
+    pub fn delete(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
+        WebhookSettings::new(name, Method::Delete, url).into()
+    }
+}
+
+impl Compiled {
+    fn draft<'a>(&'a self, arguments: Value, context: &'a Context) -> Result<Draft<'a>, CallError> {
+        let (mut values, written) = self.signature.read(arguments, context)?;
+        let url = self.url.render(&mut values)?;
+        let mut headers = self.headers.render(&mut values)?;
+        let body = self
+            .body
+            .render(written, &mut values)?
+            .map(|(content_type, body)| {
+                headers
+                    .entry(CONTENT_TYPE)
+                    .or_insert(HeaderValue::from_static(content_type));
+                body
+            });
+        Ok(Draft {
+            url,
+            headers,
+            body,
+            values,
+        })
+    }
+
+    fn request(&self, mut draft: Draft<'_>) -> Result<Request, CallError> {
+        if self.auth.is_some() || !draft.values.secrets.is_empty() {
+            require_encryption(&draft.url, self.allow_http)?;
+        }
+        let mut request = Request::new(self.method.clone(), draft.url)
+            .headers(draft.headers)
+            .timeout(self.timeout);
+        if let Some(body) = draft.body {
+            request = request.body(body);
+        }
+        if let Some(auth) = &self.auth {
+            request = request.credential(auth.credential(&mut draft.values, self.allow_http)?);
+        }
+        Ok(draft
+            .values
+            .secrets
+            .into_iter()
+            .fold(request, Request::conceal))
+    }
+
+    async fn send(&self, request: &Request) -> Result<Reply, CallError> {
+        let attempt = || async { Failure::unless_success(self.client.send(request).await).await };
+        match self.retry.run(attempt).await {
+            Ok(response) => Reply::read(response, self.max_response_bytes).await,
+            Err(failure) => Err(failure.explain(&self.method)),
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for Webhook {
+    fn definition(&self) -> &ToolDefinition {
+        &self.0.signature.definition
+    }
+
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
+        let webhook = &*self.0;
+        let to_approve = webhook.require_approval.then(|| arguments.clone());
+        let draft = webhook.draft(arguments, context)?;
+        if let Some(arguments) = to_approve {
+            context.approval(&self.definition().name, &arguments)?;
+        }
+        let reply = match &webhook.mock {
+            Some(json) => Reply::mock(json.clone()),
+            None => webhook.send(&webhook.request(draft)?).await?,
+        };
+        Ok(webhook.shaper.shape(reply, context)?.into())
+    }
+
+    /// Each attempt has its own limit.
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
+        let draft = self.0.draft(arguments, context)?;
+        let mut shown = format!("{} {}\n", self.0.method, draft.url);
+        for (name, value) in &draft.headers {
+            shown += &format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes()));
+        }
+        shown.extend(self.0.auth.as_ref().map(|auth| auth.show() + "\n"));
+        shown.extend(draft.body.map(|body| format!("\n{body}\n")));
+        Ok(draft.values.mask(shown, context))
+    }
+}
+
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Webhook")
+            .field(&self.definition().name)
+            .finish()
+    }
+}

@@ -1,0 +1,185 @@
+//! From a successful reply to what the model gets.
+
+use agent_core::http::{self, ErrorKind, Response, StatusCode};
+use agent_core::{Context, Faults, Redactor, Template};
+use serde_json::Value;
+
+use super::WebhookSettings;
+use super::compact::compact;
+use super::query::{Document, Query};
+use crate::{CallError, limits};
+
+/// A 2xx reply, read to its end.
+pub(super) struct Reply {
+    status: StatusCode,
+    content: Content,
+    /// Masks what the request carried, fetched tokens included.
+    redactor: Redactor,
+}
+
+enum Content {
+    Text(String),
+    /// Its type and size.
+    Binary(String),
+}
+
+impl Reply {
+    pub(super) fn mock(json: String) -> Self {
+        Self {
+            status: StatusCode::OK,
+            content: Content::Text(json),
+            redactor: Redactor::default(),
+        }
+    }
+
+    pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, CallError> {
+        let (status, redactor) = (response.status(), response.redactor());
+        let content = Content::read(response, max_bytes).await.map_err(|error| {
+            let reason = match error.kind() {
+                kind @ ErrorKind::TooLarge { .. } => {
+                    format!("{kind}; ask for less, or raise `max_response_bytes`")
+                }
+                kind => kind.to_string(),
+            };
+            CallError::UnusableReply { status, reason }
+        })?;
+        Ok(Self {
+            status,
+            content,
+            redactor,
+        })
+    }
+}
+
+impl Content {
+    async fn read(response: Response, max_bytes: usize) -> Result<Self, http::Error> {
+        let media_type = response
+            .media_type()
+            .unwrap_or_else(|| "unknown type".into());
+        let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
+        if kind == "text" || subtype.ends_with("json") || subtype.ends_with("xml") {
+            return response.text(max_bytes).await.map(Self::Text);
+        }
+        let bytes = match response.bytes(max_bytes).await {
+            Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => {
+                return Ok(Self::Binary(format!(
+                    "{media_type}, over {max_bytes} bytes"
+                )));
+            }
+            read => read?,
+        };
+        let may_be_text = matches!(kind, "" | "application") && subtype != "pdf";
+        Ok(match str::from_utf8(&bytes) {
+            Ok(text) if text.is_empty() || (may_be_text && !text.contains('\0')) => {
+                Self::Text(text.into())
+            }
+            _ => Self::Binary(format!("{media_type}, {} bytes", bytes.len())),
+        })
+    }
+}
+
+/// The queries that a reply goes through.
+#[derive(Debug)]
+pub(super) struct Shaper {
+    query: Option<Query>,
+    saves: Vec<(String, Query)>,
+    max_chars: usize,
+}
+
+impl Shaper {
+    pub(super) fn new(settings: &WebhookSettings, faults: &mut Faults) -> Self {
+        let query = settings
+            .jmespath_query
+            .as_deref()
+            .filter(|query| !query.trim().is_empty());
+        let query = query.and_then(|query| faults.check("jmespath_query", Query::compile(query)));
+        let saves = settings.save.iter().filter_map(|(name, query)| {
+            let field = format!("save.{name}");
+            let placeholder = Template::parse(&format!("#{{{name}}}"));
+            if !placeholder.is_ok_and(|placeholder| placeholder.sole_name() == Some(name)) {
+                faults.add(
+                    &field,
+                    "is not a variable's name: use letters, digits, `_` and `-`",
+                );
+            }
+            Some((name.clone(), faults.check(field, Query::compile(query))?))
+        });
+        let saves = saves.collect();
+        let max_chars = settings.max_result_chars;
+        faults.check(
+            "max_result_chars",
+            limits::within(max_chars, 1..=usize::MAX),
+        );
+        Self {
+            query,
+            saves,
+            max_chars,
+        }
+    }
+
+    pub(super) fn shape(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
+        let Reply {
+            status,
+            content,
+            redactor,
+        } = reply;
+        let unusable = |reason: String| CallError::UnusableReply { status, reason };
+        let document = match &content {
+            Content::Text(text) if self.query.is_some() || !self.saves.is_empty() => {
+                Some(Document::parse(text))
+            }
+            _ => None,
+        };
+        self.save(
+            document.as_ref().and_then(|parsed| parsed.as_ref().ok()),
+            &redactor,
+            context,
+        )
+        .map_err(unusable)?;
+
+        let mut result = match (content, self.query.as_ref().zip(document)) {
+            (Content::Binary(note), _) => {
+                format!("HTTP {status}: binary content ({note}), not shown.")
+            }
+            (Content::Text(text), _) if text.trim().is_empty() => {
+                format!("HTTP {status}: the request succeeded.")
+            }
+            (_, Some((query, Ok(document)))) => (query.search_text(&document))
+                .map_err(|error| unusable(format!("`jmespath_query` failed: {error}")))?,
+            // The query may be there to hold fields back, so broken JSON is not passed on.
+            (Content::Text(text), Some((_, Err(error))))
+                if text.trim_start().starts_with(['{', '[']) =>
+            {
+                return Err(unusable(format!("it is not valid JSON: {error}")));
+            }
+            (Content::Text(text), _) => compact(text),
+        };
+        redactor.redact_string(&mut result);
+        if result.len() > self.max_chars {
+            // After the cut, half a secret would match no mask.
+            context.redactor().redact_string(&mut result);
+            limits::shorten(&mut result, self.max_chars);
+        }
+        Ok(result)
+    }
+
+    /// What a reply lacks is saved as null, so that no value of an earlier call stays in use.
+    fn save(
+        &self,
+        document: Option<&Document>,
+        redactor: &Redactor,
+        context: &Context,
+    ) -> Result<(), String> {
+        let mut outcome = Ok(());
+        for (name, query) in &self.saves {
+            let found = document.map_or(Ok(Value::Null), |document| query.search(document));
+            let mut value = found.unwrap_or_else(|error| {
+                outcome = Err(format!("`save.{name}` failed: {error}"));
+                Value::Null
+            });
+            redactor.redact_value(&mut value);
+            context.save_variable(name, value);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,142 @@
+//! Approved WhatsApp templates that a model can send, through the Cloud API.
+
+mod builder;
+mod codes;
+mod message;
+mod outcome;
+mod settings;
+mod unsettled;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::http::{Client, Credential, Request, Retry};
+use agent_core::{Context, Template, Tool, ToolDefinition, ToolResult, async_trait};
+use serde_json::Value;
+
+pub use self::builder::WhatsAppBuilder;
+pub use self::settings::{
+    ButtonKind, TemplateBody, TemplateButton, TemplateHeader, TemplateMedia, WhatsAppSettings,
+};
+
+use self::message::Message;
+use self::unsettled::Unsettled;
+use crate::CallError;
+use crate::request::{Signature, UrlTemplate, Values, require_encryption};
+
+/// A tool that sends one WhatsApp template. Cheap to clone.
+///
+/// By default the run gives the recipient as `whatsapp_to`, and the run or the project gives
+/// `whatsapp_phone_number_id` and the secret `whatsapp_token`.
+///
+/// ```
+/// use agent_tools::WhatsAppTemplate;
+/// use serde_json::json;
+///
+/// let confirmation = WhatsAppTemplate::builder("order-confirmation", "en_US")
+///     .description("Confirms an order to the customer.")
+///     .parameter("order_id", json!({ "type": "string" }))
+///     .body(["#{customer_name}", "#{order_id}"])
+///     .build()?;
+/// # Ok::<(), agent_core::Faults>(())
+/// ```
+#[derive(Clone)]
+pub struct WhatsAppTemplate(Arc<Compiled>);
+
+struct Compiled {
+    signature: Signature,
+    message: Message,
+    url: UrlTemplate,
+    access_token: Template,
+    allow_http: bool,
+    mock: bool,
+    require_approval: bool,
+    timeout: Duration,
+    retry: Retry,
+    client: Client,
+}
+
+impl WhatsAppTemplate {
+    /// Starts a template with the tool's name and a language such as `en_US`.
+    pub fn builder(name: impl Into<String>, language: impl Into<String>) -> WhatsAppBuilder {
+        WhatsAppSettings::new(name, language).into()
+    }
+}
+
+impl Compiled {
+    async fn send(
+        &self,
+        message: &Value,
+        mut values: Values<'_>,
+        context: &Context,
+    ) -> Result<String, CallError> {
+        let url = self.url.render(&mut values)?;
+        require_encryption(&url, self.allow_http)?;
+        let token = Credential::bearer(values.text(&self.access_token, "")?);
+        let request = Request::post(url)
+            .json(message)
+            .credential(token)
+            .timeout(self.timeout)
+            .no_redirects();
+        let request = values.secrets.into_iter().fold(request, Request::conceal);
+
+        let unsettled = Unsettled::begin(context.notes(), &message.to_string())?;
+        let attempt = || async { outcome::judge(self.client.send(&request).await).await };
+        let result = self
+            .retry
+            .run(attempt)
+            .await
+            .map_err(|failure| failure.error);
+        if !matches!(result, Err(CallError::UnknownOutcome(_))) {
+            unsettled.settle();
+        }
+        result
+    }
+}
+
+#[async_trait]
+impl Tool for WhatsAppTemplate {
+    fn definition(&self) -> &ToolDefinition {
+        &self.0.signature.definition
+    }
+
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
+        let (mut values, _) = self.0.signature.read(arguments.clone(), context)?;
+        let message = self.0.message.render(&mut values)?;
+        if self.0.require_approval {
+            context.approval(&self.definition().name, &arguments)?;
+        }
+        if self.0.mock {
+            return Ok(
+                "WhatsApp accepted the message for delivery (a mock: nothing was sent).".into(),
+            );
+        }
+        Ok(self.0.send(&message, values, context).await?.into())
+    }
+
+    /// Each attempt has its own limit.
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
+        let (mut values, _) = self.0.signature.read(arguments, context)?;
+        let message = self.0.message.render(&mut values)?;
+        let url = match self.0.url.render(&mut values) {
+            // A mock needs no account.
+            Err(CallError::Variable(_)) if self.0.mock => "(mock)".into(),
+            url => String::from(url?),
+        };
+        let headers = "content-type: application/json\nauthorization: Bearer [redacted]";
+        Ok(values.mask(format!("POST {url}\n{headers}\n\n{message}\n"), context))
+    }
+}
+
+impl fmt::Debug for WhatsAppTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WhatsAppTemplate")
+            .field(&self.definition().name)
+            .finish()
+    }
+}

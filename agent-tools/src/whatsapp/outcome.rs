@@ -1,0 +1,108 @@
+//! What the Cloud API's answer says became of a message.
+
+use std::time::Duration;
+
+use agent_core::http::{self, ErrorKind, Response, Retryable};
+use serde_json::Value;
+
+use super::codes::{Fate, explain};
+use crate::CallError;
+
+const MAX_REPLY_BYTES: usize = 64 * 1024;
+const MAX_DETAIL_CHARS: usize = 1000;
+
+/// A send that did not succeed. It is tried again only when the message surely did not go out.
+pub(super) struct Failure {
+    pub(super) error: CallError,
+    retry_after: Option<Duration>,
+}
+
+impl Retryable for Failure {
+    fn is_transient(&self) -> bool {
+        match &self.error {
+            CallError::NotSent { transient, .. } => *transient,
+            CallError::Unreachable(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+}
+
+/// What to tell the model about a message that was accepted.
+pub(super) async fn judge(sent: Result<Response, http::Error>) -> Result<String, Failure> {
+    let error = match sent {
+        Ok(response) if response.status().is_success() => {
+            let redactor = response.redactor();
+            let reply = response.json(MAX_REPLY_BYTES).await.unwrap_or_default();
+            let receipt = receipt(&reply).ok_or_else(|| Failure {
+                error: CallError::UnknownOutcome("the reply holds no message id".into()),
+                retry_after: None,
+            });
+            return Ok(redactor.redact(&receipt?).into_owned());
+        }
+        Ok(response) => response.into_error(MAX_REPLY_BYTES).await,
+        Err(error) => error,
+    };
+    Err(Failure {
+        retry_after: error.retry_after(),
+        error: refusal(error),
+    })
+}
+
+fn receipt(reply: &Value) -> Option<String> {
+    let message = &reply["messages"][0];
+    let id = message["id"].as_str()?;
+    Some(match message["message_status"].as_str() {
+        None | Some("accepted") => format!("WhatsApp accepted the message for delivery (id {id})."),
+        Some(status) => format!(
+            "WhatsApp took the message (id {id}) but holds it back ({status}). It may never arrive; do not send it again."
+        ),
+    })
+}
+
+fn refusal(error: http::Error) -> CallError {
+    let ErrorKind::Status { status, body } = error.kind() else {
+        return match error.may_have_been_sent() {
+            true => CallError::UnknownOutcome(error.to_string()),
+            false => CallError::Unreachable(error),
+        };
+    };
+    let reply: Value = serde_json::from_str(body).unwrap_or_default();
+    let fault = &reply["error"];
+    let detail = (fault["error_data"]["details"].as_str()).or(fault["message"].as_str());
+    let detail: String = detail
+        .unwrap_or(body)
+        .chars()
+        .take(MAX_DETAIL_CHARS)
+        .collect();
+
+    let Some(code) = fault["code"].as_i64() else {
+        return match status.is_client_error() {
+            true => CallError::Status {
+                status: *status,
+                body: detail,
+            },
+            false => CallError::UnknownOutcome(format!("HTTP {status}: {detail}")),
+        };
+    };
+    let by_status = if status.is_client_error() {
+        Fate::Refused
+    } else {
+        Fate::Unknown
+    };
+    let (fate, cause) = explain(code).unwrap_or((by_status, "WhatsApp reported an error"));
+    let explanation = format!("{cause}. Details: {detail}");
+    match fate {
+        Fate::Unknown => {
+            CallError::UnknownOutcome(format!("{explanation} (WhatsApp error {code})"))
+        }
+        _ => CallError::NotSent {
+            code,
+            explanation,
+            transient: fate == Fate::Deferred,
+        },
+    }
+}
