@@ -1,0 +1,148 @@
+use std::fmt;
+use std::sync::Arc;
+
+use agent_core::Profile;
+
+use super::assembly::{check_size, within};
+use super::connection::{Calls, Opened};
+use super::masking::Mask;
+use super::standing::Standing;
+use super::{Client, RemoteAgentBuilder, Updates};
+use crate::card::{Card, Document};
+use crate::protocol::rpc::Method;
+use crate::protocol::{Message, Reply, Task, TaskPage, TaskQuery, Update};
+use crate::{Error, Status, address};
+
+/// An agent on another server. It is a [`Subagent`](agent_core::Subagent), and can be called directly too. Cheap to clone.
+///
+/// Nothing but the request for its card is sent until it is [approved](Self::approve), and every call checks that anew.
+#[derive(Clone)]
+pub struct RemoteAgent {
+    pub(super) profile: Arc<Profile>,
+    pub(super) standing: Arc<Standing>,
+}
+
+/// Trust.
+impl RemoteAgent {
+    /// Starts an agent with default settings and a store in memory. [`Client::agent`] takes others.
+    pub fn builder(key: &str, endpoint: impl Into<String>) -> RemoteAgentBuilder {
+        Client::default().agent(key, endpoint)
+    }
+
+    /// The last card that was downloaded, and whether it is approved. It opens no connection.
+    pub fn status(&self) -> Result<Status, Error> {
+        self.standing.status()
+    }
+
+    /// Downloads the card, unless the server says that it is unchanged.
+    ///
+    /// If the server cannot be reached the last card stays. If its card is gone or is refused, the agent becomes pending.
+    pub async fn refresh(&self) -> Result<Status, Error> {
+        self.standing.refresh().await
+    }
+
+    /// Approves the endpoint and card in `reviewed`. It fails if there is no card, or another has come since.
+    pub fn approve(&self, reviewed: &Status) -> Result<Status, Error> {
+        self.standing.approve(reviewed)
+    }
+
+    /// Withdraws the approval, in every process that shares the store. Tasks that are being followed run to their end.
+    pub fn revoke(&self) -> Result<Status, Error> {
+        self.standing.revoke()
+    }
+}
+
+/// Direct calls. A task that failed is a [`Reply`] with that state, not an error.
+impl RemoteAgent {
+    /// Sends a message, and waits until its task has ended or asks for something.
+    pub async fn send(&self, message: impl Into<Message>) -> Result<Reply, Error> {
+        self.stream(message).await?.finish().await
+    }
+
+    /// Sends a message, and gives its task's updates. An agent that does not stream is polled.
+    pub async fn stream(&self, message: impl Into<Message>) -> Result<Updates, Error> {
+        Updates::of_message(self.standing.connection().await?, &message.into()).await
+    }
+
+    /// Sends a message, and returns without waiting for its task.
+    pub async fn submit(&self, message: impl Into<Message>) -> Result<Reply, Error> {
+        let mut calls = self.calls().await?;
+        let limit = calls.connection.max_result_bytes;
+        if let Opened::Single(update) = calls.send(Method::Send, &message.into()).await? {
+            match *update {
+                Update::Task(task) => return check_size(&task, limit).map(|()| Reply::Task(task)),
+                Update::Message(message) => {
+                    return within(message.size(), limit).map(|()| Reply::Message(message));
+                }
+                Update::Status(_) | Update::Artifact(_) => {}
+            }
+        }
+        Err(calls.invalid("it is neither a task nor a message"))
+    }
+
+    /// Follows a task that has begun. The first update is the task as it stands, and the last too if it has ended or paused.
+    pub async fn subscribe(&self, task_id: &str) -> Result<Updates, Error> {
+        Updates::of_task(self.standing.connection().await?, task_id).await
+    }
+
+    /// A task as it stands, with its history.
+    pub async fn get_task(&self, task_id: &str) -> Result<Task, Error> {
+        self.task(Method::Get, task_id).await
+    }
+
+    /// Asks the agent to stop a task.
+    pub async fn cancel_task(&self, task_id: &str) -> Result<Task, Error> {
+        self.task(Method::Cancel, task_id).await
+    }
+
+    /// One page of the tasks that the agent keeps for this credential. A2A has this from 1.0 on.
+    pub async fn list_tasks(&self, query: &TaskQuery) -> Result<TaskPage, Error> {
+        let mut calls = self.calls().await?;
+        if calls.connection.offered.version != crate::protocol::Version::V1 {
+            return Err(Error::Unsupported("a list of tasks, which needs A2A 1.0"));
+        }
+        let mut page: TaskPage = calls.call(Method::List, query).await?;
+        page.tasks.mask(&calls.redactor);
+        Ok(page)
+    }
+
+    /// The fuller card that the agent shows to signed-in callers. It changes neither the approval nor where calls go.
+    pub async fn extended_card(&self) -> Result<Card, Error> {
+        let mut calls = self.calls().await?;
+        let offered = Arc::clone(&calls.connection.offered);
+        if !offered.card.has_extended_card {
+            return Err(Error::Unsupported("an extended card"));
+        }
+        let (json, client) = (calls.extended_card().await?, &self.standing.client);
+        if json.len() > client.settings.max_card_bytes {
+            return Err(Error::TooLarge {
+                limit: client.settings.max_card_bytes,
+                setting: "max_card_bytes",
+            });
+        }
+        let card =
+            Document::parse(&json).and_then(|document| document.card(client.keys.as_deref()));
+        card.map_err(|source| Error::Card {
+            url: address::shown(&offered.url),
+            source,
+        })
+    }
+
+    async fn task(&self, method: Method, id: &str) -> Result<Task, Error> {
+        let mut calls = self.calls().await?;
+        let task = calls.task(method, id, None).await?;
+        check_size(&task, calls.connection.max_result_bytes).map(|()| task)
+    }
+
+    async fn calls(&self) -> Result<Calls, Error> {
+        self.standing.connection().await.map(Calls::new)
+    }
+}
+
+impl fmt::Debug for RemoteAgent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RemoteAgent")
+            .field(&self.profile.key)
+            .finish()
+    }
+}

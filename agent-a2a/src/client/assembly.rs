@@ -1,0 +1,158 @@
+//! A task put together from its updates, within a size limit.
+
+use std::collections::HashMap;
+use std::mem;
+
+use crate::Error;
+use crate::protocol::{Artifact, ArtifactUpdate, Message, Part, Sender, Task, TaskStatus, Update};
+
+#[derive(Debug)]
+pub(super) struct Assembly {
+    pub(super) task: Task,
+    /// Each artifact's position and size, by id.
+    artifacts: HashMap<String, (usize, usize)>,
+    artifact_bytes: usize,
+    limit: usize,
+}
+
+impl Assembly {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            task: Task::default(),
+            artifacts: HashMap::new(),
+            artifact_bytes: 0,
+            limit,
+        }
+    }
+
+    pub(super) fn apply(&mut self, update: &Update) -> Result<(), Error> {
+        match update {
+            Update::Task(task) => return self.replace(task.clone()),
+            Update::Message(message) => {
+                self.task.history = vec![Message {
+                    role: Sender::Agent,
+                    ..message.clone()
+                }]
+            }
+            Update::Status(update) => {
+                self.identify(&update.task_id, &update.context_id);
+                self.set_status(update.status.clone());
+            }
+            Update::Artifact(update) => {
+                self.identify(&update.task_id, &update.context_id);
+                self.add(update);
+            }
+        }
+        self.check_size()
+    }
+
+    pub(super) fn differs_from(&self, task: &Task) -> bool {
+        task.status != self.task.status || task.artifacts != self.task.artifacts
+    }
+
+    /// Some agents close a stream with a task that leaves out the artifacts which they have just streamed.
+    pub(super) fn replace(&mut self, mut task: Task) -> Result<(), Error> {
+        if task.artifacts.is_empty() && task.id == self.task.id {
+            task.artifacts = mem::take(&mut self.task.artifacts);
+        }
+        self.task = task;
+        self.artifacts.clear();
+        self.artifact_bytes = self.task.artifacts.iter().map(Artifact::size).sum();
+        self.check_size()
+    }
+
+    fn identify(&mut self, task_id: &str, context_id: &str) {
+        for (known, told) in [
+            (&mut self.task.id, task_id),
+            (&mut self.task.context_id, context_id),
+        ] {
+            if known.is_empty() {
+                told.clone_into(known);
+            }
+        }
+    }
+
+    /// Some agents give their answer while still working, and then complete in silence. A question is no answer.
+    fn set_status(&mut self, status: TaskStatus) {
+        let earlier = mem::replace(&mut self.task.status, status);
+        if earlier.state.is_paused() {
+            self.task.history.clear();
+        } else if let Some(message) = earlier.message {
+            self.task.history = vec![Message {
+                role: Sender::Agent,
+                ..message
+            }];
+        }
+    }
+
+    fn add(
+        &mut self,
+        ArtifactUpdate {
+            artifact, append, ..
+        }: &ArtifactUpdate,
+    ) {
+        let held = &mut self.task.artifacts;
+        if self.artifacts.is_empty() {
+            let places = held.iter().enumerate();
+            self.artifacts.extend(
+                places.map(|(index, held)| (held.artifact_id.clone(), (index, held.size()))),
+            );
+        }
+        match self.artifacts.get_mut(&artifact.artifact_id) {
+            Some((index, size)) if *append => {
+                let added: usize = artifact.parts.iter().map(Part::size).sum();
+                held[*index].append(&artifact.parts);
+                *size += added;
+                self.artifact_bytes += added;
+            }
+            Some((index, size)) => {
+                self.artifact_bytes -= mem::replace(size, artifact.size());
+                self.artifact_bytes += *size;
+                held[*index] = artifact.clone();
+            }
+            None => {
+                let size = artifact.size();
+                self.artifacts
+                    .insert(artifact.artifact_id.clone(), (held.len(), size));
+                self.artifact_bytes += size;
+                held.push(artifact.clone());
+            }
+        }
+    }
+
+    fn check_size(&self) -> Result<(), Error> {
+        within(
+            result_size(&self.task, self.artifact_bytes, self.limit),
+            self.limit,
+        )
+    }
+}
+
+pub(super) fn check_size(task: &Task, limit: usize) -> Result<(), Error> {
+    within(
+        result_size(task, task.artifacts.iter().map(Artifact::size).sum(), limit),
+        limit,
+    )
+}
+
+/// Agents often repeat an artifact's text in their last message, which is then no part of the result.
+fn result_size(task: &Task, artifact_bytes: usize, limit: usize) -> usize {
+    let words = task.last_words().map_or(0, Message::size);
+    let together = artifact_bytes + words;
+    if together > limit && task.has_text_artifact() {
+        artifact_bytes.max(words)
+    } else {
+        together
+    }
+}
+
+pub(super) fn within(size: usize, limit: usize) -> Result<(), Error> {
+    if size > limit {
+        Err(Error::TooLarge {
+            limit,
+            setting: "max_result_bytes",
+        })
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Matching what the caller has to what the card asks for.
+
+use std::sync::Arc;
+
+use agent_core::http::{Credential, OAuth2, Url};
+use agent_core::{EnvVar, Secret};
+
+use crate::address;
+use crate::card::{Card, KeyLocation, Requirement, SecurityScheme};
+
+/// Looks up an environment variable.
+pub(crate) type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// A secret, or where to find it once it is needed.
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Given(Secret),
+    Variable(EnvVar),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Key {
+    /// Goes wherever its scheme says.
+    Any(Source),
+    Bearer(Source),
+    ApiKey(Source),
+    Header(String, Source),
+    Basic(Source, Source),
+    Client(Source, Source),
+    /// Placed by the host, which answers for its fitting the card.
+    Placed(Credential),
+}
+
+/// A key, for the scheme of that name or else for any that it fits.
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub(crate) scheme: Option<String>,
+    pub(crate) key: Key,
+}
+
+pub(super) struct Matcher<'a> {
+    pub(super) card: &'a Card,
+    pub(super) interface: &'a Url,
+    pub(super) offers: &'a [Offer],
+    pub(super) environment: &'a Environment,
+}
+
+impl Matcher<'_> {
+    /// The credentials to send. `served` are the card's requirements, signed or not: the SDKs sign none without
+    /// scopes. Unsigned ones can only stop a call that has no credential at all.
+    pub(super) fn credentials(&self, served: &[Requirement]) -> Result<Vec<Credential>, String> {
+        let requirements = if self.offers.is_empty() {
+            served
+        } else {
+            &self.card.security_requirements
+        };
+        let mut unmet = Vec::new();
+        for requirement in requirements
+            .iter()
+            .filter(|requirement| !requirement.is_empty())
+        {
+            match requirement
+                .iter()
+                .map(|(scheme, scopes)| self.satisfy(scheme, scopes))
+                .collect::<Result<Vec<_>, _>>()
+            {
+                Ok(credentials) => {
+                    return Ok(credentials
+                        .into_iter()
+                        .flatten()
+                        .chain(self.placed())
+                        .collect());
+                }
+                Err(reason) => unmet.push(reason),
+            }
+        }
+        if !unmet.is_empty() && !served.iter().any(Requirement::is_empty) {
+            return Err(unmet.join("; or "));
+        }
+        self.offers
+            .iter()
+            .map(|offer| self.volunteer(offer))
+            .collect()
+    }
+
+    fn placed(&self) -> impl Iterator<Item = Credential> {
+        self.offers.iter().filter_map(|offer| match &offer.key {
+            Key::Placed(credential) => Some(credential.clone()),
+            _ => None,
+        })
+    }
+
+    /// The credential for one scheme, or none if it is left to the host's own.
+    fn satisfy(&self, name: &str, scopes: &[String]) -> Result<Option<Credential>, String> {
+        let scheme = self.card.security_schemes.get(name);
+        let named = self
+            .offers
+            .iter()
+            .find(|offer| offer.scheme.as_deref() == Some(name));
+        let fitting = || {
+            self.offers
+                .iter()
+                .find(|offer| offer.scheme.is_none() && scheme.is_some_and(|s| offer.key.fits(s)))
+        };
+        match named.or_else(fitting) {
+            Some(offer) => self.place(&offer.key, name, scopes).map(Some),
+            None if self.placed().next().is_some() => Ok(None),
+            None => {
+                let wanted = scheme.map_or("a credential".into(), SecurityScheme::to_string);
+                Err(format!(
+                    "the scheme `{name}` needs {wanted}: add `{name}: VARIABLE_NAME` under `credentials`"
+                ))
+            }
+        }
+    }
+
+    /// Places a credential that no requirement asked for: many cards leave theirs out.
+    fn volunteer(&self, offer: &Offer) -> Result<Credential, String> {
+        let fitting = || {
+            self.card
+                .security_schemes
+                .iter()
+                .find(|(_, scheme)| offer.key.fits(scheme))
+                .map(|(name, _)| name)
+        };
+        self.place(
+            &offer.key,
+            offer
+                .scheme
+                .as_ref()
+                .or_else(fitting)
+                .map_or("", String::as_str),
+            &[],
+        )
+    }
+
+    fn place(&self, key: &Key, name: &str, scopes: &[String]) -> Result<Credential, String> {
+        let read = |source: &Source| match source {
+            Source::Given(secret) => Ok(secret.clone()),
+            Source::Variable(variable) => variable
+                .read_with(&**self.environment)
+                .map_err(|error| format!("for the scheme `{name}`, {error}")),
+        };
+        Ok(match (key, self.card.security_schemes.get(name)) {
+            (Key::Placed(credential), _) => credential.clone(),
+            (Key::Header(header, key), _) => Credential::header(header, read(key)?),
+            (Key::Basic(user, password), _) => {
+                Credential::basic(read(user)?.expose(), read(password)?)
+            }
+            (Key::Bearer(token), _)
+            | (Key::Any(token), Some(SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. })) => {
+                Credential::bearer(read(token)?)
+            }
+            (Key::Any(pair), Some(SecurityScheme::Basic)) => {
+                let pair = read(pair)?;
+                let split = pair.expose().split_once(':');
+                let (user, password) = split.ok_or_else(|| {
+                    format!("the scheme `{name}` needs a value of the form user:password")
+                })?;
+                Credential::basic(user, password)
+            }
+            (Key::Any(key) | Key::ApiKey(key), Some(SecurityScheme::ApiKey { location, name })) => {
+                match location {
+                    KeyLocation::Header => Credential::header(name, read(key)?),
+                    KeyLocation::Query => Credential::query(name, read(key)?),
+                    KeyLocation::Cookie => Credential::cookie(name, read(key)?),
+                }
+            }
+            (
+                Key::Client(id, secret),
+                Some(SecurityScheme::OAuth2 {
+                    token_url: Some(url),
+                }),
+            ) => {
+                let url = self
+                    .token_url(url)
+                    .map_err(|fault| format!("the token URL of the scheme `{name}` {fault}"))?;
+                Credential::oauth2(
+                    OAuth2::new(url, read(id)?.expose(), read(secret)?).scopes(scopes),
+                )
+            }
+            (_, Some(scheme)) => {
+                return Err(format!(
+                    "the scheme `{name}` needs {scheme}, which is not what was given"
+                ));
+            }
+            (_, None) => return Err(self.undeclared(name)),
+        })
+    }
+
+    fn token_url(&self, text: &str) -> Result<Url, &'static str> {
+        let url = self.interface.join(text).map_err(|_| "is not a URL")?;
+        address::check(&url, Some(self.interface)).map(|()| url)
+    }
+
+    fn undeclared(&self, name: &str) -> String {
+        let card = if self.card.signed_by.is_some() {
+            "the signed part of the card"
+        } else {
+            "the card"
+        };
+        let wanted = if name.is_empty() {
+            "for this kind of credential".into()
+        } else {
+            format!("`{name}`")
+        };
+        let declared: Vec<_> = self.card.security_schemes.keys().collect();
+        format!(
+            "{card} has no scheme {wanted} (it has {declared:?}); name one of those, or say where the credential goes \
+             with `{{ bearer_env: NAME }}` or `{{ header: X-API-Key, key_env: NAME }}`"
+        )
+    }
+}
+
+impl Key {
+    fn fits(&self, scheme: &SecurityScheme) -> bool {
+        matches!(
+            (self, scheme),
+            (
+                Self::Bearer(_),
+                SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. }
+            ) | (Self::ApiKey(_), SecurityScheme::ApiKey { .. })
+                | (Self::Basic(..), SecurityScheme::Basic)
+                | (
+                    Self::Client(..),
+                    SecurityScheme::OAuth2 { token_url: Some(_) }
+                )
+        )
+    }
+}

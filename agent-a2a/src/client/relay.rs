@@ -1,0 +1,101 @@
+//! A remote task's updates, as the events of a run.
+
+use agent_core::{Context, Redactor};
+
+use super::Updates;
+use crate::protocol::{Artifact, Part, TaskState, TaskStatus, Update};
+
+/// Streams the first artifact's text as it comes. The rest follows at the end, since chunks of several may interleave.
+pub(super) struct Relay<'a> {
+    context: &'a Context,
+    state: TaskState,
+    /// The text that has been passed on since the agent last started over.
+    shown: String,
+    /// The end of that text, while it may be the start of a credential.
+    held: String,
+}
+
+impl<'a> Relay<'a> {
+    pub(super) fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            state: TaskState::Unknown,
+            shown: String::new(),
+            held: String::new(),
+        }
+    }
+
+    pub(super) fn pass_on(&mut self, update: &Update, updates: &Updates) {
+        let Some(task) = updates.task().filter(|_| self.context.is_streaming()) else {
+            return;
+        };
+        match (update, task.artifacts.first()) {
+            (Update::Artifact(chunk), Some(first))
+                if chunk.artifact.artifact_id == first.artifact_id =>
+            {
+                if chunk.append && !self.shown.is_empty() {
+                    self.show(&text(&chunk.artifact), updates.redactor());
+                } else {
+                    self.catch_up(&text(first), updates.redactor());
+                }
+            }
+            (Update::Task(task), first) => {
+                self.report(&task.status);
+                first
+                    .into_iter()
+                    .for_each(|first| self.catch_up(&text(first), updates.redactor()));
+            }
+            (Update::Status(update), _) => self.report(&update.status),
+            _ => {}
+        }
+    }
+
+    /// Shows what is left of the result. If nothing was streamed, the run shows all of it.
+    pub(super) fn finish(mut self, result: impl FnOnce() -> String) {
+        if !self.shown.is_empty() {
+            let result = result();
+            // What is held back is either in the rest of the result, or was masked there.
+            self.shown.truncate(
+                self.shown
+                    .floor_char_boundary(self.shown.len().saturating_sub(self.held.len())),
+            );
+            self.held.clear();
+            self.catch_up(&result, &Redactor::default());
+        }
+    }
+
+    fn report(&mut self, status: &TaskStatus) {
+        let is_new = std::mem::replace(&mut self.state, status.state) != status.state;
+        match status.text() {
+            _ if status.state.is_terminal() => {}
+            note if !note.is_empty() => self
+                .context
+                .emit_progress(&format!("{}: {note}", status.state)),
+            _ if is_new => self.context.emit_progress(&status.state.to_string()),
+            _ => {}
+        }
+    }
+
+    fn catch_up(&mut self, whole: &str, redactor: &Redactor) {
+        match whole.strip_prefix(&self.shown) {
+            Some(rest) => self.show(rest, redactor),
+            None => {
+                self.context.emit_text("\n\n");
+                self.shown.clear();
+                self.held.clear();
+                self.show(whole, redactor);
+            }
+        }
+    }
+
+    fn show(&mut self, text: &str, redactor: &Redactor) {
+        self.shown.push_str(text);
+        self.held.push_str(text);
+        self.context
+            .emit_text(&redactor.redact_prefix(&mut self.held));
+    }
+}
+
+fn text(artifact: &Artifact) -> String {
+    artifact.parts.iter().filter_map(Part::as_text).collect()
+}

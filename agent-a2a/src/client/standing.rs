@@ -1,0 +1,249 @@
+//! One agent's trust, kept in step with the store. The only way to a [`Connection`] leads through here.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use agent_core::http::Retryable;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use super::credentials::Matcher;
+use super::discovery::Discovery;
+use super::{Client, Offer};
+use crate::settings::SHORTEST_REFRESH_SECS;
+use crate::store::{Slot, Stamp};
+use crate::trust::{Fetched, Offered, Record, Target};
+use crate::{Error, Pending, Status, address, lock};
+
+#[derive(Debug)]
+pub(super) struct Standing {
+    pub(super) client: Client,
+    name: String,
+    target: Target,
+    offers: Vec<Offer>,
+    extensions: Vec<String>,
+    is_enabled: bool,
+    slot: Slot,
+    view: Mutex<Option<Arc<View>>>,
+    /// When a call last found the card out of reach. Held while refreshing, so that calls share one download.
+    unreachable_at: tokio::sync::Mutex<Option<Instant>>,
+}
+
+/// What one version of the record means.
+#[derive(Debug)]
+struct View {
+    stamp: Stamp,
+    status: Status,
+    /// When the card was downloaded, and how many seconds that is good for.
+    freshness: Option<(Timestamp, u64)>,
+    connection: OnceLock<Arc<Connection>>,
+}
+
+impl Standing {
+    pub(super) fn new(
+        client: Client,
+        name: &str,
+        target: Target,
+        offers: Vec<Offer>,
+        extensions: Vec<String>,
+        is_enabled: bool,
+    ) -> Self {
+        Self {
+            slot: client.store.slot(name),
+            client,
+            name: name.to_owned(),
+            target,
+            offers,
+            extensions,
+            is_enabled,
+            view: Mutex::default(),
+            unreachable_at: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub(super) fn status(&self) -> Result<Status, Error> {
+        Ok(self.view()?.status.clone())
+    }
+
+    pub(super) async fn refresh(&self) -> Result<Status, Error> {
+        self.check_enabled()?;
+        let Client {
+            settings,
+            http,
+            store,
+            ..
+        } = &self.client;
+        let record = store.record(&self.slot)?;
+        let discovery = Discovery {
+            http,
+            timeout: Duration::from_secs(settings.request_timeout_secs),
+            max_bytes: settings.max_card_bytes,
+            previous: record
+                .fetched_from(&self.target)
+                .and_then(|fetched| fetched.download.as_ref()),
+        };
+        let download = match discovery.download(&self.target.endpoint).await {
+            Err(error) if error.is_transient() => return Err(error),
+            download => download,
+        };
+        let fetched = Fetched {
+            endpoint: self.target.endpoint.clone(),
+            at: Timestamp::now(),
+            download: download.as_ref().ok().cloned(),
+        };
+        let status = self.change(|record| record.fetched = Some(fetched))?;
+        let url = address::shown(&download?.url);
+        match status.pending() {
+            Some(Pending::Refused(source)) => Err(Error::Card {
+                url,
+                source: source.clone(),
+            }),
+            _ => Ok(status),
+        }
+    }
+
+    pub(super) fn approve(&self, reviewed: &Status) -> Result<Status, Error> {
+        self.check_enabled()?;
+        self.client.store.update(&self.slot, |record| {
+            let current = self.judge(record);
+            match &current.offered {
+                Some(offered) if current.fingerprint() == reviewed.fingerprint() => {
+                    record.approved = Some(offered.approval.clone());
+                    Ok(self.judge(record))
+                }
+                Some(_) => Err(Error::ReviewOutdated),
+                None => Err(Error::Pending(Box::new(current))),
+            }
+        })
+    }
+
+    pub(super) fn revoke(&self) -> Result<Status, Error> {
+        self.change(|record| record.approved = None)
+    }
+
+    /// The way to the agent, if it is approved at this moment and its requirements can be met.
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Error> {
+        self.check_enabled()?;
+        let mut view = self.view()?;
+        if view.is_stale() {
+            Box::pin(self.refresh_for_call()).await?;
+            view = self.view()?;
+        }
+        match (&view.status.offered, view.connection.get()) {
+            (_, Some(connection)) if view.status.is_approved() => Ok(Arc::clone(connection)),
+            (Some(offered), None) if view.status.is_approved() => {
+                let connection = self.connect(offered)?;
+                Ok(Arc::clone(view.connection.get_or_init(|| connection)))
+            }
+            _ => Err(Error::Pending(Box::new(view.status.clone()))),
+        }
+    }
+
+    async fn refresh_for_call(&self) -> Result<(), Error> {
+        let mut unreachable_at = self.unreachable_at.lock().await;
+        if !self.view()?.is_stale()
+            || unreachable_at.is_some_and(|at| at.elapsed().as_secs() < SHORTEST_REFRESH_SECS)
+        {
+            return Ok(());
+        }
+        match self.refresh().await {
+            Err(error) if error.is_transient() => {
+                tracing::warn!(agent = self.name, %error, "the card is out of reach, so the last one stays in force");
+                *unreachable_at = Some(Instant::now());
+                Ok(())
+            }
+            refreshed => refreshed.map(drop),
+        }
+    }
+
+    fn connect(&self, offered: &Arc<Offered>) -> Result<Arc<Connection>, Error> {
+        let Client {
+            settings,
+            http,
+            environment,
+            ..
+        } = &self.client;
+        let matcher = Matcher {
+            card: &offered.card,
+            interface: &offered.url,
+            offers: &self.offers,
+            environment,
+        };
+        let credentials = matcher.credentials(&offered.served_requirements);
+        let credentials = credentials.map_err(|reason| Error::Credentials {
+            agent: self.name.clone(),
+            reason,
+        })?;
+        Ok(Arc::new(Connection::new(
+            http.clone(),
+            settings,
+            Arc::clone(offered),
+            credentials,
+            &self.extensions,
+        )))
+    }
+
+    fn view(&self) -> Result<Arc<View>, Error> {
+        // Stamped before reading, so that a write in between is noticed next time.
+        let stamp = self.client.store.stamp(&self.slot)?;
+        let mut kept = lock(&self.view);
+        if let Some(view) = kept.as_ref().filter(|view| view.stamp == stamp) {
+            return Ok(Arc::clone(view));
+        }
+        let record = self.client.store.record(&self.slot)?;
+        let status = self.judge(&record);
+        // An agent that lost its approval to a bad deployment should regain it soon after the repair.
+        let interval = self.client.settings.card_refresh_secs;
+        let interval = if status.is_approved() {
+            interval
+        } else {
+            interval.min(SHORTEST_REFRESH_SECS)
+        };
+        let fetched = record
+            .fetched_from(&self.target)
+            .filter(|_| record.approved.is_some() && interval > 0);
+        // Keeping the connection keeps its OAuth2 token.
+        let unchanged = kept.as_ref().filter(|earlier| {
+            earlier.status.interface() == status.interface()
+                && earlier.status.card() == status.card()
+        });
+        let connection = unchanged
+            .map(|earlier| earlier.connection.clone())
+            .unwrap_or_default();
+        let view = View {
+            stamp,
+            status,
+            freshness: fetched.map(|fetched| (fetched.at, interval)),
+            connection,
+        };
+        Ok(Arc::clone(kept.insert(Arc::new(view))))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<Status, Error> {
+        self.client.store.update(&self.slot, |record| {
+            change(record);
+            Ok(self.judge(record))
+        })
+    }
+
+    fn judge(&self, record: &Record) -> Status {
+        record.judge(&self.name, &self.target, self.client.keys.as_deref())
+    }
+
+    fn check_enabled(&self) -> Result<(), Error> {
+        if self.is_enabled {
+            Ok(())
+        } else {
+            Err(Error::NotEnabled)
+        }
+    }
+}
+
+impl View {
+    fn is_stale(&self) -> bool {
+        self.freshness.is_some_and(|(at, interval)| {
+            Timestamp::now().as_second().abs_diff(at.as_second()) >= interval
+        })
+    }
+}

@@ -1,0 +1,154 @@
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agent_core::{Faults, http};
+
+use crate::card::CardError;
+use crate::protocol::{ErrorCode, RpcError, TaskState};
+use crate::text::OneLine;
+use crate::trust::Status;
+
+/// What can go wrong with a remote agent. Each message is complete, holds no credential, and is safe to print.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings are wrong.
+    #[error(transparent)]
+    Settings(#[from] Faults),
+    /// The agent came from a file, and `role` does not let this project call others.
+    #[error(
+        "Remote agents are not enabled: set `role = \"consume\"` (or \"both\") under [a2a] in agents.toml"
+    )]
+    NotEnabled,
+    /// The trusted keys cannot be used.
+    #[error("cannot use the trusted keys: {0}")]
+    Keys(String),
+    /// The agent is not approved, so nothing was sent to it.
+    #[error("{}", .0.remedy())]
+    Pending(Box<Status>),
+    /// The card to be approved is no longer the one that was downloaded last.
+    #[error("the card changed while it was being reviewed; review it again")]
+    ReviewOutdated,
+    /// No card was found.
+    #[error("no agent card at {tried} ({}); check the endpoint", OneLine(source))]
+    CardNotFound {
+        /// The URLs that were tried.
+        tried: String,
+        /// What the first of them answered.
+        source: http::Error,
+    },
+    /// The card was downloaded and cannot be used.
+    #[error("the card at {url} is refused: {source}")]
+    Card {
+        /// Where it came from.
+        url: String,
+        /// Why it is refused.
+        source: CardError,
+    },
+    /// The request for the card was redirected, and not followed.
+    #[error("the request for the card was redirected to {url}, which {fault}")]
+    Redirect {
+        /// Where it led.
+        url: String,
+        /// What is wrong with that.
+        fault: &'static str,
+    },
+    /// The card asks for a credential that is not at hand, so nothing was sent.
+    #[error("cannot authenticate to `{agent}`: {}", OneLine(reason))]
+    Credentials {
+        /// The agent.
+        agent: String,
+        /// Which schemes are unmet, and why.
+        reason: String,
+    },
+    /// The card says that the agent cannot do this.
+    #[error("the agent does not offer {0}")]
+    Unsupported(&'static str),
+    /// The request failed below JSON-RPC.
+    #[error("{}", OneLine(.0))]
+    Http(#[source] http::Error),
+    /// The agent answered with an error.
+    #[error("the agent answered {}", OneLine(.0))]
+    Rpc(#[from] RpcError),
+    /// The agent's answer is not A2A.
+    #[error("the agent's answer is not valid A2A: {}", OneLine(.0))]
+    InvalidResponse(String),
+    /// A card or a result is over its limit.
+    #[error("the answer is over the limit of {limit} bytes; if it is expected, raise `{setting}`")]
+    TooLarge {
+        /// The limit.
+        limit: usize,
+        /// The setting that sets it.
+        setting: &'static str,
+    },
+    /// The task did not end in the time allowed.
+    #[error("no result after {0:?}")]
+    Timeout(Duration),
+    /// The task could not be followed to its end. It may still be running: ask with its id.
+    #[error("lost track of the remote task {}: {source}", OneLine(task_id))]
+    Interrupted {
+        /// The task.
+        task_id: String,
+        /// What stopped the following.
+        source: Box<Error>,
+    },
+    /// A task that was delegated in a run ended without a result.
+    #[error("the remote task {} is {state}{}{}", OneLine(task_id), if reason.is_empty() { "" } else { ": " }, OneLine(reason))]
+    Unsuccessful {
+        /// The task.
+        task_id: String,
+        /// Failed, canceled, rejected, or awaiting an authorisation.
+        state: TaskState,
+        /// The agent's own words.
+        reason: String,
+    },
+    /// The store cannot be read or written.
+    #[error("cannot use {}: {source}", path.display())]
+    Store {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    /// The JSON-RPC code, if the agent answered with one.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Rpc(error) => Some(error.code),
+            Self::Interrupted { source, .. } => source.code(),
+            _ => None,
+        }
+    }
+
+    /// The task that the error befell, if one had begun.
+    pub fn task_id(&self) -> Option<&str> {
+        match self {
+            Self::Interrupted { task_id, .. } | Self::Unsuccessful { task_id, .. } => Some(task_id),
+            _ => None,
+        }
+    }
+
+    /// An HTTP error, with a cap that was passed told as the setting behind it.
+    pub(crate) fn from_read(error: http::Error, setting: &'static str, limit: usize) -> Self {
+        match error.kind() {
+            http::ErrorKind::TooLarge { .. } => Self::TooLarge { limit, setting },
+            _ => Self::Http(error),
+        }
+    }
+}
+
+impl http::Retryable for Error {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Http(error) if error.is_transient())
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Http(error) => error.retry_after(),
+            _ => None,
+        }
+    }
+}

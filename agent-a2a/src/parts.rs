@@ -1,0 +1,93 @@
+//! Between A2A's parts and the content of a run.
+
+use agent_core::{Media, MediaKind, Output};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
+
+use crate::protocol::{Content, Part};
+
+const UNKNOWN_MEDIA_TYPE: &str = "application/octet-stream";
+
+/// The text and files of a message, and nothing else that it carries.
+pub(crate) fn from_content(content: &agent_core::Content) -> Vec<Part> {
+    let text = content.text();
+    let files: Vec<_> = content.media().map(from_media).collect();
+    let text = (!text.is_empty() || files.is_empty()).then(|| Part::text(text));
+    text.into_iter().chain(files).collect()
+}
+
+pub(crate) fn from_media(media: &Media) -> Part {
+    let inline = media
+        .inline()
+        .and_then(|(media_type, data)| Some(Part::bytes(STANDARD.decode(data).ok()?, media_type)));
+    let part = inline.unwrap_or_else(|| Content::Url(media.url.clone()).into());
+    Part {
+        filename: media.filename.clone(),
+        ..part
+    }
+}
+
+/// Sections of parts as one output. Data, text files and links are in its text too, which is all that some readers see.
+pub(crate) fn to_output<'a>(
+    sections: impl IntoIterator<Item = &'a [Part]>,
+    text_separator: &str,
+) -> Output {
+    let (mut output, mut data) = (Output::default(), Vec::new());
+    for section in sections {
+        let mut separator = "\n\n";
+        for part in section {
+            let (text, media) = readable(part);
+            if !text.is_empty() {
+                let is_text = part.as_text().is_some();
+                if !output.text.is_empty() {
+                    output
+                        .text
+                        .push_str(if is_text { separator } else { "\n\n" });
+                }
+                output.text.push_str(&text);
+                separator = if is_text { text_separator } else { "\n\n" };
+            }
+            output.media.extend(media);
+            if let Content::Data(value) = &part.content {
+                data.push(value.clone());
+            }
+        }
+    }
+    output.data = if data.len() > 1 {
+        Some(Value::Array(data))
+    } else {
+        data.pop()
+    };
+    output
+}
+
+fn readable(part: &Part) -> (String, Option<Media>) {
+    let media_type = part.media_type.as_deref().unwrap_or(UNKNOWN_MEDIA_TYPE);
+    let name = part.filename.as_deref().unwrap_or(media_type);
+    let named = |mut media: Media| {
+        media.filename.clone_from(&part.filename);
+        Some(media)
+    };
+    match &part.content {
+        Content::Text(text) => (text.clone(), None),
+        Content::Data(data) => (data.to_string(), None),
+        Content::Bytes(bytes) => match str::from_utf8(bytes) {
+            Ok(text) if media_type.starts_with("text/") || media_type == "application/json" => {
+                (format!("[file {name}]\n{text}"), None)
+            }
+            _ => (
+                format!("[file {name}, {} bytes]", bytes.len()),
+                named(Media::from_bytes(media_type, bytes)),
+            ),
+        },
+        Content::Url(url) => {
+            // Some model servers read a `file:` URL from their own disk.
+            let media = url
+                .starts_with("https://")
+                .then(|| Media::from_url(MediaKind::of(media_type), url));
+            (format!("[file {name}: {url}]"), media.and_then(named))
+        }
+        Content::Unknown => ("[a part of an unknown kind]".into(), None),
+    }
+}

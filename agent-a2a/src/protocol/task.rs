@@ -1,0 +1,414 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::message::labels_size;
+use super::{Message, Metadata, Part, Sender, non_empty, nullable};
+
+/// A piece of work that an agent took on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Task {
+    /// Chosen by the agent.
+    pub id: String,
+    /// The conversation that the task belongs to.
+    #[serde(default, deserialize_with = "nullable")]
+    pub context_id: String,
+    /// Where the task stands.
+    #[serde(default, deserialize_with = "nullable")]
+    pub status: TaskStatus,
+    /// What it has produced.
+    #[serde(
+        default,
+        deserialize_with = "nullable",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub artifacts: Vec<Artifact>,
+    /// Its latest messages, oldest first.
+    #[serde(
+        default,
+        deserialize_with = "nullable",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub history: Vec<Message>,
+    /// Anything else.
+    #[serde(
+        default,
+        deserialize_with = "nullable",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
+    pub metadata: Metadata,
+}
+
+impl Task {
+    pub(crate) fn has_text_artifact(&self) -> bool {
+        let mut parts = self.artifacts.iter().flat_map(|artifact| &artifact.parts);
+        parts.any(|part| part.as_text().is_some_and(|text| !text.is_empty()))
+    }
+
+    /// What the agent said last: agents without artifacts put their answer in the status, or only in the history.
+    pub(crate) fn last_words(&self) -> Option<&Message> {
+        self.status.message.as_ref().or(self
+            .history
+            .last()
+            .filter(|message| message.role == Sender::Agent))
+    }
+}
+
+/// A task's state, with the agent's question or reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// The state.
+    #[serde(deserialize_with = "nullable")]
+    pub state: TaskState,
+    /// A question, a reason or a progress note.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
+    /// When the state was reached, as the agent wrote it.
+    #[serde(
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub timestamp: Option<String>,
+}
+
+impl TaskStatus {
+    /// The text of the status message, or nothing.
+    pub fn text(&self) -> String {
+        self.message.as_ref().map(Message::text).unwrap_or_default()
+    }
+}
+
+/// The phase of a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum TaskState {
+    /// Accepted and not yet begun.
+    #[serde(rename = "TASK_STATE_SUBMITTED", alias = "submitted")]
+    Submitted,
+    /// Under way.
+    #[serde(rename = "TASK_STATE_WORKING", alias = "working")]
+    Working,
+    /// Waiting for the answer to a question. Shown as "awaiting parent input".
+    #[serde(rename = "TASK_STATE_INPUT_REQUIRED", alias = "input-required")]
+    InputRequired,
+    /// Waiting for an authorisation that is given outside A2A.
+    #[serde(rename = "TASK_STATE_AUTH_REQUIRED", alias = "auth-required")]
+    AuthRequired,
+    /// Done.
+    #[serde(rename = "TASK_STATE_COMPLETED", alias = "completed")]
+    Completed,
+    /// Ended in an error.
+    #[serde(rename = "TASK_STATE_FAILED", alias = "failed")]
+    Failed,
+    /// Stopped on request.
+    #[serde(
+        rename = "TASK_STATE_CANCELED",
+        alias = "canceled",
+        alias = "TASK_STATE_CANCELLED"
+    )]
+    Canceled,
+    /// Declined by the agent.
+    #[serde(rename = "TASK_STATE_REJECTED", alias = "rejected")]
+    Rejected,
+    /// Not stated, or newer than this crate. Such a task is still followed.
+    #[default]
+    #[serde(rename = "TASK_STATE_UNSPECIFIED", other)]
+    Unknown,
+}
+
+impl TaskState {
+    /// Whether the task has ended for good.
+    pub fn is_terminal(self) -> bool {
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Canceled | Self::Rejected
+        )
+    }
+
+    /// Whether the task waits for its caller.
+    pub fn is_paused(self) -> bool {
+        matches!(self, Self::InputRequired | Self::AuthRequired)
+    }
+
+    pub(crate) fn is_at_rest(self) -> bool {
+        self.is_terminal() || self.is_paused()
+    }
+
+    /// The name in A2A 0.3.
+    pub(crate) fn legacy_name(self) -> &'static str {
+        match self {
+            Self::Submitted => "submitted",
+            Self::Working => "working",
+            Self::InputRequired => "input-required",
+            Self::AuthRequired => "auth-required",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+            Self::Rejected => "rejected",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::InputRequired => "awaiting parent input",
+            Self::AuthRequired => "awaiting authorisation",
+            other => other.legacy_name(),
+        })
+    }
+}
+
+/// An output of a task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Artifact {
+    /// Unique within the task.
+    #[serde(deserialize_with = "nullable")]
+    pub artifact_id: String,
+    /// A name for people.
+    #[serde(
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub name: Option<String>,
+    /// A description for people.
+    #[serde(
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub description: Option<String>,
+    /// The content.
+    #[serde(deserialize_with = "nullable")]
+    pub parts: Vec<Part>,
+    /// Anything else.
+    #[serde(
+        deserialize_with = "nullable",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
+    pub metadata: Metadata,
+}
+
+impl Artifact {
+    /// An artifact with this id and content.
+    pub fn new(id: impl Into<String>, parts: impl IntoIterator<Item = Part>) -> Self {
+        Self {
+            artifact_id: id.into(),
+            parts: parts.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds a chunk. Text that continues a text part is joined to it.
+    pub(crate) fn append(&mut self, chunk: &[Part]) {
+        for part in chunk {
+            match (self.parts.last_mut(), part.as_text()) {
+                (
+                    Some(Part {
+                        content: super::Content::Text(text),
+                        filename,
+                        media_type,
+                        metadata,
+                    }),
+                    Some(more),
+                ) if (&*filename, &*media_type, &*metadata)
+                    == (&part.filename, &part.media_type, &part.metadata) =>
+                {
+                    text.push_str(more);
+                }
+                _ => self.parts.push(part.clone()),
+            }
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.artifact_id.len().max(Part::MIN_SIZE)
+            + labels_size([&self.name, &self.description], &self.metadata)
+            + self.parts.iter().map(Part::size).sum::<usize>()
+    }
+}
+
+/// One event of a stream.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub enum Update {
+    /// The whole task as it stands. It replaces everything received before.
+    #[serde(rename = "task")]
+    Task(Task),
+    /// A direct answer.
+    #[serde(rename = "message")]
+    Message(Message),
+    /// A change of status.
+    #[serde(rename = "statusUpdate")]
+    Status(StatusUpdate),
+    /// An artifact, or a chunk of one.
+    #[serde(rename = "artifactUpdate")]
+    Artifact(ArtifactUpdate),
+}
+
+/// A task's new status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StatusUpdate {
+    /// The task.
+    #[serde(deserialize_with = "nullable")]
+    pub task_id: String,
+    /// Its conversation.
+    #[serde(deserialize_with = "nullable")]
+    pub context_id: String,
+    /// Its status from now on.
+    pub status: TaskStatus,
+}
+
+/// A new artifact, or more of one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ArtifactUpdate {
+    /// The task.
+    #[serde(deserialize_with = "nullable")]
+    pub task_id: String,
+    /// Its conversation.
+    #[serde(deserialize_with = "nullable")]
+    pub context_id: String,
+    /// The artifact or chunk.
+    pub artifact: Artifact,
+    /// Whether the parts are added to the artifact with this id, rather than replacing it.
+    #[serde(deserialize_with = "nullable")]
+    pub append: bool,
+    /// Whether the artifact is now whole.
+    #[serde(deserialize_with = "nullable")]
+    pub last_chunk: bool,
+}
+
+/// What an agent gives back for a message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    /// A direct answer, with no task.
+    Message(Message),
+    /// A task. Its state says whether it succeeded.
+    Task(Task),
+}
+
+impl Reply {
+    /// The task's state. A direct answer is completed.
+    pub fn state(&self) -> TaskState {
+        self.task()
+            .map_or(TaskState::Completed, |task| task.status.state)
+    }
+
+    /// The task, unless the answer was direct.
+    pub fn task(&self) -> Option<&Task> {
+        match self {
+            Self::Task(task) => Some(task),
+            Self::Message(_) => None,
+        }
+    }
+
+    /// The conversation to continue.
+    pub fn context_id(&self) -> Option<&str> {
+        match self {
+            Self::Task(task) => Some(task.context_id.as_str()).filter(|id| !id.is_empty()),
+            Self::Message(message) => message.context_id.as_deref(),
+        }
+    }
+
+    /// The content, grouped by artifact or message: a completed task's result, or else its question or reason.
+    pub fn sections(&self) -> Vec<&[Part]> {
+        let task = match self {
+            Self::Message(message) => return vec![&message.parts],
+            Self::Task(task) => task,
+        };
+        let words = task.last_words().map(|message| message.parts.as_slice());
+        if task.status.state != TaskState::Completed {
+            return words.into_iter().collect();
+        }
+        let artifacts = task
+            .artifacts
+            .iter()
+            .map(|artifact| artifact.parts.as_slice());
+        words
+            .filter(|_| !task.has_text_artifact())
+            .into_iter()
+            .chain(artifacts)
+            .collect()
+    }
+
+    /// The text of [`sections`](Self::sections), with a blank line between them.
+    pub fn text(&self) -> String {
+        let texts = self
+            .sections()
+            .into_iter()
+            .map(|parts| parts.iter().filter_map(Part::as_text).collect::<String>());
+        texts
+            .filter(|text| !text.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+}
+
+/// Which tasks to list. The default is the first page of them all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TaskQuery {
+    /// Only tasks of this conversation.
+    #[serde(
+        alias = "context_id",
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub context_id: Option<String>,
+    /// Only tasks in this state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<TaskState>,
+    /// Only tasks updated at or after this RFC 3339 time.
+    #[serde(
+        alias = "status_timestamp_after",
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub status_timestamp_after: Option<String>,
+    /// Whether tasks come with their artifacts.
+    #[serde(alias = "include_artifacts", deserialize_with = "nullable")]
+    pub include_artifacts: bool,
+    /// The most messages of each task.
+    #[serde(alias = "history_length", skip_serializing_if = "Option::is_none")]
+    pub history_length: Option<usize>,
+    /// From 1 to 100; 50 if unset.
+    #[serde(alias = "page_size", skip_serializing_if = "Option::is_none")]
+    pub page_size: Option<usize>,
+    /// The previous page's [`TaskPage::next_page_token`].
+    #[serde(
+        alias = "page_token",
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub page_token: Option<String>,
+}
+
+/// One page of tasks, most recently updated first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TaskPage {
+    /// The tasks.
+    #[serde(deserialize_with = "nullable")]
+    pub tasks: Vec<Task>,
+    /// Empty on the last page.
+    #[serde(deserialize_with = "nullable")]
+    pub next_page_token: String,
+    /// The page size that the agent used.
+    #[serde(deserialize_with = "nullable")]
+    pub page_size: usize,
+    /// How many tasks match, on all pages.
+    #[serde(deserialize_with = "nullable")]
+    pub total_size: usize,
+}

@@ -1,0 +1,312 @@
+//! Exposes any [`Subagent`] over A2A.
+//!
+//! ```no_run
+//! use agent_a2a::server::Server;
+//!
+//! # async fn example(agent: agent_core::Assistant, token: String) -> Result<(), agent_core::BoxError> {
+//! let listening = Server::new(agent).caller("partner", token).bind(8080).await?;
+//! println!("serving at {}", listening.url());
+//! listening.serve_until(std::future::pending()).await?;
+//! # Ok(()) }
+//! ```
+
+mod access;
+mod card;
+mod endpoint;
+mod entry;
+mod incoming;
+mod methods;
+mod tasks;
+mod worker;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use agent_core::http::is_loopback;
+use agent_core::{Caller, CancellationToken, EnvVar, Faults, Secret, Subagent};
+use axum::Router;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+
+pub use access::Authenticator;
+use access::{Access, Anonymous};
+pub use incoming::{Incoming, Rejected};
+use tasks::Tasks;
+
+use crate::card::{CARD_PATH, OLD_CARD_PATH};
+use crate::{ServerSettings, Settings, address};
+
+/// How long stopping waits for open requests and for the clean-up of running tasks.
+const GRACE: Duration = Duration::from_secs(5);
+const NEEDS_CREDENTIAL: &str =
+    "name a caller and its token under `callers`, or set `allow_anonymous` to let anybody in";
+
+type Prepare = Box<dyn Fn(Caller) -> Caller + Send + Sync>;
+
+/// An agent, and how it is to be served. Turn it into a [`router`](Self::router), or [`bind`](Self::bind) it.
+#[must_use]
+pub struct Server {
+    agent: Arc<dyn Subagent>,
+    settings: ServerSettings,
+    tokens: Vec<(String, Secret)>,
+    authenticator: Option<Box<dyn Authenticator>>,
+    prepare: Prepare,
+    faults: Faults,
+}
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BindError {
+    /// Its settings are wrong.
+    #[error(transparent)]
+    Settings(#[from] Faults),
+    /// Its address cannot be used.
+    #[error("cannot listen on {address}: {source}")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// What the system said.
+        source: io::Error,
+    },
+}
+
+/// What every request shares.
+struct Shared {
+    agent: Arc<dyn Subagent>,
+    settings: ServerSettings,
+    access: Access,
+    prepare: Prepare,
+    tasks: Tasks,
+    started: jiff::Timestamp,
+    stop: CancellationToken,
+}
+
+impl Server {
+    /// Serves an agent that is defined in code, with the default settings.
+    pub fn new(agent: impl Subagent) -> Self {
+        Self {
+            agent: Arc::new(agent),
+            settings: ServerSettings::default(),
+            tokens: Vec::new(),
+            authenticator: None,
+            prepare: Box::new(|caller| caller),
+            faults: Faults::default(),
+        }
+    }
+
+    /// Serves an agent that a file defines, if the `role` exposes. Callers' tokens are read through `environment`.
+    pub fn load(
+        agent: impl Subagent,
+        settings: &Settings,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let mut server = Self::new(agent);
+        if !settings.role.exposes() {
+            server.faults.add("role", "serving is not enabled: set `role = \"expose\"` (or \"both\") under [a2a] in agents.toml");
+            return server;
+        }
+        server.configure(settings.server.clone(), environment)
+    }
+
+    /// Replaces the settings. Callers' tokens are read from this process's environment.
+    pub fn settings(self, settings: ServerSettings) -> Self {
+        self.configure(settings, |name| std::env::var(name).ok())
+    }
+
+    fn configure(
+        mut self,
+        mut settings: ServerSettings,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        for (name, variable) in std::mem::take(&mut settings.callers) {
+            let token =
+                EnvVar::new(&variable).and_then(|variable| variable.read_with(&environment));
+            self.tokens.extend(
+                self.faults
+                    .check(format!("callers.{name}"), token)
+                    .map(|token| (name, token)),
+            );
+        }
+        Self { settings, ..self }
+    }
+
+    /// Listens on this address, and not on loopback.
+    pub fn host(mut self, host: impl Into<IpAddr>) -> Self {
+        self.settings.host = host.into();
+        self
+    }
+
+    /// Admits whoever sends this bearer token, as a user of that name with tasks and memory of its own.
+    pub fn caller(mut self, name: impl Into<String>, token: impl Into<Secret>) -> Self {
+        self.tokens.push((name.into(), token.into()));
+        self
+    }
+
+    /// Lets the application say who is calling, for requests that bring no [caller](Self::caller)'s token.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.authenticator = Some(Box::new(authenticator));
+        self
+    }
+
+    /// Lets anybody call without a credential. Each such conversation is then a user of its own.
+    pub fn allow_anonymous(mut self) -> Self {
+        self.settings.allow_anonymous = true;
+        self
+    }
+
+    /// Adds the application's variables, secrets and values to every run.
+    pub fn prepare(mut self, prepare: impl Fn(Caller) -> Caller + Send + Sync + 'static) -> Self {
+        self.prepare = Box::new(prepare);
+        self
+    }
+
+    /// The card and the JSON-RPC endpoint, to merge into an application or nest at any path.
+    ///
+    /// A router cannot tell who can reach it, so it needs a credential or [`allow_anonymous`](Self::allow_anonymous).
+    pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, Faults> {
+        self.build(false).map(routes)
+    }
+
+    /// Opens the port, or any free one for 0. Only on loopback may callers go without a credential unasked.
+    pub async fn bind(self, port: u16) -> Result<Listening, BindError> {
+        let address = SocketAddr::new(self.settings.host, port);
+        let is_proxied = self
+            .settings
+            .public_url
+            .as_deref()
+            .is_some_and(|url| address::parse(url).is_ok_and(|url| !is_loopback(&url)));
+        let shared = self.build(address.ip().is_loopback() && !is_proxied)?;
+        let listening = async {
+            let listener = TcpListener::bind(address).await?;
+            Ok(Listening {
+                address: listener.local_addr()?,
+                listener,
+                shared,
+            })
+        };
+        listening
+            .await
+            .map_err(|source| BindError::Listen { address, source })
+    }
+
+    fn build(self, is_local: bool) -> Result<Arc<Shared>, Faults> {
+        let Self {
+            agent,
+            settings,
+            tokens,
+            authenticator,
+            prepare,
+            mut faults,
+        } = self;
+        let has_credentials = !tokens.is_empty() || authenticator.is_some();
+        if faults.is_empty() && !has_credentials && !settings.allow_anonymous && !is_local {
+            faults.add(
+                "callers",
+                format!("other machines may reach this server: {NEEDS_CREDENTIAL}"),
+            );
+        }
+        let anonymous = match (settings.allow_anonymous, has_credentials) {
+            (true, _) => Anonymous::Anybody,
+            (false, true) => Anonymous::Nobody,
+            (false, false) => Anonymous::ThisMachine,
+        };
+        let access = Access::new(
+            tokens,
+            authenticator,
+            anonymous,
+            settings.tenant.clone(),
+            &mut faults,
+        );
+        faults.nest("", settings.validate());
+        faults.finish()?;
+        let (tasks, started, stop) = (
+            Tasks::new(&settings),
+            jiff::Timestamp::now(),
+            CancellationToken::new(),
+        );
+        Ok(Arc::new(Shared {
+            agent,
+            settings,
+            access,
+            prepare,
+            tasks,
+            started,
+            stop,
+        }))
+    }
+}
+
+fn routes<S: Clone + Send + Sync + 'static>(shared: Arc<Shared>) -> Router<S> {
+    Router::new()
+        .route("/", post(endpoint::answer))
+        .route(CARD_PATH, get(card::serve))
+        .route(OLD_CARD_PATH, get(card::serve))
+        .with_state(shared)
+}
+
+/// A server whose port is open.
+#[must_use = "nothing is answered until it is served"]
+pub struct Listening {
+    listener: TcpListener,
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+impl Listening {
+    /// The address, with the port that was chosen.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The base URL to give to callers.
+    pub fn url(&self) -> String {
+        self.shared
+            .settings
+            .public_url
+            .clone()
+            .unwrap_or_else(|| format!("http://{}", self.address))
+    }
+
+    /// Answers requests until `shutdown` resolves. It then cancels every open task, and waits up to 5 s for them.
+    pub async fn serve_until(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        let Self {
+            listener, shared, ..
+        } = self;
+        let _also_when_dropped = shared.stop.clone().drop_guard();
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let serving = axum::serve(listener, routes::<()>(Arc::clone(&shared)));
+        let mut serving = serving
+            .with_graceful_shutdown(shared.stop.clone().cancelled_owned())
+            .into_future();
+        tokio::select! {
+            ended = &mut serving => return ended,
+            () = shutdown => shared.stop.cancel(),
+        }
+        let stopping = async {
+            shared.tasks.cancel_all().await;
+            serving.await
+        };
+        tokio::time::timeout(GRACE, stopping)
+            .await
+            .unwrap_or(Ok(()))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("agent", &self.agent)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Listening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Listening").field(&self.address).finish()
+    }
+}

@@ -1,0 +1,246 @@
+//! All of a server's tasks: who may see them, how many may run, and which are kept.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use agent_core::Identity;
+use jiff::Timestamp;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::entry::{Branch, Conversation, Entry};
+use crate::protocol::{ErrorCode, Message, RpcError, Task, TaskPage, TaskQuery, new_id};
+use crate::{ServerSettings, lock};
+
+const USUAL_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 100;
+/// One conversation may not push out all the others.
+const CONVERSATION_SHARE: usize = 4;
+
+pub(super) struct Tasks {
+    kept: Mutex<Kept>,
+    running: Arc<Semaphore>,
+    max_running: u32,
+    max_kept: usize,
+    max_bytes: usize,
+}
+
+#[derive(Default)]
+struct Kept {
+    entries: HashMap<String, Arc<Entry>>,
+    /// A conversation lasts as long as one of its tasks is kept.
+    conversations: HashMap<(Identity, String), Weak<Mutex<Conversation>>>,
+}
+
+/// A message that was accepted, with all that is needed to work on it.
+pub(super) struct Job {
+    pub(super) entry: Arc<Entry>,
+    pub(super) message: Message,
+    pub(super) branch: Branch,
+    pub(super) permit: OwnedSemaphorePermit,
+}
+
+impl Tasks {
+    pub(super) fn new(settings: &ServerSettings) -> Self {
+        let max_running = settings
+            .max_running_tasks
+            .min(Semaphore::MAX_PERMITS)
+            .try_into()
+            .unwrap_or(u32::MAX);
+        Self {
+            kept: Mutex::default(),
+            running: Arc::new(Semaphore::new(max_running as usize)),
+            max_running,
+            max_kept: settings.max_kept_tasks,
+            max_bytes: settings.max_kept_bytes,
+        }
+    }
+
+    /// Another caller's task is not found, just as one that never was.
+    pub(super) fn find(&self, owner: &Identity, id: &str) -> Result<Arc<Entry>, RpcError> {
+        let entry = lock(&self.kept)
+            .entries
+            .get(id)
+            .filter(|entry| entry.owner == *owner)
+            .cloned();
+        entry.ok_or_else(|| {
+            ErrorCode::TASK_NOT_FOUND.saying("There is no such task, or it is no longer kept.")
+        })
+    }
+
+    pub(super) fn admit(&self, owner: &Identity, mut message: Message) -> Result<Job, RpcError> {
+        let busy = |_| {
+            ErrorCode::INTERNAL_ERROR
+                .saying("The agent is running as many tasks as it may. Try again shortly.")
+        };
+        let waiting = message
+            .task_id
+            .as_deref()
+            .map(|id| self.find(owner, id))
+            .transpose()?;
+        let permit = Arc::clone(&self.running)
+            .try_acquire_owned()
+            .map_err(busy)?;
+        let (branch, entry) = match waiting {
+            Some(entry) => (entry.resume(&mut message)?, entry),
+            None => self.create(owner, &mut message)?,
+        };
+        let mut kept = lock(&self.kept);
+        kept.entries.insert(entry.id.clone(), Arc::clone(&entry));
+        kept.shrink_to(self.max_kept, self.max_bytes);
+        Ok(Job {
+            entry,
+            message,
+            branch,
+            permit,
+        })
+    }
+
+    fn create(
+        &self,
+        owner: &Identity,
+        message: &mut Message,
+    ) -> Result<(Branch, Arc<Entry>), RpcError> {
+        let context_id = message.context_id.clone().unwrap_or_else(new_id);
+        let conversation = lock(&self.kept).conversation(owner, &context_id);
+        let branch = match &*lock(&conversation) {
+            full if full.bytes > self.max_bytes / CONVERSATION_SHARE => {
+                return Err(ErrorCode::INVALID_PARAMS.saying(
+                    "This conversation is too long. Leave out `contextId` to start another.",
+                ));
+            }
+            so_far => so_far.branch(),
+        };
+        Ok((
+            branch,
+            Arc::new(Entry::new(owner.clone(), context_id, conversation, message)),
+        ))
+    }
+
+    pub(super) fn list(
+        &self,
+        owner: Option<&Identity>,
+        query: &TaskQuery,
+    ) -> Result<TaskPage, RpcError> {
+        let invalid = |fault: &str| ErrorCode::INVALID_PARAMS.saying(fault);
+        let page_size = Some(query.page_size.unwrap_or(USUAL_PAGE))
+            .filter(|size| (1..=LARGEST_PAGE).contains(size));
+        let page_size = page_size.ok_or_else(|| invalid("`pageSize` must be from 1 to 100."))?;
+        let since = query
+            .status_timestamp_after
+            .as_deref()
+            .map(str::parse::<Timestamp>)
+            .transpose();
+        let since =
+            since.map_err(|_| invalid("`statusTimestampAfter` must be an RFC 3339 time."))?;
+        let last_seen = query.page_token.as_deref().map(|token| {
+            read_token(token).ok_or_else(|| invalid("`pageToken` is not one of this agent's."))
+        });
+        let last_seen = last_seen.transpose()?;
+
+        let entries = self.entries().into_iter().filter(|entry| {
+            Some(&entry.owner) == owner
+                && query
+                    .context_id
+                    .as_ref()
+                    .is_none_or(|id| *id == entry.context_id)
+        });
+        let mut matching: Vec<_> = entries
+            .map(|entry| (entry.summary(), entry))
+            .filter(|(summary, _)| query.status.is_none_or(|state| state == summary.state))
+            .filter(|(summary, _)| since.is_none_or(|since| summary.updated >= since))
+            .map(|(summary, entry)| (summary.updated, entry))
+            .collect();
+        matching.sort_unstable_by(|(a, first), (b, second)| (b, &second.id).cmp(&(a, &first.id)));
+
+        let rest = &matching[matching.partition_point(|(at, entry)| {
+            last_seen.is_some_and(|seen| (*at, &*entry.id) >= seen)
+        })..];
+        let page = &rest[..page_size.min(rest.len())];
+        let show = |(_, entry): &(_, Arc<Entry>)| match entry.snapshot(query.history_length) {
+            task if query.include_artifacts => task,
+            task => Task {
+                artifacts: Vec::new(),
+                ..task
+            },
+        };
+        let last = page.last().filter(|_| rest.len() > page.len());
+        Ok(TaskPage {
+            tasks: page.iter().map(show).collect(),
+            next_page_token: last
+                .map(|(at, entry)| format!("{at}_{}", entry.id))
+                .unwrap_or_default(),
+            page_size,
+            total_size: matching.len(),
+        })
+    }
+
+    /// Resolves once every run has wound up.
+    pub(super) async fn cancel_all(&self) {
+        for entry in self.entries() {
+            entry.cancel();
+        }
+        drop(self.running.acquire_many(self.max_running).await);
+    }
+
+    fn entries(&self) -> Vec<Arc<Entry>> {
+        lock(&self.kept).entries.values().cloned().collect()
+    }
+}
+
+impl Kept {
+    fn conversation(&mut self, owner: &Identity, id: &str) -> Arc<Mutex<Conversation>> {
+        let known = self
+            .conversations
+            .entry((owner.clone(), id.to_owned()))
+            .or_default();
+        let conversation = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&conversation);
+        conversation
+    }
+
+    /// Drops tasks that have ended before any that wait, oldest first, and never one that runs.
+    fn shrink_to(&mut self, most_tasks: usize, most_bytes: usize) {
+        let mut bytes = 0;
+        self.conversations.retain(|_, known| {
+            known
+                .upgrade()
+                .inspect(|conversation| bytes += lock(conversation).bytes)
+                .is_some()
+        });
+        let summaries = self
+            .entries
+            .values()
+            .map(|entry| (entry.summary(), entry))
+            .inspect(|(summary, _)| bytes += summary.bytes);
+        let at_rest = summaries.filter(|(summary, _)| summary.state.is_at_rest());
+        let mut spare: Vec<_> = at_rest
+            .map(|(summary, entry)| (summary, Arc::clone(entry)))
+            .collect();
+        while self.entries.len() > most_tasks || bytes > most_bytes {
+            let oldest = spare.iter().enumerate().max_by_key(|(_, (summary, _))| {
+                (summary.state.is_terminal(), Reverse(summary.updated))
+            });
+            let Some((index, _)) = oldest else {
+                return;
+            };
+            let (summary, entry) = spare.swap_remove(index);
+            entry.cancel();
+            self.entries.remove(&entry.id);
+            let was_last = Arc::strong_count(&entry.conversation) == 1;
+            bytes = bytes.saturating_sub(
+                summary.bytes
+                    + if was_last {
+                        lock(&entry.conversation).bytes
+                    } else {
+                        0
+                    },
+            );
+        }
+    }
+}
+
+fn read_token(token: &str) -> Option<(Timestamp, &str)> {
+    let (at, id) = token.split_once('_')?;
+    Some((at.parse().ok()?, id))
+}

@@ -1,0 +1,122 @@
+//! What files say: `[a2a]` in `agents.toml`, and `a2a:` in an agent file.
+
+mod remote;
+mod server;
+
+use std::path::{Path, PathBuf};
+
+use agent_core::Faults;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use remote::{CredentialSettings, RemoteSettings};
+pub use server::ServerSettings;
+
+pub(crate) const SHORTEST_REFRESH_SECS: u64 = 60;
+
+/// The `[a2a]` table: what holds for all of a project's remote agents, and for its server.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "A2aSettings")]
+#[non_exhaustive]
+pub struct Settings {
+    /// Whether agents from files may call others, be served, or both.
+    pub role: Role,
+    /// How long a request may take, or a stream stay silent. A longer task goes on being followed.
+    pub request_timeout_secs: u64,
+    /// How long a task is followed outside a run. In a run, the run's deadline holds instead.
+    pub task_timeout_secs: u64,
+    /// How old a card may be before a call downloads it again: at least 60, or 0 for never.
+    pub card_refresh_secs: u64,
+    /// The largest card.
+    pub max_card_bytes: usize,
+    /// The largest result of one task, streamed or not.
+    pub max_result_bytes: usize,
+    /// A PEM file of certificate authorities to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A JWKS file. When set, a card needs a good signature by one of its keys, and only what is signed is used.
+    pub trusted_jwks: Option<PathBuf>,
+    /// How agents are served.
+    pub server: ServerSettings,
+}
+
+/// What a project does over A2A.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "A2aRole")]
+pub enum Role {
+    /// Nothing.
+    #[default]
+    Off,
+    /// It calls remote agents.
+    Consume,
+    /// It serves its own.
+    Expose,
+    /// It does both.
+    Both,
+}
+
+impl Role {
+    /// Whether agents from files may be remote ones.
+    pub fn consumes(self) -> bool {
+        matches!(self, Self::Consume | Self::Both)
+    }
+
+    /// Whether agents from files may be served.
+    pub fn exposes(self) -> bool {
+        matches!(self, Self::Expose | Self::Both)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            role: Role::Off,
+            request_timeout_secs: 30,
+            task_timeout_secs: 3600,
+            card_refresh_secs: 3600,
+            max_card_bytes: 64 * 1024,
+            max_result_bytes: 256 * 1024,
+            ca_file: None,
+            trusted_jwks: None,
+            server: ServerSettings::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Takes relative paths to start at `folder`.
+    #[must_use]
+    pub fn relative_to(mut self, folder: &Path) -> Self {
+        for path in self.ca_file.iter_mut().chain(&mut self.trusted_jwks) {
+            *path = folder.join(&path);
+        }
+        self
+    }
+
+    /// Every wrong value. [`Client::new`](crate::Client::new) also reads the two files.
+    pub fn validate(&self) -> Result<(), Faults> {
+        let mut faults = positive([
+            ("request_timeout_secs", self.request_timeout_secs > 0),
+            ("task_timeout_secs", self.task_timeout_secs > 0),
+            ("max_card_bytes", self.max_card_bytes > 0),
+            ("max_result_bytes", self.max_result_bytes > 0),
+        ]);
+        if (1..SHORTEST_REFRESH_SECS).contains(&self.card_refresh_secs) {
+            faults.add(
+                "card_refresh_secs",
+                format!("must be at least {SHORTEST_REFRESH_SECS}, or 0 for never"),
+            );
+        }
+        faults.nest("server", self.server.validate());
+        faults.finish()
+    }
+}
+
+fn positive<const N: usize>(fields: [(&str, bool); N]) -> Faults {
+    let mut faults = Faults::default();
+    for (field, _) in fields.into_iter().filter(|(_, is_positive)| !is_positive) {
+        faults.add(field, "must be at least 1");
+    }
+    faults
+}

@@ -1,0 +1,102 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+
+use agent_core::{EnvVar, Faults};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::address;
+
+const MIB: usize = 1024 * 1024;
+
+/// The `[a2a.server]` table. It is read without the `server` feature too, so that one file suits every build.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "A2aServerSettings")]
+#[non_exhaustive]
+pub struct ServerSettings {
+    /// The address to listen on. Any but loopback needs `callers` or `allow_anonymous`.
+    pub host: IpAddr,
+    /// The URL that the card gives, when callers come through a proxy.
+    pub public_url: Option<String>,
+    /// For each caller's name, the environment variable that holds its bearer token.
+    #[serde(deserialize_with = "super::remote::unquoted_map")]
+    pub callers: BTreeMap<String, String>,
+    /// Lets anybody call without a credential, from anywhere.
+    pub allow_anonymous: bool,
+    /// The tenant that callers belong to, whose shared memory they may read. Unset, each is a tenant of its own.
+    pub tenant: Option<String>,
+    /// The agent's version, for the card.
+    pub version: String,
+    /// The media types of the files that it takes, such as `image/png` or `image/*`. Text and data are always taken.
+    pub input_modes: Vec<String>,
+    /// The largest request.
+    pub max_body_bytes: usize,
+    /// How many tasks may run at once.
+    pub max_running_tasks: usize,
+    /// How many tasks are kept to be read, listed or answered.
+    pub max_kept_tasks: usize,
+    /// How much the kept tasks and their conversations may hold together.
+    pub max_kept_bytes: usize,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        let input_modes = [
+            "text/plain",
+            "application/json",
+            "application/pdf",
+            "image/png",
+            "image/jpeg",
+            "image/gif",
+            "image/webp",
+        ];
+        Self {
+            host: Ipv4Addr::LOCALHOST.into(),
+            public_url: None,
+            callers: BTreeMap::new(),
+            allow_anonymous: false,
+            tenant: None,
+            version: "1.0.0".into(),
+            input_modes: input_modes.map(String::from).into(),
+            max_body_bytes: 8 * MIB,
+            max_running_tasks: 64,
+            max_kept_tasks: 1000,
+            max_kept_bytes: 256 * MIB,
+        }
+    }
+}
+
+impl ServerSettings {
+    /// Every wrong value. No environment variable is read.
+    pub fn validate(&self) -> Result<(), Faults> {
+        let mut faults = super::positive([
+            ("max_body_bytes", self.max_body_bytes > 0),
+            ("max_running_tasks", self.max_running_tasks > 0),
+            ("max_kept_tasks", self.max_kept_tasks > 0),
+            ("max_kept_bytes", self.max_kept_bytes > 0),
+        ]);
+        if let Some(url) = &self.public_url {
+            faults.check("public_url", address::parse(url));
+        }
+        for (name, variable) in &self.callers {
+            faults.check(format!("callers.{name}"), EnvVar::new(variable));
+        }
+        if self.input_modes.iter().any(|mode| !mode.contains('/')) {
+            faults.add("input_modes", "must be media types, such as `image/png`");
+        }
+        faults.finish()
+    }
+}
+
+// A variable's name may be a token, written there by mistake.
+impl fmt::Debug for ServerSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerSettings")
+            .field("host", &self.host)
+            .field("callers", &self.callers.keys())
+            .field("allow_anonymous", &self.allow_anonymous)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,189 @@
+//! The store as JSON files. Each is replaced whole, so a reader never sees half of one.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use agent_core::Identity;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{Exchange, KEPT_EXCHANGES, Stamp, sha256};
+use crate::Error;
+use crate::trust::Record;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone)]
+pub(super) struct Folder(pub(super) PathBuf);
+
+#[derive(Serialize)]
+struct Stored<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+impl Folder {
+    /// Names are hashed, so that none can be a path, and none differs from another only by case.
+    pub(super) fn record_path(&self, agent: &str) -> PathBuf {
+        self.0
+            .join("agents")
+            .join(sha256(agent))
+            .with_extension("json")
+    }
+
+    fn user_folder(&self, user: &Identity) -> PathBuf {
+        let name = serde_json::json!([user.tenant(), user.user()]).to_string();
+        self.0.join("exchanges").join(sha256(&name))
+    }
+
+    pub(super) fn log(&self, exchange: &Exchange) -> Result<(), Error> {
+        let folder = self.user_folder(&exchange.conversation.identity);
+        let path = folder.join(format!(
+            "{:020}-{}.json",
+            exchange.at.as_nanosecond(),
+            exchange.message_id
+        ));
+        draft(&path, exchange)
+            .and_then(|draft| Ok(draft.persist(&path)?))
+            .map_err(at(&path))?;
+        newest_first(&folder)?
+            .iter()
+            .skip(KEPT_EXCHANGES)
+            .try_for_each(|old| remove(old))
+    }
+
+    pub(super) fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
+        newest_first(&self.user_folder(user))?
+            .iter()
+            .filter_map(|path| read_exchange(path).transpose())
+            .collect()
+    }
+
+    pub(super) fn erase(
+        &self,
+        user: &Identity,
+        is_meant: impl Fn(&Exchange) -> bool,
+    ) -> Result<usize, Error> {
+        let mut erased = 0;
+        for path in newest_first(&self.user_folder(user))? {
+            if read_exchange(&path)?.is_none_or(|exchange| is_meant(&exchange)) {
+                remove(&path)?;
+                erased += 1;
+            }
+        }
+        Ok(erased)
+    }
+}
+
+pub(super) fn stamp(path: &Path) -> Result<Stamp, Error> {
+    let stamp = fs::metadata(path).and_then(|file| Ok(Stamp::File(file.modified()?, file.len())));
+    Ok(if_present(stamp)
+        .map_err(at(path))?
+        .unwrap_or(Stamp::Absent))
+}
+
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+    let damaged = |error| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("it is damaged ({error}); delete it"),
+        )
+    };
+    let parse = |json: Vec<u8>| match serde_json::from_slice(&json).map_err(damaged)? {
+        Header { format: FORMAT } => serde_json::from_slice(&json).map_err(damaged),
+        Header { format } => Err(io::Error::other(format!(
+            "it has format {format}, from a newer version; upgrade"
+        ))),
+    };
+    if_present(fs::read(path).and_then(parse)).map_err(at(path))
+}
+
+/// Exchanges are not flushed to disk, so a power cut may leave one empty. That must not hide the others.
+fn read_exchange(path: &Path) -> Result<Option<Exchange>, Error> {
+    match read(path) {
+        Err(Error::Store { source, .. }) if source.kind() == io::ErrorKind::InvalidData => Ok(None),
+        other => other,
+    }
+}
+
+pub(super) fn update<T>(
+    path: &Path,
+    change: impl FnOnce(&mut Record) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let lock = || {
+        make_parent(path)?;
+        let file = File::create(path.with_file_name("lock"))?;
+        file.lock().map(|()| file)
+    };
+    let _others_wait = lock().map_err(at(path))?;
+    let mut record = read(path)?.unwrap_or_default();
+    let result = change(&mut record)?;
+    let write = || {
+        let draft = draft(path, &record)?;
+        // The file system's own clock is too coarse to tell two quick writes apart.
+        draft.as_file().set_modified(SystemTime::now())?;
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(path)?)
+    };
+    write().map_err(at(path))?;
+    Ok(result)
+}
+
+/// A private file beside `path`, ready to take its place.
+fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::new_in(make_parent(path)?)?;
+    draft.write_all(&serde_json::to_vec_pretty(&Stored {
+        format: FORMAT,
+        content,
+    })?)?;
+    Ok(draft)
+}
+
+fn make_parent(path: &Path) -> io::Result<&Path> {
+    let parent = path.parent().unwrap_or(path);
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(parent).map(|()| parent)
+}
+
+fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = if_present(listed).map_err(at(folder))?.unwrap_or_default();
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "json")
+    });
+    paths.sort_unstable_by(|a, b| b.as_os_str().cmp(a.as_os_str()));
+    Ok(paths)
+}
+
+fn remove(path: &Path) -> Result<(), Error> {
+    if_present(fs::remove_file(path))
+        .map(drop)
+        .map_err(at(path))
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    |source| Error::Store {
+        path: path.to_owned(),
+        source,
+    }
+}

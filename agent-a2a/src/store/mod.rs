@@ -1,0 +1,186 @@
+//! Where cards, approvals and recent exchanges are kept.
+
+mod exchange;
+mod folder;
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use agent_core::Identity;
+use aws_lc_rs::digest::{SHA256, digest};
+
+pub use exchange::Exchange;
+use folder::Folder;
+
+use crate::trust::Record;
+use crate::{Error, lock};
+
+/// For each user in a folder, and for all users together in memory.
+const KEPT_EXCHANGES: usize = 200;
+
+/// Keeps cards, approvals and recent exchanges. Cheap to clone. The default is in memory, for as long as the process runs.
+#[derive(Clone)]
+pub struct Store(Arc<Backend>);
+
+enum Backend {
+    Memory(Mutex<Memory>),
+    Folder(Folder),
+}
+
+#[derive(Default)]
+struct Memory {
+    records: HashMap<String, Record>,
+    writes: u64,
+    exchanges: VecDeque<Exchange>,
+}
+
+/// Where one agent's record is, worked out once since every call looks at it.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    name: String,
+    path: PathBuf,
+}
+
+/// Differs whenever a record has been written, by any process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stamp {
+    Absent,
+    Writes(u64),
+    File(SystemTime, u64),
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self(Arc::new(Backend::Memory(Mutex::default())))
+    }
+}
+
+impl Store {
+    /// Keeps everything in a folder that any number of processes may share. It is made on the first write.
+    ///
+    /// Whoever can write there can approve agents, so keep it outside the project, and give each project its own.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self(Arc::new(Backend::Folder(Folder(path.into()))))
+    }
+
+    /// The messages that this user's runs have recently sent to remote agents, with what came of each. Newest first.
+    pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
+        match &*self.0 {
+            Backend::Folder(folder) => folder.exchanges(user),
+            Backend::Memory(memory) => Ok(lock(memory)
+                .exchanges
+                .iter()
+                .rev()
+                .filter(|kept| kept.conversation.identity == *user)
+                .cloned()
+                .collect()),
+        }
+    }
+
+    /// Erases this user's exchanges under one root agent, or under all, and says how many there were.
+    pub fn erase(&self, user: &Identity, root: Option<&str>) -> Result<usize, Error> {
+        let is_meant = |kept: &Exchange| {
+            kept.conversation.identity == *user
+                && root.is_none_or(|root| kept.conversation.root == root)
+        };
+        match &*self.0 {
+            Backend::Folder(folder) => folder.erase(user, is_meant),
+            Backend::Memory(memory) => {
+                let exchanges = &mut lock(memory).exchanges;
+                let before = exchanges.len();
+                exchanges.retain(|kept| !is_meant(kept));
+                Ok(before - exchanges.len())
+            }
+        }
+    }
+
+    /// Adds an exchange, or brings it up to date.
+    pub(crate) async fn log(&self, exchange: Exchange) -> Result<(), Error> {
+        match &*self.0 {
+            Backend::Folder(folder) => {
+                let (folder, path) = (folder.clone(), folder.0.clone());
+                let logged = tokio::task::spawn_blocking(move || folder.log(&exchange)).await;
+                logged.map_err(|stopped| Error::Store {
+                    path,
+                    source: stopped.into(),
+                })?
+            }
+            Backend::Memory(memory) => {
+                let exchanges = &mut lock(memory).exchanges;
+                match exchanges
+                    .iter_mut()
+                    .rfind(|kept| kept.message_id == exchange.message_id)
+                {
+                    Some(kept) => *kept = exchange,
+                    None => exchanges.push_back(exchange),
+                }
+                exchanges.drain(..exchanges.len().saturating_sub(KEPT_EXCHANGES));
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn slot(&self, name: &str) -> Slot {
+        let path = match &*self.0 {
+            Backend::Folder(folder) => folder.record_path(name),
+            Backend::Memory(_) => PathBuf::new(),
+        };
+        Slot {
+            name: name.to_owned(),
+            path,
+        }
+    }
+
+    pub(crate) fn stamp(&self, slot: &Slot) -> Result<Stamp, Error> {
+        match &*self.0 {
+            Backend::Folder(_) => folder::stamp(&slot.path),
+            Backend::Memory(memory) => Ok(Stamp::Writes(lock(memory).writes)),
+        }
+    }
+
+    pub(crate) fn record(&self, slot: &Slot) -> Result<Record, Error> {
+        Ok(match &*self.0 {
+            Backend::Folder(_) => folder::read(&slot.path)?,
+            Backend::Memory(memory) => lock(memory).records.get(&slot.name).cloned(),
+        }
+        .unwrap_or_default())
+    }
+
+    /// Changes a record, with every other writer kept out meanwhile.
+    pub(crate) fn update<T>(
+        &self,
+        slot: &Slot,
+        change: impl FnOnce(&mut Record) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        match &*self.0 {
+            Backend::Folder(_) => folder::update(&slot.path, change),
+            Backend::Memory(memory) => {
+                let mut memory = lock(memory);
+                memory.writes += 1;
+                change(memory.records.entry(slot.name.clone()).or_default())
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            Backend::Folder(folder) => f.debug_tuple("Store").field(&folder.0).finish(),
+            Backend::Memory(_) => f.write_str("Store(in memory)"),
+        }
+    }
+}
+
+pub(crate) fn sha256(text: &str) -> String {
+    digest(&SHA256, text.as_bytes())
+        .as_ref()
+        .iter()
+        .fold(String::new(), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
+}

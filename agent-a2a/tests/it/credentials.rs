@@ -1,0 +1,285 @@
+//! Placing credentials by the card's schemes, and keeping them out of everything else.
+
+use agent_a2a::{Error, RemoteAgent, RemoteAgentBuilder};
+use agent_core::http::{Credential, CredentialProvider, Url};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const TOKEN: &str = "s3cr3t-token";
+
+async fn demanding(schemes: Value, requirements: Value) -> Mock {
+    let mock = Mock::with_card(json!({"securitySchemes": schemes, "security": requirements})).await;
+    mock.on(STREAM, [completes("done")]);
+    mock
+}
+
+fn key_in(place: &str) -> Value {
+    json!({"type": "apiKey", "in": place, "name": "key"})
+}
+
+fn http_scheme(name: &str) -> Value {
+    json!({"type": "http", "scheme": name})
+}
+
+fn builder(mock: &Mock) -> RemoteAgentBuilder {
+    RemoteAgent::builder("remote", &mock.url)
+}
+
+async fn from_file(mock: &Mock, credentials: Value) -> RemoteAgent {
+    let environment = |name: &str| match name {
+        "KEY" => Some(TOKEN.into()),
+        "USER" => Some("ann".into()),
+        "PAIR" => Some("ann:pw:1".into()),
+        _ => None,
+    };
+    let settings =
+        serde_json::from_value(json!({"endpoint": mock.url, "credentials": credentials})).unwrap();
+    approved(
+        client(json!({"role": "consume"}))
+            .with_environment(environment)
+            .load("remote", settings),
+    )
+    .await
+}
+
+async fn request_of(agent: &RemoteAgent, mock: &Mock) -> Seen {
+    agent.send("go").await.unwrap();
+    mock.seen(STREAM).pop().unwrap()
+}
+
+#[tokio::test]
+async fn a_variable_goes_where_its_scheme_says() {
+    let places = [
+        (
+            http_scheme("Bearer"),
+            json!("KEY"),
+            "authorization",
+            "Bearer s3cr3t-token",
+        ),
+        (
+            json!({"type": "openIdConnect", "openIdConnectUrl": ""}),
+            json!("KEY"),
+            "authorization",
+            "Bearer s3cr3t-token",
+        ),
+        (
+            http_scheme("basic"),
+            json!("PAIR"),
+            "authorization",
+            "Basic YW5uOnB3OjE=",
+        ),
+        (
+            http_scheme("basic"),
+            json!({"username_env": "USER", "password_env": "USER"}),
+            "authorization",
+            "Basic YW5uOmFubg==",
+        ),
+        (key_in("header"), json!("KEY"), "key", TOKEN),
+        (key_in("cookie"), json!("KEY"), "cookie", "key=s3cr3t-token"),
+    ];
+    for (scheme, variable, header, value) in places {
+        let mock = demanding(json!({"s": scheme}), json!([{"s": []}])).await;
+        assert_eq!(
+            request_of(&from_file(&mock, json!({"s": variable})).await, &mock)
+                .await
+                .headers[header],
+            value
+        );
+    }
+    let mock = demanding(json!({"s": key_in("query")}), json!([{"s": []}])).await;
+    assert_eq!(
+        request_of(&approved(builder(&mock).api_key(TOKEN)).await, &mock)
+            .await
+            .uri
+            .query(),
+        Some("key=s3cr3t-token")
+    );
+}
+
+#[tokio::test]
+async fn one_requirement_is_enough_and_needs_all_of_its_schemes() {
+    let schemes =
+        json!({"a": http_scheme("basic"), "b": http_scheme("bearer"), "c": key_in("header")});
+    let mock = demanding(schemes, json!([{"a": []}, {"b": [], "c": []}])).await;
+    let seen = request_of(
+        &approved(builder(&mock).bearer("first-token").api_key(TOKEN)).await,
+        &mock,
+    )
+    .await;
+    assert_eq!(
+        [&seen.headers["authorization"], &seen.headers["key"]],
+        ["Bearer first-token", TOKEN]
+    );
+
+    let error = approved(builder(&mock).bearer(TOKEN))
+        .await
+        .send("go")
+        .await
+        .unwrap_err();
+    assert!(matches!(error, Error::Credentials { .. }));
+    assert_says(error, &["`a` needs a user name", "`c` needs an API key"]);
+    assert_says(
+        approved(builder(&mock).anonymous())
+            .await
+            .send("go")
+            .await
+            .unwrap_err(),
+        &["`a`"],
+    );
+    assert_says(
+        from_file(&mock, json!({"a": "UNSET"}))
+            .await
+            .send("go")
+            .await
+            .unwrap_err(),
+        &["`a`", "UNSET", "not set"],
+    );
+    assert_eq!(mock.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn a_card_that_requires_nothing_still_gets_what_the_user_configured() {
+    let mock = demanding(json!({"s": key_in("header")}), json!([{}, {"s": []}])).await;
+    assert!(
+        !request_of(&mock.agent().await, &mock)
+            .await
+            .headers
+            .contains_key("key")
+    );
+    assert_eq!(
+        request_of(&from_file(&mock, json!({"s": "KEY"})).await, &mock)
+            .await
+            .headers["key"],
+        TOKEN
+    );
+
+    let mock = demanding(json!({}), json!([])).await;
+    assert_says(
+        from_file(&mock, json!({"s": "KEY"}))
+            .await
+            .send("go")
+            .await
+            .unwrap_err(),
+        &["no scheme `s`", "bearer_env"],
+    );
+    let agent = from_file(
+        &mock,
+        json!({"s": {"bearer_env": "KEY"}, "t": {"header": "x-key", "key_env": "KEY"}}),
+    )
+    .await;
+    let seen = request_of(&agent, &mock).await;
+    assert_eq!(
+        [&seen.headers["authorization"], &seen.headers["x-key"]],
+        ["Bearer s3cr3t-token", TOKEN]
+    );
+}
+
+#[tokio::test]
+async fn client_credentials_get_one_token_with_the_required_scopes() {
+    let issuer = Mock::bare().await;
+    issuer.on(
+        "/token",
+        [document(
+            &json!({"access_token": "issued-token", "expires_in": 600}),
+        )],
+    );
+    let scheme = |url: &str| json!({"s": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": url}}}});
+    let mock = demanding(
+        scheme(&format!("{}/token", issuer.url)),
+        json!([{"s": ["read", "write"]}]),
+    )
+    .await;
+    let agent = from_file(
+        &mock,
+        json!({"s": {"client_id_env": "USER", "client_secret_env": "KEY"}}),
+    )
+    .await;
+    assert_says(agent.status().unwrap(), &[&issuer.url]);
+    for _ in 0..2 {
+        assert_eq!(
+            request_of(&agent, &mock).await.headers["authorization"],
+            "Bearer issued-token"
+        );
+        agent.refresh().await.unwrap();
+    }
+    let [asked] = &issuer.all_seen()[..] else {
+        panic!("{:?}", issuer.all_seen())
+    };
+    assert_says(&asked.body, &["scope=read+write"]);
+
+    let mock = demanding(
+        scheme(&issuer.url.replace("http:", "ftp:")),
+        json!([{"s": []}]),
+    )
+    .await;
+    assert_says(
+        approved(builder(&mock).oauth2("id", TOKEN))
+            .await
+            .send("go")
+            .await
+            .unwrap_err(),
+        &["token URL", "HTTPS"],
+    );
+}
+
+#[tokio::test]
+async fn the_hosts_provider_meets_a_scheme_that_this_crate_does_not_know() {
+    struct Provider;
+    #[async_trait::async_trait]
+    impl CredentialProvider for Provider {
+        async fn credential(&self, url: &Url) -> Result<Credential, agent_core::BoxError> {
+            Ok(Credential::header(
+                "x-signed",
+                format!("for {}", url.path()),
+            ))
+        }
+    }
+    let mock = demanding(json!({"s": http_scheme("negotiate")}), json!([{"s": []}])).await;
+    let agent = approved(builder(&mock).credential(Credential::provider(Provider))).await;
+    assert_eq!(request_of(&agent, &mock).await.headers["x-signed"], "for /");
+}
+
+#[tokio::test]
+async fn an_echoed_credential_is_masked_everywhere() {
+    let mock = Mock::start().await;
+    let rpc = document(&json!({"error": {"code": -32603, "message": TOKEN, "data": [TOKEN]}}));
+    let split = events([
+        chunk("s3cr3t", false),
+        chunk("-token", true),
+        status("COMPLETED", ""),
+    ]);
+    let malformed = result(json!({"task": TOKEN}));
+    mock.on(
+        STREAM,
+        [
+            http(401, TOKEN),
+            rpc,
+            malformed,
+            completes(TOKEN),
+            split,
+            events([status("FAILED", TOKEN)]),
+        ],
+    );
+    let agent = approved(builder(&mock).bearer(TOKEN)).await;
+    for _ in 0..6 {
+        let shown = format!(
+            "{:?} {agent:?}",
+            agent
+                .send("go")
+                .await
+                .map_err(|error| (error.to_string(), error))
+        );
+        assert!(!shown.contains(TOKEN), "{shown}");
+    }
+}
+
+#[test]
+fn a_rust_caller_must_pass_a_credential_or_say_that_there_is_none() {
+    assert_says(
+        RemoteAgent::builder("remote", "https://agents.invalid")
+            .build()
+            .unwrap_err(),
+        &["anonymous()"],
+    );
+}

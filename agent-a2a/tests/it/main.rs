@@ -1,0 +1,16 @@
+//! Tests through the public API, against scripted agents, the official SDKs and this crate's own server.
+#![cfg(test)]
+
+mod cards;
+mod credentials;
+mod delegation;
+mod discovery;
+mod following;
+mod peers;
+mod recordings;
+#[cfg(feature = "server")]
+mod server;
+mod settings;
+mod support;
+mod tls;
+mod trust;

@@ -1,0 +1,282 @@
+use agent_a2a::protocol::{Content, ErrorCode, Message, Reply, TaskQuery, TaskState};
+use agent_core::testing::ScriptedModel;
+use agent_core::{Assistant, ModelResponse, ToolCall};
+
+use super::*;
+use crate::support::assert_says;
+
+async fn begin(agent: &RemoteAgent, text: &str) -> String {
+    agent.submit(text).await.unwrap().task().unwrap().id.clone()
+}
+
+#[tokio::test]
+async fn answers_come_as_text_data_files_or_a_bare_message() {
+    let agent = connect(puppet()).await;
+    assert_eq!(
+        agent.send("stream").await.unwrap().text(),
+        "one twö three 🙂"
+    );
+    assert_eq!(agent.send("flood").await.unwrap().text(), "x".repeat(1000));
+    assert_eq!(
+        agent.send("data").await.unwrap().sections(),
+        [[Part::data(json!({"count": 42}))]]
+    );
+    assert!(matches!(
+        agent.send("parts").await.unwrap().sections()[..],
+        [[
+            Part {
+                content: Content::Bytes(_),
+                ..
+            },
+            _,
+            _
+        ]]
+    ));
+    for reply in [
+        agent.send("message hello").await,
+        agent.submit("message hello").await,
+    ] {
+        assert!(
+            matches!(reply.unwrap(), Reply::Message(message) if message.text() == "hello" && message.context_id.is_some())
+        );
+    }
+    let asking = Message::from("id");
+    assert_eq!(
+        agent.send(asking.clone()).await.unwrap().text(),
+        asking.message_id
+    );
+    let mixed = Message::new([
+        Part::text("a"),
+        Part::text("b"),
+        Part::data(json!([1])),
+        Part::bytes(*b"c", "text/plain").named("c.txt"),
+    ]);
+    assert_eq!(
+        agent.send(mixed).await.unwrap().text(),
+        "a\nb\n\n[1]\n\n[file c.txt]\nc"
+    );
+}
+
+#[tokio::test]
+async fn what_an_assistant_says_before_a_tool_call_is_not_its_answer() {
+    let aside = agent_core::Message::assistant("Let me ask.").with_calls([ToolCall::new(
+        "1",
+        "puppet",
+        r#"{"task": "private"}"#,
+    )]);
+    let model = ScriptedModel::new()
+        .respond(ModelResponse::new(aside))
+        .say("Done.");
+    let desk = Assistant::builder("desk")
+        .prompt("Help.")
+        .model(model)
+        .delegate(Puppet(Profile::new("puppet", "")));
+    let url = start(Server::new(desk.build().unwrap())).await;
+    let events = results(
+        post(&url, "SendStreamingMessage", message("Go."))
+            .send()
+            .await
+            .unwrap(),
+    )
+    .await;
+    assert!(!json!(events).to_string().contains("private"));
+    let task = call(&url, "GetTask", json!({"id": events[0]["task"]["id"]})).await;
+    assert_eq!(
+        task["result"]["artifacts"],
+        json!([{"artifactId": "answer", "parts": [{"text": "Done."}]}])
+    );
+}
+
+#[tokio::test]
+async fn a_failure_tells_the_caller_nothing_private_and_a_rejection_its_reason() {
+    let agent = connect(puppet()).await;
+    for word in ["fail", "panic"] {
+        let reply = agent.send(word).await.unwrap();
+        assert_eq!(reply.state(), TaskState::Failed);
+        assert!(!format!("{reply:?}").contains("private"));
+    }
+    let reply = agent.send("reject").await.unwrap();
+    assert_eq!(
+        (reply.state(), &*reply.text()),
+        (TaskState::Rejected, "Not my job.")
+    );
+}
+
+#[tokio::test]
+async fn a_waiting_task_holds_up_no_other_in_its_conversation() {
+    let agent = connect(puppet()).await;
+    let asked = agent.send("ask").await.unwrap();
+    let mut aside = Message::from("aside").after(&asked);
+    aside.task_id = None;
+    assert_eq!(agent.send(aside).await.unwrap().text(), "aside");
+
+    let answer = || agent.send(Message::from("blue").after(&asked));
+    let (first, second) = tokio::join!(answer(), answer());
+    assert!(first.is_ok() != second.is_ok());
+    let answered = first.or(second).unwrap();
+    assert_eq!(answered.text(), "answer: blue");
+    assert_eq!(
+        agent
+            .send(Message::from("recall").after(&answered))
+            .await
+            .unwrap()
+            .text(),
+        "aside|aside|ask|answer: blue|recall"
+    );
+
+    let history = agent
+        .get_task(&asked.task().unwrap().id)
+        .await
+        .unwrap()
+        .history;
+    assert_eq!(
+        history.iter().map(Message::text).collect::<Vec<_>>(),
+        ["ask", "Which colour?", "blue"]
+    );
+}
+
+#[tokio::test]
+async fn subscribers_get_the_same_events_through_a_pause_to_the_end() {
+    let url = start(puppet()).await;
+    let id = call(&url, "SendMessage", message("ask")).await["result"]["task"]["id"].take();
+    let subscribe = async || {
+        post(&url, "SubscribeToTask", json!({"id": id}))
+            .send()
+            .await
+            .unwrap()
+    };
+    let (first, second, leaves) = (subscribe().await, subscribe().await, subscribe().await);
+    drop(leaves);
+    let mut answer = message("blue");
+    answer["message"]["taskId"] = id.clone();
+    call(&url, "SendMessage", answer).await;
+
+    let events = results(first).await;
+    assert_eq!(events, results(second).await);
+    assert_eq!(
+        events[0]["task"]["status"]["state"],
+        "TASK_STATE_INPUT_REQUIRED"
+    );
+    assert_eq!(
+        events.last().unwrap()["statusUpdate"]["status"]["state"],
+        "TASK_STATE_COMPLETED"
+    );
+    assert_says(subscribe().await.text().await.unwrap(), &["-32004"]);
+}
+
+#[tokio::test]
+async fn running_tasks_are_bounded_and_cancelling_frees_a_place() {
+    let agent = connect(limited(json!({"max_running_tasks": 1}))).await;
+    let asked = agent.send("ask").await.unwrap();
+    let slow = begin(&agent, "slow").await;
+    let answer = || agent.send(Message::from("blue").after(&asked));
+    assert_says(answer().await.unwrap_err(), &["Try again"]);
+
+    let watching = agent.subscribe(&slow).await.unwrap();
+    assert_eq!(
+        agent.cancel_task(&slow).await.unwrap().status.state,
+        TaskState::Canceled
+    );
+    assert_eq!(
+        watching.finish().await.unwrap().state(),
+        TaskState::Canceled
+    );
+    assert_eq!(
+        agent.cancel_task(&slow).await.unwrap_err().code(),
+        Some(ErrorCode::TASK_NOT_CANCELABLE)
+    );
+    assert_eq!(answer().await.unwrap().text(), "answer: blue");
+}
+
+#[tokio::test]
+async fn kept_tasks_are_bounded_and_open_ones_go_last() {
+    let agent = connect(limited(json!({"max_kept_tasks": 3}))).await;
+    let open = [begin(&agent, "slow").await, begin(&agent, "ask").await];
+    let ended = [begin(&agent, "one").await, begin(&agent, "two").await];
+    assert_eq!(
+        agent.get_task(&ended[0]).await.unwrap_err().code(),
+        Some(ErrorCode::TASK_NOT_FOUND)
+    );
+    for kept in [&open[0], &open[1], &ended[1]] {
+        agent.get_task(kept).await.unwrap();
+    }
+
+    let agent = connect(limited(json!({"max_kept_bytes": 20_000}))).await;
+    let mut last = agent.send("x".repeat(1000)).await.unwrap();
+    for _ in 0..20 {
+        last = agent.send("x".repeat(1000)).await.unwrap();
+    }
+    assert!(
+        (2..=6).contains(
+            &agent
+                .list_tasks(&TaskQuery::default())
+                .await
+                .unwrap()
+                .total_size
+        )
+    );
+    agent
+        .send(Message::from("x".repeat(2000)).after(&last))
+        .await
+        .unwrap();
+    assert_says(
+        agent
+            .send(Message::from("more").after(&last))
+            .await
+            .unwrap_err(),
+        &["too long"],
+    );
+}
+
+#[tokio::test]
+async fn lists_are_filtered_and_paged_newest_first() {
+    let agent = connect(puppet()).await;
+    for text in ["1", "2", "ask", "4", "5"] {
+        agent.send(text).await.unwrap();
+    }
+    let (mut query, mut listed) = (TaskQuery::default(), Vec::new());
+    query.page_size = Some(2);
+    for _ in 0..3 {
+        let page = agent.list_tasks(&query).await.unwrap();
+        assert_eq!(page.total_size, 5);
+        query.page_token = Some(page.next_page_token).filter(|token| !token.is_empty());
+        listed.extend(page.tasks);
+    }
+    assert_eq!(
+        listed
+            .iter()
+            .map(|task| task.history[0].text())
+            .collect::<Vec<_>>(),
+        ["5", "4", "ask", "2", "1"]
+    );
+    assert!(query.page_token.is_none() && listed.iter().all(|task| task.artifacts.is_empty()));
+
+    query.status = Some(TaskState::Completed);
+    query
+        .status_timestamp_after
+        .clone_from(&listed[3].status.timestamp);
+    (query.include_artifacts, query.history_length) = (true, Some(0));
+    let page = agent.list_tasks(&query).await.unwrap();
+    assert!(
+        page.total_size == 3
+            && page.tasks[0].history.is_empty()
+            && !page.tasks[0].artifacts.is_empty()
+    );
+}
+
+#[tokio::test]
+async fn stopping_cancels_open_tasks_and_closes_their_streams() {
+    let listening = puppet().bind(0).await.unwrap();
+    let (url, (stop, stopped)) = (listening.url(), tokio::sync::oneshot::channel());
+    let serving = tokio::spawn(listening.serve_until(async { stopped.await.unwrap() }));
+    let stream = post(&url, "SendStreamingMessage", message("slow"))
+        .send()
+        .await
+        .unwrap();
+    stop.send(()).unwrap();
+    assert_eq!(
+        results(stream).await.last().unwrap()["statusUpdate"]["status"]["state"],
+        "TASK_STATE_CANCELED"
+    );
+    serving.await.unwrap().unwrap();
+}
