@@ -1,0 +1,98 @@
+//! The summariser that needs no model. It only quotes, so it cannot invent a fact.
+
+use std::collections::{HashMap, HashSet};
+
+const GAP: &str = " […] ";
+const MIN_PASSAGE_BYTES: usize = 24;
+const MAX_PASSAGE_BYTES: usize = 300;
+
+/// At most `length` characters of `text`, in its order: the first and last passage, those that share
+/// the rarest words with the question, and then the earliest.
+pub(super) fn extract(text: &str, question: &str, length: usize) -> String {
+    if text.chars().nth(length).is_none() {
+        return text.to_owned();
+    }
+    let longest = (length / 4).clamp(MIN_PASSAGE_BYTES, MAX_PASSAGE_BYTES);
+    let passages: Vec<_> = passages(text, longest).collect();
+    let scores = relevance(&passages, question);
+    let is_inner = |index: usize| index != 0 && index != passages.len() - 1;
+    let mut ranked: Vec<_> = (0..passages.len()).collect();
+    ranked.sort_by(|&a, &b| (is_inner(a).cmp(&is_inner(b))).then(scores[b].total_cmp(&scores[a])));
+
+    let (mut chosen, mut quoted) = (vec![false; passages.len()], HashSet::new());
+    let mut room = length;
+    for index in ranked {
+        let passage = passages[index];
+        let needed = passage.chars().count() + GAP.chars().count();
+        if needed <= room && quoted.insert(passage.trim()) {
+            (chosen[index], room) = (true, room - needed);
+        }
+    }
+
+    let mut summary = String::new();
+    for (passage, is_chosen) in passages.iter().zip(chosen) {
+        if is_chosen {
+            summary += passage;
+        } else if !summary.is_empty() && !summary.ends_with(GAP) {
+            summary += GAP;
+        }
+    }
+    summary
+}
+
+/// Splits after lines, sentences and JSON records, and failing those between words.
+fn passages(mut text: &str, longest: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let window = &text[..text.floor_char_boundary(longest)];
+        let shortest = window.floor_char_boundary(MIN_PASSAGE_BYTES);
+        let after = |mark: &str| Some(shortest + window[shortest..].find(mark)? + mark.len());
+        let natural = ["\n", ". ", "? ", "! ", "。", "},"]
+            .into_iter()
+            .filter_map(after)
+            .min();
+        let between_words = window
+            .rfind([' ', ','])
+            .filter(|_| window.len() < text.len());
+        let end = natural
+            .or(between_words.map(|gap| gap + 1))
+            .unwrap_or(window.len());
+        let passage;
+        (passage, text) = text.split_at(end);
+        Some(passage).filter(|passage| !passage.is_empty())
+    })
+}
+
+/// For each passage, the summed rarity of the question's words in it.
+fn relevance(passages: &[&str], question: &str) -> Vec<f64> {
+    let question = question.to_lowercase();
+    let mut holders: HashMap<_, Vec<usize>> =
+        words(&question).map(|word| (word, Vec::new())).collect();
+    for (index, passage) in passages.iter().enumerate() {
+        for word in words(&passage.to_lowercase()) {
+            match holders.get_mut(word) {
+                Some(holders) if holders.last() != Some(&index) => holders.push(index),
+                _ => {}
+            }
+        }
+    }
+    // Sorted, because floating-point sums in a hash map's order would differ from run to run.
+    let mut holders: Vec<_> = holders.into_values().collect();
+    holders.sort_by_key(Vec::len);
+    let mut scores = vec![0.0; passages.len()];
+    for holders in holders {
+        let rarity = (passages.len() as f64 / holders.len() as f64).ln();
+        holders
+            .into_iter()
+            .for_each(|index| scores[index] += rarity);
+    }
+    scores
+}
+
+/// Runs of letters and digits. Chinese and Japanese put no spaces between words, so each of their characters is one.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_unspaced = |c: char| matches!(c, '\u{3040}'..='\u{9fff}') && c.is_alphanumeric();
+    let spaced = text.split(move |c: char| !c.is_alphanumeric() || is_unspaced(c));
+    spaced
+        .filter(|word| !word.is_empty())
+        .chain(text.matches(is_unspaced))
+}

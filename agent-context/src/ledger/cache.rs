@@ -1,0 +1,69 @@
+//! The counts and ledgers that a history carries.
+
+use std::sync::Mutex;
+
+use agent_core::{History, Message};
+
+use super::{Ledger, Survey};
+use crate::Visibility;
+use crate::cost::{Counts, Meter};
+use crate::lens::Lens;
+use crate::recent::Recent;
+
+#[derive(Default)]
+struct Cache(Mutex<Recent<Book>>);
+
+/// One meter's counts, shared by the ledgers of all lenses and limits.
+struct Book {
+    counts: Counts,
+    ledgers: Recent<(LensKey, Ledger)>,
+}
+
+struct LensKey {
+    visibility: Visibility,
+    agent: Option<String>,
+    threshold: Option<usize>,
+}
+
+impl LensKey {
+    fn new(lens: Lens<'_>) -> Self {
+        Self {
+            visibility: lens.visibility.clone(),
+            agent: lens.agent.map(str::to_owned),
+            threshold: lens.summaries.map(|summaries| summaries.threshold),
+        }
+    }
+
+    fn is(&self, lens: Lens<'_>) -> bool {
+        self.visibility == *lens.visibility
+            && self.agent.as_deref() == lens.agent
+            && self.threshold == lens.summaries.map(|summaries| summaries.threshold)
+    }
+}
+
+impl<'m> Survey<'_, 'm, Message> {
+    /// Runs `work` on the history's ledger for this meter and lens.
+    pub(crate) fn of_history<T>(
+        history: &'m History,
+        meter: &Meter,
+        lens: Lens<'_>,
+        work: impl FnOnce(&mut Survey<'_, 'm, Message>) -> T,
+    ) -> T {
+        let cache = history.cache::<Cache>();
+        let mut books = cache.0.lock().unwrap_or_else(|poisoned| {
+            // A user's counter panicked, perhaps halfway through a ledger.
+            cache.0.clear_poison();
+            let mut books = poisoned.into_inner();
+            *books = Recent::default();
+            books
+        });
+        let new_book = || Book {
+            counts: Counts::new(meter.clone()),
+            ledgers: Recent::default(),
+        };
+        let Book { counts, ledgers } = books.get(|book| book.counts.meter == *meter, new_book);
+        let new_ledger = || (LensKey::new(lens), Ledger::default());
+        let (_, ledger) = ledgers.get(|(key, _)| key.is(lens), new_ledger);
+        work(&mut Survey::new(history, lens, counts, ledger))
+    }
+}

@@ -1,0 +1,122 @@
+//! The part of a ledger that windows read.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use agent_core::Message;
+
+use crate::Repair;
+use crate::lens::Origin;
+
+#[derive(Clone, Default)]
+pub(crate) struct Pages {
+    /// The positions of all system messages.
+    pub(crate) systems: Vec<usize>,
+    /// The other messages that are shown, oldest first.
+    pub(crate) entries: VecDeque<Entry>,
+    pub(crate) repairs: BTreeMap<usize, Repair>,
+    /// The running cost after the last entry.
+    end: i64,
+}
+
+/// One message that is shown.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    /// Its position in the history.
+    pub(crate) index: usize,
+    /// What is shown in place of the stored message.
+    pub(crate) made: Option<Made>,
+    pub(super) opens_round: bool,
+    cost: u32,
+    /// The running cost before it. Zero is where the ledger began, so entries added in front lie below.
+    offset: i64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Made {
+    pub(crate) message: Arc<Message>,
+    pub(crate) origin: Origin,
+}
+
+impl Entry {
+    pub(super) fn new(index: usize, cost: usize, made: Option<Made>) -> Self {
+        Self {
+            index,
+            made,
+            opens_round: false,
+            cost: u32::try_from(cost).unwrap_or(u32::MAX),
+            offset: 0,
+        }
+    }
+
+    pub(crate) fn cost(&self) -> usize {
+        self.cost as usize
+    }
+}
+
+impl Pages {
+    /// The cost of the entries from this one on.
+    pub(super) fn cost_from(&self, entry: usize) -> usize {
+        self.entries.get(entry).map_or(0, |entry| self.tail(entry))
+    }
+
+    /// The oldest round from which all entries together cost at most `room`.
+    pub(super) fn oldest_within(&self, room: usize) -> Option<usize> {
+        self.next_round(
+            self.entries
+                .partition_point(|entry| self.tail(entry) > room),
+        )
+    }
+
+    /// The first round that is shown at or after a position in the history.
+    pub(super) fn round_from(&self, index: usize) -> Option<usize> {
+        self.next_round(self.entries.partition_point(|entry| entry.index < index))
+    }
+
+    pub(super) fn newest_round(&self) -> Option<usize> {
+        self.entries.iter().rposition(|entry| entry.opens_round)
+    }
+
+    fn next_round(&self, entry: usize) -> Option<usize> {
+        let mut later = self.entries.range(entry..);
+        Some(entry + later.position(|entry| entry.opens_round)?)
+    }
+
+    fn tail(&self, entry: &Entry) -> usize {
+        usize::try_from(self.end - entry.offset).unwrap_or(usize::MAX)
+    }
+
+    pub(super) fn append(&mut self, oldest_first: impl Iterator<Item = Entry>) {
+        self.entries.extend(oldest_first.map(|entry| {
+            let offset = self.end;
+            self.end += i64::from(entry.cost);
+            Entry { offset, ..entry }
+        }));
+    }
+
+    pub(super) fn prepend(&mut self, newest_first: impl Iterator<Item = Entry>) {
+        let mut offset = self.entries.front().map_or(self.end, |first| first.offset);
+        for entry in newest_first {
+            offset -= i64::from(entry.cost);
+            self.entries.push_front(Entry { offset, ..entry });
+        }
+    }
+
+    pub(super) fn note(&mut self, repair: Repair) {
+        self.repairs.insert(repair.index(), repair);
+    }
+
+    /// Keeps what stands for the history before `index`.
+    pub(super) fn truncate(&mut self, index: usize) {
+        while let Some(last) = self.entries.pop_back_if(|last| last.index >= index) {
+            self.end = last.offset;
+        }
+        self.repairs.split_off(&index);
+    }
+
+    /// Keeps what stands for the history from `index` on.
+    pub(super) fn drop_before(&mut self, index: usize) {
+        self.entries.retain(|entry| entry.index >= index);
+        self.repairs = self.repairs.split_off(&index);
+    }
+}

@@ -1,0 +1,166 @@
+//! How one round is shown: mended, filtered and summarised.
+
+mod calls;
+mod visibility;
+
+use agent_core::{Message, Role};
+
+use crate::compression::{Summaries, Summary};
+use crate::{Repair, Trimmable};
+use calls::OpenCalls;
+pub use visibility::Visibility;
+use visibility::{as_plain_text, placeholder_for, says_anything, sender, without_calls};
+
+/// One reader's way of seeing a history.
+#[derive(Clone, Copy)]
+pub(crate) struct Lens<'a> {
+    pub(crate) visibility: &'a Visibility,
+    /// The running agent, when it matters whose messages are its own.
+    pub(crate) agent: Option<&'a str>,
+    pub(crate) summaries: Option<Summaries<'a>>,
+}
+
+/// One thing that a lens finds in a round.
+pub(crate) enum Sight<'a> {
+    /// The message at this position is shown as it is.
+    Stored(usize, &'a Message),
+    /// A message is shown for the one at this position.
+    Made(usize, Message, Origin),
+    Repair(Repair),
+    /// The message at this position is due a summary, and is shown in full until it has one.
+    Unsummarised(usize),
+}
+
+/// Why a message was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Visibility,
+    Summary,
+    /// It stands for no stored message. Its position is that of the call.
+    Interruption,
+}
+
+/// The tool traffic that is hidden in one round.
+#[derive(Clone, Copy, Default)]
+struct Hidden {
+    calls: bool,
+    responses: bool,
+}
+
+impl Lens<'_> {
+    /// Whether a round may look different once its turn is over.
+    pub(crate) fn favours_latest_turn(&self) -> bool {
+        self.agent.is_some() && self.visibility.hides_anything()
+    }
+
+    /// Shows the message at `start` with the tool results that follow it. System messages are not its job.
+    pub(crate) fn show<M: Trimmable>(
+        &self,
+        start: usize,
+        round: &[M],
+        in_latest_turn: bool,
+        see: &mut impl FnMut(Sight<'_>),
+    ) {
+        let [head, results @ ..] = round else { return };
+        let orphans = match head.role() {
+            Role::Assistant => {
+                return self.show_reply(start, &head.to_message(), results, in_latest_turn, see);
+            }
+            Role::User => {
+                see(Sight::Stored(start, &head.to_message()));
+                start + 1
+            }
+            Role::System | Role::Developer => start + 1,
+            Role::Tool => start,
+        };
+        for index in orphans..start + round.len() {
+            see(Sight::Repair(Repair::OrphanResult { index }));
+        }
+    }
+
+    fn show_reply<M: Trimmable>(
+        &self,
+        start: usize,
+        reply: &Message,
+        results: &[M],
+        in_latest_turn: bool,
+        see: &mut impl FnMut(Sight<'_>),
+    ) {
+        let is_own = sender(reply).is_none_or(|sender| Some(sender) == self.agent);
+        let hidden = match sender(reply) {
+            // An agent that could not see its own calls would make them again, for ever.
+            _ if is_own && in_latest_turn && self.agent.is_some() => Hidden::default(),
+            Some(sender) if !self.visibility.shows_sender(sender, is_own) => return,
+            _ => Hidden {
+                calls: self.visibility.hide_tool_calls,
+                responses: self.visibility.hide_tool_responses,
+            },
+        };
+        if !hidden.calls || says_anything(reply) {
+            let summary = (!is_own).then(|| self.summary(start, reply, see)).flatten();
+            let strip = hidden.calls && !reply.tool_calls.is_empty();
+            see(sight(start, reply, summary, strip.then_some(without_calls)));
+        }
+        if hidden.calls && hidden.responses {
+            return;
+        }
+
+        let mut open = OpenCalls::new(&reply.tool_calls);
+        for (index, result) in (start + 1..).zip(results) {
+            let result = result.to_message();
+            if !open.close(&result) {
+                see(Sight::Repair(Repair::OrphanResult { index }));
+            } else if hidden.responses {
+                see(sight(index, &result, None, Some(placeholder_for)));
+            } else {
+                let summary = self.summary(index, &result, see);
+                see(sight(
+                    index,
+                    &result,
+                    summary,
+                    hidden.calls.then_some(as_plain_text),
+                ));
+            }
+        }
+        let ids = open.unanswered();
+        if !ids.is_empty() && !hidden.calls {
+            for id in &ids {
+                see(Sight::Made(
+                    start,
+                    Message::interrupted(id),
+                    Origin::Interruption,
+                ));
+            }
+            see(Sight::Repair(Repair::UnansweredCalls { index: start, ids }));
+        }
+    }
+
+    fn summary(
+        &self,
+        index: usize,
+        message: &Message,
+        see: &mut impl FnMut(Sight<'_>),
+    ) -> Option<Message> {
+        match self.summaries?.of(index, message) {
+            Summary::Ready(summary) => return Some(summary),
+            Summary::Due => see(Sight::Unsummarised(index)),
+            Summary::None => {}
+        }
+        None
+    }
+}
+
+/// A stored message or its summary, after any edit that visibility asks for.
+fn sight(
+    index: usize,
+    stored: &Message,
+    summary: Option<Message>,
+    edit: Option<impl Fn(&Message) -> Message>,
+) -> Sight<'_> {
+    match (summary, edit) {
+        (None, None) => Sight::Stored(index, stored),
+        (None, Some(edit)) => Sight::Made(index, edit(stored), Origin::Visibility),
+        (Some(summary), None) => Sight::Made(index, summary, Origin::Summary),
+        (Some(summary), Some(edit)) => Sight::Made(index, edit(&summary), Origin::Summary),
+    }
+}

@@ -1,0 +1,46 @@
+//! What the trimmer needs from a message type.
+
+use std::borrow::Cow;
+
+use agent_core::{Message, Role};
+
+/// A message type that [`Trimmer::trim_slice`](crate::Trimmer::trim_slice) can trim.
+///
+/// ```
+/// use std::borrow::Cow;
+/// use agent_context::{Limit, Message, Role, Trimmable, Trimmer};
+///
+/// struct Line { from_user: bool, text: &'static str }
+///
+/// impl Trimmable for Line {
+///     fn role(&self) -> Role {
+///         if self.from_user { Role::User } else { Role::Assistant }
+///     }
+///
+///     fn to_message(&self) -> Cow<'_, Message> {
+///         Cow::Owned(Message::new(self.role(), self.text))
+///     }
+/// }
+///
+/// let chat = [(true, "Hi"), (false, "Hello"), (true, "Bye")].map(|(from_user, text)| Line { from_user, text });
+/// let window = Trimmer::new(Limit::Messages(2)).trim_slice(&chat)?;
+/// assert!(window.indices().eq([2]));
+/// # Ok::<(), agent_context::TooLarge>(())
+/// ```
+pub trait Trimmable {
+    /// Who speaks. Every message is asked, so it should be cheap.
+    fn role(&self) -> Role;
+
+    /// The message with its content, calls and call id. Only those in or next to the window are asked.
+    fn to_message(&self) -> Cow<'_, Message>;
+}
+
+impl Trimmable for Message {
+    fn role(&self) -> Role {
+        self.role
+    }
+
+    fn to_message(&self) -> Cow<'_, Message> {
+        Cow::Borrowed(self)
+    }
+}

@@ -1,0 +1,190 @@
+//! The result of a trim.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use agent_core::Message;
+use serde_json::Value;
+
+use crate::Trimmable;
+use crate::ledger::{Cut, Entry, Pages};
+use crate::lens::Origin;
+
+/// What a model gets to see of a history. It borrows the messages, and making it copies no list of them.
+pub struct Window<'a, M = Message> {
+    history: &'a [M],
+    pages: Arc<Pages>,
+    cut: Cut,
+    fixed_cost: usize,
+}
+
+/// One message of a [`Window`].
+#[derive(Debug, PartialEq)]
+pub enum Item<'a, M = Message> {
+    /// The history's message at this position, unchanged.
+    Kept(usize, &'a M),
+    /// The history's message at this position, without what [`Visibility`](crate::Visibility) hides.
+    Edited(usize, &'a Message),
+    /// The "interrupted" result of a call that had none.
+    Added(&'a Message),
+}
+
+/// Something that was broken in the history and is mended in the window.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Repair {
+    /// A tool result that follows no call of its id is left out.
+    OrphanResult {
+        /// The result's position in the history.
+        index: usize,
+    },
+    /// Calls that no result follows each get an "interrupted" one.
+    UnansweredCalls {
+        /// The position of the message with the calls.
+        index: usize,
+        /// The calls' ids.
+        ids: Vec<String>,
+    },
+}
+
+impl Repair {
+    /// The position in the history of the message at fault.
+    pub fn index(&self) -> usize {
+        match self {
+            Self::OrphanResult { index } | Self::UnansweredCalls { index, .. } => *index,
+        }
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OrphanResult { index } => {
+                write!(
+                    f,
+                    "messages[{index}] is a result without a call, and is left out"
+                )
+            }
+            Self::UnansweredCalls { index, ids } => {
+                write!(
+                    f,
+                    "messages[{index}] has calls without a result, which get an \"interrupted\" one: {ids:?}"
+                )
+            }
+        }
+    }
+}
+
+impl<'a, M: Trimmable> Window<'a, M> {
+    pub(crate) fn new(history: &'a [M], pages: Arc<Pages>, cut: Cut, fixed_cost: usize) -> Self {
+        Self {
+            history,
+            pages,
+            cut,
+            fixed_cost,
+        }
+    }
+
+    /// The number of messages, system messages included.
+    pub fn len(&self) -> usize {
+        let rounds = self.pages.entries.len() - self.cut.entry;
+        self.pages.systems.len() + usize::from(self.cut.question.is_some()) + rounds
+    }
+
+    /// Whether there is no message, as for an empty history.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The request's size in the unit of the limit, with any tool definitions and without the reserve.
+    pub fn cost(&self) -> usize {
+        self.fixed_cost.saturating_add(self.cut.cost)
+    }
+
+    /// Each message in order, with where it comes from.
+    pub fn items(&self) -> impl Iterator<Item = Item<'_, M>> {
+        self.slots().map(
+            |(index, entry)| match entry.and_then(|entry| entry.made.as_ref()) {
+                None => Item::Kept(index, &self.history[index]),
+                Some(made) if made.origin == Origin::Interruption => Item::Added(&made.message),
+                Some(made) => Item::Edited(index, &made.message),
+            },
+        )
+    }
+
+    /// The positions in the history of the messages that stay, in order.
+    pub fn indices(&self) -> impl Iterator<Item = usize> {
+        self.items().filter_map(|item| match item {
+            Item::Kept(index, _) | Item::Edited(index, _) => Some(index),
+            Item::Added(_) => None,
+        })
+    }
+
+    /// The stretches of the history that were cut to fit the limit, in order.
+    pub fn dropped(&self) -> Vec<Range<usize>> {
+        let kept = self.slots().map(|(index, _)| index);
+        let kept = kept.take_while(|index| *index < self.cut.start);
+        let mut next = 0;
+        let gaps = kept.chain([self.cut.start]).map(|kept| {
+            let start = std::mem::replace(&mut next, kept + 1);
+            start..kept
+        });
+        gaps.filter(|gap| !gap.is_empty()).collect()
+    }
+
+    /// What was mended, in the history's order. What was dropped is not checked.
+    pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
+        let repairs = self.pages.repairs.range(self.cut.start..);
+        repairs.map(|(_, repair)| repair)
+    }
+
+    /// The messages in OpenAI's chat format. Those that were read from it come back the same.
+    pub fn to_openai(&self) -> Vec<Value> {
+        let json = self.items().map(|item| match item {
+            Item::Kept(_, message) => message.to_message().to_openai(),
+            Item::Edited(_, message) | Item::Added(message) => message.to_openai(),
+        });
+        json.collect()
+    }
+
+    /// Each message's position, with its entry unless it is a system message or the question before the cut.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (usize, Option<&Entry>)> {
+        let question = self.cut.question.map(|index| (index, None));
+        let rounds = self.pages.entries.range(self.cut.entry..);
+        let rounds = rounds.map(|entry| (entry.index, Some(entry)));
+        let mut others = question.into_iter().chain(rounds).peekable();
+        let mut systems = self.pages.systems.iter().copied().peekable();
+        std::iter::from_fn(move || {
+            let system =
+                systems.next_if(|system| others.peek().is_none_or(|(other, _)| system < other));
+            system.map(|index| (index, None)).or_else(|| others.next())
+        })
+    }
+}
+
+impl Window<'_> {
+    /// The messages to send, in order.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.items().map(|item| match item {
+            Item::Kept(_, message) | Item::Edited(_, message) | Item::Added(message) => message,
+        })
+    }
+}
+
+impl<M> Clone for Window<'_, M> {
+    fn clone(&self) -> Self {
+        let pages = Arc::clone(&self.pages);
+        Self { pages, ..*self }
+    }
+}
+
+impl<M: Trimmable> fmt::Debug for Window<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window")
+            .field("len", &self.len())
+            .field("cost", &self.cost())
+            .field("dropped", &self.dropped())
+            .finish_non_exhaustive()
+    }
+}
