@@ -27,7 +27,9 @@ def add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_dimension_count(
+        config["hidden_size"] // config["num_attention_heads"]
+    )
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
@@ -37,7 +39,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
     vocab = tokenizer["model"]["vocab"]
     special = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
     types = [
-        gguf.TokenType.CONTROL if i in special else gguf.TokenType.NORMAL for i in range(len(vocab))
+        gguf.TokenType.CONTROL if i in special else gguf.TokenType.NORMAL
+        for i in range(len(vocab))
     ]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
@@ -64,8 +67,8 @@ def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -
         tensor = bits.view(np.float32).reshape(info["shape"])
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # llama.cpp rotates adjacent pairs; the source layout rotates halves.
-            heads = config["num_attention_heads" if "q_proj" in name else "num_key_value_heads"]
-            halves = tensor.reshape(heads, 2, -1, tensor.shape[1])
+            heads = "num_attention_heads" if "q_proj" in name else "num_key_value_heads"
+            halves = tensor.reshape(config[heads], 2, -1, tensor.shape[1])
             tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
         if tensor.ndim == 2:
             writer.add_tensor(target, gguf.quantize(tensor, Q8), raw_dtype=Q8)

@@ -138,14 +138,17 @@ impl Encoder {
         })
     }
 
-    fn embed(&self, text: &str) -> Result<Vec<f32>, BoxError> {
+    fn token_ids(&self, text: &str) -> Result<Vec<i32>, BoxError> {
         let mut options = EncodeOptions::default();
         options.padding = Override::Off;
         options.truncation = TruncationParams::new(MAX_TOKENS).into();
         let encodings = self.tokenizer.encode(text, &options).wait()?;
         let ids = encodings.iter().flat_map(|encoding| encoding.ids());
-        let ids: Vec<i32> = ids.map(|id| id.cast_signed()).collect();
+        Ok(ids.map(|id| id.cast_signed()).collect())
+    }
 
+    fn embed(&self, text: &str) -> Result<Vec<f32>, BoxError> {
+        let ids = self.token_ids(text)?;
         let shape = [1, ids.len()];
         let tensors = [
             NdTensor::from_data(shape, ids),
@@ -183,4 +186,19 @@ async fn blocking<T: Send + 'static>(
     let moved = path.clone();
     let done = tokio::task::spawn_blocking(move || work(&moved)).await;
     done.map_err(LoadError::file(&path))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It stops at the tokens, since the network is slow over that many in a debug build.
+    #[tokio::test]
+    #[ignore = "downloads 91 MB from the model hub"]
+    async fn a_long_text_is_cut_and_keeps_its_end_marker() {
+        const SEP: i32 = 102;
+        let encoder = LocalEmbedder::from_hub().await.unwrap().0;
+        let ids = encoder.token_ids(&"word ".repeat(1000)).unwrap();
+        assert_eq!((ids.len(), ids.last()), (MAX_TOKENS, Some(&SEP)));
+    }
 }

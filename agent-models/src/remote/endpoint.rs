@@ -188,6 +188,7 @@ impl<R: Reader> Attempt<'_, R> {
             match name {
                 Some("error") => return Err(Failure::reported(None, &event.data)),
                 Some("ping") => continue,
+                _ if event.data.trim().is_empty() => continue,
                 _ => {}
             }
             let event = serde_json::from_str(&event.data).map_err(|error| {

@@ -116,6 +116,14 @@ async fn a_request_has_the_shape_that_the_api_demands() {
 }
 
 #[tokio::test]
+async fn a_conversation_ends_with_the_user() {
+    let server = Server::replying([fine()]).await;
+    let handed_over = ask(["Hello".into(), Message::assistant("Over to you.")]);
+    handed_over.plain(server.anthropic()).await.unwrap();
+    assert_eq!(server.last_body().await["messages"][2]["role"], "user");
+}
+
+#[tokio::test]
 async fn images_and_documents_are_blocks_and_other_media_a_note() {
     let server = Server::replying([fine()]).await;
     let media = [

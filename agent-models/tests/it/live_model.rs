@@ -47,7 +47,7 @@ async fn forecast(model: ModelBuilder, question: &str) -> Vec<String> {
 
 #[tokio::test]
 #[ignore = "needs a real model"]
-async fn chat_calls_two_tools_and_answers() {
+async fn chat_makes_two_calls_at_once_and_sees_a_result() {
     let asked = forecast(
         ChatModel::openai("smollm2"),
         "What is the weather in Paris and in Rome?",

@@ -29,6 +29,10 @@ pub(super) fn write(entries: &[Entry<'_>], data_key: &str) -> Vec<Value> {
             }
         }
     }
+    // Recent models refuse to go on from an assistant's message.
+    if matches!(entries.last(), Some(Entry::Assistant(_, calls)) if calls.is_empty()) {
+        add("user", vec![text_block(NOTHING_SAID)]);
+    }
     let turns = turns.into_iter().map(|(role, blocks)| {
         Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
     });

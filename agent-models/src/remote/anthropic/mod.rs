@@ -148,6 +148,6 @@ fn mark_for_cache(body: &mut Value) {
         }
     };
     mark(body.pointer_mut("/system/0"));
-    let newest = last(body.get_mut("messages")).filter(|message| message["role"] == "user");
+    let newest = last(body.get_mut("messages"));
     mark(last(newest.and_then(|message| message.get_mut("content"))));
 }
