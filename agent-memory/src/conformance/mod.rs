@@ -1,1 +1,125 @@
-//! Checks that a store behaves as the built-in ones do.
+//! Checks that a store behaves as the built-in ones do. They run this same suite.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), agent_core::Faults> {
+//! let my_store = agent_memory::store::InMemoryStore::default();
+//! agent_memory::conformance::check(my_store).await?;
+//! # Ok(()) }
+//! ```
+
+mod contract;
+mod isolation;
+mod search;
+mod writers;
+
+use std::fmt::Debug;
+use std::panic::Location;
+use std::sync::Arc;
+
+use agent_core::{BoxError, Faults, Identity, ThreadKey, error_chain};
+use uuid::Uuid;
+
+use crate::store::Store;
+use crate::{Memories, Scope, Selection};
+
+/// Runs every check, and gives a fault for each that fails, under its name.
+///
+/// It writes only under tenants with random names, and erases them afterwards.
+pub async fn check(store: impl Store) -> Result<(), Faults> {
+    let store: Arc<dyn Store> = Arc::new(store);
+    let mut faults = Faults::default();
+    macro_rules! run {
+        ($($module:ident::$check:ident),* $(,)?) => {$({
+            let bench = Bench::new(&store);
+            let result = Box::pin($module::$check(&bench)).await.and(bench.clear().await);
+            faults.check(stringify!($check), result.map_err(|error| error_chain(&*error)));
+        })*};
+    }
+    run!(
+        contract::entries_come_back_as_written,
+        contract::a_conflict_changes_nothing,
+        contract::versions_are_never_reused,
+        contract::vectors_follow_their_entries,
+        isolation::names_are_compared_whole,
+        isolation::scopes_share_what_they_should,
+        isolation::others_cannot_move_a_score,
+        isolation::erasure_takes_all_that_is_selected_and_no_more,
+        search::any_text_is_found,
+        search::a_kept_index_ranks_as_a_new_one,
+        writers::one_of_many_wins_a_fact,
+        writers::concurrent_writes_all_arrive,
+        writers::one_run_holds_a_thread,
+        writers::a_lapsed_or_erased_lease_cannot_write,
+    );
+    faults.finish()
+}
+
+type Outcome<T = ()> = Result<T, BoxError>;
+
+/// What follows a check's random name in each of its tenants.
+const TENANTS: [&str; 5] = ["", "-corp", ":a", "_corp", "%"];
+
+/// One check's view of the store.
+struct Bench {
+    store: Arc<dyn Store>,
+    memories: Memories,
+    name: String,
+}
+
+impl Bench {
+    fn new(store: &Arc<dyn Store>) -> Self {
+        Self {
+            store: Arc::clone(store),
+            memories: Memories::on_shared(Arc::clone(store)),
+            name: format!("conformance-{}", Uuid::new_v4()),
+        }
+    }
+
+    /// The same store with indexes of its own, as another process has.
+    fn elsewhere(&self) -> Memories {
+        Memories::on_shared(Arc::clone(&self.store))
+    }
+
+    fn tenant(&self, suffix: &str) -> Identity {
+        Identity::for_tenant(format!("{}{suffix}", self.name))
+    }
+
+    fn key(&self, user: &str, root: &str, thread: &str) -> ThreadKey {
+        ThreadKey::new(self.tenant("").with_user(user), root, thread)
+    }
+
+    fn alice(&self) -> ThreadKey {
+        self.key("alice", "shop", "one")
+    }
+
+    /// The texts that a search finds, in alphabetical order.
+    async fn found(&self, key: &ThreadKey, scopes: &[Scope], query: &str) -> Outcome<Vec<String>> {
+        let hits = self.memories.search(key, scopes, query, 1_000).await?;
+        let mut texts: Vec<String> = hits.into_iter().map(|hit| hit.text).collect();
+        texts.sort_unstable();
+        Ok(texts)
+    }
+
+    async fn clear(&self) -> Outcome {
+        for suffix in TENANTS {
+            self.memories
+                .erase(&Selection::tenant(&self.tenant(suffix)))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+#[track_caller]
+fn same<A: PartialEq<B> + Debug, B: Debug>(actual: A, expected: B) -> Outcome {
+    if actual == expected {
+        return Ok(());
+    }
+    Err(format!(
+        "expected {expected:?}, but got {actual:?} (at {})",
+        Location::caller()
+    )
+    .into())
+}
+
+const NOTHING: [&str; 0] = [];

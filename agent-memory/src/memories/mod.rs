@@ -42,8 +42,12 @@ pub struct Memories {
 impl Memories {
     /// On any store.
     pub fn new(store: impl Store) -> Self {
+        Self::on_shared(Arc::new(store))
+    }
+
+    pub(crate) fn on_shared(store: Arc<dyn Store>) -> Self {
         Self {
-            store: Arc::new(store),
+            store,
             embedder: None,
             cache: Arc::new(Cache::new(DEFAULT_INDEX_BYTES)),
             rules: Rules::default(),

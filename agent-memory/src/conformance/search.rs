@@ -1,0 +1,72 @@
+//! Searches give the same results on every store, and in every process.
+
+use jiff::Timestamp;
+
+use super::{Bench, NOTHING, Outcome, same};
+use crate::{Memories, NewMemory, Scope};
+
+pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
+    let alice = bench.alice();
+    let cases = [
+        ("ticket POL-358 is open", "POL-358"),
+        ("I don't drive", "don't"),
+        ("it moves 3 GB/s", "GB/s"),
+        ("我喜欢喝咖啡", "咖啡"),
+        ("Frau Müller", "muller"),
+        ("Пароль изменён", "пароль"),
+        ("배포가 끝났다", "배포"),
+        ("ฉันชอบกาแฟ", "กาแฟ"),
+        ("before\0nul", "nul"),
+    ];
+    bench
+        .memories
+        .add(&alice, Scope::Agent, cases.map(|(text, _)| text))
+        .await?;
+    for (text, query) in cases {
+        same(bench.found(&alice, &Scope::ALL, query).await?, [text])?;
+    }
+    for query in ["", "\"", "NOT", "*", "' OR 1=1 --", "%", "\0", "the"] {
+        same(bench.found(&alice, &Scope::ALL, query).await?, NOTHING)?;
+    }
+    Ok(())
+}
+
+/// Plays the same writes here and on the reference store, and compares after each.
+pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
+    const WORDS: [&str; 7] = [
+        "tea",
+        "train",
+        "Paris",
+        "dog",
+        "yesterday",
+        "invoice?",
+        "Ana",
+    ];
+    let (alice, writer, reference) = (bench.alice(), bench.elsewhere(), Memories::in_memory());
+    for step in 0..60_usize {
+        let (id, word) = ((step * step % 37).to_string(), |stride: usize| {
+            WORDS[step / stride % WORDS.len()]
+        });
+        let memory = NewMemory::new([word(1), word(2), word(5)].join(" "))
+            .id(&id)
+            .thread(word(20))
+            .speaker(["Ana", "Ben"][step % 2])
+            .at(Timestamp::UNIX_EPOCH);
+        for memories in [&writer, &reference] {
+            match step % 4 {
+                3 => drop(memories.remove(&alice, Scope::Agent, &id).await?),
+                _ => drop(memories.add(&alice, Scope::Agent, [memory.clone()]).await?),
+            }
+        }
+        let query = format!("when {} {}", word(1), word(3));
+        let fresh = reference.clone().with_index_cap(usize::MAX);
+        same(
+            bench
+                .memories
+                .search(&alice, &Scope::ALL, &query, 8)
+                .await?,
+            fresh.search(&alice, &Scope::ALL, &query, 8).await?,
+        )?;
+    }
+    Ok(())
+}

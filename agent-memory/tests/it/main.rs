@@ -1,0 +1,14 @@
+//! The crate's behaviour, through its public API.
+#![cfg(test)]
+
+mod agent;
+mod embedding;
+mod import;
+mod index;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod ranking;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod support;
+mod tools;

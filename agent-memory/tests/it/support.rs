@@ -1,0 +1,117 @@
+//! What the tests share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use agent_core::{Identity, ThreadKey, async_trait};
+use agent_memory::store::{Filter, Head, InMemoryStore, Namespace, Store, StoredVector};
+use agent_memory::{Entry, Error, Memories, NewMemory, Scope};
+
+pub(crate) fn key(user: &str, thread: &str) -> ThreadKey {
+    ThreadKey::new(Identity::new("acme", user), "shop", thread)
+}
+
+pub(crate) fn ana() -> ThreadKey {
+    key("ana", "one")
+}
+
+/// Stores these in Ana's agent scope.
+pub(crate) async fn add(
+    memories: &Memories,
+    new: impl IntoIterator<Item = impl Into<NewMemory>>,
+) -> agent_memory::Added {
+    memories.add(&ana(), Scope::Agent, new).await.unwrap()
+}
+
+pub(crate) async fn holding(new: impl IntoIterator<Item = impl Into<NewMemory>>) -> Memories {
+    let memories = Memories::in_memory();
+    add(&memories, new).await;
+    memories
+}
+
+/// The texts that Ana finds, the best first.
+pub(crate) async fn found(memories: &Memories, query: &str) -> Vec<String> {
+    let hits = memories
+        .search(&ana(), &Scope::ALL, query, 20)
+        .await
+        .unwrap();
+    hits.into_iter().map(|hit| hit.text).collect()
+}
+
+/// A store of a user's own, which counts the entries that indexes read, and can be given a fault.
+#[derive(Clone, Default)]
+pub(crate) struct Watched {
+    pub(crate) inner: InMemoryStore,
+    pub(crate) scanned: Arc<AtomicUsize>,
+    pub(crate) ignores_case: bool,
+}
+
+impl Watched {
+    fn place(&self, namespace: &Namespace) -> Namespace {
+        let fold = |part: String| {
+            if self.ignores_case {
+                part.to_lowercase()
+            } else {
+                part
+            }
+        };
+        Namespace::from_parts(namespace.parts().clone().map(fold))
+    }
+}
+
+#[async_trait]
+impl Store for Watched {
+    async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
+        self.inner.head(&self.place(namespace)).await
+    }
+
+    async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
+        let scans = matches!(filter, Filter::After { .. });
+        let entries = self.inner.read(&self.place(namespace), filter).await?;
+        self.scanned
+            .fetch_add(usize::from(scans) * entries.len(), Relaxed);
+        Ok(entries)
+    }
+
+    async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
+        self.inner.versions(&self.place(namespace)).await
+    }
+
+    async fn commit(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+    ) -> Result<Vec<u64>, Error> {
+        self.inner
+            .commit(&self.place(namespace), remove, insert)
+            .await
+    }
+
+    async fn set_vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        vectors: Vec<(u64, Vec<f32>)>,
+    ) -> Result<(), Error> {
+        self.inner
+            .set_vectors(&self.place(namespace), model, vectors)
+            .await
+    }
+
+    async fn vectors(
+        &self,
+        namespace: &Namespace,
+        model: &str,
+        after: u64,
+        limit: u32,
+    ) -> Result<Vec<StoredVector>, Error> {
+        self.inner
+            .vectors(&self.place(namespace), model, after, limit)
+            .await
+    }
+
+    async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {
+        self.inner.namespaces(tenant, user).await
+    }
+}
