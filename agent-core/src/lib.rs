@@ -14,6 +14,7 @@ mod policy;
 mod retrieval;
 mod secret;
 mod template;
+pub mod terminal;
 mod thread_store;
 mod variables;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::replay::Effect;
+use crate::terminal::OneLine;
 use crate::{Error, History, Notes};
 
 const PAUSE_NOTE: &str = "run.pause";
@@ -70,8 +71,9 @@ impl fmt::Display for Pending {
         match &self.need {
             Need::Approval { tool, arguments } => write!(
                 f,
-                "{} needs approval to call {tool} with {arguments}",
-                self.agent
+                "{} needs approval to call {tool} with {}",
+                self.agent,
+                OneLine(arguments)
             ),
             Need::Question { text } => f.write_str(text),
         }

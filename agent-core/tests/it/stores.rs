@@ -162,7 +162,8 @@ async fn a_store_that_fails_stops_the_run_before_the_next_effect_and_says_why() 
     let (store, emails) = (Store::default(), Counter::default());
     let doomed = store.clone();
     let fill = tool("fill", "", move |_: Nothing| {
-        std::future::ready(Ok(doomed.break_down()))
+        doomed.break_down();
+        async { Ok(()) }
     });
     let model = script().call("fill", json!({})).call("email", json!({}));
     let agent = assistant("a", &model)
