@@ -108,13 +108,8 @@ impl Transport {
     fn stdio(command: &str, settings: &McpSettings, base: &Path, faults: &mut Faults) -> Self {
         let program = PathBuf::from(command);
         let is_path = program.components().count() > 1;
-        if command
-            .split(['/', '\\'])
-            .next()
-            .is_some_and(|start| start.contains(' '))
-            && !base.join(command).exists()
-            || command.is_empty()
-        {
+        let first_part = command.split(['/', '\\']).next().unwrap_or_default();
+        if command.is_empty() || (first_part.contains(' ') && !base.join(command).exists()) {
             faults.add(
                 "command",
                 "must be the program alone: put its arguments in `args`",
@@ -138,9 +133,9 @@ impl Transport {
         {
             faults.add("env", "a variable's name cannot be empty or hold `=`");
         }
-        let cwd = Path::new(".")
-            .join(base)
-            .join(settings.cwd.as_deref().unwrap_or(Path::new("")));
+        let cwd = base.join(settings.cwd.as_deref().unwrap_or(".".as_ref()));
+        // A relative program would be looked for again from inside `cwd`.
+        let cwd = std::path::absolute(&cwd).unwrap_or(cwd);
         let program = if is_path { cwd.join(program) } else { program };
         Self::Stdio {
             program,

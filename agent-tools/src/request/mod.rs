@@ -12,7 +12,7 @@ use agent_core::http::{Url, is_loopback};
 pub(crate) use self::headers::Headers;
 pub(crate) use self::parameters::{Parameters, Slot};
 pub(crate) use self::signature::Signature;
-pub(crate) use self::url::{UrlTemplate, encode_values};
+pub(crate) use self::url::{UrlTemplate, encode_path};
 pub(crate) use self::values::Values;
 use crate::CallError;
 

@@ -75,7 +75,7 @@ impl UrlTemplate {
         };
         for segment in &self.segments {
             url.push('/');
-            url.push_str(&path_segment(segment, values)?);
+            url.push_str(&encode_path(segment, values)?);
         }
         let mut separator = if url.contains('?') { '&' } else { '?' };
         for pair in &self.query {
@@ -136,7 +136,10 @@ impl Pair {
                 return Ok(items.iter().map(|item| encode(item)).collect());
             }
         }
-        Ok(vec![encode_values(&self.value, values)?])
+        let joined = self
+            .value
+            .render(|name| encode_items(name, values).map(Value::from))?;
+        Ok(vec![joined])
     }
 }
 
@@ -191,7 +194,11 @@ fn host_part(name: &str, values: &mut Values<'_>) -> Result<Value, CallError> {
     Ok(text.into())
 }
 
-fn path_segment(template: &Template, values: &mut Values<'_>) -> Result<String, CallError> {
+/// Fills a piece of a path, with every value percent-encoded and none able to leave it.
+pub(crate) fn encode_path(
+    template: &Template,
+    values: &mut Values<'_>,
+) -> Result<String, CallError> {
     let refuse = |name: &str| {
         let problem =
             "is part of the URL's path, and cannot be empty or have `.` or `..` as a part";
@@ -215,14 +222,6 @@ fn leaves_its_segment(encoded: &str) -> bool {
         || text
             .split(['/', '\\'])
             .any(|part| matches!(part, "." | ".."))
-}
-
-/// Fills a piece of a URL, with every value percent-encoded and lists joined by commas.
-pub(crate) fn encode_values(
-    template: &Template,
-    values: &mut Values<'_>,
-) -> Result<String, CallError> {
-    template.render(|name| encode_items(name, values).map(Value::from))
 }
 
 fn encode_items(name: &str, values: &mut Values<'_>) -> Result<String, CallError> {

@@ -58,7 +58,13 @@ impl Content {
             .unwrap_or_else(|| "unknown type".into());
         let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
         if kind == "text" || subtype.ends_with("json") || subtype.ends_with("xml") {
-            return response.text(max_bytes).await.map(Self::Text);
+            let text = response.text(max_bytes).await?;
+            let is_mislabelled = text.as_bytes().contains(&0);
+            return Ok(if is_mislabelled {
+                Self::Binary(media_type)
+            } else {
+                Self::Text(text)
+            });
         }
         let bytes = match response.bytes(max_bytes).await {
             Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => {

@@ -190,10 +190,10 @@ fn endpoint(
     faults: &mut Faults,
 ) -> Option<UrlTemplate> {
     let (version, id) = (&settings.api_version, settings.phone_number_id.trim());
-    if !version
-        .strip_prefix('v')
-        .is_some_and(|number| number.parse::<f32>().is_ok())
-    {
+    if !matches!(
+        version.strip_prefix('v').map(str::parse::<f32>),
+        Some(Ok(_))
+    ) {
         faults.add("api_version", "write it like `v25.0`");
     }
     let sender = faults.check("phone_number_id", parameters.template(id, Slot::Trusted))?;

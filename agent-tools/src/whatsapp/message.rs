@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ButtonKind, TemplateBody, TemplateHeader, TemplateMedia, WhatsAppSettings};
 use crate::CallError;
-use crate::request::{Parameters, Slot, UrlTemplate, Values, encode_values};
+use crate::request::{Parameters, Slot, UrlTemplate, Values, encode_path};
 
 const MAX_HEADER_CHARS: usize = 60;
 const MAX_BODY_CHARS: usize = 1024;
@@ -182,11 +182,7 @@ impl Message {
         }
         for (index, kind, text) in &self.buttons {
             let (sub_type, key, value) = match kind {
-                ButtonKind::Url => (
-                    "url",
-                    "text",
-                    text.filled(encode_values(&text.template, values)?)?,
-                ),
+                ButtonKind::Url => ("url", "text", encode_path(&text.template, values)?),
                 ButtonKind::QuickReply => ("quick_reply", "payload", text.render(values)?),
                 ButtonKind::CopyCode => ("copy_code", "coupon_code", text.render(values)?),
             };
@@ -263,10 +259,7 @@ impl Text {
         let text = values.text(&self.template, ", ")?;
         let is_gap = |c: char| c.is_control() || matches!(c, ' ' | '\u{2028}' | '\u{2029}');
         let words: Vec<&str> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
-        self.filled(words.join(" "))
-    }
-
-    fn filled(&self, text: String) -> Result<String, CallError> {
+        let text = words.join(" ");
         match text.trim() {
             "" => Err(CallError::value(
                 &self.label,

@@ -1,0 +1,232 @@
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use agent_core::{BoxError, Identity, Passage, Retriever, async_trait};
+use agent_tools::{KnowledgeBase, KnowledgeBuilder, KnowledgeSettings};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const POLICY: &str = "# Returns\n\n## Shoes\n\nWithin 30 days, **unworn**. Café too.\n\n```sh\n# no heading\n```\n\nSale\n----\n\nFinal.\n\n## Free `over` 50\n";
+
+/// Finds passages that hold the query, and remembers each indexing.
+#[derive(Default)]
+struct Substring(Mutex<Vec<Vec<Passage>>>);
+
+#[async_trait]
+impl Retriever for Substring {
+    async fn index(&self, passages: Vec<Passage>) -> Result<(), BoxError> {
+        self.0.lock().unwrap().push(passages);
+        Ok(())
+    }
+
+    async fn search(
+        &self,
+        query: &str,
+        limit: usize,
+        _: &Identity,
+    ) -> Result<Vec<Passage>, BoxError> {
+        let passages = self.0.lock().unwrap().last().cloned().unwrap_or_default();
+        Ok(passages
+            .into_iter()
+            .filter(|passage| passage.text.contains(query))
+            .take(limit)
+            .collect())
+    }
+}
+
+fn folder(files: &[(&str, &[u8])]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    folder
+}
+
+fn policy(base: impl AsRef<Path>) -> KnowledgeBuilder {
+    KnowledgeBase::builder("policy", "Returns.")
+        .base_dir(base.as_ref())
+        .retriever(Substring::default())
+}
+
+fn texts(builder: KnowledgeBuilder) -> Vec<String> {
+    let passages = builder.build().unwrap().read().unwrap().passages;
+    passages.into_iter().map(|passage| passage.text).collect()
+}
+
+async fn find(base: &KnowledgeBase, query: &str) -> Vec<(String, String)> {
+    let result = call(base, json!({ "query": query })).await.unwrap();
+    let passages: Vec<Passage> = result
+        .split_once('\n')
+        .map_or(vec![], |(_, json)| serde_json::from_str(json).unwrap());
+    passages
+        .into_iter()
+        .map(|passage| (passage.source, passage.text))
+        .collect()
+}
+
+#[test]
+fn markdown_is_split_at_headings_and_each_passage_carries_them() {
+    let expected = [
+        "Returns > Shoes\n\nWithin 30 days, **unworn**. Café too.\n\n```sh\n# no heading\n```",
+        "Returns > Sale\n\nFinal.",
+        "Returns > Free `over` 50",
+    ];
+    assert_eq!(texts(policy("").document("policy.md", POLICY)), expected);
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_passages() {
+    let utf16: Vec<u8> = format!("\u{feff}{POLICY}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let windows = format!("\u{feff}{}", POLICY.replace('\n', "\r\n"));
+    for bytes in [
+        &utf16,
+        windows.as_bytes(),
+        POLICY.replace('\n', "\r").as_bytes(),
+        POLICY.trim_end().as_bytes(),
+    ] {
+        let files = folder(&[("POLICY.MD", bytes)]);
+        assert_eq!(
+            texts(policy(&files).path(".")),
+            texts(policy("").document("policy.md", POLICY))
+        );
+    }
+}
+
+#[test]
+fn splitting_loses_no_word_and_keeps_to_the_size() {
+    let pieces = [
+        "\n# ", "\n### ", "\n", "\n\n", "\n---\n", "\n```\n", "\n> ", "\n- ", "|", "*", "[", "](",
+        "<b>", "\\", " ", "word. ", "語", "word ", "\t",
+    ];
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        let mut text = jumble(&mut random, &pieces, 200);
+        let words = text.matches("word").count();
+        for number in 0..words {
+            text = text.replacen("word", &format!(" w{number}x"), 1);
+        }
+        for source in ["a.md", "a.txt"] {
+            let passages = texts(policy("").document(source, &text).passage_chars(100));
+            let all = passages.concat();
+            assert!(
+                (0..words).all(|number| all.contains(&format!("w{number}x"))),
+                "{text:?}"
+            );
+            assert!(
+                source == "a.md"
+                    || passages
+                        .iter()
+                        .all(|passage| passage.chars().count() <= 100)
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn loading_again_leaves_no_duplicate_and_nothing_stale() {
+    let files = folder(&[
+        ("docs/a.md", b"old rule"),
+        ("docs/more/b.txt", b"gone rule"),
+        ("docs/.git/c.md", b"hidden rule"),
+    ]);
+    let base = policy(&files)
+        .path("./docs/")
+        .path("docs/a.md")
+        .build()
+        .unwrap();
+    let found = |source: &str, text: &str| (source.to_owned(), text.to_owned());
+    assert_eq!(
+        find(&base, "rule").await,
+        [
+            found("docs/a.md", "old rule"),
+            found("docs/more/b.txt", "gone rule")
+        ]
+    );
+
+    fs::write(files.path().join("docs/a.md"), "new rule").unwrap();
+    fs::remove_file(files.path().join("docs/more/b.txt")).unwrap();
+    base.load().await.unwrap();
+    assert_eq!(find(&base, "rule").await, [found("docs/a.md", "new rule")]);
+
+    fs::write(files.path().join("docs/a.md"), b"caf\xe9").unwrap();
+    assert_has(base.load().await.unwrap_err(), "a.md: is not UTF-8");
+    assert_eq!(find(&base, "rule").await, [found("docs/a.md", "new rule")]);
+}
+
+#[tokio::test]
+async fn documents_are_indexed_once_at_the_first_search() {
+    let retriever = Arc::new(Substring::default());
+    let base = policy("")
+        .document("a.txt", "rule")
+        .retriever(Arc::clone(&retriever))
+        .build()
+        .unwrap();
+    assert!(retriever.0.lock().unwrap().is_empty());
+    let (found, missed) = tokio::join!(
+        find(&base, "rule"),
+        call(&base, json!({ "query": "other" }))
+    );
+    assert_eq!(found.len(), 1);
+    assert_has(missed.unwrap(), "No passage");
+
+    let without_documents = policy("")
+        .retriever(Arc::clone(&retriever))
+        .build()
+        .unwrap();
+    assert_eq!(find(&without_documents, "rule").await.len(), 1);
+    assert_eq!(retriever.0.lock().unwrap().len(), 1);
+}
+
+#[test]
+fn what_is_not_read_is_named() {
+    let files = folder(&[
+        ("docs/a.md", b"text"),
+        ("docs/b.pdf", b"%PDF-1.7"),
+        ("scans/c.pdf", b"%PDF-1.7"),
+    ]);
+    let read = |path: &Path| policy(&files).path(path).build().unwrap().read();
+    let contents = read(&files.path().join("docs")).unwrap();
+    assert_eq!(contents.passages, [Passage::new("docs/a.md", "text")]);
+    assert_eq!(contents.skipped, [files.path().join("docs/b.pdf")]);
+    assert_has(read("scans".as_ref()).unwrap_err(), "no .md or .txt");
+    assert_has(read("docs/b.pdf".as_ref()).unwrap_err(), "save it as");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_may_not_lead_out_of_its_folder() {
+    let files = folder(&[("docs/a.md", b"public"), ("private.md", b"private")]);
+    let link = |target, name| std::os::unix::fs::symlink(target, files.path().join(name)).unwrap();
+    link("a.md", "docs/same.md");
+    link(".", "docs/loop");
+    assert_eq!(texts(policy(&files).path("docs")), ["public"]);
+    link("../private.md", "docs/out.md");
+    assert_has(
+        policy(&files)
+            .path("docs")
+            .build()
+            .unwrap()
+            .read()
+            .unwrap_err(),
+        "out.md: is a link",
+    );
+}
+
+#[test]
+fn every_fault_is_reported_at_once() {
+    let yaml = "{ name: a b, path: nowhere, limit: 0, passage_chars: 1 }";
+    let builder =
+        KnowledgeBuilder::from(serde_saphyr::from_str::<KnowledgeSettings>(yaml).unwrap());
+    assert_eq!(
+        fields(builder.build().unwrap_err()),
+        ["limit", "name", "passage_chars", "paths.0", "retriever"]
+    );
+}

@@ -1,0 +1,11 @@
+//! The tools, through their public API and against servers on loopback.
+
+#![cfg(test)]
+
+#[cfg(feature = "knowledge")]
+mod knowledge;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod support;
+mod webhook;
+mod whatsapp;
