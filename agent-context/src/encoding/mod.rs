@@ -1,5 +1,8 @@
 //! Exact token counts for OpenAI's encodings.
 
+#[cfg(any(feature = "o200k_base", feature = "cl100k_base"))]
+mod counter;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,14 +54,18 @@ impl Encoding {
     }
 
     /// The number of tokens in `text`. A marker such as `<|endoftext|>` counts as ordinary text.
+    ///
+    /// The count equals tiktoken's and takes linear time. There is nothing to load first, and many
+    /// threads can count at once.
     #[must_use]
     pub fn count(self, text: &str) -> usize {
+        #[cfg(not(any(feature = "o200k_base", feature = "cl100k_base")))]
         let _ = text;
         match self {
             #[cfg(feature = "o200k_base")]
-            Self::O200kBase => tiktoken_rs::o200k_base_singleton().count_ordinary(text),
+            Self::O200kBase => counter::pool::O200K_BASE.count(text),
             #[cfg(feature = "cl100k_base")]
-            Self::Cl100kBase => tiktoken_rs::cl100k_base_singleton().count_ordinary(text),
+            Self::Cl100kBase => counter::pool::CL100K_BASE.count(text),
         }
     }
 }

@@ -1,0 +1,130 @@
+//! Counts tokens without producing them.
+//!
+//! Text is split into spans a batch at a time. Each step then settles the spans that it can and
+//! leaves the rest to a slower one:
+//!
+//! 1. a small table of the commonest tokens,
+//! 2. the table of all tokens of up to 15 bytes,
+//! 3. a memo of earlier merges,
+//! 4. byte-pair merging.
+//!
+//! `#[inline(always)]` is what compiles a function for the instruction set that `dispatch!` picks.
+
+mod batch;
+mod bits;
+mod layout;
+mod long;
+mod memo;
+mod merge;
+mod pattern;
+pub(super) mod pool;
+mod spans;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use batch::Batch;
+use layout::Key;
+use memo::Memo;
+use merge::Merger;
+use spans::{Sieve, Span};
+use tables::{Probe, Vocabulary};
+
+/// The working memory for counting in one encoding.
+struct Counter {
+    vocabulary: &'static Vocabulary,
+    batch: Box<Batch>,
+    sieves: [Sieve; 2],
+    probes: Vec<Probe>,
+    memo: Memo,
+    short: Merger<{ Key::MAX_LEN + 1 }>,
+    medium: Merger<64>,
+}
+
+impl Counter {
+    fn new(vocabulary: &'static Vocabulary) -> Self {
+        Self {
+            vocabulary,
+            batch: Batch::new(),
+            sieves: [Sieve::new(), Sieve::new()],
+            probes: Vec::new(),
+            memo: Memo::new(),
+            short: Merger::new(),
+            medium: Merger::new(),
+        }
+    }
+
+    fn count(&mut self, level: Level, mut text: &str) -> usize {
+        let vocabulary = self.vocabulary;
+        let mut tokens = 0;
+        while !text.is_empty() {
+            let mut len = dispatch!(level, simd => self.batch.fill(simd, vocabulary, text));
+            if len == 0 {
+                len = vocabulary.pattern.first_piece(text);
+                tokens += long::count(vocabulary, &text.as_bytes()[..len]);
+            } else {
+                tokens += dispatch!(level, simd => self.look_up(simd));
+                if !(self.short.is_empty() && self.medium.is_empty()) {
+                    tokens += dispatch!(level, simd => self.merge(simd));
+                }
+            }
+            text = &text[len..];
+        }
+        tokens
+    }
+
+    /// Counts the spans that are tokens or remembered, and queues the others for merging.
+    #[inline(always)]
+    fn look_up<S: Simd>(&mut self, simd: S) -> usize {
+        let (batch, vocabulary) = (&*self.batch, *self.vocabulary);
+        let [first, second] = &mut self.sieves;
+
+        let common = |span| (span, vocabulary.is_common(batch.small_key(span)).into());
+        let (common, spans) = first.sift(batch.spans().map(common));
+
+        // This table is too large to stay in cache, so every entry is asked for before any is read.
+        self.probes
+            .resize(spans.len().max(self.probes.len()), Probe::EMPTY);
+        for (probe, &span) in self.probes.iter_mut().zip(spans) {
+            *probe = vocabulary.probe(simd, batch.key(span));
+        }
+        let found = self.probes.iter().map(|probe| probe.is_token().into());
+        let (words, spans) = second.sift(spans.iter().copied().zip(found));
+
+        let remembered = |&span: &Span| (span, self.memo.short(batch.key(span)));
+        let (remembered, spans) = first.sift(spans.iter().map(remembered));
+
+        let mut total = common + words + remembered;
+        for &span in spans {
+            let bytes = batch.bytes(span);
+            if self.short.takes(span) {
+                self.short.push(span);
+            } else if let Some(tokens) = self.memo.long(bytes) {
+                total += tokens;
+            } else if self.medium.takes(span) {
+                self.medium.push(span);
+            } else {
+                let tokens = long::count(self.vocabulary, bytes);
+                self.memo.insert_long(bytes, tokens);
+                total += tokens;
+            }
+        }
+        total
+    }
+
+    /// Counts the queued spans and remembers them.
+    #[inline(always)]
+    fn merge<S: Simd>(&mut self, simd: S) -> usize {
+        let (batch, vocabulary) = (&*self.batch, *self.vocabulary);
+        let short = self.short.count(simd, &vocabulary, batch, |span, tokens| {
+            self.memo.insert_short(batch.key(span), tokens);
+        });
+        let medium = self.medium.count(simd, &vocabulary, batch, |span, tokens| {
+            self.memo.insert_long(batch.bytes(span), tokens);
+        });
+        short + medium
+    }
+}
