@@ -118,7 +118,9 @@ struct Encoder {
 impl Encoder {
     fn load(folder: &Path) -> Result<Self, LoadError> {
         let path = folder.join(hub::TOKENIZER.path);
-        let tokenizer = tokenizers::from_file(&path).map_err(LoadError::file(&path))?;
+        let json = std::fs::read_to_string(&path).map_err(LoadError::file(&path))?;
+        let json = json.trim_start_matches('\u{feff}');
+        let tokenizer = tokenizers::from_str(json).map_err(LoadError::file(&path))?;
 
         let flat = Some(folder.join("model.onnx")).filter(|path| path.exists());
         let path = flat.unwrap_or_else(|| folder.join(hub::WEIGHTS.path));

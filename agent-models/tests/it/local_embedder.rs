@@ -59,3 +59,23 @@ async fn a_missing_or_damaged_file_is_named() {
         std::fs::write(folder.path().join("tokenizer.json"), "{").unwrap();
     }
 }
+
+#[tokio::test]
+#[ignore = "downloads 91 MB from the model hub"]
+async fn a_flat_folder_loads_after_an_editor_has_saved_its_tokenizer() {
+    let (hub, folder) = (
+        Hub::default().download().await.unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
+    let tokenizer = std::fs::read_to_string(hub.join("tokenizer.json")).unwrap();
+    let saved = format!("\u{feff}{}", tokenizer.replace('\n', "\r\n"));
+    std::fs::write(folder.path().join("tokenizer.json"), saved).unwrap();
+    std::fs::copy(
+        hub.join("onnx/model.onnx"),
+        folder.path().join("model.onnx"),
+    )
+    .unwrap();
+
+    let embedder = LocalEmbedder::from_folder(folder.path()).await.unwrap();
+    assert_eq!(embedder.model(), "all-MiniLM-L6-v2");
+}
