@@ -2,11 +2,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agent_core::terminal::OneLine;
 use agent_core::{Faults, http};
 
 use crate::card::CardError;
 use crate::protocol::{ErrorCode, RpcError, TaskState};
-use crate::text::OneLine;
 use crate::trust::Status;
 
 /// What can go wrong with a remote agent. Each message is complete, holds no credential, and is safe to print.
@@ -85,6 +85,9 @@ pub enum Error {
     /// The task did not end in the time allowed.
     #[error("no result after {0:?}")]
     Timeout(Duration),
+    /// The agent dropped a task's stream and has shown no progress since, as when it crashes.
+    #[error("the agent dropped the stream, and the task has not changed in {0:?}")]
+    Stalled(Duration),
     /// The task could not be followed to its end. It may still be running: ask with its id.
     #[error("lost track of the remote task {}: {source}", OneLine(task_id))]
     Interrupted {

@@ -10,7 +10,6 @@ pub mod protocol;
 pub mod server;
 mod settings;
 mod store;
-mod text;
 mod trust;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

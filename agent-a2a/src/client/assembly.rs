@@ -46,10 +46,6 @@ impl Assembly {
         self.check_size()
     }
 
-    pub(super) fn differs_from(&self, task: &Task) -> bool {
-        task.status != self.task.status || task.artifacts != self.task.artifacts
-    }
-
     /// Some agents close a stream with a task that leaves out the artifacts which they have just streamed.
     pub(super) fn replace(&mut self, mut task: Task) -> Result<(), Error> {
         if task.artifacts.is_empty() && task.id == self.task.id {

@@ -1,4 +1,4 @@
-//! Takes an echoed credential out of everything that an agent wrote. Ids stay, since they must be sent back.
+//! Takes an echoed credential out of everything that an agent wrote. Task and context ids stay, to be sent back.
 
 use agent_core::Redactor;
 use serde_json::Value;
@@ -77,7 +77,7 @@ macro_rules! mask_fields {
 
 mask_fields! {
     Part: content, filename, media_type, metadata;
-    Message: parts, metadata;
+    Message: message_id, parts, metadata;
     Artifact: name, description, parts, metadata;
     Task: status.message, artifacts, history, metadata;
     RpcError: message, data;

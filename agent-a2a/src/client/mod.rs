@@ -10,6 +10,7 @@ mod discovery;
 mod masking;
 mod relay;
 mod standing;
+mod tracker;
 mod updates;
 
 use std::fmt;

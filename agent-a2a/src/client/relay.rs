@@ -11,7 +11,7 @@ pub(super) struct Relay<'a> {
     state: TaskState,
     /// The text that has been passed on since the agent last started over.
     shown: String,
-    /// The end of that text, while it may be the start of a credential.
+    /// What follows that text, while it may be the start of a credential.
     held: String,
 }
 
@@ -53,14 +53,7 @@ impl<'a> Relay<'a> {
     /// Shows what is left of the result. If nothing was streamed, the run shows all of it.
     pub(super) fn finish(mut self, result: impl FnOnce() -> String) {
         if !self.shown.is_empty() {
-            let result = result();
-            // What is held back is either in the rest of the result, or was masked there.
-            self.shown.truncate(
-                self.shown
-                    .floor_char_boundary(self.shown.len().saturating_sub(self.held.len())),
-            );
-            self.held.clear();
-            self.catch_up(&result, &Redactor::default());
+            self.catch_up(&result(), &Redactor::default());
         }
     }
 
@@ -77,22 +70,20 @@ impl<'a> Relay<'a> {
     }
 
     fn catch_up(&mut self, whole: &str, redactor: &Redactor) {
-        match whole.strip_prefix(&self.shown) {
-            Some(rest) => self.show(rest, redactor),
-            None => {
-                self.context.emit_text("\n\n");
-                self.shown.clear();
-                self.held.clear();
-                self.show(whole, redactor);
-            }
+        let whole = redactor.redact(whole);
+        if !whole.starts_with(&self.shown) {
+            self.context.emit_text("\n\n");
+            self.shown.clear();
         }
+        self.held.clear();
+        self.show(&whole[self.shown.len()..], redactor);
     }
 
     fn show(&mut self, text: &str, redactor: &Redactor) {
-        self.shown.push_str(text);
         self.held.push_str(text);
-        self.context
-            .emit_text(&redactor.redact_prefix(&mut self.held));
+        let safe = redactor.redact_prefix(&mut self.held);
+        self.context.emit_text(&safe);
+        self.shown.push_str(&safe);
     }
 }
 

@@ -1,24 +1,29 @@
 //! Following a task until it ends or pauses, through whatever happens to the connection.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::Redactor;
-use agent_core::http::{ErrorKind, Events, Retry};
+use agent_core::http::{ErrorKind, Events, Retry, Retryable};
 use futures_util::{FutureExt, Stream};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::assembly::{Assembly, within};
 use super::connection::{Calls, Connection, Opened};
 use super::masking::Mask;
+use super::tracker::{Tracker, Verdict};
 use crate::Error;
 use crate::protocol::rpc::Method;
-use crate::protocol::{ErrorCode, Message, Reply, Task, TaskStatus, Update};
+use crate::protocol::{ErrorCode, Message, Reply, Task, Update};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// For reading a task, which changes nothing.
 const RETRY: Retry = Retry::new(5).backoff(Duration::from_millis(250), Duration::from_secs(4));
+/// A crashed agent drops its stream and leaves the task working for ever. It gets this many request timeouts to show life.
+const TIMEOUTS_AFTER_DROP: u32 = 4;
+/// A stream that lasted this long had something running behind it.
+const HELD: Duration = Duration::from_secs(1);
 /// How long a finished stream is given to close, so that its connection can be used again.
 const CLOSING: Duration = Duration::from_secs(1);
 
@@ -30,18 +35,13 @@ const CLOSING: Duration = Duration::from_secs(1);
 #[must_use = "the task is followed only while this is read"]
 pub struct Updates {
     calls: Calls,
+    tracker: Tracker,
     next: Step,
-    assembly: Assembly,
-    direct_answer: Option<Message>,
-    /// The pause that the message answers. An agent may repeat it before going on, and that is no new question.
-    answered: Answered,
-    /// Whether events may have been missed, so that the result must be fetched whole.
-    has_gap: bool,
     may_subscribe: bool,
-    /// Whether the agent has said, in effect, that nothing is running this task.
-    is_orphaned: bool,
-    heard_anything: bool,
-    changed_at: Instant,
+    /// Whether the last stream that said anything was ended by the other side.
+    was_dropped: bool,
+    /// When the task last changed, or a stream of it last held.
+    alive_at: Instant,
     pause: Duration,
     deadline: Option<Instant>,
 }
@@ -49,39 +49,29 @@ pub struct Updates {
 #[derive(Debug)]
 enum Step {
     Take(Box<Update>),
-    Read { events: Events, origin: Origin },
+    Read(Reading),
     Subscribe,
     Poll,
     Done,
     Failed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Origin {
-    Send,
-    Subscription,
-}
-
-#[derive(Debug, PartialEq)]
-enum Answered {
-    Nothing,
-    Unseen,
-    Pause(Box<TaskStatus>),
+#[derive(Debug)]
+struct Reading {
+    events: Events,
+    is_subscription: bool,
+    first_event_at: Option<Instant>,
 }
 
 impl Updates {
     fn new(connection: Arc<Connection>) -> Self {
         let now = Instant::now();
         Self {
+            tracker: Tracker::new(connection.max_result_bytes),
             next: Step::Poll,
-            assembly: Assembly::new(connection.max_result_bytes),
-            direct_answer: None,
-            answered: Answered::Nothing,
-            has_gap: false,
             may_subscribe: connection.offered.card.streaming,
-            is_orphaned: false,
-            heard_anything: false,
-            changed_at: now,
+            was_dropped: false,
+            alive_at: now,
             pause: FIRST_PAUSE,
             deadline: now.checked_add(connection.task_timeout),
             calls: Calls::new(connection),
@@ -95,14 +85,11 @@ impl Updates {
         let mut updates = Self::new(connection);
         if let Some(id) = &message.task_id {
             // A stream does not repeat what the task produced before its question.
-            match updates.calls.task(Method::Get, id, Some(0)).await {
-                Ok(task) => {
-                    updates.answered = Answered::Pause(Box::new(task.status.clone()));
-                    updates.assembly.replace(task)?;
+            match Box::pin(updates.fetch(id)).await {
+                Err(error) if error.is_transient() || matches!(error, Error::TooLarge { .. }) => {
+                    return Err(error);
                 }
-                Err(_) => {
-                    (updates.answered, updates.assembly.task.id) = (Answered::Unseen, id.clone())
-                }
+                task => updates.tracker.answering(id, task.ok())?,
             }
         }
         let method = if updates.may_subscribe {
@@ -110,14 +97,13 @@ impl Updates {
         } else {
             Method::Send
         };
-        updates.next = Step::from(updates.calls.send(method, message).await?, Origin::Send);
+        updates.next = Step::new(updates.calls.send(method, message).await?, false);
         Ok(updates)
     }
 
     pub(super) async fn of_task(connection: Arc<Connection>, id: &str) -> Result<Self, Error> {
         let mut updates = Self::new(connection);
-        let task = updates.calls.task(Method::Get, id, Some(1)).await?;
-        updates.next = Step::Take(Box::new(Update::Task(task)));
+        updates.next = Step::Take(Box::new(Update::Task(updates.fetch(id).await?)));
         Ok(updates)
     }
 
@@ -135,19 +121,18 @@ impl Updates {
 
     /// The task as it stands, once the agent has named one.
     pub fn task(&self) -> Option<&Task> {
-        Some(&self.assembly.task).filter(|task| !task.id.is_empty() && self.direct_answer.is_none())
+        self.tracker.task()
     }
 
     /// The next update, or `None` once the task has ended or paused.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
-        let limit = self.calls.connection.task_timeout;
-        let result = match self.deadline {
-            Some(deadline) if Instant::now() >= deadline && !matches!(self.next, Step::Done) => {
-                Err(Error::Timeout(limit))
-            }
-            Some(deadline) => tokio::time::timeout_at(deadline, self.advance())
+        let late = Error::Timeout(self.calls.connection.task_timeout);
+        let result = match self.deadline.filter(|_| !matches!(self.next, Step::Done)) {
+            // A timeout alone never fires while events keep coming.
+            Some(deadline) if Instant::now() >= deadline => Err(late),
+            Some(deadline) => timeout_at(deadline, self.advance())
                 .await
-                .unwrap_or(Err(Error::Timeout(limit))),
+                .unwrap_or(Err(late)),
             None => self.advance().await,
         };
         result.map_err(|error| self.fail(error))
@@ -155,23 +140,22 @@ impl Updates {
 
     /// Waits for the task to end or pause, and returns it whole.
     pub async fn finish(mut self) -> Result<Reply, Error> {
-        // A task that comes whole is the usual case without streaming, and needs no copy.
         if let Step::Take(update) = &mut self.next
             && let Update::Task(task) = &mut **update
             && task.status.state.is_terminal()
         {
-            let task = std::mem::take(task);
-            self.assembly
-                .replace(task)
+            self.tracker
+                .take_in_last(mem::take(task))
                 .map_err(|error| self.fail(error))?;
-            return Ok(Reply::Task(self.assembly.task));
+            return Ok(self.tracker.into_reply());
         }
         while self.next().await?.is_some() {}
-        // A secret may have come in two chunks.
-        self.assembly.task.artifacts.mask(&self.calls.redactor);
-        Ok(self
-            .direct_answer
-            .map_or(Reply::Task(self.assembly.task), Reply::Message))
+        let mut reply = self.tracker.into_reply();
+        if let Reply::Task(task) = &mut reply {
+            // A secret may have come in two chunks.
+            task.artifacts.mask(&self.calls.redactor);
+        }
+        Ok(reply)
     }
 
     /// The same updates as a [`Stream`], which ends after its first error.
@@ -194,6 +178,7 @@ impl Updates {
 
     async fn advance(&mut self) -> Result<Option<Update>, Error> {
         loop {
+            let first_event_by = self.stalls_at();
             let update = match &mut self.next {
                 Step::Done => return Ok(None),
                 Step::Failed => {
@@ -202,122 +187,131 @@ impl Updates {
                         .invalid("the updates have already ended in an error"));
                 }
                 Step::Take(_) => self.take(),
-                Step::Read { events, origin } => {
-                    let (event, origin) = (events.next().await, *origin);
-                    let event =
-                        event.map(|event| event.map_err(|error| self.calls.read_error(error)));
-                    self.read(event.map(|event| self.calls.update(&event?.data)), origin)?
-                }
+                Step::Read(reading) => match reading.next(&self.calls, first_event_by).await {
+                    Some(Ok(update)) => update,
+                    ending => self.recover(ending.and_then(Result::err)).map(|()| None)?,
+                },
                 // Boxed, to keep these rare paths out of the size of every call's future.
-                Step::Subscribe => Box::pin(self.subscribe()).await,
+                Step::Subscribe => Box::pin(self.subscribe()).map(|()| None).await,
                 Step::Poll => Box::pin(self.poll()).await?,
             };
-            if let Some(update) = update
-                && self.accept(&update)?
-            {
-                return Ok(Some(update));
+            let Some(update) = update else { continue };
+            match self.tracker.take_in(&update)? {
+                Verdict::Skip => {}
+                Verdict::Fetch => self.leave_stream(Step::Poll),
+                Verdict::Show => return Ok(Some(update)),
+                Verdict::Last => {
+                    self.leave_stream(Step::Done);
+                    return Ok(Some(update));
+                }
             }
         }
     }
 
     fn take(&mut self) -> Option<Update> {
-        let then = if self.may_subscribe && !self.heard_anything {
+        let then = if self.may_subscribe && self.task().is_none() {
             Step::Subscribe
         } else {
             Step::Poll
         };
-        match std::mem::replace(&mut self.next, then) {
+        match mem::replace(&mut self.next, then) {
             Step::Take(update) => Some(*update),
             _ => None,
         }
     }
 
-    /// Handles a stream's next event, or its end.
-    fn read(
-        &mut self,
-        event: Option<Result<Option<Update>, Error>>,
-        origin: Origin,
-    ) -> Result<Option<Update>, Error> {
-        match (event, origin) {
-            (Some(Ok(update)), _) => {
-                self.is_orphaned = false;
-                return Ok(update);
+    /// Chooses how to go on after a stream that closed, or broke with `error`, before its task came to rest.
+    fn recover(&mut self, error: Option<Error>) -> Result<(), Error> {
+        let Step::Read(reading) = mem::replace(&mut self.next, Step::Poll) else {
+            return Ok(());
+        };
+        let fell_silent = match error {
+            Some(Error::Rpc(error)) if reading.is_subscription => {
+                self.note_refusal(Some(error.code));
+                false
             }
-            (Some(Err(Error::Rpc(error))), Origin::Subscription) => self.refused(error.code),
-            (Some(Err(Error::Http(error))), _) if self.task().is_some() => {
-                self.is_orphaned &= !matches!(error.kind(), ErrorKind::Timeout(_));
+            Some(Error::Http(error)) if self.task().is_some() => {
+                matches!(error.kind(), ErrorKind::Timeout(_))
             }
-            (Some(Err(error)), _) => return Err(error),
-            (None, _) if self.task().is_none() => {
+            Some(error) => return Err(error),
+            None if self.task().is_some() => false,
+            None => {
                 return Err(self.calls.invalid(
                     "the stream ended before it named a task; the message was not sent again",
                 ));
             }
-            (None, _) => {}
-        }
-        self.has_gap = true;
-        // Subscribing to a paused task may stay silent, where a poll settles the matter at once.
-        let subscribes = origin == Origin::Send && !self.assembly.task.status.state.is_paused();
-        self.next = if subscribes {
-            Step::Subscribe
-        } else {
-            Step::Poll
         };
-        Ok(None)
+        if let Some(first_event_at) = reading.first_event_at {
+            self.was_dropped = !fell_silent;
+            if first_event_at.elapsed() >= HELD {
+                self.alive_at = Instant::now();
+            }
+        }
+        self.tracker.mark_gap();
+        // Subscribing to a paused task may stay silent, where a poll settles the matter at once.
+        if !reading.is_subscription && !self.tracker.is_paused() {
+            self.next = Step::Subscribe;
+        }
+        Ok(())
     }
 
-    async fn subscribe(&mut self) -> Option<Update> {
-        // Until an event comes, or the stream stays open in silence.
-        (self.has_gap, self.is_orphaned) = (true, true);
-        self.next = match self.calls.subscribe(&self.assembly.task.id).await {
-            Ok(opened) => Step::from(opened, Origin::Subscription),
+    async fn subscribe(&mut self) {
+        self.tracker.mark_gap();
+        self.next = match self.calls.subscribe(&self.task_id()).await {
+            Ok(opened) => Step::new(opened, true),
             Err(error) => {
-                self.refused(error.code().unwrap_or(ErrorCode::INTERNAL_ERROR));
+                self.note_refusal(error.code());
                 Step::Poll
             }
         };
-        None
     }
 
-    /// "Not found" is believed only when reading the task agrees.
-    fn refused(&mut self, code: ErrorCode) {
-        self.is_orphaned = code == ErrorCode::TASK_NOT_FOUND;
+    /// No refusal is final, not even "not found": reading the task comes next, and decides.
+    fn note_refusal(&mut self, code: Option<ErrorCode>) {
         self.may_subscribe = !matches!(
             code,
-            ErrorCode::UNSUPPORTED_OPERATION | ErrorCode::METHOD_NOT_FOUND
+            Some(ErrorCode::UNSUPPORTED_OPERATION | ErrorCode::METHOD_NOT_FOUND)
         );
     }
 
     async fn poll(&mut self) -> Result<Option<Update>, Error> {
         sleep(self.pause).await;
         self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
-        let task = self.fetch().await?;
-        let is_news =
-            self.has_gap && task.status.state.is_at_rest() || self.assembly.differs_from(&task);
-        let patience = self.calls.connection.timeout;
-        let is_stalled = self.changed_at.elapsed() > patience;
-        let asks_again = is_stalled && task.status.state.is_paused();
-        if asks_again {
-            self.answered = Answered::Nothing;
-        } else if is_stalled && !is_news && self.is_orphaned {
-            return Err(self.calls.invalid(format!(
-                "the agent dropped the task's stream, and the task has not changed in {patience:?}"
-            )));
+        let task = self.fetch(&self.task_id()).await?;
+        let (state, has_changed) = (task.status.state, self.tracker.differs_from(&task));
+        if state.is_paused() {
+            if self.alive_at.elapsed() > self.calls.connection.timeout {
+                self.tracker.accept_any_pause();
+            }
+        } else if has_changed {
+            self.alive_at = Instant::now();
+        } else if let Some(limit) = self
+            .stalls_at()
+            .filter(|limit| *limit <= Instant::now() && !state.is_terminal())
+        {
+            return Err(Error::Stalled(limit - self.alive_at));
         }
-        if self.may_subscribe && !task.status.state.is_paused() {
+        if self.may_subscribe && !state.is_paused() {
             self.next = Step::Subscribe;
         }
-        Ok((is_news || asks_again).then_some(Update::Task(task)))
+        Ok((has_changed || state.is_at_rest()).then_some(Update::Task(task)))
     }
 
-    async fn fetch(&mut self) -> Result<Task, Error> {
+    /// When a task whose stream was dropped is given up, unless it shows life. Without subscriptions it has no way to.
+    fn stalls_at(&self) -> Option<Instant> {
+        let patience = (self.was_dropped && self.may_subscribe).then(|| {
+            self.calls
+                .connection
+                .timeout
+                .saturating_mul(TIMEOUTS_AFTER_DROP)
+        });
+        self.alive_at.checked_add(patience?)
+    }
+
+    async fn fetch(&mut self, id: &str) -> Result<Task, Error> {
         let mut retried = 0;
         loop {
-            match self
-                .calls
-                .task(Method::Get, &self.assembly.task.id, Some(1))
-                .await
-            {
+            match self.calls.task(Method::Get, id, Some(1)).await {
                 Ok(task) => return Ok(task),
                 Err(error) => sleep(RETRY.wait_after(&error, retried).ok_or(error)?).await,
             }
@@ -325,60 +319,12 @@ impl Updates {
         }
     }
 
-    /// Takes in an update, and says whether the caller should see it.
-    fn accept(&mut self, update: &Update) -> Result<bool, Error> {
-        let is_first = !std::mem::replace(&mut self.heard_anything, true);
-        match update {
-            Update::Message(message) if is_first => {
-                within(message.size(), self.calls.connection.max_result_bytes)?;
-                self.direct_answer = Some(message.clone());
-                self.end(Step::Done);
-                return Ok(true);
-            }
-            Update::Task(task) if self.repeats_question(&task.status) => return Ok(false),
-            Update::Task(task) => {
-                if self.assembly.differs_from(task) {
-                    self.changed_at = Instant::now();
-                }
-                if std::mem::take(&mut self.has_gap) {
-                    self.assembly.task.artifacts.clear();
-                }
-                self.answered = Answered::Nothing;
-            }
-            Update::Status(_) => {
-                (self.answered, self.changed_at) = (Answered::Nothing, Instant::now())
-            }
-            Update::Message(_) | Update::Artifact(_) => self.changed_at = Instant::now(),
-        }
-        if !self.has_gap {
-            self.assembly.apply(update)?;
-        }
-        if self.task().is_none() {
-            return Err(self.calls.invalid("it names no task"));
-        }
-        let status = match update {
-            Update::Task(task) => &task.status,
-            Update::Status(update) => &update.status,
-            Update::Message(_) | Update::Artifact(_) => return Ok(!self.has_gap),
-        };
-        if !status.state.is_at_rest() {
-            return Ok(true);
-        }
-        self.end(if self.has_gap { Step::Poll } else { Step::Done });
-        Ok(!self.has_gap)
+    fn task_id(&self) -> String {
+        self.task().map(|task| task.id.clone()).unwrap_or_default()
     }
 
-    fn repeats_question(&mut self, status: &TaskStatus) -> bool {
-        if self.answered == Answered::Unseen && status.state.is_paused() {
-            self.answered = Answered::Pause(Box::new(status.clone()));
-            self.assembly.task.status = status.clone();
-        }
-        status.state.is_paused()
-            && matches!(&self.answered, Answered::Pause(answered) if **answered == *status)
-    }
-
-    fn end(&mut self, then: Step) {
-        if let Step::Read { mut events, .. } = std::mem::replace(&mut self.next, then)
+    fn leave_stream(&mut self, then: Step) {
+        if let Step::Read(Reading { mut events, .. }) = mem::replace(&mut self.next, then)
             && events.next().now_or_never().is_none()
         {
             tokio::spawn(async move { tokio::time::timeout(CLOSING, events.next()).await });
@@ -387,10 +333,35 @@ impl Updates {
 }
 
 impl Step {
-    fn from(opened: Opened, origin: Origin) -> Self {
+    fn new(opened: Opened, is_subscription: bool) -> Self {
         match opened {
-            Opened::Stream(events) => Self::Read { events, origin },
+            Opened::Stream(events) => Self::Read(Reading {
+                events,
+                is_subscription,
+                first_event_at: None,
+            }),
             Opened::Single(update) => Self::Take(update),
         }
+    }
+}
+
+impl Reading {
+    /// The next event, which may be of no known kind. `None` means that the stream has closed, or has brought nothing
+    /// but keep-alives by `first_event_by`.
+    async fn next(
+        &mut self,
+        calls: &Calls,
+        first_event_by: Option<Instant>,
+    ) -> Option<Result<Option<Update>, Error>> {
+        let event = match first_event_by.filter(|_| self.first_event_at.is_none()) {
+            Some(limit) => timeout_at(limit, self.events.next()).await.ok()?,
+            None => self.events.next().await,
+        };
+        let event = event?.map_err(|error| calls.read_error(error));
+        let update = event.and_then(|event| calls.update(&event.data));
+        if update.is_ok() {
+            self.first_event_at.get_or_insert_with(Instant::now);
+        }
+        Some(update)
     }
 }

@@ -1,11 +1,11 @@
 use std::fmt;
 
+use agent_core::terminal::OneLine;
 use agent_core::{Context, ThreadKey};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Message, Task, TaskState};
-use crate::text::OneLine;
 
 const KEPT_TEXT_BYTES: usize = 4096;
 

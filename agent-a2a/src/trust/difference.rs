@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use agent_core::terminal::OneLine;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::card::{Style, canonical};
-use crate::text::OneLine;
 
 /// One difference between what was approved and what is there now.
 #[derive(Clone, Debug, PartialEq, Serialize)]

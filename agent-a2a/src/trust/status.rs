@@ -2,11 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use agent_core::http::Url;
+use agent_core::terminal::OneLine;
 
 use super::{Change, Offered};
 use crate::card::{Card, CardError, Style, canonical};
 use crate::protocol::Version;
-use crate::text::OneLine;
 use crate::{address, store};
 
 /// Where a remote agent stands. Printing it gives all that a user should see before approving, safe for a terminal.

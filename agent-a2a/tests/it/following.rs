@@ -17,6 +17,10 @@ async fn answer_to(stream: Answer) -> String {
     reply.text()
 }
 
+fn pings(count: usize) -> impl Iterator<Item = Piece> {
+    (0..count).flat_map(|_| [Piece::Wait(Duration::from_millis(200)), raw(": ping\n\n")])
+}
+
 fn is_too_large(error: &Error) -> bool {
     match error {
         Error::Interrupted { source, .. } => is_too_large(source),
@@ -89,9 +93,6 @@ async fn a_refused_message_keeps_its_http_status_and_is_not_sent_again() {
 #[tokio::test]
 async fn keep_alives_hold_a_stream_open_but_not_past_the_deadline() {
     let mock = Mock::start().await;
-    let pings = |count| {
-        (0..count).flat_map(|_| [Piece::Wait(Duration::from_millis(200)), raw(": ping\n\n")])
-    };
     let stream = |count| {
         let pieces = [event(snapshot("WORKING", ""))]
             .into_iter()
@@ -266,13 +267,13 @@ async fn not_found_is_believed_only_when_reading_the_task_agrees() {
 
 #[tokio::test]
 async fn a_stream_that_cannot_be_resumed_is_an_error_with_the_task_id() {
-    for get in [http(404, ""), result(task("WORKING", ""))] {
+    let gives_up = async |subscription, get| {
         let mock = Mock::start().await;
         mock.on(
             STREAM,
             [events([snapshot("SUBMITTED", ""), status("WORKING", "")])],
         );
-        mock.on(SUBSCRIBE, [events([])]).on(GET, [get]);
+        mock.on(SUBSCRIBE, [subscription]).on(GET, [get]);
         let error = mock
             .agent_with(json!({"request_timeout_secs": 1}))
             .await
@@ -281,7 +282,14 @@ async fn a_stream_that_cannot_be_resumed_is_an_error_with_the_task_id() {
             .unwrap_err();
         assert_eq!(error.task_id(), Some("t1"), "{error}");
         assert_eq!(mock.seen(STREAM).len(), 1);
-    }
+    };
+    let working = || result(task("WORKING", ""));
+    tokio::join!(
+        gives_up(events([]), http(404, "")),
+        gives_up(events([snapshot("WORKING", "")]), working()),
+        gives_up(Answer::Stream(pings(1000).collect()), working()),
+    );
+
     let mock = Mock::start().await;
     mock.on(STREAM, [events([])]);
     assert_says(
@@ -289,6 +297,32 @@ async fn a_stream_that_cannot_be_resumed_is_an_error_with_the_task_id() {
         &["ended before it named a task"],
     );
     assert_eq!(mock.calls(), [STREAM]);
+}
+
+#[tokio::test]
+async fn a_quiet_task_behind_a_proxy_that_cuts_streams_is_followed_to_its_end() {
+    let mock = Mock::start().await;
+    let held = || {
+        Answer::Stream(
+            [event(snapshot("WORKING", ""))]
+                .into_iter()
+                .chain(pings(6))
+                .chain([Piece::Cut])
+                .collect(),
+        )
+    };
+    mock.on(STREAM, [held()])
+        .on(SUBSCRIBE, [held(), held(), held(), completes("done")])
+        .on(GET, [result(task("WORKING", ""))]);
+    assert_eq!(
+        mock.agent_with(json!({"request_timeout_secs": 1}))
+            .await
+            .send("go")
+            .await
+            .unwrap()
+            .text(),
+        "done"
+    );
 }
 
 #[tokio::test]

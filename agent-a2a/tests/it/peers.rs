@@ -24,7 +24,7 @@ async fn addressed(url: &str, version: &str, streaming: bool) -> RemoteAgent {
     )
     .await;
     approved(
-        client(json!({"request_timeout_secs": 3}))
+        client(json!({"request_timeout_secs": 2}))
             .agent("peer", &front.url)
             .bearer(TOKEN),
     )
@@ -152,7 +152,7 @@ async fn check_streams(agent: &RemoteAgent) {
     }
     assert_eq!(chunks, 3);
     // The first is silent for longer than the request timeout.
-    let (silent, crashed) = tokio::join!(agent.send("slow 4"), agent.send("crash"));
+    let (silent, crashed) = tokio::join!(agent.send("slow 3"), agent.send("crash"));
     assert_eq!(silent.unwrap().text(), "done");
     match crashed {
         Ok(reply) => assert_eq!(reply.state(), TaskState::Failed),

@@ -1,0 +1,140 @@
+//! What is known of a task, and what each update means for it. [`Updates`](super::Updates) does the I/O.
+
+use std::mem;
+
+use super::assembly::{Assembly, within};
+use crate::Error;
+use crate::protocol::{Message, Reply, Task, TaskStatus, Update};
+
+#[derive(Debug)]
+pub(super) struct Tracker {
+    assembly: Assembly,
+    direct_answer: Option<Message>,
+    answered: Answered,
+    /// Whether events may have been missed since the last snapshot, so that chunks cannot be added up.
+    has_gap: bool,
+    heard_anything: bool,
+    limit: usize,
+}
+
+/// The pause that the message answers. An agent may repeat it before going on, and that is no new question.
+#[derive(Debug, PartialEq)]
+enum Answered {
+    Nothing,
+    /// It could not be read beforehand, so it is the first pause that a snapshot shows.
+    Unseen,
+    Pause(Box<TaskStatus>),
+}
+
+/// What an update calls for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Skip,
+    Show,
+    /// Show it, and stop: the task is at rest and whole.
+    Last,
+    /// The task is at rest, but must be read to be whole.
+    Fetch,
+}
+
+impl Tracker {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            assembly: Assembly::new(limit),
+            direct_answer: None,
+            answered: Answered::Nothing,
+            has_gap: false,
+            heard_anything: false,
+            limit,
+        }
+    }
+
+    /// Starts from a task that is about to get its answer.
+    pub(super) fn answering(&mut self, id: &str, task: Option<Task>) -> Result<(), Error> {
+        self.answered = task.as_ref().map_or(Answered::Unseen, |task| {
+            Answered::Pause(Box::new(task.status.clone()))
+        });
+        self.assembly.replace(task.unwrap_or_else(|| Task {
+            id: id.to_owned(),
+            ..Task::default()
+        }))
+    }
+
+    /// Takes the pause that was answered to be a new one after all.
+    pub(super) fn accept_any_pause(&mut self) {
+        self.answered = Answered::Nothing;
+    }
+
+    pub(super) fn mark_gap(&mut self) {
+        self.has_gap = true;
+    }
+
+    pub(super) fn task(&self) -> Option<&Task> {
+        Some(&self.assembly.task).filter(|task| !task.id.is_empty() && self.direct_answer.is_none())
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.assembly.task.status.state.is_paused()
+    }
+
+    pub(super) fn differs_from(&self, task: &Task) -> bool {
+        let known = &self.assembly.task;
+        task.status != known.status || task.artifacts != known.artifacts
+    }
+
+    pub(super) fn take_in(&mut self, update: &Update) -> Result<Verdict, Error> {
+        let is_first = !mem::replace(&mut self.heard_anything, true);
+        let status = match update {
+            Update::Message(message) if is_first => {
+                within(message.size(), self.limit)?;
+                self.direct_answer = Some(message.clone());
+                return Ok(Verdict::Last);
+            }
+            Update::Task(task) if self.repeats_question(&task.status) => return Ok(Verdict::Skip),
+            Update::Task(task) => {
+                if mem::take(&mut self.has_gap) {
+                    self.assembly.task.artifacts.clear();
+                }
+                Some(&task.status)
+            }
+            Update::Status(update) => Some(&update.status),
+            Update::Message(_) | Update::Artifact(_) => None,
+        };
+        if status.is_some() {
+            self.answered = Answered::Nothing;
+        }
+        if !self.has_gap {
+            self.assembly.apply(update)?;
+        }
+        if self.task().is_none() {
+            return Err(Error::InvalidResponse("it names no task".into()));
+        }
+        Ok(
+            match (status.map(|status| status.state.is_at_rest()), self.has_gap) {
+                (Some(true), false) => Verdict::Last,
+                (Some(true), true) => Verdict::Fetch,
+                (None, true) => Verdict::Skip,
+                (Some(false), _) | (None, false) => Verdict::Show,
+            },
+        )
+    }
+
+    /// Takes in a task that has ended, without copying it.
+    pub(super) fn take_in_last(&mut self, task: Task) -> Result<(), Error> {
+        self.assembly.replace(task)
+    }
+
+    pub(super) fn into_reply(self) -> Reply {
+        self.direct_answer
+            .map_or(Reply::Task(self.assembly.task), Reply::Message)
+    }
+
+    fn repeats_question(&mut self, status: &TaskStatus) -> bool {
+        if self.answered == Answered::Unseen && status.state.is_paused() {
+            self.answered = Answered::Pause(Box::new(status.clone()));
+            self.assembly.task.status = status.clone();
+        }
+        status.state.is_paused()
+            && matches!(&self.answered, Answered::Pause(answered) if **answered == *status)
+    }
+}
