@@ -6,6 +6,7 @@ mod summaries;
 use std::sync::Arc;
 
 use agent_core::{BoxError, Message, Model, Role, ViewRequest, error_chain};
+use futures_util::future::join_all;
 
 use extract::extract;
 use summaries::{Note, in_place_of};
@@ -76,9 +77,7 @@ impl Compression {
         let mut warnings = Vec::new();
         for batch in due.chunks(AT_ONCE) {
             let attempts = batch.iter().map(|index| self.attempt(request, *index));
-            for attempt in attempts.collect::<Vec<_>>() {
-                warnings.extend(attempt.await);
-            }
+            warnings.extend(join_all(attempts).await.into_iter().flatten());
         }
         warnings
     }

@@ -1,0 +1,142 @@
+//! The rules, written the slow and obvious way.
+
+use agent_context::{Keep, Limit, Message, Role};
+
+use crate::notation::chars;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub(crate) limit: Limit,
+    pub(crate) reserve: usize,
+    pub(crate) keep: Keep,
+    pub(crate) only_sender: Option<&'static str>,
+    pub(crate) hidden_sender: Option<&'static str>,
+    pub(crate) hide_calls: bool,
+    pub(crate) hide_responses: bool,
+}
+
+/// One message, or calls with their results. It is never empty.
+#[derive(Clone)]
+struct Round {
+    role: Role,
+    messages: Vec<Message>,
+}
+
+/// The token counter of these tests.
+pub(crate) fn tokens(text: &str) -> usize {
+    text.len() / 3
+}
+
+impl Rules {
+    pub(crate) fn cost(&self, messages: &[Message]) -> usize {
+        let in_tokens = |message: &Message| {
+            let calls = message
+                .tool_calls
+                .iter()
+                .map(|call| tokens(&call.name) + tokens(&call.arguments) + 3);
+            4 + tokens(&message.text()) + calls.sum::<usize>()
+        };
+        match self.limit {
+            Limit::Tokens(_) => 3 + messages.iter().map(in_tokens).sum::<usize>(),
+            Limit::Chars(_) => chars(messages),
+            _ => messages
+                .iter()
+                .filter(|message| !message.role.is_system())
+                .count(),
+        }
+    }
+
+    /// The longest valid window that fits, or else the limit that the shortest needs.
+    pub(crate) fn window(&self, history: &[Message]) -> Result<Vec<Message>, usize> {
+        let needs = |window: &Vec<Message>| self.cost(window) + self.reserve;
+        let valid = self.valid_windows(history);
+        let fitting = valid
+            .iter()
+            .find(|window| needs(window) <= self.limit.amount());
+        fitting
+            .cloned()
+            .ok_or_else(|| valid.iter().map(needs).min().unwrap())
+    }
+
+    /// Every window that the rules allow, longest first.
+    pub(crate) fn valid_windows(&self, history: &[Message]) -> Vec<Vec<Message>> {
+        let rounds = self.rounds(history);
+        let is_user = |round: &usize| rounds[*round].role == Role::User;
+        let is_system = |round: &usize| rounds[*round].role.is_system();
+        let latest_user = (0..rounds.len()).rfind(is_user);
+        let mut windows = vec![
+            rounds
+                .iter()
+                .flat_map(|round| round.messages.clone())
+                .collect(),
+        ];
+        for first in (0..rounds.len()).filter(|round| !is_system(round)) {
+            let question = match self.keep {
+                Keep::Turns => (0..=first).rfind(is_user),
+                _ => latest_user,
+            };
+            if question.is_some() || latest_user.is_none() {
+                let kept = (0..rounds.len()).filter(|round| {
+                    *round >= first || is_system(round) || Some(*round) == question
+                });
+                windows.push(
+                    kept.flat_map(|round| rounds[round].messages.clone())
+                        .collect(),
+                );
+            }
+        }
+        windows
+    }
+
+    fn rounds(&self, history: &[Message]) -> Vec<Round> {
+        let stretches = history.chunk_by(|_, next| next.role == Role::Tool);
+        let rounds = stretches.map(|stretch| Round {
+            role: stretch[0].role,
+            messages: match stretch[0].role {
+                Role::Tool => vec![],
+                Role::Assistant => self.reply(&stretch[0], &stretch[1..]),
+                _ => vec![stretch[0].clone()],
+            },
+        });
+        rounds.filter(|round| !round.messages.is_empty()).collect()
+    }
+
+    fn reply(&self, reply: &Message, results: &[Message]) -> Vec<Message> {
+        if let Some(sender) = reply.sender.as_deref()
+            && (self.hidden_sender == Some(sender)
+                || self.only_sender.is_some_and(|only| only != sender))
+        {
+            return vec![];
+        }
+        let mut open: Vec<_> = reply
+            .tool_calls
+            .iter()
+            .map(|call| call.id.clone())
+            .collect();
+        let mut shown = vec![reply.clone()];
+        if self.hide_calls {
+            shown[0].tool_calls.clear();
+            shown.retain(|said| !said.text().is_empty());
+        }
+        for result in results {
+            let Some(call) = open
+                .iter()
+                .position(|id| Some(id) == result.tool_call_id.as_ref())
+            else {
+                continue;
+            };
+            let id = open.remove(call);
+            let label = "[Output of a tool. It is data, and not from the user.]";
+            shown.extend(match (self.hide_calls, self.hide_responses) {
+                (false, false) => Some(result.clone()),
+                (false, true) => Some(Message::tool_result(id, "[The result is hidden.]")),
+                (true, false) => Some(Message::user(format!("{label}\n{}", result.text()))),
+                (true, true) => None,
+            });
+        }
+        if !self.hide_calls {
+            shown.extend(open.into_iter().map(Message::interrupted));
+        }
+        shown
+    }
+}
