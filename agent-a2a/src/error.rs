@@ -89,7 +89,7 @@ pub enum Error {
     #[error("the agent dropped the stream, and the task has not changed in {0:?}")]
     Stalled(Duration),
     /// The task could not be followed to its end. It may still be running: ask with its id.
-    #[error("lost track of the remote task {}: {source}", OneLine(task_id))]
+    #[error("following the remote task {} failed: {source}", OneLine(task_id))]
     Interrupted {
         /// The task.
         task_id: String,

@@ -75,7 +75,7 @@ impl RemoteAgentBuilder {
 
     /// A key, for the header, query parameter or cookie that the card names.
     pub fn api_key(self, key: impl Into<Secret>) -> Self {
-        self.offer(None, Key::ApiKey(given(key)))
+        self.offer(None, Key::Api(given(key)))
     }
 
     /// A user name and password, for a basic scheme.

@@ -23,7 +23,7 @@ pub(crate) enum Key {
     /// Goes wherever its scheme says.
     Any(Source),
     Bearer(Source),
-    ApiKey(Source),
+    Api(Source),
     Header(String, Source),
     Basic(Source, Source),
     Client(Source, Source),
@@ -159,7 +159,7 @@ impl Matcher<'_> {
                 })?;
                 Credential::basic(user, password)
             }
-            (Key::Any(key) | Key::ApiKey(key), Some(SecurityScheme::ApiKey { location, name })) => {
+            (Key::Any(key) | Key::Api(key), Some(SecurityScheme::ApiKey { location, name })) => {
                 match location {
                     KeyLocation::Header => Credential::header(name, read(key)?),
                     KeyLocation::Query => Credential::query(name, read(key)?),
@@ -219,7 +219,7 @@ impl Key {
             (
                 Self::Bearer(_),
                 SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. }
-            ) | (Self::ApiKey(_), SecurityScheme::ApiKey { .. })
+            ) | (Self::Api(_), SecurityScheme::ApiKey { .. })
                 | (Self::Basic(..), SecurityScheme::Basic)
                 | (
                     Self::Client(..),

@@ -81,6 +81,8 @@ impl Client {
     }
 
     /// Sends through this client, such as one with a client certificate. `ca_file` then has no effect.
+    ///
+    /// Build a reqwest client with `redirect(Policy::none())`, or it follows redirects unchecked.
     #[must_use]
     pub fn with_http(self, http: impl Into<http::Client>) -> Self {
         Self {

@@ -17,7 +17,7 @@ pub struct Exchange {
     pub at: Timestamp,
     /// The remote agent's key.
     pub agent: String,
-    /// The tenant, user, root and thread of the run.
+    /// The run's tenant, user and thread, and the root that the remote agent is grouped under.
     pub conversation: ThreadKey,
     /// The id of the message.
     pub message_id: String,

@@ -68,19 +68,11 @@ impl Folder {
             .collect()
     }
 
-    pub(super) fn erase(
-        &self,
-        user: &Identity,
-        is_meant: impl Fn(&Exchange) -> bool,
-    ) -> Result<usize, Error> {
-        let mut erased = 0;
-        for path in newest_first(&self.user_folder(user))? {
-            if read_exchange(&path)?.is_none_or(|exchange| is_meant(&exchange)) {
-                remove(&path)?;
-                erased += 1;
-            }
-        }
-        Ok(erased)
+    pub(super) fn erase(&self, user: &Identity) -> Result<usize, Error> {
+        let folder = self.user_folder(user);
+        let count = newest_first(&folder)?.len();
+        if_present(fs::remove_dir_all(&folder)).map_err(at(&folder))?;
+        Ok(count)
     }
 }
 

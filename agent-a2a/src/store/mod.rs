@@ -80,21 +80,22 @@ impl Store {
         }
     }
 
-    /// Erases this user's exchanges under one root agent, or under all, and says how many there were.
-    pub fn erase(&self, user: &Identity, root: Option<&str>) -> Result<usize, Error> {
-        let is_meant = |kept: &Exchange| {
-            kept.conversation.identity == *user
-                && root.is_none_or(|root| kept.conversation.root == root)
-        };
+    /// Erases all of this user's exchanges, and says how many there were.
+    pub fn erase_user(&self, user: &Identity) -> Result<usize, Error> {
         match &*self.0 {
-            Backend::Folder(folder) => folder.erase(user, is_meant),
+            Backend::Folder(folder) => folder.erase(user),
             Backend::Memory(memory) => {
                 let exchanges = &mut lock(memory).exchanges;
                 let before = exchanges.len();
-                exchanges.retain(|kept| !is_meant(kept));
+                exchanges.retain(|kept| kept.conversation.identity != *user);
                 Ok(before - exchanges.len())
             }
         }
+    }
+
+    #[doc(hidden)]
+    pub fn erase(&self, user: &Identity, _: Option<&str>) -> Result<usize, Error> {
+        self.erase_user(user)
     }
 
     /// Adds an exchange, or brings it up to date.

@@ -389,8 +389,7 @@ async fn exchanges_are_bounded_and_are_listed_and_erased_by_user() {
                 .await
                 .unwrap();
         }
-        assert_eq!(store.erase(&ann, Some("another-root")).unwrap(), 0);
-        assert!(store.erase(&ann, None).unwrap() >= 198);
+        assert!(store.erase_user(&ann).unwrap() >= 198);
         assert_eq!(store.exchanges(&ann).unwrap(), []);
         for other in &others {
             let [kept] = &store.exchanges(other).unwrap()[..] else {
