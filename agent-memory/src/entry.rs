@@ -1,5 +1,7 @@
 //! A memory on its way in, at rest, and on its way out.
 
+use std::mem::take;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -126,21 +128,15 @@ pub struct Hit {
 }
 
 impl Hit {
-    pub(crate) fn new(entry: Entry, scope: Scope, score: f32) -> Self {
-        let Entry {
-            id,
-            text,
-            speaker,
-            at,
-            ..
-        } = entry;
+    /// Moves an entry's strings into a hit.
+    pub(crate) fn take(entry: &mut Entry, scope: Scope, score: f32) -> Self {
         Self {
-            id,
-            text,
+            id: take(&mut entry.id),
+            text: take(&mut entry.text),
             score,
             scope,
-            speaker,
-            at,
+            speaker: entry.speaker.take(),
+            at: entry.at,
         }
     }
 }

@@ -37,6 +37,18 @@ async fn blocking<T: Send + 'static>(
         .map_err(Error::store)
 }
 
+/// Quick work is done on the spot, since a change of thread would cost more.
+async fn blocking_unless<T: Send + 'static>(
+    quick: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    if quick {
+        Ok(work())
+    } else {
+        blocking(work).await
+    }
+}
+
 /// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

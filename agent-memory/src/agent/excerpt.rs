@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::text::{Term, Tokenizer};
-use crate::{Error, Hit, Scope, blocking, rank};
+use crate::{Error, Hit, Scope, blocking_unless, rank};
 
 pub(super) const PAGE_CHARS: usize = 8_000;
 /// An excerpt is two adjacent pieces, so a match near the edge of one keeps its surroundings.
@@ -64,12 +64,10 @@ impl Excerpter {
 
     pub(super) async fn show(mut self, hits: Vec<Hit>) -> Result<Vec<Shown>, Error> {
         let quick = hits.iter().all(|hit| hit.text.len() <= PAGE_CHARS);
-        let mut work = move || hits.iter().map(|hit| self.excerpt(hit)).collect();
-        if quick {
-            Ok(work())
-        } else {
-            blocking(work).await
-        }
+        blocking_unless(quick, move || {
+            hits.iter().map(|hit| self.excerpt(hit)).collect()
+        })
+        .await
     }
 
     fn excerpt(&mut self, hit: &Hit) -> Shown {

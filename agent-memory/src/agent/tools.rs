@@ -187,7 +187,7 @@ impl MemoryTool {
             hits.extend(
                 latest
                     .into_iter()
-                    .map(|entry| Hit::new(entry, namespace.scope(), 0.0)),
+                    .map(|mut entry| Hit::take(&mut entry, namespace.scope(), 0.0)),
             );
         }
         let topic = topic.unwrap_or_default();
@@ -211,10 +211,13 @@ impl MemoryTool {
     ) -> Result<String, Error> {
         for namespace in self.reach(key)? {
             if scope.is_none_or(|scope| scope == namespace.scope())
-                && let Some(entry) = self.memory.memories.entry(&namespace, &id).await?
+                && let Some(mut entry) = self.memory.memories.entry(&namespace, &id).await?
             {
                 return Ok(
-                    match Shown::page(&Hit::new(entry, namespace.scope(), 0.0), page.unwrap_or(1)) {
+                    match Shown::page(
+                        &Hit::take(&mut entry, namespace.scope(), 0.0),
+                        page.unwrap_or(1),
+                    ) {
                         Ok(shown) => listing(&[shown]),
                         Err(pages) => format!("There is no such page: the last is {pages}."),
                     },

@@ -82,6 +82,10 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
             .await?,
         &ends,
     )?;
+    same(
+        store.read_with_head(&namespace, ALL).await?,
+        (entries.to_vec(), Head::new(3, last, 0)),
+    )?;
     let [tenant, user, ..] = namespace.parts();
     same(
         store.namespaces(tenant, Some(user)).await?,

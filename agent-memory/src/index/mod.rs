@@ -42,13 +42,15 @@ pub(crate) struct Document<'a> {
     pub(crate) day: Option<i32>,
 }
 
-/// What the ranking reads for every posting.
+/// What the ranking reads for every posting. Its time goes to cache misses, so this is 16 bytes.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Links {
-    /// The documents before this one in its thread, nearest first.
-    pub(crate) before: [Slot; 2],
-    pub(crate) after: [Slot; 2],
+pub(crate) struct Node {
+    /// The document before this one in its thread.
+    pub(crate) previous: Slot,
+    pub(crate) next: Slot,
     pub(crate) thread: Slot,
+    /// In words. BM25 treats all very long texts alike.
+    pub(crate) length: u16,
     pub(crate) asks: bool,
 }
 
@@ -78,8 +80,7 @@ pub(crate) struct Totals {
 
 #[derive(Debug)]
 pub(crate) struct Index {
-    pub(crate) links: Vec<Links>,
-    pub(crate) lengths: Vec<u32>,
+    pub(crate) nodes: Vec<Node>,
     /// [`i32::MIN`] where there is no date.
     pub(crate) days: Vec<i32>,
     pub(crate) details: Vec<Details>,
@@ -98,8 +99,7 @@ pub(crate) struct Index {
 impl Default for Index {
     fn default() -> Self {
         Self {
-            links: vec![Links::default()],
-            lengths: vec![0],
+            nodes: vec![Node::default()],
             days: vec![i32::MIN],
             details: vec![Details::default()],
             vectors: Vec::new(),
@@ -118,12 +118,12 @@ impl Index {
     /// Adds a document. The caller keeps their number under [`MAX_DOCUMENTS`].
     pub(crate) fn add(&mut self, document: Document<'_>, tokenizer: &mut Tokenizer) {
         let slot = self.slots() as Slot;
-        let (mut length, mut tells_time) = (0, false);
-        tokenizer.words(document.text, |word| {
-            self.postings.add(word.term, slot);
-            length += 1;
-            tells_time |= word.tells_time;
-        });
+        let words = tokenizer.words(document.text);
+        words
+            .iter()
+            .for_each(|word| self.postings.add(word.term(), slot));
+        let length = u16::try_from(words.len()).unwrap_or(u16::MAX);
+        let tells_time = words.iter().any(|word| word.tells_time());
         let name = document
             .speaker
             .and_then(|speaker| name(speaker, tokenizer));
@@ -131,11 +131,11 @@ impl Index {
             *self.names.entry(word).or_default() += 1;
         }
         let (asks, ends_in_question) = questions(document.text);
-        self.links.push(Links {
+        self.nodes.push(Node {
+            length,
             asks,
-            ..Links::default()
+            ..Node::default()
         });
-        self.lengths.push(length);
         self.days.push(document.day.unwrap_or(i32::MIN));
         self.details.push(Details {
             key: document.key,
@@ -154,18 +154,18 @@ impl Index {
     /// Removes every document whose key is not in `keys`, which is sorted.
     pub(crate) fn retain(&mut self, keys: &[u64]) {
         let mut keys = keys.iter().peekable();
-        let mut first_removed = None;
+        let mut removed = None;
         for slot in 1..self.slots() {
             let Details { key, live, .. } = self.details[slot];
             while keys.next_if(|kept| **kept < key).is_some() {}
             if live && keys.peek() != Some(&&key) {
                 self.remove(slot);
-                first_removed.get_or_insert(slot);
+                removed.get_or_insert((slot, slot)).1 = slot;
             }
         }
-        if let Some(first) = first_removed {
+        if let Some((first, last)) = removed {
             self.postings
-                .retain_from(first, |slot| self.details[slot].live);
+                .retain(first..=last, |slot| self.details[slot].live);
         }
     }
 
@@ -217,7 +217,7 @@ impl Index {
         fn of<T>(items: &Vec<T>) -> usize {
             items.capacity() * size_of::<T>()
         }
-        let documents = of(&self.links) + of(&self.lengths) + of(&self.days) + of(&self.details);
+        let documents = of(&self.nodes) + of(&self.days) + of(&self.details);
         let maps = table_bytes(&self.thread_slots) + table_bytes(&self.names);
         let vectors = of(&self.vectors) + self.vector_bytes;
         size_of::<Self>() + documents + of(&self.threads) + maps + vectors + self.postings.bytes()
@@ -228,45 +228,38 @@ impl Index {
             self.threads.push(Thread::default());
             self.threads.len() as Slot - 1
         });
-        let length = u64::from(self.lengths[slot as usize]);
+        let length = u64::from(self.nodes[slot as usize].length);
         let thread = &mut self.threads[thread_slot as usize];
         let previous = std::mem::replace(&mut thread.last, slot);
         thread.length += length;
         self.thread_totals.count += u64::from(previous == NOWHERE);
         self.thread_totals.length += length;
-        self.links[slot as usize].thread = thread_slot;
-        self.link([
-            self.links[previous as usize].before[0],
-            previous,
-            slot,
-            NOWHERE,
-        ]);
+        self.nodes[slot as usize].thread = thread_slot;
+        self.link(previous, slot);
     }
 
-    /// Makes the middle two of four documents adjacent.
-    fn link(&mut self, [first, second, third, fourth]: [Slot; 4]) {
-        self.links[first as usize].after[1] = third;
-        self.links[second as usize].after = [third, fourth];
-        self.links[third as usize].before = [second, first];
-        self.links[fourth as usize].before[1] = second;
-        self.links[NOWHERE as usize] = Links::default();
+    fn link(&mut self, previous: Slot, next: Slot) {
+        self.nodes[previous as usize].next = next;
+        self.nodes[next as usize].previous = previous;
+        self.nodes[NOWHERE as usize] = Node::default();
     }
 
     fn remove(&mut self, slot: usize) {
-        let Links {
-            before,
-            after,
+        let Node {
+            previous,
+            next,
             thread,
+            length,
             ..
-        } = std::mem::take(&mut self.links[slot]);
-        let length = u64::from(self.lengths[slot]);
+        } = std::mem::take(&mut self.nodes[slot]);
+        let length = u64::from(length);
         self.document_totals.count -= 1;
         self.document_totals.length -= length;
         if thread != NOWHERE {
-            self.link([before[1], before[0], after[0], after[1]]);
+            self.link(previous, next);
             let thread = &mut self.threads[thread as usize];
-            if after[0] == NOWHERE {
-                thread.last = before[0];
+            if next == NOWHERE {
+                thread.last = previous;
             }
             thread.length -= length;
             self.thread_totals.count -= u64::from(thread.last == NOWHERE);
@@ -290,20 +283,19 @@ fn name(speaker: &str, tokenizer: &mut Tokenizer) -> Option<[Term; 2]> {
     if ROLES.iter().any(|role| role.eq_ignore_ascii_case(speaker)) {
         return None;
     }
-    let mut name = None;
-    tokenizer.words(speaker, |word| {
-        name.get_or_insert([word.term; 2])[1] = word.term
-    });
-    name
+    let words = tokenizer.words(speaker);
+    Some([words.first()?.term(), words.last()?.term()])
 }
 
 /// Whether the text holds a question, and whether it ends in one.
 fn questions(text: &str) -> (bool, bool) {
-    let marks = ['?', '？', '؟'];
-    (
-        marks.iter().any(|mark| text.contains(*mark)),
-        text.trim_end().ends_with(marks),
-    )
+    const MARKS: [char; 3] = ['?', '？', '؟'];
+    let asks = if text.is_ascii() {
+        text.contains('?')
+    } else {
+        text.contains(MARKS)
+    };
+    (asks, asks && text.trim_end().ends_with(MARKS))
 }
 
 /// A hash table keeps one control byte a bucket, and an eighth of its buckets empty.

@@ -1,7 +1,9 @@
 //! For each term, the documents that hold it.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Slot, table_bytes};
 use crate::text::Term;
@@ -26,8 +28,19 @@ impl Posting {
     }
 }
 
-/// Most terms are rare, and a list of up to four needs no allocation.
-type List = SmallVec<[Posting; 4]>;
+#[derive(Debug, Default)]
+struct List {
+    /// Most terms are rare, and a list of up to four needs no allocation.
+    postings: SmallVec<[Posting; 4]>,
+    /// The last slot added, kept here because reading it from the list would miss the cache.
+    newest: Slot,
+}
+
+impl List {
+    fn heap_bytes(&self) -> usize {
+        usize::from(self.postings.spilled()) * self.postings.capacity() * size_of::<Posting>()
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Postings {
@@ -37,42 +50,59 @@ pub(super) struct Postings {
 
 impl Postings {
     /// Counts one occurrence in the newest document.
+    #[inline]
     pub(super) fn add(&mut self, term: Term, slot: Slot) {
-        let list = self.lists.entry(term).or_default();
-        match list.last_mut() {
-            Some(last) if last.slot() == slot as usize => {
-                last.0 += u32::from(last.count() < MAX_COUNT)
-            }
-            _ => {
-                self.list_bytes -= heap_bytes(list);
-                list.push(Posting(slot << COUNT_BITS | 1));
-                self.list_bytes += heap_bytes(list);
-            }
+        let first = Posting(slot << COUNT_BITS | 1);
+        let Some(list) = self.lists.get_mut(&term) else {
+            self.lists.insert(
+                term,
+                List {
+                    postings: smallvec![first],
+                    newest: slot,
+                },
+            );
+            return;
+        };
+        if std::mem::replace(&mut list.newest, slot) == slot
+            && let Some(last) = list.postings.last_mut()
+        {
+            last.0 += u32::from(last.count() < MAX_COUNT);
+            return;
         }
+        if list.postings.len() == list.postings.capacity() {
+            self.list_bytes -= list.heap_bytes();
+            list.postings.reserve(1);
+            self.list_bytes += list.heap_bytes();
+        }
+        list.postings.push(first);
     }
 
     pub(super) fn get(&self, term: Term) -> &[Posting] {
-        self.lists.get(&term).map_or(&[], |list| list)
+        self.lists.get(&term).map_or(&[], |list| &list.postings)
     }
 
-    /// Drops the documents that `keep` refuses, none of which comes before `first`.
-    pub(super) fn retain_from(&mut self, first: usize, keep: impl Fn(usize) -> bool) {
+    /// Drops the documents that `keep` refuses, all of which lie in `slots`.
+    pub(super) fn retain(&mut self, slots: RangeInclusive<usize>, keep: impl Fn(usize) -> bool) {
         self.lists.retain(|_, list| {
-            if list.last().is_some_and(|last| last.slot() >= first) {
-                list.retain(|posting| posting.slot() < first || keep(posting.slot()));
+            let start = list
+                .postings
+                .partition_point(|posting| posting.slot() < *slots.start());
+            if list
+                .postings
+                .get(start)
+                .is_some_and(|posting| slots.contains(&posting.slot()))
+            {
+                list.postings
+                    .retain(|posting| !slots.contains(&posting.slot()) || keep(posting.slot()));
             }
-            if list.is_empty() {
-                self.list_bytes -= heap_bytes(list);
+            if list.postings.is_empty() {
+                self.list_bytes -= list.heap_bytes();
             }
-            !list.is_empty()
+            !list.postings.is_empty()
         });
     }
 
     pub(super) fn bytes(&self) -> usize {
         table_bytes(&self.lists) + self.list_bytes
     }
-}
-
-fn heap_bytes(list: &List) -> usize {
-    usize::from(list.spilled()) * list.capacity() * size_of::<Posting>()
 }

@@ -29,6 +29,8 @@ struct Kept {
     replica: Shared,
     bytes: usize,
     used: u64,
+    /// Whether this process has written to the namespace since the index was last brought up to date.
+    behind: bool,
 }
 
 impl Cache {
@@ -52,8 +54,32 @@ impl Cache {
         let state = &mut *lock(&self.state);
         state.clock += 1;
         let kept = state.kept.entry(namespace.clone()).or_default();
-        kept.used = state.clock;
+        (kept.used, kept.behind) = (state.clock, false);
         Arc::clone(&kept.replica)
+    }
+
+    /// The indexes that are kept for these namespaces, or `None` if one is known to be behind.
+    pub(super) fn likely_current(&self, namespaces: &[Namespace]) -> Option<Vec<Option<Shared>>> {
+        let state = &mut *lock(&self.state);
+        let mut replicas = Vec::new();
+        for namespace in namespaces {
+            state.clock += 1;
+            replicas.push(match state.kept.get_mut(namespace) {
+                Some(Kept { behind: true, .. }) => return None,
+                Some(kept) => {
+                    kept.used = state.clock;
+                    Some(Arc::clone(&kept.replica))
+                }
+                None => None,
+            });
+        }
+        replicas.iter().any(Option::is_some).then_some(replicas)
+    }
+
+    pub(super) fn mark_behind(&self, namespace: &Namespace) {
+        if let Some(kept) = lock(&self.state).kept.get_mut(namespace) {
+            kept.behind = true;
+        }
     }
 
     pub(super) fn forget(&self, namespace: &Namespace) {

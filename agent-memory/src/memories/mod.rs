@@ -23,7 +23,7 @@ use crate::{Entry, Error, Rules, Scope};
 
 const DEFAULT_INDEX_BYTES: usize = 512 << 20;
 /// How many entries are read from a store at a time.
-const PAGE: u32 = 2_048;
+const PAGE: u32 = 1_024;
 /// How often a write that lost to another writer is tried again.
 const MAX_ATTEMPTS: usize = 100;
 

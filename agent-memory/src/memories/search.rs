@@ -1,18 +1,18 @@
 //! Finds memories: ranks in the indexes, then reads the winners from the store.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use agent_core::ThreadKey;
-use futures_util::future::try_join_all;
-use tokio::sync::OwnedRwLockReadGuard;
+use futures_util::future::{OptionFuture, try_join_all};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::Memories;
 use super::cache::Shared;
 use super::sync::Replica;
-use crate::index::Index;
+use crate::index::{Index, Vector};
 use crate::rank::{self, Ranked};
-use crate::store::{Filter, Namespace};
-use crate::{Error, Hit, Scope, blocking, embedding};
+use crate::store::{Filter, Head, Namespace};
+use crate::{Error, Hit, Scope, blocking_unless, embedding};
 
 impl Memories {
     /// The best `limit` memories of these scopes, ranked together. Any text serves as a query.
@@ -37,86 +37,114 @@ impl Memories {
         // One order for all searches, so that two cannot wait for each other's locks.
         namespaces.sort_unstable();
         namespaces.dedup();
+        let query = rank::clip(query);
+        // Usually nothing has changed, which the trip that fetches the winners can confirm. With
+        // an embedder, a second attempt would cost more than that saves.
+        if self.embedder.is_none()
+            && let Some(replicas) = self.cache.likely_current(&namespaces)
+            && let Attempt {
+                hits,
+                current: true,
+            } = self.attempt(&namespaces, &replicas, query, limit).await?
+        {
+            return Ok(hits);
+        }
         let replicas =
             try_join_all(namespaces.iter().map(|namespace| self.replica(namespace))).await?;
         let filled = namespaces
-            .iter()
+            .into_iter()
             .zip(replicas)
-            .filter_map(|(namespace, replica)| Some((namespace, replica?)));
+            .filter(|(_, replica)| replica.is_some());
         let (namespaces, replicas): (Vec<_>, Vec<_>) = filled.unzip();
-        let ranked = self.rank(&replicas, rank::clip(query), limit).await?;
-
-        let read = |(position, namespace)| self.hits(namespace, position, &ranked);
-        let found = try_join_all(namespaces.into_iter().enumerate().map(read)).await?;
-        let mut found: Vec<(usize, Hit)> = found.into_iter().flatten().collect();
-        found.sort_unstable_by_key(|(place, _)| *place);
-        Ok(found.into_iter().map(|(_, hit)| hit).collect())
+        Ok(self
+            .attempt(&namespaces, &replicas, query, limit)
+            .await?
+            .hits)
     }
 
-    async fn rank(
+    /// Searches with one index for each namespace, or `None` where it is taken to be empty.
+    async fn attempt(
         &self,
-        replicas: &[Shared],
+        namespaces: &[Namespace],
+        replicas: &[Option<Shared>],
         query: &str,
         limit: usize,
-    ) -> Result<Vec<Ranked>, Error> {
-        let mut held = hold(replicas).await;
-        let mut vector = None;
-        if let Some(embedder) = &self.embedder
-            && held.iter().any(|replica| !replica.index.vectors.is_empty())
-        {
-            let query = rank::without_names(query, &indexes(&held));
-            drop(held);
-            vector = embedding::query_vector(&**embedder, &query).await;
-            held = hold(replicas).await;
-        }
+    ) -> Result<Attempt, Error> {
+        let vector = self.query_vector(replicas, query).await;
+        let held = hold(replicas).await;
+        let heads: Vec<Head> = held
+            .iter()
+            .map(|replica| {
+                replica
+                    .as_ref()
+                    .map(|replica| replica.head())
+                    .unwrap_or_default()
+            })
+            .collect();
         let quick = vector.is_none() && rank::is_quick(&indexes(&held), query);
         let (query, rules) = (query.to_owned(), self.rules);
         let work = move || rank::rank(&indexes(&held), &query, vector.as_ref(), rules, limit);
-        if quick {
-            Ok(work())
-        } else {
-            blocking(work).await
-        }
+        let ranked = blocking_unless(quick, work).await?;
+
+        let read = |(index, namespace)| {
+            let winners = ranked.iter().filter(|ranked| ranked.index == index);
+            self.store.read_with_head(
+                namespace,
+                Filter::Versions(winners.map(|ranked| ranked.key).collect()),
+            )
+        };
+        let mut found = try_join_all(namespaces.iter().enumerate().map(read)).await?;
+        // A winner that was erased meanwhile is left out.
+        let hit = |ranked: &Ranked| {
+            let (entries, _) = &mut found[ranked.index];
+            let place = entries
+                .binary_search_by_key(&ranked.key, |entry| entry.version)
+                .ok()?;
+            Some(Hit::take(
+                &mut entries[place],
+                namespaces[ranked.index].scope(),
+                ranked.score,
+            ))
+        };
+        let hits = ranked.iter().filter_map(hit).collect();
+        let current = found
+            .iter()
+            .zip(heads)
+            .all(|((_, now), seen)| (now.count, now.latest) == (seen.count, seen.latest));
+        Ok(Attempt { hits, current })
     }
 
-    /// The winners from one index with their places. One that was erased meanwhile is left out.
-    async fn hits(
-        &self,
-        namespace: &Namespace,
-        index: usize,
-        ranked: &[Ranked],
-    ) -> Result<Vec<(usize, Hit)>, Error> {
-        let mut winners: Vec<_> = ranked
-            .iter()
-            .enumerate()
-            .filter(|(_, ranked)| ranked.index == index)
-            .collect();
-        if winners.is_empty() {
-            return Ok(Vec::new());
-        }
-        winners.sort_unstable_by_key(|(_, ranked)| ranked.key);
-        let versions = winners.iter().map(|(_, ranked)| ranked.key).collect();
-        let entries = self
-            .store
-            .read(namespace, Filter::Versions(versions))
-            .await?;
-        let (mut winners, scope) = (winners.into_iter(), namespace.scope());
-        let hits = entries.into_iter().filter_map(|entry| {
-            let (place, ranked) = winners.find(|(_, ranked)| ranked.key == entry.version)?;
-            Some((place, Hit::new(entry, scope, ranked.score)))
-        });
-        Ok(hits.collect())
+    async fn query_vector(&self, replicas: &[Option<Shared>], query: &str) -> Option<Vector> {
+        let embedder = self.embedder.as_deref()?;
+        let query = {
+            let held = hold(replicas).await;
+            let indexes = indexes(&held);
+            indexes.iter().find(|index| !index.vectors.is_empty())?;
+            rank::without_names(query, &indexes)
+        };
+        embedding::query_vector(embedder, &query).await
     }
 }
 
-async fn hold(replicas: &[Shared]) -> Vec<OwnedRwLockReadGuard<Replica>> {
+struct Attempt {
+    hits: Vec<Hit>,
+    /// Whether the indexes turned out to be up to date.
+    current: bool,
+}
+
+type Held = Vec<Option<OwnedRwLockReadGuard<Replica>>>;
+
+async fn hold(replicas: &[Option<Shared>]) -> Held {
     let mut held = Vec::new();
     for replica in replicas {
-        held.push(Arc::clone(replica).read_owned().await);
+        held.push(OptionFuture::from(replica.clone().map(RwLock::read_owned)).await);
     }
     held
 }
 
-fn indexes(held: &[OwnedRwLockReadGuard<Replica>]) -> Vec<&Index> {
-    held.iter().map(|replica| &replica.index).collect()
+fn indexes(held: &Held) -> Vec<&Index> {
+    static EMPTY: LazyLock<Index> = LazyLock::new(Index::default);
+    held.iter()
+        .map(|replica| replica.as_ref().map_or(&*EMPTY, |replica| &replica.index))
+        .collect()
 }

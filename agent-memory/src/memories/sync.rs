@@ -10,10 +10,13 @@ use super::{Memories, PAGE};
 use crate::index::{Document, Index, MAX_DOCUMENTS, Vector};
 use crate::store::{Head, Namespace};
 use crate::text::{Tokenizer, digest};
-use crate::{Entry, Error, blocking, rank};
+use crate::{Entry, Error, blocking_unless, rank};
 
 /// An index is rebuilt once it has this many more removed documents than live ones.
 const MAX_EXCESS_REMOVED: u64 = 1_024;
+
+/// So little text is indexed on the async runtime, in less time than a change of thread takes.
+const QUICK_BYTES: usize = 4_096;
 
 /// An index, and how far it has read. Every step leaves the two in agreement, so a search can be
 /// cancelled at any point and the next one carries on.
@@ -25,7 +28,7 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    fn head(&self) -> Head {
+    pub(super) fn head(&self) -> Head {
         Head::new(
             self.index.document_totals.count,
             self.latest,
@@ -69,9 +72,10 @@ impl Drop for Update {
 impl Update {
     async fn apply(
         mut self,
+        quick: bool,
         change: impl FnOnce(&mut Replica, &mut Tokenizer) + Send + 'static,
     ) -> Result<Self, Error> {
-        blocking(move || {
+        blocking_unless(quick, move || {
             change(&mut self.replica, &mut self.tokenizer);
             self
         })
@@ -119,20 +123,21 @@ impl Memories {
         while update.replica.latest < head.latest {
             let mut page = self.page(namespace, update.replica.latest).await?;
             page.retain(|entry| entry.version <= head.latest);
+            let quick = page.iter().map(|entry| entry.text.len()).sum::<usize>() <= QUICK_BYTES;
             let add = move |replica: &mut Replica, tokenizer: &mut Tokenizer| {
                 page.iter().for_each(|entry| replica.add(entry, tokenizer));
                 if page.len() < PAGE as usize {
                     replica.latest = head.latest;
                 }
             };
-            update = update.apply(add).await?;
+            update = update.apply(quick, add).await?;
         }
 
         // The index now has every live entry, so any surplus was removed from the store.
         if update.replica.head().count != head.count {
             let versions = self.store.versions(namespace).await?;
             update = update
-                .apply(move |replica, _| replica.index.retain(&versions))
+                .apply(false, move |replica, _| replica.index.retain(&versions))
                 .await?;
         }
 
@@ -159,7 +164,7 @@ impl Memories {
                     .get(PAGE as usize - 1)
                     .map_or(head.latest_vector, |last| last.sequence);
             };
-            update = update.apply(add).await?;
+            update = update.apply(false, add).await?;
         }
         update.replica.latest_vector = head.latest_vector;
         Ok(())

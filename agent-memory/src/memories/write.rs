@@ -238,6 +238,7 @@ impl Memories {
             added
                 .ids
                 .extend(drafts.iter().map(|draft| draft.entry.id.clone()));
+            self.cache.mark_behind(namespace);
             added.added += written.len() - replaced;
             added.replaced += replaced;
             added.unchanged += drafts.len() - written.len();

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Rules;
 use super::query::{Query, documents_with};
-use crate::index::{Index, Links, NOWHERE, Posting, Totals};
+use crate::index::{Index, NOWHERE, Node, Posting, Totals};
 
 /// A turn is short and says a thing once, so repetition and length tell little.
 const TURNS: Bm25 = Bm25 { k1: 0.5, b: 0.25 };
@@ -12,6 +12,11 @@ const DOCUMENTS: Bm25 = Bm25 { k1: 1.2, b: 0.75 };
 
 /// People seldom say their own name, so a speaker's name in a text is weak evidence.
 const NAME_WEIGHT: f32 = 0.2;
+/// A speaker's name that is in more texts than this is a form of address, and no evidence at all.
+const MAX_MENTIONS: usize = 500;
+
+/// Shares of an occurrence are counted in tenths, so that a count fits a byte.
+const WHOLE: u8 = 10;
 
 /// The scores of one index, by slot.
 #[derive(Debug)]
@@ -31,16 +36,20 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scor
     for &term in &query.terms {
         let is_name = rules.speakers && query.names.contains(&term);
         let weight = if is_name { NAME_WEIGHT } else { 1.0 };
+        let with_term = documents_with(term, indexes);
+        if is_name && with_term > MAX_MENTIONS && query.has_subject() {
+            continue;
+        }
+        let in_documents = weight * idf(with_term, documents);
         let mut threads_with_term = 0;
         for scorer in &mut scorers {
             let postings = scorer.index.postings(term);
-            let weight = weight * idf(documents_with(term, indexes), documents);
-            if conversational && rules.neighbours {
-                scorer.score_documents(postings, with_neighbours, weight, document_norm);
-            } else {
-                scorer.score_documents(postings, |slot, _| [(slot, 1.0)], weight, document_norm);
-            }
             threads_with_term += scorer.count_in_threads(postings);
+            if conversational && rules.neighbours {
+                scorer.score_with_neighbours(postings, in_documents, document_norm);
+            } else {
+                scorer.score_alone(postings, in_documents, document_norm);
+            }
         }
         for scorer in &mut scorers {
             scorer.score_threads(weight * idf(threads_with_term, threads), thread_norm);
@@ -51,16 +60,15 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scor
 
 /// Where a turn's words count, and how much. An answer seldom repeats its question, and a speaker
 /// stays on a subject across the other's reply.
-fn with_neighbours(slot: usize, links: &Links) -> [(usize, f32); 5] {
-    let [next, after_next] = links.after.map(|slot| slot as usize);
-    let [previous, before_previous] = links.before.map(|slot| slot as usize);
-    let answer = 0.6 * f32::from(links.asks);
+fn shares(slot: usize, nodes: &[Node]) -> [(usize, u8); 5] {
+    let node = &nodes[slot];
+    let (next, previous) = (node.next as usize, node.previous as usize);
     [
-        (slot, 1.0),
-        (next, answer),
-        (after_next, 0.3),
-        (previous, 0.2),
-        (before_previous, 0.1),
+        (slot, WHOLE),
+        (next, 6 * u8::from(node.asks)),
+        (nodes[next].next as usize, 3),
+        (previous, 2),
+        (nodes[previous].previous as usize, 1),
     ]
 }
 
@@ -68,60 +76,68 @@ struct Scorer<'a> {
     index: &'a Index,
     scores: Scores,
     /// Occurrences of the current term, and all zero between terms.
-    counts: Scores,
+    counts: Vec<u8>,
+    thread_counts: Vec<u32>,
     threads_with_term: Vec<usize>,
 }
 
 impl<'a> Scorer<'a> {
     fn new(index: &'a Index) -> Self {
-        let zeros = || Scores {
-            documents: vec![0.0; index.slots()],
-            threads: vec![0.0; index.threads.len()],
-        };
+        let (slots, threads) = (index.slots(), index.threads.len());
         Self {
             index,
-            scores: zeros(),
-            counts: zeros(),
+            scores: Scores {
+                documents: vec![0.0; slots],
+                threads: vec![0.0; threads],
+            },
+            counts: vec![0; slots],
+            thread_counts: vec![0; threads],
             threads_with_term: Vec::new(),
         }
     }
 
-    fn score_documents<const N: usize>(
-        &mut self,
-        postings: &[Posting],
-        shares: impl Fn(usize, &Links) -> [(usize, f32); N],
-        weight: f32,
-        norm: Norm,
-    ) {
-        let shares = |posting: &Posting| shares(posting.slot(), &self.index.links[posting.slot()]);
+    fn score_alone(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
+        let (nodes, scores) = (&self.index.nodes[..], &mut self.scores.documents[..]);
+        for posting in postings {
+            let slot = posting.slot();
+            scores[slot] +=
+                weight * norm.saturate(posting.count() as f32, nodes[slot].length.into());
+        }
+    }
+
+    fn score_with_neighbours(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
+        let nodes = &self.index.nodes[..];
+        // One length for all three lets one bounds check serve them.
         let (counts, scores) = (
-            &mut self.counts.documents[..],
-            &mut self.scores.documents[..],
+            &mut self.counts[..nodes.len()],
+            &mut self.scores.documents[..nodes.len()],
         );
         for posting in postings {
-            for (slot, share) in shares(posting) {
-                counts[slot] += share * posting.count() as f32;
+            let occurrences = posting.count().min((u8::MAX / WHOLE).into()) as u8;
+            for (slot, share) in shares(posting.slot(), nodes) {
+                counts[slot] = counts[slot].saturating_add(share * occurrences);
             }
         }
+        let norm = norm.scaled(WHOLE.into());
         // A slot that is visited again has a count of zero by then, and gains nothing.
         for posting in postings {
-            for (slot, _) in shares(posting) {
+            for (slot, _) in shares(posting.slot(), nodes) {
                 scores[slot] += weight
-                    * norm.saturate(take(&mut counts[slot]), self.index.lengths[slot] as f32);
+                    * norm.saturate(take(&mut counts[slot]).into(), nodes[slot].length.into());
             }
         }
     }
 
     /// Gives the number of threads that hold the term.
     fn count_in_threads(&mut self, postings: &[Posting]) -> usize {
-        let counts = &mut self.counts.threads[..];
+        let counts = &mut self.thread_counts[..];
         self.threads_with_term.resize(postings.len(), 0);
         let mut found = 0;
         for posting in postings {
-            let thread = self.index.links[posting.slot()].thread as usize;
+            let thread = self.index.nodes[posting.slot()].thread as usize;
             self.threads_with_term[found] = thread;
-            found += usize::from((counts[thread] == 0.0) & (thread != NOWHERE as usize));
-            counts[thread] += posting.count() as f32;
+            found += usize::from((counts[thread] == 0) & (thread != NOWHERE as usize));
+            counts[thread] += posting.count();
         }
         self.threads_with_term.truncate(found);
         found
@@ -129,7 +145,7 @@ impl<'a> Scorer<'a> {
 
     fn score_threads(&mut self, weight: f32, norm: Norm) {
         for &thread in &self.threads_with_term {
-            let count = take(&mut self.counts.threads[thread]);
+            let count = take(&mut self.thread_counts[thread]) as f32;
             self.scores.threads[thread] +=
                 weight * norm.saturate(count, self.index.threads[thread].length as f32);
         }
@@ -164,6 +180,14 @@ struct Norm {
 }
 
 impl Norm {
+    /// For counts that are multiplied by `factor`.
+    fn scaled(self, factor: f32) -> Self {
+        Self {
+            base: self.base * factor,
+            per_word: self.per_word * factor,
+        }
+    }
+
     fn saturate(self, count: f32, length: f32) -> f32 {
         count / (count + self.base + self.per_word * length)
     }

@@ -6,11 +6,11 @@ mod meaning;
 mod query;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use self::query::Query;
 pub(crate) use self::query::{clip, day, without_names};
 use crate::index::{Details, Index, NOWHERE, Vector};
+use crate::text::Tokenizer;
 
 // Added to a keyword score that runs from 0 to 1.
 const THREAD_WEIGHT: f32 = 0.4;
@@ -64,9 +64,17 @@ pub(crate) struct Ranked {
     pub(crate) score: f32,
 }
 
-/// Whether a keyword search costs less than handing it to another thread is worth.
-pub(crate) fn is_quick(indexes: &[&Index], query: &str) -> bool {
-    query.len() <= 1_000 && indexes.iter().map(|index| index.slots()).sum::<usize>() <= 10_000
+/// Whether a keyword search is over in about a millisecond, and so may run on the async runtime.
+pub(crate) fn is_quick(indexes: &[&Index], text: &str) -> bool {
+    let postings = |term| query::documents_with(term, indexes);
+    text.len() <= 1_000
+        && indexes.iter().map(|index| index.slots()).sum::<usize>() <= 200_000
+        && Tokenizer::default()
+            .terms(text)
+            .into_iter()
+            .map(postings)
+            .sum::<usize>()
+            <= 25_000
 }
 
 /// The best documents first, and the newer of two that tie.
@@ -78,49 +86,100 @@ pub(crate) fn rank(
     limit: usize,
 ) -> Vec<Ranked> {
     let query = Query::new(text, indexes);
-    let keywords = keywords::score(indexes, &query, rules);
-    let meaning = vector.map(|vector| meaning::score(indexes, vector, rules.neighbours));
-    let document_scale = scale(keywords.iter().map(|scores| &scores.documents[..]));
-    let thread_scale = scale(keywords.iter().map(|scores| &scores.threads[..]));
-    let thread_weight = THREAD_WEIGHT * f32::from(rules.threads);
-    let (before, after) = PERIOD_MARGIN_DAYS;
-    let period = query.period.as_ref().filter(|_| rules.dates);
-    let period = period.map(|period| period.start() - before..=period.end() + after);
-    let highest_factor = highest_factor(&query, rules);
-
-    let mut best = Best::new(limit);
-    for (position, (index, keywords)) in indexes.iter().zip(&keywords).enumerate() {
-        let meaning = meaning.as_ref().map(|meaning| &meaning[position]);
-        for slot in (1..index.slots()).rev() {
-            let own = keywords.documents[slot] * document_scale;
-            let in_period = period
-                .as_ref()
-                .is_some_and(|period| period.contains(&index.days[slot]));
-            let sum = own
-                + meaning.map_or(0.0, |meaning| meaning[slot])
-                + IN_PERIOD * f32::from(in_period);
-            // Most documents stop here, before their thread and details are fetched from memory.
-            if ((sum + thread_weight) * highest_factor < best.threshold) | (sum == 0.0) {
-                continue;
-            }
-            let details = &index.details[slot];
-            let score = match index.links[slot].thread {
-                NOWHERE => (sum + thread_weight * own) * speaker_factor(details, &query, rules),
-                thread => {
-                    let thread = keywords.threads[thread as usize] * thread_scale;
-                    (sum + thread_weight * thread)
-                        * speaker_factor(details, &query, rules)
-                        * turn_factor(details, &query, rules)
-                }
-            };
-            best.offer(Ranked {
-                index: position,
-                key: details.key,
-                score,
-            });
+    let mut scores = keywords::score(indexes, &query, rules);
+    // Other signals are brought to the scale of the keyword scores, which saves rewriting those.
+    let unit = highest_or_one(scores.iter().map(|scores| &scores.documents[..]));
+    let thread_unit = highest_or_one(scores.iter().map(|scores| &scores.threads[..]));
+    if let Some(vector) = vector {
+        for (scores, closeness) in
+            scores
+                .iter_mut()
+                .zip(meaning::score(indexes, vector, rules.neighbours))
+        {
+            scores
+                .documents
+                .iter_mut()
+                .zip(closeness)
+                .for_each(|(score, closeness)| *score += unit * closeness);
         }
     }
-    best.into_sorted()
+    if let Some(period) = query.period.as_ref().filter(|_| rules.dates) {
+        let (first, last) = (
+            period.start() - PERIOD_MARGIN_DAYS.0,
+            period.end() + PERIOD_MARGIN_DAYS.1,
+        );
+        for (scores, index) in scores.iter_mut().zip(indexes) {
+            for (score, day) in scores.documents.iter_mut().zip(&index.days) {
+                *score += if (first <= *day) & (*day <= last) {
+                    unit * IN_PERIOD
+                } else {
+                    0.0
+                };
+            }
+        }
+    }
+
+    let thread_weight = THREAD_WEIGHT * f32::from(rules.threads);
+    let highest_factor = highest_factor(&query, rules);
+    let mut best = Best::new(limit);
+    // The best are ranked first. They set a bar that most others cannot reach by any bonus, and
+    // those are then passed over without a look at their thread or details.
+    let mut ceiling = f32::INFINITY;
+    for band in [0.7, 0.5, 0.0] {
+        let hopeless = best.threshold / highest_factor - thread_weight;
+        let floor = unit * hopeless.max(band);
+        for (position, (index, scores)) in indexes.iter().zip(&scores).enumerate() {
+            let with_context = |slot: usize| {
+                let own = scores.documents[slot] / unit;
+                let thread = index.nodes[slot].thread;
+                let context = if thread == NOWHERE {
+                    own.min(1.0)
+                } else {
+                    scores.threads[thread as usize] / thread_unit
+                };
+                (slot, own + thread_weight * context, thread != NOWHERE)
+            };
+            let mut candidates: Vec<_> = slots_between(&scores.documents, floor, ceiling)
+                .into_iter()
+                .map(with_context)
+                .collect();
+            candidates.retain(|(_, sum, _)| sum * highest_factor >= best.threshold);
+            let ranked = |(slot, sum, is_turn): (usize, f32, bool)| {
+                let details = &index.details[slot];
+                let as_turn = factor(is_turn, turn_factor(details, &query, rules));
+                Ranked {
+                    index: position,
+                    key: details.key,
+                    score: sum * speaker_factor(details, &query, rules) * as_turn,
+                }
+            };
+            best.offer(candidates.into_iter().map(ranked));
+        }
+        if hopeless >= band {
+            break;
+        }
+        ceiling = floor;
+    }
+    best.ranked
+}
+
+/// The slots whose score is above `floor` and at most `ceiling`.
+fn slots_between(scores: &[f32], floor: f32, ceiling: f32) -> Vec<usize> {
+    const LANES: usize = 32;
+    let (chunks, rest) = scores.as_chunks::<LANES>();
+    let mut last = [0.0; LANES];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut slots = Vec::new();
+    // A mask for each chunk of fixed size, which the compiler makes with vector instructions.
+    for (number, chunk) in chunks.iter().chain([&last]).enumerate() {
+        let bit = |lane: usize| u32::from((floor < chunk[lane]) & (chunk[lane] <= ceiling)) << lane;
+        let mut found = (0..LANES).fold(0, |found, lane| found | bit(lane));
+        while found != 0 {
+            slots.push(number * LANES + found.trailing_zeros() as usize);
+            found &= found - 1;
+        }
+    }
+    slots
 }
 
 fn speaker_factor(details: &Details, query: &Query, rules: Rules) -> f32 {
@@ -158,8 +217,7 @@ fn factor(applies: bool, factor: f32) -> f32 {
     if applies { factor } else { 1.0 }
 }
 
-/// What brings the highest of the scores to 1.
-fn scale<'a>(scores: impl Iterator<Item = &'a [f32]>) -> f32 {
+fn highest_or_one<'a>(scores: impl Iterator<Item = &'a [f32]>) -> f32 {
     // No score is negative, so their bits order as they do, and an integer maximum vectorises.
     let highest = |scores: &[f32]| {
         scores.iter().fold(0, |highest, score| {
@@ -167,16 +225,15 @@ fn scale<'a>(scores: impl Iterator<Item = &'a [f32]>) -> f32 {
         })
     };
     match scores.map(highest).max() {
-        None | Some(0) => 0.0,
-        Some(bits) => f32::from_bits(bits.cast_unsigned()).recip(),
+        None | Some(0) => 1.0,
+        Some(bits) => f32::from_bits(bits.cast_unsigned()),
     }
 }
 
-/// The best `limit` of the documents offered.
+/// The best `limit` of the documents offered, in order.
 struct Best {
     limit: usize,
-    /// The score's bits, the key and the index, with the weakest on top.
-    heap: BinaryHeap<Reverse<(u32, u64, usize)>>,
+    ranked: Vec<Ranked>,
     /// A lower score cannot get in.
     threshold: f32,
 }
@@ -185,35 +242,22 @@ impl Best {
     fn new(limit: usize) -> Self {
         Self {
             limit,
-            heap: BinaryHeap::new(),
+            ranked: Vec::new(),
             threshold: 0.0,
         }
     }
 
-    fn offer(&mut self, Ranked { index, key, score }: Ranked) {
-        if score < self.threshold {
-            return;
-        }
-        self.heap.push(Reverse((score.to_bits(), key, index)));
-        if self.heap.len() > self.limit {
-            self.heap.pop();
+    fn offer(&mut self, offered: impl Iterator<Item = Ranked>) {
+        let order = |ranked: &Ranked| Reverse((ranked.score.to_bits(), ranked.key, ranked.index));
+        self.ranked.extend(offered);
+        if self.ranked.len() > self.limit {
             self.threshold = self
-                .heap
-                .peek()
-                .map_or(f32::MAX, |Reverse((bits, ..))| f32::from_bits(*bits));
+                .ranked
+                .select_nth_unstable_by_key(self.limit, order)
+                .1
+                .score;
+            self.ranked.truncate(self.limit);
         }
-    }
-
-    fn into_sorted(self) -> Vec<Ranked> {
-        let ranked = |Reverse((bits, key, index))| Ranked {
-            index,
-            key,
-            score: f32::from_bits(bits),
-        };
-        self.heap
-            .into_sorted_vec()
-            .into_iter()
-            .map(ranked)
-            .collect()
+        self.ranked.sort_unstable_by_key(order);
     }
 }

@@ -51,6 +51,11 @@ impl Query {
             asks_when,
         }
     }
+
+    /// Whether it has a word to search for besides speakers' names.
+    pub(super) fn has_subject(&self) -> bool {
+        self.terms.iter().any(|term| !self.names.contains(term))
+    }
 }
 
 /// The part of a query that is read.

@@ -31,11 +31,21 @@ use crate::{Entry, Error};
 /// their writes commit, and are never used again, even after the namespace has been emptied.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// The state of a namespace, or the default if it has no entries. Every search calls it.
+    /// The state of a namespace, or the default if it has no entries.
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error>;
 
     /// The entries that match, in order of version.
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error>;
+
+    /// [`read`](Self::read) and [`head`](Self::head) together, which is all that a warm search
+    /// asks. Override it if the store can answer both in one trip.
+    async fn read_with_head(
+        &self,
+        namespace: &Namespace,
+        filter: Filter,
+    ) -> Result<(Vec<Entry>, Head), Error> {
+        futures_util::future::try_join(self.read(namespace, filter), self.head(namespace)).await
+    }
 
     /// The version of every entry, in order.
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error>;

@@ -15,20 +15,27 @@ pub(crate) fn digest(value: impl Hash) -> Term {
     FixedState::default().hash_one(value)
 }
 
-/// A word that is worth searching for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Word {
-    pub(crate) term: Term,
-    pub(crate) tells_time: bool,
-}
+/// A term, with one bit given up to say whether the word places something in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Word(u64);
 
 impl Word {
-    fn parse(folded: &[u8]) -> Option<Self> {
-        let word = english::without_clitics(str::from_utf8(folded).ok()?);
-        (!english::is_stop_word(&word)).then(|| Self {
-            term: digest(english::stem(&word)),
-            tells_time: english::is_time_word(&word),
-        })
+    const STOP: Self = Self(0);
+
+    fn parse(folded: &[u8]) -> Self {
+        let word = english::without_clitics(str::from_utf8(folded).unwrap_or_default());
+        if english::is_stop_word(&word) {
+            return Self::STOP;
+        }
+        Self(digest(english::stem(&word)) << 1 | u64::from(english::is_time_word(&word)))
+    }
+
+    pub(crate) fn term(self) -> Term {
+        self.0 >> 1
+    }
+
+    pub(crate) fn tells_time(self) -> bool {
+        self.0 & 1 == 1
     }
 }
 
@@ -37,7 +44,8 @@ impl Word {
 pub(crate) struct Tokenizer {
     folded: Vec<u8>,
     edges: Vec<usize>,
-    known: HashMap<u128, Option<Word>>,
+    words: Vec<Word>,
+    known: HashMap<[u64; 2], Word>,
 }
 
 /// The longest word, in bytes, that fits a key of [`Tokenizer::known`].
@@ -45,31 +53,34 @@ const KEY_BYTES: usize = size_of::<u128>();
 const MAX_KNOWN: usize = 100_000;
 
 impl Tokenizer {
-    /// Calls `visit` with each word of `text` that is not a stop word.
-    pub(crate) fn words(&mut self, text: &str, mut visit: impl FnMut(Word)) {
+    /// The words of `text`, without stop words.
+    pub(crate) fn words(&mut self, text: &str) -> &[Word] {
         if self.known.len() > MAX_KNOWN {
             self.known.clear();
         }
-        let count = self.split(text);
-        for &[start, end] in self.edges[..count].as_chunks().0 {
+        let edges = self.split(text);
+        self.words.resize(edges / 2, Word::STOP);
+        let mut kept = 0;
+        for &[start, end] in self.edges[..edges].as_chunks().0 {
             let parse = || Word::parse(&self.folded[start..end]);
             let word = match self.folded[start..].first_chunk() {
                 Some(bytes) if end - start <= KEY_BYTES => {
                     let key = u128::from_le_bytes(*bytes) << (8 * (KEY_BYTES - (end - start)));
-                    *self.known.entry(key).or_insert_with(parse)
+                    let key = [key as u64, (key >> 64) as u64];
+                    // A plain look-up first: nearly all words are known, and `entry` is slower.
+                    let known = self.known.get(&key).copied();
+                    known.unwrap_or_else(|| *self.known.entry(key).or_insert_with(parse))
                 }
                 _ => parse(),
             };
-            if let Some(word) = word {
-                visit(word);
-            }
+            self.words[kept] = word;
+            kept += usize::from(word != Word::STOP);
         }
+        &self.words[..kept]
     }
 
     pub(crate) fn terms(&mut self, text: &str) -> Vec<Term> {
-        let mut terms = Vec::new();
-        self.words(text, |word| terms.push(word.term));
-        terms
+        self.words(text).iter().map(|word| word.term()).collect()
     }
 
     /// Folds `text`, finds where each word starts and ends, and gives the number of those edges.
@@ -83,9 +94,9 @@ impl Tokenizer {
             self.edges.resize(length, 0);
         }
         // No branch here: a branch on word ends is mispredicted once a word.
-        let (mut count, mut in_word) = (0, false);
+        let (edges, mut count, mut in_word) = (&mut self.edges[..length], 0, false);
         for (at, byte) in self.folded[..length].iter().enumerate() {
-            self.edges[count] = at;
+            edges[count] = at;
             count += usize::from(in_word != (*byte != b' '));
             in_word = *byte != b' ';
         }

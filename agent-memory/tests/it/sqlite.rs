@@ -216,18 +216,16 @@ async fn erased_text_and_names_are_gone_from_the_files() {
         Memories::sqlite(&path),
         Lease::new("run", Duration::from_secs(60)),
     );
-    for round in 0..400 {
+    // Entries of mixed sizes and owners, replaced at random, make SQLite move rows between pages.
+    for round in 0..120 {
         let user = ["walrus", "bob", "eve"][round % 3];
-        let key = key(user, &rng.u8(..40).to_string());
-        let memory = |_| {
-            NewMemory::new(format!("{user} ").repeat(rng.usize(1..200)))
-                .id(format!("{user}{}", rng.u16(..300)))
+        let key = key(user, "one");
+        let ids: std::collections::BTreeSet<u16> = (0..100).map(|_| rng.u16(..3_000)).collect();
+        let memory = |id| {
+            NewMemory::new(format!("{user} ").repeat(rng.usize(1..40))).id(format!("{id}{user}"))
         };
-        let mut new: Vec<_> = (0..20).map(memory).collect();
-        new.sort_by_key(|memory| memory.id.clone());
-        new.dedup_by_key(|memory| memory.id.clone());
         memories
-            .add(&key, Scope::ALL[rng.usize(..3)], new)
+            .add(&key, Scope::Tenant, ids.into_iter().map(memory))
             .await
             .unwrap();
         memories.claim(&key, &lease).await.unwrap();

@@ -33,17 +33,20 @@ impl SqliteStore {
         Self(Arc::new(Pool::new(path.into())))
     }
 
-    /// Reads one snapshot of a namespace, given its row number.
+    /// Reads one snapshot of a namespace, given its row number, and gives its state as well.
     async fn look<T: Default + Send + 'static>(
         &self,
         namespace: &Namespace,
         look: impl FnOnce(&Connection, i64) -> SqlResult<T> + Send + 'static,
-    ) -> Result<T, Error> {
+    ) -> Result<(T, Head), Error> {
         let namespace = namespace.clone();
         let work = move |connection: &mut Connection| {
-            let snapshot = connection.transaction()?;
-            find(&snapshot, &namespace)?
-                .map_or_else(|| Ok(T::default()), |(number, _)| look(&snapshot, number))
+            // Prepared once, unlike those of a `Transaction`. After an error the pool closes the connection.
+            execute(connection, "BEGIN", [])?;
+            let seen = find(connection, &namespace)?
+                .map(|(number, head)| look(connection, number).map(|seen| (seen, head)));
+            execute(connection, "COMMIT", [])?;
+            seen.unwrap_or_else(|| Ok(Default::default()))
         };
         self.0.run(Access::Read, work).await
     }
@@ -61,6 +64,14 @@ impl Store for SqliteStore {
     }
 
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
+        Ok(self.read_with_head(namespace, filter).await?.0)
+    }
+
+    async fn read_with_head(
+        &self,
+        namespace: &Namespace,
+        filter: Filter,
+    ) -> Result<(Vec<Entry>, Head), Error> {
         self.look(namespace, move |connection, number| match filter {
             Filter::After { version, limit } => {
                 let sql = entries_where!("version > ? ORDER BY version LIMIT ?");
@@ -87,6 +98,7 @@ impl Store for SqliteStore {
             rows(connection, sql, [number], |row| unsigned(row, 0))
         })
         .await
+        .map(|(seen, _)| seen)
     }
 
     async fn commit(
@@ -155,7 +167,7 @@ impl Store for SqliteStore {
                 Ok(StoredVector::new(unsigned(row, 0)?, unsigned(row, 1)?, values))
             })
         })
-        .await
+        .await.map(|(seen, _)| seen)
     }
 
     async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {
@@ -180,16 +192,16 @@ impl Store for SqliteStore {
             .await
     }
 
+    /// Deleted rows are overwritten, but copies stay where pages were once rearranged.
     async fn scrub(&self) -> Result<(), Error> {
-        self.0
-            .run(Access::Write, |connection| {
-                while_busy(|| empty_log(connection))
-            })
-            .await
+        let work = |connection: &mut Connection| {
+            connection.execute_batch("VACUUM")?;
+            while_busy(|| empty_log(connection))
+        };
+        self.0.run(Access::Write, work).await
     }
 }
 
-/// Deleted rows are overwritten in the file, but the write-ahead log still holds them.
 fn empty_log(connection: &Connection) -> SqlResult<()> {
     let blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
     if blocked {
