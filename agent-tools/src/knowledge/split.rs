@@ -7,20 +7,31 @@ use text_splitter::{MarkdownSplitter, TextSplitter};
 
 /// Anything longer is a paragraph that happens to stand above a line of dashes.
 const MAX_HEADING_CHARS: usize = 200;
+/// Bytes that the splitter sees at once, for each character of a passage.
+const WINDOW: usize = 12;
 
 pub(super) fn split_text(text: &str, max_chars: usize) -> Vec<String> {
     let splitter = TextSplitter::new(max_chars);
-    splitter.chunks(text).map(str::to_owned).collect()
+    let parts = in_windows(text, max_chars, |window| {
+        splitter.chunk_indices(window).collect()
+    });
+    parts.into_iter().map(str::to_owned).collect()
 }
 
 /// No passage crosses a heading, and each opens with the headings above it, so that a search for
 /// a section's subject finds all of its parts.
 pub(super) fn split_markdown(text: &str, max_chars: usize) -> Vec<String> {
     let splitter = MarkdownSplitter::new(max_chars);
+    let split = |text| {
+        in_windows(text, max_chars, |window| {
+            splitter.chunk_indices(window).collect()
+        })
+        .into_iter()
+    };
     let headings = headings(text);
     let start_of = |heading: Option<&Heading>| heading.map_or(text.len(), |h| h.span.start);
 
-    let preamble = splitter.chunks(&text[..start_of(headings.first())]);
+    let preamble = split(&text[..start_of(headings.first())]);
     let mut passages: Vec<String> = preamble.map(str::to_owned).collect();
     let mut trail: Vec<&Heading> = Vec::new();
     for (index, heading) in headings.iter().enumerate() {
@@ -32,16 +43,30 @@ pub(super) fn split_markdown(text: &str, max_chars: usize) -> Vec<String> {
         let next = headings.get(index + 1);
         let body = &text[heading.span.end..start_of(next)];
         if !body.trim().is_empty() {
-            passages.extend(
-                splitter
-                    .chunks(body)
-                    .map(|part| format!("{titles}\n\n{part}")),
-            );
+            passages.extend(split(body).map(|part| format!("{titles}\n\n{part}")));
         } else if next.is_none_or(|next| next.level <= heading.level) {
             passages.push(titles);
         }
     }
     passages
+}
+
+/// The splitter's time grows with the square of its input, so it gets a few passages' worth at a
+/// time. A window's last part may be cut short, and is split again with what follows it.
+fn in_windows<'a>(
+    mut text: &'a str,
+    max_chars: usize,
+    split: impl Fn(&'a str) -> Vec<(usize, &'a str)>,
+) -> Vec<&'a str> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let end = text.floor_char_boundary(max_chars * WINDOW);
+        let mut found = split(&text[..end]);
+        let unfinished = found.pop_if(|(start, _)| end < text.len() && *start > 0);
+        parts.extend(found.into_iter().map(|(_, part)| part));
+        text = &text[unfinished.map_or(end, |(start, _)| start)..];
+    }
+    parts
 }
 
 struct Heading {

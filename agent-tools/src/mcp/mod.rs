@@ -1,6 +1,7 @@
 //! The tools of Model Context Protocol servers.
 
 mod builder;
+mod program;
 mod session;
 mod settings;
 mod tool;

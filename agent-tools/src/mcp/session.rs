@@ -71,9 +71,8 @@ impl Session {
             {
                 return Ok(Arc::clone(service));
             }
-            Ok(Arc::clone(
-                current.insert(Arc::new(self.endpoint.open().await?)),
-            ))
+            let service = Arc::new(self.endpoint.open(&self.redactor).await?);
+            Ok(Arc::clone(current.insert(service)))
         });
         connecting
             .await

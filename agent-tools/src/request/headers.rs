@@ -55,7 +55,7 @@ impl Headers {
                 continue;
             }
             let text = template.render(|name| {
-                let text = values.items(name)?.join(",");
+                let text = values.joined(name, ",")?;
                 if header == header::COOKIE && template.sole_name().is_none() && text.contains(';')
                 {
                     return Err(CallError::value(

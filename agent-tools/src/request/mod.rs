@@ -7,7 +7,10 @@ mod signature;
 mod url;
 mod values;
 
+use std::borrow::Cow;
+
 use agent_core::http::{Url, is_loopback};
+use agent_core::{Context, Redactor, Secret};
 
 pub(crate) use self::headers::Headers;
 pub(crate) use self::parameters::{Parameters, Slot};
@@ -15,6 +18,9 @@ pub(crate) use self::signature::Signature;
 pub(crate) use self::url::{UrlTemplate, encode_path};
 pub(crate) use self::values::Values;
 use crate::CallError;
+
+/// What stands for a secret in any text that is shown.
+pub(crate) const MASK: &str = "[redacted]";
 
 /// What is wrong with one setting, and how to put it right.
 pub(crate) type Problem = String;
@@ -26,4 +32,15 @@ pub(crate) fn require_encryption(url: &Url, allow_http: bool) -> Result<(), Call
     } else {
         Err(CallError::Unencrypted)
     }
+}
+
+/// Masks the run's secrets and a request's, which are most often among them already.
+pub(crate) fn redactor_for<'a>(secrets: &[Secret], context: &'a Context) -> Cow<'a, Redactor> {
+    let mut redactor = Cow::Borrowed(context.redactor());
+    for secret in secrets {
+        if redactor.redact(secret.expose()) != MASK {
+            redactor.to_mut().add(secret);
+        }
+    }
+    redactor
 }

@@ -84,13 +84,18 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// The value as text, with the items of a list joined by `separator`.
+    pub(super) fn joined(&mut self, name: &str, separator: &str) -> Result<String, CallError> {
+        Ok(self.items(name)?.join(separator))
+    }
+
     /// Fills a template with plain text. The items of a list are joined by `separator`.
     pub(crate) fn text(
         &mut self,
         template: &Template,
         separator: &str,
     ) -> Result<String, CallError> {
-        template.render(|name| Ok(Value::from(self.items(name)?.join(separator))))
+        template.render(|name| Ok(Value::from(self.joined(name, separator)?)))
     }
 
     /// The text of a variable that the application set, and no model or server.
@@ -102,14 +107,6 @@ impl<'a> Values<'a> {
                  or port: set it for the run or the project",
             ));
         }
-        Ok(self.items(name)?.join(","))
-    }
-
-    /// Masks the secrets of the run, and all that was made from them for this request.
-    pub(crate) fn mask(&self, mut text: String, context: &Context) -> String {
-        let mut redactor = context.redactor().clone();
-        redactor.extend(&self.secrets);
-        redactor.redact_string(&mut text);
-        text
+        self.joined(name, ",")
     }
 }

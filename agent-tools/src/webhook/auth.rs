@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::CallError;
-use crate::request::{Parameters, Slot, UrlTemplate, Values, require_encryption};
+use crate::request::{MASK, Parameters, Slot, UrlTemplate, Values, require_encryption};
 
 /// Runs may bring their own client secrets, each with its own token.
 const MAX_CACHED_GRANTS: usize = 1024;
@@ -178,10 +178,10 @@ impl Authenticator {
     /// The line that stands for the credential in a dry run.
     pub(super) fn show(&self) -> String {
         match self {
-            Self::Bearer(_) | Self::OAuth2(_) => "authorization: Bearer [redacted]".into(),
-            Self::Basic(..) => "authorization: Basic [redacted]".into(),
-            Self::Header(name, _) => format!("{name}: [redacted]"),
-            Self::Query(name, _) => format!("(and in the query: {name}=[redacted])"),
+            Self::Bearer(_) | Self::OAuth2(_) => format!("authorization: Bearer {MASK}"),
+            Self::Basic(..) => format!("authorization: Basic {MASK}"),
+            Self::Header(name, _) => format!("{name}: {MASK}"),
+            Self::Query(name, _) => format!("(and in the query: {name}={MASK})"),
             Self::Given(credential) => format!("(and {credential:?})"),
         }
     }

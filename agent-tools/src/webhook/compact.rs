@@ -16,7 +16,10 @@ pub(super) fn compact(text: String) -> String {
         let start = at;
         at += 1;
         let replacement = match byte {
-            b' ' | b'\t' | b'\r' | b'\n' => Some(String::new()),
+            b' ' | b'\t' | b'\r' | b'\n' => {
+                at = bytes.len() - bytes[at..].trim_ascii_start().len();
+                Some(String::new())
+            }
             b'"' => {
                 let has_needless_escape;
                 (at, has_needless_escape) = string_end(bytes, at);
@@ -29,7 +32,9 @@ pub(super) fn compact(text: String) -> String {
             _ => None,
         };
         if let Some(replacement) = replacement {
-            short.extend([&text[copied..start], &replacement]);
+            short.reserve(text.len() - copied);
+            short.push_str(&text[copied..start]);
+            short.push_str(&replacement);
             copied = at;
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent_core::Redactor;
-use agent_core::http::{self, ErrorKind, Method, Response, Retryable};
+use agent_core::http::{self, ErrorKind, Response, Retryable};
 
 use super::compact::compact;
 use crate::CallError;
@@ -30,23 +30,22 @@ impl Failure {
         Err(Self { error, redactor })
     }
 
-    pub(super) fn explain(self, method: &Method) -> CallError {
-        match self.error.kind() {
+    /// `may_have_acted` says that this attempt, or an earlier one, may have changed something.
+    pub(super) fn explain(self, may_have_acted: bool) -> CallError {
+        let error = match self.error.kind() {
             ErrorKind::Status { status, body } => {
-                let mut body = compact(body.clone());
-                self.redactor.redact_string(&mut body);
-                if body.contains('\0') {
-                    body = "binary content, not shown".into();
-                }
-                CallError::Status {
-                    status: *status,
-                    body,
-                }
-            }
-            _ if self.error.may_have_been_sent() && !method.is_safe() => {
-                CallError::UnknownOutcome(self.error.to_string())
+                let body = match body.contains('\0') {
+                    true => "binary content, not shown".into(),
+                    false => self.redactor.redact(&compact(body.clone())).into_owned(),
+                };
+                let status = *status;
+                CallError::Status { status, body }
             }
             _ => CallError::Unreachable(self.error),
+        };
+        match may_have_acted {
+            true => CallError::UnknownOutcome(error.to_string()),
+            false => error,
         }
     }
 }

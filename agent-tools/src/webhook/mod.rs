@@ -11,6 +11,7 @@ mod settings;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use agent_core::http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -27,7 +28,7 @@ use self::body::Body;
 use self::failure::Failure;
 use self::reply::{Reply, Shaper};
 use crate::CallError;
-use crate::request::{Headers, Signature, UrlTemplate, Values, require_encryption};
+use crate::request::{Headers, Signature, UrlTemplate, Values, redactor_for, require_encryption};
 
 /// A tool that makes one HTTP request. Cheap to clone.
 ///
@@ -141,10 +142,20 @@ impl Compiled {
     }
 
     async fn send(&self, request: &Request) -> Result<Reply, CallError> {
-        let attempt = || async { Failure::unless_success(self.client.send(request).await).await };
+        let went_unanswered = AtomicBool::new(false);
+        let attempt = || async {
+            let sent = self.client.send(request).await;
+            if sent.as_ref().is_err_and(http::Error::may_have_been_sent) {
+                went_unanswered.store(true, Ordering::Relaxed);
+            }
+            Failure::unless_success(sent).await
+        };
         match self.retry.run(attempt).await {
             Ok(response) => Reply::read(response, self.max_response_bytes).await,
-            Err(failure) => Err(failure.explain(&self.method)),
+            Err(failure) => {
+                let may_have_acted = went_unanswered.into_inner() && !self.method.is_safe();
+                Err(failure.explain(may_have_acted))
+            }
         }
     }
 }
@@ -182,7 +193,9 @@ impl Tool for Webhook {
         }
         shown.extend(self.0.auth.as_ref().map(|auth| auth.show() + "\n"));
         shown.extend(draft.body.map(|body| format!("\n{body}\n")));
-        Ok(draft.values.mask(shown, context))
+        Ok(redactor_for(&draft.values.secrets, context)
+            .redact(&shown)
+            .into_owned())
     }
 }
 

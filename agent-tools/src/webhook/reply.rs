@@ -1,20 +1,21 @@
 //! From a successful reply to what the model gets.
 
 use agent_core::http::{self, ErrorKind, Response, StatusCode};
-use agent_core::{Context, Faults, Redactor, Template};
+use agent_core::{Context, Faults, Redactor, Secret, Template};
 use serde_json::Value;
 
 use super::WebhookSettings;
 use super::compact::compact;
 use super::query::{Document, Query};
+use crate::request::redactor_for;
 use crate::{CallError, limits};
 
 /// A 2xx reply, read to its end.
 pub(super) struct Reply {
     status: StatusCode,
     content: Content,
-    /// Masks what the request carried, fetched tokens included.
-    redactor: Redactor,
+    /// What the request carried, fetched tokens included.
+    secrets: Vec<Secret>,
 }
 
 enum Content {
@@ -28,12 +29,12 @@ impl Reply {
         Self {
             status: StatusCode::OK,
             content: Content::Text(json),
-            redactor: Redactor::default(),
+            secrets: Vec::new(),
         }
     }
 
     pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, CallError> {
-        let (status, redactor) = (response.status(), response.redactor());
+        let (status, secrets) = (response.status(), response.secrets().to_vec());
         let content = Content::read(response, max_bytes).await.map_err(|error| {
             let reason = match error.kind() {
                 kind @ ErrorKind::TooLarge { .. } => {
@@ -46,7 +47,7 @@ impl Reply {
         Ok(Self {
             status,
             content,
-            redactor,
+            secrets,
         })
     }
 }
@@ -124,11 +125,8 @@ impl Shaper {
     }
 
     pub(super) fn shape(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
-        let Reply {
-            status,
-            content,
-            redactor,
-        } = reply;
+        let (status, content) = (reply.status, reply.content);
+        let redactor = redactor_for(&reply.secrets, context);
         let unusable = |reason: String| CallError::UnusableReply { status, reason };
         let document = match &content {
             Content::Text(text) if self.query.is_some() || !self.saves.is_empty() => {
@@ -160,12 +158,9 @@ impl Shaper {
             }
             (Content::Text(text), _) => compact(text),
         };
+        // After the cut, half a secret would match no mask.
         redactor.redact_string(&mut result);
-        if result.len() > self.max_chars {
-            // After the cut, half a secret would match no mask.
-            context.redactor().redact_string(&mut result);
-            limits::shorten(&mut result, self.max_chars);
-        }
+        limits::shorten(&mut result, self.max_chars);
         Ok(result)
     }
 

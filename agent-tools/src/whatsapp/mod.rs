@@ -23,7 +23,7 @@ pub use self::settings::{
 use self::message::Message;
 use self::unsettled::Unsettled;
 use crate::CallError;
-use crate::request::{Signature, UrlTemplate, Values, require_encryption};
+use crate::request::{MASK, Signature, UrlTemplate, Values, redactor_for, require_encryption};
 
 /// A tool that sends one WhatsApp template. Cheap to clone.
 ///
@@ -128,8 +128,11 @@ impl Tool for WhatsAppTemplate {
             Err(CallError::Variable(_)) if self.0.mock => "(mock)".into(),
             url => String::from(url?),
         };
-        let headers = "content-type: application/json\nauthorization: Bearer [redacted]";
-        Ok(values.mask(format!("POST {url}\n{headers}\n\n{message}\n"), context))
+        let headers = format!("content-type: application/json\nauthorization: Bearer {MASK}");
+        let shown = format!("POST {url}\n{headers}\n\n{message}\n");
+        Ok(redactor_for(&values.secrets, context)
+            .redact(&shown)
+            .into_owned())
     }
 }
 

@@ -130,6 +130,19 @@ fn splitting_loses_no_word_and_keeps_to_the_size() {
     }
 }
 
+#[test]
+fn a_long_document_is_cut_only_between_sentences() {
+    let sentences: Vec<_> = (0..2000)
+        .map(|n| format!("Rule {n} holds in Köln."))
+        .collect();
+    let text = sentences.join(" ");
+    for source in ["a.md", "a.txt"] {
+        let passages = texts(policy("").document(source, &text).passage_chars(200));
+        assert!(passages.iter().all(|passage| passage.ends_with("Köln.")));
+        assert_eq!(passages.join(" "), text);
+    }
+}
+
 #[tokio::test]
 async fn loading_again_leaves_no_duplicate_and_nothing_stale() {
     let files = folder(&[

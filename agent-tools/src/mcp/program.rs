@@ -1,0 +1,153 @@
+//! A server that runs as a child process.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use agent_core::{BoxError, Faults, Redactor, Template, error_chain};
+use rmcp::transport::{TokioChildProcess, which_command};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio::sync::watch;
+
+use super::McpSettings;
+use super::transport::{Service, handshake};
+use crate::CallError;
+use crate::request::Values;
+
+const STDERR_KEPT_BYTES: usize = 16 * 1024;
+const STDERR_SHOWN_LINES: usize = 10;
+/// How long the last words of a program that failed may take to arrive.
+const STDERR_GRACE: Duration = Duration::from_millis(500);
+
+/// How to start it. Arguments and the environment are templates at first, and then their values.
+pub(super) struct Program<T> {
+    path: PathBuf,
+    cwd: PathBuf,
+    args: Vec<T>,
+    env: Vec<(String, T)>,
+}
+
+impl Program<Template> {
+    pub(super) fn new(
+        command: &str,
+        settings: &McpSettings,
+        base: &Path,
+        faults: &mut Faults,
+    ) -> Self {
+        let first_part = command.split(['/', '\\']).next().unwrap_or_default();
+        if command.is_empty() || (first_part.contains(' ') && !base.join(command).exists()) {
+            faults.add(
+                "command",
+                "must be the program alone: put its arguments in `args`",
+            );
+        }
+        let mut names = settings.env.keys().chain(&settings.inherit_env);
+        if names.any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            faults.add("env", "a variable's name cannot be empty or hold `=`");
+        }
+
+        let cwd = base.join(settings.cwd.as_deref().unwrap_or(".".as_ref()));
+        // A relative path to the program would be followed again from inside `cwd`.
+        let cwd = std::path::absolute(&cwd).unwrap_or(cwd);
+        let is_bare_name = first_part == command;
+        let path = if is_bare_name {
+            command.into()
+        } else {
+            cwd.join(command)
+        };
+
+        let mut parse = |field, source| faults.check(field, Template::parse(source));
+        let args = (settings.args.iter().enumerate())
+            .filter_map(|(index, arg)| parse(format!("args.{index}"), arg))
+            .collect();
+        let env = (settings.env.iter())
+            .filter_map(|(name, value)| Some((name.clone(), parse(format!("env.{name}"), value)?)))
+            .collect();
+        Self {
+            path,
+            cwd,
+            args,
+            env,
+        }
+    }
+
+    pub(super) fn resolve(
+        &self,
+        inherited: &[String],
+        values: &mut Values<'_>,
+    ) -> Result<Program<OsString>, CallError> {
+        let mut fill = |template| values.text(template, ",").map(OsString::from);
+        let mut env: Vec<_> = (inherited.iter())
+            .filter_map(|name| Some((name.clone(), std::env::var_os(name)?)))
+            .collect();
+        for (name, value) in &self.env {
+            env.push((name.clone(), fill(value)?));
+        }
+        Ok(Program {
+            path: self.path.clone(),
+            cwd: self.cwd.clone(),
+            args: self.args.iter().map(fill).collect::<Result<_, _>>()?,
+            env,
+        })
+    }
+}
+
+impl Program<OsString> {
+    pub(super) async fn start(&self, redactor: &Redactor) -> Result<Service, BoxError> {
+        let cannot_start = |error| format!("cannot start {}: {error}", self.path.display());
+        // The program is looked up on our PATH, which the child need not have.
+        let mut command = which_command(&self.path).map_err(cannot_start)?;
+        command
+            .args(&self.args)
+            .current_dir(&self.cwd)
+            .kill_on_drop(true);
+        command.env_clear().envs(self.env.iter().cloned());
+        let child = TokioChildProcess::builder(command).stderr(Stdio::piped());
+        let (child, stderr) = child.spawn().map_err(cannot_start)?;
+        let stderr = stderr.map(keep_end);
+        let cause = match handshake(child).await {
+            Ok(service) => return Ok(service),
+            Err(error) => error_chain(&*error),
+        };
+        let hint = "It gets only what `env` and `inherit_env` list, and may need PATH or HOME.";
+        Err(format!("{cause}. {hint}{}", last_lines(stderr, redactor).await).into())
+    }
+}
+
+/// Drains a program's error output, which would otherwise block it or reach our terminal.
+fn keep_end(mut stderr: ChildStderr) -> watch::Receiver<Vec<u8>> {
+    let (sender, receiver) = watch::channel(Vec::new());
+    tokio::spawn(async move {
+        let mut chunk = [0; 4096];
+        while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+            sender.send_modify(|kept| {
+                kept.extend(&chunk[..length]);
+                if kept.len() > STDERR_KEPT_BYTES {
+                    // Whole lines go, so that no half of a secret stays.
+                    let excess = kept.len() - STDERR_KEPT_BYTES;
+                    let line_end = kept[excess..].iter().position(|byte| *byte == b'\n');
+                    kept.drain(..line_end.map_or(kept.len(), |end| excess + end));
+                }
+            });
+        }
+    });
+    receiver
+}
+
+async fn last_lines(stderr: Option<watch::Receiver<Vec<u8>>>, redactor: &Redactor) -> String {
+    let Some(mut stderr) = stderr else {
+        return String::new();
+    };
+    let _ = tokio::time::timeout(STDERR_GRACE, stderr.wait_for(|_| false)).await;
+    let text = redactor
+        .redact(&String::from_utf8_lossy(&stderr.borrow()))
+        .into_owned();
+    let lines: Vec<&str> = text.trim().lines().collect();
+    let shown = &lines[lines.len().saturating_sub(STDERR_SHOWN_LINES)..];
+    shown
+        .iter()
+        .map(|line| format!("\n  {}", line.replace(char::is_control, " ")))
+        .collect()
+}
