@@ -71,7 +71,7 @@ pub use {
     output::{Field, FieldType, OutputSchema, OutputSettings},
     registry::{Registry, RegistryBuilder},
     run::{
-        Budget, Caller, CancelGuard, Context, Decision, Error, Event, EventKind, Limit, Need,
+        Budget, BudgetLimit, Caller, CancelGuard, Context, Decision, Error, Event, EventKind, Need,
         Outcome, Pending, Run, RunError, RunStream, Status, Turn,
     },
     schema::{Schema, SchemaError, Violations, schema_of},

@@ -83,4 +83,18 @@ impl<'a> FinishedTurn<'a> {
             messages,
         }
     }
+
+    /// The messages that are this agent's to store, with their positions: all but what other agents
+    /// said and were told by their tools before a handoff.
+    pub fn own_messages(&self) -> impl Iterator<Item = (usize, &'a Message)> {
+        let is_own = |message: &Message| {
+            message
+                .sender
+                .as_deref()
+                .is_none_or(|sender| sender == self.agent)
+        };
+        (self.position..)
+            .zip(self.messages)
+            .filter(move |(_, message)| is_own(message))
+    }
 }

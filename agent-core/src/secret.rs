@@ -9,7 +9,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::{BoxError, error_chain};
+use crate::{BoxError, Content, Media, Part, error_chain};
 
 const MASK: &str = "[redacted]";
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -116,6 +116,31 @@ impl Redactor {
         if let Cow::Owned(masked) = self.redact(text) {
             *text = masked;
         }
+    }
+
+    /// Masks every secret in a message's text, and in the addresses and names of its media.
+    pub fn redact_content(&self, content: &mut Content) {
+        content
+            .texts_mut()
+            .for_each(|text| self.redact_string(text));
+        if let Content::Parts(parts) = content {
+            for part in parts {
+                if let Part::Media(media) = part {
+                    self.redact_media(media);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn redact_media(&self, media: &mut Media) {
+        // Bytes that happen to spell a short secret must not be damaged.
+        if media.inline().is_none() {
+            self.redact_string(&mut media.url);
+        }
+        media
+            .filename
+            .iter_mut()
+            .for_each(|name| self.redact_string(name));
     }
 
     /// Masks text that comes in pieces. It takes from `buffer` what is safe to show, and leaves any end

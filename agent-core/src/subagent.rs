@@ -71,6 +71,14 @@ pub trait Subagent: Send + Sync + 'static {
     {
         Run::resume(self.clone(), caller, decisions)
     }
+
+    /// Prepares [another try](Run::retry) at a turn that failed.
+    fn retry(&self, caller: impl Into<Caller>) -> Run
+    where
+        Self: Clone,
+    {
+        Run::retry(self.clone(), caller)
+    }
 }
 
 #[async_trait]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     AgentRef, BoxError, Error, Faults, JsonTemplate, Message, Output, Profile, Reply, Subagent,
-    Turn, value_text,
+    Template, Turn, Variables, value_text,
 };
 
 /// Runs agents in order, and answers with the last one's answer.
@@ -81,22 +81,24 @@ impl Subagent for Pipeline {
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
         let context = turn.context();
         let mut output = Output::from(&turn.request().content);
-        let request = Value::from(output.text.as_str());
+        let mut own = Variables::default();
+        own.set("input", output.to_value());
         let mut lookup = |name: &str| {
-            if name == "input" {
-                Ok(Cow::Borrowed(&request))
-            } else {
-                context.public_variable(name)
-            }
+            own.get(name).map_or_else(
+                || context.public_variable(name),
+                |input| Ok(Cow::Borrowed(input)),
+            )
         };
-        for (agent, input) in self.profile().steps.iter().zip(&self.0.1) {
+        for (index, (agent, input)) in self.profile().steps.iter().zip(&self.0.1).enumerate() {
             let task = match input {
                 Some(template) => Message::user(&*value_text(
                     &template.render(&mut lookup).map_err(Error::from)?,
                 )),
                 None => Message::user(output),
             };
-            output = context.delegate(agent.clone(), task).await?;
+            output = context
+                .delegate_as(format!("step {index}"), agent.clone(), task)
+                .await?;
         }
         Ok(output.into())
     }
@@ -128,15 +130,9 @@ impl PipelineBuilder {
             faults.add("steps", "a pipeline needs at least one step");
         }
         let compile = |(index, input): (usize, &Option<Value>)| {
-            let input = input.as_ref()?;
-            // JSON that was written as text is filled as JSON too, so that no value can break out of it.
-            let written = input
-                .as_str()
-                .and_then(|text| serde_json::from_str(text).ok());
-            let tree = written.filter(|json: &Value| json.is_object() || json.is_array());
             faults.check(
                 format!("steps.{index}.input"),
-                JsonTemplate::parse(tree.as_ref().unwrap_or(input)),
+                compile_input(input.as_ref()?),
             )
         };
         let templates = self.inputs.iter().enumerate().map(compile).collect();
@@ -144,4 +140,23 @@ impl PipelineBuilder {
             .finish()
             .map(|()| Pipeline(Arc::new((self, templates))))
     }
+}
+
+/// JSON that was written as text is filled as JSON too, so that no value can break out of it.
+fn compile_input(input: &Value) -> Result<JsonTemplate, BoxError> {
+    let Value::String(text) = input else {
+        return Ok(JsonTemplate::parse(input)?);
+    };
+    let tree = |text: &str| {
+        serde_json::from_str(text)
+            .ok()
+            .filter(|json: &Value| json.is_object() || json.is_array())
+    };
+    if let Some(tree) = tree(text) {
+        return Ok(JsonTemplate::parse(&tree)?);
+    }
+    if tree(&Template::parse(text)?.render(|_| Ok::<_, BoxError>(Value::from(0)))?).is_some() {
+        return Err(r##"a placeholder in JSON needs quotes, and then keeps its value's type: write "#{name}""##.into());
+    }
+    Ok(JsonTemplate::parse(input)?)
 }

@@ -63,6 +63,7 @@ impl Subagent for Proxy {
             turn.push_calls(
                 Message::assistant(Content::None).with_calls(calls.ok_or(EXPECTED)?),
                 false,
+                |_| Ok(()),
             )?;
         }
         turn.run_calls(&self.0.1, DEFAULT_CONCURRENCY).await?;

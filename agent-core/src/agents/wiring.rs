@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use crate::run::{Errand, Heard};
 use crate::{
     AgentRef, Content, Context, Faults, Profile, Subagent, Tool, ToolDefinition, ToolResult,
     subagent,
@@ -101,9 +102,17 @@ impl Wire {
             "" => format!("Gives a task to the agent {}.", profile.name),
             description => description.to_owned(),
         };
-        let task = json!({"type": "string", "description": "The task, with all that the agent needs to know: it sees nothing else."});
-        let parameters =
-            json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+        let text = |description: &str| json!({"type": "string", "description": description});
+        let task = text("The task, with all that the agent needs to know: it sees nothing else.");
+        let parameters = if answers_questions {
+            let (id, answer) = (
+                text("The id of the question that you answer."),
+                text("In place of a task, your answer to that question."),
+            );
+            json!({"type": "object", "properties": {"task": task, "question_id": id, "answer": answer}})
+        } else {
+            json!({"type": "object", "properties": {"task": task}, "required": ["task"]})
+        };
         vec![wire(
             ToolDefinition::new(&*profile.key, description, parameters),
             Kind::Task { answers_questions },
@@ -148,24 +157,47 @@ impl Tool for Wire {
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let target = AgentRef::Agent(Arc::clone(&self.target));
         let key = &self.target.profile().key;
-        let task = || {
-            arguments["task"]
+        let text = |name: &str| {
+            let given = arguments[name]
                 .as_str()
-                .ok_or("invalid arguments: `task` is required, and must be a string")
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned);
+            given
+                .ok_or_else(|| format!("invalid arguments: `{name}` is required, and must be text"))
         };
+        let effect = "delegate".to_owned();
         let output = match self.kind {
             Kind::Handoff => return Ok(format!("The conversation is now with {key}.").into()),
             Kind::ProxiedTool => {
                 let request = json!({"tool": self.definition.name, "arguments": arguments});
-                context.delegate(target, request.to_string()).await?
+                context
+                    .delegate_as(effect, target, request.to_string().into())
+                    .await?
             }
-            Kind::Task { answers_questions: false } => context.delegate(target, task()?).await?,
-            Kind::Task { answers_questions: true } => match context.delegate_or_hear(target, task()?.to_owned()).await? {
-                Ok(output) => output,
-                Err(question) => {
-                    format!("{key} is awaiting your input. It asks: {question}\nCall {key} again, with your answer as the task.").into()
+            Kind::Task {
+                answers_questions: false,
+            } => {
+                context
+                    .delegate_as(effect, target, text("task")?.into())
+                    .await?
+            }
+            Kind::Task {
+                answers_questions: true,
+            } => {
+                let errand = match text("answer") {
+                    Ok(answer) => Errand::Answer {
+                        question_id: text("question_id")?,
+                        text: answer,
+                    },
+                    Err(_) => Errand::Task(text("task")?),
+                };
+                match context.delegate_or_hear(effect, target, errand).await? {
+                    Heard::Done(output) => output,
+                    Heard::Question { id, text } => {
+                        format!("{key} is awaiting your input. It asks: {text}\nCall {key} with your `answer` and the `question_id` {id}").into()
+                    }
                 }
-            },
+            }
         };
         Ok(Content::from(output).into())
     }

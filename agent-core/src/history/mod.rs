@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use notes::Notes;
+#[cfg(feature = "runtime")]
+pub(crate) use notes::Values as NoteValues;
 
 use crate::{Message, lock};
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::lock;
 
-pub(super) type Values = BTreeMap<String, Value>;
+pub(crate) type Values = BTreeMap<String, Value>;
 
 /// Named JSON values beside a history: a held cut, summaries, saved variables, a pause.
 ///
@@ -47,8 +47,31 @@ impl Notes {
         Some(value)
     }
 
-    pub(super) fn snapshot(&self) -> Values {
+    pub(crate) fn snapshot(&self) -> Values {
         lock(&self.0).values.clone()
+    }
+
+    /// Makes the notes what they were in a snapshot.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn restore(&self, snapshot: Values) {
+        for added in self
+            .snapshot()
+            .into_keys()
+            .filter(|key| !snapshot.contains_key(key))
+        {
+            self.remove(&added);
+        }
+        snapshot
+            .into_iter()
+            .for_each(|(key, value)| self.set(&key, value));
+    }
+
+    /// Removes every note whose key starts with `prefix`.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn remove_all(&self, prefix: &str) {
+        let State { values, changed } = &mut *lock(&self.0);
+        let keys = prefix.to_owned()..format!("{prefix}{}", char::MAX);
+        changed.extend(values.extract_if(keys, |_, _| true).map(|(key, _)| key));
     }
 
     /// Another handle on the same notes.

@@ -100,7 +100,7 @@ impl Budget {
 /// The part of a [`Budget`] that ran out, with what it allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Limit {
+pub enum BudgetLimit {
     /// Model calls.
     Steps(u32),
     /// Tool calls.
@@ -113,7 +113,7 @@ pub enum Limit {
     Time(Duration),
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for BudgetLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Steps(most) => write!(f, "{most} steps (`budget.steps`)"),

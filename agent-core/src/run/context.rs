@@ -1,27 +1,20 @@
 //! What a tool or an agent can know and do during a run.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use serde_json::Value;
 use tracing::Instrument;
 
+use super::effects::{Effect, EffectLog};
 use super::node::{Node, Place};
-use super::replay::{Effect, EffectLog};
-use super::tree::{Options, Tree};
-use super::{trace, unique_id};
-use crate::variables::descend;
+use super::trace;
+use super::trail::Trail;
+use super::tree::Tree;
 use crate::{
-    AgentRef, BoxError, Budget, Caller, Error, Event, EventKind, History, Identity, Limit, Model,
-    ModelRequest, ModelResponse, Notes, Profile, Redactor, Registry, Reply, Subagent, Template,
-    ThreadKey, Turn, Variable, VariableError, lock,
+    AgentRef, BoxError, BudgetLimit, Error, Event, EventKind, History, Identity, Model,
+    ModelRequest, ModelResponse, Notes, Redactor, Registry, Subagent, ThreadKey, lock,
 };
-
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A tool's or an agent's handle on the run. Cheap to clone.
 #[derive(Clone)]
@@ -29,29 +22,8 @@ pub struct Context {
     pub(super) tree: Arc<Tree>,
     pub(super) node: Arc<Node>,
     pub(super) effects: Arc<EffectLog>,
-}
-
-/// Contexts outside any run, for calling a tool by itself.
-impl Context {
-    /// A context whose agent and root are both `tool`.
-    pub fn new(caller: impl Into<Caller>) -> Self {
-        let tree = Self::lone_tree(caller.into());
-        let node = Node::first(Arc::new(Nobody(Profile::new("tool", ""))), &tree);
-        Self::from_parts(tree, node)
-    }
-
-    /// The context that this agent's tools would get, with its root and its registry's variables.
-    pub fn for_agent(agent: impl Subagent, caller: impl Into<Caller>) -> Result<Self, Error> {
-        let tree = Self::lone_tree(caller.into());
-        let node = Node::first(Arc::new(agent), &tree);
-        node.find_root()?;
-        Ok(Self::from_parts(tree, node))
-    }
-
-    fn lone_tree(caller: Caller) -> Arc<Tree> {
-        let thread = caller.thread.clone().unwrap_or_else(unique_id);
-        Arc::new(Tree::new(Options::new(caller, Budget::default()), thread))
-    }
+    /// The id of the tool call that this context is for.
+    call_id: Option<Arc<str>>,
 }
 
 /// Who is calling, and with what.
@@ -76,7 +48,7 @@ impl Context {
         ThreadKey::new(self.identity().clone(), self.node.root(), self.thread())
     }
 
-    /// The host's value of this type, given with [`Caller::value`].
+    /// The host's value of this type, given with [`Caller::value`](crate::Caller::value).
     pub fn value<T: 'static>(&self) -> Result<&T, BoxError> {
         let found = self
             .tree
@@ -94,55 +66,9 @@ impl Context {
         })
     }
 
-    /// Looks among the secrets, the run's values, agents' outputs and saved responses, and the project's values.
-    pub fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError> {
-        let own = &self.tree.options.caller.variables;
-        let project = self.node.registry.as_ref().map(Registry::variables);
-        let derived = || {
-            let saved = |name| {
-                self.scopes()
-                    .find_map(|notes| notes.get(&variable_note(name)))
-            };
-            saved(name).or_else(|| {
-                name.split_once('.')
-                    .and_then(|(name, path)| descend(&saved(name)?, path).cloned())
-            })
-        };
-        (own.secret(name).map(Variable::Secret))
-            .or_else(|| own.get(name).map(Variable::Given))
-            .or_else(|| project?.secret(name).map(Variable::Secret))
-            .or_else(|| derived().map(Variable::Derived))
-            .or_else(|| project?.get(name).map(Variable::Given))
-            .ok_or_else(|| VariableError::Missing(name.to_owned()))
-    }
-
-    /// A variable's value for text that a model will read, which a secret's never is.
-    pub fn public_variable(&self, name: &str) -> Result<Cow<'_, Value>, VariableError> {
-        match self.variable(name)? {
-            Variable::Secret(_) => Err(VariableError::Secret(name.to_owned())),
-            public => Ok(public.expose()),
-        }
-    }
-
-    /// Fills the placeholders of an author's text with [public variables](Context::public_variable).
-    pub fn render(&self, template: &str) -> Result<String, BoxError> {
-        Ok(Template::parse(template)?.render(|name| self.public_variable(name))?)
-    }
-
-    /// Keeps a value for the rest of the conversation. It never hides one that the run was given.
-    pub fn save_variable(&self, name: &str, mut value: Value) {
-        self.redactor().redact_value(&mut value);
-        self.scopes()
-            .for_each(|notes| notes.set(&variable_note(name), value.clone()));
-    }
-
-    /// The notes of this agent's conversation, and of each one above it. Reading the nearest first
-    /// keeps two tasks that run at once from seeing each other's variables in place of their own.
-    pub(super) fn scopes(&self) -> impl Iterator<Item = &Notes> {
-        self.node
-            .lineage()
-            .filter_map(|node| node.notes.as_ref())
-            .chain([self.notes()])
+    /// The note that says who was last handed a conversation that began with this turn's first agent.
+    pub(super) fn speaker_note(&self) -> String {
+        format!("run.speaker.{}", self.node.first_speaker())
     }
 
     /// The notes of the top conversation, which last across turns and processes.
@@ -156,11 +82,7 @@ impl Context {
     }
 }
 
-fn variable_note(name: &str) -> String {
-    format!("run.variable.{name}")
-}
-
-/// Events, time and cancellation.
+/// Events.
 impl Context {
     /// Whether anything listens to the run's events, so that streaming is worth it.
     pub fn is_streaming(&self) -> bool {
@@ -169,12 +91,31 @@ impl Context {
 
     /// Streams the next piece of an agent's answer.
     pub fn emit_text(&self, text: &str) {
-        if !text.is_empty() {
-            self.node.spoke.store(true, Ordering::Relaxed);
-            self.emit(|| EventKind::Text {
-                text: self.redactor().redact(text).into_owned(),
-            });
+        if self.is_streaming() && !text.is_empty() {
+            let safe = {
+                let mut held = lock(&self.node.held_text);
+                let held = held.get_or_insert_default();
+                held.push_str(text);
+                self.redactor().redact_prefix(held)
+            };
+            self.emit_masked_text(safe);
         }
+    }
+
+    /// Streams what was held back, now that no more follows.
+    pub(super) fn flush_text(&self) {
+        let rest = lock(&self.node.held_text).as_mut().map(std::mem::take);
+        self.emit_masked_text(rest.unwrap_or_default());
+    }
+
+    fn emit_masked_text(&self, text: String) {
+        if !text.is_empty() {
+            self.emit(|| EventKind::Text { text });
+        }
+    }
+
+    pub(super) fn has_spoken(&self) -> bool {
+        lock(&self.node.held_text).is_some()
     }
 
     /// Says how the work is getting on. No model sees it.
@@ -203,25 +144,6 @@ impl Context {
                 .listeners
                 .iter()
                 .for_each(|listener| listener(&event));
-        }
-    }
-
-    /// When the run's time is up.
-    pub fn deadline(&self) -> tokio::time::Instant {
-        self.tree.deadline
-    }
-
-    /// Resolves when the run is cancelled or ends, for tasks that a tool spawned itself.
-    pub async fn cancelled(&self) {
-        self.tree.options.stop.cancelled().await;
-    }
-
-    /// Runs `cleanup` if the guard is dropped before it is [disarmed](CancelGuard::disarm), as it is when the
-    /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it.
-    pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
-        CancelGuard {
-            tree: Arc::clone(&self.tree),
-            cleanup: Some(Box::pin(cleanup)),
         }
     }
 }
@@ -255,6 +177,7 @@ impl Context {
         if !streamed.into_inner() {
             self.emit_text(&response.message.text());
         }
+        self.flush_text();
         self.emit(|| EventKind::Usage(response.usage));
         Ok(response)
     }
@@ -311,22 +234,24 @@ impl Context {
             tree,
             node: Arc::new(node),
             effects: Arc::default(),
+            call_id: None,
         }
     }
 
     /// The same place, with an effect log of its own.
-    pub(super) fn with_effects(&self, effects: Vec<Effect>) -> Self {
+    pub(super) fn with_effects(&self, effects: Vec<Effect>, call_id: Option<&str>) -> Self {
         Self {
             tree: Arc::clone(&self.tree),
             node: Arc::clone(&self.node),
             effects: Arc::new(EffectLog::new(effects)),
+            call_id: call_id.map(Arc::from),
         }
     }
 
     pub(super) fn below(&self, agent: Arc<dyn Subagent>, history: &History) -> Result<Self, Error> {
         let (here, most) = (self.node.place, self.tree.options.budget.depth);
         if here.depth >= most {
-            return Err(self.tree.exhaust(Limit::Depth(most)));
+            return Err(self.tree.exhaust(BudgetLimit::Depth(most)));
         }
         let place = Place {
             depth: here.depth + 1,
@@ -335,18 +260,24 @@ impl Context {
         };
         let mut node = Node::after(&self.node, agent, place)?;
         node.notes = Some(history.notes().share());
+        node.trail = Some(Trail::of(self.own_notes(), self.call_id.as_deref()));
         Ok(Self::from_parts(Arc::clone(&self.tree), node))
     }
 
-    pub(super) fn handed_to(&self, agent: Arc<dyn Subagent>) -> Result<Self, Error> {
+    pub(super) fn handed_to(&self, agent: &AgentRef) -> Result<Self, Error> {
         Ok(Self::from_parts(
             Arc::clone(&self.tree),
-            Node::after(&self.node, agent, self.node.place)?,
+            Node::after(&self.node, self.resolve(agent)?, self.node.place)?,
         ))
     }
 
     pub(crate) fn resolve(&self, agent: &AgentRef) -> Result<Arc<dyn Subagent>, Error> {
         self.node.resolve(agent)
+    }
+
+    /// Lets the turn go on, and fails the run at its end.
+    pub(crate) fn fail_later(&self, error: Error) {
+        lock(&self.tree.deferred).get_or_insert(error);
     }
 
     pub(crate) fn global_agents(&self) -> &[Arc<dyn Subagent>] {
@@ -360,54 +291,5 @@ impl fmt::Debug for Context {
             .field("agent", &self.agent())
             .field("identity", self.identity())
             .finish_non_exhaustive()
-    }
-}
-
-/// Undoes work elsewhere, such as a remote task, if it is dropped. See [`Context::on_cancel`].
-#[must_use = "dropping the guard runs the clean-up at once"]
-pub struct CancelGuard {
-    tree: Arc<Tree>,
-    cleanup: Option<BoxFuture<'static, ()>>,
-}
-
-impl CancelGuard {
-    /// Says that the work ended by itself, so there is nothing to undo.
-    pub fn disarm(mut self) {
-        self.cleanup = None;
-    }
-}
-
-impl Drop for CancelGuard {
-    fn drop(&mut self) {
-        if let (Some(cleanup), Ok(runtime)) =
-            (self.cleanup.take(), tokio::runtime::Handle::try_current())
-        {
-            let bounded = async {
-                tokio::time::timeout(CLEANUP_TIMEOUT, cleanup)
-                    .await
-                    .unwrap_or_default()
-            };
-            lock(&self.tree.cleanups).push(runtime.spawn(bounded));
-        }
-    }
-}
-
-impl fmt::Debug for CancelGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelGuard").finish_non_exhaustive()
-    }
-}
-
-/// Stands in for the agent when a tool is called by itself.
-struct Nobody(Profile);
-
-#[async_trait::async_trait]
-impl Subagent for Nobody {
-    fn profile(&self) -> &Profile {
-        &self.0
-    }
-
-    async fn respond(&self, _turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
-        Err("a context outside a run has no agent".into())
     }
 }

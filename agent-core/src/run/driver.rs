@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::journal::Journal;
+use super::journal::{self, Journal};
 use super::node::Node;
 use super::pause::PausedTurn;
+use super::trail::Trail;
 use super::tree::Tree;
 use super::turn::{Start, announce, take_turn};
 use super::{Input, Run, round, unique_id};
+use crate::history::NoteValues;
 use crate::{
-    Context, Error, Faults, History, Outcome, RunError, Status, Subagent, ThreadStore, lock,
+    AgentRef, Context, Decision, Error, Faults, History, Message, Outcome, Pending, Role, RunError,
+    Status, ThreadStore, lock,
 };
 
 const THREAD_NOTE: &str = "run.thread";
@@ -41,22 +44,22 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
 
     let store = match (&history, store) {
         (None, store) => Ok(store.or_else(|| agent.profile().registry.as_ref()?.store())),
+        (Some(_), Some(_)) => Err("a run takes a history or a store, not both"),
+        // Its pause could be resumed a second time from the store, and new turns would not be saved.
+        (Some(history), None) if journal::is_stored(history) => Err(
+            "this conversation is kept in a store: name its thread instead of passing it, or pass `history.into_messages()` to go on from a copy",
+        ),
         (Some(_), None) => Ok(None),
-        (Some(_), Some(_)) => Err(Faults::one(
-            "history",
-            "a run takes a history or a store, not both",
-        )),
     };
     let mut driver = Driver {
-        context: Context::from_parts(Arc::clone(&tree), Node::first(Arc::clone(&agent), &tree)),
+        context: Context::from_parts(Arc::clone(&tree), Node::first(agent, &tree)),
         history: history.unwrap_or_default(),
         journal: None,
-        began: false,
-        first: agent,
+        stage: Stage::Opening,
     };
     let result = tokio::select! {
         biased;
-        result = async { driver.play(store?, input).await } => result,
+        result = async { driver.play(store.map_err(|fault| Faults::one("history", fault))?, input).await } => result,
         error = tree.stopped() => Err(error),
     };
     let result = driver.wind_up(result).await;
@@ -81,12 +84,22 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
 
 /// The state that outlives the turn's future when that is dropped.
 struct Driver {
-    first: Arc<dyn Subagent>,
     context: Context,
     history: History,
     journal: Option<Journal>,
-    /// Until the input is accepted, a failure must leave the conversation and its pause untouched.
-    began: bool,
+    stage: Stage,
+}
+
+/// How far the run has come, which decides what a failure leaves behind.
+enum Stage {
+    /// The input is not accepted yet, and the conversation is untouched.
+    Opening,
+    /// The pause is put back as it was if the run fails before it acts on any decision.
+    Resuming {
+        notes: NoteValues,
+        length: usize,
+    },
+    Running,
 }
 
 impl Driver {
@@ -100,14 +113,12 @@ impl Driver {
         tree.check_running()?;
         self.context.node.find_root()?;
         if let Some(store) = store {
-            let (journal, history) =
-                Journal::open(store, self.context.thread_key(), tree.deadline).await?;
+            let (journal, history) = Journal::open(store, self.context.thread_key(), &tree).await?;
             (self.journal, self.history) = (Some(journal), history);
         }
         tree.notes.get_or_init(|| self.history.notes().share());
 
         let start = self.accept(input)?;
-        self.began = true;
         self.history.notes().set(THREAD_NOTE, self.context.thread());
         take_turn(
             &mut self.context,
@@ -123,18 +134,39 @@ impl Driver {
         if !pending.is_empty() && self.history.notes().get(OWNER_NOTE) != Some(self.owner()) {
             pending.clear();
         }
-        let decisions = match input {
-            Input::Decisions(decisions) => decisions,
+        match input {
+            Input::Decisions(decisions) => self.resume(decisions, &pending),
             Input::Message(message) => match pending.iter().find(|pending| pending.is_question()) {
-                Some(question) => vec![question.answer(message.text())],
+                Some(question) => self.resume(vec![question.answer(message.content)], &pending),
                 None => {
-                    self.give_to_speaker()?;
-                    self.give_up_turn();
+                    self.begin()?;
                     self.history.push(message);
-                    return Ok(Start::Request);
+                    Ok(Start::Request)
                 }
             },
-        };
+            Input::Retry => {
+                let is_answer = |message: &Message| {
+                    message.role == Role::Assistant && message.tool_calls.is_empty()
+                };
+                let request = self
+                    .history
+                    .iter()
+                    .rposition(|message| message.role == Role::User);
+                let request = request
+                    .filter(|_| pending.is_empty() && !self.history.last().is_some_and(is_answer));
+                let request = request.ok_or_else(|| {
+                    Faults::one(
+                        "history",
+                        "it has no failed turn to retry: send a new message",
+                    )
+                })?;
+                self.begin()?;
+                Ok(Start::Retry(request))
+            }
+        }
+    }
+
+    fn resume(&mut self, decisions: Vec<Decision>, pending: &[Pending]) -> Result<Start, Error> {
         if pending.is_empty() {
             return Err(Error::NotPending);
         }
@@ -151,40 +183,43 @@ impl Driver {
         }
         decisions
             .iter()
-            .try_for_each(|decision| decision.check(&pending))?;
+            .try_for_each(|decision| decision.check(pending))?;
         self.context.tree.decide(decisions);
+        self.stage = Stage::Resuming {
+            notes: self.history.notes().snapshot(),
+            length: self.history.len(),
+        };
         Ok(Start::Resume)
     }
 
-    /// An agent that was handed the conversation keeps it, for as long as it can be found.
-    fn give_to_speaker(&mut self) -> Result<(), Error> {
-        if let Some(Value::String(key)) = self.history.notes().get(&self.speaker_note())
+    fn begin(&mut self) -> Result<(), Error> {
+        // An agent that was handed the conversation keeps it, for as long as it can be found.
+        if let Some(Value::String(key)) = self.history.notes().get(&self.context.speaker_note())
+            && key != self.context.agent()
             && let Some(speaker) = self.context.node.find(&key)
         {
-            self.context = self.context.handed_to(speaker)?;
+            self.context = self.context.handed_to(&AgentRef::Agent(speaker))?;
         }
+        end_turn(&mut self.history, None);
+        self.stage = Stage::Running;
         Ok(())
     }
 
-    /// Ends a turn that paused, failed or crashed, so that the next one starts from a valid history.
-    fn give_up_turn(&mut self) {
-        PausedTurn::discard(&self.history);
-        self.history.notes().remove(OWNER_NOTE);
-        round::close(&mut self.history);
-    }
-
     async fn wind_up(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
-        if self.began {
-            match result {
-                Ok(Status::Paused(_)) => self.history.notes().set(OWNER_NOTE, self.owner()),
-                _ => self.give_up_turn(),
+        let tree = Arc::clone(&self.context.tree);
+        match (std::mem::replace(&mut self.stage, Stage::Running), &result) {
+            (Stage::Opening, _) => {}
+            (_, Ok(Status::Paused(_))) => self.history.notes().set(OWNER_NOTE, self.owner()),
+            (Stage::Resuming { notes, length }, Err(_))
+                if length == self.history.len() && !tree.has_used_a_verdict() =>
+            {
+                self.history.notes().restore(notes);
             }
-            match self.context.agent() {
-                speaker if *speaker == *self.first.profile().key => {
-                    drop(self.history.notes().remove(&self.speaker_note()))
-                }
-                speaker => self.history.notes().set(&self.speaker_note(), speaker),
+            (_, Ok(Status::Completed(_))) => {
+                Trail::of(self.history.notes(), None).take();
+                end_turn(&mut self.history, None);
             }
+            (_, Err(_)) => end_turn(&mut self.history, Some(&self.context)),
         }
         let saved = match self.journal.take() {
             Some(mut journal) => {
@@ -193,16 +228,26 @@ impl Driver {
             }
             None => Ok(()),
         };
-        let cleanups = std::mem::take(&mut *lock(&self.context.tree.cleanups));
+        let cleanups = std::mem::take(&mut *lock(&tree.cleanups));
         futures_util::future::join_all(cleanups).await;
-        saved.and(result)
+        let status = saved.and(result)?;
+        lock(&tree.deferred).take().map_or(Ok(status), Err)
     }
 
     fn owner(&self) -> Value {
-        json!({"identity": self.context.identity(), "agent": self.first.profile().key, "thread": self.context.thread()})
+        json!({"identity": self.context.identity(), "agent": self.context.node.first_speaker(), "thread": self.context.thread()})
     }
+}
 
-    fn speaker_note(&self) -> String {
-        format!("run.speaker.{}", self.first.profile().key)
+/// Clears away a turn that ended, paused or crashed, so that the next one starts from a valid history.
+fn end_turn(history: &mut History, listening: Option<&Context>) {
+    PausedTurn::discard(history);
+    history.notes().remove(OWNER_NOTE);
+    let trail = Trail::of(history.notes(), None).take();
+    round::close(history, listening);
+    if let Some(trail) = trail {
+        history.push(Message::assistant(format!(
+            "The task was not finished. {trail}"
+        )));
     }
 }

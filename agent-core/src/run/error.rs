@@ -6,7 +6,8 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 
 use crate::{
-    BoxError, Faults, History, Limit, ModelError, ThreadError, ToolError, Usage, VariableError,
+    BoxError, BudgetLimit, Faults, History, ModelError, ThreadError, ToolError, Usage,
+    VariableError,
 };
 
 /// Why a run failed. A tool's failure is never one of these: the model gets it as a result.
@@ -18,7 +19,7 @@ pub enum Error {
     Cancelled,
     /// The budget ran out.
     #[error("the run reached its limit of {0}")]
-    Budget(Limit),
+    Budget(BudgetLimit),
     /// Another run is using the thread.
     #[error("another run is using this thread: try again when it has ended")]
     Busy,
@@ -33,6 +34,9 @@ pub enum Error {
     /// The model ran out of output tokens. The history has what it wrote.
     #[error("the model's reply was cut short: raise its output limit, or ask it to continue")]
     CutShort,
+    /// The model declined, or a filter stopped it. The history has what it wrote.
+    #[error("the model declined to answer, or a content filter stopped it")]
+    Refused,
     /// The model never gave a reply that fits the output schema.
     #[error("the reply does not fit the output schema: {faults}")]
     #[non_exhaustive]
@@ -50,8 +54,9 @@ pub enum Error {
     Invalid(#[from] Faults),
     /// The context policy could not make a view.
     #[error("the model's context could not be prepared: {0}")]
-    Context(#[source] BoxError),
-    /// Memory could not be read or written.
+    Policy(#[source] BoxError),
+    /// Memory could not be read, or not be written. After a failed write the turn goes on to its end,
+    /// so the history has the answer.
     #[error("memory failed: {0}")]
     Memory(#[source] BoxError),
     /// The conversation could not be read or saved.

@@ -2,18 +2,24 @@
 
 mod budget;
 mod caller;
+mod cancel;
 mod context;
+mod delegation;
 mod driver;
+mod effects;
 mod error;
 mod event;
 mod journal;
+mod lone;
 mod node;
 mod outcome;
 mod pause;
 mod replay;
 mod round;
+mod scope;
 mod stream;
 mod trace;
+mod trail;
 mod tree;
 mod turn;
 
@@ -23,9 +29,11 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-pub use budget::{Budget, Limit};
+pub use budget::{Budget, BudgetLimit};
 pub use caller::Caller;
-pub use context::{CancelGuard, Context};
+pub use cancel::CancelGuard;
+pub use context::Context;
+pub(crate) use delegation::{Errand, Heard};
 pub(crate) use error::catch_panic;
 pub use error::{Error, RunError};
 pub use event::{Event, EventKind};
@@ -66,6 +74,7 @@ pub struct Run {
 enum Input {
     Message(Message),
     Decisions(Vec<Decision>),
+    Retry,
 }
 
 impl Run {
@@ -75,7 +84,8 @@ impl Run {
         Self::with_input(Arc::new(agent), caller.into(), Input::Message(input.into()))
     }
 
-    /// The rest of a paused turn, for the same identity and agent. What is not decided stays pending.
+    /// The rest of a paused turn, for the same identity and agent. What is not decided stays pending,
+    /// and so does everything if the run fails before it acts on any decision.
     pub fn resume(
         agent: impl Subagent,
         caller: impl Into<Caller>,
@@ -86,6 +96,12 @@ impl Run {
             caller.into(),
             Input::Decisions(decisions.into_iter().collect()),
         )
+    }
+
+    /// Another try at a turn that failed before its answer, from its history or store. An assistant goes on
+    /// from the results that it has. Other agents begin the turn again.
+    pub fn retry(agent: impl Subagent, caller: impl Into<Caller>) -> Self {
+        Self::with_input(Arc::new(agent), caller.into(), Input::Retry)
     }
 
     fn with_input(agent: Arc<dyn Subagent>, caller: Caller, input: Input) -> Self {

@@ -1,9 +1,10 @@
 //! One agent's place in the run tree, and how it finds the agents that it names.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::trail::Trail;
 use super::tree::Tree;
 use crate::{AgentRef, Error, Faults, Notes, Redactor, Registry, Subagent};
 
@@ -18,8 +19,10 @@ pub(super) struct Node {
     pub(super) place: Place,
     /// The notes of the conversation that began here, unless that is the top one.
     pub(super) notes: Option<Notes>,
-    /// Whether the agent has streamed any text.
-    pub(super) spoke: AtomicBool,
+    /// Where the calls that succeed in that conversation are counted for the level above.
+    pub(super) trail: Option<Trail>,
+    /// Once the agent has streamed text, the end of it that is held back because a secret may start there.
+    pub(super) held_text: Mutex<Option<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +85,8 @@ impl Node {
             redactor,
             place,
             notes: None,
-            spoke: AtomicBool::new(false),
+            trail: None,
+            held_text: Mutex::default(),
         }
     }
 
@@ -123,10 +127,19 @@ impl Node {
             AgentRef::Agent(agent) => Ok(Arc::clone(agent)),
             AgentRef::Key(key) => self.find(key).ok_or_else(|| {
                 let agent = &self.agent.profile().key;
-                let fault = format!("refers to `{key}`, which is unknown: put both in a `Registry` and run the agent that it gives");
+                let fault = format!("refers to `{key}`, which is unknown: list it in the profile, or put both in a `Registry` and run the agent that it gives");
                 Faults::one(&**agent, fault).into()
             }),
         }
+    }
+
+    /// The key of the agent that this turn began with, before any handoff.
+    pub(super) fn first_speaker(&self) -> &str {
+        let first = self
+            .lineage()
+            .take_while(|node| node.place.turn == self.place.turn)
+            .last();
+        &first.unwrap_or(self).agent.profile().key
     }
 
     /// This node and those that led to it, the nearest first.

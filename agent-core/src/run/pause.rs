@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::replay::Effect;
+use super::effects::Effect;
 use crate::terminal::OneLine;
-use crate::{Error, History, Notes};
+use crate::{Content, Error, History, Notes};
 
 const PAUSE_NOTE: &str = "run.pause";
 
@@ -61,8 +61,8 @@ impl Pending {
     }
 
     /// Answers the question.
-    pub fn answer(&self, text: impl Into<String>) -> Decision {
-        Decision::answer(&self.id, text)
+    pub fn answer(&self, answer: impl Into<Content>) -> Decision {
+        Decision::answer(&self.id, answer)
     }
 }
 
@@ -81,18 +81,18 @@ impl fmt::Display for Pending {
 }
 
 /// The top caller's reply to one [`Pending`]. Only the application can make one: no model can.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub(super) id: String,
     pub(super) verdict: Verdict,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Verdict {
     Approved,
     Denied(String),
-    Answered(String),
+    Answered(Content),
 }
 
 impl Decision {
@@ -113,10 +113,10 @@ impl Decision {
     }
 
     /// Answers the pending question with this id.
-    pub fn answer(id: impl Into<String>, text: impl Into<String>) -> Self {
+    pub fn answer(id: impl Into<String>, answer: impl Into<Content>) -> Self {
         Self {
             id: id.into(),
-            verdict: Verdict::Answered(text.into()),
+            verdict: Verdict::Answered(answer.into()),
         }
     }
 
@@ -137,10 +137,56 @@ impl Decision {
     }
 }
 
-/// The error that unwinds a tool or an agent to where its progress is saved.
-#[derive(Debug, thiserror::Error)]
-#[error("the run pauses here for an approval or an answer")]
-pub(crate) struct Paused;
+/// A [`Pending`] as it is saved. Its arguments are text, so that no number or depth of theirs can
+/// make the conversation unreadable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct SavedPending {
+    pub(super) id: String,
+    agent: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
+    /// The tool's arguments, or else the question.
+    text: String,
+}
+
+impl From<Pending> for SavedPending {
+    fn from(Pending { id, agent, need }: Pending) -> Self {
+        match need {
+            Need::Approval { tool, arguments } => Self {
+                id,
+                agent,
+                tool: Some(tool),
+                text: arguments.to_string(),
+            },
+            Need::Question { text } => Self {
+                id,
+                agent,
+                tool: None,
+                text,
+            },
+        }
+    }
+}
+
+impl From<SavedPending> for Pending {
+    fn from(
+        SavedPending {
+            id,
+            agent,
+            tool,
+            text,
+        }: SavedPending,
+    ) -> Self {
+        let need = match tool {
+            Some(tool) => Need::Approval {
+                tool,
+                arguments: serde_json::from_str(&text).unwrap_or(Value::String(text)),
+            },
+            None => Need::Question { text },
+        };
+        Self { id, agent, need }
+    }
+}
 
 /// Where a turn stopped.
 #[derive(Debug, Serialize, Deserialize)]
@@ -149,8 +195,10 @@ pub(super) struct PausedTurn {
     pub(super) agent: String,
     /// The position of the turn's request.
     pub(super) start: usize,
+    /// The history's length. A message that is added later gives the pause up.
+    pub(super) length: usize,
     pub(super) effects: Vec<Effect>,
-    pub(super) pending: Vec<Pending>,
+    pub(super) pending: Vec<SavedPending>,
 }
 
 impl PausedTurn {
@@ -159,12 +207,18 @@ impl PausedTurn {
     }
 
     /// Takes the pause out of the history, so that it cannot be resumed twice.
-    pub(super) fn take(history: &History) -> Result<Option<Self>, Error> {
-        history
-            .notes()
-            .remove(PAUSE_NOTE)
-            .map(read_note)
-            .transpose()
+    pub(super) fn take(history: &History) -> Result<Self, Error> {
+        let paused: Self = read_note(
+            history
+                .notes()
+                .remove(PAUSE_NOTE)
+                .ok_or(Error::NotPending)?,
+        )?;
+        if paused.start < history.len() {
+            Ok(paused)
+        } else {
+            Err(Error::NotPending)
+        }
     }
 
     pub(super) fn discard(history: &History) {
@@ -175,10 +229,13 @@ impl PausedTurn {
 impl History {
     /// The approvals and answers that the conversation waits for, if its last run paused.
     pub fn pending(&self) -> Vec<Pending> {
-        let pause = self.notes().get(PAUSE_NOTE);
-        pause
-            .and_then(|pause| Vec::deserialize(&pause["pending"]).ok())
-            .unwrap_or_default()
+        let pause = self
+            .notes()
+            .get(PAUSE_NOTE)
+            .filter(|pause| pause["length"] == self.len());
+        let saved =
+            pause.and_then(|pause| Vec::<SavedPending>::deserialize(&pause["pending"]).ok());
+        saved.into_iter().flatten().map(Pending::from).collect()
     }
 }
 

@@ -11,15 +11,18 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
-use super::pause::{Paused, read_note, write_note};
-use super::replay::Effect;
+use super::effects::{self, Effect};
+use super::pause::{read_note, write_note};
 use super::trace;
+use super::trail::Trail;
 use crate::tool::Toolbox;
 use crate::{
-    BoxError, Context, Error, EventKind, History, Message, Pending, Role, ToolCall, Turn,
-    error_chain,
+    BoxError, Context, Error, EventKind, History, Message, Notes, Pending, Role, ToolCall,
+    ToolResult, Turn, error_chain,
 };
 
+/// Starts the key of every note that matters only while a round is open.
+pub(super) const NOTE_PREFIX: &str = "run.call.";
 const MAX_QUOTED_BYTES: usize = 500;
 
 /// How far a call without a result in the history has come.
@@ -32,7 +35,7 @@ enum Progress {
 
 impl Progress {
     fn note(call: &ToolCall) -> String {
-        format!("run.call.{}", call.id)
+        format!("{NOTE_PREFIX}progress.{}", call.id)
     }
 
     fn read(history: &History, call: &ToolCall) -> Result<Option<Self>, Error> {
@@ -82,42 +85,61 @@ pub(super) fn pending(history: &History) -> Result<Vec<Pending>, Error> {
     let mut pending = Vec::new();
     for call in unanswered(history) {
         if let Some(Progress::Paused(effects)) = Progress::read(history, &call)? {
-            pending.extend(Effect::pending(&effects));
+            pending.extend(effects::pending(&effects));
         }
     }
     Ok(pending)
 }
 
 /// Gives every open call a result, so that the conversation can go on. Finished results are kept.
-pub(super) fn close(history: &mut History) {
+pub(super) fn close(history: &mut History, listening: Option<&Context>) {
     let sender = history
         .iter()
         .rfind(|message| message.role != Role::Tool)
         .and_then(|asked| asked.sender.clone());
     for call in unanswered(history) {
-        let result = match Progress::read(history, &call) {
-            Ok(Some(Progress::Done(result))) => result,
+        let mut result = match Progress::read(history, &call) {
+            Ok(Some(Progress::Done(result))) => {
+                history.push(Message {
+                    sender: sender.clone(),
+                    ..result
+                });
+                continue;
+            }
             Ok(Some(Progress::Paused(_))) => Message::tool_error(
                 &call.id,
                 "The call was waiting for an approval or an answer, and got none.",
             ),
             Ok(None) | Err(_) => Message::interrupted(&call.id),
         };
-        Progress::clear(history, &call);
+        add_trail(&mut result, history.notes());
+        listening.inspect(|context| context.announce_result(&call, &result, None));
         history.push(Message {
             sender: sender.clone(),
             ..result
         });
     }
+    history.notes().remove_all(NOTE_PREFIX);
+}
+
+/// Ends the call's trail. A failure then says which calls below it had succeeded.
+fn add_trail(result: &mut Message, notes: &Notes) {
+    if let Some(trail) = Trail::of(notes, result.tool_call_id.as_deref())
+        .take()
+        .filter(|_| result.is_error)
+    {
+        result.content = format!("{}\n{trail}", result.text()).into();
+    }
 }
 
 impl Turn<'_> {
     /// Adds a message with calls, mended so that any provider takes it back: ids are distinct and
-    /// arguments are JSON objects. A call that had to be mended fails instead of running.
+    /// arguments are JSON objects. A call that had to be mended, or that `allow` refuses, fails instead of running.
     pub(crate) fn push_calls(
         &mut self,
         mut message: Message,
         cut_short: bool,
+        mut allow: impl FnMut(&ToolCall) -> Result<(), String>,
     ) -> Result<(), Error> {
         let mut ids = HashSet::new();
         let count = message.tool_calls.len();
@@ -125,14 +147,16 @@ impl Turn<'_> {
             if call.id.is_empty() || (count > 1 && !ids.insert(call.id.clone())) {
                 call.id = format!("call_{}", &super::unique_id()[..12]);
             }
-            if let Err(fault) = check_arguments(call, cut_short && index + 1 == count) {
+            if let Err(fault) =
+                check_arguments(call, cut_short && index + 1 == count).and_then(|()| allow(call))
+            {
                 self.context.announce_call(call);
                 let result = self.context.finish_call(call, Err(fault.into()));
                 call.arguments = "{}".into();
                 Progress::Done(result).write(self.history, call)?;
             }
         }
-        self.push(message);
+        self.append_masked(message);
         Ok(())
     }
 
@@ -142,7 +166,7 @@ impl Turn<'_> {
         results.len() < calls.len()
     }
 
-    /// Runs the last round's open calls. It fails with [`Paused`] if any of them waits.
+    /// Runs the last round's open calls. If any of them waits, the turn pauses.
     pub(crate) async fn run_calls(
         &mut self,
         tools: &Toolbox,
@@ -157,7 +181,7 @@ impl Turn<'_> {
                 None => ready.push((index, Vec::new())),
                 Some(Progress::Done(result)) => results[index] = Some(result),
                 Some(Progress::Paused(effects))
-                    if context.tree.decides_any(&Effect::pending(&effects)) =>
+                    if context.tree.decides_any(&effects::pending(&effects)) =>
                 {
                     Progress::clear(self.history, call);
                     ready.push((index, effects));
@@ -171,8 +195,9 @@ impl Turn<'_> {
 
         let mut answered = self.append_in_order(&calls, &mut results, 0);
         let running = stream::iter(ready).map(|(index, effects): (usize, Vec<Effect>)| {
-            let (context, call) = (context.with_effects(effects), &calls[index]);
-            async move { (index, context.run_call(tools, call).await) }
+            let (call, waited_for) = (&calls[index], effects::pending(&effects));
+            let context = context.with_effects(effects, Some(&call.id));
+            async move { (index, context.run_call(tools, call, &waited_for).await) }
         });
         let mut running = running.buffer_unordered(concurrency);
         while let Some((index, progress)) = running.next().await {
@@ -189,7 +214,7 @@ impl Turn<'_> {
         if answered == calls.len() {
             Ok(())
         } else {
-            Err(Paused.into())
+            Err(context.effects.pause())
         }
     }
 
@@ -202,7 +227,7 @@ impl Turn<'_> {
     ) -> usize {
         while let Some(result) = results.get_mut(answered).and_then(Option::take) {
             Progress::clear(self.history, &calls[answered]);
-            self.push(result);
+            self.append(result);
             answered += 1;
         }
         answered
@@ -227,19 +252,39 @@ fn check_arguments(call: &mut ToolCall, cut_short: bool) -> Result<(), String> {
 }
 
 impl Context {
-    async fn run_call(&self, tools: &Toolbox, call: &ToolCall) -> Result<Progress, Error> {
+    async fn run_call(
+        &self,
+        tools: &Toolbox,
+        call: &ToolCall,
+        waited_for: &[Pending],
+    ) -> Result<Progress, Error> {
         self.tree.check_running()?;
         self.announce_call(call);
         let span = trace::execute_tool(self, call);
         let output = tools.call(call, self).instrument(span.clone()).await;
-        if let Err(error) = &output {
-            // A call that failed because the run is stopping was interrupted, not answered.
-            self.tree.check_running()?;
-            let effects = self.effects.take();
-            if error.is::<Paused>() && !Effect::pending(&effects).is_empty() {
-                return Ok(Progress::Paused(effects));
-            }
+        if let Some(effects) = self.effects.take_if_pausing() {
+            return Ok(Progress::Paused(effects));
         }
+        let output = match output.map_err(|error| error.downcast::<Error>()) {
+            Ok(output) => {
+                self.node
+                    .lineage()
+                    .filter_map(|node| node.trail.as_ref())
+                    .for_each(|trail| trail.add(self.agent(), &call.name));
+                Ok(output)
+            }
+            // A child that failed before it reached its decision must not use the decision up.
+            Err(Ok(error))
+                if self.tree.decides_any(waited_for) && !self.tree.has_used_a_verdict() =>
+            {
+                return Err(*error);
+            }
+            Err(error) => {
+                // A call that failed because the run is stopping was interrupted, not answered.
+                self.tree.check_running()?;
+                Err(error.map_or_else(|other| other, |error| error as BoxError))
+            }
+        };
         let result = self.finish_call(call, output);
         trace::record_result(self, &span, &result);
         Ok(Progress::Done(result))
@@ -253,8 +298,8 @@ impl Context {
         });
     }
 
-    fn finish_call(&self, call: &ToolCall, output: crate::ToolResult) -> Message {
-        let (result, cause) = match output {
+    fn finish_call(&self, call: &ToolCall, output: ToolResult) -> Message {
+        let (mut result, cause) = match output {
             Ok(output) => (
                 Message {
                     protected: output.protected,
@@ -267,6 +312,12 @@ impl Context {
                 Some(error),
             ),
         };
+        add_trail(&mut result, self.own_notes());
+        self.announce_result(call, &result, cause);
+        result
+    }
+
+    fn announce_result(&self, call: &ToolCall, result: &Message, cause: Option<BoxError>) {
         self.emit(|| EventKind::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
@@ -274,6 +325,5 @@ impl Context {
             is_error: result.is_error,
             cause: cause.map(|error| error_chain(&*error)),
         });
-        result
     }
 }

@@ -1,7 +1,7 @@
 //! What every agent and tool in one run shares: the caller, the budget, and the means to stop.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::task::JoinHandle;
@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::pause::Verdict;
-use crate::{Budget, Caller, Decision, Error, Event, Limit, Model, Notes, Pending, Usage, lock};
+use crate::{
+    Budget, BudgetLimit, Caller, Decision, Error, Event, Model, Notes, Pending, Usage, lock,
+};
 
 pub(super) type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
@@ -43,8 +45,13 @@ pub(super) struct Tree {
     /// The top conversation's notes, once it is loaded.
     pub(super) notes: OnceLock<Notes>,
     pub(super) cleanups: Mutex<Vec<JoinHandle<()>>>,
+    /// Outside a run, the decisions that a test made beforehand.
+    pub(super) prepared: Option<Mutex<VecDeque<Verdict>>>,
+    /// A failure that lets the turn finish, and is reported at its end.
+    pub(super) deferred: Mutex<Option<Error>>,
     verdicts: Mutex<HashMap<String, Verdict>>,
-    exhausted: OnceLock<Limit>,
+    used_a_verdict: AtomicBool,
+    exhausted: OnceLock<BudgetLimit>,
     usage: Mutex<Usage>,
     steps: AtomicU32,
     tool_calls: AtomicU32,
@@ -59,7 +66,10 @@ impl Tree {
             thread,
             notes: OnceLock::new(),
             cleanups: Mutex::default(),
+            prepared: None,
+            deferred: Mutex::default(),
             verdicts: Mutex::default(),
+            used_a_verdict: AtomicBool::new(false),
             exhausted: OnceLock::new(),
             usage: Mutex::default(),
             steps: AtomicU32::new(0),
@@ -80,14 +90,21 @@ impl Tree {
         );
     }
 
-    pub(super) fn verdict(&self, id: &str) -> Option<Verdict> {
-        lock(&self.verdicts).get(id).cloned()
+    pub(super) fn take_verdict(&self, id: &str) -> Option<Verdict> {
+        lock(&self.verdicts)
+            .remove(id)
+            .inspect(|_| self.used_a_verdict.store(true, Ordering::Relaxed))
     }
 
+    pub(super) fn has_used_a_verdict(&self) -> bool {
+        self.used_a_verdict.load(Ordering::Relaxed)
+    }
+
+    /// Whether a decision for any of these has yet to be acted on.
     pub(super) fn decides_any(&self, pending: &[Pending]) -> bool {
         pending
             .iter()
-            .any(|pending| self.verdict(&pending.id).is_some())
+            .any(|pending| lock(&self.verdicts).contains_key(&pending.id))
     }
 
     pub(super) fn usage(&self) -> Usage {
@@ -99,7 +116,7 @@ impl Tree {
     }
 
     /// Stops the whole tree, so that no tool can swallow the error and carry on.
-    pub(super) fn exhaust(&self, limit: Limit) -> Error {
+    pub(super) fn exhaust(&self, limit: BudgetLimit) -> Error {
         let first = *self.exhausted.get_or_init(|| limit);
         self.options.stop.cancel();
         Error::Budget(first)
@@ -112,7 +129,7 @@ impl Tree {
     }
 
     fn time_out(&self) -> Error {
-        self.exhaust(Limit::Time(self.options.budget.duration()))
+        self.exhaust(BudgetLimit::Time(self.options.budget.duration()))
     }
 
     /// Resolves when the run is cancelled or its budget runs out.
@@ -140,13 +157,13 @@ impl Tree {
         if self.usage().total_tokens() < most {
             Ok(())
         } else {
-            Err(self.exhaust(Limit::Tokens(most)))
+            Err(self.exhaust(BudgetLimit::Tokens(most)))
         }
     }
 
     pub(super) fn spend_step(&self) -> Result<(), Error> {
         let most = self.options.budget.steps;
-        self.spend(&self.steps, 1, most, Limit::Steps(most))
+        self.spend(&self.steps, 1, most, BudgetLimit::Steps(most))
     }
 
     pub(super) fn spend_tool_calls(&self, count: usize) -> Result<(), Error> {
@@ -155,11 +172,17 @@ impl Tree {
             &self.tool_calls,
             count.try_into().unwrap_or(u32::MAX),
             most,
-            Limit::ToolCalls(most),
+            BudgetLimit::ToolCalls(most),
         )
     }
 
-    fn spend(&self, spent: &AtomicU32, count: u32, most: u32, limit: Limit) -> Result<(), Error> {
+    fn spend(
+        &self,
+        spent: &AtomicU32,
+        count: u32,
+        most: u32,
+        limit: BudgetLimit,
+    ) -> Result<(), Error> {
         let within = |spent: u32| spent.checked_add(count).filter(|total| *total <= most);
         spent
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within)

@@ -1,18 +1,17 @@
 //! One turn of one conversation, through its handoffs, to an answer or a pause.
 
 use std::fmt;
-use std::sync::atomic::Ordering;
 
 use tracing::Instrument;
 
+use super::effects;
 use super::error::catch_panic;
 use super::journal::Journal;
-use super::pause::{Paused, PausedTurn};
-use super::replay::Effect;
+use super::pause::PausedTurn;
 use super::{round, trace};
 use crate::{
-    AgentRef, BoxError, Context, Error, EventKind, History, Limit, Message, Output, Reply, Role,
-    Status,
+    AgentRef, BoxError, BudgetLimit, Content, Context, Error, EventKind, History, Message, Output,
+    Reply, Role, Status,
 };
 
 /// An agent's view of the turn that it is taking.
@@ -23,6 +22,7 @@ pub struct Turn<'a> {
     /// Only the top conversation is stored.
     journal: Option<&'a mut Journal>,
     start: usize,
+    answered: bool,
 }
 
 impl Turn<'_> {
@@ -46,8 +46,27 @@ impl Turn<'_> {
         self.start
     }
 
-    /// Adds a message from this agent. If an answer is not added this way, the run adds it.
+    /// Adds a message from this agent, once even if the turn pauses. The run adds the answer itself.
     pub fn push(&mut self, message: Message) {
+        let effects = &self.context.effects;
+        if effects.claim("push").is_none() && !effects.is_pausing() {
+            effects.start("push".into());
+            self.append_masked(message);
+        }
+    }
+
+    /// Adds the answer in the form that the model gave it, in place of the run's.
+    pub(crate) fn push_answer(&mut self, message: Message) {
+        self.answered = true;
+        self.append_masked(message);
+    }
+
+    pub(super) fn append_masked(&mut self, mut message: Message) {
+        self.context.redactor().redact_content(&mut message.content);
+        self.append(message);
+    }
+
+    pub(super) fn append(&mut self, message: Message) {
         self.history
             .push(message.with_sender(self.context.node.agent.profile().key.clone()));
     }
@@ -72,32 +91,27 @@ impl Turn<'_> {
 
     async fn play(&mut self, start: Start) -> Result<Status, Error> {
         if let Start::Resume = start {
-            let paused =
-                PausedTurn::take(self.history)?.filter(|paused| paused.start < self.history.len());
-            let paused = paused.ok_or(Error::NotPending)?;
+            let paused = PausedTurn::take(self.history)?;
             self.start = paused.start;
             if paused.agent != self.context.agent() {
-                self.hand_to(&AgentRef::Key(paused.agent))?;
+                *self.context = self.context.handed_to(&AgentRef::Key(paused.agent))?;
             }
-            *self.context = self.context.with_effects(paused.effects);
+            *self.context = self.context.with_effects(paused.effects, None);
         }
         // With the pause gone from the store, no other process can resume it, even if this one dies.
         self.save().await?;
         let most_handoffs = self.context.tree.options.budget.steps;
         for _ in 0..=most_handoffs {
-            match self.respond().await {
-                Ok(Reply::Done(output)) => return Ok(Status::Completed(self.conclude(output))),
-                Ok(Reply::Handoff(next)) => {
-                    self.context.emit(|| EventKind::Handoff {
-                        to: next.key().to_owned(),
-                    });
-                    self.hand_to(&next)?;
-                }
-                Err(error) if error.is::<Paused>() => return self.pause(error),
-                Err(error) => return Err(self.blame(error)),
+            let reply = self.respond().await;
+            if let Some(effects) = self.context.effects.take_if_pausing() {
+                return self.pause(effects);
+            }
+            match reply.map_err(|error| self.blame(error))? {
+                Reply::Done(output) => return Ok(Status::Completed(self.conclude(output))),
+                Reply::Handoff(next) => self.hand_off(&next)?,
             }
         }
-        Err(self.context.tree.exhaust(Limit::Steps(most_handoffs)))
+        Err(self.context.tree.exhaust(BudgetLimit::Steps(most_handoffs)))
     }
 
     async fn respond(&mut self) -> Result<Reply, BoxError> {
@@ -108,14 +122,26 @@ impl Turn<'_> {
         let reply = catch_panic("it", agent.respond(self))
             .instrument(span.clone())
             .await;
-        if reply.as_ref().is_err_and(|error| !error.is::<Paused>()) {
+        self.context.flush_text();
+        if reply.is_err() && !self.context.is_pausing() {
             trace::record_error(&span, "agent_error");
         }
         reply
     }
 
-    fn hand_to(&mut self, next: &AgentRef) -> Result<(), Error> {
-        *self.context = self.context.handed_to(self.context.resolve(next)?)?;
+    fn hand_off(&mut self, next: &AgentRef) -> Result<(), Error> {
+        // The next turn, or the rest of this one after a pause, will have only its key to find it by.
+        self.context
+            .resolve(&AgentRef::Key(next.key().to_owned()))?;
+        let successor = self.context.handed_to(next)?;
+        self.context.emit(|| EventKind::Handoff {
+            to: next.key().to_owned(),
+        });
+        self.history
+            .notes()
+            .set(&self.context.speaker_note(), next.key());
+        *self.context = successor;
+        self.save_soon();
         Ok(())
     }
 
@@ -126,34 +152,37 @@ impl Turn<'_> {
             .data
             .iter_mut()
             .for_each(|data| redactor.redact_value(data));
-        if !self.context.node.spoke.load(Ordering::Relaxed) {
+        output
+            .media
+            .iter_mut()
+            .for_each(|media| redactor.redact_media(media));
+        if !self.context.has_spoken() {
             self.context.emit_text(&output.text);
+            self.context.flush_text();
         }
-        round::close(self.history);
-        if self.history[self.start + 1..]
-            .last()
-            .is_none_or(|last| last.role != Role::Assistant)
-        {
-            self.push(Message::assistant(output.clone()));
+        round::close(self.history, None);
+        if !self.answered {
+            let answer = Content::from(output.clone());
+            let last = self.history[self.start + 1..].last();
+            if !last.is_some_and(|last| last.role == Role::Assistant && last.content == answer) {
+                self.append(Message::assistant(answer));
+            }
         }
         output
     }
 
-    fn pause(&mut self, signal: BoxError) -> Result<Status, Error> {
-        let effects = self.context.effects.take();
-        let mut pending = Effect::pending(&effects);
+    fn pause(&mut self, effects: Vec<effects::Effect>) -> Result<Status, Error> {
+        let mut pending = effects::pending(&effects);
         pending.extend(round::pending(self.history)?);
-        if pending.is_empty() {
-            return Err(self.blame(signal));
-        }
         let paused = PausedTurn {
             agent: self.context.agent().to_owned(),
             start: self.start,
+            length: self.history.len(),
             effects,
-            pending,
+            pending: pending.iter().cloned().map(Into::into).collect(),
         };
         paused.save(self.history)?;
-        Ok(Status::Paused(paused.pending))
+        Ok(Status::Paused(pending))
     }
 
     fn blame(&self, error: BoxError) -> Error {
@@ -186,6 +215,8 @@ impl fmt::Debug for Turn<'_> {
 pub(super) enum Start {
     /// At the history's last message.
     Request,
+    /// At the request with this position, which an earlier run left unanswered.
+    Retry(usize),
     /// At the history's pause.
     Resume,
 }
@@ -197,11 +228,16 @@ pub(super) async fn take_turn(
     start: Start,
     journal: Option<&mut Journal>,
 ) -> Result<Status, Error> {
+    let position = match start {
+        Start::Retry(position) => position,
+        Start::Request | Start::Resume => history.len().saturating_sub(1),
+    };
     Turn {
         context,
-        start: history.len().saturating_sub(1),
         history,
         journal,
+        start: position,
+        answered: false,
     }
     .play(start)
     .await

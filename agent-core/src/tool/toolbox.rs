@@ -42,10 +42,7 @@ impl<T: Deref<Target: Tool>> CheckedTool<T> {
             .call_unmasked(arguments, context)
             .await
             .map_err(|error| redactor.redact_error(error))?;
-        output
-            .content
-            .texts_mut()
-            .for_each(|text| redactor.redact_string(text));
+        redactor.redact_content(&mut output.content);
         Ok(output)
     }
 

@@ -34,9 +34,9 @@ fn insistent(key: &str) -> AssistantBuilder {
 async fn a_childs_endless_loop_ends_the_whole_run_at_each_limit() {
     let default = Budget::default();
     let cases = [
-        (default, Limit::Steps(50), 500),
-        (default.tool_calls(5), Limit::ToolCalls(5), 60),
-        (default.tokens(35), Limit::Tokens(35), 40),
+        (default, BudgetLimit::Steps(50), 500),
+        (default.tool_calls(5), BudgetLimit::ToolCalls(5), 60),
+        (default.tokens(35), BudgetLimit::Tokens(35), 40),
     ];
     for (budget, limit, tokens) in cases {
         let child = insistent("child")
@@ -76,14 +76,14 @@ async fn endless_delegation_and_handoffs_are_bounded() {
         .budget(Budget::default().depth(16))
         .await
         .unwrap_err();
-    assert!(matches!(deep.error, Error::Budget(Limit::Depth(16))));
+    assert!(matches!(deep.error, Error::Budget(BudgetLimit::Depth(16))));
     let ping = registry
         .get("ping")
         .unwrap()
         .run(local(), "Go.")
         .await
         .unwrap_err();
-    assert!(matches!(ping.error, Error::Budget(Limit::Steps(50))));
+    assert!(matches!(ping.error, Error::Budget(BudgetLimit::Steps(50))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -96,7 +96,7 @@ async fn time_runs_out_inside_a_child() {
         .budget(Budget::default().time(Duration::from_secs(7)))
         .await
         .unwrap_err();
-    assert!(matches!(failed.error, Error::Budget(Limit::Time(_))));
+    assert!(matches!(failed.error, Error::Budget(BudgetLimit::Time(_))));
     assert_eq!(start.elapsed(), Duration::from_secs(7));
     assert_valid(&failed.history);
 }

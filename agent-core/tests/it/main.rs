@@ -7,6 +7,8 @@ mod building;
 mod events;
 mod openai_format;
 mod pauses;
+mod recovery;
+mod replay;
 mod secrets;
 mod stores;
 mod structured_output;

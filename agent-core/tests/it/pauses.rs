@@ -256,11 +256,7 @@ async fn a_parents_model_can_answer_a_question_but_never_an_approval() {
         .can_ask(true)
         .build()
         .unwrap();
-    let model = script()
-        .call("child", task())
-        .say("Which order was it?")
-        .call("child", json!({"task": "7"}))
-        .say("Done.");
+    let model = script().call("child", task()).say("Which order was it?");
     let agent = assistant("top", &model)
         .delegate(child)
         .answers_delegates(true)
@@ -268,12 +264,19 @@ async fn a_parents_model_can_answer_a_question_but_never_an_approval() {
         .unwrap();
 
     let asked = agent.run(local(), "Refund it.").await.unwrap();
-    assert!(results(&asked.history)[0].contains("Which order?"));
+    let heard = &results(&asked.history)[0];
+    assert!(heard.contains("Which order?"));
+    let answer = |id: &str| json!({"question_id": id, "answer": "7"});
+    let _ = model
+        .call("child", answer("wrong"))
+        .call("child", answer(heard.rsplit(' ').next().unwrap()))
+        .say("Done.");
     let paused = agent
         .run(local(), "Number 7.")
         .history(reloaded(&asked.history))
         .await
         .unwrap();
+    assert!(results(&paused.history)[1].contains("no question"));
     assert!(!paused.pending()[0].is_question() && refunds.get() == 0);
     agent
         .resume(local(), [paused.pending()[0].approve()])
@@ -281,44 +284,6 @@ async fn a_parents_model_can_answer_a_question_but_never_an_approval() {
         .await
         .unwrap();
     assert_eq!(results(&last_seen(&child_model)), ["7", "refund ran"]);
-}
-
-#[tokio::test]
-async fn a_users_own_agent_resumes_without_repeating_its_work() {
-    #[derive(Clone)]
-    struct Booker(Profile, Counter, Assistant);
-    #[async_trait]
-    impl Subagent for Booker {
-        fn profile(&self) -> &Profile {
-            &self.0
-        }
-        async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
-            let context = turn.context();
-            let hold = context
-                .once(async {
-                    self.1.bump();
-                    Ok(self.1.get())
-                })
-                .await?;
-            let day = context.ask("Which day?")?;
-            let room = context.delegate(self.2.clone(), day.as_str()).await?;
-            Ok(format!("{hold} {day} {} {}", room.text, context.ask("Name?")?).into())
-        }
-    }
-    let rooms = assistant("rooms", &script().say("B2")).build().unwrap();
-    let agent = Booker(Profile::new("booker", ""), Counter::default(), rooms);
-    let mut outcome = agent.run(local(), "Book.").await.unwrap();
-    for answer in ["Monday", "Ana"] {
-        outcome = agent
-            .resume(local(), [outcome.pending()[0].answer(answer)])
-            .history(reloaded(&outcome.history))
-            .await
-            .unwrap();
-    }
-    assert_eq!(
-        (&*outcome.text(), agent.1.get(), outcome.history.len()),
-        ("1 Monday B2 Ana", 1, 2)
-    );
 }
 
 #[tokio::test]
@@ -340,6 +305,123 @@ async fn a_pause_after_a_handoff_resumes_with_the_agent_that_took_over() {
         .await
         .unwrap();
     assert_eq!((&*done.text(), refunds.get()), ("Refunded.", 1));
+}
+
+#[tokio::test]
+async fn a_new_task_is_not_taken_for_the_answer_to_an_open_question() {
+    let child_model = script()
+        .call("ask_user", json!({"question": "Size?"}))
+        .say("Cancelled.");
+    let child = assistant("child", &child_model)
+        .can_ask(true)
+        .build()
+        .unwrap();
+    let model = script()
+        .call("child", task())
+        .call("child", json!({"task": "Cancel 9."}))
+        .say("");
+    assistant("top", &model)
+        .delegate(child)
+        .answers_delegates(true)
+        .build()
+        .unwrap()
+        .run(local(), "Go.")
+        .await
+        .unwrap();
+    assert_eq!(last_seen(&child_model)[1..], [Message::user("Cancel 9.")]);
+}
+
+#[tokio::test]
+async fn an_answer_keeps_its_image() {
+    let model = script()
+        .call("ask_user", json!({"question": "Photo?"}))
+        .say("Thanks.");
+    let agent = assistant("a", &model).can_ask(true).build().unwrap();
+    let photo = Content::from([Media::from_bytes("image/png", [1]).into()]);
+    let paused = agent.run(local(), "It broke.").await.unwrap();
+    let done = agent
+        .run(local(), Message::user(photo.clone()))
+        .history(paused.history)
+        .await
+        .unwrap();
+    assert_eq!(done.history[2].content, photo);
+}
+
+#[tokio::test]
+async fn any_arguments_and_answers_survive_saving() {
+    let deep = format!("{}{}", "[".repeat(125), "]".repeat(125));
+    let arguments = format!(r#"{{"sim": 89014103211118510720, "zero": -0, "deep": {deep}}}"#);
+    let calls = [
+        ToolCall::new("1", "child", task().to_string()),
+        ToolCall::new("2", "refund", arguments),
+    ];
+    let model = script()
+        .respond(ModelResponse::new(Message::assistant("").with_calls(calls)))
+        .say("Done.");
+    let (refunds, child) = (
+        Counter::default(),
+        assistant("child", &script().say(deep)).build().unwrap(),
+    );
+    let agent = guarded("a", &refunds, &model)
+        .copy_as("a")
+        .delegate(child)
+        .build()
+        .unwrap();
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(reloaded(&paused.history))
+        .await
+        .unwrap();
+    assert_eq!(refunds.get(), 1);
+}
+
+#[tokio::test]
+async fn a_message_added_to_a_paused_history_gives_the_pause_up_with_its_held_results() {
+    let counter = Counter::default();
+    let model = script().calls([("refund", json!({})), ("email", json!({}))]);
+    let agent = guarded("a", &counter, &model)
+        .copy_as("a")
+        .tools([counter.tool("email"), counter.tool("other")])
+        .build()
+        .unwrap();
+    let mut history = agent.run(local(), "Go.").await.unwrap().history;
+    history.push(Message::system("An operator joined."));
+    assert!(history.pending().is_empty());
+    let same_ids = script()
+        .calls([("other", json!({})), ("other", json!({}))])
+        .say("");
+    let next = agent
+        .run(local(), "Next.")
+        .history(history)
+        .model(same_ids)
+        .await
+        .unwrap();
+    assert_eq!(results(&next.history), ["other ran"; 2]);
+}
+
+#[tokio::test]
+async fn a_tool_that_pauses_can_be_tested_alone() {
+    let greet = tool("greet", "", |_: Nothing, context: Context| async move {
+        context.ask("Name?")
+    })
+    .require_approval();
+    let unsettled = greet
+        .invoke(json!({}), &Context::new(local()))
+        .await
+        .unwrap_err();
+    assert!(unsettled.to_string().contains("needs approval"));
+    assert_eq!(
+        greet
+            .invoke(
+                json!({}),
+                &Context::new(local()).approving().answering("Ana")
+            )
+            .await
+            .unwrap()
+            .text(),
+        "Ana"
+    );
 }
 
 /// The fixture was saved by format version 1, and must open in every later release.

@@ -42,7 +42,7 @@ async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
             |_: Nothing, context: Context| async move {
                 context.save_variable("kept", key(&context).into());
                 context.emit_progress(&key(&context));
-                context.once(async { Ok(key(&context)) }).await?;
+                context.once("key", async { Ok(key(&context)) }).await?;
                 context.ask(format!("Is {} right?", key(&context)))
             },
         ))
@@ -93,6 +93,35 @@ async fn a_secret_never_goes_into_a_prompt() {
         Error::Variable(VariableError::Secret(_))
     ));
     assert!(model.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_in_streamed_text_pushed_messages_and_media() {
+    let agent = custom("a", |turn| {
+        Box::pin(async move {
+            let secret = key(turn.context());
+            secret
+                .split_inclusive(' ')
+                .for_each(|piece| turn.context().emit_text(piece));
+            turn.push(Message::assistant(secret.as_str()));
+            let media = Media::from_url(
+                MediaKind::Image,
+                format!("https://files.example/a?key={secret}"),
+            );
+            Ok(Output::from(&Content::from([media.into()])).into())
+        })
+    });
+    let mut stream = agent
+        .run(Caller::local().secret("key", KEY), "Go.")
+        .stream();
+    let mut streamed = String::new();
+    while let Some(event) = stream.next().await {
+        if let EventKind::Text { text } = event.kind {
+            streamed += &text;
+        }
+    }
+    assert_eq!(streamed, "[redacted]");
+    assert!(!format!("{:?}", stream.finish().await.unwrap()).contains("s3cr"));
 }
 
 #[test]

@@ -206,3 +206,106 @@ async fn the_log_holds_exactly_the_history() {
         .unwrap_err();
     assert!(both.to_string().contains("not both"));
 }
+
+#[tokio::test]
+async fn a_stored_pause_cannot_be_resumed_behind_the_stores_back() {
+    let refunds = Counter::default();
+    let agent = assistant("a", &script().call("refund", json!({})))
+        .tool(refunds.tool("refund").require_approval())
+        .build()
+        .unwrap();
+    let agent = Registry::builder()
+        .agent(agent)
+        .store(Store::default())
+        .build()
+        .unwrap()
+        .get("a")
+        .unwrap();
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let failed = agent
+        .resume(ana(), [paused.pending()[0].approve()])
+        .history(paused.history)
+        .await
+        .unwrap_err();
+    assert!(failed.to_string().contains("kept in a store") && refunds.get() == 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_stops_when_it_cannot_renew_its_lease() {
+    let (store, emails) = (Store::default(), Counter::default());
+    let model = script()
+        .call("sleep", json!({"secs": 60}))
+        .call("email", json!({}));
+    let child = assistant("child", &model)
+        .tool(sleeper())
+        .tool(emails.tool("email"))
+        .build()
+        .unwrap();
+    let running = tokio::spawn(
+        Pipeline::builder("p")
+            .step(child)
+            .build()
+            .unwrap()
+            .run(ana(), "Go.")
+            .store(store.clone())
+            .into_future(),
+    );
+    sleep(Duration::from_secs(1)).await;
+    store.break_down();
+    let start = tokio::time::Instant::now();
+    assert!(matches!(
+        running.await.unwrap().unwrap_err().error,
+        Error::Store(_)
+    ));
+    assert!(emails.get() == 0 && start.elapsed() < Duration::from_secs(30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handoff_is_remembered_when_the_run_is_dropped() {
+    let store = Store::default();
+    let billing = assistant("billing", &script().hang().say("Billing here."))
+        .build()
+        .unwrap();
+    let desk = assistant("desk", &script().call("transfer_to_billing", json!({})))
+        .handoff(billing)
+        .build()
+        .unwrap();
+    tokio::time::timeout(
+        Duration::from_secs(1),
+        desk.run(ana(), "Go.").store(store.clone()),
+    )
+    .await
+    .unwrap_err();
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(
+        desk.run(ana(), "Hello?").store(store).await.unwrap().text(),
+        "Billing here."
+    );
+}
+
+#[tokio::test]
+async fn a_log_in_a_newer_format_is_refused_and_left_alone() {
+    let (store, lease) = (Store::default(), Lease::new("newer", Duration::ZERO));
+    let key = ThreadKey::new(Identity::new("acme", "ana"), "a", "t");
+    store.claim(&key, &lease).await.unwrap();
+    store
+        .append(
+            &key,
+            &lease,
+            &[Record::Note {
+                key: "run.log_version".into(),
+                value: 2.into(),
+            }],
+        )
+        .await
+        .unwrap();
+    let failed = assistant("a", &script())
+        .build()
+        .unwrap()
+        .run(ana(), "Go.")
+        .store(store.clone())
+        .await
+        .unwrap_err();
+    assert!(failed.to_string().contains("format version 2"));
+    assert_eq!(store.read(&key).await.unwrap().len(), 1);
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
 use agent_core::*;
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -58,6 +59,34 @@ pub(crate) fn sleeper() -> FunctionTool {
         tokio::time::sleep(Duration::from_secs(nap.secs)).await;
         Ok(nap.secs)
     })
+}
+
+type Respond =
+    dyn for<'a> Fn(&'a mut Turn<'_>) -> BoxFuture<'a, Result<Reply, BoxError>> + Send + Sync;
+
+/// An agent of a user's own.
+#[derive(Clone)]
+pub(crate) struct Custom(Profile, Arc<Respond>);
+
+pub(crate) fn custom(
+    key: &str,
+    respond: impl for<'a> Fn(&'a mut Turn<'_>) -> BoxFuture<'a, Result<Reply, BoxError>>
+    + Send
+    + Sync
+    + 'static,
+) -> Custom {
+    Custom(Profile::new(key, ""), Arc::new(respond))
+}
+
+#[async_trait]
+impl Subagent for Custom {
+    fn profile(&self) -> &Profile {
+        &self.0
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        self.1(turn).await
+    }
 }
 
 pub(crate) fn results(messages: &[Message]) -> Vec<String> {

@@ -277,6 +277,48 @@ async fn a_pipeline_passes_replies_and_fields_along_and_survives_a_pause() {
     );
 }
 
+#[tokio::test]
+async fn a_pipelines_request_cannot_rewrite_a_json_input() {
+    let pipeline = |input: &str| {
+        Pipeline::builder("p")
+            .step(Step::new(Proxy::builder("api").tool(echo()).build().unwrap()).input(input))
+            .build()
+    };
+    assert!(
+        pipeline(r#"{"tool": "echo", "arguments": {"n": #{input}}}"#)
+            .unwrap_err()
+            .to_string()
+            .contains("needs quotes")
+    );
+    let quoted = pipeline(r##"{"tool": "echo", "arguments": {"n": "#{input.n}"}}"##).unwrap();
+    assert_eq!(
+        quoted
+            .run(local(), r#"{"n": "1}, \"tool\": 2"}"#)
+            .await
+            .unwrap()
+            .text(),
+        r#"{"n":"1}, \"tool\": 2"}"#
+    );
+}
+
+#[tokio::test]
+async fn only_the_first_of_two_handoffs_succeeds() {
+    let [one, two] = ["one", "two"].map(|key| assistant(key, &script().say(key)).build().unwrap());
+    let model = script().calls([
+        ("transfer_to_one", json!({})),
+        ("transfer_to_two", json!({})),
+    ]);
+    let outcome = assistant("desk", &model)
+        .handoff(one)
+        .handoff(two)
+        .build()
+        .unwrap()
+        .run(local(), "Go.")
+        .await
+        .unwrap();
+    assert!(outcome.text() == "one" && outcome.history[3].is_error);
+}
+
 #[tokio::test(start_paused = true)]
 async fn two_runs_of_one_pipeline_at_once_keep_their_own_variables() {
     let proxy = |key| {

@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
+use super::ask_user::AskUser;
 use super::{Assistant, AssistantSettings, Compiled};
 use crate::agents::wiring::Targets;
 use crate::subagent::Kind;
 use crate::tool::Toolbox;
-use crate::{
-    AgentRef, Context, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool, tool,
-};
+use crate::{AgentRef, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool};
 
 /// Builds an [`Assistant`], and reports all that is wrong with it at once.
 #[derive(Clone, Debug)]
@@ -165,7 +161,7 @@ impl AssistantBuilder {
         }
         let prompt = self.settings.compile(self.output.as_ref(), &mut faults);
         let memory_tools = self.memory.iter().flat_map(|memory| memory.tools());
-        let asking = self.settings.can_ask.then(ask_user);
+        let asking = self.settings.can_ask.then(AskUser::tool);
         let tools = Toolbox::new(
             self.tools.iter().cloned().chain(memory_tools).chain(asking),
             &mut faults,
@@ -187,19 +183,4 @@ impl AssistantBuilder {
             tools,
         })))
     }
-}
-
-fn ask_user() -> Arc<dyn Tool> {
-    #[derive(Deserialize, JsonSchema)]
-    struct Ask {
-        question: String,
-    }
-
-    let description =
-        "Asks the user for something that you cannot go on without, and waits for the answer.";
-    Arc::new(tool(
-        "ask_user",
-        description,
-        |ask: Ask, context: Context| async move { context.ask(ask.question) },
-    ))
 }

@@ -1,5 +1,6 @@
 //! An agent that reasons with a model and calls tools.
 
+mod ask_user;
 mod builder;
 mod settings;
 mod tool_loop;
@@ -56,10 +57,10 @@ impl Subagent for Assistant {
             let (context, position) = (turn.context(), turn.position());
             let finished =
                 FinishedTurn::new(context.agent(), position, &turn.history()[position..]);
-            memory
-                .remember(&context.thread_key(), finished)
-                .await
-                .map_err(Error::Memory)?;
+            // The answer stands, and a parent that was told otherwise would have the work done again.
+            if let Err(error) = memory.remember(&context.thread_key(), finished).await {
+                context.fail_later(Error::Memory(error));
+            }
         }
         Ok(reply)
     }

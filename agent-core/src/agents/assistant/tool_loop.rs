@@ -11,7 +11,8 @@ use crate::run::last_round;
 use crate::tool::Toolbox;
 use crate::{
     AgentRef, BoxError, Context, Error, EventKind, Finish, History, Message, MessageRef, Model,
-    ModelRequest, ModelResponse, Output, Recalled, Reply, Turn, ViewRequest, ViewServices,
+    ModelRequest, ModelResponse, Output, Recalled, Reply, ToolCall, Turn, ViewRequest,
+    ViewServices,
 };
 
 /// What stays the same from step to step of one turn.
@@ -90,19 +91,23 @@ impl<'a> ToolLoop<'a> {
                 message, finish, ..
             } = self.ask_model(turn.history(), &correction).await?;
             correction.clear();
+            if finish == Finish::Refusal {
+                turn.push_answer(Message::assistant(message.content));
+                return Err(Error::Refused.into());
+            }
             if !message.tool_calls.is_empty() {
-                turn.push_calls(message, finish == Finish::Length)?;
+                turn.push_calls(message, finish == Finish::Length, self.one_handoff())?;
                 continue;
             }
             if finish == Finish::Length {
-                turn.push(message);
+                turn.push_answer(message);
                 return Err(Error::CutShort.into());
             }
             let output = match &self.agent.source.output {
                 None => Output::from(&message.content),
                 Some(schema) => match schema.read(&message.text()) {
                     Ok(data) => Output::from_data(data),
-                    Err(faults) if retries == schema.retries || finish == Finish::Refusal => {
+                    Err(faults) if retries == schema.retries => {
                         return Err(Error::Output {
                             reply: message.text().into_owned(),
                             faults,
@@ -120,9 +125,26 @@ impl<'a> ToolLoop<'a> {
                     }
                 },
             };
-            turn.push(message);
+            turn.push_answer(message);
             return Ok(output.into());
         }
+    }
+
+    /// Refuses every handoff of a round but the first.
+    fn one_handoff(&self) -> impl FnMut(&ToolCall) -> Result<(), String> {
+        let mut handed_off = false;
+        move |call| match self.handoff_by(call) {
+            Some(_) if std::mem::replace(&mut handed_off, true) => {
+                Err("the conversation was handed to another agent already".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn handoff_by(&self, call: &ToolCall) -> Option<AgentRef> {
+        self.wires
+            .iter()
+            .find_map(|wire| wire.takes_over(&call.name))
     }
 
     fn chosen_handoff(&self, history: &History) -> Option<AgentRef> {
@@ -131,11 +153,7 @@ impl<'a> ToolLoop<'a> {
             .iter()
             .zip(results)
             .filter(|(_, result)| !result.is_error);
-        succeeded.find_map(|(call, _)| {
-            self.wires
-                .iter()
-                .find_map(|wire| wire.takes_over(&call.name))
-        })
+        succeeded.find_map(|(call, _)| self.handoff_by(call))
     }
 
     async fn ask_model(
@@ -155,7 +173,7 @@ impl<'a> ToolLoop<'a> {
             services: self,
         };
         let view = match &source.policy {
-            Some(policy) => policy.view(everything).await.map_err(Error::Context)?,
+            Some(policy) => policy.view(everything).await.map_err(Error::Policy)?,
             None => everything.whole(),
         };
         if !view.report.is_empty() {
@@ -191,7 +209,7 @@ impl ViewServices for ToolLoop<'_> {
         match response.finish {
             Finish::Complete => Ok(response.message.text().into_owned()),
             Finish::Length => Err(Error::CutShort.into()),
-            Finish::Refusal => Err("the model declined".into()),
+            Finish::Refusal => Err(Error::Refused.into()),
         }
     }
 

@@ -1,0 +1,36 @@
+//! The tool with which a model asks the top caller a question.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::{Context, Tool, ToolDefinition, ToolResult, value_text};
+
+pub(super) struct AskUser(ToolDefinition);
+
+impl AskUser {
+    pub(super) fn tool() -> Arc<dyn Tool> {
+        let description =
+            "Asks the user for something that you cannot go on without, and waits for the answer.";
+        let parameters = json!({"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]});
+        Arc::new(Self(ToolDefinition::new(
+            "ask_user",
+            description,
+            parameters,
+        )))
+    }
+}
+
+#[async_trait]
+impl Tool for AskUser {
+    fn definition(&self) -> &ToolDefinition {
+        &self.0
+    }
+
+    async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
+        Ok(context
+            .ask_for_content(value_text(&arguments["question"]))?
+            .into())
+    }
+}

@@ -1,0 +1,70 @@
+//! How a tool or an agent learns that the run is stopping, and cleans up.
+
+use std::fmt;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::{Context, lock};
+
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Time and cancellation.
+impl Context {
+    /// When the run's time is up.
+    pub fn deadline(&self) -> tokio::time::Instant {
+        self.tree.deadline
+    }
+
+    /// Resolves when the run is cancelled or ends, for tasks that a tool spawned itself.
+    pub async fn cancelled(&self) {
+        self.tree.options.stop.cancelled().await;
+    }
+
+    /// Runs `cleanup` if the guard is dropped before it is [disarmed](CancelGuard::disarm), as it is when the
+    /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it. A pause does not set it off.
+    pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
+        CancelGuard {
+            context: self.clone(),
+            cleanup: Some(Box::pin(cleanup)),
+        }
+    }
+}
+
+/// Undoes work elsewhere, such as a remote task, if it is dropped. See [`Context::on_cancel`].
+#[must_use = "dropping the guard runs the clean-up at once"]
+pub struct CancelGuard {
+    context: Context,
+    cleanup: Option<BoxFuture<'static, ()>>,
+}
+
+impl CancelGuard {
+    /// Says that the work ended by itself, so there is nothing to undo.
+    pub fn disarm(mut self) {
+        self.cleanup = None;
+    }
+}
+
+impl Drop for CancelGuard {
+    fn drop(&mut self) {
+        if self.context.is_pausing() && self.context.tree.check_running().is_ok() {
+            return;
+        }
+        if let (Some(cleanup), Ok(runtime)) =
+            (self.cleanup.take(), tokio::runtime::Handle::try_current())
+        {
+            let bounded = async {
+                tokio::time::timeout(CLEANUP_TIMEOUT, cleanup)
+                    .await
+                    .unwrap_or_default()
+            };
+            lock(&self.context.tree.cleanups).push(runtime.spawn(bounded));
+        }
+    }
+}
+
+impl fmt::Debug for CancelGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelGuard").finish_non_exhaustive()
+    }
+}
