@@ -1,0 +1,303 @@
+//! Hands each file's settings to the builder that owns them.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use agent_core::{
+    Assistant, AssistantSettings, Embedder, Faults, Model, Pipeline, Profile, Proxy, Refiner,
+    Registry, RegistryBuilder, Secret, Subagent, Tool,
+};
+use agent_memory::{AgentMemory, Memories};
+use agent_tools::{KnowledgeBase, KnowledgeSettings};
+
+use super::Sources;
+use super::stand_ins::{Faulty, NoModel};
+use crate::Diagnostic;
+use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT};
+
+/// Gives a builder what every kind of agent has.
+macro_rules! with_profile {
+    ($builder:expr, $profile:expr) => {{
+        let Profile {
+            name,
+            description,
+            parent,
+            global,
+            budget,
+            ..
+        } = $profile.clone();
+        let builder = $builder
+            .name(name)
+            .description(description)
+            .global(global)
+            .budget(budget);
+        parent
+            .into_iter()
+            .fold(builder, |builder, parent| builder.parent(parent))
+    }};
+}
+
+/// Builds agents from the parts that it has been supplied with, and from stand-ins for the rest.
+pub(crate) struct Assembler<'a> {
+    pub(super) sources: &'a Sources,
+    pub(super) models: BTreeMap<String, Arc<dyn Model>>,
+    pub(super) databases: BTreeMap<String, Memories>,
+    pub(super) embedder: Option<Arc<dyn Embedder>>,
+    pub(super) secrets: BTreeMap<String, Secret>,
+    /// By the agent's key and the server's field.
+    pub(super) served_tools: HashMap<(&'a str, &'a str), Vec<Arc<dyn Tool>>>,
+    /// Agents that declare the same one share its index.
+    pub(super) knowledge: HashMap<(&'a Path, &'a KnowledgeSettings), KnowledgeBase>,
+    no_database: Memories,
+}
+
+impl<'a> Assembler<'a> {
+    pub(crate) fn inert(sources: &'a Sources) -> Self {
+        Self {
+            sources,
+            models: sources.given.models.clone(),
+            databases: sources.given.databases.clone(),
+            embedder: None,
+            secrets: sources.given.secrets.clone(),
+            served_tools: HashMap::new(),
+            knowledge: HashMap::new(),
+            no_database: Memories::in_memory(),
+        }
+    }
+
+    pub(crate) fn database(&self, name: &str) -> &Memories {
+        self.databases.get(name).unwrap_or(&self.no_database)
+    }
+
+    /// A registry with the project's variables and secrets, and no agents yet.
+    pub(crate) fn empty_registry(&self) -> RegistryBuilder {
+        let registry = self
+            .variables()
+            .fold(Registry::builder(), |registry, (name, value)| {
+                registry.variable(name, value.clone())
+            });
+        self.secrets
+            .iter()
+            .fold(registry, |registry, (name, secret)| {
+                registry.secret(name, secret.clone())
+            })
+    }
+
+    /// The application's come last, and so win.
+    pub(super) fn variables(
+        &self,
+    ) -> impl Iterator<Item = (&'a String, &'a serde_json::Value)> + use<'a> {
+        self.sources
+            .settings
+            .variables
+            .iter()
+            .chain(&self.sources.given.variables)
+    }
+
+    /// These files' agents, and the application's.
+    pub(crate) fn registry(
+        &mut self,
+        files: impl IntoIterator<Item = &'a AgentFile>,
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<Registry> {
+        let registry = self.empty_registry().store(self.database(DEFAULT).clone());
+        let mut registry = self
+            .sources
+            .given
+            .agents
+            .iter()
+            .cloned()
+            .fold(registry, RegistryBuilder::agent);
+        let mut by_key = HashMap::<&str, &AgentFile>::new();
+        for file in files {
+            let agent = self.agent(file, found);
+            match by_key.entry(file.key()) {
+                Entry::Occupied(first) => {
+                    let message = format!(
+                        "{} has the key `{}` too: rename one",
+                        first.get().document.file().display(),
+                        file.key()
+                    );
+                    found.push(file.document.error("name", message));
+                }
+                Entry::Vacant(place) => {
+                    place.insert(file);
+                    registry = registry.agent(agent.unwrap_or_else(|| faulty(file)));
+                }
+            }
+        }
+        let faults = match registry.build() {
+            Ok(registry) => return Some(registry),
+            Err(faults) => faults,
+        };
+        for fault in faults {
+            let (key, field) = fault.field.split_once('.').unwrap_or((&fault.field, ""));
+            match by_key.get(key) {
+                // `check_links` has said this already, with the line and a suggestion.
+                Some(_) if fault.message.starts_with("there is no agent") => {}
+                Some(file) => found.push(file.document.error(&in_file(file, field), fault.message)),
+                None => found.push(
+                    self.sources
+                        .settings
+                        .document
+                        .error("", format!("the application's agent {fault}")),
+                ),
+            }
+        }
+        None
+    }
+
+    fn agent(
+        &mut self,
+        file: &'a AgentFile,
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<Arc<dyn Subagent>> {
+        fn shared(agent: impl Subagent) -> Arc<dyn Subagent> {
+            Arc::new(agent)
+        }
+        let (key, profile, document) = (file.key(), &file.profile, &file.document);
+        let earlier = found.len();
+        let tools = self.tools(file, found);
+        let lacks_tools = tools.len() < file.tools.named.len() + file.tools.declared.len()
+            || found.len() > earlier;
+        let built = match &file.body {
+            Body::Assistant(assistant) => self
+                .assistant(file, &assistant.0, &assistant.1, tools, found)
+                .map(shared),
+            // Its tools have faults of their own, or belong to a server that is not running.
+            Body::Proxy if tools.is_empty() && (lacks_tools || document.is_damaged("")) => {
+                return None;
+            }
+            Body::Proxy => with_profile!(Proxy::builder(key), profile)
+                .tools(tools)
+                .build()
+                .map(shared),
+            Body::Pipeline(steps) if steps.is_empty() && document.is_damaged("steps") => {
+                return None;
+            }
+            Body::Pipeline(steps) => {
+                let pipeline = with_profile!(Pipeline::builder(key), profile);
+                steps
+                    .iter()
+                    .fold(pipeline, |pipeline, step| pipeline.step(step.0.clone()))
+                    .build()
+                    .map(shared)
+            }
+            Body::Refiner(keys) => match (keys.optimizer.as_deref(), keys.evaluator.as_deref()) {
+                (Some(optimizer), Some(evaluator)) => {
+                    let refiner =
+                        with_profile!(Refiner::builder(key, optimizer, evaluator), profile)
+                            .settle_for_last(keys.settle_for_last);
+                    keys.max_rounds
+                        .into_iter()
+                        .fold(refiner, |refiner, rounds| refiner.max_rounds(rounds))
+                        .build()
+                        .map(shared)
+                }
+                (None, _) => Err(Faults::one(
+                    "optimizer",
+                    "is missing: name the agent that drafts",
+                )),
+                (_, None) => Err(Faults::one(
+                    "evaluator",
+                    "is missing: name the agent that judges",
+                )),
+            },
+            Body::Remote(settings) => {
+                document.nest("a2a", settings.validate(), found)?;
+                self.sources.remote(file, settings).map(shared)
+            }
+            Body::Illegible => return None,
+        };
+        let placed = built.map_err(|faults| {
+            let mut placed = Faults::default();
+            faults
+                .into_iter()
+                .for_each(|fault| placed.add(in_file(file, &fault.field), fault.message));
+            placed
+        });
+        document.nest("", placed, found)
+    }
+
+    fn assistant(
+        &self,
+        file: &AgentFile,
+        settings: &AssistantSettings,
+        keys: &AssistantKeys,
+        tools: Vec<Arc<dyn Tool>>,
+        found: &mut Vec<Diagnostic>,
+    ) -> Result<Assistant, Faults> {
+        let document = &file.document;
+        let mut assistant = with_profile!(Assistant::builder(file.key()), file.profile)
+            .settings(settings.clone())
+            .tools(tools);
+        assistant = keys
+            .delegates
+            .iter()
+            .fold(assistant, |assistant, key| assistant.delegate(key.as_str()));
+        assistant = keys
+            .handoffs
+            .iter()
+            .fold(assistant, |assistant, key| assistant.handoff(key.as_str()));
+        if let Some(name) = self.sources.model_of(file, keys) {
+            assistant = assistant.model(
+                self.models
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_else(|| Arc::new(NoModel)),
+            );
+        }
+        if let Some(memory) = self
+            .memory(file)
+            .and_then(|memory| document.nest("memory", memory, found))
+        {
+            assistant = assistant.memory(memory);
+        }
+        if let Some(policy) = keys
+            .context
+            .as_ref()
+            .and_then(|context| document.nest("context", context.build(), found))
+        {
+            assistant = assistant.context(policy);
+        }
+        let output = keys
+            .output
+            .clone()
+            .filter(|_| !document.is_damaged("output"));
+        if let Some(schema) =
+            output.and_then(|output| document.nest("output", output.build(), found))
+        {
+            assistant = assistant.output(schema);
+        }
+        assistant.build()
+    }
+
+    pub(crate) fn memory(&self, file: &AgentFile) -> Option<Result<AgentMemory, Faults>> {
+        let settings = file.assistant()?.memory.clone()?;
+        Some(self.database(file.database()).for_agent(settings))
+    }
+}
+
+fn faulty(file: &AgentFile) -> Arc<dyn Subagent> {
+    let mut profile = Profile::new(file.key(), "");
+    profile.parent.clone_from(&file.profile.parent);
+    profile.model = Some(Arc::new(NoModel));
+    Arc::new(Faulty(profile))
+}
+
+/// The field of the file that a builder's field stands for.
+fn in_file(file: &AgentFile, field: &str) -> String {
+    let tool = field.strip_prefix("tools.").and_then(|name| {
+        file.tools
+            .declared
+            .iter()
+            .rfind(|tool| tool.name() == Some(name))
+    });
+    match (field, tool) {
+        (_, Some(tool)) => format!("{}.name", tool.field),
+        ("key", _) => "name".to_owned(),
+        _ => field.to_owned(),
+    }
+}

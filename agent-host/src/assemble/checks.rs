@@ -1,0 +1,252 @@
+//! The faults that no builder can see: names that lead nowhere, and documents that cannot be read.
+
+use std::collections::{BTreeSet, HashSet};
+
+use agent_core::{Memory, Template, error_chain};
+
+use super::stand_ins::NO_MODEL;
+use super::{Assembler, INHERIT, Sources};
+use crate::files::{AgentFile, Body, DEFAULT, Declared, Source};
+use crate::{Diagnostic, suggest};
+
+/// Other products' names for a size of model.
+const FOREIGN_MODELS: [&str; 3] = ["haiku", "opus", "sonnet"];
+/// Finding the closest name takes time in the number of agents, so only the first faults get one.
+const MAX_SUGGESTIONS: usize = 100;
+
+/// Checks each agent, model, database and tool that a file names.
+pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
+    let given = &sources.given;
+    let table = |key| sources.settings.document.keys_of(key).into_iter();
+    let mut checker = Checker {
+        sources,
+        assembler: Assembler::inert(sources),
+        agents: sources
+            .agents
+            .iter()
+            .map(AgentFile::key)
+            .chain(given.agents.iter().map(|agent| &*agent.profile().key))
+            .collect(),
+        models: table("models")
+            .chain(given.models.keys().cloned())
+            .collect(),
+        databases: table("databases")
+            .chain(given.databases.keys().cloned())
+            .chain([DEFAULT.to_owned()])
+            .collect(),
+        suggestions_left: MAX_SUGGESTIONS,
+        found,
+    };
+    for file in &sources.agents {
+        checker.agents_in(file);
+        checker.tools_in(file);
+        checker.secrets_in_prompt(file);
+        if sources.settings.is_legible {
+            checker.profiles_in(file);
+        }
+    }
+}
+
+struct Checker<'a> {
+    sources: &'a Sources,
+    assembler: Assembler<'a>,
+    agents: BTreeSet<&'a str>,
+    models: BTreeSet<String>,
+    databases: BTreeSet<String>,
+    suggestions_left: usize,
+    found: &'a mut Vec<Diagnostic>,
+}
+
+impl Checker<'_> {
+    fn agents_in(&mut self, file: &AgentFile) {
+        for (field, key) in file
+            .links()
+            .into_iter()
+            .filter(|(_, key)| !self.agents.contains(key))
+        {
+            let searched = if self.suggestions_left > 0 {
+                usize::MAX
+            } else {
+                0
+            };
+            self.suggestions_left = self.suggestions_left.saturating_sub(1);
+            let remedy = suggest::remedy(
+                key,
+                self.agents.iter().copied().take(searched),
+                "add its file to .agents/agents/",
+            );
+            self.found.push(
+                file.document
+                    .error(&field, format!("there is no agent `{key}`: {remedy}")),
+            );
+        }
+    }
+
+    fn tools_in(&mut self, file: &AgentFile) {
+        let (named, document) = (&file.tools.named, &file.document);
+        if named.is_empty() {
+            return;
+        }
+        let memory_tools = self
+            .assembler
+            .memory(file)
+            .and_then(Result::ok)
+            .map(|memory| memory.tools())
+            .unwrap_or_default();
+        let declared: Vec<&str> = file
+            .tools
+            .declared
+            .iter()
+            .filter_map(Declared::name)
+            .collect();
+        let others = memory_tools
+            .iter()
+            .chain(self.sources.given.tools.values())
+            .map(|tool| tool.definition().name.as_str());
+        let known: BTreeSet<&str> = declared.iter().copied().chain(others).collect();
+        for (index, name) in named
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| !known.contains(name.as_str()))
+        {
+            let remedy = suggest::remedy(
+                name,
+                known.iter().copied(),
+                "remove it, or have the application add it with `Loader::tool`",
+            );
+            self.found.push(document.error(
+                &format!("tools.{index}"),
+                format!("there is no tool `{name}`: {remedy}"),
+            ));
+        }
+        let (listed, unlisted): (Vec<&str>, Vec<&str>) = declared
+            .iter()
+            .partition(|name| named.iter().any(|listed| listed == *name));
+        if let ([_, ..], [name, ..]) = (listed.as_slice(), unlisted.as_slice()) {
+            let message = format!(
+                "does not keep `{name}` from the agent, which gets every tool that its file declares: remove that tool, or list it"
+            );
+            self.found
+                .push(document.error("tools", message).into_warning());
+        }
+    }
+
+    fn secrets_in_prompt(&mut self, file: &AgentFile) {
+        let Body::Assistant(assistant) = &file.body else {
+            return;
+        };
+        let settings = &assistant.0;
+        let is_secret = |name: &str| {
+            self.sources.settings.secrets.contains_key(name)
+                || self.sources.given.secrets.contains_key(name)
+        };
+        let texts = [
+            ("prompt", settings.prompt.as_slice()),
+            ("role", settings.role.as_slice()),
+            ("scope", settings.scope.as_slice()),
+            ("instructions", &settings.instructions),
+        ];
+        for (field, text) in texts
+            .into_iter()
+            .flat_map(|(field, texts)| texts.iter().map(move |text| (field, text)))
+        {
+            let secrets = Template::parse_known(text, is_secret);
+            let faults = secrets.names().map(|name| {
+                file.document
+                    .error(field, agent_core::VariableError::Secret(name.to_owned()))
+            });
+            self.found.extend(faults);
+        }
+    }
+
+    fn profiles_in(&mut self, file: &AgentFile) {
+        let (Some(keys), document) = (file.assistant(), &file.document) else {
+            return;
+        };
+        if !self.databases.contains(file.database()) {
+            let remedy = suggest::remedy(
+                file.database(),
+                self.databases.iter().map(String::as_str),
+                "add it under [databases] in agents.toml",
+            );
+            self.found
+                .push(document.error("database", format!("there is no such database: {remedy}")));
+        }
+        let is_settled = keys
+            .model
+            .iter()
+            .any(|name| name == INHERIT || self.models.contains(name));
+        match &*keys.model {
+            [name] if !is_settled && !FOREIGN_MODELS.contains(&name.as_str()) => {
+                let remedy = suggest::remedy(
+                    name,
+                    self.models.iter().map(String::as_str).chain([INHERIT]),
+                    "add it under [models] in agents.toml",
+                );
+                self.found.push(document.error(
+                    "model",
+                    format!("there is no model profile `{name}`: {remedy}"),
+                ));
+            }
+            [name, ..] if !is_settled => {
+                let message = format!(
+                    "there is no model profile `{name}`, so `default` is used: add it under [models] in agents.toml to choose another"
+                );
+                self.found
+                    .push(document.error("model", message).into_warning());
+            }
+            _ if self.sources.model_of(file, keys) == Some(DEFAULT)
+                && !self.models.contains(DEFAULT)
+                && !keys
+                    .model
+                    .iter()
+                    .any(|name| name != DEFAULT && self.models.contains(name)) =>
+            {
+                self.found
+                    .push(document.error("model", NO_MODEL).into_warning());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Reads each knowledge base's documents, except those that an untrusted project has no business with.
+pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
+    let (mut assembler, mut seen) = (Assembler::inert(sources), HashSet::new());
+    for (file, declared) in sources
+        .agents
+        .iter()
+        .flat_map(|file| file.tools.declared.iter().map(move |tool| (file, tool)))
+    {
+        let Source::Knowledge(settings) = &declared.source else {
+            continue;
+        };
+        let Some(base) = seen
+            .insert((&file.base, settings))
+            .then(|| assembler.knowledge_base(file, settings).ok())
+            .flatten()
+        else {
+            continue;
+        };
+        let fault = |message: String| file.document.error(&declared.field, message);
+        if !settings
+            .paths
+            .iter()
+            .all(|path| sources.home.is_in_project(&file.base.join(path)))
+            && !sources.is_trusted()
+        {
+            found.push(fault("its documents are outside the project, and were not checked: run `agents trust` first".into()).into_warning());
+            continue;
+        }
+        match base.read() {
+            Ok(contents) => found.extend(contents.skipped.iter().map(|skipped| {
+                fault(format!(
+                    "{} is not searched: save it as Markdown or text",
+                    skipped.display()
+                ))
+                .into_warning()
+            })),
+            Err(error) => found.push(fault(error_chain(&error))),
+        }
+    }
+}

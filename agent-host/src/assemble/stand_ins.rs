@@ -1,0 +1,36 @@
+//! What takes the place of a model or an agent that is not there.
+
+use agent_core::{
+    BoxError, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, Profile, Reply,
+    Subagent, Turn, async_trait,
+};
+
+pub(super) const NO_MODEL: &str =
+    "there is no model to run this agent: add [models.default] to agents.toml";
+
+pub(super) struct NoModel;
+
+#[async_trait]
+impl Model for NoModel {
+    fn name(&self) -> &str {
+        "none"
+    }
+
+    async fn complete(&self, _: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
+        Err(ModelError::new(ModelErrorKind::Other, NO_MODEL))
+    }
+}
+
+/// An agent whose file has faults. A project that holds one is never loaded.
+pub(super) struct Faulty(pub(super) Profile);
+
+#[async_trait]
+impl Subagent for Faulty {
+    fn profile(&self) -> &Profile {
+        &self.0
+    }
+
+    async fn respond(&self, _: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        Err("this agent's file has faults".into())
+    }
+}

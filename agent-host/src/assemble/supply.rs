@@ -1,0 +1,222 @@
+//! Starting the real parts: this is where the environment is read and processes begin.
+
+use std::sync::Arc;
+
+use agent_core::{Embedder, EnvVar, Faults, Model, Secret};
+use agent_memory::Memories;
+use agent_models::{ChatModel, ModelBuilder, ModelSettings, RemoteEmbedder};
+
+use super::{Assembler, Needs, Sources};
+use crate::Error;
+use crate::files::{DatabaseSettings, EmbedderSettings, ModelProfile};
+
+/// What a mock gets for a secret that is not set.
+const MOCK_SECRET: &str = "unset-secret-of-a-mock";
+
+impl<'a> Assembler<'a> {
+    /// Starts all that is needed, if the project may have it.
+    pub(crate) async fn supplied(sources: &'a Sources, needs: &Needs<'a>) -> Result<Self, Error> {
+        let is_trusted = sources.is_trusted();
+        let access = needs.access(sources);
+        if !is_trusted && !access.is_empty() {
+            return Err(Error::Untrusted(access));
+        }
+        let mut assembler = Self::inert(sources);
+        let (mut faults, mut found) = (Faults::default(), Vec::new());
+        assembler.read_secrets(needs, is_trusted, &mut faults);
+        assembler.build_models(needs, &mut faults);
+        if let Some(settings) = sources
+            .settings
+            .embedder
+            .as_ref()
+            .filter(|_| needs.embedder)
+        {
+            assembler.embedder = faults.nest("embedder", assembler.build_embedder(settings).await);
+        }
+        assembler.open_databases(needs, &mut faults)?;
+        if sources
+            .settings
+            .document
+            .nest("", faults.finish(), &mut found)
+            .is_some()
+        {
+            #[cfg(feature = "mcp")]
+            assembler.connect_servers(needs, &mut found).await;
+        }
+        if found.is_empty() {
+            Ok(assembler)
+        } else {
+            Err(Error::Files(found.into_iter().collect()))
+        }
+    }
+
+    /// A trusted project's secrets are all read, so that each is masked wherever it turns up.
+    fn read_secrets(&mut self, needs: &Needs<'_>, is_trusted: bool, faults: &mut Faults) {
+        let Sources {
+            given, settings, ..
+        } = self.sources;
+        for (name, variable) in settings
+            .secrets
+            .iter()
+            .filter(|(name, _)| !given.secrets.contains_key(*name))
+        {
+            let secret =
+                match variable.read_with(|name| is_trusted.then(|| (given.environment)(name))?) {
+                    missing @ Err(_) if needs.placeholders.contains(name) => {
+                        faults.check(format!("secrets.{name}"), missing)
+                    }
+                    Err(_) => needs
+                        .mock_placeholders
+                        .contains(name)
+                        .then(|| Secret::new(MOCK_SECRET)),
+                    Ok(secret) => Some(secret),
+                };
+            self.secrets
+                .extend(secret.map(|secret| (name.clone(), secret)));
+        }
+    }
+
+    fn build_models(&mut self, needs: &Needs<'_>, faults: &mut Faults) {
+        let Sources {
+            given, settings, ..
+        } = self.sources;
+        for (name, profile) in settings.models.iter().filter(|(name, _)| {
+            needs.models.contains(name.as_str()) && !given.models.contains_key(*name)
+        }) {
+            let model = match profile {
+                ModelProfile::Served(settings) => self
+                    .served::<ChatModel>(settings)
+                    .build()
+                    .map(|model| Arc::new(model) as Arc<dyn Model>),
+                ModelProfile::Mock(settings) => settings.build(),
+            };
+            self.models.extend(
+                faults
+                    .nest(format_args!("models.{name}"), model)
+                    .map(|model| (name.clone(), model)),
+            );
+        }
+    }
+
+    fn served<T>(&self, settings: &ModelSettings) -> ModelBuilder<T> {
+        let given = &self.sources.given;
+        let environment = Arc::clone(&given.environment);
+        ModelBuilder::from(settings.clone())
+            .environment(move |name| environment(name))
+            .client(given.http.clone().unwrap_or_default())
+    }
+
+    async fn build_embedder(
+        &self,
+        settings: &EmbedderSettings,
+    ) -> Result<Arc<dyn Embedder>, Faults> {
+        match settings {
+            EmbedderSettings::Served(settings) => {
+                Ok(Arc::new(self.served::<RemoteEmbedder>(settings).build()?))
+            }
+            #[cfg(feature = "local-embedder")]
+            EmbedderSettings::Local(local) => {
+                let loaded = match &local.folder {
+                    Some(folder) => {
+                        agent_models::LocalEmbedder::from_folder(
+                            self.sources.given.folder.join(folder),
+                        )
+                        .await
+                    }
+                    None => agent_models::LocalEmbedder::from_hub().await,
+                };
+                Ok(Arc::new(loaded.map_err(|error| {
+                    Faults::one("", agent_core::error_chain(&error))
+                })?))
+            }
+            #[cfg(not(feature = "local-embedder"))]
+            EmbedderSettings::Local(_) => Err(Faults::one(
+                "provider",
+                crate::files::not_built_in("local-embedder"),
+            )),
+        }
+    }
+
+    fn open_databases(&mut self, needs: &Needs<'_>, faults: &mut Faults) -> Result<(), Error> {
+        let Sources {
+            given,
+            settings,
+            home,
+            ..
+        } = self.sources;
+        for name in needs
+            .databases
+            .iter()
+            .copied()
+            .filter(|name| !given.databases.contains_key(*name))
+        {
+            let opened = match settings.databases.get(name) {
+                None => Ok(Memories::sqlite(home.database()?)),
+                Some(DatabaseSettings::Sqlite(path)) => {
+                    Ok(Memories::sqlite(home.project().join(path)))
+                }
+                Some(DatabaseSettings::Postgres(url)) => postgres(url),
+                Some(DatabaseSettings::PostgresEnv(variable)) => EnvVar::new(variable)
+                    .and_then(|variable| variable.read_with(&*given.environment))
+                    .map_err(|error| Faults::one("postgres_env", error))
+                    .and_then(|url| postgres(url.expose())),
+            };
+            if let Some(memories) = faults.nest(format_args!("databases.{name}"), opened) {
+                self.databases.insert(
+                    name.to_owned(),
+                    self.embedder
+                        .iter()
+                        .cloned()
+                        .fold(memories, Memories::with_embedder),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "mcp")]
+    async fn connect_servers(&mut self, needs: &Needs<'a>, found: &mut Vec<crate::Diagnostic>) {
+        let mut variables = agent_core::Variables::default();
+        self.variables()
+            .for_each(|(name, value)| variables.set(name, value.clone()));
+        self.secrets
+            .iter()
+            .for_each(|(name, secret)| variables.set_secret(name, secret.clone()));
+        let mut connecting = Vec::new();
+        for &(file, declared) in &needs.servers {
+            if let crate::files::Source::Mcp(settings) = &declared.source {
+                let (server, variables) = (self.server(file, settings), &variables);
+                connecting.push(async move {
+                    let tools = async {
+                        server?
+                            .connect(variables)
+                            .await
+                            .map_err(|error| Faults::one("", error))
+                    };
+                    (file, declared, tools.await)
+                });
+            }
+        }
+        for (file, declared, tools) in futures_util::future::join_all(connecting).await {
+            let tools = file
+                .document
+                .nest(&declared.field, tools, found)
+                .into_iter()
+                .flatten();
+            self.served_tools.insert(
+                (file.key(), &declared.field),
+                tools.map(|tool| Arc::new(tool) as _).collect(),
+            );
+        }
+    }
+}
+
+#[cfg(feature = "postgres")]
+fn postgres(url: &str) -> Result<Memories, Faults> {
+    Memories::postgres(url)
+}
+
+#[cfg(not(feature = "postgres"))]
+fn postgres(_: &str) -> Result<Memories, Faults> {
+    Err(Faults::one("", crate::files::not_built_in("postgres")))
+}

@@ -1,0 +1,145 @@
+//! `agents chat`.
+
+use std::io;
+
+use agent_core::{Caller, Error, Pending, Run, Subagent};
+use agent_host::Agent;
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, Config, DefaultEditor};
+
+use crate::args::Shared;
+use crate::console::{self, BOLD, DIM};
+use crate::interrupt::Interrupts;
+use crate::run::{REFUSED, explain, show_pending};
+use crate::{Exit, Result, project, render};
+
+pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
+    let agent = project::start(shared, key).await?;
+    let thread = shared
+        .thread
+        .clone()
+        .unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+    let mut pending = agent.history(&shared.identity(), &thread).await?.pending();
+    let interrupts = Interrupts::listen()?;
+    let mut chat = Chat {
+        caller: shared.caller().thread(&thread),
+        agent,
+        keyboard: Keyboard::new()?,
+    };
+    if console::is_attended() {
+        console::note(
+            DIM,
+            format_args!("Talking to {key}. Ctrl-C stops a reply, and Ctrl-D leaves."),
+        );
+    }
+
+    let mut exit = Exit::Done;
+    while let Some(run) = chat.next_run(&pending)? {
+        pending = match render::play(run, true, &interrupts).await {
+            Ok(outcome) => outcome.pending().to_vec(),
+            Err(failed) => {
+                if matches!(failed.error, Error::Cancelled) {
+                    console::note(DIM, "Stopped. The conversation is kept.");
+                } else {
+                    console::error(explain(&failed.error));
+                }
+                // A script's next line was written for the reply that did not come.
+                if !console::is_attended() {
+                    exit = Exit::Failed;
+                    break;
+                }
+                failed.history.pending()
+            }
+        };
+    }
+    console::note(
+        DIM,
+        format_args!("Go on with: {}", shared.again("chat", key, &thread)),
+    );
+    Ok(if exit == Exit::Done && !pending.is_empty() {
+        Exit::Paused
+    } else {
+        exit
+    })
+}
+
+struct Chat {
+    agent: Agent,
+    caller: Caller,
+    keyboard: Keyboard,
+}
+
+impl Chat {
+    /// Asks for what the conversation waits for, or else for the next message. `None` when the user leaves.
+    fn next_run(&mut self, pending: &[Pending]) -> Result<Option<Run>> {
+        let mut decisions = Vec::new();
+        for call in pending.iter().filter(|pending| !pending.is_question()) {
+            console::note(BOLD, agent_core::terminal::OneLine(call));
+            decisions.push(match self.keyboard.read("Allow? [y/N, or a reason] ")? {
+                Input::End => return Ok(None),
+                Input::Line(answer) if console::is_yes(&answer) => call.approve(),
+                Input::Line(reason) if !["", "n", "no"].contains(&&*reason.to_lowercase()) => {
+                    call.deny(format!("{REFUSED} {reason}"))
+                }
+                _ => call.deny(REFUSED),
+            });
+        }
+        if !decisions.is_empty() {
+            return Ok(Some(self.agent.resume(self.caller.clone(), decisions)));
+        }
+        pending.first().map(show_pending).transpose()?;
+        let mut was_interrupted = false;
+        loop {
+            match self.keyboard.read("> ")? {
+                Input::Line(line) if line.is_empty() => {}
+                Input::Line(line) if !["/exit", "/quit"].contains(&&*line) => {
+                    return Ok(Some(self.agent.run(self.caller.clone(), line)));
+                }
+                Input::Interrupted if !std::mem::replace(&mut was_interrupted, true) => {
+                    console::note(DIM, "Ctrl-C again, or Ctrl-D, leaves.")
+                }
+                _ => return Ok(None),
+            }
+        }
+    }
+}
+
+/// Line editing on a terminal, and plain lines from a pipe.
+struct Keyboard(Option<DefaultEditor>);
+
+enum Input {
+    Line(String),
+    Interrupted,
+    End,
+}
+
+impl Keyboard {
+    fn new() -> Result<Self> {
+        // The prompt goes to the terminal even when the replies go to a file.
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .auto_add_history(true)
+            .build();
+        Ok(Self(
+            console::is_attended()
+                .then(|| DefaultEditor::with_config(config))
+                .transpose()?,
+        ))
+    }
+
+    fn read(&mut self, prompt: &str) -> Result<Input> {
+        let line = match &mut self.0 {
+            Some(editor) => editor.readline(prompt),
+            None => io::stdin()
+                .lines()
+                .next()
+                .map_or(Err(ReadlineError::Eof), |line| Ok(line?)),
+        };
+        match line {
+            Ok(line) => Ok(Input::Line(line.trim().to_owned())),
+            Err(ReadlineError::Interrupted) => Ok(Input::Interrupted),
+            Err(ReadlineError::Eof) => Ok(Input::End),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

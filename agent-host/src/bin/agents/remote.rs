@@ -1,0 +1,135 @@
+//! The commands for remote agents, and `agents serve`.
+
+use std::net::IpAddr;
+
+use agent_a2a::Error;
+use agent_core::Subagent;
+use futures_util::{StreamExt, stream};
+
+use crate::args::Shared;
+use crate::console::{self, DIM, PLAIN};
+use crate::interrupt::Interrupts;
+use crate::project::{asking_for_trust, load};
+use crate::{Exit, Result, wrong_usage};
+
+const DOWNLOADS_AT_ONCE: usize = 16;
+
+pub(crate) async fn refresh(shared: &Shared, only: Option<&str>) -> Result {
+    let project = load(shared)?;
+    let agents = only.map_or_else(|| project.remotes(), |key| Ok(vec![project.remote(key)?]))?;
+    if agents.is_empty() {
+        console::note(
+            DIM,
+            "There are no remote agents: add a file with `transport: a2a-remote`.",
+        );
+    } else if !project.role().consumes() {
+        return Err(Error::NotEnabled.into());
+    }
+    let mut downloads = stream::iter(&agents)
+        .map(|agent| async { (&agent.profile().key, agent.refresh().await) })
+        .buffered(DOWNLOADS_AT_ONCE);
+    let mut exit = Exit::Done;
+    while let Some((key, refreshed)) = downloads.next().await {
+        match refreshed.as_ref().map(|status| status.pending()) {
+            Ok(None) => console::result(PLAIN, format_args!("{key}: approved"))?,
+            Ok(Some(reason)) => console::result(
+                PLAIN,
+                format_args!("{key}: pending ({reason}); review it with `agents approve {key}`"),
+            )?,
+            Err(error) => {
+                console::error(format_args!("{key}: {error}"));
+                exit = Exit::Failed;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+pub(crate) fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
+    let project = load(shared)?;
+    let agent = project.remote(key)?;
+    let reviewed = agent.status()?;
+    console::result(PLAIN, &reviewed)?;
+    // When approving is sure to fail, its error says why, and there is nothing to ask.
+    let needs_answer =
+        !yes && !reviewed.is_approved() && reviewed.card().is_some() && project.role().consumes();
+    if needs_answer
+        && !console::confirm(format_args!("Let {key} receive tasks and its credentials?"))
+    {
+        return Err(if console::is_attended() {
+            "not approved"
+        } else {
+            "not approved: review the card, and pass --yes"
+        }
+        .into());
+    }
+    agent.approve(&reviewed)?;
+    console::note(
+        PLAIN,
+        format_args!("{key} is approved, until its card or endpoint changes."),
+    );
+    Ok(Exit::Done)
+}
+
+pub(crate) fn revoke(shared: &Shared, key: &str) -> Result {
+    load(shared)?.remote(key)?.revoke()?;
+    console::note(
+        PLAIN,
+        format_args!("{key} is pending, and receives nothing until it is approved again."),
+    );
+    Ok(Exit::Done)
+}
+
+pub(crate) fn exchanges(shared: &Shared) -> Result {
+    let mut exchanges = load(shared)?.exchanges(&shared.identity())?;
+    exchanges.retain(|exchange| {
+        shared
+            .thread
+            .as_ref()
+            .is_none_or(|thread| exchange.conversation.thread == *thread)
+    });
+    if shared.json {
+        console::json(&exchanges)?;
+    } else if exchanges.is_empty() {
+        console::note(
+            DIM,
+            "Nothing has been sent to a remote agent for this user.",
+        );
+    } else {
+        exchanges
+            .iter()
+            .try_for_each(|exchange| console::result(PLAIN, exchange))?;
+    }
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpAddr>) -> Result {
+    if shared.user.is_some() || shared.thread.is_some() {
+        wrong_usage(
+            "each caller is a user with threads of its own, so --user and --thread do not apply",
+        );
+    }
+    let project = load(&shared)?;
+    let adjust = |settings: &mut agent_a2a::ServerSettings| {
+        settings.host = host.unwrap_or(settings.host);
+        settings.tenant = shared.tenant.clone().or(settings.tenant.take());
+    };
+    let server = asking_for_trust(&project, || project.server(key, adjust)).await?;
+    let listening = server
+        .prepare(move |caller| shared.with_variables(caller))
+        .bind(port)
+        .await?;
+    let announce_and_serve = |stop: agent_core::CancellationToken| async {
+        console::result(PLAIN, listening.url())?;
+        console::note(
+            DIM,
+            format_args!(
+                "Serving {key} over A2A on {}. Ctrl-C stops it.",
+                listening.address()
+            ),
+        );
+        listening.serve_until(stop.cancelled_owned()).await
+    };
+    Interrupts::listen()?.during(announce_and_serve).await?;
+    Ok(Exit::Done)
+}

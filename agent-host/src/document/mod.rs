@@ -1,0 +1,259 @@
+//! A settings file as people save it, read so that every fault is found and has a line.
+
+mod de;
+mod node;
+mod prose;
+mod text;
+mod toml;
+mod yaml;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use agent_core::Faults;
+use serde::de::DeserializeOwned;
+
+use self::de::{About, Mistake, Share};
+use self::node::{Kind, Node};
+use crate::Diagnostic;
+
+/// Reading starts over after each mistake, so their number is bounded.
+const MAX_MISTAKES: usize = 100;
+
+/// The key that stands for an agent file's body.
+const BODY: &str = "prompt";
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    file: PathBuf,
+    root: Node,
+    body_line: Option<usize>,
+    /// The top-level keys that [`Document::take`] has looked for.
+    known: Vec<&'static str>,
+}
+
+impl Document {
+    pub(crate) fn empty(file: &Path) -> Self {
+        Self::new(
+            file,
+            Node {
+                line: 1,
+                kind: Kind::Map(Vec::new()),
+            },
+        )
+    }
+
+    fn new(file: &Path, root: Node) -> Self {
+        Self {
+            file: file.to_owned(),
+            root,
+            body_line: None,
+            known: Vec::new(),
+        }
+    }
+
+    pub(crate) fn toml(file: &Path, found: &mut Vec<Diagnostic>) -> Option<Self> {
+        let root = text::read(file)
+            .map_err(|fault| vec![fault])
+            .and_then(|text| toml::parse(file, &text));
+        root.map(|root| Self::new(file, root))
+            .map_err(|faults| found.extend(faults))
+            .ok()
+    }
+
+    /// The front matter, and the body if there is one.
+    pub(crate) fn markdown(
+        file: &Path,
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<(Self, Option<String>)> {
+        let read = text::read(file).and_then(|text| {
+            let parts = text::split(file, &text)?;
+            let root = yaml::parse(file, parts.front_matter, parts.line, found)?;
+            let body = Some(parts.body.to_owned()).filter(|body| !body.is_empty());
+            Ok((
+                Self {
+                    body_line: body.as_ref().map(|_| parts.body_line),
+                    ..Self::new(file, root)
+                },
+                body,
+            ))
+        });
+        read.map_err(|fault| found.push(fault)).ok()
+    }
+
+    pub(crate) fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Reads the top-level keys that are fields of `T`. What is wrong is reported and left out.
+    pub(crate) fn take<T: DeserializeOwned + Default>(&mut self, found: &mut Vec<Diagnostic>) -> T {
+        let mut fields: &[&str] = &[];
+        let taken = self.read_around_mistakes(
+            &[],
+            |map| {
+                T::deserialize(Share {
+                    map,
+                    fields: &mut fields,
+                })
+            },
+            found,
+        );
+        self.known.extend(fields);
+        taken.unwrap_or_default()
+    }
+
+    /// Reads the table under these keys, for when its type depends on what it says.
+    pub(crate) fn table<T: DeserializeOwned>(
+        &mut self,
+        keys: &[&str],
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<T> {
+        self.read_around_mistakes(keys, |table| T::deserialize(table), found)
+    }
+
+    fn read_around_mistakes<T>(
+        &mut self,
+        keys: &[&str],
+        mut read: impl FnMut(&Node) -> Result<T, Mistake>,
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<T> {
+        for _ in 0..MAX_MISTAKES {
+            let (mut node, mut way) = (&self.root, Vec::new());
+            for key in keys {
+                let (position, (_, child)) = node
+                    .entries()
+                    .iter()
+                    .enumerate()
+                    .find(|(_, (name, child))| name == key && !child.is_reported())?;
+                way.insert(0, position);
+                node = child;
+            }
+            match read(node) {
+                Ok(value) => return Some(value),
+                Err(mut mistake) => {
+                    mistake.path.extend(way);
+                    found.extend(self.set_aside(mistake));
+                }
+            }
+        }
+        found.push(self.error(
+            "",
+            "there are more faults than these: mend them and check again",
+        ));
+        None
+    }
+
+    /// Changes the tree so that the next reading gets past this mistake, and reports it unless an earlier one caused it.
+    fn set_aside(&mut self, mistake: Mistake) -> Option<Diagnostic> {
+        let (mut node, mut keys) = (&mut self.root, Vec::new());
+        let mut renamed = false;
+        for (level, position) in mistake.path.iter().enumerate().rev() {
+            let meant = match mistake.about {
+                About::Misspelling(meant) if level == 0 && node.get(meant).is_none() => Some(meant),
+                _ => None,
+            };
+            let (key, child) = node.child_mut(*position)?;
+            if let Some(key) = key {
+                keys.push(key.clone());
+                if let Some(meant) =
+                    meant.filter(|_| mistake.message.starts_with(&format!("`{key}`")))
+                {
+                    meant.clone_into(key);
+                    renamed = true;
+                }
+            }
+            node = child;
+        }
+        let is_consequence = match mistake.about {
+            About::MissingKey(key) => node
+                .children()
+                .any(|(name, child)| child.is_reported() && (key.is_empty() || name == Some(key))),
+            _ => false,
+        };
+        if !renamed {
+            node.kind = Kind::Reported;
+        }
+        let diagnostic = Diagnostic {
+            key: keys.join("."),
+            ..Diagnostic::error(&self.file, node.line, mistake.message)
+        };
+        (!is_consequence).then_some(diagnostic)
+    }
+
+    pub(crate) fn known_keys(&self) -> &[&'static str] {
+        &self.known
+    }
+
+    /// The top-level keys that nothing has taken, each with its line.
+    pub(crate) fn other_keys(&self) -> impl Iterator<Item = (&str, usize)> {
+        let entries = self
+            .root
+            .entries()
+            .iter()
+            .map(|(key, node)| (key.as_str(), node.line));
+        entries.filter(|(key, _)| !self.known.contains(key))
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.root.get(key).is_some()
+    }
+
+    /// Whether a fault has been reported at or under this field, which explains what is missing there.
+    pub(crate) fn is_damaged(&self, field: &str) -> bool {
+        let node = self.root.locate(field);
+        (field.is_empty() || !std::ptr::eq(node, &self.root)) && node.any(&Node::is_reported)
+    }
+
+    /// Every piece of text at or under a field that is there.
+    pub(crate) fn texts(&self, field: &str) -> Vec<&str> {
+        let mut texts = Vec::new();
+        self.root.locate(field).collect_texts(&mut texts);
+        texts
+    }
+
+    /// The keys of a top-level table, those with faults included.
+    pub(crate) fn keys_of(&self, table: &str) -> Vec<String> {
+        self.root
+            .get(table)
+            .map_or(&[][..], Node::entries)
+            .iter()
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    /// A fault at a field such as `webhooks.0.url`.
+    pub(crate) fn error(&self, field: &str, message: impl Display) -> Diagnostic {
+        let line = self
+            .body_line
+            .filter(|_| field == BODY)
+            .unwrap_or_else(|| self.root.locate(field).line);
+        // The line says which item of a list is meant.
+        let keys: Vec<&str> = field
+            .split('.')
+            .filter(|step| step.parse::<usize>().is_err())
+            .collect();
+        Diagnostic {
+            key: keys.join("."),
+            ..Diagnostic::error(&self.file, line, message)
+        }
+    }
+
+    /// Gives the value, or reports its faults as lying under `field`.
+    pub(crate) fn nest<T>(
+        &self,
+        field: impl Display,
+        result: Result<T, Faults>,
+        found: &mut Vec<Diagnostic>,
+    ) -> Option<T> {
+        let mut faults = Faults::default();
+        let value = faults.nest(field, result);
+        let is_news = |field: &str| !self.root.locate(field).is_reported();
+        found.extend(
+            faults
+                .iter()
+                .filter(|fault| is_news(&fault.field))
+                .map(|fault| self.error(&fault.field, &fault.message)),
+        );
+        value
+    }
+}

@@ -1,0 +1,84 @@
+//! A file's text, and the two halves of an agent file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::Diagnostic;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The file's text, with `\n` between lines.
+pub(super) fn read(file: &Path) -> Result<String, Diagnostic> {
+    let bytes = read_capped(file)
+        .map_err(|error| Diagnostic::error(file, 1, format!("the file cannot be read: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let message = "the file is larger than 1 MiB: move long text into a knowledge base";
+        return Err(Diagnostic::error(file, 1, message));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+        Some(at) => Err(Diagnostic::error(
+            file,
+            text[..at].split('\n').count(),
+            "this is not UTF-8 text: save the file as UTF-8",
+        )),
+        None => Ok(text),
+    }
+}
+
+fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
+    // Opening a named pipe would wait for ever.
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(file)?
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(super) struct Markdown<'a> {
+    /// The line of the opening `---`.
+    pub(super) line: usize,
+    pub(super) front_matter: &'a str,
+    pub(super) body_line: usize,
+    pub(super) body: &'a str,
+}
+
+/// Splits at the first two `---` lines.
+pub(super) fn split<'a>(file: &Path, text: &'a str) -> Result<Markdown<'a>, Diagnostic> {
+    let mut end = 0;
+    let mut lines = text.split_inclusive('\n').zip(1..).map(|(line, number)| {
+        end += line.len();
+        (number, end - line.len()..end, line.trim_end())
+    });
+    let (line, opening) = match lines.find(|(.., line)| !line.is_empty()) {
+        Some((number, span, "---")) => (number, span),
+        other => {
+            let message = "an agent file begins with front matter: a `---` line, keys such as `name` and `description`, and another `---` line";
+            return Err(Diagnostic::error(
+                file,
+                other.map_or(1, |(number, ..)| number),
+                message,
+            ));
+        }
+    };
+    let (last_line, closing, _) = lines.find(|(.., line)| *line == "---").ok_or_else(|| {
+        Diagnostic::error(
+            file,
+            line,
+            "the front matter never ends: add a `---` line before the prompt",
+        )
+    })?;
+    let body = &text[closing.end..];
+    let blank = &body[..body.len() - body.trim_start().len()];
+    Ok(Markdown {
+        line,
+        front_matter: &text[opening.end..closing.start],
+        body_line: last_line + blank.split('\n').count(),
+        body: body.trim(),
+    })
+}

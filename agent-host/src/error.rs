@@ -1,0 +1,90 @@
+//! What can go wrong.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use agent_core::{BoxError, Faults, ThreadError};
+
+use crate::{Access, Diagnostics};
+
+/// Why a project could not be loaded, or could not do as asked. Each message says what to do next.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The files have faults, or something that they name is not there. Warnings are among them.
+    #[error("{0}")]
+    Files(Diagnostics),
+    /// The folder has neither `agents.toml` nor `.agents/agents/`, and there are no other agents.
+    #[error("there is no project in {}: start one with `agents init`, or name its folder with `--project`", .0.display())]
+    NoProject(PathBuf),
+    /// There is nowhere to keep approvals and conversations.
+    #[error(
+        "this user has no home folder: set AGENTS_HOME to a folder for approvals and conversations"
+    )]
+    NoHome,
+    /// A name fits no agent or tool.
+    #[error("there is no {what} `{name}`: {remedy}")]
+    #[non_exhaustive]
+    Unknown {
+        /// What was looked for, such as "agent".
+        what: &'static str,
+        /// The name that was given.
+        name: String,
+        /// The closest name, or the choice.
+        remedy: String,
+    },
+    /// The project needs this, and [is not trusted](crate::Loader::require_trust).
+    #[error(
+        "this project is not trusted, and it would:\n{0}\nIf you trust its files, run `agents trust` or set AGENTS_TRUST=1"
+    )]
+    Untrusted(Access),
+    /// [`init`](crate::init) would have to overwrite this file.
+    #[error("{} is there already, and nothing was written: use an empty folder", .0.display())]
+    Exists(PathBuf),
+    /// A file or folder cannot be used.
+    #[error("cannot use {}: {source}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// What the application gave is wrong.
+    #[error(transparent)]
+    Invalid(#[from] Faults),
+    /// A tool failed. The message is what a model would read.
+    #[error(transparent)]
+    Tool(BoxError),
+    /// Memory could not be read or written.
+    #[error(transparent)]
+    Memory(#[from] agent_memory::Error),
+    /// A conversation could not be read.
+    #[error(transparent)]
+    Thread(#[from] ThreadError),
+    /// A remote agent, or what is stored about it, failed.
+    #[error(transparent)]
+    Remote(#[from] agent_a2a::Error),
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::File {
+            path: path.to_owned(),
+            source,
+        }
+    }
+
+    pub(crate) fn unknown<'a>(
+        what: &'static str,
+        name: &str,
+        names: impl IntoIterator<Item = &'a str>,
+        otherwise: &str,
+    ) -> Self {
+        Self::Unknown {
+            what,
+            name: name.to_owned(),
+            remedy: crate::suggest::remedy(name, names, otherwise),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Telling a slip in an agent file from a key that is meant for another product.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::agent_schema;
+use crate::document::Document;
+use crate::{Diagnostic, suggest};
+
+/// Other products' keys that look like slips for ours, or that are too common to be worth a closer look.
+const FOREIGN: [&str; 10] = [
+    "agents",
+    "argument-hint",
+    "color",
+    "disallowedTools",
+    "maxTurns",
+    "mcp-servers",
+    "mcpServers",
+    "mode",
+    "permissionMode",
+    "user-invocable",
+];
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(agent_schema);
+
+/// Reports each top-level key that this kind of agent has not taken.
+pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic>) {
+    let mut unused = document.other_keys().peekable();
+    if unused.peek().is_none() {
+        return;
+    }
+    let blocks: Vec<(&str, BTreeSet<&str>)> = keys_of(&SCHEMA)
+        .into_iter()
+        .filter(|block| document.has(block))
+        .map(|block| (block, keys_of(&SCHEMA["properties"][block])))
+        .collect();
+    let ours = keys_of(&SCHEMA);
+    for (key, line) in unused {
+        let error = |message: String| Diagnostic::error(document.file(), line, message);
+        let meant = suggest::closest(key, document.known_keys().iter().copied())
+            .or_else(|| suggest::closest(key, ours.iter().copied()));
+        let block = blocks.iter().find(|(_, keys)| keys.contains(key));
+        found.push(match (meant, block) {
+            (Some(meant), _) if FOREIGN.contains(&key) && meant == "mcp_servers" => {
+                error(format!("`{key}` is another product's key, and is ignored: ours is `{meant}`")).into_warning()
+            }
+            _ if ours.contains(key) => error(format!("`{key}` does not apply to {kind}: remove it, or change `type` or `transport`")),
+            (_, Some((block, _))) => error(format!("`{key}` is not a key of its own: indent it under `{block}`")),
+            (Some(meant), _) if !FOREIGN.contains(&key) => error(format!("`{key}` is not a key: did you mean `{meant}`?")),
+            _ => error(format!("`{key}` is not one of our keys, and is ignored: remove it, unless another product reads it")).into_warning(),
+        });
+    }
+}
+
+/// The keys of the object that a schema describes, or of the objects in its list.
+fn keys_of(schema: &'static Value) -> BTreeSet<&'static str> {
+    let own = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|keys| keys.keys().map(String::as_str));
+    let referred = schema["$ref"]
+        .as_str()
+        .and_then(|place| SCHEMA.pointer(place.strip_prefix('#')?));
+    let alternatives = ["anyOf", "allOf"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_array())
+        .flatten();
+    own.chain(
+        referred
+            .into_iter()
+            .chain(schema.get("items"))
+            .chain(alternatives)
+            .flat_map(keys_of),
+    )
+    .collect()
+}

@@ -1,0 +1,225 @@
+//! `agents.toml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use agent_core::{EnvVar, Faults};
+use agent_models::ModelSettings;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{PROJECT_FILE, not_built_in};
+use crate::document::Document;
+use crate::mock::MockSettings;
+use crate::{Diagnostic, suggest};
+
+/// A project's settings.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "agents.toml")]
+pub(super) struct ProjectKeys {
+    /// Named profiles. An agent picks one with `model: NAME`, and otherwise gets `default`.
+    #[schemars(with = "BTreeMap<String, ModelProfile>")]
+    models: BTreeMap<String, Provided<ModelProvider>>,
+    /// Values for `#{name}`. A run's own values come first.
+    variables: BTreeMap<String, Value>,
+    /// For each secret `#{name}`, the environment variable that holds it.
+    secrets: BTreeMap<String, String>,
+    /// Where memories are kept. `default` also keeps the conversations, and is a SQLite file under `$AGENTS_HOME` unless set.
+    databases: BTreeMap<String, DatabaseSettings>,
+    /// Makes memories and knowledge bases search by meaning as well as by words.
+    #[schemars(with = "Option<EmbedderSettings>")]
+    embedder: Option<Provided<EmbedderProvider>>,
+    /// Calling remote agents, and serving ours.
+    a2a: agent_a2a::Settings,
+}
+
+/// The one key that says how to read the rest of its table.
+#[derive(Deserialize)]
+struct Provided<P> {
+    provider: P,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ModelProvider {
+    OpenAi,
+    Anthropic,
+    Mock,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum EmbedderProvider {
+    OpenAi,
+    Local,
+}
+
+#[derive(Debug, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum ModelProfile {
+    Served(Box<ModelSettings>),
+    Mock(MockSettings),
+}
+
+#[derive(Debug, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum EmbedderSettings {
+    Served(Box<ModelSettings>),
+    Local(LocalSettings),
+}
+
+/// all-MiniLM-L6-v2, in the process.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LocalSettings {
+    #[serde(rename = "provider")]
+    #[schemars(extend("const" = "local"))]
+    _provider: String,
+    /// The model's folder. Without one it is downloaded from the model hub, once.
+    pub(crate) folder: Option<PathBuf>,
+}
+
+/// Exactly one of these.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DatabaseSettings {
+    /// A SQLite file, relative to the project's folder.
+    Sqlite(PathBuf),
+    /// A PostgreSQL URL with no password in it.
+    Postgres(String),
+    /// The environment variable that holds a PostgreSQL URL.
+    PostgresEnv(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct ProjectFile {
+    pub(crate) document: Document,
+    /// Whether it could be parsed. If not, nothing is known of the names that it defines.
+    pub(crate) is_legible: bool,
+    pub(crate) models: BTreeMap<String, ModelProfile>,
+    pub(crate) variables: BTreeMap<String, Value>,
+    pub(crate) secrets: BTreeMap<String, EnvVar>,
+    pub(crate) databases: BTreeMap<String, DatabaseSettings>,
+    pub(crate) embedder: Option<EmbedderSettings>,
+    pub(crate) a2a: agent_a2a::Settings,
+}
+
+impl ProjectFile {
+    /// A project needs no such file, and then has the defaults.
+    pub(crate) fn read(folder: &Path, found: &mut Vec<Diagnostic>) -> Self {
+        let file = folder.join(PROJECT_FILE);
+        let parsed = if file.symlink_metadata().is_ok() {
+            Document::toml(&file, found)
+        } else {
+            Some(Document::empty(&file))
+        };
+        let is_legible = parsed.is_some();
+        let mut document = parsed.unwrap_or_else(|| Document::empty(&file));
+        let keys: ProjectKeys = document.take(found);
+        for (key, line) in document.other_keys() {
+            let remedy = suggest::remedy(key, document.known_keys().iter().copied(), "remove it");
+            found.push(Diagnostic::error(
+                &file,
+                line,
+                format!("`{key}` is not a table of this file: {remedy}"),
+            ));
+        }
+
+        let models = keys
+            .models
+            .into_iter()
+            .filter_map(|(name, Provided { provider })| {
+                let profile = match provider {
+                    ModelProvider::Mock => {
+                        ModelProfile::Mock(document.table(&["models", &name], found)?)
+                    }
+                    _ => ModelProfile::Served(document.table(&["models", &name], found)?),
+                };
+                Some((name, profile))
+            });
+        let models = models.collect();
+        let embedder = keys
+            .embedder
+            .and_then(|Provided { provider }| match provider {
+                EmbedderProvider::OpenAi => document
+                    .table(&["embedder"], found)
+                    .map(EmbedderSettings::Served),
+                EmbedderProvider::Local => document
+                    .table(&["embedder"], found)
+                    .map(EmbedderSettings::Local),
+            });
+        let mut faults = Faults::default();
+        let secrets = keys.secrets.into_iter().filter_map(|(name, variable)| {
+            let field = format!("secrets.{name}");
+            if keys.variables.contains_key(&name) {
+                faults.add(&field, "is also under [variables]: remove one");
+            }
+            Some((name, faults.check(field, EnvVar::new(&variable))?))
+        });
+        let read = Self {
+            secrets: secrets.collect(),
+            document,
+            is_legible,
+            models,
+            variables: keys.variables,
+            databases: keys.databases,
+            embedder,
+            a2a: keys.a2a.relative_to(folder),
+        };
+        read.validate(&mut faults);
+        read.document.nest("", faults.finish(), found);
+        read
+    }
+
+    fn validate(&self, faults: &mut Faults) {
+        for (name, profile) in &self.models {
+            let checked = match profile {
+                ModelProfile::Served(settings) => settings.faults().finish(),
+                ModelProfile::Mock(settings) => settings.build().map(drop),
+            };
+            faults.nest(format_args!("models.{name}"), checked);
+        }
+        for (name, database) in &self.databases {
+            faults.nest(format_args!("databases.{name}"), database.validate());
+        }
+        match &self.embedder {
+            Some(EmbedderSettings::Served(settings)) => {
+                faults.nest("embedder", settings.faults().finish());
+            }
+            Some(EmbedderSettings::Local(_)) if !cfg!(feature = "local-embedder") => {
+                faults.add("embedder.provider", not_built_in("local-embedder"))
+            }
+            _ => {}
+        }
+    }
+}
+
+impl DatabaseSettings {
+    fn validate(&self) -> Result<(), Faults> {
+        match self {
+            Self::Sqlite(path) if path.as_os_str().is_empty() => {
+                Err(Faults::one("sqlite", "is empty: give the file's path"))
+            }
+            Self::Sqlite(_) => Ok(()),
+            _ if !cfg!(feature = "postgres") => Err(Faults::one("", not_built_in("postgres"))),
+            Self::Postgres(url) => match agent_core::http::Url::parse(url) {
+                Ok(url)
+                    if url.scheme().starts_with("postgres")
+                        && url.password().is_none()
+                        && !url.query_pairs().any(|(key, _)| key == "password") =>
+                {
+                    Ok(())
+                }
+                _ => Err(Faults::one(
+                    "postgres",
+                    "must be a postgres:// URL with no password: put one that has it in an environment variable, and name that in `postgres_env`",
+                )),
+            },
+            Self::PostgresEnv(name) => EnvVar::new(name)
+                .map(drop)
+                .map_err(|error| Faults::one("postgres_env", error)),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! An agent that has been started.
+
+use std::sync::Arc;
+
+use agent_core::{
+    BoxError, History, Identity, Profile, Reply, Subagent, ThreadKey, ThreadStore, Turn,
+    async_trait,
+};
+use agent_memory::Memories;
+
+use crate::Error;
+
+/// A project's agent, ready to [run](Subagent::run). Its conversations go to the project's default database. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    agent: Arc<dyn Subagent>,
+    root: String,
+    conversations: Memories,
+}
+
+impl Agent {
+    pub(super) fn new(agent: Arc<dyn Subagent>, root: String, conversations: Memories) -> Self {
+        Self {
+            agent,
+            root,
+            conversations,
+        }
+    }
+
+    /// A conversation so far, with [what it waits for](History::pending). One that never began is empty.
+    pub async fn history(&self, identity: &Identity, thread: &str) -> Result<History, Error> {
+        let key = ThreadKey::new(identity.clone(), &self.root, thread);
+        Ok(self.conversations.read(&key).await?.into_iter().collect())
+    }
+}
+
+#[async_trait]
+impl Subagent for Agent {
+    fn profile(&self) -> &Profile {
+        self.agent.profile()
+    }
+
+    async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        self.agent.respond(turn).await
+    }
+}

@@ -1,0 +1,190 @@
+//! A folder that has been loaded.
+
+mod agent;
+mod memory;
+mod remote;
+mod tool;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use agent_core::{Profile, Registry};
+
+pub use agent::Agent;
+pub use memory::{Forgotten, ProjectMemory};
+pub use remote::Listing;
+pub use tool::ProjectTool;
+
+use crate::assemble::{Assembler, Needs, Sources};
+use crate::files::{AgentFile, DEFAULT};
+use crate::{Access, Diagnostics, Error, Loader};
+
+/// A folder of agent files with no faults in them. Nothing runs until an agent is [started](Self::start). Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Project(Arc<Loaded>);
+
+#[derive(Debug)]
+struct Loaded {
+    sources: Sources,
+    /// Every agent, built on stand-ins: good for looking at, and not for running.
+    outline: Registry,
+    /// Each key's place among the agent files.
+    places: HashMap<Arc<str>, usize>,
+    warnings: Diagnostics,
+}
+
+impl Project {
+    /// Loads a folder as it is. See [`Loader::load`].
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::loader(folder).load()
+    }
+
+    /// Starts loading a folder, so that the application can add to it.
+    pub fn loader(folder: impl AsRef<Path>) -> Loader {
+        Loader::new(folder.as_ref())
+    }
+
+    pub(crate) fn new(sources: Sources, outline: Registry, warnings: Diagnostics) -> Self {
+        let places = sources
+            .agents
+            .iter()
+            .enumerate()
+            .map(|(place, file)| (Arc::clone(&file.profile.key), place))
+            .collect();
+        Self(Arc::new(Loaded {
+            sources,
+            outline,
+            places,
+            warnings,
+        }))
+    }
+
+    /// What is odd about the files, and did not keep them from loading.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.0.warnings
+    }
+
+    /// The agents, their grouping and their wiring, as a Mermaid flowchart.
+    pub fn to_mermaid(&self) -> String {
+        self.0.outline.to_mermaid()
+    }
+
+    /// Readies one agent and those that it can reach: reads their keys and secrets, and starts their MCP servers.
+    ///
+    /// Keep the agent, since it serves any number of runs. Each start has connections and indexes of its own.
+    pub async fn start(&self, key: &str) -> Result<Agent, Error> {
+        self.start_with(key, Needs::default()).await
+    }
+
+    /// Readies every agent, on one set of connections and indexes.
+    pub async fn start_all(&self) -> Result<Registry, Error> {
+        let (registry, _) = self
+            .assemble(self.0.sources.agents.iter().collect(), Needs::default())
+            .await?;
+        Ok(registry)
+    }
+
+    /// All that the project's agents reach for beyond its folder.
+    pub fn access(&self) -> Access {
+        let (sources, mut needs) = (&self.0.sources, Needs::default());
+        sources
+            .databases()
+            .for_each(|name| needs.add_database(name));
+        needs.add_embedder();
+        sources
+            .agents
+            .iter()
+            .for_each(|file| needs.add_agent(sources, file));
+        needs.add_variables(self.caller_variables());
+        needs.access(sources)
+    }
+
+    /// Records under `$AGENTS_HOME` whether this folder may have its [`Access`], now and after its files change.
+    pub fn trust(&self, trusted: bool) -> Result<(), Error> {
+        self.0.sources.home.set_trusted(trusted)
+    }
+
+    async fn start_with<'a>(&'a self, key: &str, needs: Needs<'a>) -> Result<Agent, Error> {
+        let root = self.root_of(key)?.to_owned();
+        let (registry, assembler) = self.assemble(self.within_reach(key), needs).await?;
+        let agent = registry.get(key).ok_or_else(|| self.unknown_agent(key))?;
+        Ok(Agent::new(agent, root, assembler.database(DEFAULT).clone()))
+    }
+
+    async fn assemble<'a>(
+        &'a self,
+        files: Vec<&'a AgentFile>,
+        mut needs: Needs<'a>,
+    ) -> Result<(Registry, Assembler<'a>), Error> {
+        let sources = &self.0.sources;
+        needs.add_database(DEFAULT);
+        files.iter().for_each(|file| needs.add_agent(sources, file));
+        let mut assembler = Assembler::supplied(sources, &needs).await?;
+        let mut found = Vec::new();
+        match assembler.registry(files, &mut found) {
+            Some(registry) if found.is_empty() => Ok((registry, assembler)),
+            _ => Err(Error::Files(found.into_iter().collect())),
+        }
+    }
+
+    /// The files of this agent and of all that it, the global agents and the application's own lead to.
+    fn within_reach(&self, key: &str) -> Vec<&AgentFile> {
+        let profiles: HashMap<&str, &Profile> = self
+            .0
+            .outline
+            .profiles()
+            .map(|profile| (&*profile.key, profile))
+            .collect();
+        let is_start = |profile: &&&Profile| {
+            *profile.key == *key || profile.global || !self.0.places.contains_key(&profile.key)
+        };
+        let mut unvisited: Vec<&Profile> = profiles.values().filter(is_start).copied().collect();
+        let mut reached = BTreeSet::new();
+        while let Some(profile) = unvisited.pop() {
+            if reached.insert(&*profile.key) {
+                let links = profile
+                    .parent
+                    .iter()
+                    .chain(&profile.delegates)
+                    .chain(&profile.handoffs)
+                    .chain(&profile.steps);
+                unvisited.extend(links.filter_map(|link| profiles.get(link.key())));
+            }
+        }
+        reached
+            .into_iter()
+            .filter_map(|key| self.0.sources.agents.get(*self.0.places.get(key)?))
+            .collect()
+    }
+
+    fn file(&self, key: &str) -> Result<&AgentFile, Error> {
+        self.0
+            .places
+            .get(key)
+            .and_then(|place| self.0.sources.agents.get(*place))
+            .ok_or_else(|| self.unknown_agent(key))
+    }
+
+    /// The key of this agent's topmost parent, or its own: what its data is stored under.
+    pub fn root_of(&self, key: &str) -> Result<&str, Error> {
+        self.0
+            .outline
+            .root_of(key)
+            .ok_or_else(|| self.unknown_agent(key))
+    }
+
+    fn unknown_agent(&self, key: &str) -> Error {
+        let otherwise = if self.warnings().is_empty() {
+            "see `agents list`"
+        } else {
+            "see `agents list` and `agents check`"
+        };
+        Error::unknown(
+            "agent",
+            key,
+            self.0.outline.profiles().map(|profile| &*profile.key),
+            otherwise,
+        )
+    }
+}

@@ -1,0 +1,126 @@
+//! Remote agents, and being one.
+
+use agent_a2a::{Exchange, RemoteAgent, Role, Status};
+use agent_core::{Identity, Profile};
+
+use super::Project;
+use crate::Error;
+use crate::files::Body;
+
+/// One agent in a [list](Project::list).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing<'a> {
+    /// Its key, name, description and wiring.
+    pub profile: &'a Profile,
+    /// A remote agent's card, and whether it is approved.
+    pub remote: Option<Status>,
+}
+
+impl Listing<'_> {
+    /// `local`, `pending` or `approved`.
+    pub fn state(&self) -> &'static str {
+        self.remote.as_ref().map_or("local", Status::state)
+    }
+}
+
+impl Project {
+    /// The agents whose key, name or description holds every one of the words. It opens no connection.
+    pub fn list<'a>(&'a self, words: &str) -> Result<Vec<Listing<'a>>, Error> {
+        let list = |profile: &'a Profile| {
+            let remote = self
+                .as_remote(&profile.key)
+                .map(|agent| Ok::<_, Error>(agent?.status()?))
+                .transpose()?;
+            Ok(Listing { profile, remote })
+        };
+        self.0.outline.search(words).into_iter().map(list).collect()
+    }
+
+    /// A remote agent, to refresh, approve or revoke. Approvals are kept under `$AGENTS_HOME`, for this project alone.
+    pub fn remote(&self, key: &str) -> Result<RemoteAgent, Error> {
+        self.as_remote(key).unwrap_or_else(|| {
+            let remotes = self
+                .0
+                .sources
+                .agents
+                .iter()
+                .filter(|file| matches!(file.body, Body::Remote(_)));
+            Err(Error::unknown(
+                "remote agent",
+                key,
+                remotes.map(|file| file.key()),
+                "add a file with `transport: a2a-remote`",
+            ))
+        })
+    }
+
+    /// Every remote agent.
+    pub fn remotes(&self) -> Result<Vec<RemoteAgent>, Error> {
+        self.0
+            .outline
+            .profiles()
+            .filter_map(|profile| self.as_remote(&profile.key))
+            .collect()
+    }
+
+    /// Whether the project may call remote agents, serve its own, or both.
+    pub fn role(&self) -> Role {
+        self.0.sources.settings.a2a.role
+    }
+
+    /// What this user's runs have recently sent to remote agents, and what came of it. Newest first.
+    pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
+        Ok(self.0.sources.a2a.store().exchanges(user)?)
+    }
+
+    /// [Starts](Self::start) an agent, and readies it to be served as `[a2a.server]` says, once `adjust` has seen that.
+    #[cfg(feature = "server")]
+    pub async fn server(
+        &self,
+        key: &str,
+        adjust: impl FnOnce(&mut agent_a2a::ServerSettings),
+    ) -> Result<agent_a2a::server::Server, Error> {
+        let sources = &self.0.sources;
+        if !self.role().exposes() {
+            let fault = sources.settings.document.error(
+                "a2a.role",
+                "serving is not enabled: set `role = \"expose\"` (or \"both\") under [a2a]",
+            );
+            return Err(Error::Files([fault].into_iter().collect()));
+        }
+        let mut needs = crate::assemble::Needs::default();
+        needs.add_variables(self.caller_variables());
+        let agent = self.start_with(key, needs).await?;
+        let mut settings = sources.settings.a2a.clone();
+        adjust(&mut settings.server);
+        Ok(agent_a2a::server::Server::load(
+            agent,
+            &settings,
+            &*sources.given.environment,
+        ))
+    }
+
+    /// The environment variables that hold the tokens of those who may call our server.
+    pub(super) fn caller_variables(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .sources
+            .settings
+            .a2a
+            .server
+            .callers
+            .values()
+            .map(String::as_str)
+            .filter(|_| self.role().exposes())
+    }
+
+    fn as_remote(&self, key: &str) -> Option<Result<RemoteAgent, Error>> {
+        let file = self.0.sources.agents.get(*self.0.places.get(key)?)?;
+        match &file.body {
+            Body::Remote(settings) => {
+                Some(self.0.sources.remote(file, settings).map_err(Error::from))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Calling one of an agent's tools with no model.
+
+use std::sync::Arc;
+
+use agent_core::{
+    Caller, Context, History, Memory, Output, Pending, Proxy, Status, Subagent, Tool,
+    ToolDefinition,
+};
+use serde_json::{Value, json};
+
+use super::Project;
+use crate::Error;
+use crate::assemble::{Assembler, Needs};
+
+/// One tool of one agent, with the project's variables and secrets.
+#[derive(Clone, Debug)]
+pub struct ProjectTool {
+    tool: Arc<dyn Tool>,
+    /// Holds only this tool, under the key of the agent's root, so that the tool sees the agent's storage.
+    proxy: Arc<dyn Subagent>,
+}
+
+impl Project {
+    /// Readies one tool of an agent, and nothing else: the agent's model needs no key.
+    pub async fn tool(&self, agent: &str, name: &str) -> Result<ProjectTool, Error> {
+        let (file, root) = (self.file(agent)?, self.root_of(agent)?);
+        let mut needs = Needs::default();
+        needs.add_tools(file, Some(name));
+        let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let mut found = Vec::new();
+        let mut tools = assembler.tools(file, &mut found);
+        if !found.is_empty() {
+            return Err(Error::Files(found.into_iter().collect()));
+        }
+        tools.extend(
+            assembler
+                .memory(file)
+                .transpose()?
+                .iter()
+                .flat_map(Memory::tools),
+        );
+
+        let names = || tools.iter().map(|tool| tool.definition().name.as_str());
+        let unknown = || {
+            Error::unknown(
+                "tool",
+                name,
+                names(),
+                &format!("declare it in {}", file.document.file().display()),
+            )
+        };
+        let tool = tools
+            .iter()
+            .find(|tool| tool.definition().name == name)
+            .cloned()
+            .ok_or_else(unknown)?;
+        let registry = assembler
+            .empty_registry()
+            .agent(Proxy::builder(root).tool(Arc::clone(&tool)).build()?)
+            .build()?;
+        Ok(ProjectTool {
+            proxy: registry.get(root).ok_or_else(unknown)?,
+            tool,
+        })
+    }
+}
+
+impl ProjectTool {
+    /// The name, description and schema that a model sees.
+    pub fn definition(&self) -> &ToolDefinition {
+        self.tool.definition()
+    }
+
+    /// Calls the tool as a model would, and gives what the model would get.
+    ///
+    /// If the call needs approval, `approves` is asked. When it says no, nothing is sent and the result is `None`.
+    pub async fn call(
+        &self,
+        caller: impl Into<Caller>,
+        arguments: Value,
+        mut approves: impl FnMut(&Pending) -> bool,
+    ) -> Result<Option<Output>, Error> {
+        let caller = caller.into();
+        let request = json!({"tool": self.definition().name, "arguments": arguments});
+        let mut run = self
+            .proxy
+            .run(caller.clone(), request.to_string())
+            .history(History::default());
+        loop {
+            let outcome = run.await.map_err(|failed| match failed.error {
+                agent_core::Error::Agent { source, .. } => Error::Tool(source),
+                other => Error::Tool(other.into()),
+            })?;
+            run = match outcome.status {
+                Status::Completed(output) => return Ok(Some(output)),
+                Status::Paused(pending) if pending.iter().all(&mut approves) => self
+                    .proxy
+                    .resume(caller.clone(), pending.iter().map(Pending::approve))
+                    .history(outcome.history),
+                Status::Paused(_) => return Ok(None),
+            };
+        }
+    }
+
+    /// The request that the call would send, with secrets masked. Nothing is sent.
+    pub async fn dry_run(
+        &self,
+        caller: impl Into<Caller>,
+        arguments: Value,
+    ) -> Result<String, Error> {
+        let context = Context::for_agent(Arc::clone(&self.proxy), caller)
+            .map_err(|error| Error::Tool(error.into()))?;
+        self.tool
+            .dry_run(arguments, &context)
+            .await
+            .map_err(Error::Tool)
+    }
+}
