@@ -41,7 +41,7 @@ impl fmt::Display for Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the smallest valid window needs {needed} {}, and the limit is {}: raise the limit, or shorten what must stay \
-     (system messages, the latest user message and the newest round)",
+     (system messages, the latest user message, the newest round, and any tool definitions or reserve)",
     limit.unit(),
     limit.amount()
 )]

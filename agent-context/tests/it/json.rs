@@ -73,6 +73,8 @@ fn errors_name_the_message_and_the_cause() {
             .unwrap_err()
             .to_string()
     };
+    let block = json!({"type": "tool_result", "tool_use_id": "c", "content": ""});
+    assert!(error(json!([{"role": "user", "content": [block]}])).contains("Anthropic's format"));
     assert!(error(json!({"input": []})).contains("missing field `messages`"));
     assert!(
         error(json!([{"role": "user"}, {"role": "bot"}]))

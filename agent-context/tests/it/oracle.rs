@@ -1,5 +1,7 @@
 //! The rules, written the slow and obvious way.
 
+use std::collections::BTreeMap;
+
 use agent_context::{Keep, Limit, Message, Role};
 
 use crate::notation::chars;
@@ -51,25 +53,45 @@ impl Rules {
         let needs = |window: &Vec<Message>| self.cost(window) + self.reserve;
         let valid = self.valid_windows(history);
         let fitting = valid
-            .iter()
+            .values()
             .find(|window| needs(window) <= self.limit.amount());
         fitting
             .cloned()
-            .ok_or_else(|| valid.iter().map(needs).min().unwrap())
+            .ok_or_else(|| valid.values().map(needs).min().unwrap())
     }
 
-    /// Every window that the rules allow, longest first.
-    pub(crate) fn valid_windows(&self, history: &[Message]) -> Vec<Vec<Message>> {
+    /// The whole history if it fits, or the window at the `held` round if that does, or a new one within `mark`.
+    pub(crate) fn held_window(
+        &self,
+        history: &[Message],
+        mark: usize,
+        held: &mut usize,
+    ) -> Result<Vec<Message>, usize> {
+        let (widest, valid) = (self.window(history)?, self.valid_windows(history));
+        if widest == valid[&0] {
+            return Ok(widest);
+        }
+        if valid
+            .get(held)
+            .is_none_or(|window| self.cost(window) > self.limit.amount())
+        {
+            let within_mark = valid.iter().find(|(_, window)| self.cost(window) <= mark);
+            *held = *within_mark.or(valid.last_key_value()).unwrap().0;
+        }
+        Ok(valid[held].clone())
+    }
+
+    /// Every window that the rules allow, by the round that it is cut at.
+    fn valid_windows(&self, history: &[Message]) -> BTreeMap<usize, Vec<Message>> {
         let rounds = self.rounds(history);
         let is_user = |round: &usize| rounds[*round].role == Role::User;
         let is_system = |round: &usize| rounds[*round].role.is_system();
         let latest_user = (0..rounds.len()).rfind(is_user);
-        let mut windows = vec![
-            rounds
-                .iter()
-                .flat_map(|round| round.messages.clone())
-                .collect(),
-        ];
+        let whole = rounds
+            .iter()
+            .flat_map(|round| round.messages.clone())
+            .collect();
+        let mut windows = BTreeMap::from([(0, whole)]);
         for first in (0..rounds.len()).filter(|round| !is_system(round)) {
             let question = match self.keep {
                 Keep::Turns => (0..=first).rfind(is_user),
@@ -79,7 +101,8 @@ impl Rules {
                 let kept = (0..rounds.len()).filter(|round| {
                     *round >= first || is_system(round) || Some(*round) == question
                 });
-                windows.push(
+                windows.insert(
+                    first,
                     kept.flat_map(|round| rounds[round].messages.clone())
                         .collect(),
                 );

@@ -189,7 +189,7 @@ fn every_window_is_the_one_that_the_rules_define() {
 }
 
 #[test]
-fn a_held_cut_is_valid_moves_only_on_overflow_and_then_reaches_the_mark() {
+fn a_held_cut_moves_only_on_overflow_and_then_reaches_the_mark() {
     let counter = Counter::custom(tokens);
     let mut holds = 0;
     for seed in 0..600 {
@@ -198,39 +198,22 @@ fn a_held_cut_is_valid_moves_only_on_overflow_and_then_reaches_the_mark() {
             reserve: 0,
             ..rules(&mut rng)
         };
-        let trimmer = trimmer(&rules, &counter).cut_to(0.7);
-        let mut before = None;
+        let trimmer = trimmer(&rules, &counter).cut_to(0.75);
+        let (mark, mut held) = (rules.limit.amount() * 3 / 4, 0);
         grow(&mut rng, |history, _| {
-            let elsewhere = reloaded(history);
-            let Ok(window) = trimmer.trim(history) else {
-                return assert!(rules.window(history).is_err(), "seed {seed}");
-            };
-            let (messages, valid) = (
-                checked(&window, history, &rules),
-                rules.valid_windows(history),
-            );
-            assert!(valid.contains(&messages), "seed {seed}");
-            assert!(
-                trimmer.trim(&elsewhere).unwrap().messages().eq(&messages),
-                "seed {seed}"
-            );
-            if rules.cost(&valid[0]) <= rules.limit.amount() {
-                return assert_eq!(messages, valid[0], "seed {seed}");
+            let before = held;
+            let expected = rules.held_window(history, mark, &mut held);
+            holds += usize::from(held > 0 && held == before && expected.is_ok());
+            for history in [&reloaded(history), history] {
+                let window = trimmer
+                    .trim(history)
+                    .map(|window| checked(&window, history, &rules));
+                assert_eq!(
+                    window.map_err(|error| error.needed),
+                    expected,
+                    "seed {seed}, {rules:?}"
+                );
             }
-            let mark = rules.limit.amount() * 7 / 10;
-            let at_mark = valid
-                .iter()
-                .find(|window| rules.cost(window) <= mark)
-                .or(valid.last());
-            let is_same_cut =
-                before.replace(window.dropped().pop()) == Some(window.dropped().pop());
-            holds += usize::from(is_same_cut && Some(&messages) != at_mark);
-            let may_look_moved =
-                rules.keep == Keep::Rounds || visibility(&rules) != Visibility::default();
-            assert!(
-                is_same_cut || may_look_moved || Some(&messages) == at_mark,
-                "seed {seed}"
-            );
         });
     }
     assert!(holds > 100, "{holds} holds");

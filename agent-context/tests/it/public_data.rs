@@ -63,8 +63,10 @@ fn the_estimate_errs_high_on_real_text() {
         for encoding in agent_context::Encoding::BUILT_IN {
             let exact: usize = texts.iter().map(|text| encoding.count(text)).sum();
             let ratio = estimate as f64 / exact as f64;
-            println!("{kind}, {encoding:?}: {ratio:.2}");
-            assert!((1.2..2.2).contains(&ratio), "{kind}, {encoding:?}: {ratio}");
+            assert!(
+                (1.45..2.05).contains(&ratio),
+                "{kind}, {encoding:?}: {ratio}"
+            );
         }
     }
 }

@@ -193,7 +193,7 @@ async fn a_question_that_cannot_fit_is_a_typed_error() {
         .run(Identity::local(), "x".repeat(99))
         .await
         .unwrap_err();
-    let Error::Context(error) = failed.error else {
+    let Error::Policy(error) = failed.error else {
         panic!("{failed}")
     };
     assert_eq!(error.downcast::<TooLarge>().unwrap().needed, 100);
