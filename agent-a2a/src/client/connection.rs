@@ -289,10 +289,10 @@ impl Calls {
             Some("message") => Some(Update::Message(self.result(json)?)),
             Some("status-update") => Some(Update::Status(self.result(json)?)),
             Some("artifact-update") => Some(Update::Artifact(self.result(json)?)),
-            _ => (any.task.map(Update::Task))
-                .or(any.message.map(Update::Message))
-                .or(any.status_update.map(Update::Status))
-                .or(any.artifact_update.map(Update::Artifact)),
+            _ => (any.task.map(|boxed| Update::Task(*boxed)))
+                .or(any.message.map(|boxed| Update::Message(*boxed)))
+                .or(any.status_update.map(|boxed| Update::Status(*boxed)))
+                .or(any.artifact_update.map(|boxed| Update::Artifact(*boxed))),
         };
         update.mask(&self.redactor);
         Ok(update)
@@ -369,13 +369,13 @@ struct Answer<T> {
     error: Option<RpcError>,
 }
 
-/// 1.0 wraps an event in a field named for its kind. 0.3 tags it with `kind`.
+/// 1.0 wraps an event in a field named for its kind. 0.3 tags it with `kind`. Boxes keep it cheap to move.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct AnyUpdate {
     kind: Option<String>,
-    task: Option<Task>,
-    message: Option<Message>,
-    status_update: Option<StatusUpdate>,
-    artifact_update: Option<ArtifactUpdate>,
+    task: Option<Box<Task>>,
+    message: Option<Box<Message>>,
+    status_update: Option<Box<StatusUpdate>>,
+    artifact_update: Option<Box<ArtifactUpdate>>,
 }

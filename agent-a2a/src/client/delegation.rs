@@ -36,7 +36,7 @@ impl Subagent for RemoteAgent {
         let mut message = Message::new(parts::from_content(&turn.request().content));
         loop {
             match context
-                .once(async { Ok(self.exchange(context, message).await?) })
+                .once("send", async { Ok(self.exchange(context, message).await?) })
                 .await?
             {
                 Step::Done(output) => return Ok(output.into()),
@@ -48,7 +48,7 @@ impl Subagent for RemoteAgent {
                     message = Message {
                         task_id: Some(task_id),
                         context_id,
-                        ..context.ask(text)?.into()
+                        ..Message::new(parts::from_content(&context.ask_for_content(text)?))
                     };
                 }
             }

@@ -1,5 +1,7 @@
 //! Takes an echoed credential out of everything that an agent wrote. Task and context ids stay, to be sent back.
 
+use std::borrow::Cow;
+
 use agent_core::Redactor;
 use serde_json::Value;
 
@@ -54,6 +56,20 @@ impl Mask for Content {
     }
 }
 
+impl Mask for Artifact {
+    fn mask(&mut self, redactor: &Redactor) {
+        // Agents keep each chunk as a part, so a secret may lie across two.
+        if self.parts.len() > 1 && matches!(redactor.redact(&self.text()), Cow::Owned(_)) {
+            let chunks = std::mem::take(&mut self.parts);
+            self.append(&chunks);
+        }
+        self.name.mask(redactor);
+        self.description.mask(redactor);
+        self.parts.mask(redactor);
+        self.metadata.mask(redactor);
+    }
+}
+
 impl Mask for Update {
     fn mask(&mut self, redactor: &Redactor) {
         match self {
@@ -78,7 +94,6 @@ macro_rules! mask_fields {
 mask_fields! {
     Part: content, filename, media_type, metadata;
     Message: message_id, parts, metadata;
-    Artifact: name, description, parts, metadata;
     Task: status.message, artifacts, history, metadata;
     RpcError: message, data;
 }

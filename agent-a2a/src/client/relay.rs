@@ -3,7 +3,7 @@
 use agent_core::{Context, Redactor};
 
 use super::Updates;
-use crate::protocol::{Artifact, Part, TaskState, TaskStatus, Update};
+use crate::protocol::{TaskState, TaskStatus, Update};
 
 /// Streams the first artifact's text as it comes. The rest follows at the end, since chunks of several may interleave.
 pub(super) struct Relay<'a> {
@@ -34,16 +34,16 @@ impl<'a> Relay<'a> {
                 if chunk.artifact.artifact_id == first.artifact_id =>
             {
                 if chunk.append && !self.shown.is_empty() {
-                    self.show(&text(&chunk.artifact), updates.redactor());
+                    self.show(&chunk.artifact.text(), updates.redactor());
                 } else {
-                    self.catch_up(&text(first), updates.redactor());
+                    self.catch_up(&first.text(), updates.redactor());
                 }
             }
             (Update::Task(task), first) => {
                 self.report(&task.status);
                 first
                     .into_iter()
-                    .for_each(|first| self.catch_up(&text(first), updates.redactor()));
+                    .for_each(|first| self.catch_up(&first.text(), updates.redactor()));
             }
             (Update::Status(update), _) => self.report(&update.status),
             _ => {}
@@ -85,8 +85,4 @@ impl<'a> Relay<'a> {
         self.context.emit_text(&safe);
         self.shown.push_str(&safe);
     }
-}
-
-fn text(artifact: &Artifact) -> String {
-    artifact.parts.iter().filter_map(Part::as_text).collect()
 }

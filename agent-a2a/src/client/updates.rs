@@ -126,16 +126,14 @@ impl Updates {
 
     /// The next update, or `None` once the task has ended or paused.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
-        let late = Error::Timeout(self.calls.connection.task_timeout);
         let result = match self.deadline.filter(|_| !matches!(self.next, Step::Done)) {
-            // A timeout alone never fires while events keep coming.
-            Some(deadline) if Instant::now() >= deadline => Err(late),
-            Some(deadline) => timeout_at(deadline, self.advance())
-                .await
-                .unwrap_or(Err(late)),
-            None => self.advance().await,
+            // A timeout alone does not fire while an event is always ready, as it is for a slow reader.
+            Some(deadline) if Instant::now() >= deadline => None,
+            deadline => until(deadline, self.advance()).await,
         };
-        result.map_err(|error| self.fail(error))
+        result
+            .unwrap_or_else(|| Err(self.late()))
+            .map_err(|error| self.fail(error))
     }
 
     /// Waits for the task to end or pause, and returns it whole.
@@ -149,7 +147,13 @@ impl Updates {
                 .map_err(|error| self.fail(error))?;
             return Ok(self.tracker.into_reply());
         }
-        while self.next().await?.is_some() {}
+        let (deadline, late) = (self.deadline, self.late());
+        let following = async {
+            while self.advance().await?.is_some() {}
+            Ok(())
+        };
+        let followed = until(deadline, following).await.unwrap_or(Err(late));
+        followed.map_err(|error| self.fail(error))?;
         let mut reply = self.tracker.into_reply();
         if let Reply::Task(task) = &mut reply {
             // A secret may have come in two chunks.
@@ -163,6 +167,10 @@ impl Updates {
         futures_util::stream::try_unfold(self, |mut updates| async {
             Ok(updates.next().await?.map(|update| (update, updates)))
         })
+    }
+
+    fn late(&self) -> Error {
+        Error::Timeout(self.calls.connection.task_timeout)
     }
 
     fn fail(&mut self, error: Error) -> Error {
@@ -353,15 +361,23 @@ impl Reading {
         calls: &Calls,
         first_event_by: Option<Instant>,
     ) -> Option<Result<Option<Update>, Error>> {
-        let event = match first_event_by.filter(|_| self.first_event_at.is_none()) {
-            Some(limit) => timeout_at(limit, self.events.next()).await.ok()?,
-            None => self.events.next().await,
-        };
+        let event = until(
+            first_event_by.filter(|_| self.first_event_at.is_none()),
+            self.events.next(),
+        )
+        .await?;
         let event = event?.map_err(|error| calls.read_error(error));
         let update = event.and_then(|event| calls.update(&event.data));
         if update.is_ok() {
             self.first_event_at.get_or_insert_with(Instant::now);
         }
         Some(update)
+    }
+}
+
+async fn until<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
     }
 }

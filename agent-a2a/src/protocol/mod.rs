@@ -6,16 +6,15 @@ mod legacy;
 mod message;
 pub(crate) mod rpc;
 mod task;
+mod update;
 
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use legacy::Wire;
 pub use message::{Content, Message, Metadata, Part, Sender};
 pub use rpc::{ErrorCode, RpcError, Version};
-pub use task::{
-    Artifact, ArtifactUpdate, Reply, StatusUpdate, Task, TaskPage, TaskQuery, TaskState,
-    TaskStatus, Update,
-};
+pub use task::{Artifact, Task, TaskPage, TaskQuery, TaskState, TaskStatus};
+pub use update::{ArtifactUpdate, Reply, StatusUpdate, Update};
 
 /// Reads `null` as the default, as ProtoJSON asks.
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

@@ -208,9 +208,6 @@ fn check(message: &Message, input_modes: &[String]) -> Result<(), RpcError> {
             _ if !is_accepted(part, input_modes) => unsupported(format!(
                 "A file's media type must be one of {input_modes:?}."
             )),
-            _ if message.task_id.is_some() => unsupported(
-                "A question is answered with text or data. Send a file as a new task.".into(),
-            ),
             _ => Ok(()),
         })
 }

@@ -93,11 +93,6 @@ impl Store {
         }
     }
 
-    #[doc(hidden)]
-    pub fn erase(&self, user: &Identity, _: Option<&str>) -> Result<usize, Error> {
-        self.erase_user(user)
-    }
-
     /// Adds an exchange, or brings it up to date.
     pub(crate) async fn log(&self, exchange: Exchange) -> Result<(), Error> {
         match &*self.0 {

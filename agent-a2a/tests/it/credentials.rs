@@ -272,6 +272,13 @@ async fn an_echoed_credential_is_masked_everywhere() {
         );
         assert!(!shown.contains(TOKEN), "{shown}");
     }
+    let mut in_two_parts = task("COMPLETED", "x");
+    in_two_parts["artifacts"][0]["parts"] = json!([{"text": "s3cr3t"}, {"text": "-token"}]);
+    mock.on(GET, [result(in_two_parts)]);
+    assert_eq!(
+        agent.get_task("t1").await.unwrap().artifacts[0].text(),
+        "[redacted]"
+    );
 }
 
 #[test]

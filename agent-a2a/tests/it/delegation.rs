@@ -214,14 +214,21 @@ async fn a_parents_model_answers_a_question() {
     let mock = asking().await;
     let model = ScriptedModel::new()
         .call("remote", json!({"task": "Paint."}))
-        .call("remote", json!({"task": "blue"}))
-        .say("Done.");
-    let outcome = parent(&model, mock.agent().await, true)
-        .run(Identity::local(), "Go.")
+        .say("Which colour shall I say?");
+    let parent = parent(&model, mock.agent().await, true);
+    let history = parent.run(Identity::local(), "Go.").await.unwrap().history;
+    let heard = history[2].text().into_owned();
+    assert_says(&heard, &["Which colour?"]);
+
+    let answer = json!({"question_id": heard.rsplit(' ').next(), "answer": "blue"});
+    let model = ScriptedModel::new().call("remote", answer).say("Done.");
+    let outcome = parent
+        .run(Identity::local(), "Blue.")
+        .history(history)
+        .model(model)
         .await
         .unwrap();
-    assert_says(outcome.history[2].text(), &["Which colour?"]);
-    assert_eq!(outcome.history[4].text(), "painted blue");
+    assert_eq!(outcome.history[6].text(), "painted blue");
     assert_eq!(sent(&mock, "taskId"), json!([null, "t1"]));
 }
 

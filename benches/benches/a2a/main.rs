@@ -33,8 +33,7 @@ fn main() -> Result<(), BoxError> {
         bare: reqwest::Client::builder().no_proxy().build()?,
     };
     let measured = bench.calls(&Store::folder(&folder));
-    std::fs::remove_dir_all(folder)?;
-    measured?;
+    measured.and(std::fs::remove_dir_all(folder).map_err(Into::into))?;
     bench.streams()
 }
 

@@ -31,6 +31,7 @@ impl Subagent for Puppet {
         let (word, rest) = said.split_once(' ').unwrap_or((&said, ""));
         let text = match word {
             "ask" => format!("answer: {}", context.ask("Which colour?")?),
+            "ask-file" => return Ok(Output::from(&context.ask_for_content("A photo?")?).into()),
             "fail" => return Err("the database at /srv/private is down".into()),
             "panic" => panic!("on purpose"),
             "reject" => return Err(Rejected::new("Not my job.").into()),

@@ -136,6 +136,23 @@ async fn a_waiting_task_holds_up_no_other_in_its_conversation() {
 }
 
 #[tokio::test]
+async fn a_question_can_be_answered_with_a_file() {
+    let agent = connect(puppet()).await;
+    let paused = agent
+        .run(agent_core::Identity::local(), "ask-file")
+        .await
+        .unwrap();
+    let photo = agent_core::Media::from_bytes("image/png", [1, 2, 3]);
+    let answer = agent_core::Message::user([photo.clone().into()]);
+    let done = agent
+        .run(agent_core::Identity::local(), answer)
+        .history(paused.history)
+        .await
+        .unwrap();
+    assert_eq!(done.output().unwrap().media, [photo]);
+}
+
+#[tokio::test]
 async fn subscribers_get_the_same_events_through_a_pause_to_the_end() {
     let url = start(puppet()).await;
     let id = call(&url, "SendMessage", message("ask")).await["result"]["task"]["id"].take();
