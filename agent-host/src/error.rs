@@ -53,7 +53,7 @@ pub enum Error {
     /// What the application gave is wrong.
     #[error(transparent)]
     Invalid(#[from] Faults),
-    /// A tool failed. The message is what a model would read.
+    /// A tool that was called by itself failed.
     #[error(transparent)]
     Tool(BoxError),
     /// Memory could not be read or written.

@@ -115,10 +115,7 @@ impl<'a> Needs<'a> {
             .filter(may_hold_it)
             .for_each(|declared| self.add_tool(file, declared));
         self.any_secret |= !file.tools.named.is_empty();
-        if file
-            .assistant()
-            .is_some_and(|keys| keys.memory.as_ref().is_some_and(|memory| memory.enabled))
-        {
+        if file.remembers() {
             self.add_database(file.database());
             self.add_embedder();
         }

@@ -20,6 +20,9 @@ use crate::Diagnostic;
 /// Reading starts over after each mistake, so their number is bounded.
 const MAX_MISTAKES: usize = 100;
 
+pub(crate) const NO_BREAK_SPACE: &str =
+    "this line holds a no-break space: replace it with a plain one";
+
 /// The key that stands for an agent file's body.
 const BODY: &str = "prompt";
 
@@ -68,7 +71,8 @@ impl Document {
     ) -> Option<(Self, Option<String>)> {
         let read = text::read(file).and_then(|text| {
             let parts = text::split(file, &text)?;
-            let root = yaml::parse(file, parts.front_matter, parts.line, found)?;
+            let root = yaml::parse(file, parts.front_matter, parts.line, found)
+                .map_err(|fault| text::explain(fault, &text))?;
             let body = Some(parts.body.to_owned()).filter(|body| !body.is_empty());
             Ok((
                 Self {

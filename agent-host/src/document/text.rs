@@ -40,6 +40,18 @@ fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Names the cause of a syntax error that cannot be seen, as in text that was copied from a web page.
+pub(super) fn explain(mut fault: Diagnostic, text: &str) -> Diagnostic {
+    if text
+        .lines()
+        .nth(fault.line.saturating_sub(1))
+        .is_some_and(|line| line.contains('\u{a0}'))
+    {
+        fault.message = super::NO_BREAK_SPACE.to_owned();
+    }
+    fault
+}
+
 pub(super) struct Markdown<'a> {
     /// The line of the opening `---`.
     pub(super) line: usize,
@@ -73,11 +85,19 @@ pub(super) fn split<'a>(file: &Path, text: &'a str) -> Result<Markdown<'a>, Diag
             "the front matter never ends: add a `---` line before the prompt",
         )
     })?;
-    let body = &text[closing.end..];
+    let (front_matter, body) = (&text[opening.end..closing.start], &text[closing.end..]);
+    // Otherwise the keys would become the prompt of an agent with none of them.
+    if front_matter.trim().is_empty() && lines.any(|(.., line)| line == "---") {
+        return Err(Diagnostic::error(
+            file,
+            last_line,
+            "this `---` ends the front matter before it has any key: remove it",
+        ));
+    }
     let blank = &body[..body.len() - body.trim_start().len()];
     Ok(Markdown {
         line,
-        front_matter: &text[opening.end..closing.start],
+        front_matter,
         body_line: last_line + blank.split('\n').count(),
         body: body.trim(),
     })

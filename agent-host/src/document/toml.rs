@@ -24,11 +24,8 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Node, Vec<Diagnostic>> {
         .take(MAX_SYNTAX_ERRORS)
         .map(|error| {
             let line = error.span().map_or(1, |span| lines.at(span.start));
-            Diagnostic::error(
-                file,
-                line,
-                format!("this is not valid TOML: {}", error.message()),
-            )
+            let message = format!("this is not valid TOML: {}", error.message());
+            super::text::explain(Diagnostic::error(file, line, message), text)
         })
         .collect();
     found.dedup_by_key(|diagnostic| diagnostic.line);

@@ -161,6 +161,12 @@ impl AgentFile {
         }
     }
 
+    pub(crate) fn remembers(&self) -> bool {
+        self.assistant()
+            .and_then(|keys| keys.memory.as_ref())
+            .is_some_and(|memory| memory.enabled)
+    }
+
     /// The database that keeps its memories.
     pub(crate) fn database(&self) -> &str {
         self.assistant()

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::agent_schema;
-use crate::document::Document;
+use crate::document::{Document, NO_BREAK_SPACE};
 use crate::{Diagnostic, suggest};
 
 /// Other products' keys that look like slips for ours, or that are too common to be worth a closer look.
@@ -42,14 +42,18 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
         let meant = suggest::closest(key, document.known_keys().iter().copied())
             .or_else(|| suggest::closest(key, ours.iter().copied()));
         let block = blocks.iter().find(|(_, keys)| keys.contains(key));
+        let warning = |message| error(message).into_warning();
+        let is_word = key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.$".contains(c));
         found.push(match (meant, block) {
-            (Some(meant), _) if FOREIGN.contains(&key) && meant == "mcp_servers" => {
-                error(format!("`{key}` is another product's key, and is ignored: ours is `{meant}`")).into_warning()
-            }
+            _ if key.contains('\u{a0}') => error(NO_BREAK_SPACE.to_owned()),
             _ if ours.contains(key) => error(format!("`{key}` does not apply to {kind}: remove it, or change `type` or `transport`")),
             (_, Some((block, _))) => error(format!("`{key}` is not a key of its own: indent it under `{block}`")),
             (Some(meant), _) if !FOREIGN.contains(&key) => error(format!("`{key}` is not a key: did you mean `{meant}`?")),
-            _ => error(format!("`{key}` is not one of our keys, and is ignored: remove it, unless another product reads it")).into_warning(),
+            (Some(meant @ "mcp_servers"), _) => warning(format!("`{key}` is another product's key, and is ignored: ours is `{meant}`")),
+            _ if !is_word => error("this is not a key: indent the line, if it continues the value above".to_owned()),
+            _ => warning(format!("`{key}` is not one of our keys, and is ignored: remove it, unless another product reads it")),
         });
     }
 }

@@ -30,7 +30,7 @@ impl ProjectMemory {
 }
 
 /// What [`Project::forget`] erased.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Forgotten {
     /// Memories, in any scope.
@@ -39,6 +39,8 @@ pub struct Forgotten {
     pub conversations: usize,
     /// Records of what was sent to remote agents.
     pub exchanges: usize,
+    /// The other roots under which agents within this one's reach keep memories. Those were not touched.
+    pub other_roots: BTreeSet<String>,
 }
 
 impl Project {
@@ -68,7 +70,16 @@ impl Project {
         databases.iter().for_each(|name| needs.add_database(name));
         let assembler = Assembler::supplied(sources, &needs).await?;
 
+        let remembering = self
+            .within_reach(agent)
+            .into_iter()
+            .filter(|file| file.remembers());
+        let roots = remembering.filter_map(|file| self.root_of(file.key()).ok());
         let mut forgotten = Forgotten {
+            other_roots: roots
+                .filter(|other| *other != root)
+                .map(str::to_owned)
+                .collect(),
             exchanges: sources.a2a.store().erase_user(user)?,
             ..Forgotten::default()
         };

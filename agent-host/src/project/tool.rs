@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_core::{
-    Caller, Context, History, Memory, Output, Pending, Proxy, Status, Subagent, Tool,
+    Caller, Context, EventKind, History, Memory, Output, Pending, Proxy, Status, Subagent, Tool,
     ToolDefinition,
 };
 use serde_json::{Value, json};
@@ -87,9 +87,15 @@ impl ProjectTool {
             .run(caller.clone(), request.to_string())
             .history(History::default());
         loop {
-            let outcome = run.await.map_err(|failed| match failed.error {
-                agent_core::Error::Agent { source, .. } => Error::Tool(source),
-                other => Error::Tool(other.into()),
+            // A failure's causes are for the operator, so only its event has them.
+            let (mut events, mut explained) = (run.stream(), None);
+            while let Some(event) = events.next().await {
+                if let EventKind::ToolResult { cause, .. } = event.kind {
+                    explained = cause;
+                }
+            }
+            let outcome = events.finish().await.map_err(|failed| {
+                Error::Tool(explained.map_or_else(|| failed.error.into(), Into::into))
             })?;
             run = match outcome.status {
                 Status::Completed(output) => return Ok(Some(output)),

@@ -119,6 +119,22 @@ fn each_slip_gets_one_fault_with_its_remedy() {
             "2: error",
             "did you mean `proxy`?",
         ),
+        (
+            "description: One.\nUse it when: asked".into(),
+            "3: error",
+            "indent the line",
+        ),
+        (
+            "memory:\n\u{a0}\u{a0}limit: 3".into(),
+            "3: error",
+            "no-break space",
+        ),
+        ("name:\u{a0}a".into(), "2: error", "no-break space"),
+        (
+            "---\nglobal: false".into(),
+            "2: error",
+            "before it has any key",
+        ),
         ("type: proxy".into(), "1: error", "at least one tool"),
         (
             format!("type: proxy\n{hook}temperature: 1"),

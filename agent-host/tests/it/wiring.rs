@@ -1,7 +1,7 @@
 //! What the libraries can do is reachable from files.
 
 use agent_core::testing::ScriptedModel;
-use agent_core::{Caller, Error, Identity, Limit, Outcome, RunError, Subagent};
+use agent_core::{BudgetLimit, Caller, Error, Identity, Outcome, RunError, Subagent};
 use agent_memory::Scope;
 use serde_json::json;
 
@@ -147,7 +147,7 @@ async fn the_budget_ends_a_run() {
     .await
     .unwrap_err();
     assert!(
-        matches!(failed.error, Error::Budget(Limit::Steps(1))),
+        matches!(failed.error, Error::Budget(BudgetLimit::Steps(1))),
         "{failed}"
     );
 }
@@ -219,6 +219,43 @@ async fn agents_under_one_root_share_memory_only_within_a_database() {
     let erased = project.forget("near", &ana).await.unwrap();
     assert_eq!((erased.memories, erased.conversations), (4, 2));
     assert_eq!((found("top").await, found("far").await), (0, 0));
+}
+
+#[tokio::test]
+async fn forgetting_names_the_delegates_that_remember_elsewhere() {
+    let folder = Folder::new(MOCK);
+    folder
+        .agent("a", "delegates: [b, c]")
+        .agent("b", "memory: {}")
+        .agent("c", "memory: {}\nparent: a");
+    let erased = folder
+        .loader()
+        .load()
+        .unwrap()
+        .forget("a", &Identity::local())
+        .await
+        .unwrap();
+    assert_eq!(Vec::from_iter(erased.other_roots), ["b"]);
+}
+
+#[tokio::test]
+async fn a_tool_that_is_called_by_itself_gives_the_cause_of_its_failure() {
+    let folder = Folder::new(MOCK);
+    folder
+        .write("docs/scan.txt", b"\0")
+        .agent("a", "knowledge_bases: [{ name: k, paths: docs }]");
+    let search = folder
+        .loader()
+        .load()
+        .unwrap()
+        .tool("a", "k")
+        .await
+        .unwrap();
+    let error = search
+        .call(Identity::local(), json!({"query": "x"}), |_| false)
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("scan.txt"), "{error}");
 }
 
 #[tokio::test]

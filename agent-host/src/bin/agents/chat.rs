@@ -2,6 +2,7 @@
 
 use std::io;
 
+use agent_core::terminal::OneLine;
 use agent_core::{Caller, Error, Pending, Run, Subagent};
 use agent_host::Agent;
 use rustyline::error::ReadlineError;
@@ -10,7 +11,7 @@ use rustyline::{Behavior, Config, DefaultEditor};
 use crate::args::Shared;
 use crate::console::{self, BOLD, DIM};
 use crate::interrupt::Interrupts;
-use crate::run::{REFUSED, explain, show_pending};
+use crate::run::{explain, show_pending};
 use crate::{Exit, Result, project, render};
 
 pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
@@ -74,14 +75,14 @@ impl Chat {
     fn next_run(&mut self, pending: &[Pending]) -> Result<Option<Run>> {
         let mut decisions = Vec::new();
         for call in pending.iter().filter(|pending| !pending.is_question()) {
-            console::note(BOLD, agent_core::terminal::OneLine(call));
+            console::note(BOLD, OneLine(call));
             decisions.push(match self.keyboard.read("Allow? [y/N, or a reason] ")? {
                 Input::End => return Ok(None),
                 Input::Line(answer) if console::is_yes(&answer) => call.approve(),
                 Input::Line(reason) if !["", "n", "no"].contains(&&*reason.to_lowercase()) => {
-                    call.deny(format!("{REFUSED} {reason}"))
+                    call.deny(reason)
                 }
-                _ => call.deny(REFUSED),
+                _ => call.deny(""),
             });
         }
         if !decisions.is_empty() {

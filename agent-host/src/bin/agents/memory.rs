@@ -76,6 +76,9 @@ async fn add(shared: &Shared, agent: &str, file: &Path, scope: Option<Scope>) ->
         other => agent_core::BoxError::from(other),
     })?;
 
+    if added.ids.is_empty() {
+        console::warn(format_args!("{} holds no memories", file.display()));
+    }
     if !added.ignored_keys.is_empty() {
         console::warn(format_args!(
             "these keys were not read: {}",
@@ -165,6 +168,11 @@ async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Resul
     }
     let identity = shared.identity();
     let erased = asking_for_trust(&project, || project.forget(agent, &identity)).await?;
+    for root in &erased.other_roots {
+        console::warn(format_args!(
+            "{agent} can reach agents that remember under `{root}`, which was not touched: forget that too"
+        ));
+    }
     if shared.json {
         return console::json(&erased);
     }

@@ -16,8 +16,6 @@ use crate::console::{self, BOLD, DIM, PLAIN};
 use crate::interrupt::Interrupts;
 use crate::{Exit, Result, project, render, wrong_usage};
 
-pub(crate) const REFUSED: &str = "The user did not allow this.";
-
 pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
     let streams = !shared.json && io::stdout().is_terminal();
     let run = match prepare(shared, args).await {
@@ -100,9 +98,10 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
     let (Some(id), Some(thread)) = (chosen, &shared.thread) else {
         return Ok(agent.run(shared.caller(), text));
     };
-    let reason = Some(text.as_str())
-        .filter(|text| !text.trim().is_empty())
-        .unwrap_or(REFUSED);
+    let reason = text.trim();
+    if args.allow.is_some() && !reason.is_empty() {
+        console::warn("--allow takes no text, so that was not sent");
+    }
     let decide = |pending: &Pending| {
         if args.allow.is_some() {
             pending.approve()

@@ -160,7 +160,7 @@ async fn chat_asks_for_approvals_and_answers() {
     )
     .await;
     let lines: Vec<&str> = chat.exits(3).lines().collect();
-    assert!(lines[0].contains("did not allow"), "{lines:?}");
+    assert!(lines[0].contains("denied"), "{lines:?}");
     assert_eq!(lines[1..], ["got refunded", "Which order?", "got A-7"]);
     assert_eq!(requests(&server, "refund").await, 1);
     assert_eq!(
