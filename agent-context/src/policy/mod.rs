@@ -2,6 +2,8 @@
 
 mod shorten;
 
+use std::ops::ControlFlow::{Break, Continue};
+
 use agent_core::{
     BoxError, ContextPolicy, Message, MessageRef, Recalled, Role, View, ViewRequest, async_trait,
 };
@@ -70,13 +72,13 @@ impl ContextPolicy for Policy {
             let composed = step.survey(|survey| {
                 let fixed_cost = step.read(survey);
                 match survey.take_unsummarised() {
-                    due if due.is_empty() => Ok(step.compose(survey, fixed_cost)),
-                    due => Err(due),
+                    due if due.is_empty() => Break(step.compose(survey, fixed_cost)),
+                    due => Continue(due),
                 }
             });
             match composed {
-                Err(due) => warnings.extend(compression.summarise(request, &due).await),
-                Ok(view) => {
+                Continue(due) => warnings.extend(compression.summarise(request, &due).await),
+                Break(view) => {
                     let mut view = view?;
                     view.report.warnings = warnings;
                     return Ok(view);
@@ -122,16 +124,12 @@ impl<'s, 'a: 's> Step<'s, 'a> {
     fn read(&self, survey: &mut Survey<'_, 'a, Message>) -> usize {
         let request = &self.request;
         let tools = self.trimmer.tools.as_deref().unwrap_or(request.tools);
+        let trailing = request.trailing.iter();
         let fixed_cost = total([
             survey.base_cost(),
             survey.counts.extra(request.prompt),
             survey.counts.tools(tools),
-            total(
-                request
-                    .trailing
-                    .iter()
-                    .map(|message| self.meter.message(message)),
-            ),
+            total(trailing.map(|message| self.meter.message(message))),
         ]);
         survey.read(self.trimmer.room(fixed_cost));
         fixed_cost
@@ -144,10 +142,8 @@ impl<'s, 'a: 's> Step<'s, 'a> {
     ) -> Result<View<'a>, TooLarge> {
         let (trimmer, request) = (self.trimmer, &self.request);
         let go_on = self.ends_on_a_reply(survey).then(|| Message::user(GO_ON));
-        let go_on_cost = go_on
-            .as_ref()
-            .map_or(0, |message| survey.counts.extra(message));
-        let fixed_cost = total([fixed_cost, go_on_cost]);
+        let go_on_cost = go_on.iter().map(|message| survey.counts.extra(message));
+        let fixed_cost = total(go_on_cost.chain([fixed_cost]));
 
         let narrowest = survey.narrowest(trimmer.keep);
         let spare = trimmer.room(total([fixed_cost, narrowest.cost]));
@@ -157,21 +153,19 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         let cut = trimmer.cut(survey, fixed_cost, hold);
         let window = survey.window(cut.unwrap_or(narrowest), fixed_cost);
 
-        let mut view = View::new(Vec::with_capacity(
-            window.len() + request.trailing.len() + 3,
-        ));
-        view.messages.push(request.prompt.into());
-        view.messages.extend(memories.message.map(MessageRef::from));
-        let first = view.messages.len();
+        let before = [
+            Some(request.prompt.into()),
+            memories.message.map(Into::into),
+        ];
+        let mut view = View::new(before.into_iter().flatten().collect());
         self.show(&window, &mut view);
         let mut cost = window.cost();
         if cut.is_err() {
-            cost = self.shorten_results(&window, &mut view, first);
+            cost = self.shorten_results(&window, &mut view);
             trimmer.check(cost)?;
         }
-        view.messages.extend(go_on.map(MessageRef::from));
-        view.messages
-            .extend(request.trailing.iter().map(MessageRef::from));
+        let trailing = request.trailing.iter().map(MessageRef::from);
+        view.messages.extend(trailing.chain(go_on.map(Into::into)));
         view.report.memories_dropped = request.recalled.items.len() - memories.count;
         view.report.cost = trimmer.limit.map(|_| cost);
         Ok(view)
@@ -181,13 +175,14 @@ impl<'s, 'a: 's> Step<'s, 'a> {
     fn ends_on_a_reply(&self, survey: &Survey<'_, 'a, Message>) -> bool {
         let history = self.request.history;
         let is_reply = |message: &Message| message.role == Role::Assistant;
+        let shows_a_reply = |entry: &Entry| is_reply(&self.message(entry.index, Some(entry)));
         self.request.trailing.is_empty()
             && !history.last().is_some_and(is_reply)
-            && (survey.newest())
-                .is_some_and(|entry| is_reply(&self.message(entry.index, Some(entry))))
+            && survey.newest().is_some_and(shows_a_reply)
     }
 
     fn show(&self, window: &Window<'a>, view: &mut View<'a>) {
+        view.messages.reserve(window.len());
         for (index, entry) in window.slots() {
             let made = entry.and_then(|entry| entry.made.as_ref());
             view.report.summarised +=
@@ -205,8 +200,9 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         }
     }
 
-    /// Shortens the tool results of a window that stands in the view from `first` on, and gives the new cost.
-    fn shorten_results(&self, window: &Window<'a>, view: &mut View<'a>, first: usize) -> usize {
+    /// Shortens the tool results of the window that the view ends with, and gives the new cost.
+    fn shorten_results(&self, window: &Window<'a>, view: &mut View<'a>) -> usize {
+        let first = view.messages.len() - window.len();
         let shown = window.slots().zip(&mut view.messages[first..]);
         let mut results: Vec<_> = shown
             .filter(|((index, _), _)| self.request.history[*index].role == Role::Tool)
