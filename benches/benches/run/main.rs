@@ -1,3 +1,25 @@
-//! The run benchmark.
+//! What the run loop itself costs, with scripted models: `cargo bench --bench run --features benches/peers`.
 
-fn main() {}
+#![expect(
+    clippy::print_stdout,
+    reason = "a benchmark's result is what it prints"
+)]
+
+mod at_once;
+mod long_history;
+#[cfg(feature = "peers")]
+mod rig;
+mod ten_steps;
+mod workload;
+
+use agent_core::BoxError;
+
+fn main() -> Result<(), BoxError> {
+    // First, while no freed memory can hide what the runs need.
+    at_once::report()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    ten_steps::report(&runtime)?;
+    long_history::report(&runtime)
+}
