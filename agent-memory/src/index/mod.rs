@@ -42,15 +42,13 @@ pub(crate) struct Document<'a> {
     pub(crate) day: Option<i32>,
 }
 
-/// What the ranking reads for every posting. Its time goes to cache misses, so this is 16 bytes.
+/// What the ranking reads for every posting. Its time goes to cache misses, so this stays small.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Node {
     /// The document before this one in its thread.
     pub(crate) previous: Slot,
     pub(crate) next: Slot,
     pub(crate) thread: Slot,
-    /// In words. BM25 treats all very long texts alike.
-    pub(crate) length: u16,
     pub(crate) asks: bool,
 }
 
@@ -81,6 +79,8 @@ pub(crate) struct Totals {
 #[derive(Debug)]
 pub(crate) struct Index {
     pub(crate) nodes: Vec<Node>,
+    /// In words. BM25 treats all very long texts alike.
+    pub(crate) lengths: Vec<u16>,
     /// [`i32::MIN`] where there is no date.
     pub(crate) days: Vec<i32>,
     pub(crate) details: Vec<Details>,
@@ -100,6 +100,7 @@ impl Default for Index {
     fn default() -> Self {
         Self {
             nodes: vec![Node::default()],
+            lengths: vec![0],
             days: vec![i32::MIN],
             details: vec![Details::default()],
             vectors: Vec::new(),
@@ -131,8 +132,8 @@ impl Index {
             *self.names.entry(word).or_default() += 1;
         }
         let (asks, ends_in_question) = questions(document.text);
+        self.lengths.push(length);
         self.nodes.push(Node {
-            length,
             asks,
             ..Node::default()
         });
@@ -217,7 +218,7 @@ impl Index {
         fn of<T>(items: &Vec<T>) -> usize {
             items.capacity() * size_of::<T>()
         }
-        let documents = of(&self.nodes) + of(&self.days) + of(&self.details);
+        let documents = of(&self.nodes) + of(&self.lengths) + of(&self.days) + of(&self.details);
         let maps = table_bytes(&self.thread_slots) + table_bytes(&self.names);
         let vectors = of(&self.vectors) + self.vector_bytes;
         size_of::<Self>() + documents + of(&self.threads) + maps + vectors + self.postings.bytes()
@@ -228,7 +229,7 @@ impl Index {
             self.threads.push(Thread::default());
             self.threads.len() as Slot - 1
         });
-        let length = u64::from(self.nodes[slot as usize].length);
+        let length = u64::from(self.lengths[slot as usize]);
         let thread = &mut self.threads[thread_slot as usize];
         let previous = std::mem::replace(&mut thread.last, slot);
         thread.length += length;
@@ -249,10 +250,9 @@ impl Index {
             previous,
             next,
             thread,
-            length,
             ..
         } = std::mem::take(&mut self.nodes[slot]);
-        let length = u64::from(length);
+        let length = u64::from(self.lengths[slot]);
         self.document_totals.count -= 1;
         self.document_totals.length -= length;
         if thread != NOWHERE {

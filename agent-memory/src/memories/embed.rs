@@ -3,9 +3,9 @@
 use agent_core::{Embedder, Faults, error_chain};
 use serde::Serialize;
 
-use super::{Memories, PAGE};
+use super::Memories;
 use crate::embedding::{self, BATCH};
-use crate::store::{Filter, Kind, Namespace};
+use crate::store::{Filter, Kind, Namespace, PAGE};
 use crate::{Entry, Error, Selection};
 
 /// What embedding did.

@@ -22,8 +22,6 @@ use crate::store::{Filter, InMemoryStore, Namespace, Store};
 use crate::{Entry, Error, Rules, Scope};
 
 const DEFAULT_INDEX_BYTES: usize = 512 << 20;
-/// How many entries are read from a store at a time.
-const PAGE: u32 = 1_024;
 /// How often a write that lost to another writer is tried again.
 const MAX_ATTEMPTS: usize = 100;
 
@@ -140,24 +138,12 @@ impl Memories {
         ))
     }
 
-    async fn page(&self, namespace: &Namespace, after: u64) -> Result<Vec<Entry>, Error> {
-        self.store
-            .read(
-                namespace,
-                Filter::After {
-                    version: after,
-                    limit: PAGE,
-                },
-            )
-            .await
-    }
-
     /// Visits every entry in order, with one page in memory at a time.
     async fn scan(&self, namespace: &Namespace, mut visit: impl FnMut(Entry)) -> Result<(), Error> {
-        let mut after = Some(0);
-        while let Some(version) = after {
-            let page = self.page(namespace, version).await?;
-            after = page.get(PAGE as usize - 1).map(|last| last.version);
+        let mut filter = Some(Filter::page_after(0));
+        while let Some(next) = filter {
+            let page = self.store.read(namespace, next).await?;
+            filter = Filter::following(&page);
             page.into_iter().for_each(&mut visit);
         }
         Ok(())

@@ -1,22 +1,19 @@
 //! Brings a namespace's index up to date with the store, at the cost of what has changed.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use agent_core::Faults;
 use tokio::sync::OwnedRwLockWriteGuard;
 
+use super::Memories;
 use super::cache::{Cache, Shared};
-use super::{Memories, PAGE};
 use crate::index::{Document, Index, MAX_DOCUMENTS, Vector};
-use crate::store::{Head, Namespace};
+use crate::store::{EntryRef, Head, Namespace, PAGE};
 use crate::text::{Tokenizer, digest};
-use crate::{Entry, Error, blocking_unless, rank};
+use crate::{Error, blocking, lock, rank};
 
 /// An index is rebuilt once it has this many more removed documents than live ones.
 const MAX_EXCESS_REMOVED: u64 = 1_024;
-
-/// So little text is indexed on the async runtime, in less time than a change of thread takes.
-const QUICK_BYTES: usize = 4_096;
 
 /// An index, and how far it has read. Every step leaves the two in agreement, so a search can be
 /// cancelled at any point and the next one carries on.
@@ -36,16 +33,15 @@ impl Replica {
         )
     }
 
-    fn add(&mut self, entry: &Entry, tokenizer: &mut Tokenizer) {
+    fn add(&mut self, entry: EntryRef<'_>, tokenizer: &mut Tokenizer) {
         let document = Document {
             key: entry.version,
-            text: &entry.text,
-            speaker: entry.speaker.as_deref(),
+            text: entry.text,
+            speaker: entry.speaker,
             // In tenant scope, two users' threads may have the same name.
             thread: entry
                 .thread
-                .as_ref()
-                .map(|thread| digest((thread, &entry.agent, &entry.user))),
+                .map(|thread| digest((thread, entry.agent, entry.user))),
             day: Some(rank::day(entry.at)),
         };
         self.index.add(document, tokenizer);
@@ -53,10 +49,9 @@ impl Replica {
     }
 }
 
-/// Sole access to a replica, whose changes run off the async runtime and count toward the cap.
+/// Sole access to a replica, whose new size counts toward the cap however the update ends.
 struct Update {
     replica: OwnedRwLockWriteGuard<Replica>,
-    tokenizer: Tokenizer,
     cache: Arc<Cache>,
     namespace: Namespace,
 }
@@ -69,18 +64,13 @@ impl Drop for Update {
     }
 }
 
-impl Update {
-    async fn apply(
-        mut self,
-        quick: bool,
-        change: impl FnOnce(&mut Replica, &mut Tokenizer) + Send + 'static,
-    ) -> Result<Self, Error> {
-        blocking_unless(quick, move || {
-            change(&mut self.replica, &mut self.tokenizer);
-            self
-        })
-        .await
-    }
+/// Runs a change off the async runtime.
+async fn apply(
+    update: &Arc<Mutex<Update>>,
+    change: impl FnOnce(&mut Replica) + Send + 'static,
+) -> Result<(), Error> {
+    let update = Arc::clone(update);
+    blocking(move || change(&mut lock(&update).replica)).await
 }
 
 impl Memories {
@@ -96,7 +86,6 @@ impl Memories {
             let replica = Arc::clone(&shared).write_owned().await;
             let update = Update {
                 replica,
-                tokenizer: Tokenizer::default(),
                 cache: Arc::clone(&self.cache),
                 namespace: namespace.clone(),
             };
@@ -120,53 +109,50 @@ impl Memories {
             *update.replica = Replica::default();
         }
 
-        while update.replica.latest < head.latest {
-            let mut page = self.page(namespace, update.replica.latest).await?;
-            page.retain(|entry| entry.version <= head.latest);
-            let quick = page.iter().map(|entry| entry.text.len()).sum::<usize>() <= QUICK_BYTES;
-            let add = move |replica: &mut Replica, tokenizer: &mut Tokenizer| {
-                page.iter().for_each(|entry| replica.add(entry, tokenizer));
-                if page.len() < PAGE as usize {
-                    replica.latest = head.latest;
+        let mut seen = update.replica.head();
+        let update = Arc::new(Mutex::new(update));
+
+        if seen.latest < head.latest {
+            let (shared, mut tokenizer) = (Arc::clone(&update), Tokenizer::default());
+            let add = move |entry: EntryRef<'_>| {
+                if entry.version <= head.latest {
+                    lock(&shared).replica.add(entry, &mut tokenizer);
                 }
             };
-            update = update.apply(quick, add).await?;
+            self.store
+                .feed(namespace, seen.latest, Box::new(add))
+                .await?;
+            lock(&update).replica.latest = head.latest;
         }
 
         // The index now has every live entry, so any surplus was removed from the store.
-        if update.replica.head().count != head.count {
+        if lock(&update).replica.head().count != head.count {
             let versions = self.store.versions(namespace).await?;
-            update = update
-                .apply(false, move |replica, _| replica.index.retain(&versions))
-                .await?;
+            apply(&update, move |replica| replica.index.retain(&versions)).await?;
         }
 
         while let Some(embedder) = &self.embedder
-            && update.replica.latest_vector < head.latest_vector
+            && seen.latest_vector < head.latest_vector
         {
             let mut page = self
                 .store
-                .vectors(
-                    namespace,
-                    embedder.model(),
-                    update.replica.latest_vector,
-                    PAGE,
-                )
+                .vectors(namespace, embedder.model(), seen.latest_vector, PAGE)
                 .await?;
             page.retain(|vector| vector.sequence <= head.latest_vector);
-            let add = move |replica: &mut Replica, _: &mut Tokenizer| {
+            seen.latest_vector = page
+                .get(PAGE as usize - 1)
+                .map_or(head.latest_vector, |last| last.sequence);
+            apply(&update, move |replica| {
                 page.iter().for_each(|vector| {
                     replica
                         .index
                         .set_vector(vector.version, Vector::new(&vector.values))
                 });
-                replica.latest_vector = page
-                    .get(PAGE as usize - 1)
-                    .map_or(head.latest_vector, |last| last.sequence);
-            };
-            update = update.apply(false, add).await?;
+                replica.latest_vector = seen.latest_vector;
+            })
+            .await?;
         }
-        update.replica.latest_vector = head.latest_vector;
+        lock(&update).replica.latest_vector = head.latest_vector;
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Rules;
 use super::query::{Query, documents_with};
-use crate::index::{Index, NOWHERE, Node, Posting, Totals};
+use crate::index::{Index, NOWHERE, Node, Posting, Slot, Totals};
 
 /// A turn is short and says a thing once, so repetition and length tell little.
 const TURNS: Bm25 = Bm25 { k1: 0.5, b: 0.25 };
@@ -44,11 +44,13 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scor
         let mut threads_with_term = 0;
         for scorer in &mut scorers {
             let postings = scorer.index.postings(term);
-            threads_with_term += scorer.count_in_threads(postings);
             if conversational && rules.neighbours {
                 scorer.score_with_neighbours(postings, in_documents, document_norm);
             } else {
                 scorer.score_alone(postings, in_documents, document_norm);
+            }
+            if conversational {
+                threads_with_term += scorer.count_in_threads(postings);
             }
         }
         for scorer in &mut scorers {
@@ -58,18 +60,39 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scor
     scorers.into_iter().map(Scorer::finish).collect()
 }
 
-/// Where a turn's words count, and how much. An answer seldom repeats its question, and a speaker
-/// stays on a subject across the other's reply.
-fn shares(slot: usize, nodes: &[Node]) -> [(usize, u8); 5] {
-    let node = &nodes[slot];
-    let (next, previous) = (node.next as usize, node.previous as usize);
-    [
-        (slot, WHOLE),
-        (next, 6 * u8::from(node.asks)),
-        (nodes[next].next as usize, 3),
-        (previous, 2),
-        (nodes[previous].previous as usize, 1),
-    ]
+/// A turn's occurrences of a term, and where they count.
+struct Reach {
+    /// The turn, the two after it, and the two before it.
+    slots: [Slot; 5],
+    occurrences: u8,
+    asks: bool,
+}
+
+impl Reach {
+    fn new(posting: Posting, nodes: &[Node]) -> Self {
+        let Node {
+            next,
+            previous,
+            asks,
+            ..
+        } = nodes[posting.slot()];
+        Self {
+            slots: [
+                posting.slot() as Slot,
+                next,
+                nodes[next as usize].next,
+                previous,
+                nodes[previous as usize].previous,
+            ],
+            occurrences: posting.count().min((u8::MAX / WHOLE).into()) as u8,
+            asks,
+        }
+    }
+
+    /// An answer seldom repeats its question, and a speaker stays on a subject across a reply.
+    fn shares(&self) -> [u8; 5] {
+        [WHOLE, 6 * u8::from(self.asks), 3, 2, 1].map(|share| share * self.occurrences)
+    }
 }
 
 struct Scorer<'a> {
@@ -78,7 +101,8 @@ struct Scorer<'a> {
     /// Occurrences of the current term, and all zero between terms.
     counts: Vec<u8>,
     thread_counts: Vec<u32>,
-    threads_with_term: Vec<usize>,
+    /// The thread of each posting of the current term.
+    threads: Vec<usize>,
 }
 
 impl<'a> Scorer<'a> {
@@ -92,62 +116,71 @@ impl<'a> Scorer<'a> {
             },
             counts: vec![0; slots],
             thread_counts: vec![0; threads],
-            threads_with_term: Vec::new(),
+            threads: Vec::new(),
         }
     }
 
     fn score_alone(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
-        let (nodes, scores) = (&self.index.nodes[..], &mut self.scores.documents[..]);
+        let (lengths, scores) = (&self.index.lengths[..], &mut self.scores.documents[..]);
         for posting in postings {
             let slot = posting.slot();
-            scores[slot] +=
-                weight * norm.saturate(posting.count() as f32, nodes[slot].length.into());
+            scores[slot] += weight * norm.saturate(posting.count() as f32, lengths[slot].into());
         }
     }
 
     fn score_with_neighbours(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
-        let nodes = &self.index.nodes[..];
+        let (nodes, lengths) = (&self.index.nodes[..], &self.index.lengths[..]);
         // One length for all three lets one bounds check serve them.
         let (counts, scores) = (
-            &mut self.counts[..nodes.len()],
-            &mut self.scores.documents[..nodes.len()],
+            &mut self.counts[..lengths.len()],
+            &mut self.scores.documents[..lengths.len()],
         );
-        for posting in postings {
-            let occurrences = posting.count().min((u8::MAX / WHOLE).into()) as u8;
-            for (slot, share) in shares(posting.slot(), nodes) {
-                counts[slot] = counts[slot].saturating_add(share * occurrences);
+        // Fetched in a loop of their own, the nodes' cache misses overlap.
+        let reaches: Vec<Reach> = postings
+            .iter()
+            .map(|posting| Reach::new(*posting, nodes))
+            .collect();
+        for reach in &reaches {
+            for (slot, share) in reach.slots.into_iter().zip(reach.shares()) {
+                counts[slot as usize] = counts[slot as usize].saturating_add(share);
             }
         }
         let norm = norm.scaled(WHOLE.into());
         // A slot that is visited again has a count of zero by then, and gains nothing.
-        for posting in postings {
-            for (slot, _) in shares(posting.slot(), nodes) {
-                scores[slot] += weight
-                    * norm.saturate(take(&mut counts[slot]).into(), nodes[slot].length.into());
+        for reach in &reaches {
+            for slot in reach.slots.map(|slot| slot as usize) {
+                scores[slot] +=
+                    weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
             }
         }
     }
 
     /// Gives the number of threads that hold the term.
     fn count_in_threads(&mut self, postings: &[Posting]) -> usize {
-        let counts = &mut self.thread_counts[..];
-        self.threads_with_term.resize(postings.len(), 0);
-        let mut found = 0;
-        for posting in postings {
-            let thread = self.index.nodes[posting.slot()].thread as usize;
-            self.threads_with_term[found] = thread;
+        self.threads.clear();
+        self.threads.extend(
+            postings
+                .iter()
+                .map(|posting| self.index.nodes[posting.slot()].thread as usize),
+        );
+        let (counts, mut found) = (&mut self.thread_counts[..], 0);
+        for (&thread, posting) in self.threads.iter().zip(postings) {
             found += usize::from((counts[thread] == 0) & (thread != NOWHERE as usize));
             counts[thread] += posting.count();
         }
-        self.threads_with_term.truncate(found);
+        counts[NOWHERE as usize] = 0;
         found
     }
 
     fn score_threads(&mut self, weight: f32, norm: Norm) {
-        for &thread in &self.threads_with_term {
-            let count = take(&mut self.thread_counts[thread]) as f32;
-            self.scores.threads[thread] +=
-                weight * norm.saturate(count, self.index.threads[thread].length as f32);
+        let (counts, scores) = (&mut self.thread_counts[..], &mut self.scores.threads[..]);
+        let threads = &self.index.threads[..];
+        for &thread in &self.threads {
+            scores[thread] += weight
+                * norm.saturate(
+                    take(&mut counts[thread]) as f32,
+                    threads[thread].length as f32,
+                );
         }
     }
 

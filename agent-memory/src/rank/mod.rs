@@ -4,6 +4,7 @@
 mod keywords;
 mod meaning;
 mod query;
+mod scan;
 
 use std::cmp::Reverse;
 
@@ -139,7 +140,7 @@ pub(crate) fn rank(
                 };
                 (slot, own + thread_weight * context, thread != NOWHERE)
             };
-            let mut candidates: Vec<_> = slots_between(&scores.documents, floor, ceiling)
+            let mut candidates: Vec<_> = scan::between(&scores.documents, floor, ceiling)
                 .into_iter()
                 .map(with_context)
                 .collect();
@@ -161,25 +162,6 @@ pub(crate) fn rank(
         ceiling = floor;
     }
     best.ranked
-}
-
-/// The slots whose score is above `floor` and at most `ceiling`.
-fn slots_between(scores: &[f32], floor: f32, ceiling: f32) -> Vec<usize> {
-    const LANES: usize = 32;
-    let (chunks, rest) = scores.as_chunks::<LANES>();
-    let mut last = [0.0; LANES];
-    last[..rest.len()].copy_from_slice(rest);
-    let mut slots = Vec::new();
-    // A mask for each chunk of fixed size, which the compiler makes with vector instructions.
-    for (number, chunk) in chunks.iter().chain([&last]).enumerate() {
-        let bit = |lane: usize| u32::from((floor < chunk[lane]) & (chunk[lane] <= ceiling)) << lane;
-        let mut found = (0..LANES).fold(0, |found, lane| found | bit(lane));
-        while found != 0 {
-            slots.push(number * LANES + found.trailing_zeros() as usize);
-            found &= found - 1;
-        }
-    }
-    slots
 }
 
 fn speaker_factor(details: &Details, query: &Query, rules: Rules) -> f32 {
@@ -218,16 +200,9 @@ fn factor(applies: bool, factor: f32) -> f32 {
 }
 
 fn highest_or_one<'a>(scores: impl Iterator<Item = &'a [f32]>) -> f32 {
-    // No score is negative, so their bits order as they do, and an integer maximum vectorises.
-    let highest = |scores: &[f32]| {
-        scores.iter().fold(0, |highest, score| {
-            highest.max(score.to_bits().cast_signed())
-        })
-    };
-    match scores.map(highest).max() {
-        None | Some(0) => 1.0,
-        Some(bits) => f32::from_bits(bits.cast_unsigned()),
-    }
+    Some(scores.map(scan::highest).fold(0.0, f32::max))
+        .filter(|highest| *highest > 0.0)
+        .unwrap_or(1.0)
 }
 
 /// The best `limit` of the documents offered, in order.

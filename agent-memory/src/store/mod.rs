@@ -15,6 +15,7 @@ mod sqlite;
 use std::fmt;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 pub use self::in_memory::InMemoryStore;
 pub use self::namespace::Namespace;
@@ -23,7 +24,10 @@ pub(crate) use self::namespace::{Kind, check_name, part};
 pub use self::postgres::{PostgresBuilder, PostgresStore};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
-use crate::{Entry, Error};
+use crate::{Entry, Error, blocking};
+
+/// How many entries or vectors are read at a time.
+pub(crate) const PAGE: u32 = 1_024;
 
 /// A database of entries. Check your own with [`conformance::check`](crate::conformance::check).
 ///
@@ -45,6 +49,27 @@ pub trait Store: Send + Sync + 'static {
         filter: Filter,
     ) -> Result<(Vec<Entry>, Head), Error> {
         futures_util::future::try_join(self.read(namespace, filter), self.head(namespace)).await
+    }
+
+    /// Shows an index every entry above a version, in order. The visitor computes, so it must run
+    /// on a blocking thread. Override it if the store can lend its rows without copying them.
+    async fn feed(
+        &self,
+        namespace: &Namespace,
+        after: u64,
+        mut visitor: Visitor,
+    ) -> Result<(), Error> {
+        let mut filter = Some(Filter::page_after(after));
+        while let Some(next) = filter {
+            let page = self.read(namespace, next).await?;
+            filter = Filter::following(&page);
+            visitor = blocking(move || {
+                page.iter().for_each(|entry| visitor(entry.into()));
+                visitor
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// The version of every entry, in order.
@@ -132,6 +157,54 @@ pub enum Filter {
     Versions(Vec<u64>),
     /// Those with these ids.
     Ids(Vec<String>),
+}
+
+impl Filter {
+    pub(crate) fn page_after(version: u64) -> Self {
+        Self::After {
+            version,
+            limit: PAGE,
+        }
+    }
+
+    /// The page after this one, unless it was the last.
+    pub(crate) fn following(page: &[Entry]) -> Option<Self> {
+        page.get(PAGE as usize - 1)
+            .map(|last| Self::page_after(last.version))
+    }
+}
+
+/// Takes the entries of [`Store::feed`].
+pub type Visitor = Box<dyn FnMut(EntryRef<'_>) + Send>;
+
+/// What an index reads of an [`Entry`].
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are those of `Entry`")]
+pub struct EntryRef<'a> {
+    pub version: u64,
+    pub text: &'a str,
+    pub at: Timestamp,
+    pub speaker: Option<&'a str>,
+    pub thread: Option<&'a str>,
+    pub agent: Option<&'a str>,
+    pub user: Option<&'a str>,
+}
+
+impl<'a> From<&'a Entry> for EntryRef<'a> {
+    fn from(entry: &'a Entry) -> Self {
+        let [speaker, thread, agent, user] =
+            [&entry.speaker, &entry.thread, &entry.agent, &entry.user].map(Option::as_deref);
+        Self {
+            version: entry.version,
+            text: &entry.text,
+            at: entry.at,
+            speaker,
+            thread,
+            agent,
+            user,
+        }
+    }
 }
 
 /// An entry's embedding.

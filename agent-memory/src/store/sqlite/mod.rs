@@ -13,7 +13,7 @@ use rusqlite::{
 
 use self::pool::{Access, Pool, begin_write, while_busy};
 use super::sql::{signed, vector_bytes, vector_values};
-use super::{Filter, Head, Namespace, Store, StoredVector};
+use super::{EntryRef, Filter, Head, Namespace, Store, StoredVector, Visitor};
 use crate::{Entry, Error};
 
 macro_rules! entries_where {
@@ -90,6 +90,25 @@ impl Store for SqliteStore {
             ),
         })
         .await
+    }
+
+    async fn feed(
+        &self,
+        namespace: &Namespace,
+        after: u64,
+        mut visitor: Visitor,
+    ) -> Result<(), Error> {
+        self.look(namespace, move |connection, number| {
+            let mut statement =
+                connection.prepare_cached(entries_where!("version > ? ORDER BY version"))?;
+            let mut rows = statement.query([number, signed(after)])?;
+            while let Some(row) = rows.next()? {
+                visitor(entry_ref(row)?);
+            }
+            Ok(())
+        })
+        .await
+        .map(drop)
     }
 
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
@@ -331,17 +350,41 @@ fn entries(
 }
 
 fn entry(row: &Row<'_>) -> SqlResult<Entry> {
-    let at = row.get(3)?;
+    let EntryRef {
+        version,
+        text,
+        at,
+        speaker,
+        thread,
+        agent,
+        user,
+    } = entry_ref(row)?;
+    let [speaker, thread, agent, user] =
+        [speaker, thread, agent, user].map(|name| name.map(str::to_owned));
     Ok(Entry {
         id: row.get(0)?,
+        version,
+        text: text.to_owned(),
+        at,
+        speaker,
+        thread,
+        agent,
+        user,
+    })
+}
+
+fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {
+    let string = |column: usize| SqlResult::<_>::Ok(row.get_ref(column)?.as_str_or_null()?);
+    let at = row.get(3)?;
+    Ok(EntryRef {
         version: unsigned(row, 1)?,
-        text: row.get(2)?,
+        text: string(2)?.unwrap_or_default(),
         at: Timestamp::from_microsecond(at)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(3, at))?,
-        speaker: row.get(4)?,
-        thread: row.get(5)?,
-        agent: row.get(6)?,
-        user: row.get(7)?,
+        speaker: string(4)?,
+        thread: string(5)?,
+        agent: string(6)?,
+        user: string(7)?,
     })
 }
 
