@@ -84,7 +84,7 @@ impl Memory for AgentMemory {
         }
         let mut from_memory = HashSet::new();
         let mut memories = Vec::new();
-        for (position, message) in (turn.position..).zip(turn.messages) {
+        for (position, message) in turn.own_messages() {
             if message.role == Role::Assistant {
                 let calls = message
                     .tool_calls

@@ -56,11 +56,22 @@ fn parse(bytes: &[u8], mut drafter: Drafter<'_>) -> Result<(Vec<Draft>, Vec<Stri
             "is not UTF-8; save the file with that encoding",
         )
     })?;
+    if text
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('[')
+    {
+        return Err(Faults::one(
+            "line 1",
+            format!("starts a JSON array, but {SHAPE}; `jq -c '.[]'` converts it"),
+        ));
+    }
     let (mut drafts, mut ignored_keys) = (Vec::new(), BTreeSet::new());
     let (mut faults, mut faulty_lines) = (Faults::default(), 0);
     // Files that were joined have a byte-order mark where each began.
     let lines = text
         .lines()
+        .flat_map(|line| line.split('\r'))
         .map(|line| line.trim_start_matches('\u{feff}').trim());
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.is_empty()) {
         if faulty_lines == MAX_FAULTY_LINES {

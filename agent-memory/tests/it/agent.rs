@@ -217,6 +217,27 @@ async fn a_paused_turn_is_stored_once_when_it_is_resumed() {
 }
 
 #[tokio::test]
+async fn after_a_handoff_only_the_agents_own_messages_are_stored() {
+    let memories = Memories::in_memory();
+    let messages = [
+        Message::user("Refund me"),
+        Message::tool_result("call", "Card 4242").with_sender("shop"),
+        Message::assistant("Refunded").with_sender("billing"),
+    ];
+    let memory = memories.for_agent(MemorySettings::default()).unwrap();
+    memory
+        .remember(&ana(), FinishedTurn::new("billing", 0, &messages))
+        .await
+        .unwrap();
+    let texts: Vec<String> = stored(&memories)
+        .await
+        .into_iter()
+        .map(|(_, text)| text)
+        .collect();
+    assert_eq!(texts, ["Refund me", "Refunded"]);
+}
+
+#[tokio::test]
 async fn subagents_share_memory_only_under_one_root_and_on_one_store() {
     let (shared, apart) = (holding(["Ana likes tea"]).await, Memories::in_memory());
     for (parent, memories, expected) in [

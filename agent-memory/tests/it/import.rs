@@ -42,6 +42,7 @@ async fn other_spellings_of_a_file_give_the_same_memories() {
         format!("\u{feff}{}", FILE.replace('\n', "\r\n")),
         format!("\n{}", FILE.replace('\n', " \n\n")),
         FILE.trim_end().to_owned(),
+        FILE.replace('\n', "\r"),
         FILE.replace("2027-01-31T14:30:00Z", "2027-01-31 14:30"),
         FILE.replace("2027-01-31T14:30:00Z", "2027-01-31T15:30:00+01:00"),
         FILE.replace("\"2027-01-31T14:30:00Z\"", "1801405800"),
@@ -87,6 +88,10 @@ async fn a_faulty_file_stores_nothing_and_names_every_line() {
         "{message}"
     );
     assert_eq!(stored(&memories).await, []);
+    let array = import(&memories, "[\n{\"text\": \"a\"}\n]")
+        .await
+        .unwrap_err();
+    assert!(array.to_string().starts_with("line 1: starts a JSON array"));
     let latin1 = import(&memories, *b"{\"text\": \"a\"}\n{\"text\": \"caf\xe9\"}")
         .await
         .unwrap_err();

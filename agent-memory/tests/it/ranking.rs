@@ -193,6 +193,14 @@ async fn a_name_favours_its_speaker() {
 }
 
 #[tokio::test]
+async fn a_name_in_very_many_texts_is_searched_only_when_it_stands_alone() {
+    let greetings = (0..501).map(|thread| turn("Ben", &thread.to_string(), "Hello, Ana"));
+    let memories = holding(greetings.chain([turn("Ana", "last", "I paint")])).await;
+    assert_eq!(found(&memories, "What does Ana paint?").await, ["I paint"]);
+    assert_eq!(found(&memories, "Ana").await.len(), 20);
+}
+
+#[tokio::test]
 async fn a_role_is_not_a_name() {
     let memories = holding([
         turn("assistant", "a", "user manual"),
