@@ -147,6 +147,18 @@ impl ModelResponse {
             finish: Finish::Complete,
         }
     }
+
+    /// Sets the tokens that the request used.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Sets why the model stopped.
+    #[must_use]
+    pub fn with_finish(self, finish: Finish) -> Self {
+        Self { finish, ..self }
+    }
 }
 
 /// Why a model stopped writing.

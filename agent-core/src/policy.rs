@@ -55,6 +55,24 @@ pub struct ViewRequest<'a> {
 }
 
 impl<'a> ViewRequest<'a> {
+    /// A request with no memories, tools or services, for testing a policy by itself.
+    pub fn new(agent: &'a str, prompt: &'a Message, history: &'a History) -> Self {
+        static NOTHING: Recalled = Recalled {
+            preamble: String::new(),
+            items: Vec::new(),
+        };
+        Self {
+            agent,
+            model: "",
+            prompt,
+            recalled: &NOTHING,
+            history,
+            trailing: &[],
+            tools: &[],
+            services: &NoServices,
+        }
+    }
+
     /// The view that leaves nothing out.
     pub fn whole(&self) -> View<'a> {
         let memories = self
@@ -98,6 +116,19 @@ pub trait ViewServices: Send + Sync {
     /// Stores a message's full text in the agent's memory, and gives a sentence that tells the model
     /// how to get it back. `None` when the agent has no memory tools.
     async fn archive(&self, message: &Message) -> Result<Option<String>, BoxError>;
+}
+
+struct NoServices;
+
+#[async_trait]
+impl ViewServices for NoServices {
+    async fn complete(&self, _: Option<&dyn Model>, _: &[Message]) -> Result<String, BoxError> {
+        Err("outside a run, no model can be called".into())
+    }
+
+    async fn archive(&self, _: &Message) -> Result<Option<String>, BoxError> {
+        Ok(None)
+    }
 }
 
 /// Memories found for a turn.

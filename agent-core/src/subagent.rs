@@ -10,14 +10,14 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{
-    BoxError, Budget, Caller, Content, Decision, Faults, Media, Message, Model, Part, Registry,
-    Run, ToolDefinition, Turn,
+    BoxError, Budget, Caller, Content, Context, Decision, Error, Faults, Identity, Media, Message,
+    Model, Part, Registry, Run, ThreadKey, ToolDefinition, Turn,
 };
 
 /// Anything that can take a turn in a conversation.
 ///
 /// An agent holds no conversation and serves many runs at once. Budget, cancellation, events and
-/// pauses reach it through the turn's [`Context`](crate::Context).
+/// pauses reach it through the turn's [`Context`].
 ///
 /// ```
 /// use agent_core::{BoxError, Identity, Profile, Reply, Subagent, Turn, async_trait};
@@ -78,6 +78,14 @@ pub trait Subagent: Send + Sync + 'static {
         Self: Clone,
     {
         Run::retry(self.clone(), caller)
+    }
+
+    /// What a conversation with this agent is stored under.
+    fn thread_key(&self, identity: Identity, thread: &str) -> Result<ThreadKey, Error>
+    where
+        Self: Clone,
+    {
+        Ok(Context::for_agent(self.clone(), Caller::from(identity).thread(thread))?.thread_key())
     }
 }
 
@@ -160,8 +168,12 @@ impl Profile {
         }
     }
 
-    /// What is wrong with the profile by itself. A [`Registry`] checks what it refers to.
-    pub fn faults(&self) -> Faults {
+    /// Reports what is wrong with the profile by itself. A [`Registry`] checks what it refers to.
+    pub fn validate(&self) -> Result<(), Faults> {
+        self.faults().finish()
+    }
+
+    pub(crate) fn faults(&self) -> Faults {
         let mut faults = Faults::default();
         faults.check("key", ToolDefinition::check_name(&self.key));
         if self.name.trim().is_empty() && !self.key.is_empty() {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BoxError, History, Message, ThreadKey};
+use crate::{BoxError, Faults, History, Message, ThreadKey};
 
 /// Keeps each conversation as an append-only log, and lets one run at a time write to it.
 #[async_trait]
@@ -31,8 +31,13 @@ pub trait ThreadStore: Send + Sync + 'static {
     /// Frees the thread, if this lease still holds it.
     async fn release(&self, key: &ThreadKey, lease: &Lease) -> Result<(), ThreadError>;
 
-    /// The whole log, whoever holds the thread. Collect it into a [`History`].
+    /// The whole log, whoever holds the thread.
     async fn read(&self, key: &ThreadKey) -> Result<Vec<Record>, ThreadError>;
+
+    /// The conversation as it stands, to show it or to see what it waits for.
+    async fn history(&self, key: &ThreadKey) -> Result<History, ThreadError> {
+        Ok(self.read(key).await?.into_iter().collect())
+    }
 }
 
 #[async_trait]
@@ -126,6 +131,9 @@ pub enum ThreadError {
     /// Another run holds the thread.
     #[error("another run holds this thread")]
     Conflict,
+    /// The key is one that the store cannot keep, such as a name that is too long.
+    #[error(transparent)]
+    Invalid(Faults),
     /// The store itself failed.
     #[error(transparent)]
     Backend(BoxError),

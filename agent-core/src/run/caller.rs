@@ -38,6 +38,8 @@ impl Caller {
     }
 
     /// Names the conversation. Without a name it keeps the one that its history has, or gets a new one.
+    ///
+    /// A name alone remembers nothing: a run goes on from a [store](crate::Run::store) or a [history](crate::Run::history).
     pub fn thread(mut self, thread: impl Into<String>) -> Self {
         self.thread = Some(thread.into());
         self

@@ -43,7 +43,12 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
     let _stop_spawned_work = tree.options.stop.clone().drop_guard();
 
     let store = match (&history, store) {
-        (None, store) => Ok(store.or_else(|| agent.profile().registry.as_ref()?.store())),
+        (None, store) => match store.or_else(|| agent.profile().registry.as_ref()?.store()) {
+            None if !matches!(input, Input::Message(_)) => {
+                Err("there is nothing to go on from: give the run `.history(..)` or `.store(..)`")
+            }
+            store => Ok(store),
+        },
         (Some(_), Some(_)) => Err("a run takes a history or a store, not both"),
         // Its pause could be resumed a second time from the store, and new turns would not be saved.
         (Some(history), None) if journal::is_stored(history) => Err(

@@ -78,12 +78,43 @@ impl Error {
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Busy | Self::NotPending)
     }
+
+    /// The variant's name in snake case, for clients to branch on.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Cancelled => "cancelled",
+            Self::Budget(_) => "budget",
+            Self::Busy => "busy",
+            Self::NotPending => "not_pending",
+            Self::Model(_) => "model",
+            Self::CutShort => "cut_short",
+            Self::Refused => "refused",
+            Self::Output { .. } => "output",
+            Self::Variable(_) => "variable",
+            Self::Invalid(_) => "invalid",
+            Self::Policy(_) => "policy",
+            Self::Memory(_) => "memory",
+            Self::Store(_) => "store",
+            Self::Agent { .. } => "agent",
+        }
+    }
+
+    /// The message without what only an operator should read, such as a server's address or a database's path.
+    pub fn public_message(&self) -> String {
+        match self {
+            Self::Model(_) => "the model gave no reply".into(),
+            Self::Memory(_) => "memory failed".into(),
+            Self::Store(_) => "the conversation store failed".into(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl From<ThreadError> for Error {
     fn from(error: ThreadError) -> Self {
         match error {
             ThreadError::Conflict => Self::Busy,
+            ThreadError::Invalid(faults) => Self::Invalid(faults),
             ThreadError::Backend(source) => Self::Store(source),
         }
     }

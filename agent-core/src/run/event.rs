@@ -90,7 +90,12 @@ pub enum EventKind {
     },
     /// The agent failed.
     Failed {
-        /// Why.
+        /// The [kind](crate::Error::code) of failure.
+        code: &'static str,
+        /// Why, in words that an end user may read.
         error: String,
+        /// The failure with all its causes, for the operator. It is not serialised.
+        #[serde(skip)]
+        cause: String,
     },
 }

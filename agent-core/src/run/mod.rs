@@ -161,6 +161,12 @@ impl Run {
     pub fn stream(self) -> RunStream {
         RunStream::new(self)
     }
+
+    /// Like [`Run::stream`], but first waits until the thread is claimed and the input accepted, so that
+    /// a web handler can answer a [conflict](Error::is_conflict) with a status and not an event.
+    pub async fn start(self) -> Result<RunStream, RunError> {
+        self.stream().started().await
+    }
 }
 
 impl IntoFuture for Run {

@@ -18,7 +18,7 @@ use super::trail::Trail;
 use crate::tool::Toolbox;
 use crate::{
     BoxError, Context, Error, EventKind, History, Message, Notes, Pending, Role, ToolCall,
-    ToolResult, Turn, error_chain,
+    ToolError, ToolResult, Turn, error_chain,
 };
 
 /// Starts the key of every note that matters only while a round is open.
@@ -282,7 +282,14 @@ impl Context {
             Err(error) => {
                 // A call that failed because the run is stopping was interrupted, not answered.
                 self.tree.check_running()?;
-                Err(error.map_or_else(|other| other, |error| error as BoxError))
+                Err(error.map_or_else(
+                    |other| other,
+                    |child| {
+                        ToolError::new(child.public_message())
+                            .with_source(*child)
+                            .into()
+                    },
+                ))
             }
         };
         let result = self.finish_call(call, output);

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt};
 
-use crate::{Event, Outcome, Run, RunError, lock};
+use crate::{Event, EventKind, Outcome, Run, RunError, lock};
 
 /// A run's events, from every depth. It is `Send + 'static`, so a web handler can return it.
 ///
@@ -44,6 +44,27 @@ impl RunStream {
         Self {
             queue,
             state: State::Running(run.into_future()),
+        }
+    }
+
+    pub(super) async fn started(mut self) -> Result<Self, RunError> {
+        let first = self.next().await;
+        let refused = matches!(
+            first,
+            Some(Event {
+                kind: EventKind::Failed { .. },
+                ..
+            })
+        );
+        if let Some(event) = first {
+            lock(&self.queue).events.push_front(event);
+        }
+        match self.state {
+            State::Ended(result) if refused => (*result).map(|outcome| Self {
+                state: State::Ended(Box::new(Ok(outcome))),
+                ..self
+            }),
+            _ => Ok(self),
         }
     }
 

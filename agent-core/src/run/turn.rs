@@ -11,7 +11,7 @@ use super::pause::PausedTurn;
 use super::{round, trace};
 use crate::{
     AgentRef, BoxError, BudgetLimit, Content, Context, Error, EventKind, History, Message, Output,
-    Reply, Role, Status,
+    Reply, Role, Status, error_chain,
 };
 
 /// An agent's view of the turn that it is taking.
@@ -253,7 +253,9 @@ pub(super) fn announce(context: &Context, result: &Result<Status, Error>) {
             pending: pending.clone(),
         },
         Err(error) => EventKind::Failed {
-            error: error.to_string(),
+            code: error.code(),
+            error: error.public_message(),
+            cause: error_chain(error),
         },
     });
 }

@@ -75,7 +75,7 @@ async fn the_last_event_tells_of_a_pause_or_a_failure() {
         .can_ask(true)
         .build()
         .unwrap();
-    for (expected, detail) in [("paused", "Why?"), ("failed", "no step")] {
+    for (expected, detail) in [("paused", "Why?"), ("failed", r#""code":"model""#)] {
         let last = Arc::new(Mutex::new(Value::Null));
         let slot = last.clone();
         let _ = asking
@@ -86,6 +86,10 @@ async fn the_last_event_tells_of_a_pause_or_a_failure() {
         assert!(
             last["type"] == expected && last.to_string().contains(detail),
             "{last}"
+        );
+        assert!(
+            !last.to_string().contains("script"),
+            "the operator's detail is in {last}"
         );
     }
 }

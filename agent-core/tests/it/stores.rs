@@ -192,11 +192,8 @@ async fn the_log_holds_exactly_the_history() {
         .build()
         .unwrap();
     let outcome = agent.run(ana(), "Go.").store(store.clone()).await.unwrap();
-    let key = ThreadKey::new(Identity::new("acme", "ana"), "a", "t");
-    assert_eq!(
-        History::from_iter(store.read(&key).await.unwrap()),
-        outcome.history
-    );
+    let key = agent.thread_key(Identity::new("acme", "ana"), "t").unwrap();
+    assert_eq!(store.history(&key).await.unwrap(), outcome.history);
 
     let both = agent
         .run(ana(), "Go.")
@@ -205,6 +202,41 @@ async fn the_log_holds_exactly_the_history() {
         .await
         .unwrap_err();
     assert!(both.to_string().contains("not both"));
+}
+
+#[tokio::test]
+async fn starting_a_stream_reports_a_conflict_before_any_event() {
+    let (store, agent) = (
+        Store::default(),
+        assistant("a", &script().hang()).build().unwrap(),
+    );
+    let mut holder = agent
+        .run(ana(), "Go.")
+        .store(store.clone())
+        .start()
+        .await
+        .unwrap();
+    assert!(
+        agent
+            .run(ana(), "Me too.")
+            .store(store)
+            .start()
+            .await
+            .unwrap_err()
+            .error
+            .is_conflict()
+    );
+    assert_eq!(holder.next().await.unwrap().kind, EventKind::Started);
+    assert_eq!(
+        agent
+            .resume(ana(), [Decision::approve("1")])
+            .start()
+            .await
+            .unwrap_err()
+            .error
+            .code(),
+        "invalid"
+    );
 }
 
 #[tokio::test]

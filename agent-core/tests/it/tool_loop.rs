@@ -291,6 +291,17 @@ async fn the_context_policy_runs_before_every_model_call_at_every_depth() {
             Ok(View::new(vec![request.prompt.into()]))
         }
     }
+    let (prompt, history) = (Message::system("Alone."), History::default());
+    assert_eq!(
+        Recorder::default()
+            .view(ViewRequest::new("a", &prompt, &history))
+            .await
+            .unwrap()
+            .messages
+            .len(),
+        1
+    );
+
     let policy = Arc::new(Recorder::default());
     let child_model = (0..20)
         .fold(script(), |model, _| model.call("t", json!({})))

@@ -75,7 +75,10 @@ async fn a_delegates_failure_goes_back_to_the_parents_model() {
         .run(local(), "Go.")
         .await
         .unwrap();
-    assert_eq!(results(&outcome.history), ["Error: overloaded"]);
+    assert_eq!(
+        results(&outcome.history),
+        ["Error: the model gave no reply"]
+    );
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::{Context, Tool, ToolDefinition, ToolResult, value_text};
+use crate::{Context, Tool, ToolDefinition, ToolOutput, ToolResult, value_text};
 
 pub(super) struct AskUser(ToolDefinition);
 
@@ -29,8 +29,10 @@ impl Tool for AskUser {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        Ok(context
-            .ask_for_content(value_text(&arguments["question"]))?
-            .into())
+        // These are the user's own words, which are never summarised.
+        Ok(
+            ToolOutput::from(context.ask_for_content(value_text(&arguments["question"]))?)
+                .protect(),
+        )
     }
 }
