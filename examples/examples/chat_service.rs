@@ -17,9 +17,9 @@
 )]
 
 use agent_core::{
-    Assistant, BoxError, Caller, Context, Decision, EventKind, History, Identity, Message, Model,
-    ModelError, ModelRequest, ModelResponse, Pending, Role, RunError, Subagent, ThreadKey,
-    ThreadStore, ToolCall, ToolExt, ToolResult, async_trait, error_chain, tool,
+    Assistant, BoxError, Caller, Context, Decision, Identity, Message, Model, ModelError,
+    ModelRequest, ModelResponse, Pending, Role, RunError, Subagent, ThreadStore, ToolCall, ToolExt,
+    ToolResult, async_trait, error_chain, tool,
 };
 use agent_memory::Memories;
 use axum::extract::{FromRequestParts, Path, State};
@@ -27,7 +27,7 @@ use axum::http::{StatusCode, header::AUTHORIZATION, request::Parts};
 use axum::response::{IntoResponse, Sse, sse};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -68,17 +68,7 @@ async fn send(
     text: String,
 ) -> Result<impl IntoResponse, StatusCode> {
     let run = app.agent.run(Caller::from(user).thread(thread), text);
-    let mut events = run.store(app.store).stream();
-
-    // The status goes out before the events, so see first whether the run could begin.
-    let first = events.next().await;
-    if let Some(EventKind::Failed { .. }) = first.as_ref().map(|event| &event.kind) {
-        return Err(events
-            .finish()
-            .await
-            .map_or_else(status, |_| StatusCode::OK));
-    }
-    let events = stream::iter(first).chain(events);
+    let events = run.store(app.store).start().await.map_err(status)?;
     Ok(Sse::new(
         events.map(|event| sse::Event::default().json_data(event)),
     ))
@@ -90,9 +80,10 @@ async fn pending(
     User(user): User,
     Path(thread): Path<String>,
 ) -> Result<Json<Vec<Pending>>, StatusCode> {
-    let key = ThreadKey::new(user, &*app.agent.profile().key, thread);
-    let records = app.store.read(&key).await.map_err(internal)?;
-    Ok(Json(History::from_iter(records).pending()))
+    let key = app.agent.thread_key(user, &thread).map_err(internal)?;
+    Ok(Json(
+        app.store.history(&key).await.map_err(internal)?.pending(),
+    ))
 }
 
 async fn approve(
@@ -124,7 +115,7 @@ fn internal(error: impl std::error::Error + 'static) -> StatusCode {
     StatusCode::INTERNAL_SERVER_ERROR
 }
 
-/// Whom the bearer token stands for. A real service would verify a JWT or look up a session.
+/// Whom the bearer token stands for. A real service would verify a JWT .
 struct User(Identity);
 
 impl<S: Sync> FromRequestParts<S> for User {

@@ -65,7 +65,7 @@ pub fn show(event: &Event) {
             }
         }
         EventKind::Completed { output } => format!("{}: {}", event.agent, output.text),
-        EventKind::Failed { error } => format!("{} failed: {error}", event.agent),
+        EventKind::Failed { cause, .. } => format!("{} failed: {cause}", event.agent),
         _ => return,
     };
     println!(
