@@ -162,14 +162,16 @@ fn read_text(path: &Path) -> io::Result<String> {
             "is larger than 64 MiB: split it into several files",
         ));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') && !text.starts_with("%PDF-") => {
-            Ok(text.into_owned())
-        }
-        _ => Err(io::Error::other(
-            "is not UTF-8 text: save it as UTF-8 Markdown or plain text",
-        )),
-    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let cause = if is_malformed || text.starts_with("%PDF-") {
+        "is not UTF-8 text"
+    } else if text.contains('\0') {
+        "holds NUL bytes, which text does not"
+    } else {
+        return Ok(text.into_owned());
+    };
+    let remedy = "save it as UTF-8 Markdown or plain text";
+    Err(io::Error::other(format!("{cause}: {remedy}")))
 }
 
 /// The path as the author listed it. Of an absolute one, the model sees only the last folder.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use agent_core::terminal::OneLine;
 use agent_core::{BoxError, Faults, Redactor, Template, error_chain};
 use rmcp::transport::{TokioChildProcess, which_command};
 use tokio::io::AsyncReadExt;
@@ -148,6 +149,6 @@ async fn last_lines(stderr: Option<watch::Receiver<Vec<u8>>>, redactor: &Redacto
     let shown = &lines[lines.len().saturating_sub(STDERR_SHOWN_LINES)..];
     shown
         .iter()
-        .map(|line| format!("\n  {}", line.replace(char::is_control, " ")))
+        .map(|line| format!("\n  {}", OneLine(line)))
         .collect()
 }

@@ -113,7 +113,7 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
     let calls = (BATCH_BYTES / case.reply.len().max(1)).clamp(1, 100) as u32;
     let mut samples = Vec::new();
     for _ in 0..rounds {
-        samples.push([batch(runtime, calls, &ours)?, batch(runtime, calls, &peer)?]);
+        samples.push([batch(runtime, calls, ours)?, batch(runtime, calls, peer)?]);
     }
     let [cpu, wall] = [0, 1]
         .map(|clock| [0, 1].map(|side| median(samples.iter().map(|sample| sample[side][clock]))));
