@@ -106,7 +106,7 @@ impl RemoteAgentBuilder {
 
     /// Reports every fault at once. It opens no connection and no file, and reads no environment variable.
     pub fn build(mut self) -> Result<RemoteAgent, Faults> {
-        let mut faults = self.profile.faults();
+        let mut faults = self.profile.validate().err().unwrap_or_default();
         if self.offers.is_empty() && !self.may_be_anonymous {
             faults.add(
                 "credentials",

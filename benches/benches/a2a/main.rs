@@ -70,9 +70,8 @@ impl Bench {
         let answer = Answer::task(100);
         let (url, agent) = self.start(&self.in_memory, &answer)?;
         let run = async || {
-            Ok(drop(black_box(
-                agent.run(Identity::local(), QUESTION).await?,
-            )))
+            black_box(agent.run(Identity::local(), QUESTION).await?);
+            Ok(())
         };
         rows.push(self.compare("a whole run, 100 B result", &url, &answer, run)?);
         print_table(
