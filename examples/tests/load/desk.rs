@@ -67,7 +67,7 @@ impl Desk {
         let exchanges = Store::folder(folder.join("a2a"));
         let settings = json!({"request_timeout_secs": size.timeout.as_secs()});
         let courier = agent_a2a::Client::new(serde_json::from_value(settings)?)?
-            .with_http(client)
+            .with_client(client)
             .with_store(exchanges.clone())
             .agent("courier", &servers.courier)
             .description("Sends parcels.")

@@ -44,7 +44,8 @@ impl Seen {
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    pub(crate) wrongs: Vec<String>,
+    /// Grouped by how they begin, so that a flood of one kind hides no other.
+    pub(crate) wrongs: BTreeMap<String, Vec<String>>,
     pub(crate) seen: BTreeMap<Seen, usize>,
     /// How often each turn has reached each service.
     pub(crate) requests: HashMap<(Tag, Service), usize>,
@@ -81,9 +82,10 @@ impl Wave {
     /// Notes what fails the test. The wave goes on, so that all of it is reported together.
     pub(crate) fn wrong(&self, tag: Tag, what: impl fmt::Display) {
         let trouble = self.plan.step(tag).trouble;
-        self.ledger()
-            .wrongs
-            .push(format!("{tag} ({trouble:?}): {what}"));
+        let what = what.to_string();
+        let mut ledger = self.ledger();
+        let alike = ledger.wrongs.entry(format!("{what:.18}")).or_default();
+        alike.push(format!("{tag} ({trouble:?}): {what}"));
     }
 
     /// Checks that the text holds no secret, and nothing of another user or tenant.
@@ -105,15 +107,15 @@ impl fmt::Display for Ledger {
         };
         write!(
             f,
-            "{} runs, {} at once, {} requests, {} faults, {} stops, {} wrongs",
+            "{} runs, {} at once, {} requests, {} faults, {} stops",
             self.runs,
             self.most_runs_at_once,
             self.requests.values().sum::<usize>(),
             count(|trouble| trouble.stop().is_none()),
             count(|trouble| trouble.stop().is_some()),
-            self.wrongs.len(),
         )?;
-        let mut shown = self.wrongs.iter().take(20);
-        shown.try_for_each(|wrong| write!(f, "\n  {wrong}"))
+        self.wrongs
+            .values()
+            .try_for_each(|alike| write!(f, "\n  {} like {}", alike.len(), alike[0]))
     }
 }
