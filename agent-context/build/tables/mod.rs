@@ -3,6 +3,7 @@
 mod classes;
 #[path = "../../src/encoding/counter/layout.rs"]
 mod layout;
+mod merges;
 mod perfect;
 mod vocabulary;
 

@@ -2,14 +2,18 @@
 
 use std::cmp::Reverse;
 
-use super::layout::{BUCKETS, Hash};
+use super::layout::Hash;
 use super::{Result, write_table};
 
 /// Writes the slots to `name` and the pilots beside it. An empty slot has every bit set.
-pub(super) fn write<const WIDTH: usize>(name: &str, entries: &[(Hash, [u8; WIDTH])]) -> Result<()> {
-    let mut buckets = vec![Vec::new(); BUCKETS];
+pub(super) fn write<const WIDTH: usize>(
+    name: &str,
+    bucket_count: usize,
+    entries: &[(Hash, [u8; WIDTH])],
+) -> Result<()> {
+    let mut buckets = vec![Vec::new(); bucket_count];
     for entry in entries {
-        buckets[entry.0.bucket()].push(entry);
+        buckets[entry.0.bucket(bucket_count)].push(entry);
     }
     // The fullest buckets choose first, while most slots are free.
     buckets.retain(|bucket| !bucket.is_empty());
@@ -17,13 +21,13 @@ pub(super) fn write<const WIDTH: usize>(name: &str, entries: &[(Hash, [u8; WIDTH
 
     let mut slots = vec![[u8::MAX; WIDTH]; entries.len() + entries.len() / 12];
     let mut taken = vec![false; slots.len()];
-    let mut pilots = vec![[0; 2]; BUCKETS];
+    let mut pilots = vec![[0; 2]; bucket_count];
     for bucket in buckets {
         let pilot = (1..=u16::MAX)
             .find(|&pilot| claim(&bucket, pilot, &mut taken))
             .ok_or_else(|| format!("no pilot places a bucket of {name}"))?;
         for (hash, entry) in bucket {
-            pilots[hash.bucket()] = pilot.to_le_bytes();
+            pilots[hash.bucket(bucket_count)] = pilot.to_le_bytes();
             slots[hash.slot(pilot, taken.len())] = *entry;
         }
     }

@@ -1,13 +1,9 @@
 //! The tables of one encoding.
 
-use std::collections::HashMap;
-
 use tiktoken_rs::CoreBPE;
 
-use super::layout::{
-    BRIDGE_ROWS, COMMON_SLOTS, Key, NO_RANK, Pair, RANK_BITS, Rank, SmallKey, bridge,
-};
-use super::{Result, perfect, write_table};
+use super::layout::{BRIDGE_ROWS, BUCKETS, COMMON_SLOTS, Key, NO_RANK, SmallKey, bridge};
+use super::{Result, merges, perfect, write_table};
 
 pub(super) fn write(name: &str, source: &CoreBPE) -> Result<()> {
     // A gap in the ranks comes before the special tokens.
@@ -18,9 +14,15 @@ pub(super) fn write(name: &str, source: &CoreBPE) -> Result<()> {
     if !(0..=u8::MAX).all(|byte| tokens[usize::from(byte)] == [byte]) {
         return Err(format!("{name} does not begin with the 256 bytes").into());
     }
+    let numbers = tokens
+        .iter()
+        .filter(|token| token.len() <= 3 && token.iter().all(u8::is_ascii_digit));
+    if numbers.count() != 10 + 100 + 1000 {
+        return Err(format!("{name} lacks a number of up to three digits").into());
+    }
     write_common(name, &tokens)?;
     write_words(name, &tokens)?;
-    write_pairs(name, &tokens)?;
+    merges::write(name, &tokens)?;
     write_bridges(name, &tokens)
 }
 
@@ -33,16 +35,12 @@ fn padded<const N: usize>(token: &[u8], max_len: usize) -> Option<[u8; N]> {
     })
 }
 
-/// One short token a slot. The lower rank wins a slot, being the more common, but numbers come
-/// first: their ranks are spread widely, and data is full of them.
+/// One short token a slot. The lower rank wins a slot, being the more common.
 fn write_common(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
-    let numbers = tokens
-        .iter()
-        .filter(|token| token.iter().all(u8::is_ascii_digit));
     let mut slots = vec![[u8::MAX; 8]; COMMON_SLOTS];
-    for token in numbers.chain(tokens).rev() {
+    for token in tokens.iter().rev() {
         if let Some(bytes) = padded(token, SmallKey::MAX_LEN) {
-            let key = SmallKey::new(bytes, token.len());
+            let key = SmallKey::new(bytes, token.len() as u8);
             slots[key.slot()] = key.0.to_le_bytes();
         }
     }
@@ -52,55 +50,10 @@ fn write_common(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
 /// Every token that has a key.
 fn write_words(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
     let entries: Vec<_> = (tokens.iter())
-        .filter_map(|token| Some(Key::new(padded(token, Key::MAX_LEN)?, token.len())))
+        .filter_map(|token| Some(Key::new(padded(token, Key::MAX_LEN)?, token.len() as u8)))
         .map(|key| (key.hash(), key.0.to_le_bytes()))
         .collect();
-    perfect::write(&format!("{name}.words"), &entries)
-}
-
-/// The one pair that merges into each token.
-///
-/// tiktoken merges any neighbours whose bytes make a token. But the bytes of that token have then
-/// merged just as they would alone, so the last step is always the same pair.
-fn write_pairs(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
-    let mut merges = HashMap::with_capacity(tokens.len());
-    let mut entries = Vec::new();
-    let mut byte_pairs = vec![NO_RANK.to_le_bytes(); 1 << 16];
-    for (rank, token) in (0..).zip(tokens).skip(256) {
-        let [left, right] = encode(token, &merges)[..] else {
-            return Err(format!("token {rank} of {name} is not two earlier tokens").into());
-        };
-        let pair = Pair::new(left, right);
-        merges.insert(pair.0, rank);
-        entries.push((
-            pair.hash(),
-            (pair.0 << RANK_BITS | u64::from(rank)).to_le_bytes(),
-        ));
-        if let [left, right] = token[..] {
-            byte_pairs[usize::from(u16::from_le_bytes([left, right]))] = rank.to_le_bytes();
-        }
-    }
-    write_table(&format!("{name}.byte_pairs"), byte_pairs.as_flattened())?;
-    perfect::write(&format!("{name}.pairs"), &entries)
-}
-
-fn encode(bytes: &[u8], merges: &HashMap<u64, Rank>) -> Vec<Rank> {
-    let merged = |pair: &[Rank]| {
-        merges
-            .get(&Pair::new(pair[0], pair[1]).0)
-            .map_or(NO_RANK, |rank| *rank)
-    };
-    let mut tokens: Vec<Rank> = bytes.iter().map(|&byte| byte.into()).collect();
-    let mut candidates: Vec<Rank> = tokens.windows(2).map(merged).collect();
-    while let Some((rank @ ..NO_RANK, at)) = candidates.iter().copied().zip(0..).min() {
-        tokens[at] = rank;
-        tokens.remove(at + 1);
-        candidates.remove(at);
-        for left in at.saturating_sub(1)..candidates.len().min(at + 1) {
-            candidates[left] = merged(&tokens[left..]);
-        }
-    }
-    tokens
+    perfect::write(&format!("{name}.words"), BUCKETS, &entries)
 }
 
 /// A filter of the places where a token reaches across the start of a three-byte character.

@@ -1,12 +1,16 @@
-//! A few thousand bytes of text, split into spans that can be counted apart.
+//! A few thousand bytes of text, split into parts that can be counted apart.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 
-use super::bits::{self, WIDTH, before, between, bit, equal, load};
-use super::layout::{BATCH_BYTES, Class, Key, SmallKey};
-use super::spans::Span;
+use super::bits::{self, WIDTH, before, between, bit, equal, load, positions};
+use super::layout::{Class, Key, SmallKey, code_point};
+use super::spans::{Parts, Span};
 use super::tables::Vocabulary;
 use super::window::Window;
+
+/// A batch has fewer bytes than this. It is a power of two, so that a remainder can stand in for
+/// a bounds check.
+pub(super) const BATCH_BYTES: usize = 4096;
 
 /// Leaves room for a whole vector at any position.
 const PADDED: usize = BATCH_BYTES + WIDTH;
@@ -18,9 +22,8 @@ pub(super) struct Batch {
     classes: [u8; PADDED],
     /// At the start of each three-byte character, zero if no token joins it to the one before.
     bridged: [u8; PADDED],
-    /// Where each span ends, after a zero for the start of the first.
-    bounds: [u16; PADDED],
-    spans: usize,
+    /// Where the characters beyond ASCII start.
+    firsts: [u16; PADDED / 2],
 }
 
 impl Batch {
@@ -29,15 +32,20 @@ impl Batch {
             bytes: [0; _],
             classes: [0; _],
             bridged: [0; _],
-            bounds: [0; _],
-            spans: 0,
+            firsts: [0; _],
         })
     }
 
-    /// Takes whole pieces from the start of `text` and returns their length, which is zero if the
-    /// first is too long for a batch.
+    /// Splits whole pieces from the start of `text` into `parts` and returns their length, which is
+    /// zero if the first is too long for a batch.
     #[inline(always)]
-    pub(super) fn fill<S: Simd>(&mut self, simd: S, vocabulary: &Vocabulary, text: &str) -> usize {
+    pub(super) fn fill<S: Simd>(
+        &mut self,
+        simd: S,
+        vocabulary: &Vocabulary,
+        text: &str,
+        parts: &mut Parts,
+    ) -> usize {
         let copied = text.floor_char_boundary(BATCH_BYTES - 1);
         self.bytes[..copied].copy_from_slice(&text.as_bytes()[..copied]);
         let ascii = self.bytes[..copied].is_ascii();
@@ -52,10 +60,10 @@ impl Batch {
             copied - WIDTH
         };
         let mut at = 0;
-        (self.bounds[0], self.spans) = (0, 0);
         while at < stop {
             let (rest, bytes) = (&text[at..], load(simd, &self.bytes, at));
-            let starts = Window::new(vocabulary.pattern, rest, bytes, &self.classes[at..]).starts();
+            let window = Window::new(vocabulary.pattern, rest, bytes, &self.classes[at..]);
+            let starts = window.starts();
             if let Some(last) = starts.checked_ilog2() {
                 let len = last as usize;
                 let cuts = if ascii {
@@ -63,7 +71,7 @@ impl Batch {
                 } else {
                     self.cuts(simd, at, len) & !1
                 };
-                self.add_bounds(simd, starts | cuts, at);
+                parts.extend(simd, at, starts | cuts, window.digit);
                 at += len;
             } else {
                 let end = at + vocabulary.pattern.first_piece(rest);
@@ -71,10 +79,11 @@ impl Batch {
                     break;
                 }
                 for from in (at + 1..=end).step_by(WIDTH) {
-                    let len = end - from;
-                    self.add_bounds(simd, self.cuts(simd, from, len) | bit(len), from);
+                    for cut in positions(self.cuts(simd, from, end - from) | bit(end - from)) {
+                        parts.push(at..from + cut);
+                        at = from + cut;
+                    }
                 }
-                at = end;
             }
         }
         at
@@ -87,9 +96,11 @@ impl Batch {
         let mut count = 0;
         for at in (0..len).step_by(WIDTH) {
             let firsts = between(load(simd, &self.bytes, at), 0xc0, 0xff) & before(bit(len - at));
-            count += bits::list(simd, firsts, at, &mut self.bounds[count..]);
+            (bits::list(simd, firsts) + at as u16)
+                .store_slice(&mut self.firsts[count..][..WIDTH / 2]);
+            count += firsts.count_ones() as usize;
         }
-        for &at in &self.bounds[..count] {
+        for &at in &self.firsts[..count] {
             let (index, [a, b, c, d]) = (usize::from(at) % BATCH_BYTES, self.read(at));
             let class = match a {
                 0xe0..0xf0 => {
@@ -117,30 +128,18 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn add_bounds<S: Simd>(&mut self, simd: S, mask: u64, at: usize) {
-        self.spans += bits::list(simd, mask, at, &mut self.bounds[self.spans + 1..]);
-    }
-
-    #[inline(always)]
-    pub(super) fn spans(&self) -> impl Iterator<Item = Span> {
-        self.bounds[..=self.spans]
-            .array_windows()
-            .map(|&[start, end]| Span { start, end })
-    }
-
-    #[inline(always)]
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
-        &self.bytes[span.start.into()..span.end.into()]
+        &self.bytes[span.start().into()..][..span.len().into()]
     }
 
     #[inline(always)]
     pub(super) fn small_key(&self, span: Span) -> SmallKey {
-        SmallKey::new(self.read(span.start), span.len())
+        SmallKey::new(self.read(span.start()), span.len())
     }
 
     #[inline(always)]
     pub(super) fn key(&self, span: Span) -> Key {
-        Key::new(self.read(span.start), span.len())
+        Key::new(self.read(span.start()), span.len())
     }
 
     /// `N` bytes from `start` on, which may go beyond the text.
@@ -150,11 +149,4 @@ impl Batch {
         bytes.copy_from_slice(&self.bytes[usize::from(start) % BATCH_BYTES..][..N]);
         bytes
     }
-}
-
-/// Decodes one character of two or more bytes.
-#[inline(always)]
-fn code_point<const N: usize>(utf8: [u8; N]) -> u32 {
-    let first = u32::from(utf8[0] & 0x7f >> N);
-    (utf8[1..].iter()).fold(first, |bits, &byte| bits << 6 | u32::from(byte & 0x3f))
 }

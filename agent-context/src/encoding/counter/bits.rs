@@ -2,7 +2,7 @@
 //! before is in `mask`".
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x64};
+use fearless_simd::{mask8x64, u8x64, u16x32};
 
 /// The bytes that a mask covers.
 pub(super) const WIDTH: usize = 64;
@@ -67,14 +67,10 @@ pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Writes `base` plus the position of each bit to the front of `list`, and returns how many there
-/// are. It spoils the rest of the first 64 entries.
+/// The positions of the bits as a vector. There must be no more than 32.
 #[inline(always)]
-pub(super) fn list<S: Simd>(simd: S, mask: u64, base: usize, list: &mut [u16]) -> usize {
+pub(super) fn list<S: Simd>(simd: S, mask: u64) -> u16x32<S> {
     let all = u8x64::from_fn(simd, |at| at as u8);
-    let (low, high) = simd.widen_u8x64(all.compress(mask8x64::from_bitmask(simd, mask)));
-    let (front, back) = list[..WIDTH].split_at_mut(WIDTH / 2);
-    (low + base as u16).store_slice(front);
-    (high + base as u16).store_slice(back);
-    mask.count_ones() as usize
+    simd.widen_u8x64(all.compress(mask8x64::from_bitmask(simd, mask)))
+        .0
 }

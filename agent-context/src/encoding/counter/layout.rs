@@ -10,12 +10,14 @@ pub(crate) const RANK_BITS: u32 = 18;
 /// The rank of a pair that does not merge.
 pub(crate) const NO_RANK: Rank = (1 << RANK_BITS) - 1;
 
-/// The number of buckets in a perfect hash table.
-pub(crate) const BUCKETS: usize = 1 << 16;
+/// The number of buckets in a perfect hash table of most of a vocabulary.
+pub(crate) const BUCKETS: usize = 1 << 15;
 
-/// A batch of text has fewer bytes than this, and so fewer spans. It is a power of two, so that a
-/// remainder can stand in for a bounds check.
-pub(crate) const BATCH_BYTES: usize = 4096;
+/// The merges of lower rank than this have a table of their own, small enough to stay in cache.
+pub(crate) const EARLY_RANKS: Rank = 1 << 14;
+
+/// The number of buckets in that table.
+pub(crate) const EARLY_BUCKETS: usize = EARLY_RANKS as usize / 4;
 
 /// The number of slots in the table of common tokens.
 pub(crate) const COMMON_SLOTS: usize = 1 << 15;
@@ -42,9 +44,9 @@ impl Key {
 
     /// The key of the first `len` bytes. All that are too long share the key zero.
     #[inline(always)]
-    pub(crate) fn new(bytes: [u8; 16], len: usize) -> Self {
-        static MASKS: [[u8; 16]; Key::MAX_LEN + 2] = masks(Key::MAX_LEN);
-        let mask = MASKS[len.min(Self::MAX_LEN + 1)];
+    pub(crate) fn new(bytes: [u8; 16], len: u8) -> Self {
+        static MASKS: [[u8; 16]; 256] = masks(Key::MAX_LEN);
+        let mask = MASKS[usize::from(len)];
         Self(!u128::from_le_bytes(bytes) & u128::from_le_bytes(mask))
     }
 
@@ -63,10 +65,9 @@ impl SmallKey {
     pub(crate) const MAX_LEN: usize = 8;
 
     #[inline(always)]
-    pub(crate) fn new(bytes: [u8; 8], len: usize) -> Self {
-        // A mask for every length in a batch saves a comparison in the hottest loop.
-        static MASKS: [[u8; 8]; BATCH_BYTES] = masks(SmallKey::MAX_LEN);
-        Self(!u64::from_le_bytes(bytes) & u64::from_le_bytes(MASKS[len % BATCH_BYTES]))
+    pub(crate) fn new(bytes: [u8; 8], len: u8) -> Self {
+        static MASKS: [[u8; 8]; 256] = masks(SmallKey::MAX_LEN);
+        Self(!u64::from_le_bytes(bytes) & u64::from_le_bytes(MASKS[usize::from(len)]))
     }
 
     /// Its place in the table of common tokens.
@@ -117,8 +118,8 @@ impl Hash {
     }
 
     #[inline(always)]
-    pub(crate) fn bucket(self) -> usize {
-        (self.0 >> (64 - BUCKETS.ilog2())) as usize
+    pub(crate) fn bucket(self, buckets: usize) -> usize {
+        (self.0 >> (64 - buckets.ilog2())) as usize
     }
 
     #[inline(always)]
@@ -126,6 +127,12 @@ impl Hash {
         let mixed = (self.0 as u32).wrapping_mul(u32::from(pilot));
         ((u64::from(mixed) * slots as u64) >> 32) as usize
     }
+}
+
+/// The place of two bytes in a table of all such pairs.
+#[inline(always)]
+pub(crate) fn byte_pair(left: u8, right: u8) -> usize {
+    u16::from_le_bytes([left, right]).into()
 }
 
 /// The row and bit of the bridge filter for the two bytes before a position and the three after.
@@ -157,4 +164,11 @@ impl Class {
     pub(crate) const BLANK: Self = Self(1 << 6);
     /// Everything else.
     pub(crate) const SYMBOL: Self = Self(1 << 7);
+}
+
+/// Decodes one character of two or more bytes.
+#[inline(always)]
+pub(crate) fn code_point<const N: usize>(utf8: [u8; N]) -> u32 {
+    let first = u32::from(utf8[0] & 0x7f >> N);
+    (utf8[1..].iter()).fold(first, |bits, &byte| bits << 6 | u32::from(byte & 0x3f))
 }

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::layout::Key;
 
 const SHORT_SLOTS: usize = 1 << 14;
+
 /// The most bytes of long pieces that are kept.
 const LONG_BYTES: usize = 256 * 1024;
 
@@ -58,5 +59,5 @@ impl Memo {
 
 #[inline(always)]
 fn slot(key: Key) -> usize {
-    key.hash().bucket() % SHORT_SLOTS
+    key.hash().bucket(SHORT_SLOTS)
 }

@@ -1,47 +1,118 @@
-//! Byte-pair merging of many short pieces side by side.
+//! Byte-pair merging of many short spans side by side.
 //!
-//! Each merge in a piece waits for the table look-ups of the one before. Taking turns between
-//! pieces fills that wait with work on the others.
+//! Merging waits on memory, so it is arranged to ask for little:
+//!
+//! - Spans take turns, which fills one's wait for a look-up with work on the others.
+//! - Merges happen in order of rank, so the early ones are all made from a small table before the
+//!   large one is touched.
+//! - A character starts as one token when its bytes are sure to become that.
+//! - Only the number of tokens is wanted, so a last merge is counted and not made.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 
 use super::batch::Batch;
-use super::layout::{NO_RANK, Rank};
+use super::bits::{before, bit, positions};
+use super::layout::{EARLY_RANKS, Key, NO_RANK, Rank};
 use super::spans::Span;
-use super::tables::Vocabulary;
+use super::tables::{Merges, Vocabulary};
 
-/// The pieces that take turns.
+/// The most spans that take turns.
 const LANES: usize = 32;
 
 /// The bits of a candidate that hold its position.
 const POSITION_BITS: u32 = 6;
 const NO_CANDIDATE: u32 = NO_RANK << POSITION_BITS;
 
-/// A piece of under `N` bytes, partly merged. `N` is 16, 32 or 64.
+/// A span of under `N` bytes, partly merged. `N` is 16 or 64.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Lane<const N: usize> {
     /// At the start of each token, the rank of merging it with the next, then the position. The
     /// least is the merge to make.
     candidates: [u32; N],
-    /// At the start of each token, its rank. Just past the piece, `NO_RANK`.
+    /// At the start of each token, its rank. Just past the span, `NO_RANK`.
     tokens: [Rank; N],
-    /// A bit for the start of each token and for the end of the piece.
+    /// A bit for the start of each token and for the end of the span.
     starts: u64,
 }
 
 impl<const N: usize> Lane<N> {
+    const EMPTY: Self = Self {
+        candidates: [0; N],
+        tokens: [0; N],
+        starts: 0,
+    };
+
+    /// A span that has a key was looked up whole before it came here, so it is not one token.
+    const AT_LEAST_TWO: bool = N - 1 <= Key::MAX_LEN;
+
     #[inline(always)]
-    fn load(&mut self, vocabulary: &Vocabulary, piece: &[u8]) {
-        self.candidates = [NO_CANDIDATE; N];
-        for (at, &[left, right]) in piece.array_windows().enumerate() {
-            self.tokens[at % N] = left.into();
-            self.tokens[(at + 1) % N] = right.into();
-            self.set_candidate(at, vocabulary.merge_bytes(left, right));
+    fn load(&mut self, vocabulary: &Vocabulary, batch: &Batch, span: Span) {
+        let (bytes, len) = (batch.read::<N>(span.start()), usize::from(span.len()));
+        self.tokens = bytes.map(Rank::from);
+        self.tokens[len % N] = NO_RANK;
+        self.starts = u64::MAX >> (63 - len);
+        if bytes.is_ascii() {
+            // Looking past the span is cheaper than mispredicting its end.
+            let mut ranks = [NO_RANK; N];
+            for at in 0..N - 1 {
+                ranks[at] = vocabulary.merge_bytes(bytes[at], bytes[at + 1]);
+            }
+            for (at, rank) in ranks.into_iter().enumerate() {
+                self.set_candidate(at, if at + 1 < len { rank } else { NO_RANK });
+            }
+        } else {
+            self.join_characters(vocabulary, batch, span);
+            self.candidates = [NO_CANDIDATE; N];
+            self.find_candidates(&vocabulary.early);
         }
-        self.tokens[piece.len() % N] = NO_RANK;
-        self.starts = u64::MAX >> (63 - piece.len());
+    }
+
+    /// Joins the bytes of each character that is complete before a neighbour could take any.
+    /// Doing so early changes nothing, since every merge that uses it has a later rank.
+    #[inline(always)]
+    fn join_characters(&mut self, vocabulary: &Vocabulary, batch: &Batch, span: Span) {
+        let (mut at, mut left_theft) = (0, NO_RANK);
+        while at < usize::from(span.len()) {
+            let [a, b, c, d] = batch.read(span.start() + at as u16);
+            let (len, rank, right_theft) = match a {
+                0xe0..0xf0 => (
+                    3,
+                    vocabulary.character([a, b, c]),
+                    vocabulary.first_theft(c, d),
+                ),
+                0xc0..0xe0 => (
+                    2,
+                    vocabulary.merge_bytes(a, b),
+                    vocabulary.first_theft(b, c),
+                ),
+                _ => (1, NO_RANK, vocabulary.first_theft(a, b)),
+            };
+            if rank < left_theft.min(right_theft) {
+                self.tokens[at % N] = rank;
+                self.starts &= !((before(bit(len)) & !1) << at);
+            }
+            (at, left_theft) = (at + len, right_theft);
+        }
+    }
+
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.starts.count_ones() as usize - 1
+    }
+
+    /// Looks up every pair of neighbours.
+    #[inline(always)]
+    fn find_candidates<const B: usize>(&mut self, merges: &Merges<B>) {
+        if Self::AT_LEAST_TWO && self.count() == 2 {
+            return;
+        }
+        let mut at = 0;
+        for next in positions(self.starts & !1 & !(1 << (self.starts | 1).ilog2())) {
+            self.set_candidate(at, merges.get(self.tokens[at % N], self.tokens[next % N]));
+            at = next;
+        }
     }
 
     #[inline(always)]
@@ -51,20 +122,36 @@ impl<const N: usize> Lane<N> {
 
     #[inline(always)]
     fn best<S: Simd>(&self, simd: S) -> u32 {
-        let mut least = u32x16::splat(simd, NO_CANDIDATE);
-        for chunk in self.candidates.as_chunks::<16>().0 {
+        let mut least = u32x16::from_slice(simd, &self.candidates[..16]);
+        for chunk in self.candidates[16..].as_chunks::<16>().0 {
             least = least.min(u32x16::from_slice(simd, chunk));
         }
         least.reduce_min()
     }
 
+    /// Makes the best merge if its rank is below `limit`, and tells whether to come back for more.
     #[inline(always)]
-    fn merge(&mut self, vocabulary: &Vocabulary, candidate: u32) {
+    fn step<S: Simd, const B: usize>(&mut self, simd: S, merges: &Merges<B>, limit: Rank) -> bool {
+        let best = self.best(simd);
+        if Self::AT_LEAST_TWO && (self.count() <= 3) & (best < NO_CANDIDATE) {
+            // Where the two tokens meet no longer matters.
+            (self.starts, self.candidates) = (0b111, [NO_CANDIDATE; N]);
+            return false;
+        }
+        let wanted = best < limit << POSITION_BITS;
+        if wanted {
+            self.merge(merges, best);
+        }
+        wanted
+    }
+
+    #[inline(always)]
+    fn merge<const B: usize>(&mut self, merges: &Merges<B>, candidate: u32) {
         let (rank, at) = (candidate >> POSITION_BITS, candidate as usize % N);
         let later = self.starts & !1 << at;
         let absorbed = later.trailing_zeros() as usize;
         let next = (later & later.wrapping_sub(1)).trailing_zeros() as usize;
-        // With no token before, the end of the piece stands in: it merges with nothing.
+        // With no token before, the end of the span stands in: it merges with nothing.
         let earlier = self.starts & !(u64::MAX << at);
         let previous = std::hint::select_unpredictable(earlier == 0, self.starts, earlier);
         let previous = (previous | 1).ilog2() as usize;
@@ -72,32 +159,21 @@ impl<const N: usize> Lane<N> {
         self.starts ^= 1 << absorbed;
         self.tokens[at] = rank;
         self.candidates[absorbed % N] = NO_CANDIDATE;
-        self.set_candidate(previous, vocabulary.merge(self.tokens[previous % N], rank));
-        self.set_candidate(at, vocabulary.merge(rank, self.tokens[next % N]));
+        self.set_candidate(previous, merges.get(self.tokens[previous % N], rank));
+        self.set_candidate(at, merges.get(rank, self.tokens[next % N]));
     }
 }
 
 /// A queue of spans of under `N` bytes, and the lanes to merge them in.
+#[derive(Default)]
 pub(super) struct Merger<const N: usize> {
     queue: Vec<Span>,
-    lanes: Box<[Lane<N>; LANES]>,
+    lanes: Vec<Lane<N>>,
 }
 
 impl<const N: usize> Merger<N> {
-    pub(super) fn new() -> Self {
-        let lane = Lane {
-            candidates: [0; N],
-            tokens: [0; N],
-            starts: 0,
-        };
-        Self {
-            queue: Vec::new(),
-            lanes: Box::new([lane; LANES]),
-        }
-    }
-
     pub(super) fn takes(&self, span: Span) -> bool {
-        span.len() < N
+        usize::from(span.len()) < N
     }
 
     pub(super) fn push(&mut self, span: Span) {
@@ -119,12 +195,19 @@ impl<const N: usize> Merger<N> {
     ) -> usize {
         let mut total = 0;
         for spans in self.queue.chunks(LANES) {
-            for (lane, &span) in self.lanes.iter_mut().zip(spans) {
-                lane.load(vocabulary, batch.bytes(span));
+            self.lanes
+                .resize(spans.len().max(self.lanes.len()), Lane::EMPTY);
+            let lanes = &mut self.lanes[..spans.len()];
+            for (lane, &span) in lanes.iter_mut().zip(spans) {
+                lane.load(vocabulary, batch, span);
             }
-            merge_in_turns(simd, vocabulary, &mut self.lanes, spans.len());
-            for (lane, &span) in self.lanes.iter().zip(spans) {
-                let tokens = lane.starts.count_ones() as usize - 1;
+            merge_in_turns(simd, lanes, &vocabulary.early, EARLY_RANKS);
+            for lane in lanes.iter_mut() {
+                lane.find_candidates(&vocabulary.late);
+            }
+            merge_in_turns(simd, lanes, &vocabulary.late, NO_RANK);
+            for (lane, &span) in lanes.iter().zip(spans) {
+                let tokens = lane.count();
                 counted(span, tokens);
                 total += tokens;
             }
@@ -134,25 +217,22 @@ impl<const N: usize> Merger<N> {
     }
 }
 
-/// Merges the first `busy` lanes until none has a candidate left.
+/// Makes every merge of lower rank than `limit`.
 #[inline(always)]
-fn merge_in_turns<S: Simd, const N: usize>(
+fn merge_in_turns<S: Simd, const N: usize, const B: usize>(
     simd: S,
-    vocabulary: &Vocabulary,
-    lanes: &mut [Lane<N>; LANES],
-    mut busy: usize,
+    lanes: &mut [Lane<N>],
+    merges: &Merges<B>,
+    limit: Rank,
 ) {
-    let mut turns: [(u32, u32); LANES] = std::array::from_fn(|lane| (lane as u32, NO_CANDIDATE));
-    while busy > 0 {
-        for turn in 0..std::mem::take(&mut busy) {
-            let (lane, _) = turns[turn % LANES];
-            let best = lanes[lane as usize % LANES].best(simd);
-            // The next lane overwrites one that has finished.
-            turns[busy % LANES] = (lane, best);
-            busy += usize::from(best < NO_CANDIDATE);
-        }
-        for &(lane, best) in &turns[..busy] {
-            lanes[lane as usize % LANES].merge(vocabulary, best);
+    let mut ring: [u8; LANES] = std::array::from_fn(|lane| lane as u8);
+    let (mut front, mut back) = (0, lanes.len());
+    while front < back {
+        let turn = ring[front % LANES];
+        front += 1;
+        if lanes[usize::from(turn)].step(simd, merges, limit) {
+            ring[back % LANES] = turn;
+            back += 1;
         }
     }
 }

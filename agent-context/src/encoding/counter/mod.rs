@@ -1,6 +1,6 @@
 //! Counts tokens without producing them.
 //!
-//! Text is split into spans a batch at a time. Each step then settles the spans that it can and
+//! Text is split into spans a batch at a time; single bytes and numbers are counted on the way. Each step then settles the spans that it can and
 //! leaves the rest to a slower one:
 //!
 //! 1. a small table of the commonest tokens,
@@ -30,14 +30,14 @@ use batch::Batch;
 use layout::Key;
 use memo::Memo;
 use merge::Merger;
-use spans::{Sieve, Span};
+use spans::Parts;
 use tables::{Probe, Vocabulary};
 
 /// The working memory for counting in one encoding.
 struct Counter {
     vocabulary: &'static Vocabulary,
     batch: Box<Batch>,
-    sieves: [Sieve; 2],
+    parts: Parts,
     probes: Vec<Probe>,
     memo: Memo,
     short: Merger<{ Key::MAX_LEN + 1 }>,
@@ -49,11 +49,11 @@ impl Counter {
         Self {
             vocabulary,
             batch: Batch::new(),
-            sieves: [Sieve::new(), Sieve::new()],
+            parts: Parts::new(),
             probes: Vec::new(),
             memo: Memo::new(),
-            short: Merger::new(),
-            medium: Merger::new(),
+            short: Merger::default(),
+            medium: Merger::default(),
         }
     }
 
@@ -61,12 +61,13 @@ impl Counter {
         let vocabulary = self.vocabulary;
         let mut tokens = 0;
         while !text.is_empty() {
-            let mut len = dispatch!(level, simd => self.batch.fill(simd, vocabulary, text));
+            let mut len =
+                dispatch!(level, simd => self.batch.fill(simd, vocabulary, text, &mut self.parts));
             if len == 0 {
                 len = vocabulary.pattern.first_piece(text);
                 tokens += long::count(vocabulary, &text.as_bytes()[..len]);
             } else {
-                tokens += dispatch!(level, simd => self.look_up(simd));
+                tokens += dispatch!(level, simd => self.look_up(simd, text));
                 if !(self.short.is_empty() && self.medium.is_empty()) {
                     tokens += dispatch!(level, simd => self.merge(simd));
                 }
@@ -76,41 +77,47 @@ impl Counter {
         tokens
     }
 
-    /// Counts the spans that are tokens or remembered, and queues the others for merging.
+    /// Empties `parts`. Counts the spans that are tokens or remembered, and queues the others for merging.
     #[inline(always)]
-    fn look_up<S: Simd>(&mut self, simd: S) -> usize {
+    fn look_up<S: Simd>(&mut self, simd: S, text: &str) -> usize {
         let (batch, vocabulary) = (&*self.batch, *self.vocabulary);
-        let [first, second] = &mut self.sieves;
+        let spans = &mut *self.parts.spans;
+        let mut total = std::mem::take(&mut self.parts.trivial);
 
-        let common = |span| (span, vocabulary.is_common(batch.small_key(span)).into());
-        let (common, spans) = first.sift(batch.spans().map(common));
+        total += spans.sift(|span| vocabulary.is_common(batch.small_key(span)));
 
         // This table is too large to stay in cache, so every entry is asked for before any is read.
         self.probes
             .resize(spans.len().max(self.probes.len()), Probe::EMPTY);
-        for (probe, &span) in self.probes.iter_mut().zip(spans) {
+        for (probe, span) in self.probes.iter_mut().zip(spans.iter()) {
             *probe = vocabulary.probe(simd, batch.key(span));
         }
-        let found = self.probes.iter().map(|probe| probe.is_token().into());
-        let (words, spans) = second.sift(spans.iter().copied().zip(found));
+        let mut probes = self.probes.iter();
+        total += spans.sift(|_| probes.next().is_some_and(Probe::is_token));
 
-        let remembered = |&span: &Span| (span, self.memo.short(batch.key(span)));
-        let (remembered, spans) = first.sift(spans.iter().map(remembered));
+        spans.sift(|span| {
+            let tokens = self.memo.short(batch.key(span));
+            total += tokens;
+            tokens > 0
+        });
 
-        let mut total = common + words + remembered;
-        for &span in spans {
-            let bytes = batch.bytes(span);
+        for span in spans.iter() {
             if self.short.takes(span) {
                 self.short.push(span);
-            } else if let Some(tokens) = self.memo.long(bytes) {
+            } else if let Some(tokens) = self.memo.long(batch.bytes(span)) {
                 total += tokens;
-            } else if self.medium.takes(span) {
-                self.medium.push(span);
             } else {
+                self.medium.push(span);
+            }
+        }
+        spans.clear();
+        for part in self.parts.long.drain(..) {
+            let bytes = &text.as_bytes()[part];
+            total += self.memo.long(bytes).unwrap_or_else(|| {
                 let tokens = long::count(self.vocabulary, bytes);
                 self.memo.insert_long(bytes, tokens);
-                total += tokens;
-            }
+                tokens
+            });
         }
         total
     }

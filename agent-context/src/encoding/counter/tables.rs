@@ -4,8 +4,8 @@
 use fearless_simd::Simd;
 
 use super::layout::{
-    BRIDGE_ROWS, BUCKETS, CLASS_BLOCK, CLASS_BLOCKS, COMMON_SLOTS, Class, Hash, Key, NO_RANK, Pair,
-    RANK_BITS, Rank, SmallKey, bridge,
+    BRIDGE_ROWS, BUCKETS, CLASS_BLOCK, CLASS_BLOCKS, COMMON_SLOTS, Class, EARLY_BUCKETS, Hash, Key,
+    NO_RANK, Pair, RANK_BITS, Rank, SmallKey, bridge, byte_pair, code_point,
 };
 use super::pattern::Pattern;
 
@@ -38,11 +38,17 @@ macro_rules! vocabulary {
                 pilots: array!($name, ".words.pilots"),
                 slots: table!($name, ".words"),
             },
-            pairs: PerfectTable {
-                pilots: array!($name, ".pairs.pilots"),
-                slots: table!($name, ".pairs"),
+            early: PerfectTable {
+                pilots: array!($name, ".early.pilots"),
+                slots: table!($name, ".early"),
+            },
+            late: PerfectTable {
+                pilots: array!($name, ".late.pilots"),
+                slots: table!($name, ".late"),
             },
             byte_pairs: array!($name, ".byte_pairs"),
+            characters: array!($name, ".characters"),
+            thefts: array!($name, ".thefts"),
             bridges: array!($name, ".bridges"),
         }
     };
@@ -64,17 +70,31 @@ impl Class {
 }
 
 #[derive(Clone, Copy)]
-struct PerfectTable<const WIDTH: usize> {
-    pilots: &'static [[u8; 2]; BUCKETS],
+pub(super) struct PerfectTable<const WIDTH: usize, const N: usize> {
+    pilots: &'static [[u8; 2]; N],
     slots: &'static [[u8; WIDTH]],
 }
 
-impl<const WIDTH: usize> PerfectTable<WIDTH> {
+impl<const WIDTH: usize, const N: usize> PerfectTable<WIDTH, N> {
     /// The only entry that can have this hash.
     #[inline(always)]
     fn candidate(&self, hash: Hash) -> &'static [u8; WIDTH] {
-        let pilot = u16::from_le_bytes(self.pilots[hash.bucket()]);
+        let pilot = u16::from_le_bytes(self.pilots[hash.bucket(N)]);
         &self.slots[hash.slot(pilot, self.slots.len())]
+    }
+}
+
+/// Pairs of tokens, each with the token that it merges into.
+pub(super) type Merges<const N: usize> = PerfectTable<8, N>;
+
+impl<const N: usize> Merges<N> {
+    /// `NO_RANK` if the pair is not here.
+    #[inline(always)]
+    pub(super) fn get(&self, left: Rank, right: Rank) -> Rank {
+        let pair = Pair::new(left, right);
+        let entry = u64::from_le_bytes(*self.candidate(pair.hash()));
+        // Any other pair leaves bits above the rank.
+        (entry ^ pair.0 << RANK_BITS).min(NO_RANK.into()) as Rank
     }
 }
 
@@ -120,9 +140,12 @@ fn prefetch<S: Simd>(simd: S, entry: &[u8; 16]) {
 pub(super) struct Vocabulary {
     pub(super) pattern: Pattern,
     common: &'static [[u8; 8]; COMMON_SLOTS],
-    words: PerfectTable<16>,
-    pairs: PerfectTable<8>,
+    words: PerfectTable<16, BUCKETS>,
+    pub(super) early: Merges<EARLY_BUCKETS>,
+    pub(super) late: Merges<BUCKETS>,
     byte_pairs: &'static [[u8; 4]; 1 << 16],
+    characters: &'static [[u8; 4]; 1 << 16],
+    thefts: &'static [[u8; 4]; 1 << 16],
     bridges: &'static [[u8; 8]; BRIDGE_ROWS],
 }
 
@@ -145,18 +168,30 @@ impl Vocabulary {
     }
 
     /// The token that two tokens merge into, or `NO_RANK`.
-    #[inline(always)]
     pub(super) fn merge(&self, left: Rank, right: Rank) -> Rank {
-        let pair = Pair::new(left, right);
-        let entry = u64::from_le_bytes(*self.pairs.candidate(pair.hash()));
-        let found = entry >> RANK_BITS == pair.0;
-        std::hint::select_unpredictable(found, entry as Rank & NO_RANK, NO_RANK)
+        match self.early.get(left, right) {
+            NO_RANK => self.late.get(left, right),
+            rank => rank,
+        }
     }
 
     /// The same as `merge`, and quicker, for tokens of one byte.
     #[inline(always)]
     pub(super) fn merge_bytes(&self, left: u8, right: u8) -> Rank {
-        Rank::from_le_bytes(self.byte_pairs[usize::from(u16::from_le_bytes([left, right]))])
+        Rank::from_le_bytes(self.byte_pairs[byte_pair(left, right)])
+    }
+
+    /// The token that is this three-byte character, or `NO_RANK`.
+    #[inline(always)]
+    pub(super) fn character(&self, utf8: [u8; 3]) -> Rank {
+        Rank::from_le_bytes(self.characters[usize::from(code_point(utf8) as u16)])
+    }
+
+    /// The rank of the first merge that can join part of a character to its neighbour, where two
+    /// characters meet with these bytes.
+    #[inline(always)]
+    pub(super) fn first_theft(&self, left: u8, right: u8) -> Rank {
+        Rank::from_le_bytes(self.thefts[byte_pair(left, right)])
     }
 
     /// False only if no token reaches across the start of a three-byte character, given the two

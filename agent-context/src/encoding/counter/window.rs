@@ -24,7 +24,7 @@ pub(super) struct Window<'a> {
     upper: u64,
     lower: u64,
     caseless: u64,
-    digit: u64,
+    pub(super) digit: u64,
     newline: u64,
     /// White space but for newlines.
     blank: u64,
