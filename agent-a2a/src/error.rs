@@ -7,7 +7,7 @@ use agent_core::{Faults, http};
 
 use crate::card::CardError;
 use crate::protocol::{ErrorCode, RpcError, TaskState};
-use crate::trust::Status;
+use crate::trust::Trust;
 
 /// What can go wrong with a remote agent. Each message is complete, holds no credential, and is safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +15,7 @@ use crate::trust::Status;
 pub enum Error {
     /// The settings are wrong.
     #[error(transparent)]
-    Settings(#[from] Faults),
+    Invalid(#[from] Faults),
     /// The agent came from a file, and `role` does not let this project call others.
     #[error(
         "Remote agents are not enabled: set `role = \"consume\"` (or \"both\") under [a2a] in agents.toml"
@@ -26,7 +26,7 @@ pub enum Error {
     Keys(String),
     /// The agent is not approved, so nothing was sent to it.
     #[error("{}", .0.remedy())]
-    Pending(Box<Status>),
+    Pending(Box<Trust>),
     /// The card to be approved is no longer the one that was downloaded last.
     #[error("the card changed while it was being reviewed; review it again")]
     ReviewOutdated,

@@ -18,7 +18,7 @@ pub use client::{Client, RemoteAgent, RemoteAgentBuilder, Updates};
 pub use error::Error;
 pub use settings::{CredentialSettings, RemoteSettings, Role, ServerSettings, Settings};
 pub use store::{Exchange, Store};
-pub use trust::{Change, Pending, Status};
+pub use trust::{Change, Trust, Unapproved};
 
 /// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -22,7 +22,7 @@ pub(crate) const JSON_RPC: &str = "JSONRPC";
 
 /// A card of A2A 1.0, 0.3 or 0.2. It serialises as the JSON that it was read from.
 ///
-/// Its text is a stranger's: escape it before showing it, or print a [`Status`](crate::Status), which does.
+/// Its text is a stranger's: escape it before showing it, or print a [`Trust`](crate::Trust), which does.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Card {

@@ -11,7 +11,7 @@ use super::{Client, RemoteAgentBuilder, Updates};
 use crate::card::{Card, Document};
 use crate::protocol::rpc::Method;
 use crate::protocol::{Message, Reply, Task, TaskPage, TaskQuery, Update};
-use crate::{Error, Status, address};
+use crate::{Error, Trust, address};
 
 /// An agent on another server. It is a [`Subagent`](agent_core::Subagent), and can be called directly too. Cheap to clone.
 ///
@@ -30,24 +30,24 @@ impl RemoteAgent {
     }
 
     /// The last card that was downloaded, and whether it is approved. It opens no connection.
-    pub fn status(&self) -> Result<Status, Error> {
+    pub fn status(&self) -> Result<Trust, Error> {
         self.standing.status()
     }
 
     /// Downloads the card, unless the server says that it is unchanged.
     ///
     /// If the server cannot be reached the last card stays. If its card is gone or is refused, the agent becomes pending.
-    pub async fn refresh(&self) -> Result<Status, Error> {
+    pub async fn refresh(&self) -> Result<Trust, Error> {
         self.standing.refresh().await
     }
 
     /// Approves the endpoint and card in `reviewed`. It fails if there is no card, or another has come since.
-    pub fn approve(&self, reviewed: &Status) -> Result<Status, Error> {
+    pub fn approve(&self, reviewed: &Trust) -> Result<Trust, Error> {
         self.standing.approve(reviewed)
     }
 
     /// Withdraws the approval, in every process that shares the store. Tasks that are being followed run to their end.
-    pub fn revoke(&self) -> Result<Status, Error> {
+    pub fn revoke(&self) -> Result<Trust, Error> {
         self.standing.revoke()
     }
 }

@@ -65,8 +65,8 @@ impl Connection {
             offered,
             credentials,
             extensions: extensions.join(","),
-            timeout: Duration::from_secs(settings.request_timeout_secs),
-            task_timeout: Duration::from_secs(settings.task_timeout_secs),
+            timeout: Duration::from_secs_f64(settings.request_timeout_secs),
+            task_timeout: Duration::from_secs_f64(settings.task_timeout_secs),
             max_result_bytes: settings.max_result_bytes,
             redactor: Mutex::default(),
         }

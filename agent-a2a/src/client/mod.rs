@@ -44,7 +44,7 @@ impl Default for Client {
             settings: Arc::default(),
             http: http::Client::default(),
             keys: None,
-            store: Store::default(),
+            store: Store::in_memory(),
             environment: Arc::new(|name| std::env::var(name).ok()),
         }
     }
@@ -84,7 +84,7 @@ impl Client {
     ///
     /// Build a reqwest client with `redirect(Policy::none())`, or it follows redirects unchecked.
     #[must_use]
-    pub fn with_http(self, http: impl Into<http::Client>) -> Self {
+    pub fn with_client(self, http: impl Into<http::Client>) -> Self {
         Self {
             http: http.into(),
             ..self

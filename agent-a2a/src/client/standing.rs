@@ -11,10 +11,10 @@ use super::connection::Connection;
 use super::credentials::Matcher;
 use super::discovery::Discovery;
 use super::{Client, Offer};
-use crate::settings::SHORTEST_REFRESH_SECS;
+use crate::settings::SHORTEST_REFRESH;
 use crate::store::{Slot, Stamp};
 use crate::trust::{Fetched, Offered, Record, Target};
-use crate::{Error, Pending, Status, address, lock};
+use crate::{Error, Trust, Unapproved, address, lock};
 
 #[derive(Debug)]
 pub(super) struct Standing {
@@ -34,9 +34,9 @@ pub(super) struct Standing {
 #[derive(Debug)]
 struct View {
     stamp: Stamp,
-    status: Status,
-    /// When the card was downloaded, and how many seconds that is good for.
-    freshness: Option<(Timestamp, u64)>,
+    status: Trust,
+    /// When the card was downloaded, and how long that is good for.
+    freshness: Option<(Timestamp, Duration)>,
     connection: OnceLock<Arc<Connection>>,
 }
 
@@ -62,11 +62,11 @@ impl Standing {
         }
     }
 
-    pub(super) fn status(&self) -> Result<Status, Error> {
+    pub(super) fn status(&self) -> Result<Trust, Error> {
         Ok(self.view()?.status.clone())
     }
 
-    pub(super) async fn refresh(&self) -> Result<Status, Error> {
+    pub(super) async fn refresh(&self) -> Result<Trust, Error> {
         self.check_enabled()?;
         let Client {
             settings,
@@ -77,7 +77,7 @@ impl Standing {
         let record = store.record(&self.slot)?;
         let discovery = Discovery {
             http,
-            timeout: Duration::from_secs(settings.request_timeout_secs),
+            timeout: Duration::from_secs_f64(settings.request_timeout_secs),
             max_bytes: settings.max_card_bytes,
             previous: record
                 .fetched_from(&self.target)
@@ -95,7 +95,7 @@ impl Standing {
         let status = self.change(|record| record.fetched = Some(fetched))?;
         let url = address::shown(&download?.url);
         match status.pending() {
-            Some(Pending::Refused(source)) => Err(Error::Card {
+            Some(Unapproved::Refused(source)) => Err(Error::Card {
                 url,
                 source: source.clone(),
             }),
@@ -103,7 +103,7 @@ impl Standing {
         }
     }
 
-    pub(super) fn approve(&self, reviewed: &Status) -> Result<Status, Error> {
+    pub(super) fn approve(&self, reviewed: &Trust) -> Result<Trust, Error> {
         self.check_enabled()?;
         self.client.store.update(&self.slot, |record| {
             let current = self.judge(record);
@@ -118,7 +118,7 @@ impl Standing {
         })
     }
 
-    pub(super) fn revoke(&self) -> Result<Status, Error> {
+    pub(super) fn revoke(&self) -> Result<Trust, Error> {
         self.change(|record| record.approved = None)
     }
 
@@ -143,7 +143,7 @@ impl Standing {
     async fn refresh_for_call(&self) -> Result<(), Error> {
         let mut unreachable_at = self.unreachable_at.lock().await;
         if !self.view()?.is_stale()
-            || unreachable_at.is_some_and(|at| at.elapsed().as_secs() < SHORTEST_REFRESH_SECS)
+            || unreachable_at.is_some_and(|at| at.elapsed() < SHORTEST_REFRESH)
         {
             return Ok(());
         }
@@ -194,15 +194,15 @@ impl Standing {
         let record = self.client.store.record(&self.slot)?;
         let status = self.judge(&record);
         // An agent that lost its approval to a bad deployment should regain it soon after the repair.
-        let interval = self.client.settings.card_refresh_secs;
+        let interval = Duration::from_secs_f64(self.client.settings.card_refresh_secs);
         let interval = if status.is_approved() {
             interval
         } else {
-            interval.min(SHORTEST_REFRESH_SECS)
+            interval.min(SHORTEST_REFRESH)
         };
         let fetched = record
             .fetched_from(&self.target)
-            .filter(|_| record.approved.is_some() && interval > 0);
+            .filter(|_| record.approved.is_some() && !interval.is_zero());
         // Keeping the connection keeps its OAuth2 token.
         let unchanged = kept.as_ref().filter(|earlier| {
             earlier.status.interface() == status.interface()
@@ -220,14 +220,14 @@ impl Standing {
         Ok(Arc::clone(kept.insert(Arc::new(view))))
     }
 
-    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<Status, Error> {
+    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<Trust, Error> {
         self.client.store.update(&self.slot, |record| {
             change(record);
             Ok(self.judge(record))
         })
     }
 
-    fn judge(&self, record: &Record) -> Status {
+    fn judge(&self, record: &Record) -> Trust {
         record.judge(&self.name, &self.target, self.client.keys.as_deref())
     }
 
@@ -243,7 +243,7 @@ impl Standing {
 impl View {
     fn is_stale(&self) -> bool {
         self.freshness.is_some_and(|(at, interval)| {
-            Timestamp::now().as_second().abs_diff(at.as_second()) >= interval
+            Timestamp::now().duration_since(at).unsigned_abs() >= interval
         })
     }
 }

@@ -4,6 +4,7 @@
 
 mod legacy;
 mod message;
+mod query;
 pub(crate) mod rpc;
 mod task;
 mod update;
@@ -12,8 +13,9 @@ use serde::{Deserialize, Deserializer};
 
 pub(crate) use legacy::Wire;
 pub use message::{Content, Message, Metadata, Part, Sender};
+pub use query::{TaskPage, TaskQuery};
 pub use rpc::{ErrorCode, RpcError, Version};
-pub use task::{Artifact, Task, TaskPage, TaskQuery, TaskState, TaskStatus};
+pub use task::{Artifact, Task, TaskState, TaskStatus};
 pub use update::{ArtifactUpdate, Reply, StatusUpdate, Update};
 
 /// Reads `null` as the default, as ProtoJSON asks.

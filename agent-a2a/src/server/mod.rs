@@ -63,7 +63,7 @@ pub struct Server {
 pub enum BindError {
     /// Its settings are wrong.
     #[error(transparent)]
-    Settings(#[from] Faults),
+    Invalid(#[from] Faults),
     /// Its address cannot be used.
     #[error("cannot listen on {address}: {source}")]
     Listen {

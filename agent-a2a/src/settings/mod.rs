@@ -4,6 +4,7 @@ mod remote;
 mod server;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agent_core::Faults;
 use schemars::JsonSchema;
@@ -12,7 +13,8 @@ use serde::Deserialize;
 pub use remote::{CredentialSettings, RemoteSettings};
 pub use server::ServerSettings;
 
-pub(crate) const SHORTEST_REFRESH_SECS: u64 = 60;
+pub(crate) const SHORTEST_REFRESH: Duration = Duration::from_secs(60);
+const LONGEST_SECS: f64 = 365.0 * 86_400.0;
 
 /// The `[a2a]` table: what holds for all of a project's remote agents, and for its server.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -23,11 +25,11 @@ pub struct Settings {
     /// Whether agents from files may call others, be served, or both.
     pub role: Role,
     /// How long a request may take, or a stream stay silent. A longer task goes on being followed.
-    pub request_timeout_secs: u64,
+    pub request_timeout_secs: f64,
     /// How long a task is followed outside a run. In a run, the run's deadline holds instead.
-    pub task_timeout_secs: u64,
+    pub task_timeout_secs: f64,
     /// How old a card may be before a call downloads it again: at least 60, or 0 for never.
-    pub card_refresh_secs: u64,
+    pub card_refresh_secs: f64,
     /// The largest card.
     pub max_card_bytes: usize,
     /// The largest result of one task, streamed or not.
@@ -72,9 +74,9 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             role: Role::Off,
-            request_timeout_secs: 30,
-            task_timeout_secs: 3600,
-            card_refresh_secs: 3600,
+            request_timeout_secs: 30.0,
+            task_timeout_secs: 3600.0,
+            card_refresh_secs: 3600.0,
             max_card_bytes: 64 * 1024,
             max_result_bytes: 256 * 1024,
             ca_file: None,
@@ -96,18 +98,26 @@ impl Settings {
 
     /// Every wrong value. [`Client::new`](crate::Client::new) also reads the two files.
     pub fn validate(&self) -> Result<(), Faults> {
-        let mut faults = positive([
-            ("request_timeout_secs", self.request_timeout_secs > 0),
-            ("task_timeout_secs", self.task_timeout_secs > 0),
+        let mut faults = Faults::default();
+        for (field, secs) in [
+            ("request_timeout_secs", self.request_timeout_secs),
+            ("task_timeout_secs", self.task_timeout_secs),
+        ] {
+            if !(secs > 0.0 && secs <= LONGEST_SECS) {
+                faults.add(field, "must be above 0 seconds, and at most a year");
+            }
+        }
+        let (refresh, least) = (self.card_refresh_secs, SHORTEST_REFRESH.as_secs_f64());
+        if refresh != 0.0 && !(least..=LONGEST_SECS).contains(&refresh) {
+            let fault =
+                format!("must be at least {least} seconds and at most a year, or 0 for never");
+            faults.add("card_refresh_secs", fault);
+        }
+        let sizes = positive([
             ("max_card_bytes", self.max_card_bytes > 0),
             ("max_result_bytes", self.max_result_bytes > 0),
         ]);
-        if (1..SHORTEST_REFRESH_SECS).contains(&self.card_refresh_secs) {
-            faults.add(
-                "card_refresh_secs",
-                format!("must be at least {SHORTEST_REFRESH_SECS}, or 0 for never"),
-            );
-        }
+        faults.nest("", sizes.finish());
         faults.nest("server", self.server.validate());
         faults.finish()
     }

@@ -21,7 +21,7 @@ use crate::{Error, lock};
 /// For each user in a folder, and for all users together in memory.
 const KEPT_EXCHANGES: usize = 200;
 
-/// Keeps cards, approvals and recent exchanges. Cheap to clone. The default is in memory, for as long as the process runs.
+/// Keeps cards, approvals and recent exchanges. Cheap to clone. The default is in memory.
 #[derive(Clone)]
 pub struct Store(Arc<Backend>);
 
@@ -54,11 +54,16 @@ pub(crate) enum Stamp {
 
 impl Default for Store {
     fn default() -> Self {
-        Self(Arc::new(Backend::Memory(Mutex::default())))
+        Self::in_memory()
     }
 }
 
 impl Store {
+    /// Keeps everything for as long as the process runs.
+    pub fn in_memory() -> Self {
+        Self(Arc::new(Backend::Memory(Mutex::default())))
+    }
+
     /// Keeps everything in a folder that any number of processes may share. It is made on the first write.
     ///
     /// Whoever can write there can approve agents, so keep it outside the project, and give each project its own.

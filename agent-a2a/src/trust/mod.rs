@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use difference::Change;
-pub use status::{Pending, Status};
+pub use status::{Trust, Unapproved};
 
 use crate::address;
 use crate::card::{Card, CardError, Document, Requirement, TrustedKeys};
@@ -72,17 +72,17 @@ impl Record {
             .filter(|fetched| fetched.endpoint == target.endpoint)
     }
 
-    pub(crate) fn judge(&self, name: &str, target: &Target, keys: Option<&TrustedKeys>) -> Status {
+    pub(crate) fn judge(&self, name: &str, target: &Target, keys: Option<&TrustedKeys>) -> Trust {
         let download = self
             .fetched_from(target)
             .and_then(|fetched| fetched.download.as_ref());
         let (pending, offered) =
             match download.map(|download| Offered::examine(download, target, keys)) {
-                None => (Some(Pending::NoCard), None),
-                Some(Err(error)) => (Some(Pending::Refused(error)), None),
+                None => (Some(Unapproved::NoCard), None),
+                Some(Err(error)) => (Some(Unapproved::Refused(error)), None),
                 Some(Ok(offered)) => (self.unapproved(&offered.approval), Some(Arc::new(offered))),
             };
-        Status {
+        Trust {
             name: name.to_owned(),
             endpoint: target.endpoint.clone(),
             pending,
@@ -90,12 +90,12 @@ impl Record {
         }
     }
 
-    fn unapproved(&self, current: &Approval) -> Option<Pending> {
+    fn unapproved(&self, current: &Approval) -> Option<Unapproved> {
         let Some(approved) = &self.approved else {
-            return Some(Pending::NeverApproved);
+            return Some(Unapproved::NeverApproved);
         };
         let changes = difference::between(&approved.subject(), &current.subject());
-        (!changes.is_empty()).then_some(Pending::Changed(changes))
+        (!changes.is_empty()).then_some(Unapproved::Changed(changes))
     }
 }
 

@@ -11,17 +11,17 @@ use crate::{address, store};
 
 /// Where a remote agent stands. Printing it gives all that a user should see before approving, safe for a terminal.
 #[derive(Clone, Debug)]
-pub struct Status {
+pub struct Trust {
     pub(super) name: String,
     pub(super) endpoint: Url,
-    pub(super) pending: Option<Pending>,
+    pub(super) pending: Option<Unapproved>,
     pub(crate) offered: Option<Arc<Offered>>,
 }
 
 /// Why an agent is not approved.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Pending {
+pub enum Unapproved {
     /// Its card is not downloaded.
     NoCard,
     /// Its card cannot be used.
@@ -32,7 +32,7 @@ pub enum Pending {
     Changed(Vec<Change>),
 }
 
-impl Status {
+impl Trust {
     /// Whether the agent may be called.
     pub fn is_approved(&self) -> bool {
         self.pending.is_none()
@@ -48,7 +48,7 @@ impl Status {
     }
 
     /// Why the agent is pending, if it is.
-    pub fn pending(&self) -> Option<&Pending> {
+    pub fn pending(&self) -> Option<&Unapproved> {
         self.pending.as_ref()
     }
 
@@ -78,19 +78,19 @@ impl Status {
         let name = &self.name;
         let (reason, command) = match &self.pending {
             None => return format!("`{name}` is approved"),
-            Some(Pending::NoCard) => (
+            Some(Unapproved::NoCard) => (
                 "its card is not downloaded".into(),
                 "download it with `agents refresh`".into(),
             ),
-            Some(Pending::Refused(error)) => (
+            Some(Unapproved::Refused(error)) => (
                 format!("its card is refused: {error}"),
                 "then run `agents refresh`".into(),
             ),
-            Some(Pending::NeverApproved) => (
+            Some(Unapproved::NeverApproved) => (
                 "it is not approved".into(),
                 format!("review it with `agents approve {name}`"),
             ),
-            Some(Pending::Changed(changes)) => {
+            Some(Unapproved::Changed(changes)) => {
                 let paths: Vec<_> = changes
                     .iter()
                     .take(3)
@@ -126,7 +126,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Pending {
+impl fmt::Display for Unapproved {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoCard => f.write_str("card not downloaded"),
@@ -137,7 +137,7 @@ impl fmt::Display for Pending {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for Trust {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", OneLine(&self.name), self.state())?;
         if let Some(pending) = &self.pending {
@@ -190,7 +190,7 @@ impl fmt::Display for Status {
             )?;
         }
         match &self.pending {
-            Some(Pending::Changed(changes)) => {
+            Some(Unapproved::Changed(changes)) => {
                 changes.iter().try_for_each(|change| row("changed", change))
             }
             _ => Ok(()),

@@ -362,7 +362,7 @@ async fn dropping_the_run_or_giving_up_on_its_result_cancels_the_remote_task() {
 async fn exchanges_are_bounded_and_are_listed_and_erased_by_user() {
     let (mock, folder) = (Mock::start().await, tempfile::tempdir().unwrap());
     mock.on(STREAM, [completes("done\u{1b}[2J")]);
-    for store in [Store::default(), Store::folder(folder.path())] {
+    for store in [Store::in_memory(), Store::folder(folder.path())] {
         let agent = approved(
             Client::default()
                 .with_store(store.clone())

@@ -2,12 +2,12 @@
 
 use agent_a2a::card::CardError;
 use agent_a2a::protocol::Part;
-use agent_a2a::{Error, RemoteAgent, Status};
+use agent_a2a::{Error, RemoteAgent, Trust};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-async fn discover(endpoint: &str) -> Result<Status, Error> {
+async fn discover(endpoint: &str) -> Result<Trust, Error> {
     RemoteAgent::builder("remote", endpoint)
         .anonymous()
         .build()?

@@ -23,7 +23,7 @@ fn the_defaults_are_the_documented_ones() {
             settings.request_timeout_secs,
             settings.card_refresh_secs
         ),
-        (Role::Off, 30, 3600)
+        (Role::Off, 30.0, 3600.0)
     );
     assert_eq!(
         (settings.max_card_bytes, settings.max_result_bytes),
@@ -131,4 +131,25 @@ async fn the_role_gates_agents_from_files_and_no_others() {
     }
     assert!(mock.all_seen().is_empty());
     mock.agent_with(json!({"role": "off"})).await;
+}
+
+#[test]
+fn a_time_may_be_a_fraction_and_must_be_a_real_one() {
+    for (secs, faults) in [
+        (0.25, 1),
+        (-1.0, 3),
+        (f64::NAN, 3),
+        (f64::INFINITY, 3),
+        (1e30, 3),
+    ] {
+        let mut settings = Settings::default();
+        settings.request_timeout_secs = secs;
+        settings.task_timeout_secs = secs;
+        settings.card_refresh_secs = secs;
+        assert_eq!(
+            Client::new(settings).unwrap_err().iter().count(),
+            faults,
+            "{secs}"
+        );
+    }
 }

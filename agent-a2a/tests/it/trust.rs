@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use agent_a2a::card::CardError;
-use agent_a2a::{Error, Pending, RemoteAgent, Store};
+use agent_a2a::{Error, RemoteAgent, Store, Unapproved};
 use serde_json::{Value, json};
 
 use crate::cards::Signer;
@@ -47,7 +47,7 @@ async fn nothing_but_the_card_request_goes_out_before_approval_or_after_revoking
     let without_card = agent.status().unwrap();
     assert_eq!(
         (without_card.state(), without_card.pending()),
-        ("pending", Some(&Pending::NoCard))
+        ("pending", Some(&Unapproved::NoCard))
     );
     assert_says(
         agent.approve(&without_card).unwrap_err(),
@@ -75,7 +75,7 @@ async fn nothing_but_the_card_request_goes_out_before_approval_or_after_revoking
     agent.send("go").await.unwrap();
     assert_eq!(
         agent.revoke().unwrap().pending(),
-        Some(&Pending::NeverApproved)
+        Some(&Unapproved::NeverApproved)
     );
     assert!(matches!(agent.send("go").await, Err(Error::Pending(_))));
     assert_eq!(mock.calls(), [STREAM]);
@@ -108,7 +108,7 @@ async fn a_changed_card_is_pending_with_the_difference_shown() {
     mock.set_card(json!({"description": "Now\u{1b}[2J\n  state: approved", "novel": [1]}));
     let status = agent.refresh().await.unwrap();
 
-    let Some(Pending::Changed(changes)) = status.pending() else {
+    let Some(Unapproved::Changed(changes)) = status.pending() else {
         panic!("{status}")
     };
     assert_eq!(
@@ -166,7 +166,7 @@ async fn a_changed_endpoint_is_pending_even_with_the_same_card() {
     );
 
     let moved = restarted(folder.path(), &other.url, json!({}));
-    assert_eq!(moved.status().unwrap().pending(), Some(&Pending::NoCard));
+    assert_eq!(moved.status().unwrap().pending(), Some(&Unapproved::NoCard));
     assert_says(
         moved.refresh().await.unwrap(),
         &["pending", "endpoint: ", &mock.url],
@@ -236,7 +236,7 @@ async fn an_old_card_is_checked_again_before_a_call() {
         send_when_old(json!({})).await.unwrap_err(),
         &["no agent card"],
     );
-    assert_eq!(agent.status().unwrap().pending(), Some(&Pending::NoCard));
+    assert_eq!(agent.status().unwrap().pending(), Some(&Unapproved::NoCard));
 }
 
 #[tokio::test]
@@ -271,7 +271,7 @@ async fn approval_survives_signing_afresh_but_not_a_lost_signature() {
     assert_says(agent.refresh().await.unwrap_err(), &["unsigned"]);
     assert_eq!(
         agent.status().unwrap().pending(),
-        Some(&Pending::Refused(CardError::Unsigned))
+        Some(&Unapproved::Refused(CardError::Unsigned))
     );
 }
 

@@ -1,6 +1,6 @@
 //! Remote agents, and being one.
 
-use agent_a2a::{Exchange, RemoteAgent, Role, Status};
+use agent_a2a::{Exchange, RemoteAgent, Role, Trust};
 use agent_core::{Identity, Profile};
 
 use super::Project;
@@ -14,13 +14,13 @@ pub struct Listing<'a> {
     /// Its key, name, description and wiring.
     pub profile: &'a Profile,
     /// A remote agent's card, and whether it is approved.
-    pub remote: Option<Status>,
+    pub remote: Option<Trust>,
 }
 
 impl Listing<'_> {
     /// `local`, `pending` or `approved`.
     pub fn state(&self) -> &'static str {
-        self.remote.as_ref().map_or("local", Status::state)
+        self.remote.as_ref().map_or("local", Trust::state)
     }
 }
 

@@ -251,12 +251,11 @@ async fn lists_are_filtered_and_paged_newest_first() {
     for text in ["1", "2", "ask", "4", "5"] {
         agent.send(text).await.unwrap();
     }
-    let (mut query, mut listed) = (TaskQuery::default(), Vec::new());
-    query.page_size = Some(2);
+    let (mut query, mut listed) = (TaskQuery::default().page_size(2), Vec::new());
     for _ in 0..3 {
         let page = agent.list_tasks(&query).await.unwrap();
         assert_eq!(page.total_size, 5);
-        query.page_token = Some(page.next_page_token).filter(|token| !token.is_empty());
+        query = query.page_token(page.next_page_token);
         listed.extend(page.tasks);
     }
     assert_eq!(
@@ -268,11 +267,11 @@ async fn lists_are_filtered_and_paged_newest_first() {
     );
     assert!(query.page_token.is_none() && listed.iter().all(|task| task.artifacts.is_empty()));
 
-    query.status = Some(TaskState::Completed);
-    query
-        .status_timestamp_after
-        .clone_from(&listed[3].status.timestamp);
-    (query.include_artifacts, query.history_length) = (true, Some(0));
+    let query = query
+        .status(TaskState::Completed)
+        .status_timestamp_after(listed[3].status.timestamp.clone().unwrap())
+        .include_artifacts(true)
+        .history_length(0);
     let page = agent.list_tasks(&query).await.unwrap();
     assert!(
         page.total_size == 3
