@@ -176,7 +176,7 @@ impl ProjectFile {
     fn validate(&self, faults: &mut Faults) {
         for (name, profile) in &self.models {
             let checked = match profile {
-                ModelProfile::Served(settings) => settings.faults().finish(),
+                ModelProfile::Served(settings) => settings.validate(),
                 ModelProfile::Mock(settings) => settings.build().map(drop),
             };
             faults.nest(format_args!("models.{name}"), checked);
@@ -186,7 +186,7 @@ impl ProjectFile {
         }
         match &self.embedder {
             Some(EmbedderSettings::Served(settings)) => {
-                faults.nest("embedder", settings.faults().finish());
+                faults.nest("embedder", settings.validate());
             }
             Some(EmbedderSettings::Local(_)) if !cfg!(feature = "local-embedder") => {
                 faults.add("embedder.provider", not_built_in("local-embedder"))

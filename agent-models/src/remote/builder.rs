@@ -77,9 +77,9 @@ impl<T> ModelBuilder<T> {
         self
     }
 
-    /// The longest that one attempt may take, rounded up to seconds. The default is 600 s.
+    /// The longest that one attempt may take. The default is 600 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout_secs = whole_seconds(timeout);
+        self.settings.timeout_secs = timeout.as_secs_f64();
         self
     }
 
@@ -121,7 +121,7 @@ impl<T> ModelBuilder<T> {
     }
 
     fn endpoint(self) -> Result<Endpoint, Faults> {
-        let mut faults = self.settings.faults();
+        let mut faults = self.settings.validate().err().unwrap_or_default();
         let credential = self.credential.clone().or_else(|| {
             let variable = EnvVar::new(self.settings.key_variable()?).ok()?;
             let key = faults.check("api_key_env", variable.read_with(&*self.environment))?;
@@ -143,9 +143,9 @@ impl ModelBuilder<ChatModel> {
         self
     }
 
-    /// The longest silence within a stream, rounded up to seconds. The default is 300 s.
+    /// The longest silence within a stream. The default is 300 s.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.idle_timeout_secs = whole_seconds(timeout);
+        self.settings.idle_timeout_secs = timeout.as_secs_f64();
         self
     }
 
@@ -158,6 +158,12 @@ impl ModelBuilder<ChatModel> {
     /// Whether to mark the prompt and the conversation for Anthropic's cache. The default is on.
     pub fn prompt_caching(mut self, caching: bool) -> Self {
         self.settings.prompt_caching = caching;
+        self
+    }
+
+    /// Whether the model reads images, audio and PDFs. If not, it gets a note in place of each.
+    pub fn media(mut self, reads_media: bool) -> Self {
+        self.settings.media = Some(reads_media);
         self
     }
 
@@ -206,9 +212,4 @@ impl<T> fmt::Debug for ModelBuilder<T> {
             .field("model", &self.settings.model)
             .finish_non_exhaustive()
     }
-}
-
-fn whole_seconds(duration: Duration) -> u64 {
-    let part = u64::from(duration.subsec_nanos() > 0);
-    duration.as_secs().saturating_add(part)
 }

@@ -2,13 +2,23 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
-use agent_core::{Message, MessageRef, Role, ToolCall};
-use serde_json::{Map, Value};
+use agent_core::{Message, MessageRef, Role, ToolCall, ToolDefinition};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::media::{is_blank, only_text};
 use super::stable_hash;
 
-/// System text first, and each call with a result and an id of its own.
+/// Stands in where providers demand a user's message, and one that is not blank.
+pub(super) const NOTHING_SAID: &str = "[No message.]";
+
+static SILENCE: LazyLock<Message> = LazyLock::new(|| Message::user(NOTHING_SAID));
+static INTERRUPTED: LazyLock<Message> = LazyLock::new(|| Message::interrupted(""));
+
+/// System text, then entries that start with a user's and end with a user's or with results.
+/// Each call has a result and an id of its own.
 pub(super) struct Conversation<'a> {
     pub(super) system: Vec<Cow<'a, str>>,
     pub(super) entries: Vec<Entry<'a>>,
@@ -33,11 +43,11 @@ impl<'a> Conversation<'a> {
         let mut ids = Ids::default();
         let mut last_round = None;
         for message in messages.iter().map(|message| &**message) {
-            let is_blank = || message.content.texts().all(|text| text.trim().is_empty());
+            let says_nothing = || is_blank(&only_text(message));
             match message.role {
-                Role::System | Role::Developer if is_blank() => {}
-                Role::System | Role::Developer => system.push(message.text()),
-                Role::Assistant if message.tool_calls.is_empty() && is_blank() => {}
+                Role::System | Role::Developer if says_nothing() => {}
+                Role::System | Role::Developer => system.push(only_text(message)),
+                Role::Assistant if message.tool_calls.is_empty() && says_nothing() => {}
                 Role::Assistant => {
                     let calls = message.tool_calls.iter().map(|call| Call {
                         call,
@@ -54,11 +64,26 @@ impl<'a> Conversation<'a> {
                 Role::User => entries.push(Entry::User(message)),
             }
         }
+        // Gemini refuses an opening call, and chat templates any opening by the assistant.
+        if !matches!(entries.first(), Some(Entry::User(_))) {
+            entries.insert(0, Entry::User(&SILENCE));
+        }
+        // Claude and Mistral refuse to go on from an assistant's message.
+        if matches!(entries.last(), Some(Entry::Assistant(_, calls)) if calls.is_empty()) {
+            entries.push(Entry::User(&SILENCE));
+        }
         Self { system, entries }
     }
 }
 
 impl<'a> Entry<'a> {
+    #[cfg(feature = "openai")]
+    pub(super) fn message(&self) -> &'a Message {
+        match self {
+            Self::User(message) | Self::Assistant(message, _) => message,
+        }
+    }
+
     fn answered_by(&mut self, result: &Message) -> Option<&mut Call<'a>> {
         let Self::Assistant(_, calls) = self else {
             return None;
@@ -69,30 +94,38 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl Call<'_> {
-    pub(super) fn result(&self) -> Cow<'_, Message> {
-        let interrupted = || Cow::Owned(Message::interrupted(&*self.id));
-        self.result.map_or_else(interrupted, Cow::Borrowed)
+impl<'a> Call<'a> {
+    pub(super) fn result(&self) -> &'a Message {
+        self.result.unwrap_or_else(|| &INTERRUPTED)
     }
 
     /// `None` for anything but a JSON object, which servers refuse on this and every later turn.
-    pub(super) fn arguments(&self) -> Option<Map<String, Value>> {
-        serde_json::from_str(&self.call.arguments).ok()
+    pub(super) fn arguments(&self) -> Option<&'a RawValue> {
+        let text = &*self.call.arguments;
+        let json: &RawValue = serde_json::from_str(text).ok()?;
+        // Only a full parse finds half of a surrogate pair.
+        let is_unicode = !text.contains("\\u") || serde_json::from_str::<Value>(text).is_ok();
+        (is_unicode && json.get().starts_with('{')).then_some(json)
     }
 
     /// A model may invent a name that its provider then refuses to read.
-    pub(super) fn name(&self) -> String {
+    pub(super) fn name(&self) -> Cow<'a, str> {
         identifier(&self.call.name)
     }
 }
 
 /// The name with only the characters and length that providers allow.
-pub(super) fn identifier(name: &str) -> String {
-    let chars = name.chars().take(64);
-    let name: String = chars
-        .map(|c| if is_name_char(c) { c } else { '_' })
-        .collect();
-    if name.is_empty() { "_".into() } else { name }
+pub(super) fn identifier(name: &str) -> Cow<'_, str> {
+    match name {
+        "" => "_".into(),
+        _ if ToolDefinition::check_name(name).is_ok() => name.into(),
+        _ => {
+            let chars = name.chars().take(64);
+            chars
+                .map(|c| if is_name_char(c) { c } else { '_' })
+                .collect()
+        }
+    }
 }
 
 pub(super) fn is_name_char(c: char) -> bool {

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use agent_core::http::{Client, Credential, Events, Request, Retry, Url};
-use agent_core::{ModelError, ModelErrorKind, Redactor, TextSink};
+use agent_core::{ModelError, ModelErrorKind, Secret, TextSink};
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::failure::Failure;
-use super::{ModelSettings, stable_hash};
+use super::{ModelSettings, Provider, stable_hash};
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
+/// What the name of a header or query parameter holds when its value is a secret.
+const SECRET_SIGNS: [&str; 6] = ["key", "token", "secret", "auth", "sig", "password"];
 /// A connection is reused only if its body was read to the end, which follows the last event.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
@@ -39,7 +41,8 @@ pub(super) struct Endpoint {
     pub(super) settings: ModelSettings,
     pub(super) base: Url,
     /// The key of this server's opaque data in a message. The path tells apart the providers
-    /// behind a gateway, and is hashed because it may hold a secret.
+    /// behind a gateway, and is hashed because it may hold a secret. OpenAI-compatible gateways
+    /// choose the provider by the model's name, so there the name counts too.
     pub(super) data_key: String,
     credential: Option<Credential>,
     client: Client,
@@ -53,8 +56,12 @@ impl Endpoint {
         credential: Option<Credential>,
         client: Client,
     ) -> Self {
-        let path = stable_hash(base.path().trim_end_matches('/'));
-        let data_key = format!("{:?}:{}:{path:016x}", settings.provider, base.authority());
+        let path = base.path().trim_end_matches('/');
+        let hash = match settings.provider {
+            Provider::OpenAi => stable_hash(&format!("{path} {}", settings.model)),
+            Provider::Anthropic => stable_hash(path),
+        };
+        let data_key = format!("{:?}:{}:{hash:016x}", settings.provider, base.authority());
         let slots = settings.max_concurrent_requests;
         Self {
             data_key: data_key.to_lowercase(),
@@ -87,14 +94,12 @@ impl Endpoint {
 
     /// Adds the settings' headers, timeout and key.
     pub(super) fn prepare(&self, request: Request) -> Request {
-        let mut request = request.timeout(Duration::from_secs(self.settings.timeout_secs));
+        let mut request = request.timeout(self.settings.timeout());
         for (name, value) in &self.settings.headers {
-            request = request.header(name, value);
+            request = conceal_if_secret(request.header(name, value), name, value);
         }
         for (name, value) in self.base.query_pairs() {
-            if name.ends_with("key") || name.ends_with("token") {
-                request = request.conceal(value.as_ref().into());
-            }
+            request = conceal_if_secret(request, &name, &value);
         }
         self.credential
             .iter()
@@ -115,18 +120,18 @@ impl Endpoint {
             let mut attempt = Attempt {
                 settings: &self.settings,
                 reader: R::default(),
-                redactor: Redactor::default(),
+                secrets: Vec::new(),
                 on_text,
                 shown: 0,
             };
-            let limit = Duration::from_secs(self.settings.timeout_secs);
+            let limit = self.settings.timeout();
             let read = timeout(limit, attempt.run(&self.client, request)).await;
             let read = read.unwrap_or_else(|_| Err(Failure::timeout(limit)));
             let reply = read.and_then(|()| attempt.reader.finish());
             // Text that was shown cannot be taken back, so another attempt would repeat it.
             reply.map_err(|failure| {
                 failure
-                    .masked(&attempt.redactor)
+                    .masked(&attempt.secrets.iter().collect())
                     .final_if(attempt.shown > 0)
             })
         };
@@ -142,7 +147,7 @@ impl Endpoint {
 struct Attempt<'a, R> {
     settings: &'a ModelSettings,
     reader: R,
-    redactor: Redactor,
+    secrets: Vec<Secret>,
     on_text: Option<TextSink<'a>>,
     /// How many bytes of the text `on_text` has had.
     shown: usize,
@@ -151,7 +156,7 @@ struct Attempt<'a, R> {
 impl<R: Reader> Attempt<'_, R> {
     async fn run(&mut self, client: &Client, request: &Request) -> Result<(), Failure> {
         let response = client.send(request).await?;
-        self.redactor = response.redactor();
+        self.secrets = response.secrets().to_vec();
         if !response.status().is_success() {
             return Err(response.into_error(ERROR_BODY_BYTES).await.into());
         }
@@ -163,7 +168,7 @@ impl<R: Reader> Attempt<'_, R> {
         };
         let limit = self.settings.max_reply_bytes;
         if is_stream {
-            let idle = Duration::from_secs(self.settings.idle_timeout_secs);
+            let idle = self.settings.idle_timeout();
             return self.read_stream(response.events(limit, idle)).await;
         }
         self.reader
@@ -212,6 +217,16 @@ impl<R: Reader> Attempt<'_, R> {
     }
 }
 
+fn conceal_if_secret(request: Request, name: &str, value: &str) -> Request {
+    let name = name.to_ascii_lowercase();
+    let is_secret = SECRET_SIGNS.iter().any(|sign| name.contains(sign));
+    // A server may echo a token without its `Bearer`.
+    match value.split_whitespace().last() {
+        Some(secret) if is_secret => request.conceal(secret.into()),
+        _ => request,
+    }
+}
+
 /// Errors also come with status 200, alone or in a list.
 fn unless_error(body: Value) -> Result<Value, Failure> {
     let first = body.get(0).unwrap_or(&body);
@@ -225,15 +240,14 @@ fn unless_error(body: Value) -> Result<Value, Failure> {
 
 /// JSON merge patch (RFC 7386).
 fn merge_patch(target: &mut Value, patch: &Map<String, Value>) {
-    let Value::Object(target) = target else {
-        *target = patch.clone().into();
-        return;
-    };
+    if !target.is_object() {
+        *target = Map::new().into();
+    }
     for (field, value) in patch {
         match value {
-            Value::Null => drop(target.remove(field)),
-            Value::Object(patch) => merge_patch(target.entry(field).or_insert(Value::Null), patch),
-            value => drop(target.insert(field.clone(), value.clone())),
+            Value::Null => drop(target.as_object_mut().map(|fields| fields.remove(field))),
+            Value::Object(patch) => merge_patch(&mut target[field], patch),
+            value => target[field] = value.clone(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use agent_core::http::{self, ErrorKind, Retryable};
+use agent_core::terminal::OneLine;
 use agent_core::{ModelError, ModelErrorKind as Kind, Redactor};
 use serde_json::Value;
 
@@ -17,6 +18,14 @@ const OVERFLOW_SIGNS: [&str; 8] = [
     "prompt is too long",
     "request_too_large",
     "exceeds the maximum number of tokens",
+];
+/// What servers mention when they refuse an attachment.
+const MEDIA_SIGNS: [&str; 5] = [
+    "image",
+    "audio",
+    "multimodal",
+    "content[].type",
+    "content part",
 ];
 /// The statuses that named errors stand for, when they come inside a stream.
 const NAMED_ERRORS: [(&str, u16); 6] = [
@@ -77,6 +86,11 @@ impl Failure {
         let error = json.get("error").unwrap_or(json);
         let said = [error, &error["message"], &error["detail"]];
         let message = said.into_iter().find_map(Value::as_str).unwrap_or(body);
+        // OpenRouter's own message says only that the provider behind it failed.
+        let cause = error["metadata"]["raw"]
+            .as_str()
+            .map(|raw| format!(": {raw}"));
+        let message = message.to_owned() + &cause.unwrap_or_default();
 
         let code = error["code"].as_u64().and_then(|code| code.try_into().ok());
         let named = NAMED_ERRORS.iter().find(|(name, _)| error["type"] == *name);
@@ -84,7 +98,11 @@ impl Failure {
         let body = body.to_lowercase();
         let failure = |kind| Self {
             status,
-            ..Self::new(kind, message)
+            ..Self::new(kind, &*message)
+        };
+        let refused_media = || {
+            failure(Kind::Rejected)
+                .remedy("if the model cannot read an attachment, set `media = false`")
         };
         match meant.unwrap_or(500) {
             _ if body.contains("insufficient_quota") => failure(Kind::RateLimited),
@@ -98,8 +116,11 @@ impl Failure {
             408 => failure(Kind::Timeout).transient(),
             // OpenAI's 409 is a lock that timed out.
             409 => failure(Kind::Server).transient(),
+            // llama.cpp's answer to media that its model cannot read.
+            500 if body.contains("input is not supported") => refused_media(),
             501 | 505 => failure(Kind::Server),
             500.. => failure(Kind::Server).transient(),
+            _ if MEDIA_SIGNS.iter().any(|sign| body.contains(sign)) => refused_media(),
             _ => failure(Kind::Rejected),
         }
     }
@@ -127,7 +148,7 @@ impl Failure {
     pub(super) fn into_error(self, subject: &str) -> ModelError {
         let said = &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         // The server's words may be printed on a terminal.
-        let said = said.trim().replace(char::is_control, " ");
+        let said = OneLine(said.trim()).to_string();
         let status = self.status.map(|status| format!("HTTP {status}"));
         let pieces = [subject, status.as_deref().unwrap_or_default(), &said];
         let pieces: Vec<_> = pieces

@@ -1,44 +1,109 @@
-//! A message's parts, with text in place of any media that the provider would refuse.
+//! A message's content, with text in place of anything that the provider would refuse.
+
+use std::borrow::Cow;
 
 use agent_core::{Content, Media, Message, Part, Role};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::conversation::NOTHING_SAID;
+
 pub(super) const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 pub(super) const PDF: &str = "application/pdf";
 
-/// A refused attachment would fail this request and every later one of the conversation.
-pub(super) fn readable_parts(message: &Message, accepts: impl Fn(&Media) -> bool) -> Vec<Part> {
-    match &message.content {
-        Content::None => Vec::new(),
-        Content::Text(text) => vec![Part::text(text)],
-        Content::Parts(parts) => {
-            let readable = |part: &Part| match part {
-                Part::Media(media) if !accepts(media) => Part::text(as_text(media)),
-                part => part.clone(),
-            };
-            parts.iter().map(readable).collect()
-        }
+pub(super) enum Piece<'a> {
+    /// Never blank, which several providers refuse.
+    Text(Cow<'a, str>),
+    /// A part that the provider reads as it is.
+    Accepted(&'a Part),
+}
+
+impl<'a> Piece<'a> {
+    pub(super) fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_))
     }
 }
 
-/// The same for a user's turn, where a tool result that has lost its call says what it is.
-pub(super) fn user_parts(message: &Message, accepts: impl Fn(&Media) -> bool) -> Vec<Part> {
-    let mut parts = readable_parts(message, accepts);
-    if message.role == Role::Tool {
-        parts.insert(0, Part::text("[The result of an earlier tool call:]"));
+/// A refused attachment would fail this request and every later one of the conversation.
+fn pieces(message: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
+    if let Content::Text(text) = &message.content {
+        return Vec::from_iter((!is_blank(text)).then(|| Piece::text(text)));
     }
-    parts
+    let piece = |part| match part {
+        &Part::Text { ref text, .. } if is_blank(text) => None,
+        part if accepts(part) => Some(Piece::Accepted(part)),
+        Part::Text { text, .. } => Some(Piece::text(text)),
+        Part::Media(media) => Some(Piece::text(as_text(media))),
+        // A model's own opaque parts are its reasoning, which others need not hear of.
+        _ if message.role == Role::Assistant => None,
+        _ => Some(Piece::text("[An attachment, which you cannot open.]")),
+    };
+    message.content.parts().iter().filter_map(piece).collect()
+}
+
+/// A user's turn, where a tool result that has lost its call says what it is.
+pub(super) fn user_pieces(message: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
+    if message.role == Role::Tool {
+        let mut pieces = result_pieces(message, accepts);
+        pieces.insert(0, Piece::text("[The result of an earlier tool call:]"));
+        return pieces;
+    }
+    or_else(pieces(message, accepts), NOTHING_SAID)
+}
+
+pub(super) fn result_pieces(result: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
+    let is_accepted_media = |part: &Part| matches!(part, Part::Media(_)) && accepts(part);
+    or_else(pieces(result, is_accepted_media), "[No output.]")
+}
+
+fn or_else<'a>(mut pieces: Vec<Piece<'a>>, stand_in: &'a str) -> Vec<Piece<'a>> {
+    if pieces.is_empty() {
+        pieces.push(Piece::text(stand_in));
+    }
+    pieces
+}
+
+/// A message in a role that can hold only text.
+pub(super) fn only_text(message: &Message) -> Cow<'_, str> {
+    match &message.content {
+        Content::Text(text) => text.into(),
+        _ => join(pieces(message, |_| false)),
+    }
+}
+
+/// The texts among the pieces, as paragraphs.
+pub(super) fn join<'a>(pieces: impl IntoIterator<Item = Piece<'a>>) -> Cow<'a, str> {
+    let texts = pieces.into_iter().filter_map(|piece| match piece {
+        Piece::Text(text) => Some(text),
+        Piece::Accepted(_) => None,
+    });
+    let joined = texts.reduce(|joined, text| (joined.into_owned() + "\n\n" + &text).into());
+    joined.unwrap_or_default()
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+/// Whether a provider can fetch it.
+pub(super) fn is_on_the_web(media: &Media) -> bool {
+    media.url.starts_with("https://") || media.url.starts_with("http://")
 }
 
 fn as_text(media: &Media) -> String {
     let name = media.filename.as_deref().unwrap_or("An attachment");
     let Some((media_type, data)) = media.inline() else {
-        let url = Some(&*media.url).filter(|url| !url.starts_with("data:"));
+        // An imported file may hold bare base64 here.
+        let url = Some(&*media.url).filter(|url| url.contains("://") && !url.starts_with("data:"));
         let place = url.map(|url| format!(" at {url}")).unwrap_or_default();
         return format!("[{name}{place}, which you cannot open.]");
     };
-    let is_text = media_type.starts_with("text/") || media_type.ends_with("json");
+    let essence = media_type.split(';').next().unwrap_or_default();
+    let is_text = essence.starts_with("text/") || essence.ends_with("json");
     let bytes = is_text.then(|| STANDARD.decode(data).ok()).flatten();
     match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
         Some(text) => format!("[{name} of type {media_type}:]\n{text}"),

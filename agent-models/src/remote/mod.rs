@@ -12,6 +12,7 @@ mod openai;
 mod reply;
 mod schema;
 mod settings;
+mod tool_cache;
 
 use std::sync::Arc;
 

@@ -1,7 +1,9 @@
 //! A model's profile, as builders and `agents.toml` fill it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::http::Url;
 use agent_core::http::header::{HeaderName, HeaderValue};
@@ -16,6 +18,7 @@ use super::{ChatModel, ModelBuilder};
 const RESERVED_FIELDS: [&str; 7] = [
     "model", "messages", "system", "tools", "stream", "n", "input",
 ];
+const MAX_SECS: f64 = 86_400.0;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 /// The API that a server speaks.
@@ -47,7 +50,7 @@ pub enum Dialect {
 }
 
 /// Which model to use and how to reach it: one `[models.NAME]` table.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelSettings {
@@ -64,10 +67,10 @@ pub struct ModelSettings {
     pub max_tokens: Option<u32>,
     /// The longest that one attempt may take, to the end of the reply. The default is 600.
     #[serde(default = "default_timeout_secs")]
-    pub timeout_secs: u64,
+    pub timeout_secs: f64,
     /// The longest silence within a stream. The default is 300.
     #[serde(default = "default_idle_timeout_secs")]
-    pub idle_timeout_secs: u64,
+    pub idle_timeout_secs: f64,
     /// How often a passing failure is tried again. The default is 2.
     #[serde(default = "default_retries")]
     pub retries: u32,
@@ -82,6 +85,9 @@ pub struct ModelSettings {
     /// Marks the prompt and the conversation for Anthropic's cache. The default is on.
     #[serde(default = "default_prompt_caching")]
     pub prompt_caching: bool,
+    /// Whether the model reads images, audio and PDFs. If not, it gets a note in place of each.
+    /// The default is on, except for DeepSeek.
+    pub media: Option<bool>,
     /// Which OpenAI-compatible server this is. The default follows from `base_url`.
     pub dialect: Option<Dialect>,
     /// More headers for every request. Keys belong in `api_key_env`.
@@ -92,12 +98,12 @@ pub struct ModelSettings {
     pub extra_body: Map<String, Value>,
 }
 
-const fn default_timeout_secs() -> u64 {
-    600
+const fn default_timeout_secs() -> f64 {
+    600.0
 }
 
-const fn default_idle_timeout_secs() -> u64 {
-    300
+const fn default_idle_timeout_secs() -> f64 {
+    300.0
 }
 
 const fn default_retries() -> u32 {
@@ -128,6 +134,7 @@ impl ModelSettings {
             max_reply_bytes: default_max_reply_bytes(),
             strict: false,
             prompt_caching: default_prompt_caching(),
+            media: None,
             dialect: None,
             headers: BTreeMap::new(),
             extra_body: Map::new(),
@@ -150,8 +157,8 @@ impl ModelSettings {
         self.api_key_env.as_deref().or(usual)
     }
 
-    /// Every fault that can be found without reading the environment.
-    pub fn faults(&self) -> Faults {
+    /// Reports every fault that can be found without reading the environment.
+    pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
         if self.model.trim().is_empty() {
             faults.add("model", "is empty: name the model as the server knows it");
@@ -160,10 +167,10 @@ impl ModelSettings {
         if let Some(name) = &self.api_key_env {
             faults.check("api_key_env", EnvVar::new(name));
         }
+        faults.check("timeout_secs", duration(self.timeout_secs));
+        faults.check("idle_timeout_secs", duration(self.idle_timeout_secs));
         let zeros = [
             ("max_tokens", self.max_tokens == Some(0)),
-            ("timeout_secs", self.timeout_secs == 0),
-            ("idle_timeout_secs", self.idle_timeout_secs == 0),
             (
                 "max_concurrent_requests",
                 self.max_concurrent_requests == Some(0),
@@ -185,7 +192,15 @@ impl ModelSettings {
                 faults.add(format!("extra_body.{field}"), remedy);
             }
         }
-        faults
+        faults.finish()
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        duration(self.timeout_secs).unwrap_or_default()
+    }
+
+    pub(super) fn idle_timeout(&self) -> Duration {
+        duration(self.idle_timeout_secs).unwrap_or_default()
     }
 
     pub(super) fn parsed_base_url(&self) -> Result<Url, &'static str> {
@@ -202,6 +217,23 @@ impl ModelSettings {
         }
         Ok(url)
     }
+}
+
+/// Leaves out the URL and the headers, which may hold secrets.
+impl fmt::Debug for ModelSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelSettings")
+            .field("provider", &self.provider)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}
+
+fn duration(secs: f64) -> Result<Duration, String> {
+    let duration = Duration::try_from_secs_f64(secs).ok();
+    duration
+        .filter(|duration| !duration.is_zero() && secs <= MAX_SECS)
+        .ok_or_else(|| format!("must be above 0 and at most {MAX_SECS} seconds"))
 }
 
 fn check_header(name: &str, value: &str) -> Result<(), &'static str> {

@@ -83,6 +83,27 @@ async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
             "Busy",
             2,
         ),
+        (
+            failing(
+                400,
+                json!({"message": "Provider returned error", "metadata": {"raw": "No tools"}}),
+            ),
+            Kind::Rejected,
+            "error: No tools",
+            1,
+        ),
+        (
+            failing(400, json!("unknown variant `image_url`")),
+            Kind::Rejected,
+            "`media = false`",
+            1,
+        ),
+        (
+            failing(500, json!("image input is not supported")),
+            Kind::Rejected,
+            "`media = false`",
+            1,
+        ),
         (html(404), Kind::Rejected, "usually ends in /v1", 1),
         (
             html(200),
@@ -119,16 +140,17 @@ async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
 
 #[tokio::test]
 async fn errors_show_no_key_and_no_control_characters() {
-    let said = json!({"message": "\u{1b}[2Jkeys hunter/1 and hunter2"});
+    let said = json!({"message": "\u{1b}[2Jkeys hunter/1 and hunter2 \u{202e}hunter3"});
     for reply in [failing(401, said.clone()), stream([json!({"error": said})])] {
         let server = Server::replying([reply]).await;
-        let url = format!("{}?key=hunter2", server.url());
+        let url = format!("{}?apiKey=hunter2", server.url());
         let model = server.openai().base_url(url).api_key("hunter/1").retries(0);
+        let model = model.header("Gateway-Auth", "Bearer hunter3");
         let shown = format!("{:?}", model.clone().build().unwrap());
         let error = hello().plain(model).await.unwrap_err();
         let shown = format!("{shown} {error} {error:?}");
         assert!(shown.contains("keys [redacted] and [redacted]"), "{shown}");
-        assert!(!shown.contains("hunter") && !shown.contains('\u{1b}'));
+        assert!(!shown.contains("hunter") && !shown.contains(['\u{1b}', '\u{202e}']));
     }
 }
 

@@ -6,9 +6,11 @@ mod anthropic;
 mod assembly;
 mod embedder;
 mod failures;
+mod histories;
 mod live_model;
 #[cfg(feature = "local-embedder")]
 mod local_embedder;
+mod media;
 mod openai;
 mod runs;
 mod schemas;

@@ -1,10 +1,10 @@
-use agent_core::{Content, Finish, Media, MediaKind, Message, Part, ToolCall};
-use agent_models::Dialect;
+use agent_core::{Content, Finish, Message, ToolCall};
+use agent_models::{ChatModel, Dialect};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-async fn sent(dialect: Dialect, ask: Ask) -> Value {
+pub(crate) async fn sent(dialect: Dialect, ask: Ask) -> Value {
     let server = Server::replying([fine()]).await;
     ask.plain(server.openai().dialect(dialect)).await.unwrap();
     server.last_body().await
@@ -115,7 +115,7 @@ async fn an_untidy_history_is_sent_in_an_order_that_servers_accept() {
         sent(Dialect::Generic, ask(history)).await["messages"],
         json!([
             {"role": "system", "content": "Be brief.\n\nAna likes tea."},
-            {"role": "user", "content": "[The result of an earlier tool call:]\nlost"},
+            {"role": "user", "content": "[The result of an earlier tool call:]\n\nlost"},
             {"role": "assistant", "content": null, "tool_calls": [call("a", "look"), call("b", "no_such_tool_")]},
             {"role": "tool", "tool_call_id": "a", "content": interrupted},
             {"role": "tool", "tool_call_id": "b", "content": "Error: no luck"},
@@ -137,10 +137,10 @@ async fn ids_are_unique_acceptable_and_the_same_as_the_conversation_grows() {
         let short = sent(dialect, ask(round())).await;
         let long = sent(dialect, ask(round().chain(round()))).await;
         let messages = long["messages"].as_array().unwrap();
-        assert_eq!(short["messages"].as_array().unwrap()[..], messages[..5]);
+        assert_eq!(short["messages"].as_array().unwrap()[..], messages[..6]);
 
         let mut seen = std::collections::HashSet::new();
-        for round in messages.chunks(5) {
+        for round in messages[1..].chunks(5) {
             for (call, result) in round[0]["tool_calls"]
                 .as_array()
                 .unwrap()
@@ -157,40 +157,6 @@ async fn ids_are_unique_acceptable_and_the_same_as_the_conversation_grows() {
         }
         assert_eq!(seen.len(), 8);
     }
-}
-
-#[tokio::test]
-async fn media_go_where_the_api_has_room_for_them() {
-    let image = || Part::from(Media::from_bytes("image/png", b"png"));
-    let attached = [
-        image(),
-        Media::from_bytes("text/csv", "a,b").into(),
-        Media::from_url(MediaKind::File, "https://files.example/a.zip").into(),
-    ];
-    let history = [
-        Message::user(attached),
-        calling(&["a", "b"]),
-        Message::tool_result("a", [Part::text("A chart."), image()]),
-        Message::tool_result("b", "ok"),
-    ];
-    let messages = sent(Dialect::OpenAi, ask(history)).await["messages"].take();
-    let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}});
-    let parts = &messages[0]["content"];
-    assert_eq!(parts[0], image);
-    assert_eq!(parts[1]["text"], "[An attachment of type text/csv:]\na,b");
-    assert_eq!(
-        parts[2]["text"],
-        "[An attachment at https://files.example/a.zip, which you cannot open.]"
-    );
-    assert_eq!(
-        messages[2]["content"],
-        "A chart.\n[The attachments follow.]"
-    );
-    assert_eq!(messages[3]["tool_call_id"], "b");
-    assert_eq!(
-        (&messages[4]["role"], &messages[4]["content"][1]),
-        (&json!("user"), &image)
-    );
 }
 
 #[tokio::test]
@@ -226,6 +192,7 @@ async fn reasoning_goes_back_unchanged_and_only_to_its_own_server() {
         (&other, other.openai()),
         (&other, other.anthropic()),
         (&server, behind_gateway),
+        (&server, ChatModel::openai("large").base_url(server.url())),
     ] {
         again.plain(model).await.unwrap();
         assert!(!server.last_body().await.to_string().contains("Let me"));
@@ -243,8 +210,8 @@ async fn content_may_be_a_list_of_thinking_and_text() {
     assert_eq!(reply.text(), "Four.");
     ask([reply]).plain(server.openai()).await.unwrap();
     assert_eq!(
-        server.last_body().await["messages"],
-        json!([{"role": "assistant", "content": content}])
+        server.last_body().await["messages"][1],
+        json!({"role": "assistant", "content": content})
     );
 }
 
@@ -252,23 +219,25 @@ async fn content_may_be_a_list_of_thinking_and_text() {
 async fn another_models_calls_get_what_each_dialect_demands() {
     let history = || {
         ask([
+            "Hello".into(),
             calling(&["a"]),
             Message::tool_result("a", "ok"),
             "Go on".into(),
+            Message::assistant("Done."),
         ])
     };
     let gemini = sent(Dialect::Gemini, history()).await;
-    let extra = &gemini["messages"][0]["tool_calls"][0]["extra_content"];
+    let extra = &gemini["messages"][1]["tool_calls"][0]["extra_content"];
     assert_eq!(
         extra["google"]["thought_signature"],
         "skip_thought_signature_validator"
     );
+    let deepseek = sent(Dialect::DeepSeek, history()).await;
+    for at in [1, 4] {
+        assert_eq!(deepseek["messages"][at]["reasoning_content"], "");
+    }
     assert_eq!(
-        sent(Dialect::DeepSeek, history()).await["messages"][0]["reasoning_content"],
-        ""
-    );
-    assert_eq!(
-        sent(Dialect::Mistral, history()).await["messages"][2]["role"],
+        sent(Dialect::Mistral, history()).await["messages"][3]["role"],
         "assistant"
     );
 }
@@ -277,7 +246,13 @@ async fn another_models_calls_get_what_each_dialect_demands() {
 async fn endings_are_told_apart() {
     for (message, reason, expected) in [
         (json!({"content": "No"}), "length", Finish::Length),
+        (json!({"content": "No"}), "MAX_TOKENS", Finish::Length),
         (json!({"content": "No"}), "content_filter", Finish::Refusal),
+        (
+            json!({"content": "No"}),
+            "content_filter: RECITATION",
+            Finish::Refusal,
+        ),
         (
             json!({"content": null, "refusal": "No"}),
             "stop",
@@ -296,6 +271,29 @@ async fn endings_are_told_apart() {
             (expected, "No")
         );
     }
+}
+
+#[tokio::test]
+async fn an_unfinished_reply_never_passes_for_whole() {
+    let filtered = json!({"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]});
+    let closed_twice = stream([
+        chunk(json!({"content": "No"})),
+        finish("length"),
+        finish("stop"),
+    ]);
+    let malformed = completion(json!({}), "function_call_filter: MALFORMED_FUNCTION_CALL");
+    let server = Server::replying([json_reply(200, filtered), closed_twice, malformed]).await;
+    for expected in [Finish::Refusal, Finish::Length] {
+        assert_eq!(
+            hello().plain(server.openai()).await.unwrap().finish,
+            expected
+        );
+    }
+    let error = hello().plain(server.openai().retries(0)).await.unwrap_err();
+    assert!(
+        error.to_string().contains("malformed_function_call"),
+        "{error}"
+    );
 }
 
 #[tokio::test]

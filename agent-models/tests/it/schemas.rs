@@ -206,6 +206,19 @@ async fn anthropics_strict_mode_keeps_within_its_limits() {
 }
 
 #[tokio::test]
+async fn a_tool_that_changes_is_sent_anew() {
+    let server = Server::replying([fine()]).await;
+    for model in [server.openai(), server.anthropic()] {
+        let (model, mut ask) = (model.build().unwrap(), hello().tool(json!({})));
+        for description in ["Before.", "After."] {
+            std::sync::Arc::make_mut(&mut ask.tools[0]).description = description.into();
+            ask.send(&model, None).await.unwrap();
+            assert!(server.last_body().await.to_string().contains(description));
+        }
+    }
+}
+
+#[tokio::test]
 async fn any_json_becomes_an_object_schema_of_bounded_size() {
     let doubling = (0..40).map(|n| {
         let next = json!({"$ref": format!("#/$defs/{}", n + 1)});

@@ -12,13 +12,15 @@ async fn a_profile_gives_a_model() {
     let server = Server::replying([fine()]).await;
     let profile = settings(json!({
         "provider": "openai", "model": "qwen3", "base_url": server.url(),
-        "headers": {"X-Title": "Shop"}, "extra_body": {"top_p": 0.5},
+        "headers": {"X-Title": "Shop"}, "timeout_secs": 30.5,
+        "extra_body": {"top_p": 0.5, "options": {"seed": null}},
     }));
     let model = profile.build().unwrap();
     hello().send(&model, None).await.unwrap();
 
     assert_eq!((model.provider(), model.name()), ("openai", "qwen3"));
     assert_eq!(server.last_body().await["top_p"], 0.5);
+    assert_eq!(server.last_body().await["options"], json!({}));
     assert_eq!(server.requests().await[0].headers["x-title"], "Shop");
 }
 
@@ -39,7 +41,16 @@ fn every_fault_is_reported_at_once_without_any_secret() {
     let fields: Vec<_> = faults.iter().map(|fault| &*fault.field).collect();
     let expected = "model base_url api_key_env timeout_secs dialect headers.Authorization headers.X-Note extra_body.stream";
     assert_eq!(fields.join(" "), expected);
-    assert!(!faults.to_string().contains("hunter2"));
+    assert!(!format!("{faults} {profile:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_time_limit_out_of_range_is_a_fault() {
+    for secs in [0.0, -1.0, 1e-12, 1e18, f64::INFINITY, f64::NAN] {
+        let mut profile = ModelSettings::new(Provider::OpenAi, "small");
+        (profile.timeout_secs, profile.idle_timeout_secs) = (secs, secs);
+        assert_eq!(profile.validate().unwrap_err().iter().count(), 2, "{secs}");
+    }
 }
 
 #[test]

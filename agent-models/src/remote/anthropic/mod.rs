@@ -4,17 +4,22 @@ mod messages;
 mod reader;
 mod thinking;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use agent_core::http::Request;
 use agent_core::{Model, ModelError, ModelRequest, ModelResponse, ToolDefinition, async_trait};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use self::messages::{Block, Ephemeral, Marked, Turn};
 use self::thinking::Stale;
 use super::conversation::{Conversation, is_name_char};
 use super::endpoint::Endpoint;
-use super::schema::strict::anthropic::Allowance;
+use super::schema::strict::anthropic::{self as strict, Complexity};
 use super::schema::{is_object, object_root};
+use super::tool_cache::{ToolCache, written};
 
 const VERSION: &str = "2023-06-01";
 const MAX_TOKENS: u32 = 16_384;
@@ -23,6 +28,25 @@ pub(super) struct Messages {
     endpoint: Endpoint,
     /// Whether the server has shown that it binds thinking, and drops it when asked.
     drops_stale_thinking: AtomicBool,
+    tools: ToolCache<WrittenTool>,
+}
+
+/// Which form a request uses depends on the tools before it.
+#[derive(Clone)]
+struct WrittenTool {
+    plain: Arc<RawValue>,
+    strict: Option<(Arc<RawValue>, Complexity)>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    options: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<Marked<'a>>,
+    messages: Vec<Turn<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Arc<RawValue>>,
 }
 
 impl Messages {
@@ -30,34 +54,45 @@ impl Messages {
         Self {
             endpoint,
             drops_stale_thinking: AtomicBool::new(false),
+            tools: ToolCache::new(),
         }
     }
 
-    fn body(&self, request: &ModelRequest<'_>) -> Value {
-        let settings = &self.endpoint.settings;
-        let conversation = Conversation::new(request.messages, |id| id.chars().all(is_name_char));
-        let mut body = json!({ "max_tokens": settings.max_tokens.unwrap_or(MAX_TOKENS) });
-        body["messages"] = messages::write(&conversation.entries, &self.endpoint.data_key).into();
-        if !conversation.system.is_empty() {
-            let blocks = conversation.system.iter();
-            body["system"] = blocks.map(|text| messages::text_block(text)).collect();
+    fn body<'a>(&self, request: &ModelRequest<'_>, conversation: &'a Conversation<'a>) -> Body<'a> {
+        let mut room = Complexity::ALLOWED;
+        let options = self.options(request, &mut room);
+        let tools = request.tools.iter().map(|tool| {
+            let WrittenTool { plain, strict } = self.tools.get(tool, || self.tool(tool));
+            let strict = strict.and_then(|(strict, share)| room.take(share).map(|()| strict));
+            strict.unwrap_or(plain)
+        });
+        let system = conversation.system.iter();
+        let mut body = Body {
+            options,
+            system: system.map(|text| Block::text(&**text).into()).collect(),
+            messages: messages::write(&conversation.entries, &self.endpoint),
+            tools: tools.collect(),
+        };
+        if self.endpoint.settings.prompt_caching {
+            // The prompt, which outlasts the memories after it, and the end of the conversation.
+            let newest = body.messages.last_mut().and_then(|m| m.content.last_mut());
+            for block in body.system.first_mut().into_iter().chain(newest) {
+                block.cache_control = Some(Ephemeral {});
+            }
         }
-        if settings.prompt_caching {
-            mark_for_cache(&mut body);
-        }
+        body
+    }
 
-        let mut allowance = settings.strict.then(Allowance::default);
+    /// The body's fields other than the prompt, the messages and the tools.
+    fn options(&self, request: &ModelRequest<'_>, room: &mut Complexity) -> Value {
+        let settings = &self.endpoint.settings;
+        let mut body = json!({ "max_tokens": settings.max_tokens.unwrap_or(MAX_TOKENS) });
         if let Some(schema) = request.output_schema.filter(|schema| is_object(schema))
-            && let Some(schema) = allowance
-                .as_mut()
-                .and_then(|a| a.adapt(&object_root(schema)))
+            && let Some((schema, share)) = self.strict(schema)
+            && room.take(share).is_some()
         {
             body["output_config"] =
                 json!({ "format": { "type": "json_schema", "schema": schema } });
-        }
-        if !request.tools.is_empty() {
-            let tools = request.tools.iter();
-            body["tools"] = tools.map(|t| tool(t, allowance.as_mut())).collect();
         }
         if let Some(temperature) = request.temperature {
             body["temperature"] = temperature.into();
@@ -68,9 +103,28 @@ impl Messages {
         self.endpoint.body(body)
     }
 
+    fn tool(&self, tool: &ToolDefinition) -> WrittenTool {
+        let mut json = json!({ "name": tool.name, "description": tool.description });
+        json["input_schema"] = object_root(&tool.parameters);
+        WrittenTool {
+            plain: written(&json),
+            strict: self.strict(&tool.parameters).map(|(schema, share)| {
+                json["input_schema"] = schema;
+                json["strict"] = true.into();
+                (written(&json), share)
+            }),
+        }
+    }
+
+    fn strict(&self, schema: &Value) -> Option<(Value, Complexity)> {
+        let adapt = || strict::adapt(&object_root(schema));
+        self.endpoint.settings.strict.then(adapt).flatten()
+    }
+
     /// The request, and what it does about stale thinking if it holds any thinking at all.
     fn post(&self, request: &ModelRequest<'_>, stale: Stale) -> (Request, Option<Stale>) {
-        let mut body = self.body(request);
+        let conversation = Conversation::new(request.messages, |id| id.chars().all(is_name_char));
+        let mut body = self.body(request, &conversation);
         let applied = stale.apply(&mut body);
         let post = Request::post(self.endpoint.url("/v1/messages"));
         let mut post = self
@@ -124,30 +178,4 @@ impl Model for Messages {
             }
         }
     }
-}
-
-fn tool(tool: &ToolDefinition, allowance: Option<&mut Allowance>) -> Value {
-    let schema = object_root(&tool.parameters);
-    let mut json = match allowance.and_then(|allowance| allowance.adapt(&schema)) {
-        Some(schema) => json!({ "input_schema": schema, "strict": true }),
-        None => json!({ "input_schema": schema }),
-    };
-    json["name"] = tool.name.as_str().into();
-    json["description"] = tool.description.as_str().into();
-    json
-}
-
-/// Marks the prompt, which outlasts the memories after it, and the end of the conversation.
-fn mark_for_cache(body: &mut Value) {
-    fn last(list: Option<&mut Value>) -> Option<&mut Value> {
-        list?.as_array_mut()?.last_mut()
-    }
-    let mark = |block: Option<&mut Value>| {
-        if let Some(Value::Object(block)) = block {
-            block.insert("cache_control".into(), json!({ "type": "ephemeral" }));
-        }
-    };
-    mark(body.pointer_mut("/system/0"));
-    let newest = last(body.get_mut("messages"));
-    mark(last(newest.and_then(|message| message.get_mut("content"))));
 }

@@ -4,8 +4,10 @@
 //! trimming, compression or recalled memories have changed any of that. Older models take it
 //! anyway and are better off with it, so nothing is dropped until the server objects.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::Body;
+use super::messages::{Block, Marked};
 use crate::remote::failure::Failure;
 
 pub(super) const BETA: &str = "thinking-binding-controls-2026-08-01";
@@ -23,33 +25,34 @@ pub(super) enum Stale {
 
 impl Stale {
     /// Changes the body to suit. It gives `None`, and changes nothing, when there is no thinking.
-    pub(super) fn apply(self, body: &mut Value) -> Option<Self> {
-        let is_thinking = |block: &Value| {
-            matches!(
+    pub(super) fn apply(self, body: &mut Body<'_>) -> Option<Self> {
+        let is_thinking = |marked: &Marked<'_>| match marked.block {
+            Block::Opaque(block) => matches!(
                 block["type"].as_str(),
                 Some("thinking" | "redacted_thinking")
-            )
+            ),
+            _ => false,
         };
-        let messages = body.get_mut("messages")?.as_array_mut()?.iter_mut();
-        let contents = messages.filter_map(|message| message.get_mut("content")?.as_array_mut());
+        let contents = body.messages.iter_mut().map(|turn| &mut turn.content);
         let mut with_thinking = contents
             .filter(|blocks| blocks.iter().any(is_thinking))
             .peekable();
         with_thinking.peek()?;
+        let options = &mut body.options;
         match self {
             Self::Replay => {}
             Self::ServerDrops => {
-                if !body["thinking"].is_object() {
-                    body["thinking"] = json!({ "type": "adaptive" });
+                if !options["thinking"].is_object() {
+                    options["thinking"] = json!({ "type": "adaptive" });
                 }
-                body["thinking"]["block_binding"] =
+                options["thinking"]["block_binding"] =
                     json!({ "prefix_mismatch_behavior": "drop_block" });
             }
             Self::Omit => {
                 with_thinking.for_each(|blocks| blocks.retain(|block| !is_thinking(block)));
                 // With a fixed budget, the last calls must come with their thinking.
-                if body["thinking"]["type"] == "enabled" {
-                    body.as_object_mut()?.remove("thinking");
+                if options["thinking"]["type"] == "enabled" {
+                    options.as_object_mut()?.remove("thinking");
                 }
             }
         }

@@ -1,154 +1,282 @@
 //! A conversation as OpenAI's `messages`.
 
-use agent_core::{Content, Media, MediaKind, Message, MessageRef, Part, ProviderData};
-use serde_json::{Value, json};
+use std::borrow::Cow;
+
+use agent_core::{Media, MediaKind, Message, Part, ProviderData};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
 use super::reader::THINKING_PARTS;
 use crate::remote::Dialect;
 use crate::remote::conversation::{Call, Conversation, Entry, identifier};
-use crate::remote::media::{IMAGE_TYPES, PDF, readable_parts, user_parts};
+use crate::remote::endpoint::Endpoint;
+use crate::remote::media::{
+    IMAGE_TYPES, PDF, Piece, is_blank, is_on_the_web, join, only_text, result_pieces, user_pieces,
+};
 
+const AUDIO_TYPES: [&str; 3] = ["audio/wav", "audio/mpeg", "audio/mp3"];
 /// Google's documented stand-in, for calls that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub(super) fn write(messages: &[MessageRef<'_>], dialect: Dialect, data_key: &str) -> Vec<Value> {
-    let conversation = Conversation::new(messages, |id| match dialect {
-        Dialect::Mistral => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
-        Dialect::OpenAi => id.len() <= 40,
-        _ => true,
-    });
-    let mut writer = Writer {
-        dialect,
-        data_key,
-        written: Vec::new(),
-    };
-    // Some chat templates refuse a system message anywhere but first.
-    if !conversation.system.is_empty() {
-        let system = conversation.system.join("\n\n");
-        writer
-            .written
-            .push(json!({ "role": "system", "content": system }));
+/// One message on the wire. It borrows its text, since a window is written at every step.
+#[derive(Default, Serialize)]
+pub(super) struct Written<'a> {
+    role: &'static str,
+    content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<WrittenCall<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'static str>,
+    #[serde(flatten)]
+    opaque: Option<Opaque<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct WrittenCall<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: Cow<'a, str>,
+    arguments: &'a str,
+}
+
+/// The fields that the server left on a message, but for the one that belongs in `content`.
+struct Opaque<'a>(&'a Map<String, Value>);
+
+impl Serialize for Opaque<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().filter(|(field, _)| *field != THINKING_PARTS))
     }
-    for entry in &conversation.entries {
-        match entry {
-            Entry::User(message) => {
-                writer.user(user_parts(message, accepts), message.name.as_deref())
-            }
-            Entry::Assistant(message, calls) => {
-                writer.assistant(message, calls);
-                writer.results(calls);
-            }
+}
+
+impl<'a> Written<'a> {
+    fn text(role: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            role,
+            content: Some(Content::Text(text.into())),
+            ..Self::default()
         }
     }
+}
+
+pub(super) fn write<'a>(
+    conversation: &'a Conversation<'a>,
+    dialect: Dialect,
+    endpoint: &'a Endpoint,
+) -> Vec<Written<'a>> {
+    let by_default = dialect != Dialect::DeepSeek;
+    let mut writer = Writer {
+        dialect,
+        data_key: &endpoint.data_key,
+        reads_media: endpoint.settings.media.unwrap_or(by_default),
+        attachments: Vec::new(),
+        written: Vec::with_capacity(conversation.entries.len() * 2),
+    };
+    // Chat templates may refuse a system message anywhere but first, and a role twice in a row.
+    if !conversation.system.is_empty() {
+        let system = join(conversation.system.iter().map(|text| Piece::text(&**text)));
+        writer.written.push(Written::text("system", system));
+    }
+    let is_same_turn = |entry: &Entry<'_>, next: &Entry<'_>| match (entry, next) {
+        (Entry::Assistant(_, calls), Entry::Assistant(..)) => calls.is_empty(),
+        (entry, next) => matches!((entry, next), (Entry::User(_), Entry::User(_))),
+    };
+    for turn in conversation.entries.chunk_by(is_same_turn) {
+        match turn {
+            [.., Entry::Assistant(last, calls)] => {
+                writer.user(&[]);
+                writer.assistant(turn, last, calls);
+                calls.iter().for_each(|call| writer.result(call));
+            }
+            _ => writer.user(turn),
+        }
+    }
+    writer.user(&[]);
     writer.written
 }
 
 struct Writer<'a> {
     dialect: Dialect,
     data_key: &'a str,
-    written: Vec<Value>,
+    reads_media: bool,
+    /// A result can hold only text, so its media wait here for the next user's message.
+    attachments: Vec<Piece<'a>>,
+    written: Vec<Written<'a>>,
 }
 
-impl Writer<'_> {
-    fn user(&mut self, mut parts: Vec<Part>, name: Option<&str>) {
-        let is_mistral = self.dialect == Dialect::Mistral;
-        // Mistral refuses a user's message straight after a result.
-        if is_mistral && self.written.last().is_some_and(|m| m["role"] == "tool") {
-            self.written
-                .push(json!({ "role": "assistant", "content": "Noted." }));
+impl<'a> Writer<'a> {
+    /// Writes the waiting attachments and the turn as one message, if there is anything to write.
+    fn user(&mut self, turn: &'a [Entry<'a>]) {
+        let mut pieces = std::mem::take(&mut self.attachments);
+        let name = match turn {
+            [only] if pieces.is_empty() => self.name(only.message()),
+            _ => None,
+        };
+        for message in turn.iter().map(Entry::message) {
+            let speaker = message.name.as_ref().filter(|_| name.is_none());
+            pieces.extend(speaker.map(|speaker| Piece::text(format!("{speaker}:"))));
+            pieces.extend(user_pieces(message, |part| self.accepts(part)));
         }
-        for part in &mut parts {
-            if let Part::Media(media) = part
-                && media.kind == MediaKind::File
-            {
-                media.filename.get_or_insert_with(|| "document.pdf".into());
-            }
+        if pieces.is_empty() {
+            return;
+        }
+        // Mistral refuses a user's message straight after a result.
+        let follows_result = self.written.last().is_some_and(|last| last.role == "tool");
+        if follows_result && self.dialect == Dialect::Mistral {
+            self.written.push(Written::text("assistant", "Noted."));
         }
         // Plain text is the one form that every server reads.
-        let is_plain = |part: &Part| matches!(part, Part::Text { provider_data, .. } if provider_data.is_empty());
-        let mut message = match parts.iter().all(is_plain) {
-            true => Message::user(Content::Parts(parts).text().into_owned()),
-            false => Message::user(parts),
+        let content = match pieces.iter().all(Piece::is_text) {
+            true => Content::Text(join(pieces)),
+            false => Content::Parts(parts(pieces, self.dialect)),
         };
-        message.name = name.filter(|_| !is_mistral).map(identifier);
-        self.written.push(message.to_openai());
+        self.written.push(Written {
+            role: "user",
+            content: Some(content),
+            name,
+            ..Written::default()
+        });
     }
 
-    fn assistant(&mut self, message: &Message, calls: &[Call<'_>]) {
-        let mut json = self.opaque(&message.provider_data);
-        let text = message.text();
-        json["role"] = "assistant".into();
-        json["content"] = match json.as_object_mut().and_then(|m| m.remove(THINKING_PARTS)) {
-            Some(thinking) => json!([
+    fn assistant(&mut self, turn: &'a [Entry<'a>], last: &'a Message, calls: &'a [Call<'a>]) {
+        let texts = turn.iter().map(|entry| only_text(entry.message()));
+        let text = join(texts.filter(|text| !is_blank(text)).map(Piece::Text));
+        let opaque = last.provider_data.get(self.data_key);
+        let field = |name| opaque.and_then(|fields| fields.get(name));
+        let content = match field(THINKING_PARTS) {
+            Some(thinking) => Some(Content::Parts(json!([
                 { "type": "thinking", "thinking": [{ "type": "text", "text": thinking }] },
                 { "type": "text", "text": text },
-            ]),
-            None if text.is_empty() => Value::Null,
-            None => text.into(),
+            ]))),
+            None => (!text.is_empty()).then_some(Content::Text(text)),
         };
-        if !calls.is_empty() {
-            json["tool_calls"] = calls.iter().map(|call| self.call(call)).collect();
-            // Both refuse calls without their own reasoning, which another model's calls lack.
-            let (required, stand_in) = match self.dialect {
-                Dialect::Gemini => (
-                    &mut json["tool_calls"][0]["extra_content"],
-                    json!({ "google": { "thought_signature": NO_SIGNATURE } }),
-                ),
-                Dialect::DeepSeek => (&mut json["reasoning_content"], json!("")),
-                _ => return self.written.push(json),
-            };
-            if required.is_null() {
-                *required = stand_in;
-            }
+        // Gemini and DeepSeek demand their own reasoning, which another model's messages lack.
+        let mut tool_calls: Vec<_> = calls.iter().map(|call| self.call(call)).collect();
+        if let (Dialect::Gemini, [first, ..]) = (self.dialect, &mut tool_calls[..]) {
+            let stand_in = || json!({ "google": { "thought_signature": NO_SIGNATURE } });
+            first
+                .extra_content
+                .get_or_insert_with(|| Cow::Owned(stand_in()));
         }
-        self.written.push(json);
+        let is_lacking = self.dialect == Dialect::DeepSeek && field("reasoning_content").is_none();
+        self.written.push(Written {
+            role: "assistant",
+            content,
+            name: self.name(last),
+            tool_calls,
+            tool_call_id: None,
+            reasoning_content: is_lacking.then_some(""),
+            opaque: opaque.and_then(Value::as_object).map(Opaque),
+        });
     }
 
-    fn call(&self, call: &Call<'_>) -> Value {
-        let arguments = call.arguments().map_or("{}", |_| &call.call.arguments);
-        let mut json = self.opaque(&call.call.provider_data);
-        json["id"] = call.id.as_ref().into();
-        json["type"] = "function".into();
-        json["function"] = json!({ "name": call.name(), "arguments": arguments });
-        json
-    }
-
-    /// A result can hold only text, so its media follow all the results, as a user's message.
-    fn results(&mut self, calls: &[Call<'_>]) {
-        let mut attachments = Vec::new();
-        for call in calls {
-            let result = call.result();
-            let content = Content::Parts(readable_parts(&result, accepts));
-            let mut text = content.text().into_owned();
-            if result.is_error && !text.starts_with("Error") {
-                text.insert_str(0, "Error: ");
-            }
-            if content.media().next().is_some() {
-                text.push_str("\n[The attachments follow.]");
-                let label = format!("[Attached to the result of {}:]", call.name());
-                attachments.push(Part::text(label));
-                attachments.extend(content.media().cloned().map(Part::Media));
-            }
-            let result = json!({ "role": "tool", "tool_call_id": call.id, "content": text });
-            self.written.push(result);
-        }
-        if !attachments.is_empty() {
-            self.user(attachments, None);
+    fn call(&self, call: &'a Call<'a>) -> WrittenCall<'a> {
+        let opaque = call.call.provider_data.get(self.data_key);
+        let extra_content = opaque.and_then(|fields| fields.get("extra_content"));
+        WrittenCall {
+            id: &call.id,
+            function: Function {
+                name: call.name(),
+                arguments: call.arguments().map_or("{}", |_| &call.call.arguments),
+            },
+            extra_content: extra_content.map(Cow::Borrowed),
         }
     }
 
-    /// The fields that this server left, as an object to add to.
-    fn opaque(&self, data: &ProviderData) -> Value {
-        let fields = data.get(self.data_key).and_then(Value::as_object);
-        fields.cloned().unwrap_or_default().into()
+    fn result(&mut self, call: &'a Call<'a>) {
+        let mut pieces = result_pieces(call.result(), |part| self.accepts(part));
+        if !pieces.iter().all(Piece::is_text) {
+            let label = format!("[Attached to the result of {}:]", call.name());
+            self.attachments.push(Piece::text(label));
+            let media = pieces.extract_if(.., |piece| !piece.is_text());
+            self.attachments.extend(media);
+            pieces.push(Piece::text("[The attachments follow.]"));
+        }
+        let mut text = join(pieces);
+        if call.result().is_error && !text.starts_with("Error") {
+            text = format!("Error: {text}").into();
+        }
+        self.written.push(Written {
+            tool_call_id: Some(&call.id),
+            ..Written::text("tool", text)
+        });
+    }
+
+    /// Mistral refuses the field.
+    fn name(&self, message: &'a Message) -> Option<Cow<'a, str>> {
+        let name = message.name.as_deref().map(identifier);
+        name.filter(|_| self.dialect != Dialect::Mistral)
+    }
+
+    /// Imported fields and parts go only to the servers that may have been their source.
+    fn accepts(&self, part: &Part) -> bool {
+        let is_imported = |data: &ProviderData| {
+            data.get(ProviderData::OPENAI).is_some()
+                && matches!(self.dialect, Dialect::OpenAi | Dialect::Generic)
+        };
+        match part {
+            _ if !self.reads_media => false,
+            Part::Media(media) => self.accepts_media(media),
+            Part::Text { provider_data, .. } | Part::Opaque(provider_data) => {
+                is_imported(provider_data)
+            }
+            _ => false,
+        }
+    }
+
+    fn accepts_media(&self, media: &Media) -> bool {
+        match (media.kind, media.inline()) {
+            (MediaKind::Image, None) => {
+                is_on_the_web(media)
+                    || (self.dialect == Dialect::Gemini && media.url.starts_with("gs://"))
+            }
+            (MediaKind::Image, Some((media_type, _))) => IMAGE_TYPES.contains(&media_type),
+            (MediaKind::Audio, Some((media_type, _))) => AUDIO_TYPES.contains(&media_type),
+            (MediaKind::File, Some((media_type, _))) => media_type == PDF,
+            _ => false,
+        }
     }
 }
 
-fn accepts(media: &Media) -> bool {
-    match (media.kind, media.inline()) {
-        (MediaKind::Image, None) | (MediaKind::Audio, Some(_)) => true,
-        (MediaKind::Image, Some((media_type, _))) => IMAGE_TYPES.contains(&media_type),
-        (MediaKind::File, Some((media_type, _))) => media_type == PDF,
-        _ => false,
+fn parts(pieces: Vec<Piece<'_>>, dialect: Dialect) -> Value {
+    let part = |piece| match piece {
+        Piece::Text(text) => Part::text(text),
+        Piece::Accepted(Part::Media(media)) if media.kind == MediaKind::File => pdf(media, dialect),
+        Piece::Accepted(part) => part.clone(),
+    };
+    let parts: Vec<_> = pieces.into_iter().map(part).collect();
+    Message::user(parts).to_openai()["content"].take()
+}
+
+/// Gemini and Mistral refuse OpenAI's `file` part.
+fn pdf(media: &Media, dialect: Dialect) -> Part {
+    match dialect {
+        Dialect::Gemini => Media::from_url(MediaKind::Image, &media.url).into(),
+        Dialect::Mistral => {
+            let part = json!({ "type": "document_url", "document_url": media.url });
+            Part::Opaque(ProviderData::new(ProviderData::OPENAI, part))
+        }
+        _ => {
+            let mut named = media.clone();
+            named.filename.get_or_insert_with(|| "document.pdf".into());
+            named.into()
+        }
     }
 }

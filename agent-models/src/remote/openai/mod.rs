@@ -4,16 +4,22 @@ mod embedder;
 mod messages;
 mod reader;
 
+use std::sync::Arc;
+
 use agent_core::http::{Request, Url};
 use agent_core::{Model, ModelError, ModelRequest, ModelResponse, ToolDefinition, async_trait};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use embedder::RemoteEmbedder;
 
 use super::Dialect;
+use super::conversation::Conversation;
 use super::endpoint::Endpoint;
 use super::schema::strict::openai as strict;
 use super::schema::{for_gemini, is_object, object_root};
+use super::tool_cache::{ToolCache, written};
 
 const HOSTS: [(&str, Dialect); 7] = [
     (".api.openai.com", Dialect::OpenAi),
@@ -28,25 +34,51 @@ const HOSTS: [(&str, Dialect); 7] = [
 pub(super) struct Chat {
     endpoint: Endpoint,
     dialect: Dialect,
+    tools: ToolCache<Arc<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    options: Value,
+    messages: Vec<messages::Written<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Arc<RawValue>>,
 }
 
 impl Chat {
     pub(super) fn new(endpoint: Endpoint) -> Self {
         let chosen = endpoint.settings.dialect;
         let dialect = chosen.unwrap_or_else(|| dialect_of(&endpoint.base));
-        Self { endpoint, dialect }
+        Self {
+            endpoint,
+            dialect,
+            tools: ToolCache::new(),
+        }
     }
 
-    fn body(&self, request: &ModelRequest<'_>) -> Value {
-        let messages = messages::write(request.messages, self.dialect, &self.endpoint.data_key);
+    fn post(&self, request: &ModelRequest<'_>) -> Request {
+        let conversation = Conversation::new(request.messages, |id| match self.dialect {
+            Dialect::Mistral => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
+            Dialect::OpenAi => id.len() <= 40,
+            _ => true,
+        });
+        let tool = |tool| self.tools.get(tool, || written(&self.tool(tool)));
+        let body = Body {
+            options: self.options(request),
+            messages: messages::write(&conversation, self.dialect, &self.endpoint),
+            tools: request.tools.iter().map(tool).collect(),
+        };
+        let post = Request::post(self.endpoint.url("/chat/completions"));
+        self.endpoint.prepare(post.json(&body))
+    }
+
+    /// The body's fields other than the messages and the tools.
+    fn options(&self, request: &ModelRequest<'_>) -> Value {
         let mut body = json!({});
-        body["messages"] = messages.into();
-        if !request.tools.is_empty() {
-            body["tools"] = request.tools.iter().map(|tool| self.tool(tool)).collect();
-            // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
-            if self.dialect == Dialect::Generic {
-                body["parallel_tool_calls"] = true.into();
-            }
+        // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
+        if !request.tools.is_empty() && self.dialect == Dialect::Generic {
+            body["parallel_tool_calls"] = true.into();
         }
         if let Some(format) = self.response_format(request) {
             body["response_format"] = format;
@@ -132,8 +164,7 @@ impl Model for Chat {
 
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
         let endpoint = &self.endpoint;
-        let post = Request::post(endpoint.url("/chat/completions")).json(&self.body(&request));
-        let post = endpoint.prepare(post);
+        let post = self.post(&request);
         let reply = endpoint.exchange::<reader::ChatReader>(&post, request.on_text);
         let mut reply = reply.await.map_err(|failure| endpoint.error(failure))?;
 

@@ -35,16 +35,18 @@ impl Reader for ChatReader {
     type Reply = Reply;
 
     fn read_body(&mut self, body: Value) -> Result<(), Failure> {
+        self.finish = Some(Finish::Complete);
+        self.read_ending(&body)?;
         let message = &body["choices"][0]["message"];
-        if !message.is_object() {
+        // A reply that was filtered, or spent on thinking, may have no message.
+        if !message.is_object() && self.finish == Some(Finish::Complete) {
             return Err(Failure::malformed("it has no `choices` with a `message`"));
         }
         self.read_content(message);
         for call in items(&message["tool_calls"]) {
             self.start_call(PartialCall::from(call))?;
         }
-        self.finish = Some(Finish::Complete);
-        self.read_ending(&body)
+        Ok(())
     }
 
     fn read_event(&mut self, chunk: Value) -> Result<(), Failure> {
@@ -142,19 +144,27 @@ impl ChatReader {
             self.usage = read_usage(&body["usage"]);
         }
         let choice = &body["choices"][0];
-        self.finish = Some(match text(&choice["finish_reason"]) {
+        // Gemini adds a detail after a colon.
+        let reason = text(&choice["finish_reason"]).to_ascii_lowercase();
+        let finish = match reason.split(':').next().unwrap_or_default() {
             "" => return Ok(()),
-            "length" | "model_length" => Finish::Length,
-            "content_filter" => Finish::Refusal,
-            "error" | "abort" | "insufficient_system_resource" => {
-                let said = choice["error"]["message"].as_str();
-                return Err(Failure::reported(
-                    None,
-                    said.unwrap_or("the server gave up on the reply"),
-                ));
+            "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => {
+                Finish::Length
             }
-            _ => Finish::Complete,
-        });
+            "content_filter" | "refusal" => Finish::Refusal,
+            "error"
+            | "abort"
+            | "insufficient_system_resource"
+            | "function_call_filter"
+            | "malformed_function_call" => {
+                let said = choice["error"]["message"].as_str();
+                let gave_up = format!("the server gave up on the reply ({reason})");
+                return Err(Failure::reported(None, said.unwrap_or(&gave_up)));
+            }
+            // A closing `stop` does not undo an earlier `length`.
+            _ => self.finish.unwrap_or_default(),
+        };
+        self.finish = Some(finish);
         Ok(())
     }
 }
