@@ -31,7 +31,7 @@ pub struct Loader {
     pub(crate) variables: BTreeMap<String, Value>,
     pub(crate) secrets: BTreeMap<String, Secret>,
     pub(crate) environment: Environment,
-    pub(crate) http: Option<http::Client>,
+    pub(crate) client: Option<http::Client>,
 }
 
 impl Loader {
@@ -48,7 +48,7 @@ impl Loader {
             variables: BTreeMap::new(),
             secrets: BTreeMap::new(),
             environment: Arc::new(|name| std::env::var(name).ok()),
-            http: None,
+            client: None,
         }
     }
 
@@ -101,9 +101,9 @@ impl Loader {
     }
 
     /// Sends the requests of models, tools and remote agents through this client, such as one with an address policy.
-    pub fn http(self, client: impl Into<http::Client>) -> Self {
+    pub fn client(self, client: impl Into<http::Client>) -> Self {
         Self {
-            http: Some(client.into()),
+            client: Some(client.into()),
             ..self
         }
     }

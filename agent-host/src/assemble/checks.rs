@@ -11,7 +11,6 @@ use crate::{Diagnostic, suggest};
 
 /// Other products' names for a size of model.
 const FOREIGN_MODELS: [&str; 3] = ["haiku", "opus", "sonnet"];
-/// Finding the closest name takes time in the number of agents, so only the first faults get one.
 const MAX_SUGGESTIONS: usize = 100;
 
 /// Checks each agent, model, database and tool that a file names.
@@ -34,7 +33,9 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
             .chain(given.databases.keys().cloned())
             .chain([DEFAULT.to_owned()])
             .collect(),
-        suggestions_left: MAX_SUGGESTIONS,
+        suggestions: Suggestions {
+            left: MAX_SUGGESTIONS,
+        },
         found,
     };
     for file in &sources.agents {
@@ -53,8 +54,28 @@ struct Checker<'a> {
     agents: BTreeSet<&'a str>,
     models: BTreeSet<String>,
     databases: BTreeSet<String>,
-    suggestions_left: usize,
+    suggestions: Suggestions,
     found: &'a mut Vec<Diagnostic>,
+}
+
+/// Finding the closest name takes time in the number of names, so only the first faults get one.
+struct Suggestions {
+    left: usize,
+}
+
+impl Suggestions {
+    fn remedy<'a>(
+        &mut self,
+        word: &str,
+        names: impl Iterator<Item = &'a str>,
+        otherwise: &str,
+    ) -> String {
+        if self.left == 0 {
+            return otherwise.to_owned();
+        }
+        self.left -= 1;
+        suggest::remedy(word, names, otherwise)
+    }
 }
 
 impl Checker<'_> {
@@ -64,15 +85,9 @@ impl Checker<'_> {
             .into_iter()
             .filter(|(_, key)| !self.agents.contains(key))
         {
-            let searched = if self.suggestions_left > 0 {
-                usize::MAX
-            } else {
-                0
-            };
-            self.suggestions_left = self.suggestions_left.saturating_sub(1);
-            let remedy = suggest::remedy(
+            let remedy = self.suggestions.remedy(
                 key,
-                self.agents.iter().copied().take(searched),
+                self.agents.iter().copied(),
                 "add its file to .agents/agents/",
             );
             self.found.push(
@@ -109,7 +124,7 @@ impl Checker<'_> {
             .enumerate()
             .filter(|(_, name)| !known.contains(name.as_str()))
         {
-            let remedy = suggest::remedy(
+            let remedy = self.suggestions.remedy(
                 name,
                 known.iter().copied(),
                 "remove it, or have the application add it with `Loader::tool`",
@@ -119,9 +134,9 @@ impl Checker<'_> {
                 format!("there is no tool `{name}`: {remedy}"),
             ));
         }
-        let (listed, unlisted): (Vec<&str>, Vec<&str>) = declared
-            .iter()
-            .partition(|name| named.iter().any(|listed| listed == *name));
+        let named: HashSet<&str> = named.iter().map(String::as_str).collect();
+        let (listed, unlisted): (Vec<&str>, Vec<&str>) =
+            declared.iter().partition(|name| named.contains(*name));
         if let ([_, ..], [name, ..]) = (listed.as_slice(), unlisted.as_slice()) {
             let message = format!(
                 "does not keep `{name}` from the agent, which gets every tool that its file declares: remove that tool, or list it"

@@ -54,7 +54,7 @@ impl Sources {
             .document
             .nest("a2a", agent_a2a::Client::new(settings.a2a.clone()), found)
             .unwrap_or_default();
-        if let Some(http) = &given.http {
+        if let Some(http) = &given.client {
             a2a = a2a.with_client(http.clone());
         }
         // Remote agents read their credentials only when called, so the check stands here too.

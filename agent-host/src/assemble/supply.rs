@@ -103,7 +103,7 @@ impl<'a> Assembler<'a> {
         let environment = Arc::clone(&given.environment);
         ModelBuilder::from(settings.clone())
             .environment(move |name| environment(name))
-            .client(given.http.clone().unwrap_or_default())
+            .client(given.client.clone().unwrap_or_default())
     }
 
     async fn build_embedder(

@@ -42,7 +42,7 @@ impl<'a> Assembler<'a> {
         file: &'a AgentFile,
         declared: &'a Declared,
     ) -> Result<Vec<Arc<dyn Tool>>, Faults> {
-        let client = self.sources.given.http.clone().unwrap_or_default();
+        let client = self.sources.given.client.clone().unwrap_or_default();
         Ok(match &declared.source {
             Source::Webhook(settings) => vec![Arc::new(
                 WebhookBuilder::from(*settings.clone())
@@ -95,7 +95,7 @@ impl<'a> Assembler<'a> {
         file: &AgentFile,
         settings: &agent_tools::McpSettings,
     ) -> Result<agent_tools::McpServer, Faults> {
-        let client = self.sources.given.http.clone().unwrap_or_default();
+        let client = self.sources.given.client.clone().unwrap_or_default();
         agent_tools::McpBuilder::from(settings.clone())
             .base_dir(&file.base)
             .client(client)

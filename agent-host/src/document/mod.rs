@@ -137,6 +137,7 @@ impl Document {
                 Err(mut mistake) => {
                     mistake.path.extend(way);
                     found.extend(self.set_aside(mistake));
+                    self.root.sink_reported();
                 }
             }
         }

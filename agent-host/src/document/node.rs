@@ -85,6 +85,20 @@ impl Node {
             .for_each(|(_, child)| child.collect_texts(texts));
     }
 
+    /// Moves reported items to the ends of their lists, so that the others have the positions that they are read at.
+    pub(super) fn sink_reported(&mut self) {
+        match &mut self.kind {
+            Kind::List(items) => {
+                items.sort_by_key(Self::is_reported);
+                items.iter_mut().for_each(Self::sink_reported);
+            }
+            Kind::Map(entries) => entries
+                .iter_mut()
+                .for_each(|(_, value)| value.sink_reported()),
+            _ => {}
+        }
+    }
+
     /// Follows a fault's field, such as `webhooks.0.url`, as far as it was written.
     pub(super) fn locate(&self, field: &str) -> &Self {
         // A key may hold dots of its own.
@@ -98,11 +112,9 @@ impl Node {
                 .find_map(|(key, node)| Some((node, after(key)?))),
             Kind::List(items) => {
                 let (step, rest) = field.split_once('.').unwrap_or((field, ""));
-                let mut read = items.iter().filter(|item| !item.is_reported());
-                match step.parse() {
-                    Ok(index) => read.nth(index).map(|item| (item, rest)),
-                    Err(_) => None,
-                }
+                step.parse()
+                    .ok()
+                    .and_then(|index: usize| Some((items.get(index)?, rest)))
             }
             _ => None,
         };

@@ -89,13 +89,12 @@ impl<'a> Reader<'a> {
                 tag: None,
                 ..
             } => self.bare(&value, span),
-            Event::Scalar { value, tag, .. } => match tag {
-                Some(tag) if !tag.is_yaml_core_schema_tag("str") => {
-                    self.found.push(self.fault(line, "YAML tags are not supported: remove it, or put text that begins with `!` in quotes"));
-                    Kind::Reported
+            Event::Scalar { value, tag, .. } => {
+                if tag.is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
+                    return Err(self.fault(line, "YAML tags are not supported: remove it, or put text that begins with `!` in quotes"));
                 }
-                _ => Kind::Text(prose::unmask(&value)),
-            },
+                Kind::Text(prose::unmask(&value))
+            }
             Event::SequenceStart { .. } => self.list(depth)?,
             Event::MappingStart { .. } => self.map(depth)?,
             Event::Alias { anchor_id, .. } => {

@@ -23,6 +23,9 @@ const FOREIGN: [&str; 10] = [
     "user-invocable",
 ];
 
+/// No product has this many, and finding what each may mean takes time.
+const MAX_OTHER_KEYS: usize = 100;
+
 static SCHEMA: LazyLock<Value> = LazyLock::new(agent_schema);
 
 /// Reports each top-level key that this kind of agent has not taken.
@@ -37,7 +40,7 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
         .map(|block| (block, keys_of(&SCHEMA["properties"][block])))
         .collect();
     let ours = keys_of(&SCHEMA);
-    for (key, line) in unused {
+    for (key, line) in unused.by_ref().take(MAX_OTHER_KEYS) {
         let error = |message: String| Diagnostic::error(document.file(), line, message);
         let meant = suggest::closest(key, document.known_keys().iter().copied())
             .or_else(|| suggest::closest(key, ours.iter().copied()));
@@ -56,6 +59,13 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
             _ => warning(format!("`{key}` is not one of our keys, and is ignored: remove it, unless another product reads it")),
         });
     }
+    let too_many =
+        "there are more than 100 unknown keys: check that the front matter ends with `---`";
+    found.extend(
+        unused
+            .next()
+            .map(|(_, line)| Diagnostic::error(document.file(), line, too_many)),
+    );
 }
 
 /// The keys of the object that a schema describes, or of the objects in its list.

@@ -30,7 +30,7 @@ impl Agent {
     /// A conversation so far, with [what it waits for](History::pending). One that never began is empty.
     pub async fn history(&self, identity: &Identity, thread: &str) -> Result<History, Error> {
         let key = ThreadKey::new(identity.clone(), &self.root, thread);
-        Ok(self.conversations.read(&key).await?.into_iter().collect())
+        Ok(self.conversations.history(&key).await?)
     }
 }
 

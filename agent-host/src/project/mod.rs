@@ -36,6 +36,9 @@ struct Loaded {
 
 impl Project {
     /// Loads a folder as it is. See [`Loader::load`].
+    ///
+    /// The folder is trusted: starting its agents reads the environment variables and runs the programs that
+    /// its files name. For files that others wrote, use [`Loader::require_trust`], as the command does.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self, Error> {
         Self::loader(folder).load()
     }

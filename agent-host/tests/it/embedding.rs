@@ -247,5 +247,5 @@ async fn the_applications_client_and_secret_serve_webhooks() {
         .address_policy(AddressPolicy::public())
         .build()
         .unwrap();
-    assert!(call(folder.loader().http(public_only)).await.is_err());
+    assert!(call(folder.loader().client(public_only)).await.is_err());
 }

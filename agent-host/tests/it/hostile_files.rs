@@ -31,6 +31,7 @@ fn files_past_a_limit_are_refused() {
             "use fewer aliases",
         ),
         ("k: &a [*a]".into(), "its own anchor"),
+        ("k: !include other.yaml".into(), "tags are not supported"),
     ];
     for (keys, words) in cases {
         Folder::new(MOCK)

@@ -198,7 +198,7 @@ async fn an_interrupt_stops_the_run_and_keeps_the_conversation() {
             .agents(&["run", "a", "again", "--thread", "t"])
             .await
             .exits(0),
-        "berlin|hang|again\n"
+        "berlin|hang\n\nagain\n"
     );
 }
 
