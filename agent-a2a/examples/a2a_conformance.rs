@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use agent_a2a::ServerSettings;
 use agent_a2a::protocol::{Artifact, Part};
 use agent_a2a::server::{Incoming, Rejected, Server};
 use agent_core::{BoxError, Profile, Reply, Subagent, Turn, async_trait};
@@ -35,7 +36,7 @@ impl Subagent for Conformance {
         } else if is("tck-message-response") {
             incoming.reply_directly();
             Part::text("Direct message response")
-        } else if is("test-resubscribe-message-id") {
+        } else if is("test-resubscribe-message-id") || is("tck-delayed-complete") {
             tokio::time::sleep(LONG_TASK).await;
             Part::text("Done")
         } else if is("tck-stream-artifact-chunked") {
@@ -73,7 +74,11 @@ async fn main() -> Result<(), BoxError> {
         "conformance",
         "Acts as the A2A conformance kit asks.",
     ));
+    // The kit asks for no version, and some of its releases allow no field that 1.0 does not have.
+    let mut settings = ServerSettings::default();
+    settings.legacy_card_fields = false;
     Ok(Server::new(agent)
+        .settings(settings)
         .bind(port)
         .await?
         .serve_until(std::future::pending())

@@ -6,7 +6,7 @@ use agent_core::terminal::OneLine;
 use agent_core::{Faults, http};
 
 use crate::card::CardError;
-use crate::protocol::{ErrorCode, RpcError, TaskState};
+use crate::protocol::{ErrorCode, Message, RpcError, TaskState};
 use crate::trust::Trust;
 
 /// What can go wrong with a remote agent. Each message is complete, holds no credential, and is safe to print.
@@ -88,8 +88,8 @@ pub enum Error {
     /// The agent dropped a task's stream and has shown no progress since, as when it crashes.
     #[error("the agent dropped the stream, and the task has not changed in {0:?}")]
     Stalled(Duration),
-    /// The task could not be followed to its end. It may still be running: ask with its id.
-    #[error("following the remote task {} failed: {source}", OneLine(task_id))]
+    /// The task could not be answered, or followed to its end. It may still be running: ask with its id.
+    #[error("the remote task {} gave no result: {source}", OneLine(task_id))]
     Interrupted {
         /// The task.
         task_id: String,
@@ -131,6 +131,22 @@ impl Error {
         match self {
             Self::Interrupted { task_id, .. } | Self::Unsuccessful { task_id, .. } => Some(task_id),
             _ => None,
+        }
+    }
+
+    /// This error, told with the task that it befell.
+    pub(crate) fn of_task(self, task_id: &str) -> Self {
+        Self::Interrupted {
+            task_id: task_id.to_owned(),
+            source: Box::new(self),
+        }
+    }
+
+    /// The same for a message, which has a task if it answers one.
+    pub(crate) fn of_message(self, message: &Message) -> Self {
+        match &message.task_id {
+            Some(id) => self.of_task(id),
+            None => self,
         }
     }
 

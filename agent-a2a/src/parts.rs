@@ -83,8 +83,7 @@ fn readable(part: &Part) -> (String, Option<Media>) {
         },
         Content::Url(url) => {
             // Some model servers read a `file:` URL from their own disk.
-            let media = url
-                .starts_with("https://")
+            let media = (url.starts_with("https://") && part.media_type.is_some())
                 .then(|| Media::from_url(MediaKind::of(media_type), url));
             (format!("[file {name}: {url}]"), media.and_then(named))
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use agent_core::Profile;
 
 use super::assembly::{check_size, within};
-use super::connection::{Calls, Opened};
+use super::calls::{Calls, Opened};
 use super::masking::Mask;
 use super::standing::Standing;
 use super::{Client, RemoteAgentBuilder, Updates};
@@ -68,9 +68,15 @@ impl RemoteAgent {
     pub async fn submit(&self, message: impl Into<Message>) -> Result<Reply, Error> {
         let mut calls = self.calls().await?;
         let limit = calls.connection.max_result_bytes;
-        if let Opened::Single(update) = calls.send(Method::Send, &message.into()).await? {
+        let message = message.into();
+        let opened = calls.send(Method::Send, &message).await;
+        let opened = opened.map_err(|error| error.of_message(&message))?;
+        if let Opened::Single(update) = opened {
             match *update {
-                Update::Task(task) => return check_size(&task, limit).map(|()| Reply::Task(task)),
+                Update::Task(task) => {
+                    check_size(&task, limit).map_err(|error| error.of_task(&task.id))?;
+                    return Ok(Reply::Task(task));
+                }
                 Update::Message(message) => {
                     return within(message.size(), limit).map(|()| Reply::Message(message));
                 }

@@ -47,9 +47,9 @@ pub(super) struct Matcher<'a> {
 
 impl Matcher<'_> {
     /// The credentials to send. `served` are the card's requirements, signed or not: the SDKs sign none without
-    /// scopes. Unsigned ones can only stop a call that has no credential at all.
+    /// scopes. Unsigned ones can only stop a call that has no credential at all, and never waive a signed one.
     pub(super) fn credentials(&self, served: &[Requirement]) -> Result<Vec<Credential>, String> {
-        let requirements = if self.offers.is_empty() {
+        let requirements = if self.offers.is_empty() && self.card.security_requirements.is_empty() {
             served
         } else {
             &self.card.security_requirements
@@ -74,7 +74,7 @@ impl Matcher<'_> {
                 Err(reason) => unmet.push(reason),
             }
         }
-        if !unmet.is_empty() && !served.iter().any(Requirement::is_empty) {
+        if !unmet.is_empty() && !requirements.iter().any(Requirement::is_empty) {
             return Err(unmet.join("; or "));
         }
         self.offers

@@ -6,7 +6,8 @@ use agent_core::{BoxError, CancelGuard, Context, Output, Profile, Subagent, Turn
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::connection::{Calls, Connection};
+use super::calls::Calls;
+use super::connection::Connection;
 use super::relay::Relay;
 use super::{RemoteAgent, Updates};
 use crate::protocol::rpc::Method;
@@ -78,10 +79,10 @@ impl RemoteAgent {
                 .into_iter()
                 .for_each(|id| remote_context.set(id)),
             // The agent may have dropped the conversation, which must not fail every later turn too.
-            Err(Error::Rpc(error))
+            Err(error)
                 if matches!(
-                    error.code,
-                    ErrorCode::INVALID_PARAMS | ErrorCode::TASK_NOT_FOUND
+                    error.code(),
+                    Some(ErrorCode::INVALID_PARAMS | ErrorCode::TASK_NOT_FOUND)
                 ) =>
             {
                 remote_context.forget()

@@ -56,16 +56,35 @@ impl Mask for Content {
     }
 }
 
+/// Masks each part, and then their text as one: agents keep each chunk as a part, so a secret may lie across several.
+fn mask_parts(parts: &mut Vec<Part>, redactor: &Redactor) {
+    parts.mask(redactor);
+    if parts.len() < 2 {
+        return;
+    }
+    let text: String = parts.iter().filter_map(Part::as_text).collect();
+    if let Cow::Owned(masked) = redactor.redact(&text) {
+        let mut whole = Some(masked);
+        parts.retain_mut(|part| match &mut part.content {
+            Content::Text(text) => whole.take().map(|whole| *text = whole).is_some(),
+            _ => true,
+        });
+    }
+}
+
 impl Mask for Artifact {
     fn mask(&mut self, redactor: &Redactor) {
-        // Agents keep each chunk as a part, so a secret may lie across two.
-        if self.parts.len() > 1 && matches!(redactor.redact(&self.text()), Cow::Owned(_)) {
-            let chunks = std::mem::take(&mut self.parts);
-            self.append(&chunks);
-        }
+        mask_parts(&mut self.parts, redactor);
         self.name.mask(redactor);
         self.description.mask(redactor);
-        self.parts.mask(redactor);
+        self.metadata.mask(redactor);
+    }
+}
+
+impl Mask for Message {
+    fn mask(&mut self, redactor: &Redactor) {
+        mask_parts(&mut self.parts, redactor);
+        self.message_id.mask(redactor);
         self.metadata.mask(redactor);
     }
 }
@@ -93,7 +112,6 @@ macro_rules! mask_fields {
 
 mask_fields! {
     Part: content, filename, media_type, metadata;
-    Message: message_id, parts, metadata;
     Task: status.message, artifacts, history, metadata;
     RpcError: message, data;
 }

@@ -3,11 +3,13 @@
 mod agent;
 mod assembly;
 mod builder;
+mod calls;
 mod connection;
 mod credentials;
 mod delegation;
 mod discovery;
 mod masking;
+mod reading;
 mod relay;
 mod standing;
 mod tracker;

@@ -37,7 +37,7 @@ struct View {
     status: Trust,
     /// When the card was downloaded, and how long that is good for.
     freshness: Option<(Timestamp, Duration)>,
-    connection: OnceLock<Arc<Connection>>,
+    connection: Arc<OnceLock<Arc<Connection>>>,
 }
 
 impl Standing {
@@ -66,15 +66,12 @@ impl Standing {
         Ok(self.view()?.status.clone())
     }
 
-    pub(super) async fn refresh(&self) -> Result<Trust, Error> {
+    pub(super) async fn refresh(self: &Arc<Self>) -> Result<Trust, Error> {
         self.check_enabled()?;
-        let Client {
-            settings,
-            http,
-            store,
-            ..
-        } = &self.client;
-        let record = store.record(&self.slot)?;
+        let Client { settings, http, .. } = &self.client;
+        let record = self
+            .aside(|this| this.client.store.record(&this.slot))
+            .await?;
         let discovery = Discovery {
             http,
             timeout: Duration::from_secs_f64(settings.request_timeout_secs),
@@ -92,7 +89,9 @@ impl Standing {
             at: Timestamp::now(),
             download: download.as_ref().ok().cloned(),
         };
-        let status = self.change(|record| record.fetched = Some(fetched))?;
+        let status = self
+            .aside(|this| this.change(|record| record.fetched = Some(fetched)))
+            .await?;
         let url = address::shown(&download?.url);
         match status.pending() {
             Some(Unapproved::Refused(source)) => Err(Error::Card {
@@ -123,12 +122,12 @@ impl Standing {
     }
 
     /// The way to the agent, if it is approved at this moment and its requirements can be met.
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Error> {
+    pub(super) async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, Error> {
         self.check_enabled()?;
-        let mut view = self.view()?;
+        let mut view = self.current_view().await?;
         if view.is_stale() {
             Box::pin(self.refresh_for_call()).await?;
-            view = self.view()?;
+            view = self.current_view().await?;
         }
         match (&view.status.offered, view.connection.get()) {
             (_, Some(connection)) if view.status.is_approved() => Ok(Arc::clone(connection)),
@@ -140,9 +139,9 @@ impl Standing {
         }
     }
 
-    async fn refresh_for_call(&self) -> Result<(), Error> {
+    async fn refresh_for_call(self: &Arc<Self>) -> Result<(), Error> {
         let mut unreachable_at = self.unreachable_at.lock().await;
-        if !self.view()?.is_stale()
+        if !self.current_view().await?.is_stale()
             || unreachable_at.is_some_and(|at| at.elapsed() < SHORTEST_REFRESH)
         {
             return Ok(());
@@ -184,12 +183,31 @@ impl Standing {
         )))
     }
 
+    async fn aside<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let this = Arc::clone(self);
+        self.client.store.aside(move || work(&this)).await
+    }
+
+    /// Only the stamp is taken on the runtime: it is one `stat`, far cheaper than a change of thread.
+    async fn current_view(self: &Arc<Self>) -> Result<Arc<View>, Error> {
+        match self.view_at(self.client.store.stamp(&self.slot)?) {
+            Some(view) => Ok(view),
+            None => Box::pin(self.aside(Self::view)).await,
+        }
+    }
+
+    fn view_at(&self, stamp: Stamp) -> Option<Arc<View>> {
+        lock(&self.view).clone().filter(|view| view.stamp == stamp)
+    }
+
     fn view(&self) -> Result<Arc<View>, Error> {
         // Stamped before reading, so that a write in between is noticed next time.
         let stamp = self.client.store.stamp(&self.slot)?;
-        let mut kept = lock(&self.view);
-        if let Some(view) = kept.as_ref().filter(|view| view.stamp == stamp) {
-            return Ok(Arc::clone(view));
+        if let Some(view) = self.view_at(stamp) {
+            return Ok(view);
         }
         let record = self.client.store.record(&self.slot)?;
         let status = self.judge(&record);
@@ -203,13 +221,14 @@ impl Standing {
         let fetched = record
             .fetched_from(&self.target)
             .filter(|_| record.approved.is_some() && !interval.is_zero());
+        let mut kept = lock(&self.view);
         // Keeping the connection keeps its OAuth2 token.
         let unchanged = kept.as_ref().filter(|earlier| {
             earlier.status.interface() == status.interface()
                 && earlier.status.card() == status.card()
         });
         let connection = unchanged
-            .map(|earlier| earlier.connection.clone())
+            .map(|earlier| Arc::clone(&earlier.connection))
             .unwrap_or_default();
         let view = View {
             stamp,

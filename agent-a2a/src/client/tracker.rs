@@ -90,6 +90,9 @@ impl Tracker {
                 self.direct_answer = Some(message.clone());
                 return Ok(Verdict::Last);
             }
+            // An answer may start a task of its own, which then opens the stream.
+            Update::Task(task) if is_first && self.is_of_another_task(update) => Some(&task.status),
+            _ if self.is_of_another_task(update) => return Ok(Verdict::Skip),
             Update::Task(task) if self.repeats_question(&task.status) => return Ok(Verdict::Skip),
             Update::Task(task) => {
                 if mem::take(&mut self.has_gap) {
@@ -127,6 +130,17 @@ impl Tracker {
     pub(super) fn into_reply(self) -> Reply {
         self.direct_answer
             .map_or(Reply::Task(self.assembly.task), Reply::Message)
+    }
+
+    /// An agent may pass on the events of tasks that it delegated. Their end is not the end of ours.
+    fn is_of_another_task(&self, update: &Update) -> bool {
+        let named = match update {
+            Update::Task(task) => &task.id,
+            Update::Status(update) => &update.task_id,
+            Update::Artifact(update) => &update.task_id,
+            Update::Message(_) => return false,
+        };
+        !named.is_empty() && self.task().is_some_and(|task| task.id != *named)
     }
 
     fn repeats_question(&mut self, status: &TaskStatus) -> bool {

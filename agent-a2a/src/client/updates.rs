@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::Redactor;
-use agent_core::http::{ErrorKind, Events, Retry, Retryable};
+use agent_core::http::{ErrorKind, Retry, Retryable};
 use futures_util::{FutureExt, Stream};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
-use super::connection::{Calls, Connection, Opened};
+use super::calls::{Calls, Opened};
+use super::connection::Connection;
 use super::masking::Mask;
+use super::reading::{Reading, until};
 use super::tracker::{Tracker, Verdict};
 use crate::Error;
 use crate::protocol::rpc::Method;
@@ -24,8 +26,6 @@ const RETRY: Retry = Retry::new(5).backoff(Duration::from_millis(250), Duration:
 const TIMEOUTS_AFTER_DROP: u32 = 4;
 /// A stream that lasted this long had something running behind it.
 const HELD: Duration = Duration::from_secs(1);
-/// How long a finished stream is given to close, so that its connection can be used again.
-const CLOSING: Duration = Duration::from_secs(1);
 
 /// The updates of one task, until it ends or waits for its caller.
 ///
@@ -56,13 +56,6 @@ enum Step {
     Failed,
 }
 
-#[derive(Debug)]
-struct Reading {
-    events: Events,
-    is_subscription: bool,
-    first_event_at: Option<Instant>,
-}
-
 impl Updates {
     fn new(connection: Arc<Connection>) -> Self {
         let now = Instant::now();
@@ -83,22 +76,30 @@ impl Updates {
         message: &Message,
     ) -> Result<Self, Error> {
         let mut updates = Self::new(connection);
+        updates
+            .begin(message)
+            .await
+            .map_err(|error| error.of_message(message))?;
+        Ok(updates)
+    }
+
+    async fn begin(&mut self, message: &Message) -> Result<(), Error> {
         if let Some(id) = &message.task_id {
             // A stream does not repeat what the task produced before its question.
-            match Box::pin(updates.fetch(id)).await {
+            match Box::pin(self.fetch(id)).await {
                 Err(error) if error.is_transient() || matches!(error, Error::TooLarge { .. }) => {
                     return Err(error);
                 }
-                task => updates.tracker.answering(id, task.ok())?,
+                task => self.tracker.answering(id, task.ok())?,
             }
         }
-        let method = if updates.may_subscribe {
+        let method = if self.may_subscribe {
             Method::Stream
         } else {
             Method::Send
         };
-        updates.next = Step::new(updates.calls.send(method, message).await?, false);
-        Ok(updates)
+        self.next = Step::new(self.calls.send(method, message).await?, false);
+        Ok(())
     }
 
     pub(super) async fn of_task(connection: Arc<Connection>, id: &str) -> Result<Self, Error> {
@@ -176,10 +177,7 @@ impl Updates {
     fn fail(&mut self, error: Error) -> Error {
         self.next = Step::Failed;
         match self.task() {
-            Some(task) => Error::Interrupted {
-                task_id: task.id.clone(),
-                source: Box::new(error),
-            },
+            Some(task) => error.of_task(&task.id),
             None => error,
         }
     }
@@ -332,10 +330,8 @@ impl Updates {
     }
 
     fn leave_stream(&mut self, then: Step) {
-        if let Step::Read(Reading { mut events, .. }) = mem::replace(&mut self.next, then)
-            && events.next().now_or_never().is_none()
-        {
-            tokio::spawn(async move { tokio::time::timeout(CLOSING, events.next()).await });
+        if let Step::Read(reading) = mem::replace(&mut self.next, then) {
+            reading.close();
         }
     }
 }
@@ -343,41 +339,8 @@ impl Updates {
 impl Step {
     fn new(opened: Opened, is_subscription: bool) -> Self {
         match opened {
-            Opened::Stream(events) => Self::Read(Reading {
-                events,
-                is_subscription,
-                first_event_at: None,
-            }),
+            Opened::Stream(events) => Self::Read(Reading::new(events, is_subscription)),
             Opened::Single(update) => Self::Take(update),
         }
-    }
-}
-
-impl Reading {
-    /// The next event, which may be of no known kind. `None` means that the stream has closed, or has brought nothing
-    /// but keep-alives by `first_event_by`.
-    async fn next(
-        &mut self,
-        calls: &Calls,
-        first_event_by: Option<Instant>,
-    ) -> Option<Result<Option<Update>, Error>> {
-        let event = until(
-            first_event_by.filter(|_| self.first_event_at.is_none()),
-            self.events.next(),
-        )
-        .await?;
-        let event = event?.map_err(|error| calls.read_error(error));
-        let update = event.and_then(|event| calls.update(&event.data));
-        if update.is_ok() {
-            self.first_event_at.get_or_insert_with(Instant::now);
-        }
-        Some(update)
-    }
-}
-
-async fn until<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => timeout_at(deadline, work).await.ok(),
-        None => Some(work.await),
     }
 }

@@ -4,7 +4,6 @@ use agent_core::http::{Url, is_loopback};
 use agent_core::{Caller, Faults, Identity, Secret, async_trait};
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::request::Parts;
-use serde_json::{Value, json};
 
 use crate::store::sha256;
 
@@ -122,7 +121,7 @@ impl Access {
             .map(|(_, name)| name.as_str())
     }
 
-    fn api_key_header(&self) -> Option<&str> {
+    pub(super) fn api_key_header(&self) -> Option<&str> {
         self.authenticator.as_ref()?.api_key_header()
     }
 
@@ -134,22 +133,8 @@ impl Access {
         self.anonymous != Anonymous::Nobody
     }
 
-    /// The card's schemes by name, each in the words of both 1.0 and 0.3.
-    pub(super) fn schemes(&self) -> Vec<(&'static str, Value)> {
-        let api_key = self.api_key_header().map(|name| {
-            let current = json!({"location": "header", "name": name});
-            ("apiKey", json!({"apiKeySecurityScheme": current, "type": "apiKey", "in": "header", "name": name}))
-        });
-        let takes_bearer = !self.tokens.is_empty() || self.has_credentials() && api_key.is_none();
-        let bearer = (
-            "bearer",
-            json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}, "type": "http", "scheme": "Bearer"}),
-        );
-        takes_bearer
-            .then_some(bearer)
-            .into_iter()
-            .chain(api_key)
-            .collect()
+    pub(super) fn takes_bearer(&self) -> bool {
+        !self.tokens.is_empty() || self.authenticator.is_some() && self.api_key_header().is_none()
     }
 }
 

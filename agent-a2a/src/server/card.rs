@@ -1,18 +1,20 @@
-//! The generated card. It has the fields of both 1.0 and 0.3, since a caller need not say which it reads.
+//! The generated card. A caller that does not say which version it reads gets the fields of both 1.0 and 0.3.
 
 use std::sync::Arc;
 
 use axum::extract::{OriginalUri, State};
 use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::{Value, json};
 
-use super::{Shared, access};
+use super::Shared;
+use super::access::{self, Access};
 use crate::card::JSON_RPC;
 use crate::protocol::Version;
+use crate::protocol::rpc::VERSION_HEADER;
 use crate::store::sha256;
 
 pub(super) async fn serve(
@@ -40,7 +42,12 @@ pub(super) async fn serve(
             mounted_at.unwrap_or("/")
         )
     });
-    let card = describe(&shared, &url).to_string();
+    let asked_for = request
+        .headers
+        .get(VERSION_HEADER)
+        .and_then(|version| Version::parse(version.to_str().ok()?));
+    let with_legacy = shared.settings.legacy_card_fields && asked_for != Some(Version::V1);
+    let card = describe(&shared, &url, with_legacy).to_string();
     let etag = format!("\"{}\"", sha256(&card));
     let known = request
         .headers
@@ -51,6 +58,7 @@ pub(super) async fn serve(
         (CONTENT_TYPE, "application/json".into()),
         // The card holds what the request's headers said, so no shared cache may keep it.
         (CACHE_CONTROL, "private, max-age=300".into()),
+        (VARY, VERSION_HEADER.into()),
         (ETAG, etag),
         (
             LAST_MODIFIED,
@@ -67,7 +75,7 @@ pub(super) async fn serve(
 }
 
 /// The agent's name and description are all that is told of it: not its prompt, tools or delegates.
-fn describe(shared: &Shared, url: &str) -> Value {
+fn describe(shared: &Shared, url: &str, with_legacy: bool) -> Value {
     let profile = shared.agent.profile();
     let description = if profile.description.is_empty() {
         &profile.name
@@ -80,15 +88,17 @@ fn describe(shared: &Shared, url: &str) -> Value {
         "description": description,
         "version": shared.settings.version,
         "supportedInterfaces": [interface(Version::V1), interface(Version::V03)],
-        "url": url,
-        "preferredTransport": JSON_RPC,
-        "protocolVersion": "0.3.0",
         "capabilities": {"streaming": true, "pushNotifications": false},
         "defaultInputModes": shared.settings.input_modes,
         "defaultOutputModes": ["text/plain", "application/json"],
         "skills": [{"id": profile.key, "name": profile.name, "description": description, "tags": [profile.key]}],
     });
-    let schemes = shared.access.schemes();
+    if with_legacy {
+        card["url"] = url.into();
+        card["preferredTransport"] = JSON_RPC.into();
+        card["protocolVersion"] = "0.3.0".into();
+    }
+    let schemes = schemes(&shared.access, with_legacy);
     if !schemes.is_empty() {
         let requirements = |scopes: Value| {
             let each = schemes.iter().map(move |(name, _)| json!({*name: scopes}));
@@ -97,8 +107,35 @@ fn describe(shared: &Shared, url: &str) -> Value {
         card["securityRequirements"] = requirements(json!({"list": []}))
             .map(|schemes| json!({"schemes": schemes}))
             .collect();
-        card["security"] = requirements(json!([])).collect();
+        if with_legacy {
+            card["security"] = requirements(json!([])).collect();
+        }
         card["securitySchemes"] = schemes.into_iter().collect();
     }
     card
+}
+
+fn schemes(access: &Access, with_legacy: bool) -> Vec<(&'static str, Value)> {
+    let scheme = |kind: &str, fields: Value, legacy: Value| {
+        let mut scheme = if with_legacy { legacy } else { json!({}) };
+        scheme[kind] = fields;
+        scheme
+    };
+    let bearer = access.takes_bearer().then(|| {
+        let legacy = json!({"type": "http", "scheme": "Bearer"});
+        (
+            "bearer",
+            scheme(
+                "httpAuthSecurityScheme",
+                json!({"scheme": "Bearer"}),
+                legacy,
+            ),
+        )
+    });
+    let api_key = access.api_key_header().map(|name| {
+        let fields = json!({"location": "header", "name": name});
+        let legacy = json!({"type": "apiKey", "in": "header", "name": name});
+        ("apiKey", scheme("apiKeySecurityScheme", fields, legacy))
+    });
+    bearer.into_iter().chain(api_key).collect()
 }

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use super::Shared;
 use super::methods::{Answer, Call};
+use super::weight::count_values;
 use crate::protocol::rpc::{Method, VERSION_HEADER};
 use crate::protocol::{ErrorCode, RpcError, Version, Wire};
 
@@ -25,6 +26,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// Every event of a stream repeats the id.
 const MAX_ID_BYTES: usize = 1024;
+const MAX_VALUES: usize = 100_000;
 
 #[derive(Deserialize)]
 struct Request<'a> {
@@ -112,6 +114,10 @@ async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCo
     }
     let refuse = |status, reason: String| (status, ErrorCode::INVALID_REQUEST.saying(reason));
     match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
+        Ok(Ok(body)) if count_values(&body) > MAX_VALUES => Err(refuse(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("The request has over {MAX_VALUES} JSON values. Send such data as a file."),
+        )),
         Ok(Ok(body)) => Ok(body),
         Ok(Err(_)) => Err(refuse(
             StatusCode::PAYLOAD_TOO_LARGE,

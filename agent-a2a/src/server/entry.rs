@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use agent_core::{CancellationToken, History, Identity};
+use agent_core::{CancellationToken, Identity};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::broadcast::{self, error::RecvError};
 
+use super::conversation::{Branch, Conversation};
+use super::weight::weigh;
 use crate::lock;
 use crate::protocol::{
     Artifact, ArtifactUpdate, ErrorCode, Message, Part, RpcError, Sender, StatusUpdate, Task,
@@ -34,20 +36,6 @@ struct State {
     paused: Option<Branch>,
 }
 
-/// What the finished tasks of one context have said.
-#[derive(Default)]
-pub(super) struct Conversation {
-    history: History,
-    pub(super) bytes: usize,
-}
-
-/// A task's own copy of its conversation, so that tasks can run or wait side by side.
-pub(super) struct Branch {
-    pub(super) history: History,
-    /// How many messages the conversation had.
-    pub(super) base: usize,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Until {
     /// The task ends or pauses.
@@ -60,25 +48,6 @@ pub(super) struct Summary {
     pub(super) state: TaskState,
     pub(super) updated: Timestamp,
     pub(super) bytes: usize,
-}
-
-impl Conversation {
-    pub(super) fn branch(&self) -> Branch {
-        Branch {
-            history: self.history.clone(),
-            base: self.history.len(),
-        }
-    }
-
-    pub(super) fn merge(&mut self, Branch { history, base }: Branch) {
-        let added = history.get(base..).unwrap_or_default();
-        self.bytes += json_size(added);
-        if self.history.len() == base {
-            self.history = history;
-        } else {
-            self.history.extend(added.iter().cloned());
-        }
-    }
 }
 
 impl Entry {
@@ -134,7 +103,7 @@ impl Entry {
             );
             return Err(ErrorCode::UNSUPPORTED_OPERATION.saying(fault));
         };
-        state.bytes = json_size(&state.task);
+        state.bytes = weigh(&state.task);
         state.record(message);
         state.set_status(TaskState::Working, None);
         Ok(branch)
@@ -148,7 +117,7 @@ impl Entry {
     }
 
     pub(super) fn pause(&self, question: String, branch: Branch) {
-        let bytes = json_size(&branch.history);
+        let bytes = weigh(&branch.history);
         let mut state = lock(&self.state);
         if state.set_status(TaskState::InputRequired, Some(question)) {
             state.bytes += bytes;
@@ -193,8 +162,10 @@ impl Entry {
         }));
     }
 
-    pub(super) fn has_artifacts(&self) -> bool {
-        !lock(&self.state).task.artifacts.is_empty()
+    /// Whether the task has artifacts, and none with this id.
+    pub(super) fn has_only_artifacts_besides(&self, id: &str) -> bool {
+        let artifacts = &lock(&self.state).task.artifacts;
+        !artifacts.is_empty() && artifacts.iter().all(|artifact| artifact.artifact_id != id)
     }
 
     pub(super) fn summary(&self) -> Summary {
@@ -283,7 +254,7 @@ impl State {
             Some(self.task.id.clone()),
             Some(self.task.context_id.clone()),
         );
-        self.bytes += json_size(message);
+        self.bytes += weigh(message);
         self.task.history.push(message.clone());
     }
 
@@ -310,7 +281,7 @@ impl State {
             status: status.clone(),
         }));
         if state.is_terminal() {
-            (self.watchers, self.paused, self.bytes) = (None, None, json_size(&self.task));
+            (self.watchers, self.paused, self.bytes) = (None, None, weigh(&self.task));
         }
         true
     }
@@ -329,8 +300,4 @@ fn status(state: TaskState, message: Option<Message>, at: Timestamp) -> TaskStat
         message,
         timestamp: Some(format!("{at:.6}")),
     }
-}
-
-fn json_size(value: &(impl serde::Serialize + ?Sized)) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
 }

@@ -7,10 +7,10 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Shared;
 use super::access::Principal;
 use super::entry::{Entry, Until};
 use super::worker::Worker;
+use super::{Shared, listing};
 use crate::protocol::rpc::Method;
 use crate::protocol::{
     Content, ErrorCode, Message, Part, RpcError, Sender, Task, TaskPage, TaskQuery, TaskState,
@@ -18,6 +18,8 @@ use crate::protocol::{
 };
 
 const MAX_ID_BYTES: usize = 256;
+/// Two strangers who both chose `1` or `default` would share a history and a memory.
+const MIN_STRANGER_ID_BYTES: usize = 16;
 /// A part takes far more memory than its few bytes in a request.
 const MAX_PARTS: usize = 1000;
 
@@ -101,10 +103,8 @@ impl Call<'_> {
                     return Err(ErrorCode::INVALID_PARAMS.saying("`status` is not a task state."));
                 }
                 let is_visible = !self.principal.is_stranger || query.context_id.is_some();
-                self.shared
-                    .tasks
-                    .list(is_visible.then(|| self.owner()), &query)
-                    .map(Answer::Page)
+                let visible = is_visible.then(|| self.shared.tasks.owned_by(self.owner()));
+                listing::page(visible.unwrap_or_default(), &query).map(Answer::Page)
             }
             Method::ExtendedCard => {
                 Err(ErrorCode::UNSUPPORTED_OPERATION.saying("This agent has no extended card."))
@@ -123,12 +123,18 @@ impl Call<'_> {
                 .saying("Stream, subscribe or poll instead."));
         }
         check(&message, &self.shared.settings.input_modes)?;
+        let is_guessable = |id: &String| id.len() < MIN_STRANGER_ID_BYTES;
+        if self.principal.is_stranger && message.context_id.as_ref().is_some_and(is_guessable) {
+            return Err(ErrorCode::INVALID_PARAMS.saying(
+                "Without a credential, whoever knows a `contextId` shares its conversation. Leave it out, or use a UUID.",
+            ));
+        }
         let (history, is_new) = (configuration.history_length, message.task_id.is_none());
         let job = self.shared.tasks.admit(self.owner(), message)?;
         let entry = Arc::clone(&job.entry);
-        let updates = entry
-            .watch(Until::Rest, history)
-            .unwrap_or_else(|| stream::empty().boxed());
+        let updates = entry.watch(Until::Rest, history).unwrap_or_else(|| {
+            stream::iter([Update::Task(entry.snapshot(history)).into()]).boxed()
+        });
 
         let caller = if self.principal.is_stranger {
             self.shared.access.stranger(&entry.context_id)
@@ -205,6 +211,8 @@ fn check(message: &Message, input_modes: &[String]) -> Result<(), RpcError> {
         .try_for_each(|part| match part.content {
             Content::Unknown => invalid("A part needs text, data or a file.".into()),
             Content::Text(_) | Content::Data(_) => Ok(()),
+            // The agent gets no more of such a link than its address.
+            Content::Url(_) if part.media_type.is_none() => Ok(()),
             _ if !is_accepted(part, input_modes) => unsupported(format!(
                 "A file's media type must be one of {input_modes:?}."
             )),

@@ -12,11 +12,14 @@
 
 mod access;
 mod card;
+mod conversation;
 mod endpoint;
 mod entry;
 mod incoming;
+mod listing;
 mod methods;
 mod tasks;
+mod weight;
 mod worker;
 
 use std::net::{IpAddr, SocketAddr};

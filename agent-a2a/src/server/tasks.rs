@@ -5,16 +5,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use agent_core::Identity;
-use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::entry::{Branch, Conversation, Entry};
-use crate::protocol::{ErrorCode, Message, RpcError, Task, TaskPage, TaskQuery, new_id};
+use super::conversation::{Branch, Conversation};
+use super::entry::Entry;
+use crate::protocol::{ErrorCode, Message, RpcError, TaskState, new_id};
 use crate::{ServerSettings, lock};
 
-const USUAL_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 100;
-/// One conversation may not push out all the others.
+/// One conversation or task may not push out all the others.
 const CONVERSATION_SHARE: usize = 4;
 
 pub(super) struct Tasks {
@@ -38,6 +36,18 @@ pub(super) struct Job {
     pub(super) message: Message,
     pub(super) branch: Branch,
     pub(super) permit: OwnedSemaphorePermit,
+    pub(super) guard: FailOnPanic,
+}
+
+/// A task whose job was lost to a panic, as in the application's `prepare`, would count as running and be kept for ever.
+pub(super) struct FailOnPanic(Arc<Entry>);
+
+impl Drop for FailOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.end(TaskState::Failed, None);
+        }
+    }
 }
 
 impl Tasks {
@@ -82,6 +92,11 @@ impl Tasks {
             .try_acquire_owned()
             .map_err(busy)?;
         let (branch, entry) = match waiting {
+            Some(entry) if entry.summary().bytes > self.max_bytes / CONVERSATION_SHARE => {
+                return Err(ErrorCode::INVALID_PARAMS.saying(
+                    "This task is too long. Leave out `taskId` and `contextId` to start another.",
+                ));
+            }
             Some(entry) => (entry.resume(&mut message)?, entry),
             None => self.create(owner, &mut message)?,
         };
@@ -89,6 +104,7 @@ impl Tasks {
         kept.entries.insert(entry.id.clone(), Arc::clone(&entry));
         kept.shrink_to(self.max_kept, self.max_bytes);
         Ok(Job {
+            guard: FailOnPanic(Arc::clone(&entry)),
             entry,
             message,
             branch,
@@ -117,62 +133,10 @@ impl Tasks {
         ))
     }
 
-    pub(super) fn list(
-        &self,
-        owner: Option<&Identity>,
-        query: &TaskQuery,
-    ) -> Result<TaskPage, RpcError> {
-        let invalid = |fault: &str| ErrorCode::INVALID_PARAMS.saying(fault);
-        let page_size = Some(query.page_size.unwrap_or(USUAL_PAGE))
-            .filter(|size| (1..=LARGEST_PAGE).contains(size));
-        let page_size = page_size.ok_or_else(|| invalid("`pageSize` must be from 1 to 100."))?;
-        let since = query
-            .status_timestamp_after
-            .as_deref()
-            .map(str::parse::<Timestamp>)
-            .transpose();
-        let since =
-            since.map_err(|_| invalid("`statusTimestampAfter` must be an RFC 3339 time."))?;
-        let last_seen = query.page_token.as_deref().map(|token| {
-            read_token(token).ok_or_else(|| invalid("`pageToken` is not one of this agent's."))
-        });
-        let last_seen = last_seen.transpose()?;
-
-        let entries = self.entries().into_iter().filter(|entry| {
-            Some(&entry.owner) == owner
-                && query
-                    .context_id
-                    .as_ref()
-                    .is_none_or(|id| *id == entry.context_id)
-        });
-        let mut matching: Vec<_> = entries
-            .map(|entry| (entry.summary(), entry))
-            .filter(|(summary, _)| query.status.is_none_or(|state| state == summary.state))
-            .filter(|(summary, _)| since.is_none_or(|since| summary.updated >= since))
-            .map(|(summary, entry)| (summary.updated, entry))
-            .collect();
-        matching.sort_unstable_by(|(a, first), (b, second)| (b, &second.id).cmp(&(a, &first.id)));
-
-        let rest = &matching[matching.partition_point(|(at, entry)| {
-            last_seen.is_some_and(|seen| (*at, &*entry.id) >= seen)
-        })..];
-        let page = &rest[..page_size.min(rest.len())];
-        let show = |(_, entry): &(_, Arc<Entry>)| match entry.snapshot(query.history_length) {
-            task if query.include_artifacts => task,
-            task => Task {
-                artifacts: Vec::new(),
-                ..task
-            },
-        };
-        let last = page.last().filter(|_| rest.len() > page.len());
-        Ok(TaskPage {
-            tasks: page.iter().map(show).collect(),
-            next_page_token: last
-                .map(|(at, entry)| format!("{at}_{}", entry.id))
-                .unwrap_or_default(),
-            page_size,
-            total_size: matching.len(),
-        })
+    pub(super) fn owned_by(&self, owner: &Identity) -> Vec<Arc<Entry>> {
+        let mut entries = self.entries();
+        entries.retain(|entry| entry.owner == *owner);
+        entries
     }
 
     /// Resolves once every run has wound up.
@@ -238,9 +202,4 @@ impl Kept {
             );
         }
     }
-}
-
-fn read_token(token: &str) -> Option<(Timestamp, &str)> {
-    let (at, id) = token.split_once('_')?;
-    Some((at.parse().ok()?, id))
 }

@@ -10,7 +10,8 @@ use agent_core::{
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use super::entry::{Branch, Entry};
+use super::conversation::Branch;
+use super::entry::Entry;
 use super::tasks::Job;
 use super::{Incoming, Rejected, Shared};
 use crate::protocol::{Artifact, Message, Part, TaskState};
@@ -41,6 +42,7 @@ impl Worker {
             message,
             branch,
             permit,
+            guard,
         } = job;
         let (input, is_direct) = (to_input(&message), Arc::<AtomicBool>::default());
         let incoming = Incoming {
@@ -60,6 +62,7 @@ impl Worker {
             written: 0,
         };
         tokio::spawn(async move {
+            let _guard = guard;
             worker.entry.start();
             let (result, history) = worker.run(input, branch.history).await;
             // Freed first, so that a caller who hears of the end can send again at once.
@@ -203,7 +206,7 @@ impl Worker {
     fn write_answer(&mut self, output: Output) {
         let is_plain = output.data.is_none() && output.media.is_empty();
         if is_plain && output.text == self.draft {
-            if !output.text.is_empty() || !self.entry.has_artifacts() {
+            if !output.text.is_empty() || !self.entry.has_only_artifacts_besides(ANSWER) {
                 self.write_rest(true);
             }
             return;

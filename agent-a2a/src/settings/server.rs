@@ -31,6 +31,8 @@ pub struct ServerSettings {
     pub version: String,
     /// The media types of the files that it takes, such as `image/png` or `image/*`. Text and data are always taken.
     pub input_modes: Vec<String>,
+    /// Whether the card has the fields of A2A 0.3 too, for callers that do not ask for 1.0. Clients of 0.3 need them.
+    pub legacy_card_fields: bool,
     /// The largest request.
     pub max_body_bytes: usize,
     /// How many tasks may run at once.
@@ -60,6 +62,7 @@ impl Default for ServerSettings {
             tenant: None,
             version: "1.0.0".into(),
             input_modes: input_modes.map(String::from).into(),
+            legacy_card_fields: true,
             max_body_bytes: 8 * MIB,
             max_running_tasks: 64,
             max_kept_tasks: 1000,

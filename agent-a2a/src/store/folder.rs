@@ -1,9 +1,10 @@
 //! The store as JSON files. Each is replaced whole, so a reader never sees half of one.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use agent_core::Identity;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,8 @@ use crate::Error;
 use crate::trust::Record;
 
 const FORMAT: u32 = 1;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+const LOCK_RETRY: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub(super) struct Folder(pub(super) PathBuf);
@@ -111,12 +114,8 @@ pub(super) fn update<T>(
     path: &Path,
     change: impl FnOnce(&mut Record) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let lock = || {
-        make_parent(path)?;
-        let file = File::create(path.with_file_name("lock"))?;
-        file.lock().map(|()| file)
-    };
-    let _others_wait = lock().map_err(at(path))?;
+    let lock_path = path.with_file_name("lock");
+    let _others_wait = lock(&lock_path).map_err(at(&lock_path))?;
     let mut record = read(path)?.unwrap_or_default();
     let result = change(&mut record)?;
     let write = || {
@@ -128,6 +127,27 @@ pub(super) fn update<T>(
     };
     write().map_err(at(path))?;
     Ok(result)
+}
+
+/// A writer that was suspended, as by Ctrl-Z, must not hold up the others for ever.
+fn lock(path: &Path) -> io::Result<File> {
+    make_parent(path)?;
+    let (file, began) = (File::create(path)?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                thread::sleep(LOCK_RETRY)
+            }
+            Err(TryLockError::WouldBlock) => {
+                let fault = format!(
+                    "another process has held it for {LOCK_TIMEOUT:?}; stop that one, or try again"
+                );
+                return Err(io::Error::new(io::ErrorKind::TimedOut, fault));
+            }
+        }
+    }
 }
 
 /// A private file beside `path`, ready to take its place.

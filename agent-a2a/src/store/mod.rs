@@ -67,6 +67,8 @@ impl Store {
     /// Keeps everything in a folder that any number of processes may share. It is made on the first write.
     ///
     /// Whoever can write there can approve agents, so keep it outside the project, and give each project its own.
+    ///
+    /// The methods that are not `async`, here and on [`RemoteAgent`](crate::RemoteAgent), then wait for the disk.
     pub fn folder(path: impl Into<PathBuf>) -> Self {
         Self(Arc::new(Backend::Folder(Folder(path.into()))))
     }
@@ -102,12 +104,8 @@ impl Store {
     pub(crate) async fn log(&self, exchange: Exchange) -> Result<(), Error> {
         match &*self.0 {
             Backend::Folder(folder) => {
-                let (folder, path) = (folder.clone(), folder.0.clone());
-                let logged = tokio::task::spawn_blocking(move || folder.log(&exchange)).await;
-                logged.map_err(|stopped| Error::Store {
-                    path,
-                    source: stopped.into(),
-                })?
+                let folder = folder.clone();
+                self.aside(move || folder.log(&exchange)).await
             }
             Backend::Memory(memory) => {
                 let exchanges = &mut lock(memory).exchanges;
@@ -122,6 +120,22 @@ impl Store {
                 Ok(())
             }
         }
+    }
+
+    /// Does work on this store where waiting for a disk or a lock holds up no other task.
+    pub(crate) async fn aside<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let Backend::Folder(folder) = &*self.0 else {
+            return work();
+        };
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|stopped| Error::Store {
+                path: folder.0.clone(),
+                source: stopped.into(),
+            })?
     }
 
     pub(crate) fn slot(&self, name: &str) -> Slot {

@@ -279,6 +279,14 @@ async fn an_echoed_credential_is_masked_everywhere() {
         agent.get_task("t1").await.unwrap().artifacts[0].text(),
         "[redacted]"
     );
+    let parts =
+        json!([{"text": "s3cr3t", "metadata": {"n": 1}}, {"text": "-token", "metadata": {"n": 2}}]);
+    let mut in_an_artifact = snapshot("COMPLETED", "x");
+    in_an_artifact["task"]["artifacts"][0]["parts"] = parts.clone();
+    for reply in [in_an_artifact, json!({"message": {"parts": parts}})] {
+        mock.on(STREAM, [result(reply)]);
+        assert_eq!(agent.send("go").await.unwrap().text(), "[redacted]");
+    }
 }
 
 #[test]

@@ -406,3 +406,18 @@ async fn exchanges_are_bounded_and_are_listed_and_erased_by_user() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_task_whose_answer_fails_is_canceled() {
+    let mock = asking().await;
+    let agent = mock.agent().await;
+    let paused = agent.run(Identity::local(), "Paint.").await.unwrap();
+    mock.on(STREAM, [http(504, "")])
+        .on(CANCEL, [result(task("CANCELED", ""))]);
+    let failed = agent
+        .run(Identity::local(), "blue")
+        .history(paused.history)
+        .await;
+    assert_says(failed.unwrap_err(), &["t1", "504"]);
+    assert_eq!(mock.calls(), [STREAM, GET, STREAM, CANCEL]);
+}

@@ -488,3 +488,57 @@ async fn damaged_events_never_panic_or_pass_for_a_result() {
         assert!(!error.contains('\u{1b}'), "{error:?}");
     }
 }
+
+#[tokio::test]
+async fn the_end_of_another_task_is_not_the_end_of_ours() {
+    let other =
+        |event: Value| serde_json::from_str(&event.to_string().replace("t1", "t2")).unwrap();
+    let stream = events([
+        snapshot("WORKING", ""),
+        chunk("ours", false),
+        other(chunk("theirs", true)),
+        other(status("COMPLETED", "")),
+        other(snapshot("COMPLETED", "theirs")),
+        chunk(", whole", true),
+        status("COMPLETED", ""),
+    ]);
+    assert_eq!(answer_to(stream).await, "ours, whole");
+}
+
+#[tokio::test]
+async fn a_keep_alive_may_be_an_event() {
+    let ping = || raw("event: ping\ndata: 2027-01-02 09:00:00\n\n");
+    let stream = vec![
+        ping(),
+        event(chunk("ok", false)),
+        ping(),
+        event(status("COMPLETED", "")),
+    ];
+    assert_eq!(answer_to(Answer::Stream(stream)).await, "ok");
+}
+
+#[tokio::test]
+async fn every_error_after_a_task_has_begun_names_it() {
+    let mock = Mock::start().await;
+    let agent = mock.agent_with(json!({"max_result_bytes": 100})).await;
+    mock.on(
+        STREAM,
+        [events([status("INPUT_REQUIRED", "Which?")]), http(502, "")],
+    )
+    .on(
+        SEND,
+        [
+            http(502, ""),
+            result(snapshot("COMPLETED", &"x".repeat(101))),
+        ],
+    )
+    .on(GET, [result(task("INPUT_REQUIRED", "Which?"))]);
+    let answer = Message::from("blue").after(&agent.send("ask").await.unwrap());
+    for failed in [
+        agent.send(answer.clone()).await,
+        agent.submit(answer).await,
+        agent.submit("go").await,
+    ] {
+        assert_eq!(failed.unwrap_err().task_id(), Some("t1"));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agent_a2a::card::CardError;
+use agent_a2a::card::{CardError, TrustedKeys};
 use agent_a2a::{Error, RemoteAgent, Store, Unapproved};
 use serde_json::{Value, json};
 
@@ -290,4 +290,49 @@ async fn a_record_from_a_newer_version_is_an_error_and_is_left_alone() {
     );
     assert!(agent.refresh().await.is_err());
     edit_record(folder.path(), |record| assert_eq!(record["format"], 2));
+}
+
+#[tokio::test]
+async fn an_unsigned_requirement_cannot_waive_a_signed_one() {
+    let (mock, signer) = (Mock::bare().await, Signer::new());
+    let payload = format!(
+        r#"{{"name":"Signed","securityRequirements":[{{"schemes":{{"sso":{{"list":["deploy"]}}}}}}],"url":"{}"}}"#,
+        mock.url
+    );
+    let mut card: Value = serde_json::from_str(&payload).unwrap();
+    card["securityRequirements"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({}));
+    card["signatures"] = json!([signer.sign(&json!({"alg": "EdDSA"}), &payload)]);
+    mock.on(CARD, [document(&card)]);
+
+    let client = client(json!({})).with_keys(TrustedKeys::parse(&signer.jwks()).unwrap());
+    let builder = || client.agent("remote", &mock.url);
+    for builder in [
+        builder().anonymous(),
+        builder().bearer("for-another-scheme"),
+    ] {
+        assert_says(
+            approved(builder).await.send("go").await.unwrap_err(),
+            &["`sso`"],
+        );
+    }
+    assert!(mock.calls().is_empty());
+}
+
+#[tokio::test]
+async fn waiting_for_another_writer_holds_up_no_other_task() {
+    let (mock, folder) = (Mock::start().await, tempfile::tempdir().unwrap());
+    let agent = restarted(folder.path(), &mock.url, json!({}));
+    agent.refresh().await.unwrap();
+    let other_writer = std::fs::File::open(folder.path().join("agents/lock")).unwrap();
+    other_writer.lock().unwrap();
+    // This test has one thread, so the lock is released only if waiting for it leaves that thread free.
+    let release = async {
+        eventually(|| mock.seen(CARD).len() == 2).await;
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        drop(other_writer);
+    };
+    tokio::join!(agent.refresh(), release).0.unwrap();
 }

@@ -176,6 +176,9 @@ async fn strangers_share_neither_a_list_nor_an_identity() {
         stranger.send("whoami").await.unwrap(),
     );
     assert_ne!(first.text(), second.text());
+    let mut guessable = Message::from("whoami");
+    guessable.context_id = Some("default".into());
+    assert_says(stranger.send(guessable).await.unwrap_err(), &["UUID"]);
 
     let mut query = TaskQuery::default();
     assert_eq!(stranger.list_tasks(&query).await.unwrap().total_size, 0);

@@ -32,6 +32,17 @@ impl Subagent for Puppet {
         let text = match word {
             "ask" => format!("answer: {}", context.ask("Which colour?")?),
             "ask-file" => return Ok(Output::from(&context.ask_for_content("A photo?")?).into()),
+            "nag" => loop {
+                context.ask("And?")?;
+            },
+            "muse" => {
+                if incoming.message().text() == "muse" {
+                    context.emit_text("Let me ask.");
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                context.ask("Shall I?")?;
+                String::new()
+            }
             "fail" => return Err("the database at /srv/private is down".into()),
             "panic" => panic!("on purpose"),
             "reject" => return Err(Rejected::new("Not my job.").into()),

@@ -206,3 +206,22 @@ async fn every_damaged_request_gets_a_result_or_an_error() {
         );
     }
 }
+
+#[tokio::test]
+async fn the_card_has_only_the_fields_of_1_0_when_the_caller_or_the_settings_say_so() {
+    for (legacy_card_fields, version) in [(true, "1.0"), (false, "")] {
+        let server = limited(json!({"legacy_card_fields": legacy_card_fields}));
+        let url = start(server.caller("ann", "ann-token")).await;
+        let request = http()
+            .get(format!("{url}{CARD}"))
+            .header("a2a-version", version);
+        let card: Value = request.send().await.unwrap().json().await.unwrap();
+        for field in ["url", "preferredTransport", "protocolVersion", "security"] {
+            assert_eq!(card.get(field), None);
+        }
+        assert_eq!(
+            card["securitySchemes"],
+            json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}})
+        );
+    }
+}

@@ -296,3 +296,65 @@ async fn stopping_cancels_open_tasks_and_closes_their_streams() {
     );
     serving.await.unwrap().unwrap();
 }
+
+#[tokio::test]
+async fn what_was_said_before_a_question_does_not_pass_for_the_answer() {
+    let agent = connect(puppet()).await;
+    let asked = agent.send("muse").await.unwrap();
+    assert_eq!(asked.task().unwrap().artifacts[0].text(), "Let me ask.");
+    let done = agent
+        .send(Message::from("yes").after(&asked))
+        .await
+        .unwrap();
+    assert_eq!(done.task().unwrap().artifacts[0].text(), "");
+}
+
+#[tokio::test]
+async fn a_task_cannot_grow_for_ever_by_being_answered() {
+    let agent = connect(limited(json!({"max_kept_bytes": 40_000}))).await;
+    let asked = agent.send("nag").await.unwrap();
+    let answer = || agent.send(Message::from("x".repeat(6000)).after(&asked));
+    answer().await.unwrap();
+    assert_says(answer().await.unwrap_err(), &["too long"]);
+}
+
+#[tokio::test]
+async fn a_panic_in_the_application_fails_the_task() {
+    let agent = connect(puppet().prepare(|_| panic!("on purpose"))).await;
+    agent.send("hello").await.unwrap_err();
+    let page = agent.list_tasks(&TaskQuery::default()).await.unwrap();
+    assert_eq!(page.tasks[0].status.state, TaskState::Failed);
+}
+
+#[tokio::test]
+async fn a_link_of_no_stated_type_reaches_the_agent_as_text() {
+    let link = "https://files.example.invalid/a.png";
+    let photo = agent_core::Media::from_url(agent_core::MediaKind::Image, link);
+    let agent = connect(puppet()).await;
+    let run = agent.run(
+        agent_core::Identity::local(),
+        agent_core::Message::user([photo.into()]),
+    );
+    assert_says(run.await.unwrap().text(), &[link]);
+}
+
+#[tokio::test]
+async fn data_counts_by_what_it_takes_in_memory() {
+    let agent = connect(limited(json!({"max_kept_bytes": 1_000_000}))).await;
+    let data = |values| Message::new([Part::data(json!(vec![0; values]))]);
+    assert_says(
+        agent.send(data(100_001)).await.unwrap_err(),
+        &["JSON values"],
+    );
+    for _ in 0..5 {
+        agent.send(data(2000)).await.unwrap();
+    }
+    let kept = agent.list_tasks(&TaskQuery::default()).await.unwrap();
+    assert_eq!(kept.total_size, 1);
+
+    let commas_in_text = format!("id \"{}", ",".repeat(100_001));
+    assert_eq!(
+        agent.send(commas_in_text).await.unwrap().state(),
+        TaskState::Completed
+    );
+}
