@@ -59,7 +59,8 @@ impl Client {
     /// Sends the request and returns the response, of any status, once its headers have come.
     ///
     /// Nothing is repeated, with one exception: when a server answers 401 to a cached OAuth2
-    /// token, the request goes once more with a new one.
+    /// token, the request goes once more with a new one. A 401 at the end of a redirect does not
+    /// repeat a request that may have had an effect.
     pub async fn send(&self, request: &Request) -> Result<Response, Error> {
         let deadline = Deadline::after(request.timeout);
         let mut renewed = false;
@@ -77,6 +78,9 @@ impl Client {
             }
             for token in cached {
                 token.discard().await;
+            }
+            if response.was_redirected && !request.method.is_safe() {
+                return Ok(response);
             }
             renewed = true;
         }
@@ -106,6 +110,7 @@ impl Client {
         deadline: Deadline,
     ) -> Result<Response, Error> {
         let mut response = self.exchange(&request, deadline).await?;
+        let mut was_redirected = false;
         for _ in 0..MAX_REDIRECTS {
             let Some(target) = redirect_target(&request, &response) else {
                 break;
@@ -113,8 +118,10 @@ impl Client {
             redirect(request.to_mut(), target, response.status());
             let next = self.exchange(&request, deadline).await;
             response = next.map_err(Error::after_sending)?;
+            was_redirected = true;
         }
-        Ok(Response::new(response, deadline, request.secrets.clone()))
+        let secrets = request.secrets.clone();
+        Ok(Response::new(response, deadline, secrets, was_redirected))
     }
 
     async fn exchange(

@@ -46,14 +46,21 @@ pub struct Response {
     inner: reqwest::Response,
     deadline: Deadline,
     secrets: Vec<Secret>,
+    pub(super) was_redirected: bool,
 }
 
 impl Response {
-    pub(super) fn new(inner: reqwest::Response, deadline: Deadline, secrets: Vec<Secret>) -> Self {
+    pub(super) fn new(
+        inner: reqwest::Response,
+        deadline: Deadline,
+        secrets: Vec<Secret>,
+        was_redirected: bool,
+    ) -> Self {
         Self {
             inner,
             deadline,
             secrets,
+            was_redirected,
         }
     }
 

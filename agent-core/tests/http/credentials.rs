@@ -148,6 +148,23 @@ async fn only_a_cached_token_is_renewed_on_401() {
 }
 
 #[tokio::test]
+async fn a_401_after_a_redirect_does_not_repeat_a_post() {
+    let (server, grant) = issuing(json!(3600)).await;
+    let done = status(303).insert_header("location", "/receipt");
+    answer_at(&server, "/api", done).await;
+    answer_at(&server, "/receipt", status(401)).await;
+    let request = Request::post(at(&server, "/api")).credential(Credential::oauth2(grant));
+
+    for _ in 0..3 {
+        assert_eq!(send(request.clone()).await.unwrap().status(), 401);
+    }
+    assert_eq!(
+        tokens_used(&server).await,
+        ["token-1", "token-1", "token-2"]
+    );
+}
+
+#[tokio::test]
 async fn a_refused_grant_sends_nothing() {
     let server = answering(status(200)).await;
     let refusal = status(400).set_body_string("invalid_client: hunter2");
