@@ -97,9 +97,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// An entry with no version yet.
-    pub(crate) fn new(id: impl Into<String>, text: impl Into<String>, at: Timestamp) -> Self {
-        let at = Timestamp::from_microsecond(at.as_microsecond()).unwrap_or(at);
+    /// An entry with no version yet. A store of your own sets the other fields as it reads them.
+    pub fn new(id: impl Into<String>, text: impl Into<String>, at: Timestamp) -> Self {
+        // The last second of all has no microseconds, and a store could not read one back.
+        let at = Timestamp::from_microsecond(at.as_microsecond())
+            .or_else(|_| Timestamp::from_second(at.as_second()))
+            .unwrap_or(at);
         Self {
             id: id.into(),
             text: text.into(),

@@ -40,6 +40,14 @@ pub enum Error {
         /// The database.
         place: String,
     },
+    /// An erasure removed its rows, but could not destroy every stray copy of their bytes.
+    #[error(
+        "the data is erased and nothing can read it, but stray copies may remain in {place}, which was too busy to be rewritten; erase again when it is not in use"
+    )]
+    CopiesRemain {
+        /// The database.
+        place: String,
+    },
     /// The embedder failed.
     #[error("the embedder failed")]
     Embedder(#[source] BoxError),
@@ -59,6 +67,7 @@ impl From<Error> for ThreadError {
     fn from(error: Error) -> Self {
         match error {
             Error::Conflict => Self::Conflict,
+            Error::Invalid(faults) => Self::Invalid(faults),
             other => Self::Backend(other.into()),
         }
     }

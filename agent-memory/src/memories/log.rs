@@ -11,11 +11,9 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{Memories, until_unopposed};
-use crate::store::{Kind, Namespace};
+use crate::store::{Kind, LEASE, Namespace};
 use crate::{Entry, Error};
 
-/// The id of the entry whose text is the holder, and whose time is the end of the lease.
-const LEASE: &str = "lease";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

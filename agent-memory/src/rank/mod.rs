@@ -57,6 +57,44 @@ impl Default for Rules {
     }
 }
 
+impl Rules {
+    /// Sets [`neighbours`](#structfield.neighbours).
+    #[must_use]
+    pub fn neighbours(self, neighbours: bool) -> Self {
+        Self { neighbours, ..self }
+    }
+
+    /// Sets [`threads`](#structfield.threads).
+    #[must_use]
+    pub fn threads(self, threads: bool) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Sets [`dates`](#structfield.dates).
+    #[must_use]
+    pub fn dates(self, dates: bool) -> Self {
+        Self { dates, ..self }
+    }
+
+    /// Sets [`speakers`](#structfield.speakers).
+    #[must_use]
+    pub fn speakers(self, speakers: bool) -> Self {
+        Self { speakers, ..self }
+    }
+
+    /// Sets [`when`](#structfield.when).
+    #[must_use]
+    pub fn when(self, when: bool) -> Self {
+        Self { when, ..self }
+    }
+
+    /// Sets [`statements`](#structfield.statements).
+    #[must_use]
+    pub fn statements(self, statements: bool) -> Self {
+        Self { statements, ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ranked {
     /// The position of the document's index among those searched.

@@ -29,6 +29,9 @@ use crate::{Entry, Error, blocking};
 /// How many entries or vectors are read at a time.
 pub(crate) const PAGE: u32 = 1_024;
 
+/// The id of the entry of a log whose text is the holder, and whose time is the end of the lease.
+pub(crate) const LEASE: &str = "lease";
+
 /// A database of entries. Check your own with [`conformance::check`](crate::conformance::check).
 ///
 /// Within a namespace, versions and vector sequence numbers are positive, rise in the order that

@@ -10,5 +10,7 @@ mod postgres;
 mod ranking;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod sqlite_writers;
 mod support;
 mod tools;

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::support::{add, ana, found, key};
 
-fn new_path() -> (TempDir, PathBuf) {
+pub(crate) fn new_path() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("data/memory.db");
     (folder, path)

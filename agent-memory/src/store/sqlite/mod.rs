@@ -1,17 +1,22 @@
 //! The embedded store.
 
 mod pool;
+mod scrub;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{
-    Connection, OptionalExtension, Params, Result as SqlResult, Row, ffi, params, params_from_iter,
+    Connection, OptionalExtension, Params, Result as SqlResult, Row, params, params_from_iter,
 };
 
-use self::pool::{Access, Pool, begin_write, while_busy};
+use self::pool::Pool;
+use self::scrub::Scrubber;
+use self::writer::Writer;
 use super::sql::{signed, vector_bytes, vector_values};
 use super::{EntryRef, Filter, Head, Namespace, Store, StoredVector, Visitor};
 use crate::{Entry, Error};
@@ -25,12 +30,35 @@ macro_rules! entries_where {
 /// One SQLite file, which several processes on one machine can use at once. Clones share their
 /// connections.
 #[derive(Clone, Debug)]
-pub struct SqliteStore(Arc<Pool>);
+pub struct SqliteStore {
+    pool: Arc<Pool>,
+    writer: Arc<Writer>,
+    scrubber: Arc<Scrubber>,
+    rewrite_patience: Duration,
+}
 
 impl SqliteStore {
     /// Touches nothing yet. The file and its folders are made on first use, for this user alone.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(Arc::new(Pool::new(path.into())))
+        let pool = Arc::new(Pool::new(path.into()));
+        let writer = Arc::new(Writer::new(Arc::clone(&pool)));
+        Self {
+            scrubber: Arc::new(Scrubber::new(Arc::clone(&pool), Arc::clone(&writer))),
+            pool,
+            writer,
+            rewrite_patience: Duration::from_secs(3),
+        }
+    }
+
+    /// How long the rewrite that follows an erasure may keep others from writing before it gives
+    /// way, with [`Error::CopiesRemain`]: 3 seconds by default. One that is nearly done goes on, for
+    /// about as long again, and a run fails if a write takes 20 seconds.
+    #[must_use]
+    pub fn with_rewrite_patience(self, rewrite_patience: Duration) -> Self {
+        Self {
+            rewrite_patience,
+            ..self
+        }
     }
 
     /// Reads one snapshot of a namespace, given its row number, and gives its state as well.
@@ -40,7 +68,7 @@ impl SqliteStore {
         look: impl FnOnce(&Connection, i64) -> SqlResult<T> + Send + 'static,
     ) -> Result<(T, Head), Error> {
         let namespace = namespace.clone();
-        let work = move |connection: &mut Connection| {
+        let work = move |connection: &Connection| {
             // Prepared once, unlike those of a `Transaction`. After an error the pool closes the connection.
             execute(connection, "BEGIN", [])?;
             let seen = find(connection, &namespace)?
@@ -48,7 +76,7 @@ impl SqliteStore {
             execute(connection, "COMMIT", [])?;
             seen.unwrap_or_else(|| Ok(Default::default()))
         };
-        self.0.run(Access::Read, work).await
+        self.pool.read(work).await
     }
 }
 
@@ -57,8 +85,8 @@ impl Store for SqliteStore {
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         let namespace = namespace.clone();
         let found = self
-            .0
-            .run(Access::Read, move |connection| find(connection, &namespace))
+            .pool
+            .read(move |connection| find(connection, &namespace))
             .await?;
         Ok(found.unwrap_or_default().1)
     }
@@ -127,18 +155,8 @@ impl Store for SqliteStore {
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
         let (namespace, remove, insert) = (namespace.clone(), remove.to_vec(), insert.to_vec());
-        let work = move |connection: &mut Connection| {
-            let transaction = begin_write(connection)?;
-            let versions = apply(&transaction, &namespace, &remove, &insert)?;
-            if versions.is_some() {
-                transaction.commit()?;
-            }
-            Ok(versions)
-        };
-        self.0
-            .run(Access::Write, work)
-            .await?
-            .ok_or(Error::Conflict)
+        let change = move |connection: &Connection| apply(connection, &namespace, &remove, &insert);
+        self.writer.write(change).await
     }
 
     async fn set_vectors(
@@ -148,26 +166,13 @@ impl Store for SqliteStore {
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
         let (namespace, model) = (namespace.clone(), model.to_owned());
-        let work = move |connection: &mut Connection| {
-            let transaction = begin_write(connection)?;
-            let Some((number, _)) = find(&transaction, &namespace)? else {
-                return Ok(());
-            };
-            for (version, values) in vectors {
-                let sql = "REPLACE INTO vectors (namespace, version, model, data)
-                           SELECT namespace, version, ?, ? FROM entries WHERE namespace = ? AND version = ?";
-                if execute(
-                    &transaction,
-                    sql,
-                    (&model, vector_bytes(&values), number, signed(version)),
-                )? {
-                    let sql = "UPDATE namespaces SET latest_vector = last_insert_rowid() WHERE namespace = ?";
-                    execute(&transaction, sql, [number])?;
-                }
+        let change = move |connection: &Connection| {
+            if let Some((number, _)) = find(connection, &namespace)? {
+                replace_vectors(connection, number, &model, &vectors)?;
             }
-            transaction.commit()
+            Ok(Some(Vec::new()))
         };
-        self.0.run(Access::Write, work).await
+        self.writer.write(change).await.map(drop)
     }
 
     async fn vectors(
@@ -204,30 +209,31 @@ impl Store for SqliteStore {
         let namespace = |row: &Row<'_>| {
             <(_, _, _, _, _)>::try_from(row).map(|parts| Namespace::from_parts(parts.into()))
         };
-        self.0
-            .run(Access::Read, move |connection| {
-                rows(connection, sql, params_from_iter(parts), namespace)
-            })
+        self.pool
+            .read(move |connection| rows(connection, sql, params_from_iter(parts), namespace))
             .await
     }
 
-    /// Deleted rows are overwritten, but copies stay where pages were once rearranged.
     async fn scrub(&self) -> Result<(), Error> {
-        let work = |connection: &mut Connection| {
-            connection.execute_batch("VACUUM")?;
-            while_busy(|| empty_log(connection))
-        };
-        self.0.run(Access::Write, work).await
+        self.scrubber.scrub(self.rewrite_patience).await
     }
 }
 
-fn empty_log(connection: &Connection) -> SqlResult<()> {
-    let blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-    if blocked {
-        return Err(rusqlite::Error::SqliteFailure(
-            ffi::Error::new(ffi::SQLITE_BUSY),
-            None,
-        ));
+fn replace_vectors(
+    connection: &Connection,
+    number: i64,
+    model: &str,
+    vectors: &[(u64, Vec<f32>)],
+) -> SqlResult<()> {
+    for (version, values) in vectors {
+        let sql = "REPLACE INTO vectors (namespace, version, model, data)
+                   SELECT namespace, version, ?, ? FROM entries WHERE namespace = ? AND version = ?";
+        let row = (model, vector_bytes(values), number, signed(*version));
+        if execute(connection, sql, row)? {
+            let sql =
+                "UPDATE namespaces SET latest_vector = last_insert_rowid() WHERE namespace = ?";
+            execute(connection, sql, [number])?;
+        }
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Opens connections when they are first needed, and runs each use on a blocking thread.
+//! Opens connections when they are first needed, and runs each read on a blocking thread.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
 use tokio::sync::Semaphore;
 
 use crate::store::sql::FORMAT;
@@ -14,8 +14,8 @@ use crate::{Error, blocking, lock};
 
 const READERS: usize = 8;
 /// How long to wait for another process's write.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-const BUSY_POLL: Duration = Duration::from_millis(1);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUSY_POLL: Duration = Duration::from_millis(1);
 /// "AMEM": tells our files from other programs' databases.
 const APPLICATION_ID: i32 = 0x414d_454d;
 
@@ -26,14 +26,6 @@ pub(super) struct Pool {
     /// Held while a connection is opened, and true once the file exists.
     created: Mutex<bool>,
     readers: Arc<Semaphore>,
-    /// SQLite has one writer at a time, and a queue here is fairer than polling its lock.
-    writer: Arc<Semaphore>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Access {
-    Read,
-    Write,
 }
 
 impl Pool {
@@ -44,38 +36,40 @@ impl Pool {
             idle: Mutex::default(),
             created: Mutex::default(),
             readers: Arc::new(Semaphore::new(READERS)),
-            writer: Arc::new(Semaphore::new(1)),
         }
     }
 
-    pub(super) async fn run<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
-        access: Access,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let queue = match access {
-            Access::Read => &self.readers,
-            Access::Write => &self.writer,
-        };
-        let turn = Arc::clone(queue)
+        let turn = Arc::clone(&self.readers)
             .acquire_owned()
             .await
             .map_err(Error::store)?;
         let pool = Arc::clone(self);
         blocking(move || {
             let _turn = turn;
-            let idle = lock(&pool.idle).pop();
-            let mut connection = idle.map_or_else(|| pool.open(), Ok)?;
-            let result = work(&mut connection).map_err(|error| pool.explain(error));
-            if connection.is_autocommit() {
-                lock(&pool.idle).push(connection);
-            }
-            result
+            pool.lend(work)
         })
         .await?
     }
 
-    fn open(&self) -> Result<Connection, Error> {
+    /// Blocks. A connection that is left inside a transaction is closed.
+    pub(super) fn lend<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        let idle = lock(&self.idle).pop();
+        let connection = idle.map_or_else(|| self.open(), Ok)?;
+        let result = work(&connection).map_err(|error| self.explain(error));
+        if connection.is_autocommit() {
+            lock(&self.idle).push(connection);
+        }
+        result
+    }
+
+    pub(super) fn open(&self) -> Result<Connection, Error> {
         let mut created = lock(&self.created);
         if !*created {
             create_private(&self.path).map_err(|error| self.unavailable(CHECK_PATH, error))?;
@@ -87,7 +81,7 @@ impl Pool {
         })
     }
 
-    fn explain(&self, error: rusqlite::Error) -> Error {
+    pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
         let Some(&ffi::Error {
             code,
             extended_code,
@@ -129,17 +123,12 @@ impl Pool {
         }
     }
 
-    fn place(&self) -> String {
+    pub(super) fn place(&self) -> String {
         format!("the memory database {}", self.path.display())
     }
 }
 
 const CHECK_PATH: &str = "check that it is a file, in a folder that this user may write to";
-
-/// Starts a transaction that holds the write lock from its first statement.
-pub(super) fn begin_write(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
-    connection.transaction_with_behavior(TransactionBehavior::Immediate)
-}
 
 /// Conversations are private, and SQLite gives its journal the permissions of the file.
 fn create_private(path: &Path) -> io::Result<()> {
@@ -174,7 +163,7 @@ fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
     )?;
     if format(&connection)?.is_none() {
         use_write_ahead_log(&connection)?;
-        let transaction = begin_write(&mut connection)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if format(&transaction)?.is_none() {
             transaction.execute_batch(include_str!("schema.sql"))?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -199,17 +188,11 @@ fn wait_for_lock(attempts: i32) -> bool {
     BUSY_POLL * attempts.unsigned_abs() < BUSY_TIMEOUT
 }
 
+/// This fails at once, without the busy handler, when it meets a lock.
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
-    while_busy(|| connection.pragma_update(None, "journal_mode", "WAL"))
-}
-
-/// Repeats the few statements that fail at once, without the busy handler, when they meet a lock.
-pub(super) fn while_busy(
-    mut attempt: impl FnMut() -> rusqlite::Result<()>,
-) -> rusqlite::Result<()> {
     let started = Instant::now();
     loop {
-        match attempt() {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error)
                 if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                     && started.elapsed() < BUSY_TIMEOUT =>
