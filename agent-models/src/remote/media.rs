@@ -29,12 +29,12 @@ impl<'a> Piece<'a> {
 }
 
 /// A refused attachment would fail this request and every later one of the conversation.
-fn pieces(message: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
+fn pieces<'a>(message: &'a Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'a>> {
     if let Content::Text(text) = &message.content {
         return Vec::from_iter((!is_blank(text)).then(|| Piece::text(text)));
     }
-    let piece = |part| match part {
-        &Part::Text { ref text, .. } if is_blank(text) => None,
+    let piece = |part: &'a Part| match part {
+        Part::Text { text, .. } if is_blank(text) => None,
         part if accepts(part) => Some(Piece::Accepted(part)),
         Part::Text { text, .. } => Some(Piece::text(text)),
         Part::Media(media) => Some(Piece::text(as_text(media))),
