@@ -8,7 +8,7 @@ use agent_core::{BoxError, Message, Part, Role, error_chain};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Item, Repair, TooLarge, Trimmable, Trimmer};
+use crate::{Repair, TrimError, Trimmable, Trimmer};
 
 /// A chat after [`Trimmer::trim_json`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,9 +39,9 @@ pub enum JsonError {
         /// What is wrong with it.
         reason: String,
     },
-    /// Nothing valid fits.
+    /// Nothing valid fits, or the trimmer's settings are wrong.
     #[error(transparent)]
-    TooLarge(#[from] TooLarge),
+    Trim(#[from] TrimError),
 }
 
 impl Trimmer {
@@ -57,15 +57,15 @@ impl Trimmer {
     /// # Ok::<(), agent_context::JsonError>(())
     /// ```
     pub fn trim_json(&self, document: &str) -> Result<TrimmedJson, JsonError> {
-        let fault = OnceCell::new();
+        let mut fault = OnceCell::new();
         let messages = split(document)?.into_iter().enumerate();
         let messages = messages.map(|(index, json)| Unread::new(index, json.get(), &fault));
         let messages = messages.collect::<Result<Vec<_>, _>>()?;
         let trimmed = self.trim_slice(&messages).map(|window| {
-            let texts = window.items().map(|item| match item {
-                Item::Kept(_, message) => Cow::Borrowed(message.json),
-                Item::Edited(_, made) | Item::Added(made) => made.to_openai().to_string().into(),
-            });
+            let texts = window.map(
+                |kept| Cow::Borrowed(kept.json),
+                |made| made.to_openai().to_string().into(),
+            );
             TrimmedJson {
                 json: splice(document, &messages, texts),
                 cost: window.cost(),
@@ -73,7 +73,11 @@ impl Trimmer {
                 repairs: window.repairs().cloned().collect(),
             }
         });
-        fault.into_inner().map_or(Ok(trimmed?), Err)
+        // A malformed message was counted as empty, so neither the window nor what it needs would be true.
+        match fault.take() {
+            Some(fault) => Err(fault),
+            None => Ok(trimmed?),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+mod attachments;
 mod compression;
 mod cost;
 mod encoding;
+mod error;
 mod json;
 mod ledger;
 mod lens;
@@ -15,16 +17,18 @@ mod trimmer;
 mod window;
 
 pub use agent_core::{
-    Content, FormatError, History, Media, MediaKind, Message, Part, Role, ToolCall, ToolDefinition,
+    Content, Faults, FormatError, History, Media, MediaKind, Message, Part, Role, ToolCall,
+    ToolDefinition,
 };
 
 pub use compression::Compression;
 pub use cost::{Costs, Counter};
 pub use encoding::Encoding;
+pub use error::{TooLarge, TrimError};
 pub use json::{JsonError, TrimmedJson};
 pub use ledger::Keep;
 pub use lens::Visibility;
-pub use limit::{Limit, TooLarge};
+pub use limit::Limit;
 pub use policy::Policy;
 pub use settings::{ContextSettings, Mode, Summariser};
 pub use trimmable::Trimmable;

@@ -1,4 +1,4 @@
-//! How large a window may be, and the error when nothing valid is that small.
+//! How large a window may be.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ impl Limit {
         }
     }
 
-    const fn unit(self) -> &'static str {
+    pub(crate) const fn unit(self) -> &'static str {
         match self {
             Self::Messages(_) => "messages",
             Self::Tokens(_) => "tokens",
@@ -35,20 +35,4 @@ impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.amount(), self.unit())
     }
-}
-
-/// Even the smallest valid window is over the limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "the smallest valid window needs {needed} {}, and the limit is {}: raise the limit, or shorten what must stay \
-     (system messages, the latest user message, the newest round, and any tool definitions or reserve)",
-    limit.unit(),
-    limit.amount()
-)]
-#[non_exhaustive]
-pub struct TooLarge {
-    /// The lowest limit that would do, in the same unit.
-    pub needed: usize,
-    /// The limit that was set.
-    pub limit: Limit,
 }

@@ -6,9 +6,6 @@ use serde::Deserialize;
 
 use crate::{Compression, Costs, Counter, Encoding, Keep, Limit, Policy, Trimmer, Visibility};
 
-/// Below this, a summary's label takes up what the summary would save.
-const MIN_THRESHOLD: usize = 100;
-
 /// What an agent's model gets to see. By default that is everything.
 ///
 /// ```
@@ -87,8 +84,15 @@ impl ContextSettings {
     pub fn build(&self) -> Result<Policy, Faults> {
         let mut faults = Faults::default();
         let limit = self.limit(&mut faults);
-        self.check_counting(limit, &mut faults);
-        let policy = Policy::new(Trimmer {
+        if let Some(limit @ (Limit::Tokens(amount) | Limit::Chars(amount))) = limit
+            && self.reserve >= amount
+        {
+            faults.add(
+                "reserve",
+                format_args!("must be below the limit of {limit}"),
+            );
+        }
+        let trimmer = Trimmer {
             limit,
             counter: self.encoding.map(Counter::from),
             costs: self.costs,
@@ -96,13 +100,18 @@ impl ContextSettings {
             reserve: self.reserve,
             mark: self.cut_to,
             tools: self.ignore_tool_definitions.then(Vec::new),
-            visibility: self.visibility(&mut faults),
-        });
-        let policy = match self.compression(&mut faults) {
-            Some(compression) => policy.compression(compression),
-            None => policy,
+            visibility: self.visibility(),
         };
-        faults.finish().map(|()| policy)
+        let compression = self.compression();
+        trimmer.find_faults(&mut faults);
+        compression.find_faults(&mut faults);
+        faults.finish()?;
+        let policy = Policy::new(trimmer);
+        Ok(if self.allow_compression {
+            policy.compression(compression)
+        } else {
+            policy
+        })
     }
 
     fn limit(&self, faults: &mut Faults) -> Option<Limit> {
@@ -140,38 +149,7 @@ impl ContextSettings {
         chosen
     }
 
-    fn check_counting(&self, limit: Option<Limit>, faults: &mut Faults) {
-        match limit {
-            Some(Limit::Messages(_)) if self.reserve > 0 => {
-                faults.add("reserve", "needs `max_tokens` or `max_chars`");
-            }
-            Some(limit) if self.reserve >= limit.amount() => {
-                faults.add(
-                    "reserve",
-                    format_args!("must be below the limit of {limit}"),
-                );
-            }
-            _ => {}
-        }
-        if self
-            .cut_to
-            .is_some_and(|share| !(share > 0.0 && share <= 1.0))
-        {
-            faults.add(
-                "cut_to",
-                "must be above 0 and at most 1, such as 0.8 for 80%",
-            );
-        }
-    }
-
-    fn visibility(&self, faults: &mut Faults) -> Visibility {
-        for (index, sender) in self.hidden_senders.iter().enumerate() {
-            if self.visible_senders.contains(sender) {
-                let fault =
-                    format_args!("{sender:?} is in `visible_senders` too: remove it from one");
-                faults.add(format!("hidden_senders.{index}"), fault);
-            }
-        }
+    fn visibility(&self) -> Visibility {
         Visibility {
             visible_senders: self.visible_senders.clone(),
             hidden_senders: self.hidden_senders.clone(),
@@ -180,19 +158,14 @@ impl ContextSettings {
         }
     }
 
-    fn compression(&self, faults: &mut Faults) -> Option<Compression> {
-        let mut compression = match self.summariser {
+    fn compression(&self) -> Compression {
+        let compression = match self.summariser {
             Summariser::BuiltIn => Compression::default(),
             Summariser::Model => Compression::default().by_own_model(),
         };
         match self.compression_threshold {
-            Some(..MIN_THRESHOLD) => {
-                let fault = format_args!("must be at least {MIN_THRESHOLD} characters");
-                faults.add("compression_threshold", fault);
-            }
-            Some(chars) => compression = compression.threshold(chars),
-            None => {}
+            Some(chars) => compression.threshold(chars),
+            None => compression,
         }
-        self.allow_compression.then_some(compression)
     }
 }

@@ -6,6 +6,9 @@ use agent_core::{Message, Role};
 
 /// A message type that [`Trimmer::trim_slice`](crate::Trimmer::trim_slice) can trim.
 ///
+/// For a message type of another crate, implement it on a wrapper such as `struct Borrowed<'a>(&'a TheirMessage)`,
+/// as `examples/examples/own_messages.rs` does. [`Window::map`](crate::Window::map) gives the messages to send.
+///
 /// ```
 /// use std::borrow::Cow;
 /// use agent_context::{Limit, Message, Role, Trimmable, Trimmer};
@@ -24,8 +27,9 @@ use agent_core::{Message, Role};
 ///
 /// let chat = [(true, "Hi"), (false, "Hello"), (true, "Bye")].map(|(from_user, text)| Line { from_user, text });
 /// let window = Trimmer::new(Limit::Messages(2)).trim_slice(&chat)?;
-/// assert!(window.indices().eq([2]));
-/// # Ok::<(), agent_context::TooLarge>(())
+/// let texts = window.map(|line| line.text.into(), |made| made.text());
+/// assert!(texts.eq(["Bye"]));
+/// # Ok::<(), agent_context::TrimError>(())
 /// ```
 pub trait Trimmable {
     /// Who speaks. Every message is asked, so it should be cheap.

@@ -3,12 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use agent_core::{History, Notes, ToolDefinition};
+use agent_core::{Faults, History, Notes, ToolDefinition};
 
 use crate::cost::{Counts, Meter, Unit, total};
 use crate::ledger::{Cut, Ledger, Survey};
 use crate::lens::Lens;
-use crate::{Costs, Counter, Keep, Limit, TooLarge, Trimmable, Visibility, Window};
+use crate::{Costs, Counter, Keep, Limit, TooLarge, TrimError, Trimmable, Visibility, Window};
 
 /// The share of a token or character limit that a running agent cuts to, unless told otherwise.
 const RUNNING_MARK: f64 = 0.8;
@@ -26,7 +26,7 @@ const RUNNING_MARK: f64 = 0.8;
 ///
 /// assert!(window.indices().eq([0, 3]));
 /// assert_eq!(window.dropped(), [1..3]);
-/// # Ok::<(), agent_context::TooLarge>(())
+/// # Ok::<(), agent_context::TrimError>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -78,7 +78,7 @@ impl Trimmer {
         self
     }
 
-    /// Leaves this much of the limit free for the reply.
+    /// Leaves this much of a token or character limit free for the reply.
     pub fn reserve(mut self, amount: usize) -> Self {
         self.reserve = amount;
         self
@@ -90,7 +90,7 @@ impl Trimmer {
         self
     }
 
-    /// On overflow, cuts to this share of the limit, from 0 to 1, and holds that cut until the next
+    /// On overflow, cuts to this share of the limit, above 0 and at most 1, and holds that cut until the next
     /// overflow, so that a provider's prompt cache keeps hitting. The cut is saved with the history.
     ///
     /// The default is 1, which holds nothing. A running agent's is 0.8 under a token or character limit.
@@ -105,8 +105,29 @@ impl Trimmer {
         self
     }
 
+    /// Says all that is wrong with the settings. Every trim checks this first.
+    pub fn validate(&self) -> Result<(), Faults> {
+        let mut faults = Faults::default();
+        self.find_faults(&mut faults);
+        faults.finish()
+    }
+
+    pub(crate) fn find_faults(&self, faults: &mut Faults) {
+        if self.reserve > 0 && matches!(self.limit, Some(Limit::Messages(_))) {
+            faults.add("reserve", "needs a limit in tokens or characters");
+        }
+        if !self.mark.is_none_or(|share| share > 0.0 && share <= 1.0) {
+            faults.add(
+                "cut_to",
+                "must be above 0 and at most 1, such as 0.8 for 80%",
+            );
+        }
+        self.visibility.find_faults(faults);
+    }
+
     /// Gives the window. Counts stay with the history, so trimming it again costs only what was added.
-    pub fn trim<'a>(&self, history: &'a History) -> Result<Window<'a>, TooLarge> {
+    pub fn trim<'a>(&self, history: &'a History) -> Result<Window<'a>, TrimError> {
+        self.validate()?;
         let meter = self.meter(None);
         let hold = self.hold(history, &meter, None);
         Survey::of_history(history, &meter, self.lens(), |survey| {
@@ -118,7 +139,8 @@ impl Trimmer {
     pub fn trim_slice<'a, M: Trimmable>(
         &self,
         messages: &'a [M],
-    ) -> Result<Window<'a, M>, TooLarge> {
+    ) -> Result<Window<'a, M>, TrimError> {
+        self.validate()?;
         let (mut counts, mut ledger) = (Counts::new(self.meter(None)), Ledger::default());
         let mut survey = Survey::new(messages, self.lens(), &mut counts, &mut ledger);
         self.fit(&mut survey, None)
@@ -128,7 +150,7 @@ impl Trimmer {
         &self,
         survey: &mut Survey<'_, 'm, M>,
         hold: Option<Hold<'_>>,
-    ) -> Result<Window<'m, M>, TooLarge> {
+    ) -> Result<Window<'m, M>, TrimError> {
         let tools = survey
             .counts
             .tools(self.tools.as_deref().unwrap_or_default());

@@ -1,5 +1,6 @@
 //! The result of a trim.
 
+use std::convert::identity;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -113,7 +114,23 @@ impl<'a, M: Trimmable> Window<'a, M> {
         )
     }
 
+    /// The messages to send, in order, as any type: `kept` is given each that is as in the history, and
+    /// `made` each that was edited or added. See [`Trimmable`] for an example.
+    pub fn map<'w, T>(
+        &'w self,
+        mut kept: impl FnMut(&'w M) -> T,
+        mut made: impl FnMut(&'w Message) -> T,
+    ) -> impl Iterator<Item = T> {
+        self.items().map(move |item| match item {
+            Item::Kept(_, message) => kept(message),
+            Item::Edited(_, message) | Item::Added(message) => made(message),
+        })
+    }
+
     /// The positions in the history of the messages that stay, in order.
+    ///
+    /// Build a request with [`map`](Self::map), not from these: the messages at these positions lack the
+    /// results that were added for unanswered calls, and still hold what visibility hides.
     pub fn indices(&self) -> impl Iterator<Item = usize> {
         self.items().filter_map(|item| match item {
             Item::Kept(index, _) | Item::Edited(index, _) => Some(index),
@@ -141,11 +158,8 @@ impl<'a, M: Trimmable> Window<'a, M> {
 
     /// The messages in OpenAI's chat format. Those that were read from it come back the same.
     pub fn to_openai(&self) -> Vec<Value> {
-        let json = self.items().map(|item| match item {
-            Item::Kept(_, message) => message.to_message().to_openai(),
-            Item::Edited(_, message) | Item::Added(message) => message.to_openai(),
-        });
-        json.collect()
+        let kept = |message: &M| message.to_message().to_openai();
+        self.map(kept, Message::to_openai).collect()
     }
 
     /// Each message's position, with its entry unless it is a system message or the question before the cut.
@@ -166,9 +180,7 @@ impl<'a, M: Trimmable> Window<'a, M> {
 impl Window<'_> {
     /// The messages to send, in order.
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
-        self.items().map(|item| match item {
-            Item::Kept(_, message) | Item::Edited(_, message) | Item::Added(message) => message,
-        })
+        self.map(identity, identity)
     }
 }
 

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::error::Error;
 
-use agent_context::{Item, Limit, Message, Role, Trimmable, Trimmer};
+use agent_context::{Limit, Message, Role, Trimmable, Trimmer};
 use async_openai::types::chat::ChatCompletionRequestMessage as ChatMessage;
 use serde_json::json;
 
@@ -24,13 +24,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn fit(chat: &[ChatMessage], limit: Limit) -> Result<Vec<ChatMessage>, Box<dyn Error>> {
     let chat: Vec<_> = chat.iter().map(Borrowed).collect();
     let window = Trimmer::new(limit).trim_slice(&chat)?;
-    // `items`, not `indices`: a call that was never answered gets a result, which is not in `chat`.
-    let messages = window.items().map(|item| match item {
-        Item::Kept(_, Borrowed(message)) => Ok((*message).clone()),
-        Item::Edited(_, message) | Item::Added(message) => {
-            serde_json::from_value(message.to_openai())
-        }
-    });
+    // `map`, not `indices`: a call that was never answered gets a result, which is not in `chat`.
+    let messages = window.map(
+        |kept| Ok(kept.0.clone()),
+        |made| serde_json::from_value(made.to_openai()),
+    );
     Ok(messages.collect::<Result<_, _>>()?)
 }
 

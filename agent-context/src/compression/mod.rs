@@ -5,7 +5,7 @@ mod summaries;
 
 use std::sync::Arc;
 
-use agent_core::{BoxError, Message, Model, Role, ViewRequest, error_chain};
+use agent_core::{BoxError, Faults, Message, Model, ViewRequest, error_chain};
 use futures_util::future::join_all;
 
 use extract::extract;
@@ -13,6 +13,8 @@ use summaries::{Note, in_place_of};
 pub(crate) use summaries::{Summaries, Summary};
 
 const DEFAULT_THRESHOLD: usize = 2_000;
+/// Below this, a summary's label takes up what the summary would save.
+const MIN_THRESHOLD: usize = 100;
 const AT_ONCE: usize = 4;
 /// A longer text would overflow many a model, which gets an extract of it instead.
 const MAX_MODEL_CHARS: usize = 100_000;
@@ -36,6 +38,14 @@ enum Writer {
     Model(Option<Arc<dyn Model>>),
 }
 
+/// A message that is due a summary, by its position in the history.
+#[derive(Clone, Copy)]
+pub(crate) struct Due {
+    pub(crate) index: usize,
+    /// The position of the user message that opens its turn.
+    pub(crate) question: Option<usize>,
+}
+
 impl Default for Compression {
     fn default() -> Self {
         Self {
@@ -46,7 +56,7 @@ impl Default for Compression {
 }
 
 impl Compression {
-    /// Summarises messages of more than this many characters, to about half as many.
+    /// Summarises messages of more than this many characters, at least 100, to about half as many.
     pub fn threshold(mut self, chars: usize) -> Self {
         self.threshold = chars;
         self
@@ -64,6 +74,13 @@ impl Compression {
         self
     }
 
+    pub(crate) fn find_faults(&self, faults: &mut Faults) {
+        if self.threshold < MIN_THRESHOLD {
+            let fault = format_args!("must be at least {MIN_THRESHOLD} characters");
+            faults.add("compression_threshold", fault);
+        }
+    }
+
     pub(crate) fn summaries<'a>(&self, request: ViewRequest<'a>) -> Summaries<'a> {
         Summaries {
             threshold: self.threshold,
@@ -73,19 +90,19 @@ impl Compression {
     }
 
     /// Notes a summary or a failure for each of these messages, and gives a warning for each failure.
-    pub(crate) async fn summarise(&self, request: ViewRequest<'_>, due: &[usize]) -> Vec<String> {
+    pub(crate) async fn summarise(&self, request: ViewRequest<'_>, due: &[Due]) -> Vec<String> {
         let mut warnings = Vec::new();
         for batch in due.chunks(AT_ONCE) {
-            let attempts = batch.iter().map(|index| self.attempt(request, *index));
+            let attempts = batch.iter().map(|due| self.attempt(request, *due));
             warnings.extend(join_all(attempts).await.into_iter().flatten());
         }
         warnings
     }
 
-    async fn attempt(&self, request: ViewRequest<'_>, index: usize) -> Option<String> {
-        let summaries = self.summaries(request);
-        let mut note = summaries.note(index);
-        let outcome = self.fill(&mut note, request, index).await;
+    async fn attempt(&self, request: ViewRequest<'_>, due: Due) -> Option<String> {
+        let (summaries, index) = (self.summaries(request), due.index);
+        let mut note = summaries.note(index, &request.history[index]);
+        let outcome = self.fill(&mut note, request, due).await;
         summaries.save(index, &note);
         let reason = error_chain(&*outcome.err()?);
         Some(format!("message {index} is not summarised: {reason}"))
@@ -96,9 +113,9 @@ impl Compression {
         &self,
         note: &mut Note,
         request: ViewRequest<'_>,
-        index: usize,
+        due: Due,
     ) -> Result<(), BoxError> {
-        let original = &request.history[index];
+        let original = &request.history[due.index];
         let recall = note
             .recall
             .entry(request.agent.to_owned())
@@ -117,7 +134,7 @@ impl Compression {
         }
 
         let text = note.text.insert(String::new());
-        match self.write(request, index).await?.trim() {
+        match self.write(request, due).await?.trim() {
             "" => Err("the summary was empty".into()),
             summary if in_place_of(original, summary, recall).is_none() => {
                 Err("the summary was no shorter".into())
@@ -129,12 +146,10 @@ impl Compression {
         }
     }
 
-    async fn write(&self, request: ViewRequest<'_>, index: usize) -> Result<String, BoxError> {
-        let (text, length) = (request.history[index].text(), self.threshold / 2);
-        let asked = request.history[..index]
-            .iter()
-            .rfind(|message| message.role == Role::User);
-        let question = asked.map(Message::text).unwrap_or_default();
+    async fn write(&self, request: ViewRequest<'_>, due: Due) -> Result<String, BoxError> {
+        let (text, length) = (request.history[due.index].text(), self.threshold / 2);
+        let question = due.question.map(|user| request.history[user].text());
+        let question = question.unwrap_or_default();
         let question = &question[..question.floor_char_boundary(MAX_QUESTION_BYTES)];
         let Writer::Model(model) = &self.writer else {
             return Ok(extract(&text, question, length));

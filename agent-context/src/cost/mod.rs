@@ -14,12 +14,12 @@ pub(crate) use counts::Counts;
 /// What a request costs beyond its text. The defaults are OpenAI's, in tokens.
 ///
 /// ```
-/// let mut costs = agent_context::Costs::default();
-/// costs.media = 85;
+/// let costs = agent_context::Costs::default().media(85).call(10);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+#[must_use]
 pub struct Costs {
     /// For the request as a whole: 3.
     pub request: usize,
@@ -45,6 +45,42 @@ impl Costs {
         media: 0,
         tool: 0,
     };
+
+    /// Sets the cost of the request as a whole.
+    pub const fn request(mut self, cost: usize) -> Self {
+        self.request = cost;
+        self
+    }
+
+    /// Sets the cost of each message.
+    pub const fn message(mut self, cost: usize) -> Self {
+        self.message = cost;
+        self
+    }
+
+    /// Sets the cost of a participant's name.
+    pub const fn name(mut self, cost: usize) -> Self {
+        self.name = cost;
+        self
+    }
+
+    /// Sets the cost of each tool call.
+    pub const fn call(mut self, cost: usize) -> Self {
+        self.call = cost;
+        self
+    }
+
+    /// Sets the cost of each image, recording or file.
+    pub const fn media(mut self, cost: usize) -> Self {
+        self.media = cost;
+        self
+    }
+
+    /// Sets the cost of each tool definition.
+    pub const fn tool(mut self, cost: usize) -> Self {
+        self.tool = cost;
+        self
+    }
 }
 
 impl Default for Costs {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use agent_core::Role;
 
+use crate::compression::Due;
 use crate::cost::Counts;
 use crate::lens::{Lens, Sight};
 use crate::{Trimmable, Window};
@@ -21,7 +22,7 @@ pub(crate) use pages::{Entry, Made, Pages};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// Shared with windows. They borrow the history, so none is left when it has grown, and writing copies nothing.
+    /// Shared with windows. Writing copies it only while one of them has not been dropped.
     pages: Arc<Pages>,
     /// The positions of all user messages.
     users: Vec<usize>,
@@ -42,6 +43,12 @@ impl Ledger {
             Arc::make_mut(&mut self.pages).truncate(start);
             self.read = self.read.start.min(start)..start;
         }
+    }
+
+    /// Forgets the entries before the round at `start`.
+    fn forget_before(&mut self, start: usize) {
+        Arc::make_mut(&mut self.pages).drop_before(start);
+        self.read.start = start;
     }
 }
 
@@ -104,12 +111,10 @@ impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
         if old.end < end {
             let reached = self.read_back(old.end..end, room);
             let ledger = &mut *self.ledger;
-            let pages = Arc::make_mut(&mut ledger.pages);
             if reached > old.end {
-                pages.drop_before(reached);
-                ledger.read.start = reached;
+                ledger.forget_before(reached);
             }
-            pages.append(ledger.incoming.drain(..).rev());
+            Arc::make_mut(&mut ledger.pages).append(ledger.incoming.drain(..).rev());
             ledger.read.end = end;
         }
         let room_left = room.checked_sub(self.ledger.pages.cost_from(0));
@@ -155,13 +160,24 @@ impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
     }
 
     /// The messages that were read and are due a summary. They are read again next time.
-    pub(crate) fn take_unsummarised(&mut self) -> Vec<usize> {
-        let mut due = std::mem::take(&mut self.ledger.unsummarised);
+    pub(crate) fn take_unsummarised(&mut self) -> Vec<Due> {
+        let ledger = &mut *self.ledger;
+        let mut due = std::mem::take(&mut ledger.unsummarised);
         due.sort_unstable();
-        if let Some(&oldest) = due.first() {
-            self.ledger.forget_from(round_start(self.messages, oldest));
+        if let (Some(&oldest), Some(&newest)) = (due.first(), due.last()) {
+            // The shorter side goes, or a window that widens summary by summary would be read anew for each.
+            if newest - ledger.read.start < ledger.read.end - oldest {
+                ledger.forget_before(round_end(self.messages, newest));
+            } else {
+                ledger.forget_from(round_start(self.messages, oldest));
+            }
         }
-        due
+        let with_question = |index| {
+            let earlier = ledger.users.partition_point(|user| *user < index);
+            let question = ledger.users[..earlier].last().copied();
+            Due { index, question }
+        };
+        due.into_iter().map(with_question).collect()
     }
 
     /// The last message that is shown, system messages aside.
@@ -180,4 +196,14 @@ impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
 fn round_start<M: Trimmable>(messages: &[M], index: usize) -> usize {
     let opens = |message: &M| message.role() != Role::Tool;
     messages[..=index].iter().rposition(opens).unwrap_or(0)
+}
+
+/// The position after the round at `index`.
+fn round_end<M: Trimmable>(messages: &[M], index: usize) -> usize {
+    let later = messages[index + 1..].iter();
+    index
+        + 1
+        + later
+            .take_while(|message| message.role() == Role::Tool)
+            .count()
 }

@@ -116,7 +116,8 @@ impl Pages {
 
     /// Keeps what stands for the history from `index` on.
     pub(super) fn drop_before(&mut self, index: usize) {
-        self.entries.retain(|entry| entry.index >= index);
+        let older = self.entries.partition_point(|entry| entry.index < index);
+        self.entries.drain(..older);
         self.repairs = self.repairs.split_off(&index);
     }
 }

@@ -5,7 +5,8 @@ mod shorten;
 use std::ops::ControlFlow::{Break, Continue};
 
 use agent_core::{
-    BoxError, ContextPolicy, Message, MessageRef, Recalled, Role, View, ViewRequest, async_trait,
+    BoxError, ContextPolicy, Faults, Message, MessageRef, Recalled, Role, View, ViewRequest,
+    async_trait,
 };
 
 use crate::compression::Summaries;
@@ -46,11 +47,22 @@ impl Policy {
         self.compression = Some(compression);
         self
     }
+
+    /// Says all that is wrong with the settings. Every view checks this first.
+    pub fn validate(&self) -> Result<(), Faults> {
+        let mut faults = Faults::default();
+        self.trimmer.find_faults(&mut faults);
+        if let Some(compression) = &self.compression {
+            compression.find_faults(&mut faults);
+        }
+        faults.finish()
+    }
 }
 
 #[async_trait]
 impl ContextPolicy for Trimmer {
     async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError> {
+        self.validate()?;
         let step = Step::new(self, request, None);
         Ok(step.survey(|survey| {
             let fixed_cost = step.read(survey);
@@ -65,6 +77,7 @@ impl ContextPolicy for Policy {
         let Some(compression) = &self.compression else {
             return self.trimmer.view(request).await;
         };
+        self.validate()?;
         let step = Step::new(&self.trimmer, request, Some(compression.summaries(request)));
         let mut warnings = Vec::new();
         // Summaries make room for older messages, which may be due their own. Each is tried once, so this ends.

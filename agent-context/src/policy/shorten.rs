@@ -1,7 +1,8 @@
 //! Shortens tool results that no window could hold.
 
-use agent_core::{Content, Message, MessageRef, Part};
+use agent_core::{Message, MessageRef, Part};
 
+use crate::attachments::{attachments, with_attachments};
 use crate::cost::Meter;
 
 /// Brings the results, each given with its cost, as near to `room` in all as it can, and says how many it changed.
@@ -66,7 +67,7 @@ impl Original {
             shell,
             chars: text.chars().count(),
             text,
-            media: content.media().cloned().map(Part::from).collect(),
+            media: attachments(&content).cloned().collect(),
             media_dropped: false,
         }
     }
@@ -89,10 +90,7 @@ impl Original {
         let text =
             format!("{head}\n[Shortened to fit: {missing} characters{media} left out.]\n{tail}");
         let mut shortened = self.shell.clone();
-        shortened.content = match &self.media[..] {
-            [] => Content::Text(text),
-            media => Content::Parts([&[Part::text(text)], media].concat()),
-        };
+        shortened.content = with_attachments(text, &self.media);
         shortened
     }
 }

@@ -1,11 +1,13 @@
 //! Summaries of long tool responses and of other agents' messages.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use agent_context::{Compression, History, Message, Policy, Trimmer, Visibility};
+use agent_context::{Compression, Counter, History, Limit, Message, Policy, Trimmer, Visibility};
 use agent_core::testing::ScriptedModel;
 use agent_core::{
-    BoxError, FinishedTurn, Memory, ModelError, ModelErrorKind, Recalled, ThreadKey, async_trait,
+    BoxError, ContextPolicy, FinishedTurn, Memory, ModelError, ModelErrorKind, Recalled, ThreadKey,
+    ViewRequest, async_trait,
 };
 use serde_json::json;
 
@@ -162,6 +164,66 @@ async fn the_full_text_is_stored_and_only_an_agent_with_memory_is_told_how_to_re
     assert_eq!(told, [false, true, true]);
     assert_eq!(*archive.texts.lock().unwrap(), [long]);
     writer.finish().unwrap();
+}
+
+/// What the policy shows of a history, after the prompt.
+async fn shown(policy: impl ContextPolicy, history: &History) -> Vec<Message> {
+    let prompt = message("S");
+    let view = policy
+        .view(ViewRequest::new("me", &prompt, history))
+        .await
+        .unwrap();
+    view.messages[1..]
+        .iter()
+        .map(|message| Message::clone(message))
+        .collect()
+}
+
+fn built_in(trimmer: Trimmer) -> Policy {
+    Policy::new(trimmer).compression(Compression::default())
+}
+
+#[tokio::test]
+async fn the_summary_of_a_text_that_was_edited_since_is_not_shown() {
+    let history = with_result(&"The PIN is 4711. ".repeat(200));
+    let before = shown(built_in(last(9)), &history).await;
+    assert!(before[2].text().contains("4711"));
+
+    let mut saved = json!(history);
+    saved["messages"][2]["content"] = "The PIN is ****. ".repeat(200).into();
+    let after = shown(built_in(last(9)), &serde_json::from_value(saved).unwrap()).await;
+    assert_eq!(after[2].text(), before[2].text().replace("4711", "****"));
+}
+
+#[tokio::test]
+async fn parts_in_an_unknown_syntax_outlive_a_summary_and_a_shortening() {
+    let file = json!({"type": "file", "file": {"file_id": "file-1"}});
+    let parts = json!([{"type": "text", "text": "word ".repeat(1_000)}, file]);
+    let result = json!({"role": "tool", "tool_call_id": "x", "content": parts});
+    let mut history = history("U A(x)");
+    history.push(Message::from_openai(&result).unwrap());
+
+    for policy in [built_in(last(9)), Policy::new(within(500))] {
+        let result = shown(policy, &history).await.remove(2);
+        assert!(result.text().len() < 1_100);
+        assert_eq!(result.to_openai()["content"][1], file);
+    }
+}
+
+#[tokio::test]
+async fn a_window_that_widens_summary_by_summary_is_counted_in_linear_time() {
+    static SUMMARIES_COUNTED: AtomicUsize = AtomicUsize::new(0);
+    // Each result overflows the window until it has its summary.
+    let counter = Counter::custom(|text| {
+        SUMMARIES_COUNTED.fetch_add(text.starts_with("[Summary").into(), Ordering::Relaxed);
+        if text.len() > 2_000 { 1_000_000 } else { 1 }
+    });
+    let turn = with_result(&"word ".repeat(500));
+    let history: History = turn.iter().cycle().take(400).cloned().collect();
+    let trimmer = Trimmer::new(Limit::Tokens(10_000)).counter(counter);
+
+    assert_eq!(shown(built_in(trimmer), &history).await.len(), 400);
+    assert_eq!(SUMMARIES_COUNTED.load(Ordering::Relaxed), 100);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use agent_context::{
 };
 use serde_json::{Value, json};
 
-use crate::notation::{history, is_distinct, message};
+use crate::notation::{history, is_distinct, message, needed};
 
 fn cost(trimmer: &Trimmer, messages: impl IntoIterator<Item = Message>) -> usize {
     trimmer
@@ -78,7 +78,10 @@ fn characters_are_unicode_scalar_values_and_all_are_counted() {
 fn parts_count_like_plain_text() {
     let long = "word ".repeat(100);
     let history = History::from_iter([user_parts(json!([{"type": "text", "text": long}]))]);
-    assert_eq!(by_words(50).trim(&history).unwrap_err().needed, 3 + 4 + 100);
+    assert_eq!(
+        by_words(50).trim(&history).map_err(needed).unwrap_err(),
+        3 + 4 + 100
+    );
 
     let unknown = user_parts(json!([{"type": "input_text", "text": long}]));
     assert!(cost(&by_words(500), [unknown]) >= 3 + 4 + 100);
@@ -88,15 +91,13 @@ fn parts_count_like_plain_text() {
 fn media_cost_a_set_amount_in_any_syntax_and_never_reach_the_counter() {
     let data = "A".repeat(400_000);
     let url = format!("data:image/png;base64,{data}");
-    let mut costs = Costs::default();
-    costs.media = 85;
     let counter = Counter::custom(|text| {
         assert_eq!(text, "Look");
         1
     });
     let trimmer = Trimmer::new(Limit::Tokens(100))
         .counter(counter)
-        .costs(costs);
+        .costs(Costs::default().media(85));
     for image in [
         json!({"type": "image_url", "image_url": {"url": url}}),
         json!({"type": "image_url", "image_url": url}),
@@ -112,6 +113,27 @@ fn media_cost_a_set_amount_in_any_syntax_and_never_reach_the_counter() {
 }
 
 #[test]
+fn each_cost_can_be_set() {
+    let costs = Costs::NONE
+        .request(1)
+        .message(10)
+        .name(100)
+        .call(1_000)
+        .media(10_000)
+        .tool(100_000);
+    let trimmer = by_words(usize::MAX)
+        .counter(Counter::custom(|_| 0))
+        .costs(costs)
+        .tools([ToolDefinition::new("look", "", json!({}))]);
+    let mut picture = Message::user([Part::from(Media::from_bytes("image/png", [0]))]);
+    picture.name = Some("ana".into());
+    assert_eq!(
+        cost(&trimmer, [picture, message("A(x)"), message("T(x)")]),
+        111_131
+    );
+}
+
+#[test]
 fn tool_definitions_and_a_reserve_take_room() {
     let tool = ToolDefinition::new("look", "Looks it up.", json!({"type": "object"}));
     let trimmer = |limit| by_words(limit).tools([tool.clone()]).reserve(100);
@@ -119,7 +141,10 @@ fn tool_definitions_and_a_reserve_take_room() {
     let cost = 3 + (10 + 1 + 3 + 1) + (4 + 1);
     assert_eq!(trimmer(cost + 100).trim(&history).unwrap().cost(), cost);
     assert_eq!(
-        trimmer(cost + 99).trim(&history).unwrap_err().needed,
+        trimmer(cost + 99)
+            .trim(&history)
+            .map_err(needed)
+            .unwrap_err(),
         cost + 100
     );
 }
@@ -142,7 +167,7 @@ fn each_message_is_counted_once_and_old_ones_never() {
     trimmer(103).trim(&history).unwrap();
     assert!(counted.lock().unwrap().len() <= 44);
 
-    let hiding = Visibility::default().hide_senders(["critic"]);
+    let hiding = Visibility::default().hidden_senders(["critic"]);
     for n in 2_000..2_050 {
         history.extend(turn(n));
         for trimmer in [

@@ -1,6 +1,6 @@
 //! OpenAI's JSON, in and out.
 
-use agent_context::{History, JsonError, Message, Repair, Trimmer};
+use agent_context::{History, JsonError, Message, Repair, TrimError, Trimmer};
 use serde_json::{Value, json};
 
 use crate::notation::last;
@@ -86,8 +86,14 @@ fn errors_name_the_message_and_the_cause() {
     );
     assert!(matches!(
         last(1).trim_json(&request(&[USER, CALL, RESULT])),
-        Err(JsonError::TooLarge(_))
+        Err(JsonError::Trim(TrimError::TooLarge(_)))
     ));
+}
+
+#[test]
+fn a_malformed_message_is_named_even_when_nothing_fits() {
+    let error = last(0).trim_json(r#"[{"role": "user", "content": 7}]"#);
+    assert!(matches!(error, Err(JsonError::Message { index: 0, .. })));
 }
 
 #[test]

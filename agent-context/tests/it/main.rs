@@ -12,5 +12,6 @@ mod properties;
 mod public_data;
 mod running;
 mod settings;
+mod shapes;
 mod visibility;
 mod windows;

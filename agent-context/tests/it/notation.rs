@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agent_context::{Content, History, Limit, Message, Role, ToolCall, Trimmer};
+use agent_context::{Content, History, Limit, Message, Role, ToolCall, TrimError, Trimmer};
 
 pub(crate) fn history(words: &str) -> History {
     words.split_whitespace().map(message).collect()
@@ -50,6 +50,15 @@ pub(crate) fn trimmed(trimmer: &Trimmer, history_words: &str) -> String {
 
 pub(crate) fn last(count: usize) -> Trimmer {
     Trimmer::new(Limit::Messages(count))
+}
+
+/// The limit that the error asks for.
+#[track_caller]
+pub(crate) fn needed(error: TrimError) -> usize {
+    match error {
+        TrimError::TooLarge(error) => error.needed,
+        other => panic!("{other}"),
+    }
 }
 
 /// The characters that a limit counts.

@@ -29,6 +29,38 @@ pub(crate) fn tokens(text: &str) -> usize {
     text.len() / 3
 }
 
+/// The definition, word for word: every system message, the newest turns that fit whole, and of the next older
+/// turn its user message and newest rounds, if at least one fits. `None` if there is no turn.
+fn by_turns(rounds: &[Round], fits: impl Fn(&[Message]) -> bool) -> Option<Vec<Message>> {
+    let window = |kept: &[usize]| -> Vec<Message> {
+        let all = rounds.iter().enumerate();
+        all.filter(|(at, round)| round.role.is_system() || kept.contains(at))
+            .flat_map(|(_, round)| round.messages.clone())
+            .collect()
+    };
+    let first_user = rounds.iter().position(|round| round.role == Role::User)?;
+    let others: Vec<_> = (first_user..rounds.len())
+        .filter(|at| !rounds[*at].role.is_system())
+        .collect();
+    let mut kept = Vec::new();
+    for turn in others
+        .chunk_by(|_, next| rounds[*next].role != Role::User)
+        .rev()
+    {
+        let whole = [&kept, turn].concat();
+        if fits(&window(&whole)) {
+            kept = whole;
+            continue;
+        }
+        let mut parts = (1..turn.len()).map(|from| [&kept, &turn[..1], &turn[from..]].concat());
+        kept = parts
+            .find(|part| fits(&window(part)))
+            .unwrap_or_else(|| kept.clone());
+        break;
+    }
+    Some(window(&kept))
+}
+
 impl Rules {
     pub(crate) fn cost(&self, messages: &[Message]) -> usize {
         let in_tokens = |message: &Message| {
@@ -48,16 +80,19 @@ impl Rules {
         }
     }
 
-    /// The longest valid window that fits, or else the limit that the shortest needs.
+    /// The window that fits, or else the limit that the shortest needs.
     pub(crate) fn window(&self, history: &[Message]) -> Result<Vec<Message>, usize> {
-        let needs = |window: &Vec<Message>| self.cost(window) + self.reserve;
+        let needs = |window: &[Message]| self.cost(window) + self.reserve;
+        let fits = |window: &[Message]| needs(window) <= self.limit.amount();
         let valid = self.valid_windows(history);
-        let fitting = valid
-            .values()
-            .find(|window| needs(window) <= self.limit.amount());
-        fitting
-            .cloned()
-            .ok_or_else(|| valid.values().map(needs).min().unwrap())
+        let Some(longest) = valid.values().find(|window| fits(window)) else {
+            return Err(valid.values().map(|window| needs(window)).min().unwrap());
+        };
+        if self.keep == Keep::Turns && !fits(&valid[&0]) {
+            let by_turns = by_turns(&self.rounds(history), fits);
+            assert!(by_turns.is_none_or(|window| window == *longest));
+        }
+        Ok(longest.clone())
     }
 
     /// The whole history if it fits, or the window at the `held` round if that does, or a new one within `mark`.

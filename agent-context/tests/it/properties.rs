@@ -7,7 +7,7 @@ use agent_context::{
 use agent_core::testing::ScriptedModel;
 use fastrand::Rng;
 
-use crate::notation::{assert_paired, chars, reloaded};
+use crate::notation::{assert_paired, chars, needed, reloaded};
 use crate::oracle::{Rules, tokens};
 use crate::running::{agent, ask, repeat, repeating, within};
 
@@ -53,19 +53,25 @@ fn messages(rng: &mut Rng, is_broken: bool) -> Vec<Message> {
 }
 
 fn rules(rng: &mut Rng) -> Rules {
+    let limit = match rng.u8(..3) {
+        0 => Limit::Messages(rng.usize(..30)),
+        1 => Limit::Chars(rng.usize(..900)),
+        _ => Limit::Tokens(rng.usize(..600)),
+    };
     let hides = rng.bool();
     let mut sometimes = || hides && rng.u8(..3) == 0;
+    let only_sender = sometimes().then_some("a");
     Rules {
-        only_sender: sometimes().then_some("a"),
-        hidden_sender: sometimes().then_some("a"),
+        only_sender,
+        hidden_sender: sometimes().then_some(if only_sender.is_some() { "b" } else { "a" }),
         hide_calls: sometimes(),
         hide_responses: sometimes(),
-        limit: match rng.u8(..3) {
-            0 => Limit::Messages(rng.usize(..30)),
-            1 => Limit::Chars(rng.usize(..900)),
-            _ => Limit::Tokens(rng.usize(..600)),
+        limit,
+        reserve: if matches!(limit, Limit::Messages(_)) {
+            0
+        } else {
+            rng.usize(..2)
         },
-        reserve: rng.usize(..2),
         keep: if rng.u8(..3) == 0 {
             Keep::Rounds
         } else {
@@ -76,8 +82,8 @@ fn rules(rng: &mut Rng) -> Rules {
 
 fn visibility(rules: &Rules) -> Visibility {
     let mut visibility = Visibility::default()
-        .only_senders(rules.only_sender)
-        .hide_senders(rules.hidden_sender);
+        .visible_senders(rules.only_sender)
+        .hidden_senders(rules.hidden_sender);
     if rules.hide_calls {
         visibility = visibility.hide_tool_calls();
     }
@@ -158,6 +164,7 @@ fn every_window_is_the_one_that_the_rules_define() {
             first,
             Rules {
                 limit: rules(&mut rng).limit,
+                reserve: 0,
                 ..first
             },
             rules(&mut rng),
@@ -173,11 +180,7 @@ fn every_window_is_the_one_that_the_rules_define() {
                     );
                     errors += usize::from(window.is_err());
                     let window = window.map(|window| checked(&window, history, rules));
-                    assert_eq!(
-                        window.map_err(|error| error.needed),
-                        expected,
-                        "seed {seed}, {rules:?}"
-                    );
+                    assert_eq!(window.map_err(needed), expected, "seed {seed}, {rules:?}");
                 }
             }
         });
@@ -208,11 +211,7 @@ fn a_held_cut_moves_only_on_overflow_and_then_reaches_the_mark() {
                 let window = trimmer
                     .trim(history)
                     .map(|window| checked(&window, history, &rules));
-                assert_eq!(
-                    window.map_err(|error| error.needed),
-                    expected,
-                    "seed {seed}, {rules:?}"
-                );
+                assert_eq!(window.map_err(needed), expected, "seed {seed}, {rules:?}");
             }
         });
     }

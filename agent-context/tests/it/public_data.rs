@@ -5,7 +5,7 @@ use std::path::Path;
 use agent_context::{Counter, History, Limit, Message, Role, Trimmer};
 use serde_json::Value;
 
-use crate::notation::assert_paired;
+use crate::notation::{assert_paired, needed};
 
 fn read(path: &str) -> String {
     let data = std::env::var("SHARED_DATA").expect("SHARED_DATA names the folder of public data");
@@ -32,8 +32,8 @@ fn recorded_conversations_fit_whole_or_give_valid_windows() {
 
         let least = Trimmer::new(Limit::Tokens(0))
             .trim(&history)
-            .unwrap_err()
-            .needed;
+            .map_err(needed)
+            .unwrap_err();
         for limit in (least..least + 4_000).step_by(97) {
             let window = Trimmer::new(Limit::Tokens(limit)).trim(&history).unwrap();
             assert!(window.cost() <= limit);

@@ -274,7 +274,7 @@ async fn the_weakest_memories_give_way_to_the_question() {
 #[tokio::test]
 async fn an_agent_sees_its_own_tools_until_the_turn_is_over() {
     let hiding = Visibility::default()
-        .only_senders(["other"])
+        .visible_senders(["other"])
         .hide_tool_calls()
         .hide_tool_responses();
     let model = repeating(ScriptedModel::new(), "T(call_0)", 1)

@@ -1,11 +1,11 @@
 //! The `context:` block.
 
-use agent_context::{ContextSettings, Policy};
-use agent_core::Faults;
+use agent_context::{Compression, ContextSettings, JsonError, Policy, TrimError, Visibility};
 use agent_core::testing::ScriptedModel;
+use agent_core::{ContextPolicy, Faults, ViewRequest};
 use serde_json::{Value, json};
 
-use crate::notation::{history, words};
+use crate::notation::{history, last, message, words};
 use crate::running::{agent, ask};
 
 pub(crate) fn build(json: Value) -> Result<Policy, Faults> {
@@ -73,6 +73,40 @@ fn every_fault_is_reported_at_once() {
         fields(json!({"max_messages": 9, "max_tokens": 9, "reserve": 1})),
         ["max_tokens", "reserve"]
     );
+}
+
+#[tokio::test]
+async fn settings_made_in_code_have_the_same_faults() {
+    let (history, prompt) = (history("U"), message("S"));
+    let request = ViewRequest::new("me", &prompt, &history);
+    let both = Visibility::default()
+        .visible_senders(["a"])
+        .hidden_senders(["a"]);
+    let mut wrong = json!({
+        "max_messages": 9, "reserve": 1, "cut_to": 80, "visible_senders": ["a"], "hidden_senders": ["a"],
+    });
+    let faults = build(wrong.clone()).unwrap_err();
+    wrong["compression_threshold"] = 5.into();
+    let with_threshold = build(wrong).unwrap_err();
+    assert_eq!(with_threshold.iter().count(), 4);
+
+    for share in [80.0, 0.0, -1.0, f64::NAN] {
+        let trimmer = last(9).reserve(1).cut_to(share).visibility(both.clone());
+        let invalid = TrimError::Invalid(faults.clone());
+        assert_eq!(trimmer.trim(&history).unwrap_err(), invalid);
+        assert_eq!(trimmer.trim_slice(&history).unwrap_err(), invalid);
+        assert!(matches!(trimmer.trim_json("[]"), Err(JsonError::Trim(error)) if error == invalid));
+        assert_eq!(
+            trimmer.view(request).await.unwrap_err().downcast_ref(),
+            Some(&faults)
+        );
+
+        let policy = Policy::new(trimmer).compression(Compression::default().threshold(5));
+        assert_eq!(
+            policy.view(request).await.unwrap_err().downcast_ref(),
+            Some(&with_threshold)
+        );
+    }
 }
 
 #[test]

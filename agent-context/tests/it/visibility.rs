@@ -15,11 +15,11 @@ fn seen(visibility: Visibility) -> String {
 #[test]
 fn a_hidden_sender_takes_its_results_along() {
     assert_eq!(
-        seen(Visibility::default().hide_senders(["a"])),
+        seen(Visibility::default().hidden_senders(["a"])),
         "S U A(y) T(y) A2 A3 U2"
     );
     assert_eq!(
-        seen(Visibility::default().only_senders(["a"])),
+        seen(Visibility::default().visible_senders(["a"])),
         "S U A(x) T(x) A1 A3 U2"
     );
 }
@@ -54,7 +54,7 @@ fn hiding_both_leaves_the_talk() {
 
 #[test]
 fn what_is_hidden_takes_no_room() {
-    let trimmer = last(5).visibility(Visibility::default().hide_senders(["a", "b"]));
+    let trimmer = last(5).visibility(Visibility::default().hidden_senders(["a", "b"]));
     assert_eq!(trimmed(&trimmer, CHAT), "S U A3 U2");
 }
 
@@ -63,7 +63,7 @@ fn a_name_stands_for_the_sender() {
     let reply =
         Message::from_openai(&json!({"role": "assistant", "name": "critic", "content": "No."}));
     let history = History::from_iter([message("U"), reply.unwrap()]);
-    let trimmer = Trimmer::default().visibility(Visibility::default().hide_senders(["critic"]));
+    let trimmer = Trimmer::default().visibility(Visibility::default().hidden_senders(["critic"]));
     assert_eq!(trimmer.trim(&history).unwrap().len(), 1);
 }
 

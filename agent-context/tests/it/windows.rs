@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use agent_context::{History, Item, Keep, Limit, Message, Repair, Role, Trimmable, Trimmer};
 
-use crate::notation::{assert_paired, history, last, message, trimmed, words};
+use crate::notation::{assert_paired, history, last, message, needed, trimmed, words};
 
 #[test]
 fn a_result_leaves_with_its_call() {
@@ -35,8 +35,8 @@ fn a_parallel_round_stays_or_goes_whole() {
     assert_eq!(
         last(6)
             .trim(&history(&format!("U {round}")))
-            .unwrap_err()
-            .needed,
+            .map_err(needed)
+            .unwrap_err(),
         12
     );
     assert_eq!(trimmed(&last(12), &format!("U {round} A")), "U A");
@@ -47,7 +47,7 @@ fn the_newest_round_stays_whole_or_the_error_says_what_it_needs() {
     let words = "S U A(x) T(x) A(y) T(y)";
     assert_eq!(trimmed(&last(3), words), "S U A(y) T(y)");
     let error = last(2).trim(&history(words)).unwrap_err();
-    assert_eq!((error.needed, error.limit), (3, Limit::Messages(2)));
+    assert_eq!(needed(error.clone()), 3);
     assert!(
         error
             .to_string()

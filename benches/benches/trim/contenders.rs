@@ -31,6 +31,8 @@ pub(crate) enum Contender {
     RigEstimate,
     #[cfg(feature = "peers")]
     RigKeeping,
+    #[cfg(feature = "peers")]
+    RigSplitting,
 }
 
 impl Contender {
@@ -46,6 +48,8 @@ impl Contender {
         Self::RigEstimate,
         #[cfg(feature = "peers")]
         Self::RigKeeping,
+        #[cfg(feature = "peers")]
+        Self::RigSplitting,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -61,6 +65,8 @@ impl Contender {
             Self::RigEstimate => "rig-memory, bytes / 4",
             #[cfg(feature = "peers")]
             Self::RigKeeping => "rig-memory, bytes / 4, history kept",
+            #[cfg(feature = "peers")]
+            Self::RigSplitting => "rig-memory, bytes / 4, nothing freed",
         }
     }
 }
@@ -69,7 +75,7 @@ impl Contender {
 pub(crate) struct Sample {
     pub(crate) start_up: Duration,
     pub(crate) first: Duration,
-    /// The mean for one added turn.
+    /// For one added turn: our mean over all of them, or the median of a stateless trimmer's few.
     pub(crate) next: Duration,
     pub(crate) kept: usize,
 }
@@ -84,7 +90,7 @@ pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
         Contender::OursHiding => {
             // Hiding calls is the dearest setting: each result is still counted, and is copied as well.
             let visibility = Visibility::default()
-                .hide_senders(["critic"])
+                .hidden_senders(["critic"])
                 .hide_tool_calls();
             let (mut history, mut later) = job.build();
             let all = history.iter_mut().chain(later.iter_mut().flatten());
@@ -111,7 +117,9 @@ pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
         #[cfg(feature = "peers")]
         Contender::RigExact => crate::rig::exact(job),
         #[cfg(feature = "peers")]
-        Contender::RigEstimate | Contender::RigKeeping => crate::rig::estimate(job),
+        Contender::RigEstimate | Contender::RigKeeping | Contender::RigSplitting => {
+            crate::rig::estimate(job)
+        }
     }
 }
 

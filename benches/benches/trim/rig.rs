@@ -1,7 +1,8 @@
 //! rig-memory's token window.
 //!
-//! Converting to its messages is not timed. It consumes the history, so an application that keeps
-//! one must copy it for each trim and free what is dropped. That is timed only under "history kept".
+//! What is timed is `MemoryPolicy::apply`, which consumes the history and frees what it drops. Converting
+//! to rig's messages is never timed, and copying the history for the call only under "history kept".
+//! "Nothing freed" is `apply_with_demoted`, which leaves the dropped messages to its caller.
 
 use agent_core::{BoxError, Message, Role};
 use benches::{median, timed};
@@ -39,8 +40,11 @@ fn sample(job: &Job, counter: impl TokenCounter + 'static) -> Result<Sample, Box
             return timed(|| policy.apply(history.to_vec()));
         }
         let copy = history.to_vec();
-        let (split, time) = timed(|| policy.apply_with_demoted(copy));
-        (split.map(|(window, _dropped)| window), time)
+        if job.contender == Contender::RigSplitting {
+            let (split, time) = timed(|| policy.apply_with_demoted(copy));
+            return (split.map(|(window, _dropped)| window), time);
+        }
+        timed(|| policy.apply(copy))
     };
 
     let (window, first) = trim(&history);
