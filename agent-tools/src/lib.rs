@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
+mod escapes;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod limits;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use agent_core::http::Retry;
 
 const MAX_RETRIES: u32 = 10;
+const ERROR_BYTES: usize = 4096;
 const MAX_SECS: f64 = 86_400.0;
 
 pub(crate) fn duration(secs: f64) -> Result<Duration, String> {
@@ -50,5 +51,13 @@ pub(crate) fn shorten(text: &mut String, max_chars: usize) {
             "{}\n[Cut here: {left_out} more characters are not shown. Ask for less at a time.]",
             &text[..end]
         );
+    }
+}
+
+/// Cuts what a server said about a failure. Mask it first.
+pub(crate) fn shorten_error(text: &mut String) {
+    if text.len() > ERROR_BYTES {
+        text.truncate(text.floor_char_boundary(ERROR_BYTES));
+        text.push('…');
     }
 }

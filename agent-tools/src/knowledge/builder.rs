@@ -41,10 +41,13 @@ enum Paths {
 }
 
 fn one_or_many<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<PathBuf>, D::Error> {
-    Ok(match Paths::deserialize(source)? {
-        Paths::One(path) => vec![path],
-        Paths::Many(paths) => paths,
-    })
+    match Paths::deserialize(source)? {
+        Paths::One(path) => Ok(vec![path]),
+        Paths::Many(paths) if paths.is_empty() => {
+            Err(serde::de::Error::custom("list at least one file or folder"))
+        }
+        Paths::Many(paths) => Ok(paths),
+    }
 }
 
 const fn default_limit() -> usize {

@@ -80,6 +80,10 @@ impl Documents {
         for (source, text) in &self.texts {
             self.split(source, text, &mut contents);
         }
+        // Repeats would crowd other passages out of a search's few results.
+        let mut known = HashSet::new();
+        (contents.passages)
+            .retain(|passage| known.insert((passage.source.clone(), passage.text.clone())));
         Ok(contents)
     }
 

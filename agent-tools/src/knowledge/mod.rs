@@ -64,20 +64,30 @@ impl KnowledgeBase {
 
     /// Replaces the index with the documents as they are now. Searches go on meanwhile.
     pub async fn load(&self) -> Result<(), LoadError> {
-        let _loading = self.0.loading.lock().await;
-        self.0.index().await
+        self.load_unless(|_| false).await
+    }
+
+    /// Loads in a task of its own. Otherwise documents that take longer to index than a search
+    /// may wait would be started on by every search, and finished by none.
+    async fn load_unless(&self, is_done: fn(&Inner) -> bool) -> Result<(), LoadError> {
+        if is_done(&self.0) {
+            return Ok(());
+        }
+        let inner = Arc::clone(&self.0);
+        let loading = tokio::spawn(async move {
+            let _loading = inner.loading.lock().await;
+            match is_done(&inner) {
+                true => Ok(()),
+                false => inner.index().await,
+            }
+        });
+        (loading.await).map_err(|error| LoadError::Index(error.into()))?
     }
 }
 
 impl Inner {
-    async fn load_once(&self) -> Result<(), LoadError> {
-        if !self.is_loaded.load(Ordering::Acquire) {
-            let _loading = self.loading.lock().await;
-            if !self.is_loaded.load(Ordering::Acquire) {
-                self.index().await?;
-            }
-        }
-        Ok(())
+    fn is_loaded(&self) -> bool {
+        self.is_loaded.load(Ordering::Acquire)
     }
 
     async fn index(&self) -> Result<(), LoadError> {
@@ -100,7 +110,7 @@ impl Tool for KnowledgeBase {
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let Search { query } = serde_json::from_value(arguments)?;
-        (self.0.load_once().await).map_err(|error| {
+        (self.load_unless(Inner::is_loaded).await).map_err(|error| {
             ToolError::new("the documents could not be loaded").with_source(error)
         })?;
         let mut passages = (self

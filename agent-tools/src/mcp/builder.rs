@@ -98,8 +98,8 @@ impl McpBuilder {
     }
 
     /// Connects through this client, such as one with an address policy.
-    pub fn client(mut self, client: Client) -> Self {
-        self.client = client;
+    pub fn client(mut self, client: impl Into<Client>) -> Self {
+        self.client = client.into();
         self
     }
 

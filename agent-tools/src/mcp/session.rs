@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use super::transport::{Endpoint, Service};
 use super::{Compiled, McpError};
+use crate::{escapes, limits};
 
 pub(super) struct Session {
     pub(super) server: Arc<Compiled>,
@@ -54,7 +55,7 @@ impl Session {
         });
         match answered.await {
             Ok(Ok(result)) => Ok(result),
-            Ok(Err(refusal)) => Err(self.server.error(self.redactor.redact(&refusal.message))),
+            Ok(Err(refusal)) => Err(self.server.error(self.quote(refusal.message.into_owned()))),
             Err(problem) => Err(self
                 .server
                 .error(format!("{problem}; the call may have taken effect"))),
@@ -79,6 +80,13 @@ impl Session {
             .map_err(|problem| self.server.error(format!("cannot connect: {problem}")))
     }
 
+    /// A server's words about a failure, masked and cut.
+    fn quote(&self, mut text: String) -> String {
+        escapes::mask(&mut text, &self.redactor);
+        limits::shorten_error(&mut text);
+        text
+    }
+
     /// Applies the timeout, and tells a failure without its secrets.
     async fn limited<T>(
         &self,
@@ -87,7 +95,7 @@ impl Session {
         let limit = self.server.timeout;
         match tokio::time::timeout(limit, work).await {
             Ok(Ok(value)) => Ok(value),
-            Ok(Err(error)) => Err(self.redactor.redact(&error_chain(&*error)).into_owned()),
+            Ok(Err(error)) => Err(self.quote(error_chain(&*error))),
             Err(_) => Err(format!("no answer within {limit:?} (`timeout_secs`)")),
         }
     }

@@ -1,5 +1,6 @@
 //! From an author's templates and a model's arguments to the parts of a request.
 
+mod approval;
 mod headers;
 mod parameters;
 pub(crate) mod schema;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 use agent_core::http::{Url, is_loopback};
 use agent_core::{Context, Redactor, Secret};
 
+pub(crate) use self::approval::Approval;
 pub(crate) use self::headers::Headers;
 pub(crate) use self::parameters::{Parameters, Slot};
 pub(crate) use self::signature::Signature;

@@ -1,6 +1,6 @@
 //! The placeholders that the model supplies, and the places where they may stand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agent_core::{Faults, Schema, Template};
 use serde_json::Value;
@@ -71,6 +71,8 @@ impl Parameter {
 #[derive(Debug, Default)]
 pub(crate) struct Parameters {
     pub(super) by_name: BTreeMap<String, Parameter>,
+    /// The other placeholders that templates have named.
+    pub(super) variables: BTreeSet<String>,
     /// After a template that could not be read, nobody knows which parameters are used.
     misread: bool,
 }
@@ -83,7 +85,7 @@ impl Parameters {
         });
         Self {
             by_name: checked.collect(),
-            misread: false,
+            ..Self::default()
         }
     }
 
@@ -124,8 +126,9 @@ impl Parameters {
 
     pub(crate) fn mark_used<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         for name in names {
-            if let Some(parameter) = self.by_name.get_mut(name) {
-                parameter.used = true;
+            match self.by_name.get_mut(name) {
+                Some(parameter) => parameter.used = true,
+                None => _ = self.variables.insert(name.to_owned()),
             }
         }
     }

@@ -54,38 +54,52 @@ impl Signature {
         })
     }
 
-    /// Checks the arguments, and parts them into the placeholders' values and the model's body.
-    pub(crate) fn read<'a>(
-        &'a self,
+    /// Checks the arguments, and fills in their defaults and the placeholders that were shown.
+    pub(super) fn complete(
+        &self,
         mut arguments: Value,
-        context: &'a Context,
-    ) -> Result<(Values<'a>, Option<Value>), CallError> {
+        context: &Context,
+    ) -> Result<Map<String, Value>, CallError> {
         self.schema.check(&arguments)?;
-        let mut rest = arguments
-            .as_object_mut()
+        let mut arguments = (arguments.as_object_mut())
             .map(std::mem::take)
             .unwrap_or_default();
+        let optional = self.parameters.by_name.iter().filter(|(_, p)| p.optional);
+        for (name, parameter) in optional {
+            if arguments.get(name).is_none_or(Value::is_null) {
+                match &parameter.default {
+                    Some(default) => arguments.insert(name.clone(), default.clone()),
+                    None => arguments.remove(name),
+                };
+            }
+        }
+        for value in arguments.values_mut() {
+            self.fill_shown(value, context)?;
+        }
+        Ok(arguments)
+    }
 
+    /// Completes the arguments, and parts them into the placeholders' values and the model's body.
+    pub(crate) fn read<'a>(
+        &'a self,
+        arguments: Value,
+        context: &'a Context,
+    ) -> Result<(Values<'a>, Option<Value>), CallError> {
+        let mut rest = self.complete(arguments, context)?;
         let mut supplied = Map::new();
         for (name, parameter) in &self.parameters.by_name {
-            let value = rest.remove(name);
-            let value = value.filter(|value| !(parameter.optional && value.is_null()));
-            if let Some(mut value) = value.or_else(|| parameter.default.clone()) {
-                self.fill_shown(&mut value, context)?;
+            if let Some((name, mut value)) = rest.remove_entry(name) {
                 if parameter.integer {
                     drop_fraction(&mut value);
                 }
-                supplied.insert(name.clone(), value);
+                supplied.insert(name, value);
             }
         }
-        let mut body = match self.layout {
+        let body = match self.layout {
             Layout::NoBody => None,
             Layout::BesideParameters => Some(rest.into()),
             Layout::UnderBody => rest.remove(BODY),
         };
-        if let Some(body) = &mut body {
-            self.fill_shown(body, context)?;
-        }
         Ok((Values::new(&self.parameters, supplied, context), body))
     }
 

@@ -86,7 +86,11 @@ impl<'a> Values<'a> {
 
     /// The value as text, with the items of a list joined by `separator`.
     pub(super) fn joined(&mut self, name: &str, separator: &str) -> Result<String, CallError> {
-        Ok(self.items(name)?.join(separator))
+        let mut items = self.items(name)?;
+        Ok(match &mut items[..] {
+            [only] => std::mem::take(only),
+            items => items.join(separator),
+        })
     }
 
     /// Fills a template with plain text. The items of a list are joined by `separator`.

@@ -8,6 +8,8 @@ use super::{BodyFormat, Method, WebhookSettings};
 use crate::CallError;
 use crate::request::{Parameters, Problem, Slot, Values, schema};
 
+const FORM: &str = "application/x-www-form-urlencoded";
+
 #[derive(Debug)]
 pub(super) struct Body {
     fixed: Option<Fixed>,
@@ -55,6 +57,14 @@ impl Body {
             faults.check("body", check_shape(fixed, schema.as_ref()).and(compiled))
         });
         let format = settings.body_format;
+        // A server that reads JSON as a form takes each `&` in a value for a new field.
+        if format == BodyFormat::Json
+            && (fixed.is_some() || schema.is_some())
+            && is_labelled_form(settings)
+        {
+            let remedy = "must be `form`, since the Content-Type header says that the body is one";
+            faults.add("body_format", remedy);
+        }
         (Self { fixed, format }, schema)
     }
 
@@ -74,15 +84,26 @@ impl Body {
             (Some(Value::Object(fields)), BodyFormat::Form) => {
                 let mut form = Serializer::new(String::new());
                 for (key, value) in &fields {
+                    if reaches_another(key, &fields) {
+                        let problem =
+                            "is a form, and one of its keys is empty or leads into another";
+                        return Err(CallError::value("body", problem));
+                    }
                     append_field(&mut form, "", key, value)?;
                 }
-                Ok(Some(("application/x-www-form-urlencoded", form.finish())))
+                Ok(Some((FORM, form.finish())))
             }
             (Some(_), BodyFormat::Form) => {
                 Err(CallError::value("body", "is a form, and must be an object"))
             }
         }
     }
+}
+
+fn is_labelled_form(settings: &WebhookSettings) -> bool {
+    settings.headers.iter().any(|(name, value)| {
+        name.eq_ignore_ascii_case("content-type") && value.to_ascii_lowercase().contains(FORM)
+    })
 }
 
 fn check_shape(fixed: &Value, schema: Option<&Value>) -> Result<(), Problem> {
@@ -174,6 +195,13 @@ fn hide(schema: &mut Value, key: &str) {
     if let Some(Value::Array(required)) = schema.get_mut("required") {
         required.retain(|name| name != key);
     }
+}
+
+/// Whether a server could read this key as part of another, as `meta[role]` is of `meta`, or the
+/// keys below it as the form's own. A model could then replace a field that the author fixed.
+fn reaches_another(key: &str, fields: &Map<String, Value>) -> bool {
+    let mut parents = key.match_indices('[').map(|(at, _)| &key[..at]);
+    key.is_empty() || parents.any(|parent| parent.is_empty() || fields.contains_key(parent))
 }
 
 fn append_field(

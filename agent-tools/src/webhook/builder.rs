@@ -12,7 +12,7 @@ use super::body::Body;
 use super::reply::Shaper;
 use super::{Auth, BodyFormat, Compiled, Webhook, WebhookSettings};
 use crate::limits;
-use crate::request::{Headers, Parameters, Signature, UrlTemplate};
+use crate::request::{Approval, Headers, Parameters, Signature, UrlTemplate};
 
 /// Waits between retries stop doubling at this many times the first.
 const LONGEST_WAIT: u32 = 16;
@@ -122,16 +122,21 @@ impl WebhookBuilder {
         self
     }
 
-    /// Repeats a request that failed in passing, after `first_wait` and then ever longer.
-    pub fn retries(mut self, retries: u32, first_wait: Duration) -> Self {
+    /// Repeats a request that failed in passing. Set it only where a repeat is safe.
+    pub fn retries(mut self, retries: u32) -> Self {
         self.settings.retries = retries;
-        self.settings.retry_wait_secs = first_wait.as_secs_f64();
+        self
+    }
+
+    /// Sets the wait before the first retry, 0.5 s by default. It then doubles.
+    pub fn retry_wait(mut self, wait: Duration) -> Self {
+        self.settings.retry_wait_secs = wait.as_secs_f64();
         self
     }
 
     /// Limits the reply after decompression, to 16 MiB by default.
-    pub fn max_response_bytes(mut self, bytes: usize) -> Self {
-        self.settings.max_response_bytes = bytes;
+    pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_reply_bytes = bytes;
         self
     }
 
@@ -142,8 +147,8 @@ impl WebhookBuilder {
     }
 
     /// Sends through this client, such as one with an address policy.
-    pub fn client(mut self, client: Client) -> Self {
-        self.client = client;
+    pub fn client(mut self, client: impl Into<Client>) -> Self {
+        self.client = client.into();
         self
     }
 
@@ -157,8 +162,10 @@ impl WebhookBuilder {
         let settings = &self.settings;
         let mut parameters = Parameters::new(&settings.parameters, faults);
         let url = faults.check("url", UrlTemplate::new(&settings.url, &mut parameters));
-        let headers = Headers::new(&settings.headers, &mut parameters, faults);
         let (body, body_schema) = Body::new(settings, &mut parameters, faults);
+        // Before the headers and `auth`, whose saved values may be session tokens.
+        let approval = (settings.require_approval).then(|| Approval::new(&parameters));
+        let headers = Headers::new(&settings.headers, &mut parameters, faults);
         let auth = (settings.auth.as_ref())
             .and_then(|auth| Authenticator::new(auth, &mut parameters, faults));
         let signature = Signature::new(
@@ -186,9 +193,9 @@ impl WebhookBuilder {
             "retry_wait_secs",
             limits::duration(settings.retry_wait_secs),
         );
-        let max_bytes = limits::within(settings.max_response_bytes, 1..=usize::MAX);
+        let max_bytes = limits::within(settings.max_reply_bytes, 1..=usize::MAX);
         Some(Compiled {
-            max_response_bytes: faults.check("max_response_bytes", max_bytes)?,
+            max_reply_bytes: faults.check("max_reply_bytes", max_bytes)?,
             signature: signature?,
             method: settings.method.into(),
             url: url?,
@@ -198,7 +205,7 @@ impl WebhookBuilder {
             allow_http: settings.allow_http,
             shaper,
             mock: mock.map(Value::to_string),
-            require_approval: settings.require_approval,
+            approval,
             timeout: timeout?,
             retry: retry?.backoff(wait?, wait? * LONGEST_WAIT),
             client: self.client,

@@ -1,61 +1,101 @@
 //! JSON in its shortest spelling, with its numbers and the order of its keys untouched.
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-/// Drops white space and needless escapes, which cost tokens and would hide an echoed secret from
-/// masking. Text that is not JSON comes back as it is.
+use crate::escapes::read_escape;
+
+/// Drops the white space and needless escapes that cost tokens. It takes one pass and checks only
+/// the tokens, so JSON Lines and JSON that was cut short work too. Other text comes back as it is.
 pub(super) fn compact(text: String) -> String {
-    if serde_json::from_str::<IgnoredAny>(&text).is_err() {
-        return text;
-    }
-    let bytes = text.as_bytes();
-    let mut short = String::new();
-    let (mut copied, mut at) = (0, 0);
-    while let Some(byte) = bytes.get(at) {
-        let start = at;
-        at += 1;
-        let replacement = match byte {
-            b' ' | b'\t' | b'\r' | b'\n' => {
-                at = bytes.len() - bytes[at..].trim_ascii_start().len();
-                Some(String::new())
-            }
-            b'"' => {
-                let has_needless_escape;
-                (at, has_needless_escape) = string_end(bytes, at);
-                let respell = || serde_json::from_str::<Value>(&text[start..at]).ok();
-                has_needless_escape
-                    .then(respell)
-                    .flatten()
-                    .map(|string| string.to_string())
-            }
-            _ => None,
-        };
-        if let Some(replacement) = replacement {
-            short.reserve(text.len() - copied);
-            short.push_str(&text[copied..start]);
-            short.push_str(&replacement);
-            copied = at;
-        }
-    }
-    if copied == 0 {
-        text
-    } else {
-        short + &text[copied..]
+    let mut copy = Shortened {
+        text: &text,
+        short: String::new(),
+        copied: 0,
+    };
+    match (copy.scan(), copy.copied) {
+        (None, _) | (_, 0) => text,
+        (Some(()), copied) => copy.short + &text[copied..],
     }
 }
 
-/// The position after the closing quote, and whether a `\u` or `\/` came before it.
-fn string_end(bytes: &[u8], mut at: usize) -> (usize, bool) {
-    let mut has_needless_escape = false;
-    loop {
-        match bytes.get(at) {
-            Some(b'"') | None => return (at + 1, has_needless_escape),
-            Some(b'\\') => {
-                has_needless_escape |= matches!(bytes.get(at + 1), Some(b'u' | b'/'));
-                at += 2;
+/// A copy of `text` that is begun at the first change.
+struct Shortened<'a> {
+    text: &'a str,
+    short: String,
+    /// How much of `text` is in `short`.
+    copied: usize,
+}
+
+impl Shortened<'_> {
+    /// `None` at the first thing that JSON cannot hold.
+    fn scan(&mut self) -> Option<()> {
+        let bytes = self.text.as_bytes();
+        let (mut at, mut depth) = (0, 0_usize);
+        while let Some(byte) = bytes.get(at) {
+            let start = at;
+            at += 1;
+            match byte {
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.checked_sub(1)?,
+                b' ' | b'\t' | b'\r' | b'\n' => {
+                    at = bytes.len() - bytes[at..].trim_ascii_start().len();
+                    let is_beside_punctuation = || {
+                        matches!(bytes[..start], [.., b'{' | b'[' | b',' | b':'])
+                            || matches!(bytes[at..], [b'}' | b']' | b',' | b':', ..])
+                    };
+                    if start == 0 || at == bytes.len() || (depth > 0 && is_beside_punctuation()) {
+                        self.replace(start, at, "");
+                    } else if depth > 0 {
+                        return None;
+                    }
+                }
+                _ if depth == 0 => return None,
+                b'"' => at = self.scan_string(at),
+                b',' | b':' | b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E' => {}
+                _ => {
+                    let mut words = ["true", "false", "null"].into_iter();
+                    let word = words.find(|word| bytes[start..].starts_with(word.as_bytes()))?;
+                    at = start + word.len();
+                }
             }
-            Some(_) => at += 1,
         }
+        // White space alone is not JSON either.
+        (!self.text.trim_ascii_start().is_empty()).then_some(())
+    }
+
+    /// Gives the position after the closing quote.
+    fn scan_string(&mut self, mut at: usize) -> usize {
+        let bytes = self.text.as_bytes();
+        while let Some(rest) = bytes.get(at..)
+            && let Some(found) = memchr::memchr2(b'"', b'\\', rest)
+        {
+            let start = at + found;
+            at = match rest[found..] {
+                [b'"', ..] => return start + 1,
+                [_, b'u' | b'/', ..] => self.respell(start).unwrap_or(start + 2),
+                _ => start + 2,
+            };
+        }
+        bytes.len()
+    }
+
+    /// Gives the position after the escape.
+    fn respell(&mut self, start: usize) -> Option<usize> {
+        let (escaped, rest) = read_escape(&self.text[start + 1..])?;
+        let end = self.text.len() - rest.len();
+        if matches!(escaped, '"' | '\\' | ..' ') {
+            let quoted = Value::from(escaped.to_string()).to_string();
+            self.replace(start, end, &quoted[1..quoted.len() - 1]);
+        } else {
+            self.replace(start, end, escaped.encode_utf8(&mut [0; 4]));
+        }
+        Some(end)
+    }
+
+    fn replace(&mut self, start: usize, end: usize, replacement: &str) {
+        self.short.reserve(self.text.len() - self.copied);
+        self.short.push_str(&self.text[self.copied..start]);
+        self.short.push_str(replacement);
+        self.copied = end;
     }
 }

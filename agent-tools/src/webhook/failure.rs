@@ -2,42 +2,55 @@
 
 use std::time::Duration;
 
-use agent_core::Redactor;
 use agent_core::http::{self, ErrorKind, Response, Retryable};
+use agent_core::{Context, Secret};
 
 use super::compact::compact;
-use crate::CallError;
+use crate::request::redactor_for;
+use crate::{CallError, escapes, limits};
 
-const ERROR_BODY_BYTES: usize = 4096;
+/// Far more is read than is shown, so that the cut comes after masking.
+const READ_BYTES: usize = 64 * 1024;
 
 pub(super) struct Failure {
     error: http::Error,
-    redactor: Redactor,
+    secrets: Vec<Secret>,
 }
 
 impl Failure {
     pub(super) async fn unless_success(
         sent: Result<Response, http::Error>,
     ) -> Result<Response, Self> {
-        let (redactor, error) = match sent {
+        let (secrets, error) = match sent {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => (
-                response.redactor(),
-                response.into_error(ERROR_BODY_BYTES).await,
+                response.secrets().to_vec(),
+                response.into_error(READ_BYTES).await,
             ),
-            Err(error) => (Redactor::default(), error),
+            Err(error) => (Vec::new(), error),
         };
-        Err(Self { error, redactor })
+        Err(Self { error, secrets })
+    }
+
+    /// Whether the server may have done the work: it gave no answer, a gateway lost its answer,
+    /// or it pointed to the result on another origin.
+    pub(super) fn leaves_doubt(&self) -> bool {
+        match self.error.status() {
+            Some(status) => matches!(status.as_u16(), 302 | 303 | 502 | 504),
+            None => self.error.may_have_been_sent(),
+        }
     }
 
     /// `may_have_acted` says that this attempt, or an earlier one, may have changed something.
-    pub(super) fn explain(self, may_have_acted: bool) -> CallError {
+    pub(super) fn explain(self, may_have_acted: bool, context: &Context) -> CallError {
         let error = match self.error.kind() {
             ErrorKind::Status { status, body } => {
-                let body = match body.contains('\0') {
+                let mut body = match body.contains('\0') {
                     true => "binary content, not shown".into(),
-                    false => self.redactor.redact(&compact(body.clone())).into_owned(),
+                    false => compact(body.clone()),
                 };
+                escapes::mask(&mut body, &redactor_for(&self.secrets, context));
+                limits::shorten_error(&mut body);
                 let status = *status;
                 CallError::Status { status, body }
             }

@@ -28,7 +28,12 @@ use self::body::Body;
 use self::failure::Failure;
 use self::reply::{Reply, Shaper};
 use crate::CallError;
-use crate::request::{Headers, Signature, UrlTemplate, Values, redactor_for, require_encryption};
+use crate::request::{
+    Approval, Headers, Signature, UrlTemplate, Values, redactor_for, require_encryption,
+};
+
+/// Parsing a larger reply could hold up the runtime's other tasks for tens of milliseconds.
+const LARGE_REPLY_BYTES: usize = 2 << 20;
 
 /// A tool that makes one HTTP request. Cheap to clone.
 ///
@@ -57,10 +62,10 @@ struct Compiled {
     allow_http: bool,
     shaper: Shaper,
     mock: Option<String>,
-    require_approval: bool,
+    approval: Option<Approval>,
     timeout: Duration,
     retry: Retry,
-    max_response_bytes: usize,
+    max_reply_bytes: usize,
     client: Client,
 }
 
@@ -141,20 +146,19 @@ impl Compiled {
             .fold(request, Request::conceal))
     }
 
-    async fn send(&self, request: &Request) -> Result<Reply, CallError> {
-        let went_unanswered = AtomicBool::new(false);
+    async fn send(&self, request: &Request, context: &Context) -> Result<Reply, CallError> {
+        let in_doubt = AtomicBool::new(false);
         let attempt = || async {
             let sent = self.client.send(request).await;
-            if sent.as_ref().is_err_and(http::Error::may_have_been_sent) {
-                went_unanswered.store(true, Ordering::Relaxed);
-            }
-            Failure::unless_success(sent).await
+            Failure::unless_success(sent).await.inspect_err(|failure| {
+                in_doubt.fetch_or(failure.leaves_doubt(), Ordering::Relaxed);
+            })
         };
         match self.retry.run(attempt).await {
-            Ok(response) => Reply::read(response, self.max_response_bytes).await,
+            Ok(response) => Ok(Reply::read(response, self.max_reply_bytes).await),
             Err(failure) => {
-                let may_have_acted = went_unanswered.into_inner() && !self.method.is_safe();
-                Err(failure.explain(may_have_acted))
+                let may_have_acted = in_doubt.into_inner() && !self.method.is_safe();
+                Err(failure.explain(may_have_acted, context))
             }
         }
     }
@@ -168,16 +172,22 @@ impl Tool for Webhook {
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let webhook = &*self.0;
-        let to_approve = webhook.require_approval.then(|| arguments.clone());
+        let to_approve = (webhook.approval.as_ref()).map(|approval| (approval, arguments.clone()));
         let draft = webhook.draft(arguments, context)?;
-        if let Some(arguments) = to_approve {
-            context.approval(&self.definition().name, &arguments)?;
+        if let Some((approval, arguments)) = to_approve {
+            let shown = approval.describe(&webhook.signature, arguments, context)?;
+            context.approval(&self.definition().name, &shown.into())?;
         }
         let reply = match &webhook.mock {
             Some(json) => Reply::mock(json.clone()),
-            None => webhook.send(&webhook.request(draft)?).await?,
+            None => webhook.send(&webhook.request(draft)?, context).await?,
         };
-        Ok(webhook.shaper.shape(reply, context)?.into())
+        if reply.len() <= LARGE_REPLY_BYTES {
+            return Ok(webhook.shaper.shape(reply, context)?.into());
+        }
+        let (webhook, context) = (Arc::clone(&self.0), context.clone());
+        let shaping = tokio::task::spawn_blocking(move || webhook.shaper.shape(reply, &context));
+        Ok(shaping.await??.into())
     }
 
     /// Each attempt has its own limit.

@@ -1,5 +1,6 @@
 //! From a successful reply to what the model gets.
 
+use agent_core::http::header::CONTENT_TYPE;
 use agent_core::http::{self, ErrorKind, Response, StatusCode};
 use agent_core::{Context, Faults, Redactor, Secret, Template};
 use serde_json::Value;
@@ -8,7 +9,7 @@ use super::WebhookSettings;
 use super::compact::compact;
 use super::query::{Document, Query};
 use crate::request::redactor_for;
-use crate::{CallError, limits};
+use crate::{CallError, escapes, limits};
 
 /// A 2xx reply, read to its end.
 pub(super) struct Reply {
@@ -22,6 +23,8 @@ enum Content {
     Text(String),
     /// Its type and size.
     Binary(String),
+    /// Why it could not be read.
+    Unreadable(String),
 }
 
 impl Reply {
@@ -33,22 +36,31 @@ impl Reply {
         }
     }
 
-    pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, CallError> {
+    pub(super) async fn read(response: Response, max_bytes: usize) -> Self {
         let (status, secrets) = (response.status(), response.secrets().to_vec());
-        let content = Content::read(response, max_bytes).await.map_err(|error| {
-            let reason = match error.kind() {
-                kind @ ErrorKind::TooLarge { .. } => {
-                    format!("{kind}; ask for less, or raise `max_response_bytes`")
-                }
-                kind => kind.to_string(),
-            };
-            CallError::UnusableReply { status, reason }
-        })?;
-        Ok(Self {
+        let content = Content::read(response, max_bytes)
+            .await
+            .unwrap_or_else(|error| {
+                Content::Unreadable(match error.kind() {
+                    kind @ ErrorKind::TooLarge { .. } => {
+                        format!("{kind}; ask for less, or raise `max_reply_bytes`")
+                    }
+                    kind => kind.to_string(),
+                })
+            });
+        Self {
             status,
             content,
             secrets,
-        })
+        }
+    }
+
+    /// The bytes of text to be shaped.
+    pub(super) fn len(&self) -> usize {
+        match &self.content {
+            Content::Text(text) => text.len(),
+            Content::Binary(_) | Content::Unreadable(_) => 0,
+        }
     }
 }
 
@@ -58,9 +70,11 @@ impl Content {
             .media_type()
             .unwrap_or_else(|| "unknown type".into());
         let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
-        if kind == "text" || subtype.ends_with("json") || subtype.ends_with("xml") {
+        let may_be_text = matches!(kind, "" | "application") && subtype != "pdf";
+        let is_text = kind == "text" || subtype.ends_with("json") || subtype.ends_with("xml");
+        if is_text || (may_be_text && declares_charset(&response)) {
             let text = response.text(max_bytes).await?;
-            let is_mislabelled = text.as_bytes().contains(&0);
+            let is_mislabelled = memchr::memchr(0, text.as_bytes()).is_some();
             return Ok(if is_mislabelled {
                 Self::Binary(media_type)
             } else {
@@ -75,14 +89,19 @@ impl Content {
             }
             read => read?,
         };
-        let may_be_text = matches!(kind, "" | "application") && subtype != "pdf";
         Ok(match str::from_utf8(&bytes) {
             Ok(text) if text.is_empty() || (may_be_text && !text.contains('\0')) => {
-                Self::Text(text.into())
+                Self::Text(text.trim_start_matches('\u{feff}').into())
             }
             _ => Self::Binary(format!("{media_type}, {} bytes", bytes.len())),
         })
     }
+}
+
+fn declares_charset(response: &Response) -> bool {
+    let declared = response.headers().get(CONTENT_TYPE);
+    (declared.and_then(|value| value.to_str().ok()))
+        .is_some_and(|value| value.to_ascii_lowercase().contains("charset="))
 }
 
 /// The queries that a reply goes through.
@@ -130,7 +149,7 @@ impl Shaper {
         let unusable = |reason: String| CallError::UnusableReply { status, reason };
         let document = match &content {
             Content::Text(text) if self.query.is_some() || !self.saves.is_empty() => {
-                Some(Document::parse(text))
+                Some(Document::parse(text, &redactor))
             }
             _ => None,
         };
@@ -142,13 +161,14 @@ impl Shaper {
         .map_err(unusable)?;
 
         let mut result = match (content, self.query.as_ref().zip(document)) {
+            (Content::Unreadable(reason), _) => return Err(unusable(reason)),
             (Content::Binary(note), _) => {
                 format!("HTTP {status}: binary content ({note}), not shown.")
             }
             (Content::Text(text), _) if text.trim().is_empty() => {
                 format!("HTTP {status}: the request succeeded.")
             }
-            (_, Some((query, Ok(document)))) => (query.search_text(&document))
+            (_, Some((query, Ok(document)))) => (query.search_text(document))
                 .map_err(|error| unusable(format!("`jmespath_query` failed: {error}")))?,
             // The query may be there to hold fields back, so broken JSON is not passed on.
             (Content::Text(text), Some((_, Err(error))))
@@ -159,7 +179,7 @@ impl Shaper {
             (Content::Text(text), _) => compact(text),
         };
         // After the cut, half a secret would match no mask.
-        redactor.redact_string(&mut result);
+        escapes::mask(&mut result, &redactor);
         limits::shorten(&mut result, self.max_chars);
         Ok(result)
     }

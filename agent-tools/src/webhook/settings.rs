@@ -69,8 +69,8 @@ pub struct WebhookSettings {
     #[serde(default = "default_retry_wait_secs")]
     pub retry_wait_secs: f64,
     /// The largest reply, after decompression.
-    #[serde(default = "default_response_bytes")]
-    pub max_response_bytes: usize,
+    #[serde(default = "default_reply_bytes")]
+    pub max_reply_bytes: usize,
     /// The most that the model gets, after the query. A longer result is cut, and says so.
     #[serde(default = "default_result_chars")]
     pub max_result_chars: usize,
@@ -80,7 +80,7 @@ const fn default_retry_wait_secs() -> f64 {
     0.5
 }
 
-const fn default_response_bytes() -> usize {
+const fn default_reply_bytes() -> usize {
     16 << 20
 }
 
@@ -107,7 +107,7 @@ impl WebhookSettings {
             timeout_secs: default_timeout_secs(),
             retries: 0,
             retry_wait_secs: default_retry_wait_secs(),
-            max_response_bytes: default_response_bytes(),
+            max_reply_bytes: default_reply_bytes(),
             max_result_chars: default_result_chars(),
         }
     }

@@ -13,7 +13,7 @@ use super::{
     WhatsAppTemplate,
 };
 use crate::limits;
-use crate::request::{Parameters, Signature, Slot, UrlTemplate};
+use crate::request::{Approval, Parameters, Signature, Slot, UrlTemplate};
 
 /// Fills [`WhatsAppSettings`], where each setting is explained. Settings from a file convert into it.
 #[derive(Debug, Clone)]
@@ -143,8 +143,8 @@ impl WhatsAppBuilder {
     }
 
     /// Sends through this client.
-    pub fn client(mut self, client: Client) -> Self {
-        self.client = client;
+    pub fn client(mut self, client: impl Into<Client>) -> Self {
+        self.client = client.into();
         self
     }
 
@@ -158,6 +158,7 @@ impl WhatsAppBuilder {
         let settings = &self.settings;
         let mut parameters = Parameters::new(&settings.parameters, faults);
         let message = Message::new(settings, &mut parameters, faults);
+        let approval = (settings.require_approval).then(|| Approval::new(&parameters));
         let url = endpoint(settings, &mut parameters, faults);
         let access_token =
             faults.check("access_token", parameters.reference(&settings.access_token));
@@ -177,7 +178,7 @@ impl WhatsAppBuilder {
             access_token: access_token?,
             allow_http: settings.allow_http,
             mock: settings.mock,
-            require_approval: settings.require_approval,
+            approval,
             timeout: timeout?,
             client: self.client,
         })

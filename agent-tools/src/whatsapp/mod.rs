@@ -23,7 +23,9 @@ pub use self::settings::{
 use self::message::Message;
 use self::unsettled::Unsettled;
 use crate::CallError;
-use crate::request::{MASK, Signature, UrlTemplate, Values, redactor_for, require_encryption};
+use crate::request::{
+    Approval, MASK, Signature, UrlTemplate, Values, redactor_for, require_encryption,
+};
 
 /// A tool that sends one WhatsApp template. Cheap to clone.
 ///
@@ -51,7 +53,7 @@ struct Compiled {
     access_token: Template,
     allow_http: bool,
     mock: bool,
-    require_approval: bool,
+    approval: Option<Approval>,
     timeout: Duration,
     retry: Retry,
     client: Client,
@@ -82,7 +84,7 @@ impl Compiled {
         let request = values.secrets.into_iter().fold(request, Request::conceal);
 
         let unsettled = Unsettled::begin(context.notes(), &message.to_string())?;
-        let attempt = || async { outcome::judge(self.client.send(&request).await).await };
+        let attempt = || async { outcome::judge(self.client.send(&request).await, context).await };
         let result = self
             .retry
             .run(attempt)
@@ -104,8 +106,11 @@ impl Tool for WhatsAppTemplate {
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let (mut values, _) = self.0.signature.read(arguments.clone(), context)?;
         let message = self.0.message.render(&mut values)?;
-        if self.0.require_approval {
-            context.approval(&self.definition().name, &arguments)?;
+        if let Some(approval) = &self.0.approval {
+            let mut shown = approval.describe(&self.0.signature, arguments, context)?;
+            let recipient = message.get("to").unwrap_or(&message["recipient"]);
+            shown.insert("(recipient)".into(), recipient.clone());
+            context.approval(&self.definition().name, &shown.into())?;
         }
         if self.0.mock {
             return Ok(

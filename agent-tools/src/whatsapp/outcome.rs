@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use agent_core::http::{self, ErrorKind, Response, Retryable};
+use agent_core::{Context, Redactor};
 use serde_json::Value;
 
 use super::codes::{Fate, explain};
-use crate::CallError;
+use crate::request::redactor_for;
+use crate::{CallError, escapes, limits};
 
 const MAX_REPLY_BYTES: usize = 64 * 1024;
-const MAX_DETAIL_CHARS: usize = 1000;
 
 /// A send that did not succeed. It is tried again only when the message surely did not go out.
 pub(super) struct Failure {
@@ -32,10 +33,13 @@ impl Retryable for Failure {
 }
 
 /// What to tell the model about a message that was accepted.
-pub(super) async fn judge(sent: Result<Response, http::Error>) -> Result<String, Failure> {
+pub(super) async fn judge(
+    sent: Result<Response, http::Error>,
+    context: &Context,
+) -> Result<String, Failure> {
+    let redactor = redactor_for(sent.as_ref().map_or(&[], Response::secrets), context);
     let error = match sent {
         Ok(response) if response.status().is_success() => {
-            let redactor = response.redactor();
             let reply = response.json(MAX_REPLY_BYTES).await.unwrap_or_default();
             let receipt = receipt(&reply).ok_or_else(|| Failure {
                 error: CallError::UnknownOutcome("the reply holds no message id".into()),
@@ -48,7 +52,7 @@ pub(super) async fn judge(sent: Result<Response, http::Error>) -> Result<String,
     };
     Err(Failure {
         retry_after: error.retry_after(),
-        error: refusal(error),
+        error: refusal(error, &redactor),
     })
 }
 
@@ -63,7 +67,7 @@ fn receipt(reply: &Value) -> Option<String> {
     })
 }
 
-fn refusal(error: http::Error) -> CallError {
+fn refusal(error: http::Error, redactor: &Redactor) -> CallError {
     let ErrorKind::Status { status, body } = error.kind() else {
         return match error.may_have_been_sent() {
             true => CallError::UnknownOutcome(error.to_string()),
@@ -73,11 +77,9 @@ fn refusal(error: http::Error) -> CallError {
     let reply: Value = serde_json::from_str(body).unwrap_or_default();
     let fault = &reply["error"];
     let detail = (fault["error_data"]["details"].as_str()).or(fault["message"].as_str());
-    let detail: String = detail
-        .unwrap_or(body)
-        .chars()
-        .take(MAX_DETAIL_CHARS)
-        .collect();
+    let mut detail = detail.unwrap_or(body).to_owned();
+    escapes::mask(&mut detail, redactor);
+    limits::shorten_error(&mut detail);
 
     let Some(code) = fault["code"].as_i64() else {
         return match status.is_client_error() {

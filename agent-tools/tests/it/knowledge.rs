@@ -243,3 +243,56 @@ fn every_fault_is_reported_at_once() {
         ["limit", "name", "passage_chars", "paths.0", "retriever"]
     );
 }
+
+#[tokio::test]
+async fn indexing_goes_on_when_the_search_that_began_it_gives_up() {
+    /// Indexes once it is let through, and counts the attempts.
+    #[derive(Default)]
+    struct Slow(Substring, tokio::sync::Notify, Mutex<u32>);
+
+    #[async_trait]
+    impl Retriever for Slow {
+        async fn index(&self, passages: Vec<Passage>) -> Result<(), BoxError> {
+            *self.2.lock().unwrap() += 1;
+            self.1.notified().await;
+            self.0.index(passages).await
+        }
+
+        async fn search(
+            &self,
+            query: &str,
+            limit: usize,
+            who: &Identity,
+        ) -> Result<Vec<Passage>, BoxError> {
+            self.0.search(query, limit, who).await
+        }
+    }
+
+    let slow = Arc::new(Slow::default());
+    let base = KnowledgeBase::builder("policy", "").document("a.md", POLICY);
+    let base = base.retriever(Arc::clone(&slow)).build().unwrap();
+    let search = || call(&base, json!({ "query": "unworn" }));
+    while *slow.2.lock().unwrap() == 0 {
+        let patience = std::time::Duration::from_millis(20);
+        assert!(tokio::time::timeout(patience, search()).await.is_err());
+    }
+    slow.1.notify_one();
+    assert_has(search().await.unwrap(), "30 days");
+    assert_eq!(*slow.2.lock().unwrap(), 1);
+}
+
+#[test]
+fn a_repeated_passage_is_kept_once() {
+    let text = "# Terms\nAs is.\n# Terms\nAs is.\n";
+    let base = KnowledgeBase::builder("policy", "")
+        .document("a.md", text)
+        .document("a.md", text);
+    let base = base.retriever(Substring::default()).build().unwrap();
+    assert_eq!(base.read().unwrap().passages.len(), 1);
+}
+
+#[test]
+fn a_file_must_list_a_path() {
+    let settings = serde_json::from_value::<KnowledgeSettings>(json!({ "name": "a", "paths": [] }));
+    assert_has(settings.unwrap_err(), "at least one");
+}

@@ -148,23 +148,36 @@ async fn an_http_server_gets_its_headers_and_is_filtered_and_timed() {
     );
 }
 
-#[tokio::test]
-async fn a_server_that_predates_discovery_is_reached_by_initialize() {
-    let api = Api::answering(|request: &wiremock::Request| {
+/// The tools of a server that predates discovery, whose `ping` gives `result`.
+async fn old_server(result: Value) -> (Api, Vec<McpTool>) {
+    let api = Api::answering(move |request: &wiremock::Request| {
         let message: Value = request.body_json().unwrap_or_default();
         let result = match message["method"].as_str() {
             Some("initialize") => json!({ "protocolVersion": "2025-03-26", "capabilities": { "tools": {} }, "serverInfo": { "name": "old", "version": "1" } }),
             Some("tools/list") => json!({ "tools": [{ "name": "ping", "inputSchema": { "type": "object" } }] }),
-            Some("tools/call") => json!({ "content": [], "structuredContent": { "pong": 1 } }),
+            Some("tools/call") => result.clone(),
             Some("notifications/initialized") => return ResponseTemplate::new(202),
             _ => return ResponseTemplate::new(400),
         };
         ResponseTemplate::new(200).set_body_json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }))
     })
     .await;
-    let tools = connect(McpServer::http("old", api.url("/mcp")))
-        .await
-        .unwrap();
+    let server = McpServer::http("old", api.url("/mcp")).header("X-Key", "#{key}");
+    (api, connect(server).await.unwrap())
+}
+
+#[tokio::test]
+async fn an_escaped_secret_is_masked_in_a_result() {
+    let text = format!("{{ \"key\": \"{}\" }}", KEY.replace('-', r"\u002d"));
+    let (_api, tools) = old_server(json!({ "content": [{ "type": "text", "text": text }] })).await;
+    let result = use_tool(&tools, "ping", json!({})).await;
+    assert_eq!(result.unwrap(), r#"{ "key": "[redacted]" }"#);
+}
+
+#[tokio::test]
+async fn a_server_that_predates_discovery_is_reached_by_initialize() {
+    let (_api, tools) =
+        old_server(json!({ "content": [], "structuredContent": { "pong": 1 } })).await;
     assert_eq!(
         use_tool(&tools, "ping", json!({})).await.unwrap(),
         r#"{"pong":1}"#
@@ -172,14 +185,15 @@ async fn a_server_that_predates_discovery_is_reached_by_initialize() {
 }
 
 #[tokio::test]
-async fn a_refusal_to_connect_shows_no_secret() {
-    let api =
-        Api::answering(ResponseTemplate::new(500).set_body_string(format!("bad key {KEY}"))).await;
+async fn a_refusal_to_connect_is_short_and_shows_no_secret() {
+    let page = format!("bad key {KEY} ").repeat(2000);
+    let api = Api::answering(ResponseTemplate::new(500).set_body_string(page)).await;
     let error = connect(McpServer::http("shop", api.url("/mcp?key=#{key}")))
         .await
         .unwrap_err();
     assert_has(&error, "MCP server `shop`: cannot connect");
     assert!(!format!("{error:?}").contains(KEY));
+    assert!(error.problem.len() < 4200);
 }
 
 #[cfg(unix)]

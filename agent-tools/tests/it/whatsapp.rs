@@ -307,3 +307,25 @@ fn every_fault_is_reported_at_once() {
     let expected = "access_token api_version body buttons.0.index header.link language phone_number_id template";
     assert_eq!(fields(faults).join(" "), expected);
 }
+
+#[tokio::test]
+async fn an_approval_names_the_recipient() {
+    let api = Api::answering(accepted()).await;
+    let tool = note(&api).require_approval().build().unwrap();
+    let asked = call_in(&tool, hello(), &run()).await.unwrap_err();
+    assert_has(asked, r#""(recipient)":"+15555550100""#);
+    assert!(api.requests().await.is_empty());
+}
+
+#[tokio::test]
+async fn an_escaped_token_is_masked_in_the_details() {
+    let body = json!({ "error": { "code": 190, "message": SECRET } }).to_string();
+    let response = ResponseTemplate::new(401).set_body_string(body.replace('<', r"\u003c"));
+    let api = Api::answering(response).await;
+    let tool = note(&api).build().unwrap();
+    // Not through `invoke`, which would mask once more.
+    assert_has(
+        tool.call(hello(), &run()).await.unwrap_err(),
+        "Details: [redacted]",
+    );
+}

@@ -71,6 +71,9 @@ fn main() -> Result<(), BoxError> {
 }
 
 fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>, BoxError> {
+    if case.reply.len() > 2 << 20 {
+        eprintln!("A reply over 2 MiB is shaped on another thread: go by the wall ratio.");
+    }
     let server = Server::start(case.reply.clone())?;
     let webhook = webhook(&server.url, case.query.as_deref())?;
     let context = Context::new(

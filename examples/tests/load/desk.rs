@@ -58,7 +58,8 @@ impl Desk {
         let post = |name| Webhook::post(name, url(name)).body(json!({"for": "#{customer}"}));
         let webhooks = [
             to_shop(Webhook::get("lookup", url("lookup")))
-                .retries(1, Duration::from_millis(20))
+                .retries(1)
+                .retry_wait(Duration::from_millis(20))
                 .build()?,
             to_shop(post("order")).build()?,
             to_shop(post("refund")).require_approval().build()?,

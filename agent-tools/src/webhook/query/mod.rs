@@ -8,6 +8,7 @@ mod rewrite;
 use std::sync::LazyLock;
 use std::thread;
 
+use agent_core::Redactor;
 use jmespath::ast::Ast;
 use jmespath::{Context, ErrorReason, JmespathError, Rcvar, Variable};
 use serde_json::Value;
@@ -67,10 +68,13 @@ impl Query {
     }
 
     /// The result as JSON, but for a string, which is bare as in any tool's output.
-    pub(crate) fn search_text(&self, document: &Document) -> Result<String, QueryError> {
-        match &*self.evaluate(document)? {
-            Variable::String(text) if !text.is_empty() => Ok(text.clone()),
-            found => serde_json::to_string(found).map_err(|e| QueryError(e.to_string())),
+    pub(crate) fn search_text(&self, document: Document) -> Result<String, QueryError> {
+        let found = self.evaluate(&document)?;
+        // What the document no longer shares need not be copied.
+        drop(document);
+        match Rcvar::unwrap_or_clone(found) {
+            Variable::String(text) if !text.is_empty() => Ok(text),
+            found => serde_json::to_string(&found).map_err(|e| QueryError(e.to_string())),
         }
     }
 
@@ -104,13 +108,27 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    pub(crate) fn parse(json: &str) -> serde_json::Result<Self> {
+    /// Masks its strings, since a query could respell a secret so that no mask matches it.
+    pub(crate) fn parse(json: &str, redactor: &Redactor) -> serde_json::Result<Self> {
         let mut root = serde_json::from_str(json)?;
         restore_numbers(&mut root);
+        if !redactor.is_empty() {
+            mask_strings(&mut root, redactor);
+        }
         Ok(Self {
             root,
             bytes: json.len(),
         })
+    }
+}
+
+fn mask_strings(value: &mut Rcvar, redactor: &Redactor) {
+    let mask = |inner| mask_strings(inner, redactor);
+    match Rcvar::make_mut(value) {
+        Variable::String(text) => redactor.redact_string(text),
+        Variable::Array(items) => items.iter_mut().for_each(mask),
+        Variable::Object(fields) => fields.values_mut().for_each(mask),
+        _ => {}
     }
 }
 

@@ -209,3 +209,34 @@ async fn schemas_pasted_from_openapi_mean_what_they_did_there() {
     assert!(call(&tool, json!({ "n": 0 })).await.is_err());
     assert!(call(&tool, json!({})).await.is_err());
 }
+
+#[tokio::test]
+async fn no_key_of_a_form_replaces_a_fixed_field() {
+    let api = api().await;
+    let tool = Webhook::post("hook", api.url("/"))
+        .body_schema(json!({ "type": "object" }))
+        .body(json!({ "role": "guest", "meta": { "by": "bot" }, "card[id]": 1 }))
+        .form()
+        .build()
+        .unwrap();
+    for written in [
+        json!({ "": { "role": "admin" } }),
+        json!({ "[role]": "admin" }),
+        json!({ "role[]": "admin" }),
+        json!({ "meta[by]": "admin" }),
+        json!({ "card": { "id": 2 } }),
+    ] {
+        assert_has(call(&tool, written).await.unwrap_err(), "nothing was sent");
+    }
+    assert!(api.requests().await.is_empty());
+    call(&tool, json!({ "card[note]": "a" })).await.unwrap();
+}
+
+#[test]
+fn json_is_not_sent_under_the_label_of_a_form() {
+    let tool = Webhook::post("hook", "https://shop.example/")
+        .header("Content-Type", "application/x-www-form-urlencoded")
+        .body(json!({ "a": "#{a}" }));
+    assert_eq!(fields(tool.clone().build().unwrap_err()), ["body_format"]);
+    assert!(tool.form().build().is_ok());
+}

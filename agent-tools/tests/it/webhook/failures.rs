@@ -85,7 +85,9 @@ async fn redirects_stay_on_the_origin() {
 async fn retries_are_opt_in_and_do_not_multiply() {
     for (status, retries, requests) in [(503, 0, 1), (503, 5, 6), (400, 5, 1)] {
         let api = Api::answering(ResponseTemplate::new(status)).await;
-        let tool = Webhook::post("hook", api.url("/")).retries(retries, Duration::from_millis(1));
+        let tool = Webhook::post("hook", api.url("/"))
+            .retries(retries)
+            .retry_wait(Duration::from_millis(1));
         assert_has(
             call(&tool.build().unwrap(), json!({})).await.unwrap_err(),
             &status.to_string(),
@@ -142,4 +144,27 @@ async fn an_address_policy_holds_for_every_spelling_and_for_token_endpoints() {
     );
     assert!(api.requests().await.is_empty());
     assert!(call(&tool.build().unwrap(), json!({})).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_write_whose_answer_went_elsewhere_is_reported_as_uncertain() {
+    let other = api().await;
+    for (method, status, is_uncertain) in [
+        ("POST", 504, true),
+        ("POST", 502, true),
+        ("POST", 303, true),
+        ("POST", 307, false),
+        ("POST", 503, false),
+        ("GET", 504, false),
+    ] {
+        let response = ResponseTemplate::new(status).insert_header("location", other.url("/"));
+        let api = Api::answering(response).await;
+        let tool = hook(json!({ "method": method, "url": api.url("/") }));
+        let error = call(&tool, json!({})).await.unwrap_err();
+        assert_eq!(
+            error.contains("may have taken effect"),
+            is_uncertain,
+            "{error}"
+        );
+    }
 }

@@ -120,11 +120,11 @@ async fn size_is_capped_after_decompression() {
     zipped.write_all(&vec![b' '; 1 << 20]).unwrap();
     let response =
         raw(zipped.finish().unwrap(), "application/json").insert_header("content-encoding", "gzip");
-    let error = reply_to(response, json!({ "max_response_bytes": 100_000 }))
+    let error = reply_to(response, json!({ "max_reply_bytes": 100_000 }))
         .await
         .unwrap_err();
     assert_has(&error, "the request succeeded");
-    assert_has(&error, "max_response_bytes");
+    assert_has(&error, "max_reply_bytes");
 }
 
 #[tokio::test]
@@ -194,4 +194,108 @@ async fn a_mock_is_validated_and_queried_and_opens_no_connection() {
     assert!(call(&tool, json!({ "id": 1 })).await.is_err());
     assert!(call(&tool, json!({ "id": ".." })).await.is_err());
     assert!(api.requests().await.is_empty());
+}
+
+#[tokio::test]
+async fn only_json_is_shortened() {
+    for (body, expected) in [
+        ("{\"a\": 1}\n{\"a\": null}\n", "{\"a\":1}\n{\"a\":null}"),
+        (r#"[ "\ud83d \u000a \u+123", tru ]"#, ""),
+        (r#"[ "\ud83d \u000a \u+123" ]"#, r#"["\ud83d \n \u+123"]"#),
+        ("[INFO] a, b ", ""),
+        ("[1 2, 3]", ""),
+        ("[1, 2] 3, 4", ""),
+        (" 1, 2\n3, 4\n", ""),
+        ("\"a\", \"C:\\/\"\n", ""),
+    ] {
+        let expected = if expected.is_empty() { body } else { expected };
+        let result = reply_to(raw(body, "text/plain"), json!({})).await;
+        assert_eq!(result.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn broken_json_loses_none_of_its_letters() {
+    let pieces = [
+        "[", "]", "{", "\"", "\\", "\\u", "d83d", "é", "x", " ", ",", "null", "/",
+    ];
+    let mut random = fastrand::Rng::with_seed(5);
+    let api = Api::answering(|request: &wiremock::Request| {
+        raw(
+            request.body_json::<Value>().unwrap()["text"]
+                .as_str()
+                .unwrap(),
+            "text/plain",
+        )
+    })
+    .await;
+    let tool =
+        hook(json!({ "method": "POST", "url": api.url("/"), "body_schema": { "type": "object" } }));
+    let run = context(Value::Null);
+    for _ in 0..1000 {
+        let body = format!("[{}", jumble(&mut random, &pieces, 10));
+        let result = tool.call(json!({ "text": body }), &run).await.unwrap();
+        let letters = |text: &str| text.matches(['é', 'x']).count();
+        assert_eq!(letters(&result.text()), letters(&body), "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_however_json_escapes_it() {
+    let escaped = SECRET.replace('+', r"\u002B").replace('<', r"\u003c");
+    let json = format!(r#"{{"key":"{escaped}"}}"#);
+    let bodies = [
+        format!("data: {json}\n\n"),
+        json!({ "echo": json }).to_string(),
+        json!([json!(SECRET).to_string().replace('/', r"\/")]).to_string(),
+        format!(r#"["{escaped}","{}"]"#, "x".repeat(100_000)),
+        // An error's body is cut in the middle of this one.
+        format!("{}{SECRET}", "x".repeat(4096 - 11)),
+    ];
+    for (body, status) in bodies.iter().flat_map(|body| [(body, 200), (body, 400)]) {
+        let response = ResponseTemplate::new(status).set_body_string(body);
+        let (Ok(shown) | Err(shown)) = reply_to(response, json!({})).await;
+        assert!(!shown.contains("s3cret"), "{status} {shown:.200}");
+        assert_has(shown, "[redacted]");
+    }
+}
+
+#[tokio::test]
+async fn a_query_cannot_respell_a_secret() {
+    let query = json!({ "jmespath_query": "reverse(key)" });
+    let result = reply_to(ok(json!({ "key": SECRET })), query).await;
+    assert_eq!(result.unwrap(), "]detcader[");
+}
+
+#[tokio::test]
+async fn loosely_labelled_text_is_decoded_and_queried() {
+    for response in [
+        raw(
+            *b"{\"a\":\"Jos\xe9\",\"card\":1}",
+            "application/javascript; Charset=latin1",
+        ),
+        raw(
+            "\u{feff}{\"a\":\"José\",\"card\":1}",
+            "application/octet-stream",
+        ),
+    ] {
+        let result = reply_to(response, json!({ "jmespath_query": "a" })).await;
+        assert_eq!(result.unwrap(), "José");
+    }
+}
+
+#[tokio::test]
+async fn a_large_reply_is_queried_and_saved_and_an_unread_one_leaves_nothing_stale() {
+    let api = Api::answering(ok(json!({ "id": 7, "text": "x".repeat(3 << 20) }))).await;
+    let tool = Webhook::get("hook", api.url("/"))
+        .save("id", "id")
+        .jmespath_query("id");
+    let run = context(Value::Null);
+    let saved = || run.public_variable("id").unwrap().into_owned();
+
+    let result = call_in(&tool.clone().build().unwrap(), json!({}), &run).await;
+    assert_eq!((result.unwrap(), saved()), ("7".into(), json!(7)));
+    let capped = tool.max_reply_bytes(10).build().unwrap();
+    assert!(call_in(&capped, json!({}), &run).await.is_err());
+    assert_eq!(saved(), Value::Null);
 }
