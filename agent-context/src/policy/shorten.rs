@@ -3,33 +3,45 @@
 use agent_core::{Message, MessageRef, Part};
 
 use crate::attachments::{attachments, with_attachments};
-use crate::cost::Meter;
+use crate::cost::{Meter, total};
 
 /// Brings the results, each given with its cost, as near to `room` in all as it can, and says how many it changed.
 ///
-/// Each has an equal share, and what a small one does not use goes to the larger ones.
+/// Each gets room for its shortest form and an equal share of the rest. What a small one does not use goes
+/// to the larger ones.
 pub(super) fn shorten_all(
     results: &mut [(usize, &mut MessageRef<'_>)],
-    mut room: usize,
+    room: usize,
     meter: &Meter,
 ) -> usize {
-    results.sort_by_key(|(cost, _)| *cost);
+    let mut claims: Vec<_> = results
+        .iter_mut()
+        .map(|(cost, result)| (least_cost(result, meter).min(*cost), cost, result))
+        .collect();
+    claims.sort_by_key(|(least, cost, _)| **cost - least);
+    let mut spare = room.saturating_sub(total(claims.iter().map(|(least, ..)| *least)));
     let mut changed = 0;
-    for (sharing, (cost, result)) in (1..=results.len()).rev().zip(results) {
-        let share = room / sharing;
+    for (sharing, (least, cost, result)) in (1..=claims.len()).rev().zip(claims) {
+        let share = least + spare / sharing;
         if *cost > share {
             let (shorter_cost, shorter) = shorten(result, share, meter);
-            if shorter_cost < *cost {
-                (*cost, **result) = (shorter_cost, shorter.into());
-                changed += 1;
-            }
+            (*cost, **result) = (shorter_cost, shorter.into());
+            changed += 1;
         }
-        room = room.saturating_sub(*cost);
+        spare -= cost.saturating_sub(least).min(spare);
     }
     changed
 }
 
-/// About the longest form of a result that fits in `room`, or else its shortest, with its cost.
+/// The cost of a result's shortest form. Where media cost nothing, saying that they are gone would add to it.
+fn least_cost(result: &Message, meter: &Meter) -> usize {
+    let mut original = Original::new(result);
+    let with_media = meter.message(&original.keeping(0));
+    original.drop_media();
+    with_media.min(meter.message(&original.keeping(0)))
+}
+
+/// About the longest form of a result that fits in `room`, with its cost.
 fn shorten(result: &Message, room: usize, meter: &Meter) -> (usize, Message) {
     let mut original = Original::new(result);
     let priced = |message: Message| (meter.message(&message), message);

@@ -1,6 +1,8 @@
 //! Extreme limits, and histories so lopsided that quadratic work would never finish.
 
-use agent_context::{Counter, History, Keep, Limit, Message, Trimmer, Visibility};
+use agent_context::{
+    Counter, History, Keep, Limit, Media, Message, Part, TooLarge, Trimmer, Visibility,
+};
 use agent_core::{ContextPolicy, ViewRequest};
 
 use crate::notation::{assert_paired, history, last, message, needed};
@@ -95,4 +97,29 @@ async fn ten_thousand_results_of_one_round_are_shortened_to_fit() {
         trimmer.trim(&sent).map(|window| window.cost()).ok(),
         view.report.cost
     );
+}
+
+#[tokio::test]
+async fn shortening_fits_every_limit_from_the_one_that_the_error_asks_for() {
+    let mut named = Message::tool_result("y", "word ".repeat(900));
+    named.name = Some("a_tool_with_a_long_name".repeat(3));
+    let picture = Media::from_bytes("image/png", [0]).into();
+    let mut history = history("U A(w,x,y,z) T(w)");
+    history.extend([
+        Message::tool_result("x", "word ".repeat(99)),
+        named,
+        Message::tool_result("z", [Part::text("word ".repeat(2_000)), picture]),
+    ]);
+    let prompt = message("S");
+    let request = ViewRequest::new("me", &prompt, &history);
+
+    for unit in [Limit::Tokens, Limit::Chars] {
+        let view = async |amount| Trimmer::new(unit(amount)).view(request).await;
+        let error = view(1).await.unwrap_err();
+        let least = error.downcast::<TooLarge>().unwrap().needed;
+        assert!(view(least - 1).await.is_err());
+        for amount in least..least + 100 {
+            assert!(view(amount).await.unwrap().report.cost.unwrap() <= amount);
+        }
+    }
 }
