@@ -37,6 +37,9 @@ async fn blocking<T: Send + 'static>(
         .map_err(Error::store)
 }
 
+/// This much text is hashed or parsed in well under a millisecond.
+const QUICK_BYTES: usize = 64 << 10;
+
 /// Quick work is done on the spot, since a change of thread would cost more.
 async fn blocking_unless<T: Send + 'static>(
     quick: bool,

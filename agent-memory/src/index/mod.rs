@@ -1,11 +1,13 @@
 //! The inverted index of one namespace. It grows and shrinks in place, and always ranks as a
 //! fresh index of the same documents would.
 
+mod node;
 mod postings;
 mod vectors;
 
 use foldhash::HashMap;
 
+pub(crate) use self::node::{Links, Node};
 use self::postings::Postings;
 pub(crate) use self::postings::{MAX_DOCUMENTS, Posting};
 pub(crate) use self::vectors::Vector;
@@ -42,16 +44,6 @@ pub(crate) struct Document<'a> {
     pub(crate) day: Option<i32>,
 }
 
-/// What the ranking reads for every posting. Its time goes to cache misses, so this stays small.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Node {
-    /// The document before this one in its thread.
-    pub(crate) previous: Slot,
-    pub(crate) next: Slot,
-    pub(crate) thread: Slot,
-    pub(crate) asks: bool,
-}
-
 /// What the ranking reads only for the best candidates.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Details {
@@ -79,6 +71,7 @@ pub(crate) struct Totals {
 #[derive(Debug)]
 pub(crate) struct Index {
     pub(crate) nodes: Vec<Node>,
+    pub(crate) links: Vec<Links>,
     /// In words. BM25 treats all very long texts alike.
     pub(crate) lengths: Vec<u16>,
     /// [`i32::MIN`] where there is no date.
@@ -100,6 +93,7 @@ impl Default for Index {
     fn default() -> Self {
         Self {
             nodes: vec![Node::default()],
+            links: vec![Links::default()],
             lengths: vec![0],
             days: vec![i32::MIN],
             details: vec![Details::default()],
@@ -133,10 +127,8 @@ impl Index {
         }
         let (asks, ends_in_question) = questions(document.text);
         self.lengths.push(length);
-        self.nodes.push(Node {
-            asks,
-            ..Node::default()
-        });
+        self.nodes.push(Node::new(NOWHERE, asks));
+        self.links.push(Links::default());
         self.days.push(document.day.unwrap_or(i32::MIN));
         self.details.push(Details {
             key: document.key,
@@ -218,7 +210,11 @@ impl Index {
         fn of<T>(items: &Vec<T>) -> usize {
             items.capacity() * size_of::<T>()
         }
-        let documents = of(&self.nodes) + of(&self.lengths) + of(&self.days) + of(&self.details);
+        let documents = of(&self.nodes)
+            + of(&self.links)
+            + of(&self.lengths)
+            + of(&self.days)
+            + of(&self.details);
         let maps = table_bytes(&self.thread_slots) + table_bytes(&self.names);
         let vectors = of(&self.vectors) + self.vector_bytes;
         size_of::<Self>() + documents + of(&self.threads) + maps + vectors + self.postings.bytes()
@@ -235,23 +231,27 @@ impl Index {
         thread.length += length;
         self.thread_totals.count += u64::from(previous == NOWHERE);
         self.thread_totals.length += length;
-        self.nodes[slot as usize].thread = thread_slot;
+        let node = &mut self.nodes[slot as usize];
+        *node = Node::new(thread_slot, node.asks());
         self.link(previous, slot);
     }
 
     fn link(&mut self, previous: Slot, next: Slot) {
-        self.nodes[previous as usize].next = next;
-        self.nodes[next as usize].previous = previous;
-        self.nodes[NOWHERE as usize] = Node::default();
+        let (previous, next) = (previous as usize, next as usize);
+        self.links[previous].next = next as Slot;
+        self.links[next].previous = previous as Slot;
+        self.links[NOWHERE as usize] = Links::default();
+        let (before, after) = (self.links[previous].previous, self.links[next].next);
+        for slot in [before as usize, previous, next, after as usize] {
+            if slot != NOWHERE as usize {
+                self.nodes[slot].measure(&self.links, slot);
+            }
+        }
     }
 
     fn remove(&mut self, slot: usize) {
-        let Node {
-            previous,
-            next,
-            thread,
-            ..
-        } = std::mem::take(&mut self.nodes[slot]);
+        let Links { previous, next } = std::mem::take(&mut self.links[slot]);
+        let thread = std::mem::take(&mut self.nodes[slot]).thread();
         let length = u64::from(self.lengths[slot]);
         self.document_totals.count -= 1;
         self.document_totals.length -= length;

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::{Memories, until_unopposed};
 use crate::store::{Kind, LEASE, Namespace};
-use crate::{Entry, Error};
+use crate::{Entry, Error, QUICK_BYTES, blocking_unless};
 
 const FORMAT: u32 = 1;
 
@@ -76,12 +76,16 @@ impl ThreadStore for Memories {
 
 impl Memories {
     pub(super) async fn records(&self, log: &Namespace) -> Result<Vec<Record>, Error> {
-        let mut records = Vec::new();
+        let mut texts = Vec::new();
         self.scan(log, |entry| {
-            records.extend((entry.id != LEASE).then(|| decode(&entry.text)))
+            texts.extend((entry.id != LEASE).then_some(entry.text))
         })
         .await?;
-        records.into_iter().collect()
+        let quick = texts.iter().map(String::len).sum::<usize>() <= QUICK_BYTES;
+        blocking_unless(quick, || {
+            texts.into_iter().map(|text| decode(&text)).collect()
+        })
+        .await?
     }
 
     /// Puts entries in place of the lease. Does nothing, and gives false, if it is not held.

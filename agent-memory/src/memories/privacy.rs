@@ -94,15 +94,19 @@ impl Memories {
     /// Erases everything selected, with its vectors and indexes. After an error, call it again.
     pub async fn erase(&self, selection: &Selection) -> Result<Erased, Error> {
         let mut erased = Erased::default();
-        for namespace in self.namespaces(selection).await? {
-            let removed = self.remove_selected(selection, &namespace).await?;
+        let is_log = |namespace: &Namespace| namespace.kind() == Some(Kind::Log);
+        // Conversations go first. That stops their runs, which could else store memories behind us.
+        for log in self.namespaces(selection).await?.into_iter().filter(is_log) {
+            let removed = self.remove_selected(selection, &log).await?;
+            erased.conversations += usize::from(removed > 0);
+        }
+        let namespaces = self.namespaces(selection).await?;
+        for namespace in namespaces.iter().filter(|namespace| !is_log(namespace)) {
+            let removed = self.remove_selected(selection, namespace).await?;
             if removed > 0 {
-                self.cache.forget(&namespace);
+                self.cache.forget(namespace);
             }
-            match namespace.kind() {
-                Some(Kind::Log) => erased.conversations += 1,
-                _ => erased.memories += removed,
-            }
+            erased.memories += removed;
         }
         self.store.scrub().await?;
         Ok(erased)

@@ -14,6 +14,9 @@ use crate::rank::{self, Ranked};
 use crate::store::{Filter, Head, Namespace};
 use crate::{Error, Hit, Scope, blocking_unless, embedding};
 
+/// How often a search starts over because a memory was replaced under it.
+pub(super) const MAX_RESTARTS: usize = 8;
+
 impl Memories {
     /// The best `limit` memories of these scopes, ranked together. Any text serves as a query.
     pub async fn search(
@@ -45,21 +48,36 @@ impl Memories {
             && let Attempt {
                 hits,
                 current: true,
+                ..
             } = self.attempt(&namespaces, &replicas, query, limit).await?
         {
             return Ok(hits);
         }
+        let mut attempt = self.attempt_afresh(&namespaces, query, limit).await?;
+        for _ in 0..MAX_RESTARTS {
+            if attempt.complete {
+                break;
+            }
+            attempt = self.attempt_afresh(&namespaces, query, limit).await?;
+        }
+        Ok(attempt.hits)
+    }
+
+    async fn attempt_afresh(
+        &self,
+        namespaces: &[Namespace],
+        query: &str,
+        limit: usize,
+    ) -> Result<Attempt, Error> {
         let replicas =
             try_join_all(namespaces.iter().map(|namespace| self.replica(namespace))).await?;
         let filled = namespaces
-            .into_iter()
+            .iter()
+            .cloned()
             .zip(replicas)
             .filter(|(_, replica)| replica.is_some());
         let (namespaces, replicas): (Vec<_>, Vec<_>) = filled.unzip();
-        Ok(self
-            .attempt(&namespaces, &replicas, query, limit)
-            .await?
-            .hits)
+        self.attempt(&namespaces, &replicas, query, limit).await
     }
 
     /// Searches with one index for each namespace, or `None` where it is taken to be empty.
@@ -94,7 +112,6 @@ impl Memories {
             )
         };
         let mut found = try_join_all(namespaces.iter().enumerate().map(read)).await?;
-        // A winner that was erased meanwhile is left out.
         let hit = |ranked: &Ranked| {
             let (entries, _) = &mut found[ranked.index];
             let place = entries
@@ -106,12 +123,16 @@ impl Memories {
                 ranked.score,
             ))
         };
-        let hits = ranked.iter().filter_map(hit).collect();
+        let hits: Vec<Hit> = ranked.iter().filter_map(hit).collect();
         let current = found
             .iter()
             .zip(heads)
             .all(|((_, now), seen)| (now.count, now.latest) == (seen.count, seen.latest));
-        Ok(Attempt { hits, current })
+        Ok(Attempt {
+            complete: hits.len() == ranked.len(),
+            hits,
+            current,
+        })
     }
 
     async fn query_vector(&self, replicas: &[Option<Shared>], query: &str) -> Option<Vector> {
@@ -130,6 +151,8 @@ struct Attempt {
     hits: Vec<Hit>,
     /// Whether the indexes turned out to be up to date.
     current: bool,
+    /// Whether every winner was still there to be read.
+    complete: bool,
 }
 
 type Held = Vec<Option<OwnedRwLockReadGuard<Replica>>>;

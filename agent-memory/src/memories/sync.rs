@@ -7,6 +7,7 @@ use tokio::sync::OwnedRwLockWriteGuard;
 
 use super::Memories;
 use super::cache::{Cache, Shared};
+use super::search::MAX_RESTARTS;
 use crate::index::{Document, Index, MAX_DOCUMENTS, Vector};
 use crate::store::{EntryRef, Head, Namespace, PAGE};
 use crate::text::{Tokenizer, digest};
@@ -31,6 +32,15 @@ impl Replica {
             self.latest,
             self.latest_vector,
         )
+    }
+
+    /// Where to read on from: the beginning, if the index is of no use or mostly holes.
+    fn start_toward(&mut self, head: Head) -> Head {
+        let removed = (self.index.slots() as u64).saturating_sub(head.count);
+        if head.latest < self.latest || removed > head.count + MAX_EXCESS_REMOVED {
+            *self = Self::default();
+        }
+        self.head()
     }
 
     fn add(&mut self, entry: EntryRef<'_>, tokenizer: &mut Tokenizer) {
@@ -59,8 +69,9 @@ struct Update {
 impl Drop for Update {
     fn drop(&mut self) {
         let shared = OwnedRwLockWriteGuard::rwlock(&self.replica);
-        self.cache
-            .resize(&self.namespace, shared, self.replica.index.bytes());
+        let name_bytes: usize = self.namespace.parts().iter().map(String::len).sum();
+        let bytes = self.replica.index.bytes() + size_of::<Namespace>() + name_bytes;
+        self.cache.resize(&self.namespace, shared, bytes);
     }
 }
 
@@ -89,12 +100,22 @@ impl Memories {
                 cache: Arc::clone(&self.cache),
                 namespace: namespace.clone(),
             };
-            self.catch_up(namespace, update).await?;
+            let update = Arc::new(Mutex::new(update));
+            for _ in 0..=MAX_RESTARTS {
+                if self.catch_up(namespace, &update).await? {
+                    break;
+                }
+            }
         }
         Ok(Some(shared))
     }
 
-    async fn catch_up(&self, namespace: &Namespace, mut update: Update) -> Result<(), Error> {
+    /// False if an entry went meanwhile, since the index may then lack what replaced it.
+    async fn catch_up(
+        &self,
+        namespace: &Namespace,
+        update: &Arc<Mutex<Update>>,
+    ) -> Result<bool, Error> {
         // Read again: while this search waited its turn, another may have gone further.
         let head = self.store.head(namespace).await?;
         if head.count > MAX_DOCUMENTS as u64 / 4 {
@@ -104,16 +125,9 @@ impl Memories {
             )
             .into());
         }
-        let removed = (update.replica.index.slots() as u64).saturating_sub(head.count);
-        if head.latest < update.replica.latest || removed > head.count + MAX_EXCESS_REMOVED {
-            *update.replica = Replica::default();
-        }
-
-        let mut seen = update.replica.head();
-        let update = Arc::new(Mutex::new(update));
-
+        let mut seen = lock(update).replica.start_toward(head);
         if seen.latest < head.latest {
-            let (shared, mut tokenizer) = (Arc::clone(&update), Tokenizer::default());
+            let (shared, mut tokenizer) = (Arc::clone(update), Tokenizer::default());
             let add = move |entry: EntryRef<'_>| {
                 if entry.version <= head.latest {
                     lock(&shared).replica.add(entry, &mut tokenizer);
@@ -122,13 +136,13 @@ impl Memories {
             self.store
                 .feed(namespace, seen.latest, Box::new(add))
                 .await?;
-            lock(&update).replica.latest = head.latest;
+            lock(update).replica.latest = head.latest;
         }
 
         // The index now has every live entry, so any surplus was removed from the store.
-        if lock(&update).replica.head().count != head.count {
+        if lock(update).replica.head().count != head.count {
             let versions = self.store.versions(namespace).await?;
-            apply(&update, move |replica| replica.index.retain(&versions)).await?;
+            apply(update, move |replica| replica.index.retain(&versions)).await?;
         }
 
         while let Some(embedder) = &self.embedder
@@ -142,7 +156,7 @@ impl Memories {
             seen.latest_vector = page
                 .get(PAGE as usize - 1)
                 .map_or(head.latest_vector, |last| last.sequence);
-            apply(&update, move |replica| {
+            apply(update, move |replica| {
                 page.iter().for_each(|vector| {
                     replica
                         .index
@@ -152,7 +166,8 @@ impl Memories {
             })
             .await?;
         }
-        lock(&update).replica.latest_vector = head.latest_vector;
-        Ok(())
+        let replica = &mut lock(update).replica;
+        replica.latest_vector = head.latest_vector;
+        Ok(replica.head() == head)
     }
 }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Memories, until_unopposed};
 use crate::store::{Filter, Kind, Namespace, check_name};
-use crate::{Entry, Error, NewMemory, Scope};
+use crate::{Entry, Error, NewMemory, QUICK_BYTES, Scope, blocking_unless};
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
@@ -214,13 +214,21 @@ impl Memories {
         kind: Kind,
         memories: Vec<NewMemory>,
     ) -> Result<Added, Error> {
-        let (mut drafter, mut faults) = (Drafter::new(key, kind), Faults::default());
-        let drafts = memories
-            .into_iter()
-            .enumerate()
-            .filter_map(|(position, memory)| faults.nest(position, drafter.draft(memory)));
-        let drafts: Vec<Draft> = drafts.collect();
-        faults.finish()?;
+        let bytes: usize = memories
+            .iter()
+            .map(|memory| size_of_val(memory) + memory.text.len())
+            .sum();
+        let key = key.clone();
+        let draft_all = move || {
+            let (mut drafter, mut faults) = (Drafter::new(&key, kind), Faults::default());
+            let drafts = memories
+                .into_iter()
+                .enumerate()
+                .filter_map(|(position, memory)| faults.nest(position, drafter.draft(memory)));
+            let drafts: Vec<Draft> = drafts.collect();
+            faults.finish().map(|()| drafts)
+        };
+        let drafts = blocking_unless(bytes <= QUICK_BYTES, draft_all).await??;
         let mut added = Added::default();
         self.write(&drafts, &mut added).await?;
         Ok(added)

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Rules;
 use super::query::{Query, documents_with};
-use crate::index::{Index, NOWHERE, Node, Posting, Slot, Totals};
+use crate::index::{Index, NOWHERE, Node, Posting, Totals};
 
 /// A turn is short and says a thing once, so repetition and length tell little.
 const TURNS: Bm25 = Bm25 { k1: 0.5, b: 0.25 };
@@ -44,55 +44,27 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scor
         let mut threads_with_term = 0;
         for scorer in &mut scorers {
             let postings = scorer.index.postings(term);
+            if conversational {
+                scorer.fetch_nodes(postings);
+                threads_with_term += scorer.count_in_threads(postings);
+            }
             if conversational && rules.neighbours {
                 scorer.score_with_neighbours(postings, in_documents, document_norm);
             } else {
                 scorer.score_alone(postings, in_documents, document_norm);
-            }
-            if conversational {
-                threads_with_term += scorer.count_in_threads(postings);
             }
         }
         for scorer in &mut scorers {
             scorer.score_threads(weight * idf(threads_with_term, threads), thread_norm);
         }
     }
-    scorers.into_iter().map(Scorer::finish).collect()
+    scorers.into_iter().map(|scorer| scorer.scores).collect()
 }
 
-/// A turn's occurrences of a term, and where they count.
-struct Reach {
-    /// The turn, the two after it, and the two before it.
-    slots: [Slot; 5],
-    occurrences: u8,
-    asks: bool,
-}
-
-impl Reach {
-    fn new(posting: Posting, nodes: &[Node]) -> Self {
-        let Node {
-            next,
-            previous,
-            asks,
-            ..
-        } = nodes[posting.slot()];
-        Self {
-            slots: [
-                posting.slot() as Slot,
-                next,
-                nodes[next as usize].next,
-                previous,
-                nodes[previous as usize].previous,
-            ],
-            occurrences: posting.count().min((u8::MAX / WHOLE).into()) as u8,
-            asks,
-        }
-    }
-
-    /// An answer seldom repeats its question, and a speaker stays on a subject across a reply.
-    fn shares(&self) -> [u8; 5] {
-        [WHOLE, 6 * u8::from(self.asks), 3, 2, 1].map(|share| share * self.occurrences)
-    }
+/// What an occurrence counts for each of a turn's neighbours. An answer seldom repeats its question,
+/// and a speaker stays on a subject across a reply.
+fn shares(node: Node) -> [u8; 4] {
+    [6 * u8::from(node.asks()), 3, 2, 1]
 }
 
 struct Scorer<'a> {
@@ -101,7 +73,9 @@ struct Scorer<'a> {
     /// Occurrences of the current term, and all zero between terms.
     counts: Vec<u8>,
     thread_counts: Vec<u32>,
-    /// The thread of each posting of the current term.
+    /// The node of each posting of the current term.
+    nodes: Vec<Node>,
+    /// The threads that hold the current term.
     threads: Vec<usize>,
 }
 
@@ -116,8 +90,17 @@ impl<'a> Scorer<'a> {
             },
             counts: vec![0; slots],
             thread_counts: vec![0; threads],
+            nodes: Vec::new(),
             threads: Vec::new(),
         }
+    }
+
+    /// In a loop of their own, the cache misses overlap.
+    fn fetch_nodes(&mut self, postings: &[Posting]) {
+        let nodes = &self.index.nodes[..];
+        self.nodes.clear();
+        self.nodes
+            .extend(postings.iter().map(|posting| nodes[posting.slot()]));
     }
 
     fn score_alone(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
@@ -129,46 +112,49 @@ impl<'a> Scorer<'a> {
     }
 
     fn score_with_neighbours(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
-        let (nodes, lengths) = (&self.index.nodes[..], &self.index.lengths[..]);
+        let (links, lengths) = (&self.index.links[..], &self.index.lengths[..]);
         // One length for all three lets one bounds check serve them.
         let (counts, scores) = (
             &mut self.counts[..lengths.len()],
             &mut self.scores.documents[..lengths.len()],
         );
-        // Fetched in a loop of their own, the nodes' cache misses overlap.
-        let reaches: Vec<Reach> = postings
-            .iter()
-            .map(|posting| Reach::new(*posting, nodes))
-            .collect();
-        for reach in &reaches {
-            for (slot, share) in reach.slots.into_iter().zip(reach.shares()) {
-                counts[slot as usize] = counts[slot as usize].saturating_add(share);
+        for (posting, node) in postings.iter().zip(&self.nodes) {
+            let own = posting.slot();
+            let occurrences = posting.count().min((u8::MAX / WHOLE).into()) as u8;
+            for (slot, share) in node.neighbours(links, own).into_iter().zip(shares(*node)) {
+                let share = if slot == own { 0 } else { share * occurrences };
+                counts[slot] = counts[slot].saturating_add(share);
             }
+            counts[own] = counts[own].saturating_add(WHOLE * occurrences);
         }
         let norm = norm.scaled(WHOLE.into());
         // A slot that is visited again has a count of zero by then, and gains nothing.
-        for reach in &reaches {
-            for slot in reach.slots.map(|slot| slot as usize) {
-                scores[slot] +=
-                    weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
+        let mut score = |slot: usize| {
+            scores[slot] +=
+                weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
+        };
+        for (posting, node) in postings.iter().zip(&self.nodes) {
+            score(posting.slot());
+            for slot in node.neighbours(links, posting.slot()) {
+                score(slot);
             }
         }
     }
 
     /// Gives the number of threads that hold the term.
     fn count_in_threads(&mut self, postings: &[Posting]) -> usize {
-        self.threads.clear();
-        self.threads.extend(
-            postings
-                .iter()
-                .map(|posting| self.index.nodes[posting.slot()].thread as usize),
-        );
-        let (counts, mut found) = (&mut self.thread_counts[..], 0);
-        for (&thread, posting) in self.threads.iter().zip(postings) {
+        self.threads.resize(postings.len(), 0);
+        let (counts, threads) = (&mut self.thread_counts[..], &mut self.threads[..]);
+        let mut found = 0;
+        for (posting, node) in postings.iter().zip(&self.nodes) {
+            let thread = node.thread() as usize;
+            // Written every time and kept only if new, since a branch would be a coin toss.
+            threads[found] = thread;
             found += usize::from((counts[thread] == 0) & (thread != NOWHERE as usize));
             counts[thread] += posting.count();
         }
         counts[NOWHERE as usize] = 0;
+        self.threads.truncate(found);
         found
     }
 
@@ -182,11 +168,6 @@ impl<'a> Scorer<'a> {
                     threads[thread].length as f32,
                 );
         }
-    }
-
-    fn finish(mut self) -> Scores {
-        self.scores.documents[NOWHERE as usize] = 0.0;
-        self.scores
     }
 }
 

@@ -1,6 +1,6 @@
 //! Closeness in meaning, by an exact scan.
 
-use crate::index::{Index, Node, Vector};
+use crate::index::{Index, Links, Vector};
 
 /// The share of an adjacent turn's closeness that a turn receives.
 const NEIGHBOUR_WEIGHT: f32 = 0.2;
@@ -26,12 +26,12 @@ pub(super) fn score(indexes: &[&Index], query: &Vector, neighbours: bool) -> Vec
     let neighbour_weight = NEIGHBOUR_WEIGHT * f32::from(neighbours);
     let spread = |(index, cosines): (&&Index, &Vec<Option<f32>>)| {
         let own = |slot: usize| cosines.get(slot).copied().flatten().map_or(0.0, scale);
-        let around = |node: &Node| own(node.previous as usize) + own(node.next as usize);
+        let around = |links: &Links| own(links.previous as usize) + own(links.next as usize);
         index
-            .nodes
+            .links
             .iter()
             .enumerate()
-            .map(|(slot, node)| own(slot) + neighbour_weight * around(node))
+            .map(|(slot, links)| own(slot) + neighbour_weight * around(links))
             .collect()
     };
     indexes.iter().zip(&cosines).map(spread).collect()

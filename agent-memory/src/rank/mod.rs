@@ -170,7 +170,7 @@ pub(crate) fn rank(
         for (position, (index, scores)) in indexes.iter().zip(&scores).enumerate() {
             let with_context = |slot: usize| {
                 let own = scores.documents[slot] / unit;
-                let thread = index.nodes[slot].thread;
+                let thread = index.nodes[slot].thread();
                 let context = if thread == NOWHERE {
                     own.min(1.0)
                 } else {

@@ -17,24 +17,26 @@ pub(super) fn highest(scores: &[f32]) -> f32 {
 
 /// The slots whose score is above `floor` and at most `ceiling`.
 pub(super) fn between(scores: &[f32], floor: f32, ceiling: f32) -> Vec<usize> {
-    let within = |score: f32| (floor < score) & (score <= ceiling);
-    let (chunks, rest) = scores.as_chunks::<LANES>();
+    let within = |score: &f32| u8::from((floor < *score) & (*score <= ceiling));
     let mut slots = Vec::new();
-    for (number, chunk) in chunks.iter().enumerate() {
-        if !chunk
-            .iter()
-            .fold(false, |any, score| any | (floor < *score))
-        {
-            continue;
-        }
-        let mut mask = (0..LANES).fold(0_u32, |mask, lane| {
-            mask | u32::from(within(chunk[lane])) << lane
-        });
+    // Blocks are long, so that the branch on whether one has any is seldom met.
+    for (number, block) in scores.chunks(u64::BITS as usize).enumerate() {
+        let mut flags = [0; u64::BITS as usize];
+        flags
+            .iter_mut()
+            .zip(block)
+            .for_each(|(flag, score)| *flag = within(score));
+        let eights = flags.as_chunks().0.iter().rev();
+        let mut mask = eights.fold(0, |mask, eight| mask << 8 | bits(*eight));
         while mask != 0 {
-            slots.push(number * LANES + mask.trailing_zeros() as usize);
+            slots.push(number * flags.len() + mask.trailing_zeros() as usize);
             mask &= mask - 1;
         }
     }
-    slots.extend((scores.len() - rest.len()..scores.len()).filter(|slot| within(scores[*slot])));
     slots
+}
+
+/// Eight flags of 0 or 1 as eight bits: the product gathers them in its top byte.
+fn bits(flags: [u8; 8]) -> u64 {
+    u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56
 }

@@ -7,6 +7,7 @@ mod import;
 mod index;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod races;
 mod ranking;
 #[cfg(feature = "sqlite")]
 mod sqlite;

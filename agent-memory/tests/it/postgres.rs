@@ -6,6 +6,7 @@ use std::time::Duration;
 use agent_core::error_chain;
 use agent_memory::store::PostgresStore;
 use agent_memory::{Error, Memories, Scope, conformance};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio_postgres::{Client, NoTls};
@@ -94,6 +95,26 @@ async fn a_lost_connection_is_a_clear_error_and_the_next_call_recovers() {
     );
     locker.batch_execute("COMMIT").await.unwrap();
     assert_eq!(found(&memories, "tea coffee").await, ["coffee"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server"]
+async fn a_server_that_freezes_in_a_write_does_not_block_the_others() {
+    let (url, admin) = (empty("frozen").await, connect(&server()).await);
+    let store = PostgresStore::builder(&url).timeout(Duration::from_secs(4));
+    let (frozen, other) = (
+        Memories::new(store.build().unwrap()),
+        Memories::postgres(&url).unwrap(),
+    );
+    add(&other, ["tea"]).await;
+    add(&frozen, ["milk"]).await;
+    let mut write = Box::pin(add(&frozen, ["coffee"]));
+    let holds_a_row = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'frozen' AND backend_xid IS NOT NULL";
+    while admin.query(holds_a_row, &[]).await.unwrap().is_empty() {
+        assert!(write.as_mut().now_or_never().is_none());
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert_eq!(add(&other, ["more tea"]).await.added, 1);
 }
 
 #[tokio::test]

@@ -272,3 +272,27 @@ async fn the_retriever_ranks_passages_and_replaces_them_whole() {
     retriever.index(passages[2..].to_vec()).await.unwrap();
     assert_eq!(search("shoes").await, []);
 }
+
+#[tokio::test]
+async fn turns_are_neighbours_however_much_was_stored_between_them() {
+    let mut rankings = Vec::new();
+    for gap in [0, 127, 128, 255, 256, 300] {
+        let mut filler = (0..1_500).map(|number| NewMemory::new(format!("filler{number}")));
+        let mut all = Vec::new();
+        for text in ["hello", "good day", "which walrus?", "the big one", "fine"] {
+            all.push(NewMemory::new(text).thread("talk"));
+            all.extend(filler.by_ref().take(gap));
+        }
+        all.extend(filler);
+        let memories = holding(all).await;
+        let hits = memories
+            .search(&ana(), &Scope::ALL, "walrus", 9)
+            .await
+            .unwrap();
+        rankings.push(Vec::from_iter(
+            hits.into_iter().map(|hit| (hit.text, hit.score)),
+        ));
+    }
+    assert_eq!(rankings[0].len(), 5);
+    assert!(rankings.iter().all(|ranking| *ranking == rankings[0]));
+}

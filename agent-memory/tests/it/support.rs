@@ -1,11 +1,12 @@
 //! What the tests share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use agent_core::{Identity, ThreadKey, async_trait};
 use agent_memory::store::{Filter, Head, InMemoryStore, Namespace, Store, StoredVector};
 use agent_memory::{Entry, Error, Memories, NewMemory, Scope};
+use futures_util::future::BoxFuture;
 
 pub(crate) fn key(user: &str, thread: &str) -> ThreadKey {
     ThreadKey::new(Identity::new("acme", user), "shop", thread)
@@ -44,9 +45,32 @@ pub(crate) struct Watched {
     pub(crate) inner: InMemoryStore,
     pub(crate) scanned: Arc<AtomicUsize>,
     pub(crate) ignores_case: bool,
+    pub(crate) intruder: Arc<Mutex<Option<Intruder>>>,
 }
 
+/// Work that comes between two steps: after this many calls that read or commit.
+pub(crate) type Intruder = (usize, BoxFuture<'static, ()>);
+
 impl Watched {
+    pub(crate) fn intrude(&self, after: usize, work: impl Future<Output = ()> + Send + 'static) {
+        *self.intruder.lock().unwrap() = Some((after, Box::pin(work)));
+    }
+
+    pub(crate) fn has_intruded(&self) -> bool {
+        self.intruder.lock().unwrap().is_none()
+    }
+
+    async fn step(&self) {
+        let due = self.intruder.lock().unwrap().take_if(|(left, _)| {
+            let due = *left == 0;
+            *left = left.saturating_sub(1);
+            due
+        });
+        if let Some((_, work)) = due {
+            work.await;
+        }
+    }
+
     fn place(&self, namespace: &Namespace) -> Namespace {
         let fold = |part: String| {
             if self.ignores_case {
@@ -66,6 +90,7 @@ impl Store for Watched {
     }
 
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
+        self.step().await;
         let scans = matches!(filter, Filter::After { .. });
         let entries = self.inner.read(&self.place(namespace), filter).await?;
         self.scanned
@@ -83,6 +108,7 @@ impl Store for Watched {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
+        self.step().await;
         self.inner
             .commit(&self.place(namespace), remove, insert)
             .await

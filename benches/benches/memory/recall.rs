@@ -12,15 +12,15 @@ use crate::fts5::{Fts5, expression};
 
 const CUTS: [usize; 3] = [5, 10, 20];
 
-type Switch = fn(&mut Rules) -> &mut bool;
+type Switch = fn(Rules, bool) -> Rules;
 
 const RULES: [(&str, Switch); 6] = [
-    ("neighbours", |rules| &mut rules.neighbours),
-    ("threads", |rules| &mut rules.threads),
-    ("dates", |rules| &mut rules.dates),
-    ("speakers", |rules| &mut rules.speakers),
-    ("when", |rules| &mut rules.when),
-    ("statements", |rules| &mut rules.statements),
+    ("neighbours", Rules::neighbours),
+    ("threads", Rules::threads),
+    ("dates", Rules::dates),
+    ("speakers", Rules::speakers),
+    ("when", Rules::when),
+    ("statements", Rules::statements),
 ];
 
 /// One scope's memories, and the questions asked of it.
@@ -66,8 +66,7 @@ pub(crate) async fn conversations(conversations: &[Conversation]) -> Result<(), 
     let memories = fill(Memories::in_memory(), &sets).await?;
     let mut rows = against_peer(&memories, &sets).await?;
     for (name, switch) in RULES {
-        let mut rules = Rules::default();
-        *switch(&mut rules) = false;
+        let rules = switch(Rules::default(), false);
         rows.push(
             ours(&memories.clone().with_rules(rules), &sets)
                 .await?
@@ -132,10 +131,9 @@ pub(crate) async fn documents(passages: &[String]) -> Result<(), BoxError> {
 }
 
 async fn against_peer(memories: &Memories, sets: &[Set<'_>]) -> Result<Vec<Vec<String>>, BoxError> {
-    let mut none = Rules::default();
-    RULES
+    let none = RULES
         .iter()
-        .for_each(|(_, switch)| *switch(&mut none) = false);
+        .fold(Rules::default(), |rules, (_, switch)| switch(rules, false));
     Ok(vec![
         peer(sets)?.row("FTS5"),
         ours(&memories.clone().with_rules(none), sets)

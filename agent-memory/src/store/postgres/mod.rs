@@ -68,10 +68,18 @@ impl PostgresStore {
         change: impl AsyncFnOnce(&Transaction<'_>, i64) -> SqlResult<Option<T>>,
     ) -> Result<Option<T>, Error> {
         let lock = r#"INSERT INTO agent_memory_namespaces AS n (tenant, "user", kind, root, thread) VALUES ($1, $2, $3, $4, $5)
-                      ON CONFLICT (tenant, "user", kind, root, thread) DO UPDATE SET count = n.count RETURNING namespace"#;
+                      ON CONFLICT (tenant, "user", kind, root, thread) DO UPDATE SET count = n.count
+                      RETURNING namespace, set_config('idle_in_transaction_session_timeout', $6, true)"#;
+        // A writer that freezes, or whose machine goes away, must not keep the row for ever.
+        let patience = self
+            .0
+            .timeout
+            .as_millis()
+            .clamp(1, i32::MAX as u128)
+            .to_string();
         let work = async |connection: &mut Object| {
             let transaction = begin(connection).await?;
-            let number = integers(&query_in(&transaction, namespace, lock, &[]).await?)?
+            let number = integers(&query_in(&transaction, namespace, lock, &[&patience]).await?)?
                 .pop()
                 .unwrap_or_default();
             let Some(result) = change(&transaction, number).await? else {

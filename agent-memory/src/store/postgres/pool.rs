@@ -23,7 +23,7 @@ pub(super) type SqlResult<T> = Result<T, tokio_postgres::Error>;
 pub(super) struct Pool {
     connections: deadpool_postgres::Pool,
     place: String,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     tables: OnceCell<()>,
 }
 
@@ -103,6 +103,9 @@ impl Pool {
             },
             _ if *state == SqlState::INSUFFICIENT_PRIVILEGE => {
                 self.unavailable(CHECK_ACCOUNT, error)
+            }
+            _ if *state == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => {
+                self.unavailable(CHECK_SERVER, error)
             }
             Some("28" | "3D" | "3F") => self.unavailable(CHECK_ACCOUNT, error),
             Some("08" | "53" | "57") => self.unavailable(CHECK_SERVER, error),

@@ -1,0 +1,61 @@
+//! Another writer comes between two steps, at each point in turn.
+
+use std::time::Duration;
+
+use agent_core::{Lease, ThreadStore};
+use agent_memory::{Memories, NewMemory, Scope, Selection};
+
+use crate::support::{Watched, add, ana, found};
+
+fn plan(text: &str) -> [NewMemory; 1] {
+    [NewMemory::new(text).id("plan")]
+}
+
+#[tokio::test]
+async fn a_memory_that_is_replaced_during_a_search_is_still_found() {
+    for step in 0.. {
+        let store = Watched::default();
+        let elsewhere = Memories::new(store.inner.clone());
+        add(&elsewhere, plan("the basic plan")).await;
+        store.intrude(step, async move {
+            add(&elsewhere, plan("the premium plan")).await;
+        });
+        let hits = found(&Memories::new(store.clone()), "plan").await;
+        assert_eq!(hits.len(), 1, "step {step}");
+        if !store.has_intruded() {
+            assert!(step >= 2);
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_still_has_its_thread_stores_nothing_that_an_erasure_misses() {
+    for step in 0.. {
+        let (store, lease) = (
+            Watched::default(),
+            Lease::new("run", Duration::from_secs(600)),
+        );
+        let run = Memories::new(store.inner.clone());
+        add(&run, ["tea"]).await;
+        run.claim(&ana(), &lease).await.unwrap();
+        store.intrude(step, async move {
+            if run.append(&ana(), &lease, &[]).await.is_ok() {
+                for scope in Scope::ALL {
+                    run.add(&ana(), scope, ["more tea"]).await.unwrap();
+                }
+            }
+        });
+        let memories = Memories::new(store.clone());
+        memories
+            .erase(&Selection::user(&ana().identity))
+            .await
+            .unwrap();
+        let intruded = store.has_intruded();
+        assert!(found(&memories, "tea").await.is_empty(), "step {step}");
+        if !intruded {
+            assert!(step >= 2);
+            break;
+        }
+    }
+}
