@@ -47,6 +47,7 @@ pub(crate) struct Assembler<'a> {
     pub(super) embedder: Option<Arc<dyn Embedder>>,
     pub(super) secrets: BTreeMap<String, Secret>,
     /// By the agent's key and the server's field.
+    #[cfg(feature = "mcp")]
     pub(super) served_tools: HashMap<(&'a str, &'a str), Vec<Arc<dyn Tool>>>,
     /// Agents that declare the same one share its index.
     pub(super) knowledge: HashMap<(&'a Path, &'a KnowledgeSettings), KnowledgeBase>,
@@ -61,6 +62,7 @@ impl<'a> Assembler<'a> {
             databases: sources.given.databases.clone(),
             embedder: None,
             secrets: sources.given.secrets.clone(),
+            #[cfg(feature = "mcp")]
             served_tools: HashMap::new(),
             knowledge: HashMap::new(),
             no_database: Memories::in_memory(),

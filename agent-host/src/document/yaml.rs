@@ -206,13 +206,13 @@ impl<'a> Reader<'a> {
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let line = self.fence_line + error.marker().line().min(self.source.lines().count());
         let remedy = match error.kind() {
-            ErrorKind::RecursionLimitExceeded { .. } => return self.fault(line, TOO_DEEP),
-            ErrorKind::TabNotAllowed { .. }
-            | ErrorKind::TabInIndentation { .. }
-            | ErrorKind::TabInBlockIndentation { .. }
-            | ErrorKind::TabInPlainScalar { .. }
-            | ErrorKind::TabAtBlockScalarStart { .. } => "indent with spaces",
-            ErrorKind::UnclosedQuotedScalar { .. } => "close the quote",
+            ErrorKind::RecursionLimitExceeded => return self.fault(line, TOO_DEEP),
+            ErrorKind::TabNotAllowed
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabInPlainScalar
+            | ErrorKind::TabAtBlockScalarStart => "indent with spaces",
+            ErrorKind::UnclosedQuotedScalar => "close the quote",
             _ => {
                 "indent lines that continue a value, line up keys that belong together, and put text that holds `: ` or begins with punctuation in quotes"
             }

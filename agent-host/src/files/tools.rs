@@ -44,10 +44,6 @@ pub(crate) enum Source {
     Webhook(Box<WebhookSettings>),
     Knowledge(KnowledgeSettings),
     WhatsApp(Box<WhatsAppSettings>),
-    #[cfg_attr(
-        not(feature = "mcp"),
-        expect(dead_code, reason = "such a server is refused unread")
-    )]
     Mcp(Box<McpSettings>),
 }
 
