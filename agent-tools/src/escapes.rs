@@ -11,6 +11,7 @@ pub(crate) fn mask(text: &mut String, redactor: &Redactor) {
     redactor.redact_string(text);
     let holds = |part: &str| memmem::find(text.as_bytes(), part.as_bytes()).is_some();
     if !redactor.is_empty()
+        && memchr::memchr(b'\\', text.as_bytes()).is_some()
         && (holds(r"\u") || holds(r"\\/"))
         && let Cow::Owned(masked) = redactor.redact(&unescape(text))
     {

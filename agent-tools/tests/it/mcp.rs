@@ -250,3 +250,22 @@ async fn building_checks_the_settings_and_reaches_nothing() {
     assert!(McpServer::http("shop", api.url("/mcp")).build().is_ok());
     assert!(api.requests().await.is_empty());
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn what_a_launcher_started_ends_with_it() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let script = "for beat in $(seq 300); do echo >> beats; sleep 0.1; done & wait";
+    let launcher = McpServer::stdio("shop", "sh")
+        .args(["-c", script])
+        .inherit_env("PATH")
+        .base_dir(folder.path())
+        .timeout(Duration::from_secs(2));
+    assert_has(connect(launcher).await.unwrap_err(), "no answer within");
+
+    let beats_after_a_second = async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        std::fs::read(folder.path().join("beats")).unwrap().len()
+    };
+    assert_eq!(beats_after_a_second().await, beats_after_a_second().await);
+}

@@ -261,10 +261,16 @@ async fn a_secret_is_masked_however_json_escapes_it() {
 }
 
 #[tokio::test]
-async fn a_query_cannot_respell_a_secret() {
+async fn a_query_neither_respells_nor_saves_a_secret() {
     let query = json!({ "jmespath_query": "reverse(key)" });
     let result = reply_to(ok(json!({ "key": SECRET })), query).await;
     assert_eq!(result.unwrap(), "]detcader[");
+
+    let api = Api::answering(ok(json!(SECRET.replace('<', r"\u003c")))).await;
+    let tool = hook(json!({ "url": api.url("/"), "save": { "echo": "@" } }));
+    let run = context(Value::Null);
+    call_in(&tool, json!({}), &run).await.unwrap();
+    assert_eq!(*run.public_variable("echo").unwrap(), "[redacted]");
 }
 
 #[tokio::test]
