@@ -2,6 +2,9 @@
 
 #![expect(clippy::print_stdout, reason = "the examples show what happens")]
 
+#[cfg(doctest)]
+mod manual;
+
 use std::sync::Arc;
 
 use agent_core::terminal::OneLine;
