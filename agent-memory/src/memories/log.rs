@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::{Memories, until_unopposed};
+use super::Memories;
 use crate::store::{Kind, LEASE, Namespace};
 use crate::{Entry, Error, QUICK_BYTES, blocking_unless};
 
@@ -95,7 +95,7 @@ impl Memories {
         lease: &Lease,
         entries: &[Entry],
     ) -> Result<bool, Error> {
-        until_unopposed(|| async move {
+        self.until_unopposed(log, || async move {
             match self
                 .entry(log, LEASE)
                 .await?

@@ -9,9 +9,11 @@ mod search;
 mod sync;
 mod write;
 
+use std::fmt;
 use std::sync::Arc;
 
 use agent_core::{Embedder, ThreadKey};
+use tokio::sync::Mutex;
 
 use self::cache::Cache;
 pub use self::embed::Embedded;
@@ -19,22 +21,26 @@ pub use self::privacy::{Conversation, Erased, Export, ExportedMemory};
 pub use self::write::Added;
 pub(crate) use self::write::content_id;
 use crate::store::{Filter, InMemoryStore, Namespace, Store};
+use crate::text::digest;
 use crate::{Entry, Error, Rules, Scope};
 
 const DEFAULT_INDEX_BYTES: usize = 512 << 20;
 /// How often a write that lost to another writer is tried again.
 const MAX_ATTEMPTS: usize = 100;
+/// Enough queues for such writes that two busy namespaces seldom share one.
+const TURNS: usize = 32;
 
 /// The memories and conversations of one store, with the indexes that search them.
 ///
 /// Make one for each database and clone it: clones share connections and indexes. It is also a
 /// [`ThreadStore`](agent_core::ThreadStore). No constructor touches the database.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Memories {
     store: Arc<dyn Store>,
     embedder: Option<Arc<dyn Embedder>>,
     cache: Arc<Cache>,
     rules: Rules,
+    turns: Arc<[Mutex<()>; TURNS]>,
 }
 
 impl Memories {
@@ -49,6 +55,7 @@ impl Memories {
             embedder: None,
             cache: Arc::new(Cache::new(DEFAULT_INDEX_BYTES)),
             rules: Rules::default(),
+            turns: Arc::default(),
         }
     }
 
@@ -148,17 +155,34 @@ impl Memories {
         }
         Ok(())
     }
+
+    /// Repeats a read followed by a write, for as long as other writers come between them. Those
+    /// who have lost once take turns, or all but one of a crowd would lose every round.
+    async fn until_unopposed<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        namespace: &Namespace,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let mut turn = None;
+        for _ in 1..MAX_ATTEMPTS {
+            match attempt().await {
+                Err(Error::Conflict) if turn.is_none() => {
+                    turn = Some(self.turns[digest(namespace) as usize % TURNS].lock().await);
+                }
+                Err(Error::Conflict) => {}
+                result => return result,
+            }
+        }
+        attempt().await
+    }
 }
 
-/// Repeats a read followed by a write, for as long as other writers come between them.
-async fn until_unopposed<T, F: Future<Output = Result<T, Error>>>(
-    attempt: impl Fn() -> F,
-) -> Result<T, Error> {
-    for _ in 1..MAX_ATTEMPTS {
-        match attempt().await {
-            Err(Error::Conflict) => {}
-            result => return result,
-        }
+impl fmt::Debug for Memories {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memories")
+            .field("embedder", &self.embedder)
+            .field("cache", &self.cache)
+            .field("rules", &self.rules)
+            .finish_non_exhaustive()
     }
-    attempt().await
 }

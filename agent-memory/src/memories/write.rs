@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Memories, until_unopposed};
+use super::Memories;
 use crate::store::{Filter, Kind, Namespace, check_name};
 use crate::{Entry, Error, NewMemory, QUICK_BYTES, Scope, blocking_unless};
 
@@ -195,7 +195,7 @@ impl Memories {
     /// Erases one memory or fact, and tells whether it was there.
     pub async fn remove(&self, key: &ThreadKey, scope: Scope, id: &str) -> Result<bool, Error> {
         let namespace = &Namespace::new(key, scope)?;
-        until_unopposed(|| async move {
+        self.until_unopposed(namespace, || async move {
             match self.entry(namespace, id).await? {
                 Some(entry) => self
                     .store
@@ -241,8 +241,9 @@ impl Memories {
             .collect();
         for drafts in runs {
             let namespace = &drafts[0].namespace;
-            let (written, replaced) =
-                until_unopposed(|| self.write_changed(namespace, drafts)).await?;
+            let (written, replaced) = self
+                .until_unopposed(namespace, || self.write_changed(namespace, drafts))
+                .await?;
             added
                 .ids
                 .extend(drafts.iter().map(|draft| draft.entry.id.clone()));

@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 
 use self::query::Query;
 pub(crate) use self::query::{clip, day, without_names};
+use self::scan::Peaks;
 use crate::index::{Details, Index, NOWHERE, Vector};
 use crate::text::Tokenizer;
 
@@ -163,6 +164,7 @@ pub(crate) fn rank(
     let mut best = Best::new(limit);
     // The best are ranked first. They set a bar that most others cannot reach by any bonus, and
     // those are then passed over without a look at their thread or details.
+    let peaks = Vec::from_iter(scores.iter().map(|scores| Peaks::new(&scores.documents)));
     let mut ceiling = f32::INFINITY;
     for band in [0.7, 0.5, 0.0] {
         let hopeless = best.threshold / highest_factor - thread_weight;
@@ -178,7 +180,8 @@ pub(crate) fn rank(
                 };
                 (slot, own + thread_weight * context, thread != NOWHERE)
             };
-            let mut candidates: Vec<_> = scan::between(&scores.documents, floor, ceiling)
+            let mut candidates: Vec<_> = peaks[position]
+                .between(floor, ceiling)
                 .into_iter()
                 .map(with_context)
                 .collect();

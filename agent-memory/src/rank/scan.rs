@@ -8,35 +8,64 @@ pub(super) fn highest(scores: &[f32]) -> f32 {
     let mut highest = [0.0; LANES];
     for chunk in chunks {
         for (highest, score) in highest.iter_mut().zip(chunk) {
-            // Not `max`, whose care for NaN costs several instructions.
-            *highest = if *highest > *score { *highest } else { *score };
+            *highest = higher(*highest, *score);
         }
     }
     highest.iter().chain(rest).copied().fold(0.0, f32::max)
 }
 
-/// The slots whose score is above `floor` and at most `ceiling`.
-pub(super) fn between(scores: &[f32], floor: f32, ceiling: f32) -> Vec<usize> {
-    let within = |score: &f32| u8::from((floor < *score) & (*score <= ceiling));
-    let mut slots = Vec::new();
-    // Blocks are long, so that the branch on whether one has any is seldom met.
-    for (number, block) in scores.chunks(u64::BITS as usize).enumerate() {
-        let mut flags = [0; u64::BITS as usize];
-        flags
-            .iter_mut()
-            .zip(block)
-            .for_each(|(flag, score)| *flag = within(score));
-        let eights = flags.as_chunks().0.iter().rev();
-        let mut mask = eights.fold(0, |mask, eight| mask << 8 | bits(*eight));
-        while mask != 0 {
-            slots.push(number * flags.len() + mask.trailing_zeros() as usize);
-            mask &= mask - 1;
-        }
-    }
-    slots
+/// Scores, with the highest of each chunk, so that a look for high ones can skip most chunks.
+pub(super) struct Peaks<'a> {
+    scores: &'a [f32],
+    peaks: Vec<f32>,
 }
 
-/// Eight flags of 0 or 1 as eight bits: the product gathers them in its top byte.
-fn bits(flags: [u8; 8]) -> u64 {
-    u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56
+impl<'a> Peaks<'a> {
+    pub(super) fn new(scores: &'a [f32]) -> Self {
+        let peak = |chunk: &[f32; LANES]| {
+            let lane = |at: usize| {
+                higher(
+                    higher(chunk[at], chunk[at + 4]),
+                    higher(chunk[at + 8], chunk[at + 12]),
+                )
+            };
+            higher(higher(lane(0), lane(2)), higher(lane(1), lane(3)))
+        };
+        let (chunks, rest) = scores.as_chunks();
+        let peaks = chunks.iter().map(peak).chain([highest(rest)]).collect();
+        Self { scores, peaks }
+    }
+
+    /// The slots whose score is above `floor` and at most `ceiling`.
+    pub(super) fn between(&self, floor: f32, ceiling: f32) -> Vec<usize> {
+        let (mut chunks, mut slots) = (Vec::new(), Vec::new());
+        for (first, peaks) in (0..).step_by(LANES).zip(self.peaks.chunks(LANES)) {
+            select(&mut chunks, first, peaks, |peak| floor < peak);
+        }
+        for first in chunks.into_iter().map(|chunk| chunk * LANES) {
+            let scores = &self.scores[first..self.scores.len().min(first + LANES)];
+            select(&mut slots, first, scores, |score| {
+                (floor < score) & (score <= ceiling)
+            });
+        }
+        slots
+    }
+}
+
+/// Appends the places, counted from `first`, of the values that are wanted. Each is written and
+/// only then kept or not, since a branch would be a coin toss.
+fn select(places: &mut Vec<usize>, first: usize, values: &[f32], wanted: impl Fn(f32) -> bool) {
+    let mut kept = places.len();
+    places.extend([0; LANES]);
+    let room = &mut places[..];
+    for (place, value) in (first..).zip(values) {
+        room[kept] = place;
+        kept += usize::from(wanted(*value));
+    }
+    places.truncate(kept);
+}
+
+/// Not `max`, whose care for NaN costs several instructions.
+fn higher(left: f32, right: f32) -> f32 {
+    if left > right { left } else { right }
 }

@@ -109,6 +109,24 @@ async fn a_dropped_write_is_whole_or_absent_and_holds_up_no_other() {
     );
 }
 
+#[tokio::test]
+async fn a_crowd_can_replace_one_memory() {
+    let (_folder, path) = new_path();
+    let memories = Memories::sqlite(path);
+    let write = |number| {
+        add(
+            &memories,
+            [NewMemory::new(format!("visitor {number}")).id("last")],
+        )
+    };
+    let written = join_all((0..300).map(write)).await;
+    assert_eq!(
+        written.iter().map(|added| added.replaced).sum::<usize>(),
+        299
+    );
+    assert_eq!(found(&memories, "visitor").await.len(), 1);
+}
+
 #[test]
 fn a_store_outlives_a_runtime_that_shuts_down() {
     let (_folder, path) = new_path();
