@@ -38,7 +38,10 @@ pub(crate) fn default_home() -> Result<PathBuf, Error> {
 
 impl Home {
     pub(crate) fn new(home: &Path, project: &Path) -> Result<Self, Error> {
-        let project = project.canonicalize().map_err(Error::file(project))?;
+        let project = project.canonicalize().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::NoProject(project.to_owned()),
+            _ => Error::file(project)(error),
+        })?;
         let name = project.file_name().unwrap_or_default().to_string_lossy();
         let label: String = name
             .chars()

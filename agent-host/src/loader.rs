@@ -9,7 +9,7 @@ use agent_core::{Model, Secret, Subagent, Tool, http};
 use agent_memory::Memories;
 use serde_json::Value;
 
-use crate::assemble::{Assembler, Sources, check_documents, check_links};
+use crate::assemble::{Assembler, Sources, check_documents, check_links, check_role};
 use crate::files::{AGENTS_FOLDER, AgentFile, PROJECT_FILE, ProjectFile, key_of, list_agent_files};
 use crate::home::{Home, default_home};
 use crate::{Diagnostic, Diagnostics, Error, Project};
@@ -180,6 +180,7 @@ impl Loader {
     pub fn check(self) -> Result<Diagnostics, Error> {
         let (sources, mut found) = self.read()?;
         Self::examine(&sources, &mut found);
+        check_role(&sources, &mut found);
         check_documents(&sources, &mut found);
         Ok(found.into_iter().collect())
     }

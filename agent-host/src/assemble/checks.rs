@@ -225,6 +225,25 @@ impl Checker<'_> {
     }
 }
 
+/// Warns of each remote agent that the project's role does not let it call.
+pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
+    if sources.settings.is_legible
+        && !sources.settings.document.is_damaged("a2a")
+        && !sources.settings.a2a.role.consumes()
+    {
+        // The user's own remote agents are in every project, most of which have no use for them.
+        let remotes = sources.agents.iter().filter(|file| {
+            matches!(file.body, Body::Remote(_))
+                && !sources.user_files.contains(file.document.file())
+        });
+        found.extend(remotes.map(|file| {
+            file.document
+                .error("transport", agent_a2a::Error::NotEnabled)
+                .into_warning()
+        }));
+    }
+}
+
 /// Reads each knowledge base's documents, except those that an untrusted project has no business with.
 pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
     let (mut assembler, mut seen) = (Assembler::inert(sources), HashSet::new());

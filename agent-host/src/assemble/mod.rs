@@ -18,7 +18,7 @@ use agent_a2a::{RemoteAgent, RemoteSettings};
 use agent_core::Faults;
 
 pub(crate) use assembler::Assembler;
-pub(crate) use checks::{check_documents, check_links};
+pub(crate) use checks::{check_documents, check_links, check_role};
 pub use needs::Access;
 pub(crate) use needs::Needs;
 

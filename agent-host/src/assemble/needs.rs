@@ -77,6 +77,7 @@ pub(crate) struct Needs<'a> {
     any_secret: bool,
     access: Access,
     paths: Vec<PathBuf>,
+    files: Vec<&'a AgentFile>,
 }
 
 impl<'a> Needs<'a> {
@@ -100,6 +101,7 @@ impl<'a> Needs<'a> {
 
     /// All of an agent's tools, or as few as may hold the one with this name.
     pub(crate) fn add_tools(&mut self, file: &'a AgentFile, only: Option<&str>) {
+        self.files.push(file);
         if let Some(declared) = file
             .tools
             .declared
@@ -184,6 +186,28 @@ impl<'a> Needs<'a> {
         }
     }
 
+    /// The project's own files, any of which may be a link to the outside, and the user's agents that they name.
+    /// The project's model would get to read their prompts and call their tools.
+    fn files_used<'s>(&'s self, sources: &'s Sources) -> impl Iterator<Item = &'s Path> {
+        let (users, own): (Vec<&AgentFile>, Vec<&AgentFile>) = self
+            .files
+            .iter()
+            .partition(|file| sources.user_files.contains(file.document.file()));
+        let named: BTreeSet<&str> = own
+            .iter()
+            .flat_map(|file| file.links())
+            .map(|(_, key)| key)
+            .collect();
+        // A remote agent has an approval of its own, for each project.
+        let borrowed = users.into_iter().filter(move |file| {
+            named.contains(file.key()) && !matches!(file.body, Body::Remote(_))
+        });
+        own.into_iter()
+            .chain(borrowed)
+            .map(|file| file.document.file())
+            .chain([sources.settings.document.file()])
+    }
+
     pub(crate) fn access(&self, sources: &Sources) -> Access {
         let Sources {
             given,
@@ -192,6 +216,7 @@ impl<'a> Needs<'a> {
             ..
         } = sources;
         let (mut access, mut paths) = (self.access.clone(), self.paths.clone());
+        paths.extend(self.files_used(sources).map(Path::to_owned));
         let mut variables = Vec::new();
         for name in self
             .models

@@ -87,7 +87,8 @@ pub(super) fn split<'a>(file: &Path, text: &'a str) -> Result<Markdown<'a>, Diag
     })?;
     let (front_matter, body) = (&text[opening.end..closing.start], &text[closing.end..]);
     // Otherwise the keys would become the prompt of an agent with none of them.
-    if front_matter.trim().is_empty() && lines.any(|(.., line)| line == "---") {
+    let is_blank = |line: &str| line.trim_start().chars().next().is_none_or(|c| c == '#');
+    if front_matter.lines().all(is_blank) && lines.any(|(.., line)| line == "---") {
         return Err(Diagnostic::error(
             file,
             last_line,

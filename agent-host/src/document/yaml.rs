@@ -14,6 +14,7 @@ const MAX_DEPTH: usize = 64;
 const MAX_COPIED: usize = 50_000;
 
 const TOO_DEEP: &str = "this is nested more than 64 levels deep: flatten it";
+const NO_VALUE: &str = "an entry between braces has no value: write `key: value` with a space after the colon, and put text that holds a comma in quotes";
 
 /// Parses front matter that begins after `fence_line`. Faults that leave it readable go to `found`.
 pub(super) fn parse(
@@ -120,12 +121,7 @@ impl<'a> Reader<'a> {
 
     fn bare(&mut self, text: &str, span: Span) -> Kind {
         let line = self.line(span);
-        let after = span
-            .end
-            .byte_offset()
-            .and_then(|end| self.source.get(end..))
-            .unwrap_or_default();
-        let comment = after.trim_start_matches(' ').strip_prefix('#');
+        let comment = self.after(span).trim_start_matches(' ').strip_prefix('#');
         if prose::would_be_cut(text) {
             let message = "YAML takes an unquoted `#{` for a comment and drops it: put the whole value in quotes, as in \"Bearer #{token}\"";
             self.found.push(self.fault(line, message));
@@ -151,9 +147,12 @@ impl<'a> Reader<'a> {
     fn map(&mut self, depth: usize) -> Result<Kind, Diagnostic> {
         let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
-            let key = match self.next()? {
+            let (key, lacks_colon) = match self.next()? {
                 (Event::MappingEnd { .. }, _) => break,
-                (event, span) => self.node(event, span, depth + 1)?,
+                (event, span) => (
+                    self.node(event, span, depth + 1)?,
+                    self.after(span).trim_start().starts_with([',', '}']),
+                ),
             };
             let (event, span) = self.next()?;
             let value = Node {
@@ -161,6 +160,8 @@ impl<'a> Reader<'a> {
                 ..self.node(event, span, depth + 1)?
             };
             match (key.text(), &value.kind) {
+                // YAML reads all of `{key:secret}` as a key, and messages name keys.
+                (Some(_), _) if lacks_colon => self.found.push(self.fault(key.line, NO_VALUE)),
                 (Some("<<"), Kind::Map(shared)) => merged.extend_from_slice(shared),
                 (Some("<<"), Kind::List(maps)) => {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned())
@@ -221,6 +222,13 @@ impl<'a> Reader<'a> {
             line,
             &format!("this is not valid YAML ({}): {remedy}", error.info()),
         )
+    }
+
+    fn after(&self, span: Span) -> &'a str {
+        span.end
+            .byte_offset()
+            .and_then(|end| self.source.get(end..))
+            .unwrap_or_default()
     }
 
     fn line(&self, span: Span) -> usize {

@@ -10,11 +10,12 @@ use crate::document::{Document, NO_BREAK_SPACE};
 use crate::{Diagnostic, suggest};
 
 /// Other products' keys that look like slips for ours, or that are too common to be worth a closer look.
-const FOREIGN: [&str; 10] = [
+const FOREIGN: [&str; 11] = [
     "agents",
     "argument-hint",
     "color",
     "disallowedTools",
+    "max_tokens",
     "maxTurns",
     "mcp-servers",
     "mcpServers",
@@ -36,7 +37,6 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
     }
     let blocks: Vec<(&str, BTreeSet<&str>)> = keys_of(&SCHEMA)
         .into_iter()
-        .filter(|block| document.has(block))
         .map(|block| (block, keys_of(&SCHEMA["properties"][block])))
         .collect();
     let ours = keys_of(&SCHEMA);
@@ -44,7 +44,12 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
         let error = |message: String| Diagnostic::error(document.file(), line, message);
         let meant = suggest::closest(key, document.known_keys().iter().copied())
             .or_else(|| suggest::closest(key, ours.iter().copied()));
-        let block = blocks.iter().find(|(_, keys)| keys.contains(key));
+        let holders = || blocks.iter().filter(|(_, keys)| keys.contains(key));
+        // With no such block in the file, a single word such as `version` may well be another product's.
+        let is_distinct = key.contains('_') && !FOREIGN.contains(&key);
+        let block = holders()
+            .find(|(block, _)| document.has(block))
+            .or_else(|| holders().find(|_| is_distinct));
         let warning = |message| error(message).into_warning();
         let is_word = key
             .chars()
@@ -55,6 +60,7 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
             (_, Some((block, _))) => error(format!("`{key}` is not a key of its own: indent it under `{block}`")),
             (Some(meant), _) if !FOREIGN.contains(&key) => error(format!("`{key}` is not a key: did you mean `{meant}`?")),
             (Some(meant @ "mcp_servers"), _) => warning(format!("`{key}` is another product's key, and is ignored: ours is `{meant}`")),
+            _ if key == "max_tokens" => warning("`max_tokens` is ignored here: to limit what the model sees, indent it under `context`".to_owned()),
             _ if !is_word => error("this is not a key: indent the line, if it continues the value above".to_owned()),
             _ => warning(format!("`{key}` is not one of our keys, and is ignored: remove it, unless another product reads it")),
         });

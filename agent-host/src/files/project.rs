@@ -14,6 +14,8 @@ use crate::document::Document;
 use crate::mock::MockSettings;
 use crate::{Diagnostic, suggest};
 
+const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
+
 /// A project's settings.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -158,15 +160,28 @@ impl ProjectFile {
             }
             Some((name, faults.check(field, EnvVar::new(&variable))?))
         });
+        let secrets = secrets.collect();
+        let mut a2a = keys.a2a.relative_to(folder);
+        for (key, path) in [
+            ("ca_file", &mut a2a.ca_file),
+            ("trusted_jwks", &mut a2a.trusted_jwks),
+        ] {
+            if path.take_if(|path| is_endless(path)).is_some() {
+                faults.add(
+                    format!("a2a.{key}"),
+                    "must be a regular file of 1 byte to 16 MiB: correct the path",
+                );
+            }
+        }
         let read = Self {
-            secrets: secrets.collect(),
+            secrets,
             document,
             is_legible,
             models,
             variables: keys.variables,
             databases: keys.databases,
             embedder,
-            a2a: keys.a2a.relative_to(folder),
+            a2a,
         };
         read.validate(&mut faults);
         read.document.nest("", faults.finish(), found);
@@ -194,6 +209,12 @@ impl ProjectFile {
             _ => {}
         }
     }
+}
+
+/// Whether reading it might never end. Pipes, devices and the kernel's files all claim to be empty.
+fn is_endless(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| !file.is_file() || !(1..=MAX_KEY_FILE_BYTES).contains(&file.len()))
 }
 
 impl DatabaseSettings {

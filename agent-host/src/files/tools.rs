@@ -84,6 +84,14 @@ impl From<ToolKeys> for Tools {
     }
 }
 
+impl Tools {
+    /// Whether the file names or declares this tool.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.named.iter().any(|named| named == name)
+            || self.declared.iter().any(|tool| tool.name() == Some(name))
+    }
+}
+
 impl Declared {
     /// The tool's name. A server's tools have none until it runs.
     pub(crate) fn name(&self) -> Option<&str> {

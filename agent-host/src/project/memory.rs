@@ -39,8 +39,8 @@ pub struct Forgotten {
     pub conversations: usize,
     /// Records of what was sent to remote agents.
     pub exchanges: usize,
-    /// The other roots under which agents within this one's reach keep memories. Those were not touched.
-    pub other_roots: BTreeSet<String>,
+    /// The roots that they were looked for under.
+    pub roots: BTreeSet<String>,
 }
 
 impl Project {
@@ -60,37 +60,44 @@ impl Project {
         })
     }
 
-    /// Erases a user's memories and conversations under this agent's root, from every database of the project,
-    /// and all of the user's exchanges with remote agents.
+    /// Each root under which a conversation with this agent, or with another under its root, can leave data.
+    pub fn roots_within_reach(&self, agent: &str) -> Result<BTreeSet<&str>, Error> {
+        let root = self.root_of(agent)?;
+        self.reach(|key| self.0.outline.root_of(key) == Some(root))
+            .into_iter()
+            .map(|key| self.root_of(key))
+            .collect()
+    }
+
+    /// Erases a user's memories and conversations under [each root that this agent reaches](Self::roots_within_reach),
+    /// from every database of the project, and all of the user's exchanges with remote agents.
+    ///
+    /// If one database fails, the others are erased all the same.
     pub async fn forget(&self, agent: &str, user: &Identity) -> Result<Forgotten, Error> {
-        let (sources, root) = (&self.0.sources, self.root_of(agent)?);
+        let (sources, roots) = (&self.0.sources, self.roots_within_reach(agent)?);
         // Not only those that the agents name today: one of them may have named another before.
         let databases: BTreeSet<&str> = sources.databases().collect();
         let mut needs = Needs::default();
         databases.iter().for_each(|name| needs.add_database(name));
         let assembler = Assembler::supplied(sources, &needs).await?;
 
-        let remembering = self
-            .within_reach(agent)
-            .into_iter()
-            .filter(|file| file.remembers());
-        let roots = remembering.filter_map(|file| self.root_of(file.key()).ok());
         let mut forgotten = Forgotten {
-            other_roots: roots
-                .filter(|other| *other != root)
-                .map(str::to_owned)
-                .collect(),
-            exchanges: sources.a2a.store().erase_user(user)?,
+            roots: roots.iter().copied().map(str::to_owned).collect(),
             ..Forgotten::default()
         };
-        for name in databases {
-            let erased = assembler
-                .database(name)
-                .erase(&Selection::user(user).under(root))
-                .await?;
-            forgotten.memories += erased.memories;
-            forgotten.conversations += erased.conversations;
+        let mut failure = None;
+        for database in databases.into_iter().map(|name| assembler.database(name)) {
+            for root in &roots {
+                match database.erase(&Selection::user(user).under(*root)).await {
+                    Ok(erased) => {
+                        forgotten.memories += erased.memories;
+                        forgotten.conversations += erased.conversations;
+                    }
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
         }
-        Ok(forgotten)
+        forgotten.exchanges = sources.a2a.store().erase_user(user)?;
+        failure.map_or(Ok(forgotten), |error| Err(error.into()))
     }
 }

@@ -133,15 +133,21 @@ impl Project {
 
     /// The files of this agent and of all that it, the global agents and the application's own lead to.
     fn within_reach(&self, key: &str) -> Vec<&AgentFile> {
+        self.reach(|start| start == key || !self.0.places.contains_key(start))
+            .into_iter()
+            .filter_map(|key| self.0.sources.agents.get(*self.0.places.get(key)?))
+            .collect()
+    }
+
+    /// The keys of these agents, of the global ones, and of all that they lead to.
+    fn reach(&self, is_start: impl Fn(&str) -> bool) -> BTreeSet<&str> {
         let profiles: HashMap<&str, &Profile> = self
             .0
             .outline
             .profiles()
             .map(|profile| (&*profile.key, profile))
             .collect();
-        let is_start = |profile: &&&Profile| {
-            *profile.key == *key || profile.global || !self.0.places.contains_key(&profile.key)
-        };
+        let is_start = |profile: &&&Profile| profile.global || is_start(&profile.key);
         let mut unvisited: Vec<&Profile> = profiles.values().filter(is_start).copied().collect();
         let mut reached = BTreeSet::new();
         while let Some(profile) = unvisited.pop() {
@@ -156,9 +162,6 @@ impl Project {
             }
         }
         reached
-            .into_iter()
-            .filter_map(|key| self.0.sources.agents.get(*self.0.places.get(key)?))
-            .collect()
     }
 
     fn file(&self, key: &str) -> Result<&AgentFile, Error> {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Project;
 use crate::Error;
 use crate::assemble::{Assembler, Needs};
+use crate::files::{AgentFile, Body};
 
 /// One tool of one agent, with the project's variables and secrets.
 #[derive(Clone, Debug)]
@@ -23,7 +24,8 @@ pub struct ProjectTool {
 impl Project {
     /// Readies one tool of an agent, and nothing else: the agent's model needs no key.
     pub async fn tool(&self, agent: &str, name: &str) -> Result<ProjectTool, Error> {
-        let (file, root) = (self.file(agent)?, self.root_of(agent)?);
+        let file = self.holder_of(self.file(agent)?, name)?;
+        let root = self.root_of(file.key())?;
         let mut needs = Needs::default();
         needs.add_tools(file, Some(name));
         let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
@@ -62,6 +64,31 @@ impl Project {
             proxy: registry.get(root).ok_or_else(unknown)?,
             tool,
         })
+    }
+
+    /// The agent itself, or the proxy among its delegates through which its model is offered this tool.
+    fn holder_of<'a>(&'a self, agent: &'a AgentFile, name: &str) -> Result<&'a AgentFile, Error> {
+        let delegates = agent
+            .assistant()
+            .into_iter()
+            .flat_map(|keys| keys.delegates.iter());
+        for delegate in delegates.filter_map(|key| self.file(key).ok()) {
+            match delegate.body {
+                Body::Proxy if delegate.tools.has(name) => return Ok(delegate),
+                Body::Proxy => {}
+                _ if delegate.key() == name => {
+                    return Err(Error::Unknown {
+                        what: "tool",
+                        name: name.to_owned(),
+                        remedy: format!(
+                            "that is a delegate, so give it a task with `agents run {name} TEXT`"
+                        ),
+                    });
+                }
+                _ => {}
+            }
+        }
+        Ok(agent)
     }
 }
 

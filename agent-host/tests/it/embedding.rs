@@ -249,3 +249,46 @@ async fn the_applications_client_and_secret_serve_webhooks() {
         .unwrap();
     assert!(call(folder.loader().client(public_only)).await.is_err());
 }
+
+async fn needs_trust_for(folder: &Folder, key: &str, file: &str) {
+    let project = folder.loader().require_trust(true).load().unwrap();
+    let error = project.start(key).await.unwrap_err();
+    assert!(
+        matches!(&error, Error::Untrusted(access) if access.paths.iter().any(|path| path.ends_with(file))),
+        "{error}"
+    );
+    project.trust(true).unwrap();
+    project.start(key).await.unwrap();
+    project.trust(false).unwrap();
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_is_a_link_to_the_outside_needs_trust() {
+    for (link, file) in [
+        (".agents/agents/a.md", "outside"),
+        (".agents/agents", "outside/a.md"),
+        ("agents.toml", "outside"),
+    ] {
+        let folder = Folder::new(MOCK);
+        let link = folder.agent("a", "").project().join(link);
+        let outside = folder.project().with_file_name("outside");
+        std::fs::rename(&link, &outside).unwrap();
+        std::os::unix::fs::symlink(&outside, &link).unwrap();
+        needs_trust_for(&folder, "a", file).await;
+    }
+}
+
+#[tokio::test]
+async fn a_project_needs_trust_to_use_one_of_the_users_own_agents() {
+    let folder = Folder::new(MOCK);
+    folder
+        .write("../home/agents/mine.md", "---\ndelegates: helper\n---\nHi")
+        .write("../home/agents/helper.md", "---\n---\nHi")
+        .agent("delegating", "delegates: mine")
+        .agent("piping", "steps: [mine]");
+    needs_trust_for(&folder, "delegating", "mine.md").await;
+    needs_trust_for(&folder, "piping", "mine.md").await;
+    let project = folder.loader().require_trust(true).load().unwrap();
+    project.start("mine").await.unwrap();
+}

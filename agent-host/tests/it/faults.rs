@@ -182,7 +182,7 @@ fn each_slip_gets_one_fault_with_its_remedy() {
         ),
     ];
     for (keys, place, words) in cases {
-        Folder::new(MOCK)
+        Folder::new(&format!("{MOCK}[a2a]\nrole = 'consume'"))
             .agent("a", &keys)
             .assert_faults(&[(&format!("a.md:{place}"), words)]);
     }
@@ -190,7 +190,12 @@ fn each_slip_gets_one_fault_with_its_remedy() {
 
 #[test]
 fn a_file_that_cannot_be_parsed_is_one_fault_and_never_an_agent() {
-    let cases: [(&[u8], _, _); 5] = [
+    let cases: [(&[u8], _, _); 6] = [
+        (
+            b"---\n# Limits\n---\nbudget: { steps: 1 }\n---\nHi",
+            "a.md:3: error",
+            "before it has any key",
+        ),
         (b"", "a.md:1: error", "begins with front matter"),
         (
             b"\n--\nname: a\n---\nHi",
@@ -273,6 +278,11 @@ fn a_secret_in_the_wrong_place_is_never_repeated() {
         format!("{hook} auth: {SECRET}"),
         format!("{hook} auth: {{ type: bearer, token: {SECRET} }}"),
         format!("{hook} method: {SECRET}"),
+        format!("{remote} {{ apiKey:{SECRET} }}"),
+        format!("{remote} {{ apiKey={SECRET}, other: KEY }}"),
+        format!("{hook} headers: {{ Authorization:Bearer {SECRET} }}"),
+        format!("{hook} headers: {{ \"Authorization: Bearer {SECRET}\" }}"),
+        format!("{hook} auth: {{ type: bearer, token:{SECRET} }}"),
     ];
     let folders = settings
         .iter()
@@ -334,4 +344,36 @@ fn check_reads_the_documents_of_knowledge_bases() {
         found.has_errors() && found.to_string().contains("b.txt"),
         "{found}"
     );
+}
+
+#[test]
+fn a_setting_outside_its_block_is_never_dropped() {
+    let cases = [
+        ("hidden_senders: [a]", "2: error", "under `context`"),
+        ("time_secs: 5", "2: error", "under `budget`"),
+        ("store_to: agent", "2: error", "under `memory`"),
+        ("require_approval: true", "2: error", "indent it under"),
+        ("max_tokens: 100", "2: warning", "under `context`"),
+        (
+            "output: { sample: { greeting: Hello, world } }",
+            "2: error",
+            "holds a comma in quotes",
+        ),
+    ];
+    for (keys, place, words) in cases {
+        Folder::new(MOCK)
+            .agent("a", keys)
+            .assert_faults(&[(&format!("a.md:{place}"), words)]);
+    }
+}
+
+#[test]
+fn check_says_when_remote_agents_are_not_enabled() {
+    let remote = "transport: a2a-remote\na2a: { endpoint: 'https://a.example' }";
+    Folder::new(MOCK)
+        .agent("a", remote)
+        .assert_faults(&[("a.md:2: warning", "role = \"consume\"")]);
+    Folder::new("[a2a]\nrole = 'consume'")
+        .agent("a", remote)
+        .assert_faults(&[]);
 }

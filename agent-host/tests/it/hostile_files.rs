@@ -99,3 +99,17 @@ fn damaged_files_give_faults_on_lines_that_exist() {
     }
     assert!((400..800).contains(&refused), "{refused}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_in_place_of_certificates_or_keys_is_not_waited_for() {
+    let folder = Folder::new("[a2a]\nca_file = 'pipe'\ntrusted_jwks = 'pipe'");
+    let made = std::process::Command::new("mkfifo")
+        .arg(folder.project().join("pipe"))
+        .status();
+    assert!(made.unwrap().success());
+    folder.assert_faults(&[
+        ("agents.toml:2: error", "regular file"),
+        ("agents.toml:3: error", "regular file"),
+    ]);
+}

@@ -222,23 +222,6 @@ async fn agents_under_one_root_share_memory_only_within_a_database() {
 }
 
 #[tokio::test]
-async fn forgetting_names_the_delegates_that_remember_elsewhere() {
-    let folder = Folder::new(MOCK);
-    folder
-        .agent("a", "delegates: [b, c]")
-        .agent("b", "memory: {}")
-        .agent("c", "memory: {}\nparent: a");
-    let erased = folder
-        .loader()
-        .load()
-        .unwrap()
-        .forget("a", &Identity::local())
-        .await
-        .unwrap();
-    assert_eq!(Vec::from_iter(erased.other_roots), ["b"]);
-}
-
-#[tokio::test]
 async fn a_tool_that_is_called_by_itself_gives_the_cause_of_its_failure() {
     let folder = Folder::new(MOCK);
     folder

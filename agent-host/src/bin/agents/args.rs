@@ -166,7 +166,7 @@ pub(crate) struct RunArgs {
     /// The agent's name
     pub(crate) agent: String,
     /// The message, the answer to an open question, or the reason for --deny; `-` reads standard input
-    #[arg(required_unless_present = "decision")]
+    #[arg(required_unless_present = "decision", allow_negative_numbers = true)]
     pub(crate) text: Option<String>,
     /// Let the thread's pending calls run, or only the one with this id
     #[arg(long, group = "decision", value_name = "ID", require_equals = true)]
@@ -228,7 +228,7 @@ pub(crate) enum MemoryCommand {
     /// Erase a user's memories and conversations
     #[command(after_help = "Example:\n  agents memory forget support --user ana")]
     Forget {
-        /// The agent's name; all that share its root go too
+        /// The agent's name; all that share its root, and all that they can reach, go too
         agent: String,
         /// In place of --user: erase what was stored for no user
         #[arg(long)]

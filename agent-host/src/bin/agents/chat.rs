@@ -1,6 +1,6 @@
 //! `agents chat`.
 
-use std::io;
+use std::io::{self, BufRead, BufReader, Read};
 
 use agent_core::terminal::OneLine;
 use agent_core::{Caller, Error, Pending, Run, Subagent};
@@ -106,7 +106,10 @@ impl Chat {
 }
 
 /// Line editing on a terminal, and plain lines from a pipe.
-struct Keyboard(Option<DefaultEditor>);
+enum Keyboard {
+    Terminal(Box<DefaultEditor>),
+    Pipe(io::Lines<BufReader<Box<dyn Read>>>),
+}
 
 enum Input {
     Line(String),
@@ -116,23 +119,22 @@ enum Input {
 
 impl Keyboard {
     fn new() -> Result<Self> {
+        if !console::is_attended() {
+            let text: Box<dyn Read> = Box::new(console::decoded(io::stdin()));
+            return Ok(Self::Pipe(BufReader::new(text).lines()));
+        }
         // The prompt goes to the terminal even when the replies go to a file.
         let config = Config::builder()
             .behavior(Behavior::PreferTerm)
             .auto_add_history(true)
             .build();
-        Ok(Self(
-            console::is_attended()
-                .then(|| DefaultEditor::with_config(config))
-                .transpose()?,
-        ))
+        Ok(Self::Terminal(DefaultEditor::with_config(config)?.into()))
     }
 
     fn read(&mut self, prompt: &str) -> Result<Input> {
-        let line = match &mut self.0 {
-            Some(editor) => editor.readline(prompt),
-            None => io::stdin()
-                .lines()
+        let line = match self {
+            Self::Terminal(editor) => editor.readline(prompt),
+            Self::Pipe(lines) => lines
                 .next()
                 .map_or(Err(ReadlineError::Eof), |line| Ok(line?)),
         };
@@ -140,6 +142,9 @@ impl Keyboard {
             Ok(line) => Ok(Input::Line(line.trim().to_owned())),
             Err(ReadlineError::Interrupted) => Ok(Input::Interrupted),
             Err(ReadlineError::Eof) => Ok(Input::End),
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(console::NOT_TEXT.into())
+            }
             Err(error) => Err(error.into()),
         }
     }

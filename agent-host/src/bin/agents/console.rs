@@ -16,6 +16,8 @@ pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const RED: Style = AnsiColor::Red.on_default();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
 
+pub(crate) const NOT_TEXT: &str = "standard input is not UTF-8 text: save it as UTF-8";
+
 /// More than any file of memories or any message, and little enough to hold.
 const MAX_INPUT_BYTES: u64 = 1 << 30;
 
@@ -88,12 +90,17 @@ pub(crate) fn open(file: &Path) -> Result<Box<dyn Read>> {
     })?))
 }
 
-/// All of a file as UTF-8, if it is text.
-pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+/// As UTF-8, with no byte-order mark.
+pub(crate) fn decoded(input: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(open(file)?);
+        .build(input)
+}
+
+/// All of a file as UTF-8, if it is text.
+pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
+    let text = decoded(open(file)?);
     let mut bytes = Vec::new();
     text.take(MAX_INPUT_BYTES + 1)
         .read_to_end(&mut bytes)

@@ -159,20 +159,16 @@ async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Resul
         .user
         .as_ref()
         .map_or("that have no user".into(), |user| format!("of {user:?}"));
+    let roots = Vec::from_iter(project.roots_within_reach(agent)?).join(", ");
     let question = format!(
-        "Erase all memories and conversations {whose} under {}? This cannot be undone.",
-        project.root_of(agent)?
+        "Erase all memories and conversations {whose} under {roots}? This cannot be undone."
     );
     if !yes && console::is_attended() && !console::confirm(question) {
         return Err("nothing was erased".into());
     }
     let identity = shared.identity();
     let erased = asking_for_trust(&project, || project.forget(agent, &identity)).await?;
-    for root in &erased.other_roots {
-        console::warn(format_args!(
-            "{agent} can reach agents that remember under `{root}`, which was not touched: forget that too"
-        ));
-    }
+    console::note(DIM, format_args!("Looked under {roots}."));
     if shared.json {
         return console::json(&erased);
     }

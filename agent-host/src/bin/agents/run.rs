@@ -87,8 +87,9 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
         wrong_usage("--allow and --deny need the --thread that is paused");
     }
     let text = match args.text.as_deref() {
-        Some("-") => String::from_utf8(console::read(Path::new("-"))?)
-            .map_err(|_| "standard input is not UTF-8 text")?,
+        Some("-") => {
+            String::from_utf8(console::read(Path::new("-"))?).map_err(|_| console::NOT_TEXT)?
+        }
         text => text.unwrap_or_default().to_owned(),
     };
     if chosen.is_none() && text.trim().is_empty() {

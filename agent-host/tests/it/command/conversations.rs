@@ -288,3 +288,42 @@ async fn tool_sends_nothing_on_a_dry_run_or_without_approval() {
         "refunded\n"
     );
 }
+
+#[tokio::test]
+async fn a_piped_chat_reads_text_as_people_save_it() {
+    let folder = Folder::new(crate::folder::MOCK);
+    let mut chat = folder.agent("a", "").command(&["chat", "a"]);
+    let text = "\u{feff}Grüße\r\n-5\r\n";
+    let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for input in [text.as_bytes(), &wide] {
+        assert_eq!(
+            finish(&mut chat, input).await.exits(0),
+            "heard Grüße\nheard -5\n"
+        );
+    }
+    finish(&mut chat, b"Gr\xfc\xdfe\n")
+        .await
+        .fails(1, "save it as UTF-8");
+    folder.agents(&["run", "a", "-5"]).await.prints("heard -5");
+}
+
+#[tokio::test]
+async fn tool_reaches_what_a_proxy_offers_and_points_a_delegate_to_run() {
+    let folder = Folder::new(crate::folder::MOCK);
+    folder.agent("a", "delegates: [b, desk]").agent("b", "").agent(
+        "desk",
+        "type: proxy\nwebhooks: [{ name: w, url: 'https://a.example', mock_response_enabled: true, mock_response: { n: 7 } }]",
+    );
+    folder
+        .agents(&["tool", "a", "w"])
+        .await
+        .prints(r#"{"n":7}"#);
+    folder
+        .agents(&["tool", "a", "b"])
+        .await
+        .fails(1, "agents run b");
+    folder
+        .agents(&["tool", "a", "w", "--project", "nowhere"])
+        .await
+        .fails(1, "agents init");
+}
