@@ -12,7 +12,9 @@ use super::write::{Draft, Drafter};
 use super::{Added, Memories};
 use crate::{Error, NewMemory, Scope, blocking};
 
-const LINES_PER_COMMIT: usize = 1_000;
+const MIN_LINES_PER_COMMIT: usize = 1_000;
+/// Few enough that no commit keeps other writers waiting for long.
+const MAX_LINES_PER_COMMIT: usize = 10_000;
 /// A wrong file has a fault on every line, and the first few say it all.
 const MAX_FAULTY_LINES: usize = 20;
 const SHAPE: &str = r#"each line must be one JSON object, such as {"text": "Ana prefers tea"}"#;
@@ -37,7 +39,13 @@ impl Memories {
             ignored_keys,
             ..Added::default()
         };
-        for batch in drafts.chunks(LINES_PER_COMMIT) {
+        // Ids are scattered, so each commit rewrites much of their index: a long file takes longer
+        // steps, unless embedding makes each one slow.
+        let lines = match self.embedder {
+            Some(_) => MIN_LINES_PER_COMMIT,
+            None => (drafts.len() / 10).clamp(MIN_LINES_PER_COMMIT, MAX_LINES_PER_COMMIT),
+        };
+        for batch in drafts.chunks(lines) {
             self.write(batch, &mut added).await?;
             progress(added.ids.len(), drafts.len());
         }

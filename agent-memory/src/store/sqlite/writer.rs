@@ -130,6 +130,20 @@ fn transact(connection: &Connection, group: &[Write]) -> SqlResult<Vec<Outcome>>
         Ok(outcome)
     };
     execute(connection, "BEGIN IMMEDIATE", [])?;
+    // A savepoint copies every page that changes, which would double the cost of a bulk write.
+    if let [only] = group {
+        let outcome = (only.change)(connection)?;
+        execute(
+            connection,
+            if outcome.is_some() {
+                "COMMIT"
+            } else {
+                "ROLLBACK"
+            },
+            [],
+        )?;
+        return Ok(vec![outcome]);
+    }
     let outcomes = group.iter().map(apply).collect::<SqlResult<_>>()?;
     execute(connection, "COMMIT", [])?;
     Ok(outcomes)
