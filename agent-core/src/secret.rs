@@ -37,13 +37,21 @@ impl Secret {
     /// The forms in which a server may echo the value.
     fn spellings(&self) -> impl Iterator<Item = String> {
         let plain = self.expose();
-        let quoted = Value::from(plain).to_string();
-        let json = quoted[1..quoted.len() - 1].to_owned();
+        let json = json_escaped(plain);
+        let html = plain
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('"', "&quot;");
         let url = utf8_percent_encode(plain, URL_ESCAPED).to_string();
         let form = utf8_percent_encode(plain, FORM_ESCAPED).to_string();
         [
             plain.to_owned(),
             plain.trim().to_owned(),
+            html.replace('\'', "&#39;"),
+            html.replace('\'', "&#x27;"),
+            html,
+            json_escaped(&json),
             json.replace('/', "\\/"),
             json,
             url.replace("%2F", "/"),
@@ -55,6 +63,11 @@ impl Secret {
         .into_iter()
         .filter(|spelling| !spelling.is_empty())
     }
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 impl fmt::Debug for Secret {
@@ -75,7 +88,7 @@ impl From<String> for Secret {
     }
 }
 
-/// Masks known secrets, whether plain, JSON-escaped, percent-encoded or in base64.
+/// Masks known secrets, whether plain, escaped for JSON or HTML, percent-encoded or in base64.
 ///
 /// ```
 /// use agent_core::{Redactor, Secret};

@@ -167,7 +167,11 @@ impl Tool for Wire {
         };
         let effect = "delegate".to_owned();
         let output = match self.kind {
-            Kind::Handoff => return Ok(format!("The conversation is now with {key}.").into()),
+            Kind::Handoff => {
+                // The result says so, and it must hold even if the round's other calls never finish.
+                context.set_speaker(key);
+                return Ok(format!("The conversation is now with {key}.").into());
+            }
             Kind::ProxiedTool => {
                 let request = json!({"tool": self.definition.name, "arguments": arguments});
                 context

@@ -78,8 +78,11 @@ impl RegistryBuilder {
 
         let mut known = HashMap::new();
         for (key, agent) in &contents.agents {
-            let ancestry = contents.ancestry(agent.profile(), &mut known);
-            faults.nest(key, contents.check(agent.profile(), ancestry));
+            contents.trace_ancestry(agent.profile(), &mut known);
+            if let Some((ancestry, root)) = known.get(key) {
+                faults.nest(key, contents.check(agent.profile(), *ancestry));
+                contents.roots.insert(Arc::clone(key), Arc::clone(root));
+            }
         }
         faults.finish().map(|()| Registry(Arc::new(contents)))
     }
@@ -95,35 +98,37 @@ enum Ancestry {
 }
 
 impl Contents {
-    /// Remembers each answer in `known`, so that a long line of parents is followed once.
-    fn ancestry<'a>(
-        &'a self,
-        profile: &'a Profile,
-        known: &mut HashMap<&'a str, Ancestry>,
-    ) -> Ancestry {
-        let mut line = Vec::new();
-        let mut above = Ancestry::NoModel;
-        for ancestor in self.lineage(profile) {
-            if let Some(settled) = known.get(&*ancestor.key) {
-                above = *settled;
+    /// Adds the ancestry and root of the agent and its ancestors to `known`, so that a long line of parents is followed once.
+    fn trace_ancestry(
+        &self,
+        profile: &Profile,
+        known: &mut HashMap<Arc<str>, (Ancestry, Arc<str>)>,
+    ) {
+        let parent_of =
+            |child: &&Profile| Some(self.agents.get(child.parent.as_ref()?.key())?.profile());
+        let (mut line, mut above, mut root) =
+            (Vec::new(), Ancestry::NoModel, Arc::clone(&profile.key));
+        for ancestor in std::iter::successors(Some(profile), parent_of) {
+            if let Some(settled) = known.get(&ancestor.key) {
+                (above, root) = settled.clone();
                 break;
             }
-            // Meeting this again before the walk ends means that the parents form a cycle.
-            known.insert(&ancestor.key, Ancestry::Cycle);
-            line.push(ancestor);
+            root = Arc::clone(&ancestor.key);
             above = if ancestor.parent.is_some() {
                 Ancestry::UnknownParent
             } else {
                 Ancestry::NoModel
             };
+            // Meeting this again before the walk ends means that the parents form a cycle.
+            known.insert(Arc::clone(&root), (Ancestry::Cycle, Arc::clone(&root)));
+            line.push(ancestor);
         }
         for ancestor in line.into_iter().rev() {
             if above == Ancestry::NoModel && ancestor.model.is_some() {
                 above = Ancestry::HasModel;
             }
-            known.insert(&ancestor.key, above);
+            known.insert(Arc::clone(&ancestor.key), (above, Arc::clone(&root)));
         }
-        above
     }
 
     fn check(&self, profile: &Profile, ancestry: Ancestry) -> Result<(), Faults> {

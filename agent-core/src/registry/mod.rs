@@ -3,7 +3,7 @@
 mod builder;
 mod graph;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -36,6 +36,8 @@ pub struct Registry(Arc<Contents>);
 #[derive(Default)]
 struct Contents {
     agents: BTreeMap<Arc<str>, Arc<dyn Subagent>>,
+    /// Each agent's topmost parent, or itself.
+    roots: HashMap<Arc<str>, Arc<str>>,
     globals: Vec<Arc<dyn Subagent>>,
     variables: Variables,
     store: Option<Arc<dyn ThreadStore>>,
@@ -75,7 +77,7 @@ impl Registry {
 
     /// The key of this agent's topmost parent, or its own: what its data is stored under.
     pub fn root_of(&self, key: &str) -> Option<&str> {
-        Some(&self.0.lineage(self.unbound(key)?.profile()).last()?.key)
+        self.0.roots.get(key).map(|root| &**root)
     }
 
     /// The agents, their grouping and their wiring, as a Mermaid flowchart.
@@ -97,15 +99,6 @@ impl Registry {
 
     pub(crate) fn store(&self) -> Option<Arc<dyn ThreadStore>> {
         self.0.store.clone()
-    }
-}
-
-impl Contents {
-    /// The agent, its parent, and so on. Endless if they form a cycle, which building refuses.
-    fn lineage<'a>(&'a self, profile: &'a Profile) -> impl Iterator<Item = &'a Profile> {
-        std::iter::successors(Some(profile), |child| {
-            Some(self.agents.get(child.parent.as_ref()?.key())?.profile())
-        })
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Context {
     pub(super) node: Arc<Node>,
     pub(super) effects: Arc<EffectLog>,
     /// The id of the tool call that this context is for.
-    call_id: Option<Arc<str>>,
+    pub(super) call_id: Option<Arc<str>>,
 }
 
 /// Who is calling, and with what.
@@ -69,6 +69,11 @@ impl Context {
     /// The note that says who was last handed a conversation that began with this turn's first agent.
     pub(super) fn speaker_note(&self) -> String {
         format!("run.speaker.{}", self.node.first_speaker())
+    }
+
+    /// Gives the conversation's later turns to this agent.
+    pub(crate) fn set_speaker(&self, key: &str) {
+        self.own_notes().set(&self.speaker_note(), key);
     }
 
     /// The notes of the top conversation, which last across turns and processes.

@@ -74,8 +74,8 @@ impl Context {
     ) -> Result<Output, BoxError> {
         let (place, mut history, start) = match earlier {
             None => (
-                self.effects.start(key),
-                History::from(vec![task]),
+                self.start_effect(key),
+                self.conversation_for(task),
                 Start::Request,
             ),
             Some((place, State::ChildPaused(history))) => (place, history, Start::Resume),
@@ -85,7 +85,7 @@ impl Context {
         self.settle_child(place, history, ended)
     }
 
-    /// Like [`Context::delegate_as`], but a child that needs only an answer gives its question back,
+    /// Like [`Context::delegate_as`], but a child that needs only answers gives its first question back,
     /// and waits in this conversation's notes. An approval still pauses the run.
     pub(crate) async fn delegate_or_hear(
         &self,
@@ -99,8 +99,8 @@ impl Context {
             (Some((place, State::ChildPaused(history))), _) => (place, history, Start::Resume),
             (Some((_, finished)), _) => return finished.replay().map(Heard::Done),
             (None, Errand::Task(task)) => (
-                self.effects.start(key),
-                History::from(vec![task.into()]),
+                self.start_effect(key),
+                self.conversation_for(task.into()),
                 Start::Request,
             ),
             (None, Errand::Answer { question_id, text }) => {
@@ -111,10 +111,10 @@ impl Context {
                 self.tree.decide(
                     history
                         .pending()
-                        .iter()
+                        .first()
                         .map(|question| question.answer(text.as_str())),
                 );
-                (self.effects.start(key), history, Start::Resume)
+                (self.start_effect(key), history, Start::Resume)
             }
         };
         let ended = self.run_child(place, &agent, &mut history, start).await;
@@ -125,7 +125,9 @@ impl Context {
                     need: Need::Question { text },
                     ..
                 },
+                rest @ ..,
             ] = pending.as_slice()
+            && rest.iter().all(Pending::is_question)
         {
             let id: String = id.chars().take(8).collect();
             write_note(notes, &note(&id), &history)?;
@@ -135,6 +137,11 @@ impl Context {
             });
         }
         self.settle_child(place, history, ended).map(Heard::Done)
+    }
+
+    fn conversation_for(&self, mut task: Message) -> History {
+        self.redactor().redact_content(&mut task.content);
+        vec![task].into()
     }
 
     async fn run_child(

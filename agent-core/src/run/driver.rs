@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::journal::{self, Journal};
 use super::node::Node;
-use super::pause::PausedTurn;
+use super::pause::{PausedTurn, Verdict};
 use super::trail::Trail;
 use super::tree::Tree;
 use super::turn::{Start, announce, take_turn};
 use super::{Input, Run, round, unique_id};
 use crate::history::NoteValues;
+use crate::subagent::Kind;
 use crate::{
     AgentRef, Context, Decision, Error, Faults, History, Message, Outcome, Pending, Role, RunError,
     Status, ThreadStore, lock,
@@ -70,7 +71,7 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
     let result = driver.wind_up(result).await;
     announce(&driver.context, &result);
 
-    let (history, usage) = (driver.history, tree.usage());
+    let (history, usage) = (std::mem::take(&mut driver.history), tree.usage());
     match result {
         Ok(status) => Ok(Outcome {
             status,
@@ -99,10 +100,11 @@ struct Driver {
 enum Stage {
     /// The input is not accepted yet, and the conversation is untouched.
     Opening,
-    /// The pause is put back as it was if the run fails before it acts on any decision.
+    /// The pause is put back as it was if the run fails before it acts.
     Resuming {
         notes: NoteValues,
         length: usize,
+        by_message: bool,
     },
     Running,
 }
@@ -140,38 +142,50 @@ impl Driver {
             pending.clear();
         }
         match input {
-            Input::Decisions(decisions) => self.resume(decisions, &pending),
+            Input::Decisions(decisions) => self.resume(decisions, &pending, false),
             Input::Message(message) => match pending.iter().find(|pending| pending.is_question()) {
-                Some(question) => self.resume(vec![question.answer(message.content)], &pending),
+                Some(question) => {
+                    self.resume(vec![question.answer(message.content)], &pending, true)
+                }
                 None => {
                     self.begin()?;
                     self.history.push(message);
                     Ok(Start::Request)
                 }
             },
-            Input::Retry => {
-                let is_answer = |message: &Message| {
-                    message.role == Role::Assistant && message.tool_calls.is_empty()
-                };
-                let request = self
-                    .history
-                    .iter()
-                    .rposition(|message| message.role == Role::User);
-                let request = request
-                    .filter(|_| pending.is_empty() && !self.history.last().is_some_and(is_answer));
-                let request = request.ok_or_else(|| {
-                    Faults::one(
-                        "history",
-                        "it has no failed turn to retry: send a new message",
-                    )
-                })?;
-                self.begin()?;
-                Ok(Start::Retry(request))
-            }
+            Input::Retry => self.retry(&pending),
         }
     }
 
-    fn resume(&mut self, decisions: Vec<Decision>, pending: &[Pending]) -> Result<Start, Error> {
+    fn retry(&mut self, pending: &[Pending]) -> Result<Start, Error> {
+        // Only an assistant's finished work is all in the history, where a second try can go on from it.
+        if self.speaker()?.node.agent.profile().kind != Kind::Assistant {
+            return Err(Faults::one("agent", "only an assistant's turn can be retried without repeating what was done: send a new message").into());
+        }
+        let is_answer =
+            |message: &Message| message.role == Role::Assistant && message.tool_calls.is_empty();
+        let request = self
+            .history
+            .iter()
+            .rposition(|message| message.role == Role::User);
+        let request =
+            request.filter(|_| pending.is_empty() && !self.history.last().is_some_and(is_answer));
+        let request = request.ok_or_else(|| {
+            Faults::one(
+                "history",
+                "it has no failed turn to retry: send a new message",
+            )
+        })?;
+        self.begin()?;
+        Ok(Start::Retry(request))
+    }
+
+    fn resume(
+        &mut self,
+        decisions: Vec<Decision>,
+        pending: &[Pending],
+        by_message: bool,
+    ) -> Result<Start, Error> {
         if pending.is_empty() {
             return Err(Error::NotPending);
         }
@@ -189,58 +203,102 @@ impl Driver {
         decisions
             .iter()
             .try_for_each(|decision| decision.check(pending))?;
-        self.context.tree.decide(decisions);
-        self.stage = Stage::Resuming {
-            notes: self.history.notes().snapshot(),
-            length: self.history.len(),
+        // Denying is the way out of a pause that can no longer be resumed, so a denial is never put back.
+        self.stage = if decisions
+            .iter()
+            .all(|decision| matches!(decision.verdict, Verdict::Denied(_)))
+        {
+            Stage::Running
+        } else {
+            Stage::Resuming {
+                notes: self.history.notes().snapshot(),
+                length: self.history.len(),
+                by_message,
+            }
         };
+        self.context.tree.decide(decisions);
         Ok(Start::Resume)
     }
 
-    fn begin(&mut self) -> Result<(), Error> {
-        // An agent that was handed the conversation keeps it, for as long as it can be found.
-        if let Some(Value::String(key)) = self.history.notes().get(&self.context.speaker_note())
-            && key != self.context.agent()
-            && let Some(speaker) = self.context.node.find(&key)
-        {
-            self.context = self.context.handed_to(&AgentRef::Agent(speaker))?;
+    /// An agent that was handed the conversation keeps it, for as long as it can be found.
+    fn speaker(&self) -> Result<Context, Error> {
+        let noted = self.history.notes().get(&self.context.speaker_note());
+        let key = noted
+            .as_ref()
+            .and_then(Value::as_str)
+            .filter(|key| *key != self.context.agent());
+        match key.and_then(|key| self.context.node.find(key)) {
+            Some(speaker) => self.context.handed_to(&AgentRef::Agent(speaker)),
+            None => Ok(self.context.clone()),
         }
+    }
+
+    fn begin(&mut self) -> Result<(), Error> {
+        self.context = self.speaker()?;
         end_turn(&mut self.history, None);
         self.stage = Stage::Running;
         Ok(())
     }
 
-    async fn wind_up(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
-        let tree = Arc::clone(&self.context.tree);
-        match (std::mem::replace(&mut self.stage, Stage::Running), &result) {
+    /// Leaves the history as the run's result requires, and starts saving it.
+    fn settle(&mut self, result: &Result<Status, Error>) {
+        match (std::mem::replace(&mut self.stage, Stage::Running), result) {
             (Stage::Opening, _) => {}
             (_, Ok(Status::Paused(_))) => self.history.notes().set(OWNER_NOTE, self.owner()),
-            (Stage::Resuming { notes, length }, Err(_))
-                if length == self.history.len() && !tree.has_used_a_verdict() =>
-            {
-                self.history.notes().restore(notes);
-            }
             (_, Ok(Status::Completed(_))) => {
                 Trail::of(self.history.notes(), None).take();
                 end_turn(&mut self.history, None);
             }
+            // If the agent that asked is gone, its question must not catch every later message too.
+            (
+                Stage::Resuming {
+                    by_message: true, ..
+                },
+                Err(Error::Invalid(_)),
+            ) => end_turn(&mut self.history, None),
+            (Stage::Resuming { notes, length, .. }, Err(_))
+                if length == self.history.len() && !self.context.tree.has_acted() =>
+            {
+                self.history.notes().restore(notes)
+            }
             (_, Err(_)) => end_turn(&mut self.history, Some(&self.context)),
         }
+        if let Some(journal) = &mut self.journal {
+            drop(journal.write(&self.history));
+        }
+    }
+
+    async fn wind_up(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
+        self.settle(&result);
         let saved = match self.journal.take() {
-            Some(mut journal) => {
-                drop(journal.write(&self.history));
-                journal.close().await
-            }
+            Some(journal) => journal.close().await,
             None => Ok(()),
         };
+        let tree = &self.context.tree;
         let cleanups = std::mem::take(&mut *lock(&tree.cleanups));
         futures_util::future::join_all(cleanups).await;
-        let status = saved.and(result)?;
-        lock(&tree.deferred).take().map_or(Ok(status), Err)
+        match (saved.and(result)?, lock(&tree.deferred).take()) {
+            (Status::Completed(_), Some(error)) => Err(error),
+            (status, deferred) => {
+                // Failing would hide the pause, which is saved and waits for the caller.
+                deferred
+                    .inspect(|error| tracing::error!(%error, "a run that paused had a failure"));
+                Ok(status)
+            }
+        }
     }
 
     fn owner(&self) -> Value {
         json!({"identity": self.context.identity(), "agent": self.context.node.first_speaker(), "thread": self.context.thread()})
+    }
+}
+
+impl Drop for Driver {
+    /// A run that is dropped leaves its store as one that was cancelled would.
+    fn drop(&mut self) {
+        if self.journal.is_some() && !std::thread::panicking() {
+            self.settle(&Err(Error::Cancelled));
+        }
     }
 }
 

@@ -33,6 +33,8 @@ pub(super) enum State {
     Waiting(SavedPending),
     Settled(Verdict),
     ChildPaused(History),
+    /// The log of a tool that another tool called.
+    ToolPaused(Vec<Effect>),
 }
 
 impl State {
@@ -53,6 +55,7 @@ pub(super) fn pending(effects: &[Effect]) -> Vec<Pending> {
     let of_one = |effect: &Effect| match &effect.state {
         State::Waiting(pending) => vec![pending.clone().into()],
         State::ChildPaused(history) => history.pending(),
+        State::ToolPaused(effects) => pending(effects),
         _ => Vec::new(),
     };
     effects.iter().flat_map(of_one).collect()
@@ -115,6 +118,13 @@ impl EffectLog {
     pub(super) fn set(&self, place: usize, state: State) {
         if let Some(effect) = lock(&self.0).effects.get_mut(place) {
             effect.state = state;
+        }
+    }
+
+    /// Makes it as if the effect had never started.
+    pub(super) fn forget(&self, place: usize) {
+        if let Some(effect) = lock(&self.0).effects.get_mut(place) {
+            effect.key.clear();
         }
     }
 

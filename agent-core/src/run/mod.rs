@@ -98,8 +98,8 @@ impl Run {
         )
     }
 
-    /// Another try at a turn that failed before its answer, from its history or store. An assistant goes on
-    /// from the results that it has. Other agents begin the turn again.
+    /// Another try at an assistant's turn that failed before its answer, from its history or store.
+    /// It goes on from the results that it has.
     pub fn retry(agent: impl Subagent, caller: impl Into<Caller>) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Retry)
     }

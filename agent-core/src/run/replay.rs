@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::effects::State;
+use super::effects::{Paused, State};
 use super::pause::Verdict;
-use crate::{BoxError, Content, Context, Need, Pending, lock};
+use crate::{BoxError, Content, Context, Need, Pending, ToolOutput, ToolResult, lock};
 
 /// Pausing.
 ///
@@ -81,7 +81,7 @@ impl Context {
         Err(self.effects.pause())
     }
 
-    /// Awaits `work` the first time, and gives its saved result after a pause. `work` itself must not pause.
+    /// Awaits `work` the first time, and gives its saved result after a pause. Work that itself pauses is awaited again.
     ///
     /// `name` tells it from other work. Uses of one name, as in a loop, are told apart by their order.
     /// Secrets in the result are masked, since it may be saved.
@@ -97,8 +97,61 @@ impl Context {
         match self.effects.claim(&key) {
             Some((_, earlier)) => earlier.replay(),
             None if self.is_pausing() => Err(self.effects.pause()),
-            None => self.finish_effect(self.effects.start(key), work.await),
+            None => {
+                let place = self.start_effect(key);
+                match work.await {
+                    Err(error) if error.is::<Paused>() => {
+                        self.effects.forget(place);
+                        Err(error)
+                    }
+                    result => self.finish_effect(place, result),
+                }
+            }
         }
+    }
+
+    /// Makes a call of one tool by another an effect, with a log of its own.
+    pub(crate) async fn invoke_once<F>(
+        &self,
+        tool: &str,
+        arguments: Value,
+        call: impl FnOnce(Value, Self) -> F,
+    ) -> ToolResult
+    where
+        F: Future<Output = ToolResult>,
+    {
+        if self.tree.prepared.is_some() {
+            return call(arguments, self.clone()).await;
+        }
+        let key = self
+            .redactor()
+            .redact(&format!("invoke {tool} {arguments}"))
+            .into_owned();
+        let as_output = |(content, protected)| ToolOutput { content, protected };
+        let (place, effects) = match self.effects.claim(&key) {
+            Some((place, State::ToolPaused(effects))) => (place, effects),
+            Some((_, earlier)) => return earlier.replay().map(as_output),
+            None if self.is_pausing() => return Err(self.effects.pause()),
+            None => (self.start_effect(key), Vec::new()),
+        };
+        self.effects.set(place, State::Started);
+        let inner = self.with_effects(effects, self.call_id.as_deref());
+        let result = call(arguments, inner.clone()).await;
+        if let Some(effects) = inner.effects.take_if_pausing() {
+            self.effects.set(place, State::ToolPaused(effects));
+            return Err(self.effects.pause());
+        }
+        self.finish_effect(
+            place,
+            result.map(|output| (output.content, output.protected)),
+        )
+        .map(as_output)
+    }
+
+    /// Logs something that is about to take effect, and gives its place.
+    pub(super) fn start_effect(&self, key: String) -> usize {
+        self.tree.mark_acted();
+        self.effects.start(key)
     }
 
     /// Saves an effect's result, and gives what a replay of it would.

@@ -259,6 +259,9 @@ impl Context {
         waited_for: &[Pending],
     ) -> Result<Progress, Error> {
         self.tree.check_running()?;
+        if waited_for.is_empty() {
+            self.tree.mark_acted();
+        }
         self.announce_call(call);
         let span = trace::execute_tool(self, call);
         let output = tools.call(call, self).instrument(span.clone()).await;
@@ -274,9 +277,7 @@ impl Context {
                 Ok(output)
             }
             // A child that failed before it reached its decision must not use the decision up.
-            Err(Ok(error))
-                if self.tree.decides_any(waited_for) && !self.tree.has_used_a_verdict() =>
-            {
+            Err(Ok(error)) if self.tree.decides_any(waited_for) && !self.tree.has_acted() => {
                 return Err(*error);
             }
             Err(error) => {
@@ -292,6 +293,7 @@ impl Context {
                 ))
             }
         };
+        self.tree.mark_acted();
         let result = self.finish_call(call, output);
         trace::record_result(self, &span, &result);
         Ok(Progress::Done(result))

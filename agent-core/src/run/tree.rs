@@ -50,7 +50,8 @@ pub(super) struct Tree {
     /// A failure that lets the turn finish, and is reported at its end.
     pub(super) deferred: Mutex<Option<Error>>,
     verdicts: Mutex<HashMap<String, Verdict>>,
-    used_a_verdict: AtomicBool,
+    /// Whether the run has used a decision or done anything that cannot be taken back.
+    acted: AtomicBool,
     exhausted: OnceLock<BudgetLimit>,
     usage: Mutex<Usage>,
     steps: AtomicU32,
@@ -69,7 +70,7 @@ impl Tree {
             prepared: None,
             deferred: Mutex::default(),
             verdicts: Mutex::default(),
-            used_a_verdict: AtomicBool::new(false),
+            acted: AtomicBool::new(false),
             exhausted: OnceLock::new(),
             usage: Mutex::default(),
             steps: AtomicU32::new(0),
@@ -93,11 +94,15 @@ impl Tree {
     pub(super) fn take_verdict(&self, id: &str) -> Option<Verdict> {
         lock(&self.verdicts)
             .remove(id)
-            .inspect(|_| self.used_a_verdict.store(true, Ordering::Relaxed))
+            .inspect(|_| self.mark_acted())
     }
 
-    pub(super) fn has_used_a_verdict(&self) -> bool {
-        self.used_a_verdict.load(Ordering::Relaxed)
+    pub(super) fn mark_acted(&self) {
+        self.acted.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_acted(&self) -> bool {
+        self.acted.load(Ordering::Relaxed)
     }
 
     /// Whether a decision for any of these has yet to be acted on.

@@ -137,9 +137,7 @@ impl Turn<'_> {
         self.context.emit(|| EventKind::Handoff {
             to: next.key().to_owned(),
         });
-        self.history
-            .notes()
-            .set(&self.context.speaker_note(), next.key());
+        self.context.set_speaker(next.key());
         *self.context = successor;
         self.save_soon();
         Ok(())

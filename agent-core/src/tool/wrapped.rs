@@ -29,12 +29,21 @@ pub trait ToolExt: Tool + Sized {
     }
 
     /// Calls the tool as an agent would: arguments checked, time limited, a panic caught, secrets masked.
+    ///
+    /// When one tool calls another this way, a later pause does not make the call happen again.
     fn invoke(
         &self,
         arguments: Value,
         context: &Context,
     ) -> impl Future<Output = ToolResult> + Send {
-        async move { CheckedTool::new(self)?.call(arguments, context).await }
+        async move {
+            let tool = CheckedTool::new(self)?;
+            let call =
+                |arguments, context: Context| async move { tool.call(arguments, &context).await };
+            context
+                .invoke_once(&self.definition().name, arguments, call)
+                .await
+        }
     }
 }
 

@@ -332,6 +332,41 @@ async fn a_new_task_is_not_taken_for_the_answer_to_an_open_question() {
 }
 
 #[tokio::test]
+async fn a_parents_model_answers_two_questions_one_after_the_other() {
+    let child_model = script()
+        .calls(["Size?", "Colour?"].map(|text| ("ask_user", json!({"question": text}))))
+        .say("Ordered.");
+    let child = assistant("child", &child_model)
+        .can_ask(true)
+        .build()
+        .unwrap();
+    let model = script().call("child", task()).say("");
+    let agent = assistant("top", &model)
+        .delegate(child)
+        .answers_delegates(true)
+        .build()
+        .unwrap();
+    let mut history = agent.run(local(), "Go.").await.unwrap().history;
+    for answer in ["42", "Red"] {
+        let heard = results(&history).pop().unwrap();
+        let _ = model
+            .clone()
+            .call(
+                "child",
+                json!({"question_id": heard.rsplit(' ').next(), "answer": answer}),
+            )
+            .say("");
+        history = agent
+            .run(local(), answer)
+            .history(history)
+            .await
+            .unwrap()
+            .history;
+    }
+    assert_eq!(results(&last_seen(&child_model)), ["42", "Red"]);
+}
+
+#[tokio::test]
 async fn an_answer_keeps_its_image() {
     let model = script()
         .call("ask_user", json!({"question": "Photo?"}))

@@ -169,3 +169,152 @@ async fn a_filtered_reply_is_no_answer_and_its_calls_do_not_run() {
     assert!(matches!(failed.error, Error::Refused) && counter.get() == 0);
     assert_valid(&failed.history);
 }
+
+#[tokio::test]
+async fn only_an_assistant_is_retried() {
+    let payments = Counter::default();
+    let proxy = Proxy::builder("api")
+        .tool(payments.tool("pay"))
+        .build()
+        .unwrap();
+    let failed = proxy
+        .run(
+            local(),
+            json!([{"tool": "pay"}, {"tool": "bad"}]).to_string(),
+        )
+        .await
+        .unwrap_err();
+    let refused = proxy
+        .retry(local())
+        .history(failed.history)
+        .await
+        .unwrap_err();
+    assert!(refused.to_string().contains("only an assistant") && payments.get() == 1);
+}
+
+#[tokio::test]
+async fn a_pause_is_not_put_back_once_work_was_done() {
+    let tries = Counter::default();
+    let flaky = tool("refund", "", move |_: Nothing, context: Context| {
+        tries.bump();
+        let first = tries.get() == 1;
+        async move {
+            if first {
+                context.approval("refund", &json!({}))
+            } else {
+                Err("no such order".into())
+            }
+        }
+    });
+    let model = script()
+        .call("refund", json!({}))
+        .call("email", json!({}))
+        .fail(overloaded());
+    let child = assistant("child", &model)
+        .tool(flaky)
+        .tool(Counter::default().tool("email"))
+        .build()
+        .unwrap();
+    let agent = boss(child);
+    let paused = agent.run(local(), "Go.").await.unwrap();
+    let done = agent
+        .resume(local(), [paused.pending()[0].approve()])
+        .history(paused.history)
+        .await
+        .unwrap();
+    assert!(results(&done.history)[0].contains("child called email"));
+}
+
+#[tokio::test]
+async fn a_question_from_an_agent_that_is_gone_does_not_block_the_conversation() {
+    let asker = assistant(
+        "asker",
+        &script().call("ask_user", json!({"question": "Size?"})),
+    )
+    .can_ask(true)
+    .build()
+    .unwrap();
+    let before = assistant("desk", &script().call("transfer_to_asker", json!({})))
+        .handoff(asker)
+        .build()
+        .unwrap();
+    let paused = before.run(local(), "Go.").await.unwrap();
+    let after = assistant("desk", &script().say("Hello.")).build().unwrap();
+
+    let denied = after
+        .resume(local(), [paused.pending()[0].deny("")])
+        .history(paused.history.clone());
+    assert!(denied.await.unwrap_err().history.pending().is_empty());
+    let failed = after
+        .run(local(), "42")
+        .history(paused.history)
+        .await
+        .unwrap_err();
+    assert_eq!(
+        after
+            .run(local(), "42")
+            .history(failed.history)
+            .await
+            .unwrap()
+            .text(),
+        "Hello."
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_run_leaves_its_store_as_a_cancelled_one_would() {
+    let (store, caller, refunds) = (
+        Store::default(),
+        Caller::local().thread("t"),
+        Counter::default(),
+    );
+    let child = assistant("child", &script().call("refund", json!({})).hang())
+        .tool(refunds.tool("refund").require_approval());
+    let agent = boss(child.build().unwrap());
+    let paused = agent
+        .run(caller.clone(), "Go.")
+        .store(store.clone())
+        .await
+        .unwrap();
+    let resume = || {
+        agent
+            .resume(caller.clone(), [paused.pending()[0].approve()])
+            .store(store.clone())
+    };
+    let stored = async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        store
+            .history(&agent.thread_key(local(), "t").unwrap())
+            .await
+            .unwrap()
+    };
+
+    drop(resume().start().await.unwrap());
+    assert_eq!((stored().await, refunds.get()), (paused.history.clone(), 0));
+    tokio::time::timeout(Duration::from_secs(1), resume())
+        .await
+        .unwrap_err();
+    assert!(results(&stored().await)[0].contains("child called refund (1x)"));
+}
+
+#[tokio::test]
+async fn a_handoff_holds_when_the_rest_of_its_round_is_given_up() {
+    let billing = assistant("billing", &script().say("Billing here."))
+        .build()
+        .unwrap();
+    let model = script().calls([("transfer_to_billing", json!({})), ("refund", json!({}))]);
+    let desk = assistant("desk", &model)
+        .handoff(billing)
+        .tool(Counter::default().tool("refund").require_approval())
+        .build()
+        .unwrap();
+    let paused = desk.run(local(), "Go.").await.unwrap();
+    assert_eq!(
+        desk.run(local(), "Never mind.")
+            .history(paused.history)
+            .await
+            .unwrap()
+            .text(),
+        "Billing here."
+    );
+}

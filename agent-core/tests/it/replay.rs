@@ -199,3 +199,34 @@ async fn a_handoff_to_an_agent_that_could_not_be_found_again_is_refused_at_once(
     );
     assert_eq!(counter.get(), 0);
 }
+
+#[tokio::test]
+async fn tools_that_a_tool_invokes_run_once_for_each_approval() {
+    let agent = custom("a", |turn| {
+        Box::pin(async move {
+            let context = turn.context();
+            let [refund, mail] = ["refund", "mail"].map(|name| {
+                context
+                    .value::<Counter>()
+                    .unwrap()
+                    .tool(name)
+                    .require_approval()
+            });
+            refund.invoke(json!({}), context).await?;
+            let mailed = context
+                .once("mail", async {
+                    Ok(mail.invoke(json!({}), context).await?.content)
+                })
+                .await?;
+            Ok(format!("{} {}", mailed.text(), context.ask("more?")?).into())
+        })
+    });
+    let counter = Counter::default();
+    assert_eq!(
+        (
+            &*settle(&agent, &counter).await.unwrap().text(),
+            counter.get()
+        ),
+        ("mail ran MORE?", 2)
+    );
+}

@@ -125,6 +125,21 @@ async fn a_secret_is_masked_in_streamed_text_pushed_messages_and_media() {
 }
 
 #[test]
+fn a_secret_is_masked_in_each_spelling_that_servers_echo() {
+    let redactor: Redactor = [&Secret::new("a\"b&c d")].into_iter().collect();
+    for echo in [
+        r#"a\"b&c d"#,
+        r#"a\\\"b&c d"#,
+        "a&quot;b&amp;c d",
+        "a%22b%26c%20d",
+        "a%22b%26c+d",
+        "YSJiJmMgZA",
+    ] {
+        assert_eq!(redactor.redact(echo), "[redacted]");
+    }
+}
+
+#[test]
 fn a_secret_split_between_pieces_is_masked() {
     let redactor: Redactor = [&Secret::new("tök-123")].into_iter().collect();
     let text = "a tök-123 b tök-1";
@@ -160,4 +175,25 @@ fn a_key_in_place_of_a_variables_name_is_refused_unprinted() {
     ] {
         assert_eq!(EnvVar::new(key), Err(EnvVarError::NotAName));
     }
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_in_a_delegates_task() {
+    let model = script().say("");
+    let child = assistant("child", &model).build().unwrap();
+    let agent = custom("a", move |turn| {
+        let child = child.clone();
+        Box::pin(async move {
+            Ok(turn
+                .context()
+                .delegate(child, key(turn.context()))
+                .await?
+                .into())
+        })
+    });
+    agent
+        .run(Caller::local().secret("key", KEY), "Go.")
+        .await
+        .unwrap();
+    assert_eq!(last_seen(&model)[1].text(), "[redacted]");
 }
