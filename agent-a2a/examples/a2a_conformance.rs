@@ -66,14 +66,8 @@ impl Subagent for Conformance {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let port = std::env::args()
-        .nth(1)
-        .ok_or("usage: a2a_conformance PORT")?
-        .parse()?;
-    let agent = Conformance(Profile::new(
-        "conformance",
-        "Acts as the A2A conformance kit asks.",
-    ));
+    let port = std::env::args().nth(1).ok_or("usage: a2a_conformance PORT")?.parse()?;
+    let agent = Conformance(Profile::new("conformance", "Acts as the A2A conformance kit asks."));
     // The kit asks for no version, and some of its releases allow no field that 1.0 does not have.
     let mut settings = ServerSettings::default();
     settings.legacy_card_fields = false;

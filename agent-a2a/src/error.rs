@@ -136,10 +136,7 @@ impl Error {
 
     /// This error, told with the task that it befell.
     pub(crate) fn of_task(self, task_id: &str) -> Self {
-        Self::Interrupted {
-            task_id: task_id.to_owned(),
-            source: Box::new(self),
-        }
+        Self::Interrupted { task_id: task_id.to_owned(), source: Box::new(self) }
     }
 
     /// The same for a message, which has a task if it answers one.

@@ -22,10 +22,7 @@ pub(crate) fn from_media(media: &Media) -> Part {
         .inline()
         .and_then(|(media_type, data)| Some(Part::bytes(STANDARD.decode(data).ok()?, media_type)));
     let part = inline.unwrap_or_else(|| Content::Url(media.url.clone()).into());
-    Part {
-        filename: media.filename.clone(),
-        ..part
-    }
+    Part { filename: media.filename.clone(), ..part }
 }
 
 /// Sections of parts as one output. Data, text files and links are in its text too, which is all that some readers see.
@@ -41,9 +38,7 @@ pub(crate) fn to_output<'a>(
             if !text.is_empty() {
                 let is_text = part.as_text().is_some();
                 if !output.text.is_empty() {
-                    output
-                        .text
-                        .push_str(if is_text { separator } else { "\n\n" });
+                    output.text.push_str(if is_text { separator } else { "\n\n" });
                 }
                 output.text.push_str(&text);
                 separator = if is_text { text_separator } else { "\n\n" };
@@ -54,11 +49,7 @@ pub(crate) fn to_output<'a>(
             }
         }
     }
-    output.data = if data.len() > 1 {
-        Some(Value::Array(data))
-    } else {
-        data.pop()
-    };
+    output.data = if data.len() > 1 { Some(Value::Array(data)) } else { data.pop() };
     output
 }
 

@@ -62,10 +62,8 @@ impl Trimmer {
         let messages = messages.map(|(index, json)| Unread::new(index, json.get(), &fault));
         let messages = messages.collect::<Result<Vec<_>, _>>()?;
         let trimmed = self.trim_slice(&messages).map(|window| {
-            let texts = window.map(
-                |kept| Cow::Borrowed(kept.json),
-                |made| made.to_openai().to_string().into(),
-            );
+            let texts = window
+                .map(|kept| Cow::Borrowed(kept.json), |made| made.to_openai().to_string().into());
             TrimmedJson {
                 json: splice(document, &messages, texts),
                 cost: window.cost(),
@@ -109,9 +107,7 @@ fn splice<'a>(
     };
     let gaps = messages.array_windows();
     let gaps = gaps.map(|[before, after]| &document[end(before)..start(after)]);
-    let separators = std::iter::once("")
-        .chain(gaps)
-        .chain(std::iter::repeat(","));
+    let separators = std::iter::once("").chain(gaps).chain(std::iter::repeat(","));
 
     let mut json = document[..start(first)].to_owned();
     for (separator, text) in separators.zip(texts) {
@@ -141,12 +137,7 @@ impl<'a> Unread<'a> {
             // Reading it in full gives the better error.
             Err(_) => read(index, json)?.role,
         };
-        Ok(Self {
-            index,
-            json,
-            role,
-            fault,
-        })
+        Ok(Self { index, json, role, fault })
     }
 }
 
@@ -171,16 +162,12 @@ fn read(index: usize, json: &str) -> Result<Message, JsonError> {
         }
         Ok(message)
     };
-    read().map_err(|error: BoxError| JsonError::Message {
-        index,
-        reason: error_chain(&*error),
-    })
+    read().map_err(|error: BoxError| JsonError::Message { index, reason: error_chain(&*error) })
 }
 
 fn is_anthropic_tool_block(part: &Part) -> bool {
     let Part::Opaque(data) = part else {
         return false;
     };
-    data.iter()
-        .any(|(_, json)| matches!(json["type"].as_str(), Some("tool_use" | "tool_result")))
+    data.iter().any(|(_, json)| matches!(json["type"].as_str(), Some("tool_use" | "tool_result")))
 }

@@ -87,10 +87,7 @@ impl ContextSettings {
         if let Some(limit @ (Limit::Tokens(amount) | Limit::Chars(amount))) = limit
             && self.reserve >= amount
         {
-            faults.add(
-                "reserve",
-                format_args!("must be below the limit of {limit}"),
-            );
+            faults.add("reserve", format_args!("must be below the limit of {limit}"));
         }
         let trimmer = Trimmer {
             limit,
@@ -107,30 +104,16 @@ impl ContextSettings {
         compression.find_faults(&mut faults);
         faults.finish()?;
         let policy = Policy::new(trimmer);
-        Ok(if self.allow_compression {
-            policy.compression(compression)
-        } else {
-            policy
-        })
+        Ok(if self.allow_compression { policy.compression(compression) } else { policy })
     }
 
     fn limit(&self, faults: &mut Faults) -> Option<Limit> {
         let maxima = [
-            (
-                Mode::Messages,
-                "max_messages",
-                self.max_messages.map(Limit::Messages),
-            ),
-            (
-                Mode::Tokens,
-                "max_tokens",
-                self.max_tokens.map(Limit::Tokens),
-            ),
+            (Mode::Messages, "max_messages", self.max_messages.map(Limit::Messages)),
+            (Mode::Tokens, "max_tokens", self.max_tokens.map(Limit::Tokens)),
             (Mode::Chars, "max_chars", self.max_chars.map(Limit::Chars)),
         ];
-        let first_set = maxima
-            .iter()
-            .find_map(|(mode, _, limit)| limit.and(Some(*mode)));
+        let first_set = maxima.iter().find_map(|(mode, _, limit)| limit.and(Some(*mode)));
         let chosen_mode = self.mode.or(first_set);
         let mut chosen = None;
         for (mode, field, limit) in maxima {

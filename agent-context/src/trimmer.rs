@@ -51,10 +51,7 @@ pub(crate) struct Hold<'a> {
 impl Trimmer {
     /// A trimmer with this limit.
     pub fn new(limit: Limit) -> Self {
-        Self {
-            limit: Some(limit),
-            ..Self::default()
-        }
+        Self { limit: Some(limit), ..Self::default() }
     }
 
     /// Sets how tokens are counted. The default is `o200k_base`, and in a running agent [`Counter::for_model`].
@@ -117,10 +114,7 @@ impl Trimmer {
             faults.add("reserve", "needs a limit in tokens or characters");
         }
         if !self.mark.is_none_or(|share| share > 0.0 && share <= 1.0) {
-            faults.add(
-                "cut_to",
-                "must be above 0 and at most 1, such as 0.8 for 80%",
-            );
+            faults.add("cut_to", "must be above 0 and at most 1, such as 0.8 for 80%");
         }
         self.visibility.find_faults(faults);
     }
@@ -130,9 +124,7 @@ impl Trimmer {
         self.validate()?;
         let meter = self.meter(None);
         let hold = self.hold(history, &meter, None);
-        Survey::of_history(history, &meter, self.lens(), |survey| {
-            self.fit(survey, hold)
-        })
+        Survey::of_history(history, &meter, self.lens(), |survey| self.fit(survey, hold))
     }
 
     /// Gives the window of any slice of messages, such as your own type. It keeps no counts and holds no cut.
@@ -151,9 +143,7 @@ impl Trimmer {
         survey: &mut Survey<'_, 'm, M>,
         hold: Option<Hold<'_>>,
     ) -> Result<Window<'m, M>, TrimError> {
-        let tools = survey
-            .counts
-            .tools(self.tools.as_deref().unwrap_or_default());
+        let tools = survey.counts.tools(self.tools.as_deref().unwrap_or_default());
         let fixed_cost = total([survey.base_cost(), tools]);
         survey.read(self.room(fixed_cost));
         let cut = self.cut(survey, fixed_cost, hold)?;
@@ -175,9 +165,7 @@ impl Trimmer {
             return Ok(widest);
         };
 
-        let start = notes
-            .get(&key)
-            .and_then(|note| serde_json::from_value(note).ok());
+        let start = notes.get(&key).and_then(|note| serde_json::from_value(note).ok());
         if let Some(held) = start.and_then(|start| survey.held(start, room, keep)) {
             return Ok(held);
         }
@@ -207,10 +195,7 @@ impl Trimmer {
             None | Some(Limit::Messages(_)) => (Unit::Messages, Costs::NONE),
             Some(Limit::Chars(_)) => (Unit::Chars, self.costs.unwrap_or(Costs::NONE)),
             Some(Limit::Tokens(_)) => {
-                let counter = self
-                    .counter
-                    .clone()
-                    .or_else(|| model.map(Counter::for_model));
+                let counter = self.counter.clone().or_else(|| model.map(Counter::for_model));
                 let unit = Unit::Tokens(counter.unwrap_or_default());
                 (unit, self.costs.unwrap_or_default())
             }
@@ -219,11 +204,7 @@ impl Trimmer {
     }
 
     pub(crate) fn lens(&self) -> Lens<'_> {
-        Lens {
-            visibility: &self.visibility,
-            agent: None,
-            summaries: None,
-        }
+        Lens { visibility: &self.visibility, agent: None, summaries: None }
     }
 
     pub(crate) fn hold<'a>(

@@ -62,10 +62,7 @@ impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OrphanResult { index } => {
-                write!(
-                    f,
-                    "messages[{index}] is a result without a call, and is left out"
-                )
+                write!(f, "messages[{index}] is a result without a call, and is left out")
             }
             Self::UnansweredCalls { index, ids } => {
                 write!(
@@ -79,12 +76,7 @@ impl fmt::Display for Repair {
 
 impl<'a, M: Trimmable> Window<'a, M> {
     pub(crate) fn new(history: &'a [M], pages: Arc<Pages>, cut: Cut, fixed_cost: usize) -> Self {
-        Self {
-            history,
-            pages,
-            cut,
-            fixed_cost,
-        }
+        Self { history, pages, cut, fixed_cost }
     }
 
     /// The number of messages, system messages included.
@@ -105,13 +97,11 @@ impl<'a, M: Trimmable> Window<'a, M> {
 
     /// Each message in order, with where it comes from.
     pub fn items(&self) -> impl Iterator<Item = Item<'_, M>> {
-        self.slots().map(
-            |(index, entry)| match entry.and_then(|entry| entry.made.as_ref()) {
-                None => Item::Kept(index, &self.history[index]),
-                Some(made) if made.origin == Origin::Interruption => Item::Added(&made.message),
-                Some(made) => Item::Edited(index, &made.message),
-            },
-        )
+        self.slots().map(|(index, entry)| match entry.and_then(|entry| entry.made.as_ref()) {
+            None => Item::Kept(index, &self.history[index]),
+            Some(made) if made.origin == Origin::Interruption => Item::Added(&made.message),
+            Some(made) => Item::Edited(index, &made.message),
+        })
     }
 
     /// The messages to send, in order, as any type: `kept` is given each that is as in the history, and

@@ -93,17 +93,8 @@ fn pieces_of_every_size_are_exact() {
     let mut rng = Rng::with_seed(3);
     let sizes = (1..70).chain([255, 256, 257, 264, 2_047, 2_049, 4_095, 4_096, 9_000]);
     for size in sizes {
-        for alphabet in [
-            "a",
-            "ACGT",
-            "etaoinshr",
-            " ",
-            " \n",
-            "-=",
-            "\0",
-            "яон",
-            "漢字のです",
-        ] {
+        for alphabet in ["a", "ACGT", "etaoinshr", " ", " \n", "-=", "\0", "яон", "漢字のです"]
+        {
             assert_exact(&random_text(&mut rng, alphabet, size));
         }
     }
@@ -117,9 +108,7 @@ fn tokens_side_by_side_are_exact() {
         for _ in 0..2_000 {
             let near = rng.u32(..99_000);
             let ranks: Vec<u32> = (0..6).map(|_| near + rng.u32(..1_000)).collect();
-            assert_exact(&String::from_utf8_lossy(
-                &reference.decode_bytes(&ranks).unwrap(),
-            ));
+            assert_exact(&String::from_utf8_lossy(&reference.decode_bytes(&ranks).unwrap()));
         }
     }
 }
@@ -149,9 +138,8 @@ fn a_million_of_one_character_is_counted() {
 #[test]
 fn counts_stay_exact_when_the_memo_overflows() {
     let mut rng = Rng::with_seed(6);
-    let words: Vec<String> = (0..12_000)
-        .map(|index| random_text(&mut rng, "etaoinshr", [6, 50][index % 2]))
-        .collect();
+    let words: Vec<String> =
+        (0..12_000).map(|index| random_text(&mut rng, "etaoinshr", [6, 50][index % 2])).collect();
     let text = words.join(" ");
     let expected = tiktoken_rs::o200k_base_singleton().count_ordinary(&text);
     for _ in 0..2 {

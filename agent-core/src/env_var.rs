@@ -37,17 +37,11 @@ impl EnvVar {
                 LONGEST_WORD
             };
             word.len() <= longest
-                && word
-                    .bytes()
-                    .all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+                && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
         };
         let is_name =
             name.starts_with(|c: char| !c.is_ascii_digit()) && name.split('_').all(is_word);
-        if is_name {
-            Ok(Self(name.to_owned()))
-        } else {
-            Err(EnvVarError::NotAName)
-        }
+        if is_name { Ok(Self(name.to_owned())) } else { Err(EnvVarError::NotAName) }
     }
 
     /// The name.

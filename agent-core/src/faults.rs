@@ -41,10 +41,7 @@ impl Faults {
 
     /// Records a fault.
     pub fn add(&mut self, field: impl Into<String>, message: impl fmt::Display) {
-        self.0.push(Fault {
-            field: field.into(),
-            message: message.to_string(),
-        });
+        self.0.push(Fault { field: field.into(), message: message.to_string() });
     }
 
     /// Gives the value, or records the error as this field's fault.
@@ -60,10 +57,7 @@ impl Faults {
     pub fn nest<T>(&mut self, field: impl fmt::Display, result: Result<T, Self>) -> Option<T> {
         let record = |inner: Self| {
             for fault in inner {
-                self.add(
-                    format!("{field}.{}", fault.field).trim_matches('.'),
-                    fault.message,
-                );
+                self.add(format!("{field}.{}", fault.field).trim_matches('.'), fault.message);
             }
         };
         result.map_err(record).ok()

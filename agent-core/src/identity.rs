@@ -19,18 +19,12 @@ impl Identity {
 
     /// An organisation, with no user.
     pub fn for_tenant(tenant: impl Into<String>) -> Self {
-        Self {
-            tenant: Some(tenant.into()),
-            user: None,
-        }
+        Self { tenant: Some(tenant.into()), user: None }
     }
 
     /// A program that serves one person on their own machine.
     pub const fn local() -> Self {
-        Self {
-            tenant: None,
-            user: None,
-        }
+        Self { tenant: None, user: None }
     }
 
     /// The same tenant, with this user.
@@ -65,10 +59,6 @@ pub struct ThreadKey {
 impl ThreadKey {
     /// The key of one conversation.
     pub fn new(identity: Identity, root: impl Into<String>, thread: impl Into<String>) -> Self {
-        Self {
-            identity,
-            root: root.into(),
-            thread: thread.into(),
-        }
+        Self { identity, root: root.into(), thread: thread.into() }
     }
 }

@@ -77,24 +77,14 @@ pub struct FinishedTurn<'a> {
 impl<'a> FinishedTurn<'a> {
     /// A turn, for testing a [`Memory`] by itself.
     pub fn new(agent: &'a str, position: usize, messages: &'a [Message]) -> Self {
-        Self {
-            agent,
-            position,
-            messages,
-        }
+        Self { agent, position, messages }
     }
 
     /// The messages that are this agent's to store, with their positions: all but what other agents
     /// said and were told by their tools before a handoff.
     pub fn own_messages(&self) -> impl Iterator<Item = (usize, &'a Message)> {
-        let is_own = |message: &Message| {
-            message
-                .sender
-                .as_deref()
-                .is_none_or(|sender| sender == self.agent)
-        };
-        (self.position..)
-            .zip(self.messages)
-            .filter(move |(_, message)| is_own(message))
+        let is_own =
+            |message: &Message| message.sender.as_deref().is_none_or(|sender| sender == self.agent);
+        (self.position..).zip(self.messages).filter(move |(_, message)| is_own(message))
     }
 }

@@ -61,22 +61,14 @@ pub struct ToolDefinition {
 impl ToolDefinition {
     /// Describes a tool.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self {
-            name: name.into(),
-            description: description.into(),
-            parameters,
-        }
+        Self { name: name.into(), description: description.into(), parameters }
     }
 
     /// Checks a name against the rule that every provider accepts.
     pub fn check_name(name: &str) -> Result<(), InvalidName> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
         let valid = (1..=64).contains(&name.len()) && name.bytes().all(allowed);
-        if valid {
-            Ok(())
-        } else {
-            Err(InvalidName(name.to_owned()))
-        }
+        if valid { Ok(()) } else { Err(InvalidName(name.to_owned())) }
     }
 }
 
@@ -107,13 +99,7 @@ pub struct ModelRequest<'a> {
 impl<'a> ModelRequest<'a> {
     /// A request with these messages and nothing else.
     pub fn new(messages: &'a [MessageRef<'a>]) -> Self {
-        Self {
-            messages,
-            tools: &[],
-            temperature: None,
-            output_schema: None,
-            on_text: None,
-        }
+        Self { messages, tools: &[], temperature: None, output_schema: None, on_text: None }
     }
 }
 
@@ -141,11 +127,7 @@ pub struct ModelResponse {
 impl ModelResponse {
     /// A complete reply that reports no usage.
     pub fn new(message: Message) -> Self {
-        Self {
-            message,
-            usage: Usage::default(),
-            finish: Finish::Complete,
-        }
+        Self { message, usage: Usage::default(), finish: Finish::Complete }
     }
 
     /// Sets the tokens that the request used.
@@ -194,11 +176,7 @@ pub struct Usage {
 impl Usage {
     /// Usage with no caching or reasoning.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self {
-            input_tokens,
-            output_tokens,
-            ..Self::default()
-        }
+        Self { input_tokens, output_tokens, ..Self::default() }
     }
 
     /// Input and output together.
@@ -212,12 +190,8 @@ impl AddAssign for Usage {
         // The figures come from servers, so they must not be able to overflow.
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.cache_read_tokens = self
-            .cache_read_tokens
-            .saturating_add(other.cache_read_tokens);
-        self.cache_write_tokens = self
-            .cache_write_tokens
-            .saturating_add(other.cache_write_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(other.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.reasoning_tokens = self.reasoning_tokens.saturating_add(other.reasoning_tokens);
     }
 }
@@ -259,12 +233,7 @@ pub enum ModelErrorKind {
 impl ModelError {
     /// An error whose message holds no secret.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            status: None,
-            source: None,
-        }
+        Self { kind, message: message.into(), status: None, source: None }
     }
 
     /// Adds the HTTP status.

@@ -57,10 +57,7 @@ pub struct ViewRequest<'a> {
 impl<'a> ViewRequest<'a> {
     /// A request with no memories, tools or services, for testing a policy by itself.
     pub fn new(agent: &'a str, prompt: &'a Message, history: &'a History) -> Self {
-        static NOTHING: Recalled = Recalled {
-            preamble: String::new(),
-            items: Vec::new(),
-        };
+        static NOTHING: Recalled = Recalled { preamble: String::new(), items: Vec::new() };
         Self {
             agent,
             model: "",
@@ -75,22 +72,9 @@ impl<'a> ViewRequest<'a> {
 
     /// The view that leaves nothing out.
     pub fn whole(&self) -> View<'a> {
-        let memories = self
-            .recalled
-            .message(self.recalled.items.len())
-            .map(MessageRef::from);
-        let conversation = self
-            .history
-            .iter()
-            .chain(self.trailing)
-            .map(MessageRef::from);
-        View::new(
-            [self.prompt.into()]
-                .into_iter()
-                .chain(memories)
-                .chain(conversation)
-                .collect(),
-        )
+        let memories = self.recalled.message(self.recalled.items.len()).map(MessageRef::from);
+        let conversation = self.history.iter().chain(self.trailing).map(MessageRef::from);
+        View::new([self.prompt.into()].into_iter().chain(memories).chain(conversation).collect())
     }
 }
 
@@ -144,10 +128,7 @@ pub struct Recalled {
 impl Recalled {
     /// Memories, the best first, under a preamble.
     pub fn new(preamble: impl Into<String>, items: Vec<String>) -> Self {
-        Self {
-            preamble: preamble.into(),
-            items,
-        }
+        Self { preamble: preamble.into(), items }
     }
 
     /// The best `count` as one system message, or `None` if that would hold none.
@@ -171,10 +152,7 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     /// A view with nothing to report.
     pub fn new(messages: Vec<MessageRef<'a>>) -> Self {
-        Self {
-            messages,
-            report: ViewReport::default(),
-        }
+        Self { messages, report: ViewReport::default() }
     }
 }
 
@@ -201,10 +179,6 @@ pub struct ViewReport {
 impl ViewReport {
     /// Whether there is nothing to report but the cost.
     pub fn is_empty(&self) -> bool {
-        *self
-            == Self {
-                cost: self.cost,
-                ..Self::default()
-            }
+        *self == Self { cost: self.cost, ..Self::default() }
     }
 }

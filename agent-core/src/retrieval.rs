@@ -21,10 +21,7 @@ pub struct Passage {
 impl Passage {
     /// A passage of the named document.
     pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
-        Self {
-            source: source.into(),
-            text: text.into(),
-        }
+        Self { source: source.into(), text: text.into() }
     }
 }
 

@@ -34,11 +34,7 @@ impl Schema {
             return Ok(());
         }
         Err(Violations(
-            self.0
-                .iter_errors(value)
-                .take(MAX_VIOLATIONS)
-                .map(|error| describe(&error))
-                .collect(),
+            self.0.iter_errors(value).take(MAX_VIOLATIONS).map(|error| describe(&error)).collect(),
         ))
     }
 }

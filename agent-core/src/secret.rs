@@ -12,11 +12,8 @@ use serde_json::Value;
 use crate::{BoxError, Content, Media, Part, error_chain};
 
 const MASK: &str = "[redacted]";
-const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+const URL_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const FORM_ESCAPED: &AsciiSet = &URL_ESCAPED.add(b'~').remove(b'*');
 
 /// A key, token or password. It has no `Display` or `Serialize`, and its `Debug` is a mask.
@@ -133,9 +130,7 @@ impl Redactor {
 
     /// Masks every secret in a message's text, and in the addresses and names of its media.
     pub fn redact_content(&self, content: &mut Content) {
-        content
-            .texts_mut()
-            .for_each(|text| self.redact_string(text));
+        content.texts_mut().for_each(|text| self.redact_string(text));
         if let Content::Parts(parts) = content {
             for part in parts {
                 if let Part::Media(media) = part {
@@ -150,10 +145,7 @@ impl Redactor {
         if media.inline().is_none() {
             self.redact_string(&mut media.url);
         }
-        media
-            .filename
-            .iter_mut()
-            .for_each(|name| self.redact_string(name));
+        media.filename.iter_mut().for_each(|name| self.redact_string(name));
     }
 
     /// Masks text that comes in pieces. It takes from `buffer` what is safe to show, and leaves any end
@@ -163,11 +155,7 @@ impl Redactor {
         let longest = self.spellings.first().map_or(0, String::len);
         let may_start_secret = |start: &usize| {
             let end = buffer.get(*start..);
-            end.is_some_and(|end| {
-                self.spellings
-                    .iter()
-                    .any(|spelling| spelling.starts_with(end))
-            })
+            end.is_some_and(|end| self.spellings.iter().any(|spelling| spelling.starts_with(end)))
         };
         let held = (buffer.len().saturating_sub(longest)..buffer.len()).find(may_start_secret);
         let rest = buffer.split_off(held.unwrap_or(buffer.len()));
@@ -181,9 +169,7 @@ impl Redactor {
             return error;
         }
         let message = self.redact(&error.to_string()).into_owned();
-        let source = error
-            .source()
-            .map(|cause| self.redact(&error_chain(cause)).into());
+        let source = error.source().map(|cause| self.redact(&error_chain(cause)).into());
         Box::new(Masked { message, source })
     }
 
@@ -214,10 +200,8 @@ impl Redactor {
 
 impl<'a> Extend<&'a Secret> for Redactor {
     fn extend<I: IntoIterator<Item = &'a Secret>>(&mut self, secrets: I) {
-        self.spellings
-            .extend(secrets.into_iter().flat_map(Secret::spellings));
-        self.spellings
-            .sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.spellings.extend(secrets.into_iter().flat_map(Secret::spellings));
+        self.spellings.sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         self.spellings.dedup();
     }
 }

@@ -102,9 +102,7 @@ impl<A: Subagent + ?Sized> Subagent for Arc<A> {
 
 impl fmt::Debug for dyn Subagent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Subagent")
-            .field(&self.profile().key)
-            .finish()
+        f.debug_tuple("Subagent").field(&self.profile().key).finish()
     }
 }
 
@@ -177,10 +175,7 @@ impl Profile {
         let mut faults = Faults::default();
         faults.check("key", ToolDefinition::check_name(&self.key));
         if self.name.trim().is_empty() && !self.key.is_empty() {
-            faults.add(
-                "name",
-                "is empty: give a display name, or leave it out to use the key",
-            );
+            faults.add("name", "is empty: give a display name, or leave it out to use the key");
         }
         faults.nest("budget", self.budget.validate());
         faults
@@ -194,9 +189,7 @@ impl Profile {
             ("handoffs", &self.handoffs),
             ("steps", &self.steps),
         ];
-        fields
-            .into_iter()
-            .flat_map(|(field, links)| links.iter().map(move |link| (field, link)))
+        fields.into_iter().flat_map(|(field, links)| links.iter().map(move |link| (field, link)))
     }
 
     /// The agents that this one holds directly, and not by key.
@@ -298,11 +291,7 @@ pub struct Output {
 impl Output {
     /// A structured answer.
     pub fn from_data(data: Value) -> Self {
-        Self {
-            text: data.to_string(),
-            data: Some(data),
-            media: Vec::new(),
-        }
+        Self { text: data.to_string(), data: Some(data), media: Vec::new() }
     }
 
     /// The data, or else the text: parsed if it is a JSON object or array, and a string otherwise.
@@ -312,19 +301,13 @@ impl Output {
                 .ok()
                 .filter(|json: &Value| json.is_object() || json.is_array())
         };
-        self.data
-            .clone()
-            .or_else(parsed)
-            .unwrap_or_else(|| self.text.as_str().into())
+        self.data.clone().or_else(parsed).unwrap_or_else(|| self.text.as_str().into())
     }
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
-        Self {
-            text,
-            ..Self::default()
-        }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -354,10 +337,6 @@ impl From<Output> for Content {
             return Self::Text(text);
         }
         let text = (!text.is_empty()).then(|| Part::text(text));
-        Self::Parts(
-            text.into_iter()
-                .chain(output.media.into_iter().map(Part::Media))
-                .collect(),
-        )
+        Self::Parts(text.into_iter().chain(output.media.into_iter().map(Part::Media)).collect())
     }
 }

@@ -26,27 +26,13 @@ pub struct OneLine<T>(pub T);
 
 impl<T: Display> Display for Plain<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            Escaping {
-                out: f,
-                one_line: false
-            },
-            "{}",
-            self.0
-        )
+        write!(Escaping { out: f, one_line: false }, "{}", self.0)
     }
 }
 
 impl<T: Display> Display for OneLine<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            Escaping {
-                out: f,
-                one_line: true
-            },
-            "{}",
-            self.0
-        )
+        write!(Escaping { out: f, one_line: true }, "{}", self.0)
     }
 }
 

@@ -93,11 +93,7 @@ impl ScriptedModel {
         let calls = calls.into_iter().map(|(tool, arguments)| {
             let mut script = lock(&self.0);
             script.calls += 1;
-            ToolCall::new(
-                format!("call_{}", script.calls - 1),
-                tool,
-                arguments.to_string(),
-            )
+            ToolCall::new(format!("call_{}", script.calls - 1), tool, arguments.to_string())
         });
         let message = Message::assistant(Content::None).with_calls(calls);
         self.respond(ModelResponse::new(message))
@@ -133,32 +129,21 @@ impl ScriptedModel {
         let script = lock(&self.0);
         match (script.unexpected, script.steps.len()) {
             (0, 0) => Ok(()),
-            (unexpected_calls, unused_steps) => Err(ScriptError {
-                unexpected_calls,
-                unused_steps,
-            }),
+            (unexpected_calls, unused_steps) => Err(ScriptError { unexpected_calls, unused_steps }),
         }
     }
 
     fn next_step(&self, request: &ModelRequest<'_>) -> Step {
         let mut script = lock(&self.0);
         script.requests.push(SeenRequest {
-            messages: request
-                .messages
-                .iter()
-                .map(|message| Message::clone(message))
-                .collect(),
+            messages: request.messages.iter().map(|message| Message::clone(message)).collect(),
             tools: request.tools.to_vec(),
             temperature: request.temperature,
             output_schema: request.output_schema.cloned(),
         });
         script.steps.pop_front().unwrap_or_else(|| {
             script.unexpected += 1;
-            let last = request
-                .messages
-                .last()
-                .map(|message| message.text())
-                .unwrap_or_default();
+            let last = request.messages.last().map(|message| message.text()).unwrap_or_default();
             let fault = format!(
                 "the script has no step for request {}, which ends with {last:?}",
                 script.requests.len()
@@ -178,11 +163,7 @@ impl Model for ScriptedModel {
         match self.next_step(&request) {
             Step::Respond(response) => {
                 if let Some(on_text) = request.on_text {
-                    response
-                        .message
-                        .text()
-                        .split_inclusive(' ')
-                        .for_each(on_text);
+                    response.message.text().split_inclusive(' ').for_each(on_text);
                 }
                 Ok(*response)
             }

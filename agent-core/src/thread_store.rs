@@ -83,10 +83,7 @@ pub struct Lease {
 impl Lease {
     /// A hold of this length.
     pub fn new(holder: impl Into<String>, duration: Duration) -> Self {
-        Self {
-            holder: holder.into(),
-            duration,
-        }
+        Self { holder: holder.into(), duration }
     }
 }
 

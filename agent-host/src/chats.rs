@@ -23,9 +23,7 @@ const MAX_CHAT_BYTES: usize = 1 << 30;
 /// # Ok::<(), agent_host::ChatError>(())
 /// ```
 pub fn trim_chats<R: Read>(trimmer: &Trimmer, input: R) -> TrimmedChats<'_, R> {
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .build(input);
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
     TrimmedChats {
         trimmer,
         input: Some(BufReader::with_capacity(1 << 16, text)),
@@ -92,10 +90,7 @@ impl<R: Read> TrimmedChats<'_, R> {
             let rest = &self.buffer[self.start..];
             // Files that were joined have a byte-order mark where each began.
             self.advance(
-                rest.len()
-                    - rest
-                        .trim_start_matches([' ', '\t', '\r', '\n', '\u{feff}'])
-                        .len(),
+                rest.len() - rest.trim_start_matches([' ', '\t', '\r', '\n', '\u{feff}']).len(),
             );
             let line = self.line;
             match serde_json::Deserializer::from_str(&self.buffer[self.start..])
@@ -110,13 +105,8 @@ impl<R: Read> TrimmedChats<'_, R> {
                         .map_err(|source| ChatError::Chat { line, source });
                 }
                 Some(Err(error)) if !error.is_eof() || self.input.is_none() => {
-                    let reason = error
-                        .to_string()
-                        .replace(&format!("line {} ", error.line()), "");
-                    return Err(ChatError::Syntax {
-                        line: line + error.line() - 1,
-                        reason,
-                    });
+                    let reason = error.to_string().replace(&format!("line {} ", error.line()), "");
+                    return Err(ChatError::Syntax { line: line + error.line() - 1, reason });
                 }
                 None if self.input.is_none() => return Ok(None),
                 _ => self.read_more()?,
@@ -174,8 +164,6 @@ impl<R: Read> Iterator for TrimmedChats<'_, R> {
 
 impl<R> fmt::Debug for TrimmedChats<'_, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TrimmedChats")
-            .field("line", &self.line)
-            .finish_non_exhaustive()
+        f.debug_struct("TrimmedChats").field("line", &self.line).finish_non_exhaustive()
     }
 }

@@ -45,10 +45,7 @@ impl Diagnostic {
     }
 
     pub(crate) fn into_warning(self) -> Self {
-        Self {
-            severity: Severity::Warning,
-            ..self
-        }
+        Self { severity: Severity::Warning, ..self }
     }
 
     /// Whether it keeps the project from loading.
@@ -60,12 +57,7 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.is_error() { "error" } else { "warning" };
-        write!(
-            f,
-            "{}:{}: {severity}: ",
-            OneLine(self.file.display()),
-            self.line
-        )?;
+        write!(f, "{}:{}: {severity}: ", OneLine(self.file.display()), self.line)?;
         if !self.key.is_empty() {
             write!(f, "{}: ", OneLine(&self.key))?;
         }

@@ -49,12 +49,7 @@ impl Home {
             .take(MAX_LABEL_CHARS)
             .collect();
         let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, project.as_os_str().as_encoded_bytes());
-        Ok(Self {
-            state: home
-                .join("projects")
-                .join(format!("{label}-{}", id.simple())),
-            project,
-        })
+        Ok(Self { state: home.join("projects").join(format!("{label}-{}", id.simple())), project })
     }
 
     pub(crate) fn project(&self) -> &Path {
@@ -81,20 +76,13 @@ impl Home {
         let file = self.trust_file();
         let changed = if trusted {
             self.create()?;
-            let trust = Trust {
-                format: FORMAT,
-                folder: self.project.display().to_string(),
-            };
+            let trust = Trust { format: FORMAT, folder: self.project.display().to_string() };
             serde_json::to_vec(&trust)
                 .map_err(io::Error::from)
                 .and_then(|json| fs::write(&file, json))
         } else {
             fs::remove_file(&file).or_else(|error| {
-                if error.kind() == io::ErrorKind::NotFound {
-                    Ok(())
-                } else {
-                    Err(error)
-                }
+                if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
             })
         };
         changed.map_err(Error::file(&file))
@@ -122,10 +110,7 @@ impl Home {
         let mut folder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder
-            .recursive(true)
-            .create(&self.state)
-            .map_err(Error::file(&self.state))?;
+        folder.recursive(true).create(&self.state).map_err(Error::file(&self.state))?;
         Ok(&self.state)
     }
 }

@@ -54,8 +54,7 @@ impl Loader {
 
     /// Adds a tool, for the agents that list its name under `tools`.
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools
-            .insert(tool.definition().name.clone(), Arc::new(tool));
+        self.tools.insert(tool.definition().name.clone(), Arc::new(tool));
         self
     }
 
@@ -94,43 +93,28 @@ impl Loader {
         self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            environment: Arc::new(lookup),
-            ..self
-        }
+        Self { environment: Arc::new(lookup), ..self }
     }
 
     /// Sends the requests of models, tools and remote agents through this client, such as one with an address policy.
     pub fn client(self, client: impl Into<http::Client>) -> Self {
-        Self {
-            client: Some(client.into()),
-            ..self
-        }
+        Self { client: Some(client.into()), ..self }
     }
 
     /// Uses this folder in place of `$AGENTS_HOME`.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
-        Self {
-            home: Some(folder.into()),
-            ..self
-        }
+        Self { home: Some(folder.into()), ..self }
     }
 
     /// Whether the user's own agents, in `$AGENTS_HOME/agents/`, are loaded too. By default they are.
     pub fn user_agents(self, user_agents: bool) -> Self {
-        Self {
-            user_agents,
-            ..self
-        }
+        Self { user_agents, ..self }
     }
 
     /// For files that others wrote: nothing that needs [`Access`](crate::Access) starts until the project
     /// is [trusted](Project::trust).
     pub fn require_trust(self, require_trust: bool) -> Self {
-        Self {
-            require_trust,
-            ..self
-        }
+        Self { require_trust, ..self }
     }
 
     /// Reads and checks the files. It starts no process, opens no connection and reads no variable that they name.
@@ -161,18 +145,12 @@ impl Loader {
                 }
                 _ => {}
             }
-            left_out.extend(
-                all.into_iter()
-                    .filter(Diagnostic::is_error)
-                    .map(|fault| Diagnostic {
-                        message: format!("{} (this agent is left out)", fault.message),
-                        ..fault.into_warning()
-                    }),
-            );
+            left_out.extend(all.into_iter().filter(Diagnostic::is_error).map(|fault| Diagnostic {
+                message: format!("{} (this agent is left out)", fault.message),
+                ..fault.into_warning()
+            }));
             found.retain(|fault| !faulty.contains(&fault.file));
-            sources
-                .agents
-                .retain(|agent| !faulty.contains(agent.document.file()));
+            sources.agents.retain(|agent| !faulty.contains(agent.document.file()));
         }
     }
 
@@ -208,10 +186,8 @@ impl Loader {
         let settings = ProjectFile::read(&self.folder, &mut found);
 
         let own = list_agent_files(&self.folder.join(AGENTS_FOLDER), &mut found);
-        let mut agents: Vec<AgentFile> = own
-            .iter()
-            .map(|file| AgentFile::read(file, &self.folder, &mut found))
-            .collect();
+        let mut agents: Vec<AgentFile> =
+            own.iter().map(|file| AgentFile::read(file, &self.folder, &mut found)).collect();
         let users = if self.user_agents {
             list_agent_files(&home_folder.join("agents"), &mut found)
         } else {
@@ -221,15 +197,10 @@ impl Loader {
             .iter()
             .map(|agent| agent.key())
             .chain(self.agents.iter().map(|agent| &*agent.profile().key));
-        let taken: HashSet<String> = taken
-            .map(str::to_owned)
-            .chain(own.iter().map(|file| key_of(file)))
-            .collect();
+        let taken: HashSet<String> =
+            taken.map(str::to_owned).chain(own.iter().map(|file| key_of(file))).collect();
         let mut user_files = HashSet::new();
-        for file in users
-            .into_iter()
-            .filter(|file| !taken.contains(&key_of(file)))
-        {
+        for file in users.into_iter().filter(|file| !taken.contains(&key_of(file))) {
             let mut faults = Vec::new();
             let agent = AgentFile::read(&file, &home_folder, &mut faults);
             if !taken.contains(agent.key()) {
@@ -240,9 +211,7 @@ impl Loader {
         }
         if agents.is_empty()
             && self.agents.is_empty()
-            && ![PROJECT_FILE, AGENTS_FOLDER]
-                .iter()
-                .any(|part| self.folder.join(part).exists())
+            && ![PROJECT_FILE, AGENTS_FOLDER].iter().any(|part| self.folder.join(part).exists())
         {
             return Err(Error::NoProject(home.project().to_owned()));
         }

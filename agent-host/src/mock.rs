@@ -50,10 +50,7 @@ impl MockSettings {
         let mut faults = Faults::default();
         for (index, rule) in self.rules.iter().enumerate() {
             if rule.call.is_none() && rule.reply.is_none() {
-                faults.add(
-                    format!("rules.{index}"),
-                    "does nothing: give it a `call` or a `reply`",
-                );
+                faults.add(format!("rules.{index}"), "does nothing: give it a `call` or a `reply`");
             }
         }
         faults.finish().map(|()| Arc::new(self.clone()) as _)
@@ -67,10 +64,7 @@ impl Model for MockSettings {
     }
 
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let latest = request
-            .messages
-            .iter()
-            .rfind(|message| message.role == Role::User);
+        let latest = request.messages.iter().rfind(|message| message.role == Role::User);
         let input = latest.map(|message| message.text()).unwrap_or_default();
         let in_lower_case = input.to_lowercase();
         let is_offered = |name: &String| request.tools.iter().any(|tool| tool.name == *name);
@@ -81,14 +75,8 @@ impl Model for MockSettings {
             return Ok(ModelResponse::new(Message::assistant(NO_RULE)));
         };
 
-        let last = request
-            .messages
-            .last()
-            .filter(|message| message.role == Role::Tool);
-        let round = request
-            .messages
-            .iter()
-            .rfind(|message| !message.tool_calls.is_empty());
+        let last = request.messages.last().filter(|message| message.role == Role::Tool);
+        let round = request.messages.iter().rfind(|message| !message.tool_calls.is_empty());
         let has_called = |tool: &str| {
             last.is_some()
                 && round.is_some_and(|round| round.tool_calls.iter().any(|call| call.name == tool))
@@ -109,15 +97,10 @@ impl Model for MockSettings {
         Ok(ModelResponse::new(match &rule.call {
             Some(tool) if !has_called(tool) => {
                 let filled = |value: &Value| {
-                    value
-                        .as_str()
-                        .map_or_else(|| value.clone(), |text| fill(text).into())
+                    value.as_str().map_or_else(|| value.clone(), |text| fill(text).into())
                 };
-                let arguments: Value = rule
-                    .arguments
-                    .iter()
-                    .map(|(name, value)| (name, filled(value)))
-                    .collect();
+                let arguments: Value =
+                    rule.arguments.iter().map(|(name, value)| (name, filled(value))).collect();
                 let id = format!("mock_{}", request.messages.len());
                 Message::assistant(Content::None).with_calls([ToolCall::new(
                     id,

@@ -8,23 +8,14 @@ use crate::Error;
 
 const FILES: [(&str, &str); 3] = [
     ("agents.toml", include_str!("../starter/agents.toml")),
-    (
-        ".agents/agents/support.md",
-        include_str!("../starter/support.md"),
-    ),
-    (
-        "knowledge/returns.md",
-        include_str!("../starter/returns.md"),
-    ),
+    (".agents/agents/support.md", include_str!("../starter/support.md")),
+    ("knowledge/returns.md", include_str!("../starter/returns.md")),
 ];
 
 /// Writes a project that runs offline, on a mock model and mock webhooks, and gives its files. It overwrites nothing.
 pub fn init(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
     let files = FILES.map(|(name, text)| (folder.as_ref().join(name), text));
-    if let Some((taken, _)) = files
-        .iter()
-        .find(|(file, _)| file.symlink_metadata().is_ok())
-    {
+    if let Some((taken, _)) = files.iter().find(|(file, _)| file.symlink_metadata().is_ok()) {
         return Err(Error::Exists(taken.clone()));
     }
     for (file, text) in &files {

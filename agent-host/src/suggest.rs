@@ -18,9 +18,7 @@ pub(crate) fn closest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) 
         let is_short_for = word.len() >= 3 && name.starts_with(&word);
         Some(strsim::osa_distance(&word, &name)).filter(|slips| *slips <= allowed || is_short_for)
     };
-    let near = names
-        .into_iter()
-        .filter_map(|name| Some((slips(name)?, name)));
+    let near = names.into_iter().filter_map(|name| Some((slips(name)?, name)));
     near.min().map(|(_, name)| name)
 }
 

@@ -14,10 +14,8 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One usable vector for each text.
 pub(crate) async fn embed(embedder: &dyn Embedder, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
-    let texts: Vec<&str> = texts
-        .iter()
-        .map(|text| &text[..text.floor_char_boundary(MAX_BYTES)])
-        .collect();
+    let texts: Vec<&str> =
+        texts.iter().map(|text| &text[..text.floor_char_boundary(MAX_BYTES)]).collect();
     let late = |_| Err(format!("it did not answer within {TIMEOUT:?}").into());
     let vectors = tokio::time::timeout(TIMEOUT, embedder.embed(&texts)).await;
     let vectors = vectors.unwrap_or_else(late).map_err(Error::Embedder)?;
@@ -42,10 +40,7 @@ pub(crate) async fn query_vector(embedder: &dyn Embedder, query: &str) -> Option
         return None;
     }
     let warn = |error: &Error| {
-        tracing::warn!(
-            error = agent_core::error_chain(error),
-            "searching by keywords alone"
-        )
+        tracing::warn!(error = agent_core::error_chain(error), "searching by keywords alone")
     };
     let vectors = embed(embedder, &[query]).await.inspect_err(warn).ok()?;
     vectors.first().map(|values| Vector::new(values))

@@ -27,10 +27,7 @@ pub struct NewMemory {
 impl NewMemory {
     /// A text that stands alone.
     pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            ..Self::default()
-        }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// Sets the id.
@@ -103,12 +100,7 @@ impl Entry {
         let at = Timestamp::from_microsecond(at.as_microsecond())
             .or_else(|_| Timestamp::from_second(at.as_second()))
             .unwrap_or(at);
-        Self {
-            id: id.into(),
-            text: text.into(),
-            at,
-            ..Self::default()
-        }
+        Self { id: id.into(), text: text.into(), at, ..Self::default() }
     }
 }
 

@@ -1,8 +1,5 @@
 #![cfg_attr(feature = "sqlite", doc = include_str!("../README.md"))]
-#![cfg_attr(
-    not(feature = "sqlite"),
-    doc = "Scoped long-term memory for subagents."
-)]
+#![cfg_attr(not(feature = "sqlite"), doc = "Scoped long-term memory for subagents.")]
 
 mod agent;
 pub mod conformance;
@@ -32,9 +29,7 @@ pub use scope::{Scope, Selection, UnknownScope};
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(Error::store)
+    tokio::task::spawn_blocking(work).await.map_err(Error::store)
 }
 
 /// This much text is hashed or parsed in well under a millisecond.
@@ -45,11 +40,7 @@ async fn blocking_unless<T: Send + 'static>(
     quick: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    if quick {
-        Ok(work())
-    } else {
-        blocking(work).await
-    }
+    if quick { Ok(work()) } else { blocking(work).await }
 }
 
 /// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.

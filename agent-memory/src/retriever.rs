@@ -37,10 +37,7 @@ impl LocalRetriever {
     /// Searches by meaning as well.
     #[must_use]
     pub fn with_embedder(self, embedder: impl Embedder) -> Self {
-        Self {
-            embedder: Some(Arc::new(embedder)),
-            corpus: Mutex::default(),
-        }
+        Self { embedder: Some(Arc::new(embedder)), corpus: Mutex::default() }
     }
 
     fn corpus(&self) -> Arc<Corpus> {
@@ -54,24 +51,18 @@ impl LocalRetriever {
         passages: &[Passage],
     ) -> Result<Vec<Vector>, Error> {
         let old = self.corpus();
-        let mut known: HashMap<&str, Vector> = texts(&old.passages)
-            .zip(old.index.vectors.iter().skip(1).cloned())
-            .collect();
+        let mut known: HashMap<&str, Vector> =
+            texts(&old.passages).zip(old.index.vectors.iter().skip(1).cloned()).collect();
         let new: Vec<&str> = texts(passages)
             .filter(|text| !known.contains_key(text) && !text.trim().is_empty())
             .collect();
         for batch in new.chunks(BATCH) {
             let vectors = embedding::embed(embedder, batch).await?;
             known.extend(
-                batch
-                    .iter()
-                    .copied()
-                    .zip(vectors.iter().map(|values| Vector::new(values))),
+                batch.iter().copied().zip(vectors.iter().map(|values| Vector::new(values))),
             );
         }
-        Ok(texts(passages)
-            .map(|text| known.get(text).cloned().unwrap_or_default())
-            .collect())
+        Ok(texts(passages).map(|text| known.get(text).cloned().unwrap_or_default()).collect())
     }
 }
 
@@ -84,17 +75,11 @@ impl Corpus {
         let (mut index, mut tokenizer) = (Index::default(), Tokenizer::default());
         for (key, Passage { source, text, .. }) in (1..).zip(&passages) {
             index.add(
-                Document {
-                    key,
-                    text: &format!("{source}\n{text}"),
-                    ..Document::default()
-                },
+                Document { key, text: &format!("{source}\n{text}"), ..Document::default() },
                 &mut tokenizer,
             );
         }
-        (1..)
-            .zip(vectors)
-            .for_each(|(key, vector)| index.set_vector(key, vector));
+        (1..).zip(vectors).for_each(|(key, vector)| index.set_vector(key, vector));
         Self { passages, index }
     }
 }
@@ -104,7 +89,7 @@ impl Retriever for LocalRetriever {
     async fn index(&self, mut passages: Vec<Passage>) -> Result<(), BoxError> {
         if passages.len() > MAX_DOCUMENTS {
             return Err(
-                format!("more than {MAX_DOCUMENTS} passages; split the knowledge base").into(),
+                format!("more than {MAX_DOCUMENTS} passages; split the knowledge base").into()
             );
         }
         // Ties go to the highest key, and should go to the passage that came first.
@@ -130,17 +115,9 @@ impl Retriever for LocalRetriever {
             None => None,
         };
         let work = move || {
-            let ranked = rank::rank(
-                &[&corpus.index],
-                &query,
-                vector.as_ref(),
-                Rules::default(),
-                limit,
-            );
-            ranked
-                .iter()
-                .map(|ranked| corpus.passages[ranked.key as usize - 1].clone())
-                .collect()
+            let ranked =
+                rank::rank(&[&corpus.index], &query, vector.as_ref(), Rules::default(), limit);
+            ranked.iter().map(|ranked| corpus.passages[ranked.key as usize - 1].clone()).collect()
         };
         Ok(blocking(work).await?)
     }

@@ -60,9 +60,7 @@ impl FromStr for Scope {
     type Err = UnknownScope;
 
     fn from_str(name: &str) -> Result<Self, UnknownScope> {
-        let found = Self::ALL
-            .into_iter()
-            .find(|scope| scope.name().eq_ignore_ascii_case(name));
+        let found = Self::ALL.into_iter().find(|scope| scope.name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| UnknownScope(name.to_owned()))
     }
 }
@@ -85,28 +83,17 @@ pub struct Selection {
 impl Selection {
     /// Everything of this identity's tenant, for every user.
     pub fn tenant(identity: &Identity) -> Self {
-        Self {
-            every_user: true,
-            ..Self::user(identity)
-        }
+        Self { every_user: true, ..Self::user(identity) }
     }
 
     /// Everything of this identity's user. With no user, that is what was written for no user.
     pub fn user(identity: &Identity) -> Self {
-        Self {
-            identity: identity.clone(),
-            every_user: false,
-            root: None,
-            thread: None,
-        }
+        Self { identity: identity.clone(), every_user: false, root: None, thread: None }
     }
 
     /// One conversation, and its turns in any scope.
     pub fn thread(key: &ThreadKey) -> Self {
-        Self {
-            thread: Some(key.thread.clone()),
-            ..Self::user(&key.identity).under(&key.root)
-        }
+        Self { thread: Some(key.thread.clone()), ..Self::user(&key.identity).under(&key.root) }
     }
 
     /// Keeps only what was written under this root agent.

@@ -29,7 +29,5 @@ pub use whatsapp::{
 /// Runs a step that records every fault it meets, and gives up its result only if there was none.
 fn compile<T>(step: impl FnOnce(&mut Faults) -> Option<T>) -> Result<T, Faults> {
     let mut faults = Faults::default();
-    step(&mut faults)
-        .filter(|_| faults.is_empty())
-        .ok_or(faults)
+    step(&mut faults).filter(|_| faults.is_empty()).ok_or(faults)
 }

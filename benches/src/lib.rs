@@ -1,9 +1,6 @@
 //! What the benchmarks share: a clock, a median and a table.
 
-#![expect(
-    clippy::print_stdout,
-    reason = "a benchmark's result is what it prints"
-)]
+#![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -29,10 +26,7 @@ pub fn print_table(header: &[&str], rows: &[Vec<String>]) {
     let header: Vec<String> = header.iter().map(|title| (*title).to_owned()).collect();
     let widths: Vec<usize> = (0..header.len())
         .map(|column| {
-            let cells = rows
-                .iter()
-                .chain([&header])
-                .filter_map(|row| row.get(column));
+            let cells = rows.iter().chain([&header]).filter_map(|row| row.get(column));
             cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
         })
         .collect();

@@ -10,11 +10,7 @@
 //!
 //! The approval also works after a restart. A second one gets 409, and so does one with `bo-token`.
 
-#![expect(
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "the example shows what happens"
-)]
+#![expect(clippy::print_stdout, clippy::print_stderr, reason = "the example shows what happens")]
 
 use agent_core::{
     Assistant, BoxError, Caller, Context, Decision, Identity, Message, Model, ModelError,
@@ -69,9 +65,7 @@ async fn send(
 ) -> Result<impl IntoResponse, StatusCode> {
     let run = app.agent.run(Caller::from(user).thread(thread), text);
     let events = run.store(app.store).start().await.map_err(status)?;
-    Ok(Sse::new(
-        events.map(|event| sse::Event::default().json_data(event)),
-    ))
+    Ok(Sse::new(events.map(|event| sse::Event::default().json_data(event))))
 }
 
 /// What the conversation waits for, so that a page can show its buttons again after a reload.
@@ -81,9 +75,7 @@ async fn pending(
     Path(thread): Path<String>,
 ) -> Result<Json<Vec<Pending>>, StatusCode> {
     let key = app.agent.thread_key(user, &thread).map_err(internal)?;
-    Ok(Json(
-        app.store.history(&key).await.map_err(internal)?.pending(),
-    ))
+    Ok(Json(app.store.history(&key).await.map_err(internal)?.pending()))
 }
 
 async fn approve(
@@ -91,23 +83,15 @@ async fn approve(
     User(user): User,
     Path((thread, id)): Path<(String, String)>,
 ) -> Result<Json<Value>, StatusCode> {
-    let run = app
-        .agent
-        .resume(Caller::from(user).thread(thread), [Decision::approve(id)]);
+    let run = app.agent.resume(Caller::from(user).thread(thread), [Decision::approve(id)]);
     // In a task of its own, so that a client that hangs up cannot cut a refund short.
     let task = tokio::spawn(run.store(app.store).into_future());
     let outcome = task.await.map_err(internal)?.map_err(status)?;
-    Ok(Json(
-        json!({"output": outcome.output(), "pending": outcome.pending()}),
-    ))
+    Ok(Json(json!({"output": outcome.output(), "pending": outcome.pending()})))
 }
 
 fn status(failure: RunError) -> StatusCode {
-    if failure.error.is_conflict() {
-        StatusCode::CONFLICT
-    } else {
-        internal(failure)
-    }
+    if failure.error.is_conflict() { StatusCode::CONFLICT } else { internal(failure) }
 }
 
 fn internal(error: impl std::error::Error + 'static) -> StatusCode {
@@ -122,11 +106,7 @@ impl<S: Sync> FromRequestParts<S> for User {
     type Rejection = StatusCode;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, StatusCode> {
-        match request
-            .headers
-            .get(AUTHORIZATION)
-            .map(|value| value.as_bytes())
-        {
+        match request.headers.get(AUTHORIZATION).map(|value| value.as_bytes()) {
             Some(b"Bearer ana-token") => Ok(Self(Identity::new("acme", "ana"))),
             Some(b"Bearer bo-token") => Ok(Self(Identity::new("globex", "bo"))),
             _ => Err(StatusCode::UNAUTHORIZED),
@@ -158,9 +138,8 @@ impl Model for ToyModel {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
         let last = request.messages.last();
         let text = last.map(|message| message.text()).unwrap_or_default();
-        let number = text
-            .split(|c: char| !c.is_ascii_digit())
-            .find_map(|digits| digits.parse::<u32>().ok());
+        let number =
+            text.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
         let reply = match (last.map(|message| message.role), number) {
             (Some(Role::Tool), _) => Message::assistant(&*text),
             (_, Some(number)) => {
@@ -187,15 +166,10 @@ async fn only_its_owner_approves_a_refund_and_only_once() -> Result<(), BoxError
 
     let client = reqwest::Client::builder().no_proxy().build()?;
     let post = |path: &str, token| client.post(format!("{thread}/{path}")).bearer_auth(token);
-    let events = post("messages", "ana-token")
-        .body("Refund order 7")
-        .send()
-        .await?;
+    let events = post("messages", "ana-token").body("Refund order 7").send().await?;
     assert!(events.text().await?.contains(r#""type":"paused""#));
 
-    let pending = client
-        .get(format!("{thread}/pending"))
-        .bearer_auth("ana-token");
+    let pending = client.get(format!("{thread}/pending")).bearer_auth("ana-token");
     let pending: Vec<Pending> = pending.send().await?.json().await?;
     let click = |token| post(&format!("pending/{}/approve", pending[0].id), token).send();
     assert_eq!(click("unknown").await?.status(), 401);

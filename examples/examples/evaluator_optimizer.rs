@@ -12,10 +12,8 @@ async fn main() -> Result<(), BoxError> {
 }
 
 async fn refine(model: impl Model) -> Result<Outcome, BoxError> {
-    let writer = Assistant::builder("writer")
-        .prompt("You write error messages.")
-        .model(model)
-        .build()?;
+    let writer =
+        Assistant::builder("writer").prompt("You write error messages.").model(model).build()?;
     let verdict = OutputSchema::from_fields([
         Field::boolean("accepted").required(),
         Field::string("feedback"),
@@ -25,15 +23,10 @@ async fn refine(model: impl Model) -> Result<Outcome, BoxError> {
         .prompt("Accept an error message only if it names the cause and the remedy.")
         .output(verdict)
         .build()?;
-    let editor = Refiner::builder("editor", writer, critic)
-        .max_rounds(3)
-        .build()?;
+    let editor = Refiner::builder("editor", writer, critic).max_rounds(3).build()?;
 
     let task = "Write the message for an upload that is over the 10 MB limit.";
-    Ok(editor
-        .run(Identity::local(), task)
-        .on_event(examples::show)
-        .await?)
+    Ok(editor.run(Identity::local(), task).on_event(examples::show).await?)
 }
 
 fn script() -> ScriptedModel {
@@ -48,11 +41,6 @@ fn script() -> ScriptedModel {
 #[tokio::test]
 async fn the_second_draft_is_accepted() -> Result<(), BoxError> {
     let model = script();
-    assert!(
-        refine(model.clone())
-            .await?
-            .text()
-            .starts_with("This file is over")
-    );
+    assert!(refine(model.clone()).await?.text().starts_with("This file is over"));
     Ok(model.finish()?)
 }

@@ -28,10 +28,7 @@ async fn review(model: impl Model) -> Result<Outcome, BoxError> {
         .build()?;
 
     let change = r#"for id in ids { db.query(format!("DELETE FROM carts WHERE id = {id}")) }"#;
-    Ok(lead
-        .run(Identity::local(), change)
-        .on_event(examples::show)
-        .await?)
+    Ok(lead.run(Identity::local(), change).on_event(examples::show).await?)
 }
 
 fn script() -> ScriptedModel {

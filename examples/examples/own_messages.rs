@@ -25,10 +25,8 @@ fn fit(chat: &[ChatMessage], limit: Limit) -> Result<Vec<ChatMessage>, Box<dyn E
     let chat: Vec<_> = chat.iter().map(Borrowed).collect();
     let window = Trimmer::new(limit).trim_slice(&chat)?;
     // `map`, not `indices`: a call that was never answered gets a result, which is not in `chat`.
-    let messages = window.map(
-        |kept| Ok(kept.0.clone()),
-        |made| serde_json::from_value(made.to_openai()),
-    );
+    let messages =
+        window.map(|kept| Ok(kept.0.clone()), |made| serde_json::from_value(made.to_openai()));
     Ok(messages.collect::<Result<_, _>>()?)
 }
 

@@ -29,11 +29,7 @@ pub struct Options {
 
 /// The model that the command line names, or else the script.
 pub fn model_or(script: ScriptedModel) -> Result<Arc<dyn Model>, Faults> {
-    let Options {
-        base_url: Some(base_url),
-        model: Some(name),
-        api_key_env,
-    } = Options::parse()
+    let Options { base_url: Some(base_url), model: Some(name), api_key_env } = Options::parse()
     else {
         println!(
             "The model is scripted: its words are fixed, and all else is real. Use --base-url and --model for a real one."
@@ -50,15 +46,11 @@ pub fn model_or(script: ScriptedModel) -> Result<Arc<dyn Model>, Faults> {
 /// Prints each call, result, cut and answer, indented by its depth in the run tree.
 pub fn show(event: &Event) {
     let line = match &event.kind {
-        EventKind::ToolCall {
-            name, arguments, ..
-        } => format!("  -> {name} {arguments}"),
+        EventKind::ToolCall { name, arguments, .. } => format!("  -> {name} {arguments}"),
         EventKind::ToolResult { name, text, .. } => format!("  <- {name} {text}"),
         EventKind::Trimmed(report) => {
-            let cut = report
-                .dropped
-                .iter()
-                .map(|range| format!("{} to {}", range.start + 1, range.end));
+            let cut =
+                report.dropped.iter().map(|range| format!("{} to {}", range.start + 1, range.end));
             match cut.collect::<Vec<_>>().join(" and ") {
                 none if none.is_empty() => return,
                 cut => format!(
@@ -71,10 +63,5 @@ pub fn show(event: &Event) {
         EventKind::Failed { cause, .. } => format!("{} failed: {cause}", event.agent),
         _ => return,
     };
-    println!(
-        "{:indent$}{}",
-        "",
-        OneLine(line),
-        indent = 5 * event.depth as usize
-    );
+    println!("{:indent$}{}", "", OneLine(line), indent = 5 * event.depth as usize);
 }

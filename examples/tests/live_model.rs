@@ -38,12 +38,8 @@ mod live_model {
             .build()
             .unwrap();
 
-        let caller = Caller::local()
-            .variable("shop", "berlin")
-            .secret("token", "shop-token");
-        let outcome = Run::new(support, caller, "What is the status of order A17?")
-            .await
-            .unwrap();
+        let caller = Caller::local().variable("shop", "berlin").secret("token", "shop-token");
+        let outcome = Run::new(support, caller, "What is the status of order A17?").await.unwrap();
         for message in outcome.history.iter() {
             println!("{}", message.to_openai());
         }

@@ -158,10 +158,7 @@ impl Card {
     /// The first interface that this crate speaks.
     pub(crate) fn usable_interface(&self) -> Result<(&Interface, Version), CardError> {
         let is_json_rpc = |interface: &&Interface| {
-            interface
-                .binding
-                .replace('-', "")
-                .eq_ignore_ascii_case(JSON_RPC)
+            interface.binding.replace('-', "").eq_ignore_ascii_case(JSON_RPC)
         };
         let mut usable = self.interfaces.iter().filter(is_json_rpc);
         usable
@@ -171,9 +168,7 @@ impl Card {
                     .interfaces
                     .iter()
                     .map(|interface| format!("{} {}", interface.binding, interface.version));
-                CardError::NoInterface {
-                    offered: offered.collect::<Vec<_>>().join(", "),
-                }
+                CardError::NoInterface { offered: offered.collect::<Vec<_>>().join(", ") }
             })
     }
 }
@@ -208,10 +203,7 @@ impl Document {
         let mut content: serde_json::Map<String, Value> =
             serde_json::from_str(json).map_err(|error| CardError::Malformed(error.to_string()))?;
         let signatures = content.remove("signatures").unwrap_or_default();
-        Ok(Self {
-            content: content.into(),
-            signatures,
-        })
+        Ok(Self { content: content.into(), signatures })
     }
 
     /// The card, cut down to what is signed if any keys are trusted.
@@ -239,16 +231,9 @@ fn interfaces(card: &Value) -> Vec<Interface> {
         })
     };
     let current = items(&card["supportedInterfaces"]).filter_map(|entry| {
-        let found = interface(
-            &entry["url"],
-            &entry["protocolBinding"],
-            &entry["protocolVersion"],
-            "1.0",
-        )?;
-        Some(Interface {
-            tenant: optional(&entry["tenant"]),
-            ..found
-        })
+        let found =
+            interface(&entry["url"], &entry["protocolBinding"], &entry["protocolVersion"], "1.0")?;
+        Some(Interface { tenant: optional(&entry["tenant"]), ..found })
     });
     let older = |url, binding| interface(url, binding, &card["protocolVersion"], "0.3");
     let preferred = older(&card["url"], &card["preferredTransport"]);
@@ -258,10 +243,7 @@ fn interfaces(card: &Value) -> Vec<Interface> {
 }
 
 fn optional(value: &Value) -> Option<String> {
-    value
-        .as_str()
-        .filter(|text| !text.is_empty())
-        .map(str::to_owned)
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
 fn text(value: &Value) -> String {

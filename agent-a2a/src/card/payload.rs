@@ -9,10 +9,7 @@ pub(super) fn readings(card: &Value) -> [(Value, Style); 4] {
     [
         (card.clone(), Style::Jcs),
         (without_defaults(card, CARD, Unknown::Keep), Style::Jcs),
-        (
-            pruned(&without_defaults(card, CARD, Unknown::Drop)),
-            Style::Jcs,
-        ),
+        (pruned(&without_defaults(card, CARD, Unknown::Drop)), Style::Jcs),
         (pruned(&without_legacy_defaults(card)), Style::Python),
     ]
 }
@@ -55,12 +52,7 @@ const CAPABILITIES: Shape = Fields(&[
     ("!extendedAgentCard", Any),
     (
         "extensions",
-        Fields(&[
-            ("uri", Any),
-            ("description", Any),
-            ("required", Any),
-            ("params", Any),
-        ]),
+        Fields(&[("uri", Any), ("description", Any), ("required", Any), ("params", Any)]),
     ),
 ]);
 const SKILL: Shape = Fields(&[
@@ -75,30 +67,16 @@ const SKILL: Shape = Fields(&[
 ]);
 const REQUIREMENT: Shape = Fields(&[("schemes", MapOf(&Fields(&[("list", Any)])))]);
 const SCHEME: Shape = Fields(&[
-    (
-        "!apiKeySecurityScheme",
-        Fields(&[("description", Any), ("!location", Any), ("!name", Any)]),
-    ),
+    ("!apiKeySecurityScheme", Fields(&[("description", Any), ("!location", Any), ("!name", Any)])),
     (
         "!httpAuthSecurityScheme",
-        Fields(&[
-            ("description", Any),
-            ("!scheme", Any),
-            ("bearerFormat", Any),
-        ]),
+        Fields(&[("description", Any), ("!scheme", Any), ("bearerFormat", Any)]),
     ),
     (
         "!oauth2SecurityScheme",
-        Fields(&[
-            ("description", Any),
-            ("!flows", MapOf(&FLOW)),
-            ("oauth2MetadataUrl", Any),
-        ]),
+        Fields(&[("description", Any), ("!flows", MapOf(&FLOW)), ("oauth2MetadataUrl", Any)]),
     ),
-    (
-        "!openIdConnectSecurityScheme",
-        Fields(&[("description", Any), ("!openIdConnectUrl", Any)]),
-    ),
+    ("!openIdConnectSecurityScheme", Fields(&[("description", Any), ("!openIdConnectUrl", Any)])),
     ("!mtlsSecurityScheme", Fields(&[("description", Any)])),
 ]);
 const FLOW: Shape = Fields(&[
@@ -120,9 +98,7 @@ fn without_defaults(value: &Value, shape: Shape, unknown: Unknown) -> Value {
     let member = |key: &str, value: &Value| match shape {
         Any => Some(value.clone()),
         MapOf(shape) => Some(without_defaults(value, *shape, unknown)),
-        Fields(fields) => match fields
-            .iter()
-            .find(|(name, _)| name.trim_start_matches('!') == key)
+        Fields(fields) => match fields.iter().find(|(name, _)| name.trim_start_matches('!') == key)
         {
             Some((name, _)) if !name.starts_with('!') && (is_empty(value) || value == false) => {
                 None
@@ -132,10 +108,9 @@ fn without_defaults(value: &Value, shape: Shape, unknown: Unknown) -> Value {
         },
     };
     match value {
-        Value::Array(items) => items
-            .iter()
-            .map(|item| without_defaults(item, shape, unknown))
-            .collect(),
+        Value::Array(items) => {
+            items.iter().map(|item| without_defaults(item, shape, unknown)).collect()
+        }
         Value::Object(members) => members
             .iter()
             .filter_map(|(key, value)| Some((key.clone(), member(key, value)?)))
@@ -153,14 +128,8 @@ fn without_legacy_defaults(card: &Value) -> Value {
             ("protocolVersion", Some("0.3.0")) | ("preferredTransport", Some("JSONRPC"))
         )
     });
-    let schemes = card
-        .get_mut("securitySchemes")
-        .and_then(Value::as_object_mut);
-    for scheme in schemes
-        .into_iter()
-        .flat_map(Map::values_mut)
-        .filter_map(Value::as_object_mut)
-    {
+    let schemes = card.get_mut("securitySchemes").and_then(Value::as_object_mut);
+    for scheme in schemes.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
         scheme.remove("type");
     }
     card.into()
@@ -171,10 +140,9 @@ fn pruned(value: &Value) -> Value {
     let kept = |value| Some(pruned(value)).filter(|value| !is_empty(value));
     match value {
         Value::Array(items) => items.iter().filter_map(kept).collect(),
-        Value::Object(members) => members
-            .iter()
-            .filter_map(|(key, value)| Some((key.clone(), kept(value)?)))
-            .collect(),
+        Value::Object(members) => {
+            members.iter().filter_map(|(key, value)| Some((key.clone(), kept(value)?))).collect()
+        }
         other => other.clone(),
     }
 }

@@ -51,19 +51,10 @@ impl SecurityScheme {
             .map(|(_, fields)| fields);
         let fields = wrapped.or(scheme["scheme"].get("value")).unwrap_or(scheme);
         let lower_case = |key| optional(&fields[key]).map(|text| text.to_ascii_lowercase());
-        let api_key = |location| Self::ApiKey {
-            location,
-            name: text(&fields["name"]),
-        };
+        let api_key = |location| Self::ApiKey { location, name: text(&fields["name"]) };
 
-        if fields
-            .get("flows")
-            .or(fields.get("openIdConnectUrl"))
-            .is_some()
-        {
-            return Self::OAuth2 {
-                token_url: client_credentials_url(&fields["flows"]),
-            };
+        if fields.get("flows").or(fields.get("openIdConnectUrl")).is_some() {
+            return Self::OAuth2 { token_url: client_credentials_url(&fields["flows"]) };
         }
         match (
             lower_case("location").or(lower_case("in")).as_deref(),
@@ -97,9 +88,7 @@ impl fmt::Display for SecurityScheme {
                 };
                 write!(f, "an API key in the {place} {name:?}")
             }
-            Self::OAuth2 {
-                token_url: Some(url),
-            } => write!(f, "an OAuth2 token from {url:?}"),
+            Self::OAuth2 { token_url: Some(url) } => write!(f, "an OAuth2 token from {url:?}"),
             Self::OAuth2 { token_url: None } => f.write_str("an OAuth2 access token"),
             Self::Other => f.write_str("a credential that only the application can supply"),
         }
@@ -115,16 +104,9 @@ pub(super) fn schemes(card: &Value) -> BTreeMap<String, SecurityScheme> {
 pub(super) fn requirements(card: &Value) -> Vec<Requirement> {
     let requirement = |schemes: &Value| {
         let scopes = |scopes: &Value| texts(scopes.get("list").unwrap_or(scopes));
-        members(schemes)
-            .map(|(name, list)| (name.clone(), scopes(list)))
-            .collect()
+        members(schemes).map(|(name, list)| (name.clone(), scopes(list))).collect()
     };
-    let current: Vec<_> = items(&card["securityRequirements"])
-        .map(|entry| requirement(&entry["schemes"]))
-        .collect();
-    if current.is_empty() {
-        items(&card["security"]).map(requirement).collect()
-    } else {
-        current
-    }
+    let current: Vec<_> =
+        items(&card["securityRequirements"]).map(|entry| requirement(&entry["schemes"])).collect();
+    if current.is_empty() { items(&card["security"]).map(requirement).collect() } else { current }
 }

@@ -36,14 +36,9 @@ impl TrustedKeys {
     pub fn parse(jwks: &str) -> Result<Self, Error> {
         let set: Value = serde_json::from_str(jwks)
             .map_err(|error| Error::Keys(format!("it is not JSON: {error}")))?;
-        let keys: Vec<_> = items(&set["keys"])
-            .chain([&set])
-            .filter_map(Key::from_jwk)
-            .collect();
+        let keys: Vec<_> = items(&set["keys"]).chain([&set]).filter_map(Key::from_jwk).collect();
         if keys.is_empty() {
-            return Err(Error::Keys(
-                "it holds no P-256, Ed25519 or RSA key for signatures".into(),
-            ));
+            return Err(Error::Keys("it holds no P-256, Ed25519 or RSA key for signatures".into()));
         }
         Ok(Self(keys))
     }
@@ -62,10 +57,7 @@ impl TrustedKeys {
             let mut signatures = items(&document.signatures).take(MAX_SIGNATURES);
             if let Some(key) = signatures.find_map(|signature| self.signer(signature, &payload)) {
                 let signed_by = Some(key.id.clone().unwrap_or_default());
-                return Ok(Card {
-                    signed_by,
-                    ..Card::from_json(reading)?
-                });
+                return Ok(Card { signed_by, ..Card::from_json(reading)? });
             }
         }
         Err(CardError::BadSignature)
@@ -80,14 +72,9 @@ impl TrustedKeys {
         let (algorithm, id) = (header["alg"].as_str()?, optional(&header["kid"]));
         let signed = format!("{}.{payload}", signature["protected"].as_str()?);
         let signature = decode(&signature["signature"])?;
-        let mut named = self
-            .0
-            .iter()
-            .filter(|key| id.is_none() || key.id.is_none() || key.id == id);
-        named.find(|key| {
-            key.material
-                .verifies(algorithm, signed.as_bytes(), &signature)
-        })
+        let mut named =
+            self.0.iter().filter(|key| id.is_none() || key.id.is_none() || key.id == id);
+        named.find(|key| key.material.verifies(algorithm, signed.as_bytes(), &signature))
     }
 }
 
@@ -97,27 +84,16 @@ impl Key {
             return None;
         }
         let field = |name| decode(&jwk[name]);
-        let integer = |name| {
-            Some(
-                field(name)?
-                    .into_iter()
-                    .skip_while(|byte| *byte == 0)
-                    .collect(),
-            )
-        };
+        let integer = |name| Some(field(name)?.into_iter().skip_while(|byte| *byte == 0).collect());
         let material = match (jwk["kty"].as_str()?, jwk["crv"].as_str()) {
             ("EC", Some("P-256")) => Material::P256([vec![4], field("x")?, field("y")?].concat()),
             ("OKP", Some("Ed25519")) => Material::Ed25519(field("x")?),
-            ("RSA", _) => Material::Rsa(RsaPublicKeyComponents {
-                n: integer("n")?,
-                e: integer("e")?,
-            }),
+            ("RSA", _) => {
+                Material::Rsa(RsaPublicKeyComponents { n: integer("n")?, e: integer("e")? })
+            }
             _ => return None,
         };
-        Some(Self {
-            id: optional(&jwk["kid"]),
-            material,
-        })
+        Some(Self { id: optional(&jwk["kid"]), material })
     }
 }
 
@@ -138,7 +114,5 @@ impl Material {
 }
 
 fn decode(value: &Value) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD
-        .decode(value.as_str()?.trim_end_matches('='))
-        .ok()
+    URL_SAFE_NO_PAD.decode(value.as_str()?.trim_end_matches('=')).ok()
 }

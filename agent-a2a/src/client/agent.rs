@@ -128,10 +128,7 @@ impl RemoteAgent {
         }
         let card =
             Document::parse(&json).and_then(|document| document.card(client.keys.as_deref()));
-        card.map_err(|source| Error::Card {
-            url: address::shown(&offered.url),
-            source,
-        })
+        card.map_err(|source| Error::Card { url: address::shown(&offered.url), source })
     }
 
     async fn task(&self, method: Method, id: &str) -> Result<Task, Error> {
@@ -147,8 +144,6 @@ impl RemoteAgent {
 
 impl fmt::Debug for RemoteAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RemoteAgent")
-            .field(&self.profile.key)
-            .finish()
+        f.debug_tuple("RemoteAgent").field(&self.profile.key).finish()
     }
 }

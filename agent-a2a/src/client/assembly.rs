@@ -17,22 +17,14 @@ pub(super) struct Assembly {
 
 impl Assembly {
     pub(super) fn new(limit: usize) -> Self {
-        Self {
-            task: Task::default(),
-            artifacts: HashMap::new(),
-            artifact_bytes: 0,
-            limit,
-        }
+        Self { task: Task::default(), artifacts: HashMap::new(), artifact_bytes: 0, limit }
     }
 
     pub(super) fn apply(&mut self, update: &Update) -> Result<(), Error> {
         match update {
             Update::Task(task) => return self.replace(task.clone()),
             Update::Message(message) => {
-                self.task.history = vec![Message {
-                    role: Sender::Agent,
-                    ..message.clone()
-                }]
+                self.task.history = vec![Message { role: Sender::Agent, ..message.clone() }]
             }
             Update::Status(update) => {
                 self.identify(&update.task_id, &update.context_id);
@@ -58,10 +50,8 @@ impl Assembly {
     }
 
     fn identify(&mut self, task_id: &str, context_id: &str) {
-        for (known, told) in [
-            (&mut self.task.id, task_id),
-            (&mut self.task.context_id, context_id),
-        ] {
+        for (known, told) in [(&mut self.task.id, task_id), (&mut self.task.context_id, context_id)]
+        {
             if known.is_empty() {
                 told.clone_into(known);
             }
@@ -74,19 +64,11 @@ impl Assembly {
         if earlier.state.is_paused() {
             self.task.history.clear();
         } else if let Some(message) = earlier.message {
-            self.task.history = vec![Message {
-                role: Sender::Agent,
-                ..message
-            }];
+            self.task.history = vec![Message { role: Sender::Agent, ..message }];
         }
     }
 
-    fn add(
-        &mut self,
-        ArtifactUpdate {
-            artifact, append, ..
-        }: &ArtifactUpdate,
-    ) {
+    fn add(&mut self, ArtifactUpdate { artifact, append, .. }: &ArtifactUpdate) {
         let held = &mut self.task.artifacts;
         if self.artifacts.is_empty() {
             let places = held.iter().enumerate();
@@ -108,8 +90,7 @@ impl Assembly {
             }
             None => {
                 let size = artifact.size();
-                self.artifacts
-                    .insert(artifact.artifact_id.clone(), (held.len(), size));
+                self.artifacts.insert(artifact.artifact_id.clone(), (held.len(), size));
                 self.artifact_bytes += size;
                 held.push(artifact.clone());
             }
@@ -117,38 +98,21 @@ impl Assembly {
     }
 
     fn check_size(&self) -> Result<(), Error> {
-        within(
-            result_size(&self.task, self.artifact_bytes, self.limit),
-            self.limit,
-        )
+        within(result_size(&self.task, self.artifact_bytes, self.limit), self.limit)
     }
 }
 
 pub(super) fn check_size(task: &Task, limit: usize) -> Result<(), Error> {
-    within(
-        result_size(task, task.artifacts.iter().map(Artifact::size).sum(), limit),
-        limit,
-    )
+    within(result_size(task, task.artifacts.iter().map(Artifact::size).sum(), limit), limit)
 }
 
 /// Agents often repeat an artifact's text in their last message, which is then no part of the result.
 fn result_size(task: &Task, artifact_bytes: usize, limit: usize) -> usize {
     let words = task.last_words().map_or(0, Message::size);
     let together = artifact_bytes + words;
-    if together > limit && task.has_text_artifact() {
-        artifact_bytes.max(words)
-    } else {
-        together
-    }
+    if together > limit && task.has_text_artifact() { artifact_bytes.max(words) } else { together }
 }
 
 pub(super) fn within(size: usize, limit: usize) -> Result<(), Error> {
-    if size > limit {
-        Err(Error::TooLarge {
-            limit,
-            setting: "max_result_bytes",
-        })
-    } else {
-        Ok(())
-    }
+    if size > limit { Err(Error::TooLarge { limit, setting: "max_result_bytes" }) } else { Ok(()) }
 }

@@ -62,10 +62,7 @@ impl RemoteAgentBuilder {
 
     /// Says that having no credential is intended.
     pub fn anonymous(self) -> Self {
-        Self {
-            may_be_anonymous: true,
-            ..self
-        }
+        Self { may_be_anonymous: true, ..self }
     }
 
     /// A token, for a bearer, OAuth2 or OpenID Connect scheme.
@@ -113,9 +110,8 @@ impl RemoteAgentBuilder {
                 "give one, such as `bearer(..)`, or say that there is none with `anonymous()`",
             );
         }
-        let Some((target, offers)) = faults
-            .nest("", self.settings.parse())
-            .filter(|_| faults.is_empty())
+        let Some((target, offers)) =
+            faults.nest("", self.settings.parse()).filter(|_| faults.is_empty())
         else {
             return Err(faults);
         };
@@ -128,10 +124,7 @@ impl RemoteAgentBuilder {
             self.settings.extensions,
             self.is_enabled,
         );
-        Ok(RemoteAgent {
-            profile: Arc::new(self.profile),
-            standing: Arc::new(standing),
-        })
+        Ok(RemoteAgent { profile: Arc::new(self.profile), standing: Arc::new(standing) })
     }
 }
 

@@ -40,11 +40,7 @@ pub(super) struct Calls {
 impl Calls {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
         let redactor = connection.last_redactor();
-        Self {
-            connection,
-            redactor,
-            echo_bytes: 0,
-        }
+        Self { connection, redactor, echo_bytes: 0 }
     }
 
     /// Sends a message, as a stream or else asking the agent not to wait for the task.
@@ -63,25 +59,12 @@ impl Calls {
                 .then_some(&offered.card.output_modes),
         };
         self.echo_bytes = message.size();
-        self.open(
-            method,
-            &SendParams {
-                message: Wire(offered.version, message),
-                configuration,
-            },
-        )
-        .await
+        self.open(method, &SendParams { message: Wire(offered.version, message), configuration })
+            .await
     }
 
     pub(super) async fn subscribe(&mut self, id: &str) -> Result<Opened, Error> {
-        self.open(
-            Method::Subscribe,
-            &TaskParams {
-                id,
-                history_length: None,
-            },
-        )
-        .await
+        self.open(Method::Subscribe, &TaskParams { id, history_length: None }).await
     }
 
     pub(super) async fn task(
@@ -90,9 +73,7 @@ impl Calls {
         id: &str,
         history_length: Option<usize>,
     ) -> Result<Task, Error> {
-        let mut task: Task = self
-            .call(method, &TaskParams { id, history_length })
-            .await?;
+        let mut task: Task = self.call(method, &TaskParams { id, history_length }).await?;
         task.mask(&self.redactor);
         Ok(task)
     }
@@ -111,15 +92,12 @@ impl Calls {
     pub(super) async fn extended_card(&mut self) -> Result<String, Error> {
         let offered = Arc::clone(&self.connection.offered);
         if offered.version != Version::V02 {
-            let card: Box<RawValue> = self
-                .call(Method::ExtendedCard, &serde_json::Map::new())
-                .await?;
+            let card: Box<RawValue> =
+                self.call(Method::ExtendedCard, &serde_json::Map::new()).await?;
             return Ok(card.get().to_owned());
         }
-        let url: Url = offered
-            .url
-            .join("../agent/authenticatedExtendedCard")
-            .map_err(|e| self.invalid(e))?;
+        let url: Url =
+            offered.url.join("../agent/authenticatedExtendedCard").map_err(|e| self.invalid(e))?;
         let response = self.exchange(Request::get(url), "application/json").await?;
         self.read(response).await
     }
@@ -127,13 +105,9 @@ impl Calls {
     async fn open(&mut self, method: Method, params: &impl Serialize) -> Result<Opened, Error> {
         let response = self.post(method, params).await?;
         if method.streams()
-            && response
-                .media_type()
-                .is_some_and(|media_type| media_type == EVENT_STREAM)
+            && response.media_type().is_some_and(|media_type| media_type == EVENT_STREAM)
         {
-            return Ok(Opened::Stream(
-                response.events(self.wire_limit(), self.connection.timeout),
-            ));
+            return Ok(Opened::Stream(response.events(self.wire_limit(), self.connection.timeout)));
         }
         let body = self.read(response).await?;
         let update = self
@@ -144,23 +118,10 @@ impl Calls {
 
     async fn post(&mut self, method: Method, params: &impl Serialize) -> Result<Response, Error> {
         let offered = &self.connection.offered;
-        let params = Params {
-            tenant: offered.tenant.as_deref(),
-            params,
-        };
-        let call = Call {
-            jsonrpc: "2.0",
-            id: 1,
-            method: method.name(offered.version),
-            params,
-        };
-        let accept = if method.streams() {
-            EVENT_STREAM
-        } else {
-            "application/json"
-        };
-        self.exchange(Request::post(offered.url.clone()).json(&call), accept)
-            .await
+        let params = Params { tenant: offered.tenant.as_deref(), params };
+        let call = Call { jsonrpc: "2.0", id: 1, method: method.name(offered.version), params };
+        let accept = if method.streams() { EVENT_STREAM } else { "application/json" };
+        self.exchange(Request::post(offered.url.clone()).json(&call), accept).await
     }
 
     async fn exchange(
@@ -169,12 +130,7 @@ impl Calls {
         accept: &'static str,
     ) -> Result<Response, Error> {
         let request = self.connection.prepare(request, accept);
-        let response = self
-            .connection
-            .http
-            .send(&request)
-            .await
-            .map_err(Error::Http)?;
+        let response = self.connection.http.send(&request).await.map_err(Error::Http)?;
         self.redactor = self.connection.redactor(&response);
         if response.status().is_success() {
             return Ok(response);
@@ -194,10 +150,7 @@ impl Calls {
     }
 
     async fn read(&self, response: Response) -> Result<String, Error> {
-        response
-            .text(self.wire_limit())
-            .await
-            .map_err(|error| self.read_error(error))
+        response.text(self.wire_limit()).await.map_err(|error| self.read_error(error))
     }
 
     pub(super) fn read_error(&self, error: http::Error) -> Error {
@@ -205,13 +158,8 @@ impl Calls {
     }
 
     fn wire_limit(&self) -> usize {
-        let content = self
-            .connection
-            .max_result_bytes
-            .saturating_add(self.echo_bytes);
-        content
-            .saturating_mul(WIRE_FACTOR)
-            .saturating_add(WIRE_ALLOWANCE)
+        let content = self.connection.max_result_bytes.saturating_add(self.echo_bytes);
+        content.saturating_mul(WIRE_FACTOR).saturating_add(WIRE_ALLOWANCE)
     }
 
     /// Reads the result of a send, or one event. A kind of event that is newer than this crate is `None`.
@@ -233,10 +181,7 @@ impl Calls {
 
     fn result<T: DeserializeOwned>(&self, json: &str) -> Result<T, Error> {
         match serde_json::from_str(json).map_err(|error| self.invalid(error))? {
-            Answer {
-                error: Some(mut error),
-                ..
-            } => {
+            Answer { error: Some(mut error), .. } => {
                 error.mask(&self.redactor);
                 Err(error.into())
             }

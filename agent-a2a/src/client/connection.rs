@@ -50,22 +50,12 @@ impl Connection {
         let mut headers = HeaderMap::with_capacity(4);
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         headers.insert(VERSION_HEADER, HeaderValue::from_static(version.as_str()));
-        let mut request = request
-            .headers(headers)
-            .timeout(self.timeout)
-            .no_redirects();
+        let mut request = request.headers(headers).timeout(self.timeout).no_redirects();
         if !self.extensions.is_empty() {
-            let name = if version == Version::V1 {
-                "a2a-extensions"
-            } else {
-                "x-a2a-extensions"
-            };
+            let name = if version == Version::V1 { "a2a-extensions" } else { "x-a2a-extensions" };
             request = request.header(name, &self.extensions);
         }
-        self.credentials
-            .iter()
-            .cloned()
-            .fold(request, Request::credential)
+        self.credentials.iter().cloned().fold(request, Request::credential)
     }
 
     pub(super) fn last_redactor(&self) -> Arc<Redactor> {

@@ -55,21 +55,14 @@ impl Matcher<'_> {
             &self.card.security_requirements
         };
         let mut unmet = Vec::new();
-        for requirement in requirements
-            .iter()
-            .filter(|requirement| !requirement.is_empty())
-        {
+        for requirement in requirements.iter().filter(|requirement| !requirement.is_empty()) {
             match requirement
                 .iter()
                 .map(|(scheme, scopes)| self.satisfy(scheme, scopes))
                 .collect::<Result<Vec<_>, _>>()
             {
                 Ok(credentials) => {
-                    return Ok(credentials
-                        .into_iter()
-                        .flatten()
-                        .chain(self.placed())
-                        .collect());
+                    return Ok(credentials.into_iter().flatten().chain(self.placed()).collect());
                 }
                 Err(reason) => unmet.push(reason),
             }
@@ -77,10 +70,7 @@ impl Matcher<'_> {
         if !unmet.is_empty() && !requirements.iter().any(Requirement::is_empty) {
             return Err(unmet.join("; or "));
         }
-        self.offers
-            .iter()
-            .map(|offer| self.volunteer(offer))
-            .collect()
+        self.offers.iter().map(|offer| self.volunteer(offer)).collect()
     }
 
     fn placed(&self) -> impl Iterator<Item = Credential> {
@@ -93,10 +83,7 @@ impl Matcher<'_> {
     /// The credential for one scheme, or none if it is left to the host's own.
     fn satisfy(&self, name: &str, scopes: &[String]) -> Result<Option<Credential>, String> {
         let scheme = self.card.security_schemes.get(name);
-        let named = self
-            .offers
-            .iter()
-            .find(|offer| offer.scheme.as_deref() == Some(name));
+        let named = self.offers.iter().find(|offer| offer.scheme.as_deref() == Some(name));
         let fitting = || {
             self.offers
                 .iter()
@@ -125,11 +112,7 @@ impl Matcher<'_> {
         };
         self.place(
             &offer.key,
-            offer
-                .scheme
-                .as_ref()
-                .or_else(fitting)
-                .map_or("", String::as_str),
+            offer.scheme.as_ref().or_else(fitting).map_or("", String::as_str),
             &[],
         )
     }
@@ -166,12 +149,7 @@ impl Matcher<'_> {
                     KeyLocation::Cookie => Credential::cookie(name, read(key)?),
                 }
             }
-            (
-                Key::Client(id, secret),
-                Some(SecurityScheme::OAuth2 {
-                    token_url: Some(url),
-                }),
-            ) => {
+            (Key::Client(id, secret), Some(SecurityScheme::OAuth2 { token_url: Some(url) })) => {
                 let url = self
                     .token_url(url)
                     .map_err(|fault| format!("the token URL of the scheme `{name}` {fault}"))?;
@@ -194,11 +172,8 @@ impl Matcher<'_> {
     }
 
     fn undeclared(&self, name: &str) -> String {
-        let card = if self.card.signed_by.is_some() {
-            "the signed part of the card"
-        } else {
-            "the card"
-        };
+        let card =
+            if self.card.signed_by.is_some() { "the signed part of the card" } else { "the card" };
         let wanted = if name.is_empty() {
             "for this kind of credential".into()
         } else {
@@ -216,15 +191,10 @@ impl Key {
     fn fits(&self, scheme: &SecurityScheme) -> bool {
         matches!(
             (self, scheme),
-            (
-                Self::Bearer(_),
-                SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. }
-            ) | (Self::Api(_), SecurityScheme::ApiKey { .. })
+            (Self::Bearer(_), SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. })
+                | (Self::Api(_), SecurityScheme::ApiKey { .. })
                 | (Self::Basic(..), SecurityScheme::Basic)
-                | (
-                    Self::Client(..),
-                    SecurityScheme::OAuth2 { token_url: Some(_) }
-                )
+                | (Self::Client(..), SecurityScheme::OAuth2 { token_url: Some(_) })
         )
     }
 }

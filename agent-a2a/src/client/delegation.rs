@@ -19,11 +19,7 @@ use crate::{Error, Exchange, Store, address, parts};
 #[serde(rename_all = "snake_case")]
 enum Step {
     Done(Output),
-    Question {
-        text: String,
-        task_id: String,
-        context_id: Option<String>,
-    },
+    Question { text: String, task_id: String, context_id: Option<String> },
 }
 
 #[async_trait]
@@ -36,16 +32,10 @@ impl Subagent for RemoteAgent {
         let context = turn.context();
         let mut message = Message::new(parts::from_content(&turn.request().content));
         loop {
-            match context
-                .once("send", async { Ok(self.exchange(context, message).await?) })
-                .await?
+            match context.once("send", async { Ok(self.exchange(context, message).await?) }).await?
             {
                 Step::Done(output) => return Ok(output.into()),
-                Step::Question {
-                    text,
-                    task_id,
-                    context_id,
-                } => {
+                Step::Question { text, task_id, context_id } => {
                     message = Message {
                         task_id: Some(task_id),
                         context_id,
@@ -74,10 +64,7 @@ impl RemoteAgent {
         store.log(delegation.exchange.clone()).await?;
         let reply = delegation.follow(&message).await;
         match &reply {
-            Ok(reply) => reply
-                .context_id()
-                .into_iter()
-                .for_each(|id| remote_context.set(id)),
+            Ok(reply) => reply.context_id().into_iter().for_each(|id| remote_context.set(id)),
             // The agent may have dropped the conversation, which must not fail every later turn too.
             Err(error)
                 if matches!(
@@ -106,9 +93,8 @@ struct Delegation<'a> {
 impl Delegation<'_> {
     async fn follow(&mut self, message: &Message) -> Result<Reply, Error> {
         self.guard_task();
-        let mut updates = Updates::of_message(Arc::clone(&self.connection), message)
-            .await?
-            .without_deadline();
+        let mut updates =
+            Updates::of_message(Arc::clone(&self.connection), message).await?.without_deadline();
         let mut relay = Relay::new(self.context);
         loop {
             let update = updates.next().await;
@@ -133,11 +119,8 @@ impl Delegation<'_> {
 
     /// Arms the guard, which can cancel nothing until the task's id is known.
     fn guard_task(&mut self) {
-        let (mut calls, store, mut exchange) = (
-            Calls::new(Arc::clone(&self.connection)),
-            self.store.clone(),
-            self.exchange.clone(),
-        );
+        let (mut calls, store, mut exchange) =
+            (Calls::new(Arc::clone(&self.connection)), self.store.clone(), self.exchange.clone());
         let guard = self.context.on_cancel(async move {
             exchange.error.get_or_insert_with(|| "the run stopped".into());
             if let Some(id) = exchange.task_id.clone() {
@@ -148,10 +131,7 @@ impl Delegation<'_> {
             }
             log(&store, exchange).await;
         });
-        self.guard
-            .replace(guard)
-            .into_iter()
-            .for_each(CancelGuard::disarm);
+        self.guard.replace(guard).into_iter().for_each(CancelGuard::disarm);
     }
 
     async fn conclude(mut self, reply: Result<Reply, Error>) -> Result<Step, Error> {
@@ -185,18 +165,10 @@ impl Delegation<'_> {
                 let text = text.unwrap_or_else(|| {
                     format!("{} needs more input to go on.", self.context.agent())
                 });
-                Ok(Step::Question {
-                    text,
-                    task_id,
-                    context_id,
-                })
+                Ok(Step::Question { text, task_id, context_id })
             }
             // Awaiting authorisation is not a question: a model or a user might answer it with a password.
-            _ => Err(Error::Unsuccessful {
-                task_id,
-                state,
-                reason: output.text,
-            }),
+            _ => Err(Error::Unsuccessful { task_id, state, reason: output.text }),
         }
     }
 
@@ -239,18 +211,13 @@ impl<'a> RemoteContext<'a> {
     }
 
     fn get(&self) -> Option<String> {
-        let note = self
-            .context
-            .notes()
-            .get(&self.note)
-            .filter(|note| note["owner"] == self.owner())?;
+        let note =
+            self.context.notes().get(&self.note).filter(|note| note["owner"] == self.owner())?;
         note["id"].as_str().map(str::to_owned)
     }
 
     fn set(&self, id: &str) {
-        self.context
-            .notes()
-            .set(&self.note, json!({"owner": self.owner(), "id": id}));
+        self.context.notes().set(&self.note, json!({"owner": self.owner(), "id": id}));
     }
 
     fn forget(&self) {

@@ -37,25 +37,15 @@ impl Discovery<'_> {
                 result => return result,
             }
         }
-        let tried: Vec<_> = [&usual]
-            .into_iter()
-            .chain(&others)
-            .map(address::shown)
-            .collect();
-        Err(Error::CardNotFound {
-            tried: tried.join(" or "),
-            source,
-        })
+        let tried: Vec<_> = [&usual].into_iter().chain(&others).map(address::shown).collect();
+        Err(Error::CardNotFound { tried: tried.join(" or "), source })
     }
 
     async fn download_from(&self, mut url: Url) -> Result<Download, Error> {
         for _ in 0..=MAX_REDIRECTS {
             let previous = self.previous.filter(|previous| previous.url == url);
-            let response = self
-                .http
-                .send(&self.request(&url, previous))
-                .await
-                .map_err(Error::Http)?;
+            let response =
+                self.http.send(&self.request(&url, previous)).await.map_err(Error::Http)?;
             match (previous, response.location()) {
                 (Some(previous), _) if response.status() == StatusCode::NOT_MODIFIED => {
                     return Ok(previous.clone());
@@ -63,18 +53,13 @@ impl Discovery<'_> {
                 (_, None) => return self.read(url, response).await,
                 (_, Some(target)) => {
                     let checked = address::check(&target, Some(&url));
-                    checked.map_err(|fault| Error::Redirect {
-                        url: address::shown(&target),
-                        fault,
-                    })?;
+                    checked
+                        .map_err(|fault| Error::Redirect { url: address::shown(&target), fault })?;
                     url = target;
                 }
             }
         }
-        Err(Error::Redirect {
-            url: address::shown(&url),
-            fault: "is one redirect too many",
-        })
+        Err(Error::Redirect { url: address::shown(&url), fault: "is one redirect too many" })
     }
 
     fn request(&self, url: &Url, previous: Option<&Download>) -> Request {
@@ -100,12 +85,7 @@ impl Discovery<'_> {
         let card = response.text(self.max_bytes).await;
         let card =
             card.map_err(|error| Error::from_read(error, "max_card_bytes", self.max_bytes))?;
-        Ok(Download {
-            url,
-            etag,
-            last_modified,
-            card,
-        })
+        Ok(Download { url, etag, last_modified, card })
     }
 }
 
@@ -121,16 +101,10 @@ fn candidates(endpoint: &Url) -> (Url, Vec<Url>) {
         url
     };
     let itself = (!path.is_empty()).then(|| endpoint.clone());
-    (
-        below(CARD_PATH),
-        [below(OLD_CARD_PATH)].into_iter().chain(itself).collect(),
-    )
+    (below(CARD_PATH), [below(OLD_CARD_PATH)].into_iter().chain(itself).collect())
 }
 
 /// Gateways answer 400, 403 or 405 as well as 404 for a path that they do not know.
 fn is_absent(error: &http::Error) -> bool {
-    error
-        .status()
-        .is_some_and(|status| status.is_client_error())
-        && !error.is_transient()
+    error.status().is_some_and(|status| status.is_client_error()) && !error.is_transient()
 }

@@ -58,22 +58,13 @@ impl Client {
         let mut faults = settings.validate().err().unwrap_or_default();
         let with_authority =
             |path| faults.check("ca_file", http::Client::builder().ca_file(path).build());
-        let http = settings
-            .ca_file
-            .as_ref()
-            .and_then(with_authority)
-            .unwrap_or_default();
+        let http = settings.ca_file.as_ref().and_then(with_authority).unwrap_or_default();
         let keys = settings
             .trusted_jwks
             .as_ref()
             .and_then(|path| faults.check("trusted_jwks", read_keys(path)));
         faults.finish()?;
-        Ok(Self {
-            settings: Arc::new(settings),
-            http,
-            keys: keys.map(Arc::new),
-            ..Self::default()
-        })
+        Ok(Self { settings: Arc::new(settings), http, keys: keys.map(Arc::new), ..Self::default() })
     }
 
     /// Keeps cards, approvals and exchanges here, and not in memory.
@@ -87,19 +78,13 @@ impl Client {
     /// Build a reqwest client with `redirect(Policy::none())`, or it follows redirects unchecked.
     #[must_use]
     pub fn with_client(self, http: impl Into<http::Client>) -> Self {
-        Self {
-            http: http.into(),
-            ..self
-        }
+        Self { http: http.into(), ..self }
     }
 
     /// Trusts these keys, in place of those in `trusted_jwks`.
     #[must_use]
     pub fn with_keys(self, keys: TrustedKeys) -> Self {
-        Self {
-            keys: Some(Arc::new(keys)),
-            ..self
-        }
+        Self { keys: Some(Arc::new(keys)), ..self }
     }
 
     /// Reads the variables that files name through `lookup`. None is read before an approved agent is called.
@@ -108,10 +93,7 @@ impl Client {
         self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            environment: Arc::new(lookup),
-            ..self
-        }
+        Self { environment: Arc::new(lookup), ..self }
     }
 
     /// The store, for listing and erasing exchanges.
@@ -124,10 +106,7 @@ impl Client {
         RemoteAgentBuilder::new(
             self.clone(),
             key,
-            RemoteSettings {
-                endpoint: endpoint.into(),
-                ..RemoteSettings::default()
-            },
+            RemoteSettings { endpoint: endpoint.into(), ..RemoteSettings::default() },
         )
     }
 

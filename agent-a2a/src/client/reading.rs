@@ -22,11 +22,7 @@ pub(super) struct Reading {
 
 impl Reading {
     pub(super) fn new(events: Events, is_subscription: bool) -> Self {
-        Self {
-            events,
-            is_subscription,
-            first_event_at: None,
-        }
+        Self { events, is_subscription, first_event_at: None }
     }
 
     /// The next event, which may be of no known kind. `None` means that the stream has closed, or has brought nothing
@@ -57,10 +53,7 @@ impl Reading {
 
 /// Some servers and proxies send their keep-alives as events, and not as comments.
 fn is_filler(event: &Event) -> bool {
-    matches!(
-        event.name.as_deref(),
-        Some("ping" | "heartbeat" | "keepalive" | "keep-alive")
-    )
+    matches!(event.name.as_deref(), Some("ping" | "heartbeat" | "keepalive" | "keep-alive"))
 }
 
 pub(super) async fn until<T>(

@@ -17,12 +17,7 @@ pub(super) struct Relay<'a> {
 
 impl<'a> Relay<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        Self {
-            context,
-            state: TaskState::Unknown,
-            shown: String::new(),
-            held: String::new(),
-        }
+        Self { context, state: TaskState::Unknown, shown: String::new(), held: String::new() }
     }
 
     pub(super) fn pass_on(&mut self, update: &Update, updates: &Updates) {
@@ -61,9 +56,9 @@ impl<'a> Relay<'a> {
         let is_new = std::mem::replace(&mut self.state, status.state) != status.state;
         match status.text() {
             _ if status.state.is_terminal() => {}
-            note if !note.is_empty() => self
-                .context
-                .emit_progress(&format!("{}: {note}", status.state)),
+            note if !note.is_empty() => {
+                self.context.emit_progress(&format!("{}: {note}", status.state))
+            }
             _ if is_new => self.context.emit_progress(&status.state.to_string()),
             _ => {}
         }

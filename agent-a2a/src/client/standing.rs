@@ -69,9 +69,7 @@ impl Standing {
     pub(super) async fn refresh(self: &Arc<Self>) -> Result<Trust, Error> {
         self.check_enabled()?;
         let Client { settings, http, .. } = &self.client;
-        let record = self
-            .aside(|this| this.client.store.record(&this.slot))
-            .await?;
+        let record = self.aside(|this| this.client.store.record(&this.slot)).await?;
         let discovery = Discovery {
             http,
             timeout: Duration::from_secs_f64(settings.request_timeout_secs),
@@ -89,15 +87,11 @@ impl Standing {
             at: Timestamp::now(),
             download: download.as_ref().ok().cloned(),
         };
-        let status = self
-            .aside(|this| this.change(|record| record.fetched = Some(fetched)))
-            .await?;
+        let status =
+            self.aside(|this| this.change(|record| record.fetched = Some(fetched))).await?;
         let url = address::shown(&download?.url);
         match status.pending() {
-            Some(Unapproved::Refused(source)) => Err(Error::Card {
-                url,
-                source: source.clone(),
-            }),
+            Some(Unapproved::Refused(source)) => Err(Error::Card { url, source: source.clone() }),
             _ => Ok(status),
         }
     }
@@ -157,12 +151,7 @@ impl Standing {
     }
 
     fn connect(&self, offered: &Arc<Offered>) -> Result<Arc<Connection>, Error> {
-        let Client {
-            settings,
-            http,
-            environment,
-            ..
-        } = &self.client;
+        let Client { settings, http, environment, .. } = &self.client;
         let matcher = Matcher {
             card: &offered.card,
             interface: &offered.url,
@@ -170,10 +159,8 @@ impl Standing {
             environment,
         };
         let credentials = matcher.credentials(&offered.served_requirements);
-        let credentials = credentials.map_err(|reason| Error::Credentials {
-            agent: self.name.clone(),
-            reason,
-        })?;
+        let credentials = credentials
+            .map_err(|reason| Error::Credentials { agent: self.name.clone(), reason })?;
         Ok(Arc::new(Connection::new(
             http.clone(),
             settings,
@@ -213,11 +200,7 @@ impl Standing {
         let status = self.judge(&record);
         // An agent that lost its approval to a bad deployment should regain it soon after the repair.
         let interval = Duration::from_secs_f64(self.client.settings.card_refresh_secs);
-        let interval = if status.is_approved() {
-            interval
-        } else {
-            interval.min(SHORTEST_REFRESH)
-        };
+        let interval = if status.is_approved() { interval } else { interval.min(SHORTEST_REFRESH) };
         let fetched = record
             .fetched_from(&self.target)
             .filter(|_| record.approved.is_some() && !interval.is_zero());
@@ -227,9 +210,8 @@ impl Standing {
             earlier.status.interface() == status.interface()
                 && earlier.status.card() == status.card()
         });
-        let connection = unchanged
-            .map(|earlier| Arc::clone(&earlier.connection))
-            .unwrap_or_default();
+        let connection =
+            unchanged.map(|earlier| Arc::clone(&earlier.connection)).unwrap_or_default();
         let view = View {
             stamp,
             status,
@@ -251,11 +233,7 @@ impl Standing {
     }
 
     fn check_enabled(&self) -> Result<(), Error> {
-        if self.is_enabled {
-            Ok(())
-        } else {
-            Err(Error::NotEnabled)
-        }
+        if self.is_enabled { Ok(()) } else { Err(Error::NotEnabled) }
     }
 }
 

@@ -51,13 +51,10 @@ impl Tracker {
 
     /// Starts from a task that is about to get its answer.
     pub(super) fn answering(&mut self, id: &str, task: Option<Task>) -> Result<(), Error> {
-        self.answered = task.as_ref().map_or(Answered::Unseen, |task| {
-            Answered::Pause(Box::new(task.status.clone()))
-        });
-        self.assembly.replace(task.unwrap_or_else(|| Task {
-            id: id.to_owned(),
-            ..Task::default()
-        }))
+        self.answered = task
+            .as_ref()
+            .map_or(Answered::Unseen, |task| Answered::Pause(Box::new(task.status.clone())));
+        self.assembly.replace(task.unwrap_or_else(|| Task { id: id.to_owned(), ..Task::default() }))
     }
 
     /// Takes the pause that was answered to be a new one after all.
@@ -112,14 +109,12 @@ impl Tracker {
         if self.task().is_none() {
             return Err(Error::InvalidResponse("it names no task".into()));
         }
-        Ok(
-            match (status.map(|status| status.state.is_at_rest()), self.has_gap) {
-                (Some(true), false) => Verdict::Last,
-                (Some(true), true) => Verdict::Fetch,
-                (None, true) => Verdict::Skip,
-                (Some(false), _) | (None, false) => Verdict::Show,
-            },
-        )
+        Ok(match (status.map(|status| status.state.is_at_rest()), self.has_gap) {
+            (Some(true), false) => Verdict::Last,
+            (Some(true), true) => Verdict::Fetch,
+            (None, true) => Verdict::Skip,
+            (Some(false), _) | (None, false) => Verdict::Show,
+        })
     }
 
     /// Takes in a task that has ended, without copying it.
@@ -128,8 +123,7 @@ impl Tracker {
     }
 
     pub(super) fn into_reply(self) -> Reply {
-        self.direct_answer
-            .map_or(Reply::Task(self.assembly.task), Reply::Message)
+        self.direct_answer.map_or(Reply::Task(self.assembly.task), Reply::Message)
     }
 
     /// An agent may pass on the events of tasks that it delegated. Their end is not the end of ours.

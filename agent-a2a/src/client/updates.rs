@@ -76,10 +76,7 @@ impl Updates {
         message: &Message,
     ) -> Result<Self, Error> {
         let mut updates = Self::new(connection);
-        updates
-            .begin(message)
-            .await
-            .map_err(|error| error.of_message(message))?;
+        updates.begin(message).await.map_err(|error| error.of_message(message))?;
         Ok(updates)
     }
 
@@ -93,11 +90,7 @@ impl Updates {
                 task => self.tracker.answering(id, task.ok())?,
             }
         }
-        let method = if self.may_subscribe {
-            Method::Stream
-        } else {
-            Method::Send
-        };
+        let method = if self.may_subscribe { Method::Stream } else { Method::Send };
         self.next = Step::new(self.calls.send(method, message).await?, false);
         Ok(())
     }
@@ -110,10 +103,7 @@ impl Updates {
 
     /// For a run, which has a deadline of its own.
     pub(super) fn without_deadline(self) -> Self {
-        Self {
-            deadline: None,
-            ..self
-        }
+        Self { deadline: None, ..self }
     }
 
     pub(super) fn redactor(&self) -> &Redactor {
@@ -132,9 +122,7 @@ impl Updates {
             Some(deadline) if Instant::now() >= deadline => None,
             deadline => until(deadline, self.advance()).await,
         };
-        result
-            .unwrap_or_else(|| Err(self.late()))
-            .map_err(|error| self.fail(error))
+        result.unwrap_or_else(|| Err(self.late())).map_err(|error| self.fail(error))
     }
 
     /// Waits for the task to end or pause, and returns it whole.
@@ -143,9 +131,7 @@ impl Updates {
             && let Update::Task(task) = &mut **update
             && task.status.state.is_terminal()
         {
-            self.tracker
-                .take_in_last(mem::take(task))
-                .map_err(|error| self.fail(error))?;
+            self.tracker.take_in_last(mem::take(task)).map_err(|error| self.fail(error))?;
             return Ok(self.tracker.into_reply());
         }
         let (deadline, late) = (self.deadline, self.late());
@@ -188,9 +174,7 @@ impl Updates {
             let update = match &mut self.next {
                 Step::Done => return Ok(None),
                 Step::Failed => {
-                    return Err(self
-                        .calls
-                        .invalid("the updates have already ended in an error"));
+                    return Err(self.calls.invalid("the updates have already ended in an error"));
                 }
                 Step::Take(_) => self.take(),
                 Step::Read(reading) => match reading.next(&self.calls, first_event_by).await {
@@ -215,11 +199,8 @@ impl Updates {
     }
 
     fn take(&mut self) -> Option<Update> {
-        let then = if self.may_subscribe && self.task().is_none() {
-            Step::Subscribe
-        } else {
-            Step::Poll
-        };
+        let then =
+            if self.may_subscribe && self.task().is_none() { Step::Subscribe } else { Step::Poll };
         match mem::replace(&mut self.next, then) {
             Step::Take(update) => Some(*update),
             _ => None,
@@ -274,10 +255,8 @@ impl Updates {
 
     /// No refusal is final, not even "not found": reading the task comes next, and decides.
     fn note_refusal(&mut self, code: Option<ErrorCode>) {
-        self.may_subscribe = !matches!(
-            code,
-            Some(ErrorCode::UNSUPPORTED_OPERATION | ErrorCode::METHOD_NOT_FOUND)
-        );
+        self.may_subscribe =
+            !matches!(code, Some(ErrorCode::UNSUPPORTED_OPERATION | ErrorCode::METHOD_NOT_FOUND));
     }
 
     async fn poll(&mut self) -> Result<Option<Update>, Error> {
@@ -291,9 +270,8 @@ impl Updates {
             }
         } else if has_changed {
             self.alive_at = Instant::now();
-        } else if let Some(limit) = self
-            .stalls_at()
-            .filter(|limit| *limit <= Instant::now() && !state.is_terminal())
+        } else if let Some(limit) =
+            self.stalls_at().filter(|limit| *limit <= Instant::now() && !state.is_terminal())
         {
             return Err(Error::Stalled(limit - self.alive_at));
         }
@@ -305,12 +283,8 @@ impl Updates {
 
     /// When a task whose stream was dropped is given up, unless it shows life. Without subscriptions it has no way to.
     fn stalls_at(&self) -> Option<Instant> {
-        let patience = (self.was_dropped && self.may_subscribe).then(|| {
-            self.calls
-                .connection
-                .timeout
-                .saturating_mul(TIMEOUTS_AFTER_DROP)
-        });
+        let patience = (self.was_dropped && self.may_subscribe)
+            .then(|| self.calls.connection.timeout.saturating_mul(TIMEOUTS_AFTER_DROP));
         self.alive_at.checked_add(patience?)
     }
 

@@ -41,25 +41,13 @@ pub struct Message {
     )]
     pub context_id: Option<String>,
     /// Earlier tasks that this message refers to.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub reference_task_ids: Vec<String>,
     /// The URIs of the extensions that this message uses.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<String>,
     /// Anything else.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Metadata::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
 
@@ -174,18 +162,12 @@ impl Part {
 
     /// A file, sent inline.
     pub fn bytes(bytes: impl Into<Vec<u8>>, media_type: impl Into<String>) -> Self {
-        Self {
-            media_type: Some(media_type.into()),
-            ..Content::Bytes(bytes.into()).into()
-        }
+        Self { media_type: Some(media_type.into()), ..Content::Bytes(bytes.into()).into() }
     }
 
     /// A file, sent by reference.
     pub fn url(url: impl Into<String>, media_type: impl Into<String>) -> Self {
-        Self {
-            media_type: Some(media_type.into()),
-            ..Content::Url(url.into()).into()
-        }
+        Self { media_type: Some(media_type.into()), ..Content::Url(url.into()).into() }
     }
 
     /// Sets the file name.
@@ -218,23 +200,12 @@ impl Part {
 
 pub(super) fn labels_size(labels: [&Option<String>; 2], metadata: &Metadata) -> usize {
     let labels = labels.into_iter().flatten().map(String::len);
-    labels
-        .chain(
-            metadata
-                .iter()
-                .map(|(key, value)| key.len() + value.to_string().len()),
-        )
-        .sum()
+    labels.chain(metadata.iter().map(|(key, value)| key.len() + value.to_string().len())).sum()
 }
 
 impl From<Content> for Part {
     fn from(content: Content) -> Self {
-        Self {
-            content,
-            filename: None,
-            media_type: None,
-            metadata: Metadata::new(),
-        }
+        Self { content, filename: None, media_type: None, metadata: Metadata::new() }
     }
 }
 
@@ -275,11 +246,7 @@ struct AnyPart {
     file: Option<Box<AnyPart>>,
     #[serde(alias = "name", deserialize_with = "non_empty")]
     filename: Option<String>,
-    #[serde(
-        alias = "mimeType",
-        alias = "media_type",
-        deserialize_with = "non_empty"
-    )]
+    #[serde(alias = "mimeType", alias = "media_type", deserialize_with = "non_empty")]
     media_type: Option<String>,
     #[serde(deserialize_with = "nullable")]
     metadata: Metadata,
@@ -294,10 +261,7 @@ impl TryFrom<AnyPart> for Part {
 
     fn try_from(mut part: AnyPart) -> Result<Self, String> {
         if let Some(file) = part.file {
-            part = AnyPart {
-                metadata: part.metadata,
-                ..*file
-            };
+            part = AnyPart { metadata: part.metadata, ..*file };
         }
         let content = match (part.text, part.raw, part.url, part.data) {
             (Some(text), ..) => Content::Text(text),

@@ -86,11 +86,7 @@ impl Method {
             Self::Subscribe => ("SubscribeToTask", "tasks/resubscribe"),
             Self::ExtendedCard => ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard"),
         };
-        if version == Version::V1 {
-            current
-        } else {
-            legacy
-        }
+        if version == Version::V1 { current } else { legacy }
     }
 }
 
@@ -150,21 +146,12 @@ error_codes! {
 #[cfg(feature = "server")]
 impl ErrorCode {
     pub(crate) fn saying(self, message: impl Into<String>) -> RpcError {
-        RpcError {
-            code: self,
-            message: message.into(),
-            data: Value::Null,
-        }
+        RpcError { code: self, message: message.into(), data: Value::Null }
     }
 }
 
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} ({})",
-            self.known().map_or("error", |(_, meaning)| meaning),
-            self.0
-        )
+        write!(f, "{} ({})", self.known().map_or("error", |(_, meaning)| meaning), self.0)
     }
 }

@@ -19,25 +19,13 @@ pub struct Task {
     #[serde(default, deserialize_with = "nullable")]
     pub status: TaskStatus,
     /// What it has produced.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<Artifact>,
     /// Its latest messages, oldest first.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
     /// Anything else.
-    #[serde(
-        default,
-        deserialize_with = "nullable",
-        skip_serializing_if = "Metadata::is_empty"
-    )]
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
 
@@ -49,10 +37,10 @@ impl Task {
 
     /// What the agent said last: agents without artifacts put their answer in the status, or only in the history.
     pub(crate) fn last_words(&self) -> Option<&Message> {
-        self.status.message.as_ref().or(self
-            .history
-            .last()
-            .filter(|message| message.role == Sender::Agent))
+        self.status
+            .message
+            .as_ref()
+            .or(self.history.last().filter(|message| message.role == Sender::Agent))
     }
 }
 
@@ -68,10 +56,7 @@ pub struct TaskStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<Message>,
     /// When the state was reached, as the agent wrote it.
-    #[serde(
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<String>,
 }
 
@@ -105,11 +90,7 @@ pub enum TaskState {
     #[serde(rename = "TASK_STATE_FAILED", alias = "failed")]
     Failed,
     /// Stopped on request.
-    #[serde(
-        rename = "TASK_STATE_CANCELED",
-        alias = "canceled",
-        alias = "TASK_STATE_CANCELLED"
-    )]
+    #[serde(rename = "TASK_STATE_CANCELED", alias = "canceled", alias = "TASK_STATE_CANCELLED")]
     Canceled,
     /// Declined by the agent.
     #[serde(rename = "TASK_STATE_REJECTED", alias = "rejected")]
@@ -123,10 +104,7 @@ pub enum TaskState {
 impl TaskState {
     /// Whether the task has ended for good.
     pub fn is_terminal(self) -> bool {
-        matches!(
-            self,
-            Self::Completed | Self::Failed | Self::Canceled | Self::Rejected
-        )
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
     }
 
     /// Whether the task waits for its caller.
@@ -173,36 +151,23 @@ pub struct Artifact {
     #[serde(deserialize_with = "nullable")]
     pub artifact_id: String,
     /// A name for people.
-    #[serde(
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// A description for people.
-    #[serde(
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// The content.
     #[serde(deserialize_with = "nullable")]
     pub parts: Vec<Part>,
     /// Anything else.
-    #[serde(
-        deserialize_with = "nullable",
-        skip_serializing_if = "Metadata::is_empty"
-    )]
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
 
 impl Artifact {
     /// An artifact with this id and content.
     pub fn new(id: impl Into<String>, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self {
-            artifact_id: id.into(),
-            parts: parts.into_iter().collect(),
-            ..Self::default()
-        }
+        Self { artifact_id: id.into(), parts: parts.into_iter().collect(), ..Self::default() }
     }
 
     /// The text parts, joined.

@@ -68,8 +68,7 @@ pub enum Reply {
 impl Reply {
     /// The task's state. A direct answer is completed.
     pub fn state(&self) -> TaskState {
-        self.task()
-            .map_or(TaskState::Completed, |task| task.status.state)
+        self.task().map_or(TaskState::Completed, |task| task.status.state)
     }
 
     /// The task, unless the answer was direct.
@@ -98,15 +97,8 @@ impl Reply {
         if task.status.state != TaskState::Completed {
             return words.into_iter().collect();
         }
-        let artifacts = task
-            .artifacts
-            .iter()
-            .map(|artifact| artifact.parts.as_slice());
-        words
-            .filter(|_| !task.has_text_artifact())
-            .into_iter()
-            .chain(artifacts)
-            .collect()
+        let artifacts = task.artifacts.iter().map(|artifact| artifact.parts.as_slice());
+        words.filter(|_| !task.has_text_artifact()).into_iter().chain(artifacts).collect()
     }
 
     /// The text of [`sections`](Self::sections), with a blank line between them.
@@ -115,9 +107,6 @@ impl Reply {
             .sections()
             .into_iter()
             .map(|parts| parts.iter().filter_map(Part::as_text).collect::<String>());
-        texts
-            .filter(|text| !text.is_empty())
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 }

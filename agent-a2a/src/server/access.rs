@@ -57,28 +57,15 @@ impl Access {
             if token.is_empty() {
                 faults.add(field, "the token is empty");
             } else if let Some((_, other)) = tokens.iter().find(|(known, _)| *known == digest) {
-                faults.add(
-                    field,
-                    format!("has the same token as `{other}`: give each its own"),
-                );
+                faults.add(field, format!("has the same token as `{other}`: give each its own"));
             }
             tokens.push((digest, name));
         }
-        Self {
-            tokens,
-            authenticator,
-            anonymous,
-            tenant,
-        }
+        Self { tokens, authenticator, anonymous, tenant }
     }
 
     pub(super) async fn admit(&self, request: &Parts) -> Option<Principal> {
-        let known = |caller| {
-            Some(Principal {
-                caller,
-                is_stranger: false,
-            })
-        };
+        let known = |caller| Some(Principal { caller, is_stranger: false });
         if let Some(name) = bearer(request).and_then(|token| self.name_of(token)) {
             return known(self.named(format!("a2a:{name}")));
         }
@@ -95,10 +82,9 @@ impl Access {
             Anonymous::ThisMachine if is_addressed_to_loopback(request) => {
                 known(self.named("a2a".into()))
             }
-            Anonymous::Anybody if !was_refused => Some(Principal {
-                caller: self.stranger(""),
-                is_stranger: true,
-            }),
+            Anonymous::Anybody if !was_refused => {
+                Some(Principal { caller: self.stranger(""), is_stranger: true })
+            }
             _ => None,
         }
     }
@@ -115,10 +101,7 @@ impl Access {
 
     fn name_of(&self, token: &str) -> Option<&str> {
         let digest = sha256(token);
-        self.tokens
-            .iter()
-            .find(|(known, _)| *known == digest)
-            .map(|(_, name)| name.as_str())
+        self.tokens.iter().find(|(known, _)| *known == digest).map(|(_, name)| name.as_str())
     }
 
     pub(super) fn api_key_header(&self) -> Option<&str> {
@@ -139,25 +122,14 @@ impl Access {
 }
 
 fn bearer(request: &Parts) -> Option<&str> {
-    let (scheme, token) = request
-        .headers
-        .get(AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .split_once(' ')?;
-    scheme
-        .eq_ignore_ascii_case("bearer")
-        .then_some(token.trim())
+    let (scheme, token) = request.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 /// The host and port that the caller asked for.
 pub(super) fn authority(request: &Parts) -> Option<&str> {
     let header = || request.headers.get(HOST)?.to_str().ok();
-    request
-        .uri
-        .authority()
-        .map(|authority| authority.as_str())
-        .or_else(header)
+    request.uri.authority().map(|authority| authority.as_str()).or_else(header)
 }
 
 fn is_addressed_to_loopback(request: &Parts) -> bool {

@@ -23,19 +23,11 @@ pub(super) async fn serve(
     request: Parts,
 ) -> Response {
     let url = shared.settings.public_url.clone().unwrap_or_else(|| {
-        let is_secure = request
-            .headers
-            .get("x-forwarded-proto")
-            .is_some_and(|scheme| scheme == "https");
-        let scheme = if is_secure {
-            "https"
-        } else {
-            request.uri.scheme_str().unwrap_or("http")
-        };
-        let mounted_at = uri
-            .path()
-            .strip_suffix(request.uri.path())
-            .filter(|path| !path.is_empty());
+        let is_secure =
+            request.headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+        let scheme = if is_secure { "https" } else { request.uri.scheme_str().unwrap_or("http") };
+        let mounted_at =
+            uri.path().strip_suffix(request.uri.path()).filter(|path| !path.is_empty());
         format!(
             "{scheme}://{}{}",
             access::authority(&request).unwrap_or("localhost"),
@@ -49,10 +41,7 @@ pub(super) async fn serve(
     let with_legacy = shared.settings.legacy_card_fields && asked_for != Some(Version::V1);
     let card = describe(&shared, &url, with_legacy).to_string();
     let etag = format!("\"{}\"", sha256(&card));
-    let known = request
-        .headers
-        .get(IF_NONE_MATCH)
-        .and_then(|known| known.to_str().ok());
+    let known = request.headers.get(IF_NONE_MATCH).and_then(|known| known.to_str().ok());
     let is_known = known.is_some_and(|known| known.contains(&etag));
     let headers = [
         (CONTENT_TYPE, "application/json".into()),
@@ -62,9 +51,7 @@ pub(super) async fn serve(
         (ETAG, etag),
         (
             LAST_MODIFIED,
-            DateTimePrinter::new()
-                .timestamp_to_rfc9110_string(&shared.started)
-                .unwrap_or_default(),
+            DateTimePrinter::new().timestamp_to_rfc9110_string(&shared.started).unwrap_or_default(),
         ),
     ];
     if is_known {
@@ -77,11 +64,8 @@ pub(super) async fn serve(
 /// The agent's name and description are all that is told of it: not its prompt, tools or delegates.
 fn describe(shared: &Shared, url: &str, with_legacy: bool) -> Value {
     let profile = shared.agent.profile();
-    let description = if profile.description.is_empty() {
-        &profile.name
-    } else {
-        &profile.description
-    };
+    let description =
+        if profile.description.is_empty() { &profile.name } else { &profile.description };
     let interface = |version: Version| json!({"url": url, "protocolBinding": JSON_RPC, "protocolVersion": version.as_str()});
     let mut card = json!({
         "name": profile.name,
@@ -104,9 +88,8 @@ fn describe(shared: &Shared, url: &str, with_legacy: bool) -> Value {
             let each = schemes.iter().map(move |(name, _)| json!({*name: scopes}));
             each.chain(shared.access.is_optional().then(|| json!({})))
         };
-        card["securityRequirements"] = requirements(json!({"list": []}))
-            .map(|schemes| json!({"schemes": schemes}))
-            .collect();
+        card["securityRequirements"] =
+            requirements(json!({"list": []})).map(|schemes| json!({"schemes": schemes})).collect();
         if with_legacy {
             card["security"] = requirements(json!([])).collect();
         }
@@ -123,14 +106,7 @@ fn schemes(access: &Access, with_legacy: bool) -> Vec<(&'static str, Value)> {
     };
     let bearer = access.takes_bearer().then(|| {
         let legacy = json!({"type": "http", "scheme": "Bearer"});
-        (
-            "bearer",
-            scheme(
-                "httpAuthSecurityScheme",
-                json!({"scheme": "Bearer"}),
-                legacy,
-            ),
-        )
+        ("bearer", scheme("httpAuthSecurityScheme", json!({"scheme": "Bearer"}), legacy))
     });
     let api_key = access.api_key_header().map(|name| {
         let fields = json!({"location": "header", "name": name});

@@ -20,10 +20,7 @@ pub(super) struct Branch {
 
 impl Conversation {
     pub(super) fn branch(&self) -> Branch {
-        Branch {
-            history: self.history.clone(),
-            base: self.history.len(),
-        }
+        Branch { history: self.history.clone(), base: self.history.len() }
     }
 
     pub(super) fn merge(&mut self, Branch { history, base }: Branch) {

@@ -50,12 +50,7 @@ struct Success<'a, T> {
 pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body: Body) -> Response {
     let Some(principal) = shared.access.admit(&head).await else {
         let text = "Send a credential that this agent's card asks for. An agent that asks for none answers only at localhost.";
-        return (
-            StatusCode::UNAUTHORIZED,
-            [(WWW_AUTHENTICATE, "Bearer")],
-            text,
-        )
-            .into_response();
+        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], text).into_response();
     };
     let body = match read(&head, body, shared.settings.max_body_bytes).await {
         Ok(body) => body,
@@ -63,12 +58,7 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body:
             return (status, Json(failure(&Value::Null, &error))).into_response();
         }
     };
-    let Request {
-        id,
-        jsonrpc,
-        method,
-        params,
-    } = match parse(&body) {
+    let Request { id, jsonrpc, method, params } = match parse(&body) {
         Ok(request) => request,
         Err(error) => return Json(failure(&Value::Null, &error)).into_response(),
     };
@@ -76,12 +66,8 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body:
         Ok(found) => found,
         Err(error) => return Json(failure(&id, &error)).into_response(),
     };
-    let call = Call {
-        shared: &shared,
-        principal,
-        version,
-        params: params.map_or("{}", RawValue::get),
-    };
+    let call =
+        Call { shared: &shared, principal, version, params: params.map_or("{}", RawValue::get) };
     match call.run(method).await {
         Ok(Answer::Task(task)) => Json(success(&id, Wire(version, &*task))).into_response(),
         Ok(Answer::Reply(reply)) => Json(success(&id, Wire(version, &*reply))).into_response(),
@@ -99,10 +85,8 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body:
 
 async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCode, RpcError)> {
     // Asking for JSON also keeps out web pages, which may post text and forms anywhere.
-    let media_type = head
-        .headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok()?.split(';').next());
+    let media_type =
+        head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     if !media_type.is_some_and(|media_type| {
         ["application/json", "application/a2a+json"]
             .contains(&&*media_type.trim().to_ascii_lowercase())
@@ -133,9 +117,8 @@ async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCo
 fn parse(body: &[u8]) -> Result<Request<'_>, RpcError> {
     let json: &RawValue = serde_json::from_slice(body)
         .map_err(|error| ErrorCode::PARSE_ERROR.saying(error.to_string()))?;
-    let request = serde_json::from_str::<Request>(json.get())
-        .ok()
-        .filter(|_| json.get().starts_with('{'));
+    let request =
+        serde_json::from_str::<Request>(json.get()).ok().filter(|_| json.get().starts_with('{'));
     let is_id = |id: &Value| {
         !(id.is_object() || id.is_array() || id.is_boolean())
             && id.to_string().len() <= MAX_ID_BYTES
@@ -151,11 +134,7 @@ fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version
         return Err(ErrorCode::INVALID_REQUEST
             .saying("A request needs `\"jsonrpc\": \"2.0\"` and a `method`."));
     };
-    let version = match head
-        .headers
-        .get(VERSION_HEADER)
-        .filter(|version| !version.is_empty())
-    {
+    let version = match head.headers.get(VERSION_HEADER).filter(|version| !version.is_empty()) {
         Some(version) => version.to_str().ok().and_then(Version::parse),
         // No header means 0.3, but a method that only 1.0 has leaves no doubt.
         None if name.contains('/') => Some(Version::V03),
@@ -176,20 +155,13 @@ fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version
 }
 
 fn success<T>(id: &Value, result: T) -> Success<'_, T> {
-    Success {
-        jsonrpc: "2.0",
-        id,
-        result,
-    }
+    Success { jsonrpc: "2.0", id, result }
 }
 
 fn failure(id: &Value, RpcError { code, message, .. }: &RpcError) -> Value {
     let mut error = json!({"code": code.0, "message": message});
     // JSON-RPC's own codes, from -32600 down, have no reason in A2A.
-    if let Some((reason, _)) = code
-        .known()
-        .filter(|_| code.0 > ErrorCode::INVALID_REQUEST.0)
-    {
+    if let Some((reason, _)) = code.known().filter(|_| code.0 > ErrorCode::INVALID_REQUEST.0) {
         error["data"] = json!([{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "a2a-protocol.org"}]);
     }
     json!({"jsonrpc": "2.0", "id": id, "error": error})

@@ -59,20 +59,10 @@ impl Entry {
     ) -> Self {
         let (id, updated) = (new_id(), Timestamp::now());
         let status = status(TaskState::Submitted, None, updated);
-        let task = Task {
-            id: id.clone(),
-            context_id: context_id.clone(),
-            status,
-            ..Task::default()
-        };
+        let task =
+            Task { id: id.clone(), context_id: context_id.clone(), status, ..Task::default() };
         let watchers = Some(broadcast::Sender::new(BUFFERED_UPDATES));
-        let mut state = State {
-            task,
-            updated,
-            bytes: 0,
-            watchers,
-            paused: None,
-        };
+        let mut state = State { task, updated, bytes: 0, watchers, paused: None };
         state.record(message);
         Self {
             id,
@@ -86,11 +76,7 @@ impl Entry {
 
     /// Takes the answer to the task's question. Of two answers at once, one is refused.
     pub(super) fn resume(&self, message: &mut Message) -> Result<Branch, RpcError> {
-        if message
-            .context_id
-            .as_ref()
-            .is_some_and(|id| *id != self.context_id)
-        {
+        if message.context_id.as_ref().is_some_and(|id| *id != self.context_id) {
             return Err(
                 ErrorCode::INVALID_PARAMS.saying("The `contextId` is not that of the task.")
             );
@@ -143,9 +129,7 @@ impl Entry {
         }
         state.bytes += artifact.size();
         let artifacts = &mut state.task.artifacts;
-        let held = artifacts
-            .iter_mut()
-            .rfind(|held| held.artifact_id == artifact.artifact_id);
+        let held = artifacts.iter_mut().rfind(|held| held.artifact_id == artifact.artifact_id);
         let append = append && held.is_some();
         match held {
             Some(held) if append => held.append(&artifact.parts),
@@ -170,11 +154,7 @@ impl Entry {
 
     pub(super) fn summary(&self) -> Summary {
         let state = lock(&self.state);
-        Summary {
-            state: state.task.status.state,
-            updated: state.updated,
-            bytes: state.bytes,
-        }
+        Summary { state: state.task.status.state, updated: state.updated, bytes: state.bytes }
     }
 
     /// The task, with its last `history` messages or all of them.
@@ -203,13 +183,7 @@ impl Entry {
                     | Update::Task(Task { status, .. }) => status.state.is_paused(),
                     Update::Artifact(_) | Update::Message(_) => false,
                 };
-                Some((
-                    update,
-                    (
-                        entry,
-                        receiver.filter(|_| !(has_paused && until == Until::Rest)),
-                    ),
-                ))
+                Some((update, (entry, receiver.filter(|_| !(has_paused && until == Until::Rest)))))
             },
         );
         Some(stream::iter([first]).chain(later).boxed())
@@ -229,14 +203,7 @@ impl Entry {
 
 impl State {
     fn snapshot(&self, history: Option<usize>) -> Task {
-        let Task {
-            id,
-            context_id,
-            status,
-            artifacts,
-            history: all,
-            ..
-        } = &self.task;
+        let Task { id, context_id, status, artifacts, history: all, .. } = &self.task;
         let history = all[history.map_or(0, |most| all.len().saturating_sub(most))..].to_vec();
         Task {
             id: id.clone(),
@@ -250,10 +217,8 @@ impl State {
 
     /// Adds a message to the history, with the task's ids filled in.
     fn record(&mut self, message: &mut Message) {
-        (message.task_id, message.context_id) = (
-            Some(self.task.id.clone()),
-            Some(self.task.context_id.clone()),
-        );
+        (message.task_id, message.context_id) =
+            (Some(self.task.id.clone()), Some(self.task.context_id.clone()));
         self.bytes += weigh(message);
         self.task.history.push(message.clone());
     }
@@ -262,19 +227,12 @@ impl State {
         if self.watchers.is_none() {
             return false;
         }
-        let mut message = text.map(|text| Message {
-            role: Sender::Agent,
-            ..Message::new([Part::text(text)])
-        });
+        let mut message =
+            text.map(|text| Message { role: Sender::Agent, ..Message::new([Part::text(text)]) });
         message.iter_mut().for_each(|message| self.record(message));
         self.updated = Timestamp::now();
         self.task.status = status(state, message, self.updated);
-        let Task {
-            id,
-            context_id,
-            status,
-            ..
-        } = &self.task;
+        let Task { id, context_id, status, .. } = &self.task;
         self.publish(Update::Status(StatusUpdate {
             task_id: id.clone(),
             context_id: context_id.clone(),
@@ -295,9 +253,5 @@ impl State {
 }
 
 fn status(state: TaskState, message: Option<Message>, at: Timestamp) -> TaskStatus {
-    TaskStatus {
-        state,
-        message,
-        timestamp: Some(format!("{at:.6}")),
-    }
+    TaskStatus { state, message, timestamp: Some(format!("{at:.6}")) }
 }

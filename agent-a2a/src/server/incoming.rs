@@ -49,9 +49,7 @@ impl Incoming {
 
 impl fmt::Debug for Incoming {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Incoming")
-            .field("task", &self.entry.id)
-            .finish_non_exhaustive()
+        f.debug_struct("Incoming").field("task", &self.entry.id).finish_non_exhaustive()
     }
 }
 

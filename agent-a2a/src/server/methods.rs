@@ -67,9 +67,9 @@ impl Call<'_> {
     pub(super) async fn run(self, method: Method) -> Result<Answer, RpcError> {
         match method {
             Method::Send | Method::Stream => self.send(method == Method::Stream).await,
-            Method::Get => self
-                .task()
-                .map(|(entry, history)| Answer::Task(entry.snapshot(history).into())),
+            Method::Get => {
+                self.task().map(|(entry, history)| Answer::Task(entry.snapshot(history).into()))
+            }
             Method::Cancel => {
                 let (entry, history) = self.task()?;
                 if !entry.cancel() {
@@ -81,11 +81,7 @@ impl Call<'_> {
             }
             Method::Subscribe => {
                 // In 0.3, a pause is marked as the last event of its stream.
-                let until = if self.version == Version::V1 {
-                    Until::End
-                } else {
-                    Until::Rest
-                };
+                let until = if self.version == Version::V1 { Until::End } else { Until::Rest };
                 let updates = self.task()?.0.watch(until, None);
                 updates.map(Answer::Stream).ok_or_else(|| {
                     ErrorCode::UNSUPPORTED_OPERATION.saying("The task has ended: read it instead.")
@@ -94,10 +90,7 @@ impl Call<'_> {
             Method::List => {
                 let mut query: TaskQuery = self.params()?;
                 // Protocol Buffers write "unspecified" for no filter. Any other unknown state is a mistake.
-                if query
-                    .status
-                    .take_if(|state| *state == TaskState::Unknown)
-                    .is_some()
+                if query.status.take_if(|state| *state == TaskState::Unknown).is_some()
                     && !self.params.contains("\"TASK_STATE_UNSPECIFIED\"")
                 {
                     return Err(ErrorCode::INVALID_PARAMS.saying("`status` is not a task state."));
@@ -113,10 +106,7 @@ impl Call<'_> {
     }
 
     async fn send(self, streams: bool) -> Result<Answer, RpcError> {
-        let SendParams {
-            message,
-            configuration,
-        } = self.params()?;
+        let SendParams { message, configuration } = self.params()?;
         let configuration = configuration.unwrap_or_default();
         if configuration.task_push_notification_config.is_some() {
             return Err(ErrorCode::PUSH_NOTIFICATION_NOT_SUPPORTED
@@ -154,10 +144,7 @@ impl Call<'_> {
         }
         let reply = match entry.snapshot(history) {
             task if is_direct && task.status.state == TaskState::Completed => {
-                let parts = task
-                    .artifacts
-                    .into_iter()
-                    .flat_map(|artifact| artifact.parts);
+                let parts = task.artifacts.into_iter().flat_map(|artifact| artifact.parts);
                 Update::Message(Message {
                     role: Sender::Agent,
                     context_id: Some(task.context_id),
@@ -193,10 +180,7 @@ fn check(message: &Message, input_modes: &[String]) -> Result<(), RpcError> {
     if message.message_id.is_empty() || message.role != Sender::User {
         return invalid("A message needs a `messageId`, and the `role` of a user.".into());
     }
-    if message
-        .message_id
-        .len()
-        .max(message.context_id.as_ref().map_or(0, String::len))
+    if message.message_id.len().max(message.context_id.as_ref().map_or(0, String::len))
         > MAX_ID_BYTES
     {
         return invalid(format!("An id may have {MAX_ID_BYTES} bytes at most."));
@@ -205,19 +189,16 @@ fn check(message: &Message, input_modes: &[String]) -> Result<(), RpcError> {
         return invalid(format!("A message needs from 1 to {MAX_PARTS} `parts`."));
     }
     let unsupported = |fault: String| Err(ErrorCode::CONTENT_TYPE_NOT_SUPPORTED.saying(fault));
-    message
-        .parts
-        .iter()
-        .try_for_each(|part| match part.content {
-            Content::Unknown => invalid("A part needs text, data or a file.".into()),
-            Content::Text(_) | Content::Data(_) => Ok(()),
-            // The agent gets no more of such a link than its address.
-            Content::Url(_) if part.media_type.is_none() => Ok(()),
-            _ if !is_accepted(part, input_modes) => unsupported(format!(
-                "A file's media type must be one of {input_modes:?}."
-            )),
-            _ => Ok(()),
-        })
+    message.parts.iter().try_for_each(|part| match part.content {
+        Content::Unknown => invalid("A part needs text, data or a file.".into()),
+        Content::Text(_) | Content::Data(_) => Ok(()),
+        // The agent gets no more of such a link than its address.
+        Content::Url(_) if part.media_type.is_none() => Ok(()),
+        _ if !is_accepted(part, input_modes) => {
+            unsupported(format!("A file's media type must be one of {input_modes:?}."))
+        }
+        _ => Ok(()),
+    })
 }
 
 fn is_accepted(file: &Part, input_modes: &[String]) -> bool {
@@ -228,9 +209,7 @@ fn is_accepted(file: &Part, input_modes: &[String]) -> bool {
         .unwrap_or_default()
         .trim();
     let family = format!("{}/*", media_type.split('/').next().unwrap_or_default());
-    input_modes.iter().any(|mode| {
-        [media_type, &family, "*/*"]
-            .iter()
-            .any(|name| mode.eq_ignore_ascii_case(name))
-    })
+    input_modes
+        .iter()
+        .any(|mode| [media_type, &family, "*/*"].iter().any(|name| mode.eq_ignore_ascii_case(name)))
 }

@@ -129,9 +129,7 @@ impl Server {
             let token =
                 EnvVar::new(&variable).and_then(|variable| variable.read_with(&environment));
             self.tokens.extend(
-                self.faults
-                    .check(format!("callers.{name}"), token)
-                    .map(|token| (name, token)),
+                self.faults.check(format!("callers.{name}"), token).map(|token| (name, token)),
             );
         }
         Self { settings, ..self }
@@ -185,26 +183,13 @@ impl Server {
         let shared = self.build(address.ip().is_loopback() && !is_proxied)?;
         let listening = async {
             let listener = TcpListener::bind(address).await?;
-            Ok(Listening {
-                address: listener.local_addr()?,
-                listener,
-                shared,
-            })
+            Ok(Listening { address: listener.local_addr()?, listener, shared })
         };
-        listening
-            .await
-            .map_err(|source| BindError::Listen { address, source })
+        listening.await.map_err(|source| BindError::Listen { address, source })
     }
 
     fn build(self, is_local: bool) -> Result<Arc<Shared>, Faults> {
-        let Self {
-            agent,
-            settings,
-            tokens,
-            authenticator,
-            prepare,
-            mut faults,
-        } = self;
+        let Self { agent, settings, tokens, authenticator, prepare, mut faults } = self;
         let has_credentials = !tokens.is_empty() || authenticator.is_some();
         if faults.is_empty() && !has_credentials && !settings.allow_anonymous && !is_local {
             faults.add(
@@ -217,29 +202,13 @@ impl Server {
             (false, true) => Anonymous::Nobody,
             (false, false) => Anonymous::ThisMachine,
         };
-        let access = Access::new(
-            tokens,
-            authenticator,
-            anonymous,
-            settings.tenant.clone(),
-            &mut faults,
-        );
+        let access =
+            Access::new(tokens, authenticator, anonymous, settings.tenant.clone(), &mut faults);
         faults.nest("", settings.validate());
         faults.finish()?;
-        let (tasks, started, stop) = (
-            Tasks::new(&settings),
-            jiff::Timestamp::now(),
-            CancellationToken::new(),
-        );
-        Ok(Arc::new(Shared {
-            agent,
-            settings,
-            access,
-            prepare,
-            tasks,
-            started,
-            stop,
-        }))
+        let (tasks, started, stop) =
+            (Tasks::new(&settings), jiff::Timestamp::now(), CancellationToken::new());
+        Ok(Arc::new(Shared { agent, settings, access, prepare, tasks, started, stop }))
     }
 }
 
@@ -276,15 +245,12 @@ impl Listening {
 
     /// Answers requests until `shutdown` resolves. It then cancels every open task, and waits up to 5 s for them.
     pub async fn serve_until(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
-        let Self {
-            listener, shared, ..
-        } = self;
+        let Self { listener, shared, .. } = self;
         let _also_when_dropped = shared.stop.clone().drop_guard();
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let serving = axum::serve(listener, routes::<()>(Arc::clone(&shared)));
-        let mut serving = serving
-            .with_graceful_shutdown(shared.stop.clone().cancelled_owned())
-            .into_future();
+        let mut serving =
+            serving.with_graceful_shutdown(shared.stop.clone().cancelled_owned()).into_future();
         tokio::select! {
             ended = &mut serving => return ended,
             () = shutdown => shared.stop.cancel(),
@@ -293,9 +259,7 @@ impl Listening {
             shared.tasks.cancel_all().await;
             serving.await
         };
-        tokio::time::timeout(GRACE, stopping)
-            .await
-            .unwrap_or(Ok(()))
+        tokio::time::timeout(GRACE, stopping).await.unwrap_or(Ok(()))
     }
 }
 

@@ -52,11 +52,8 @@ impl Drop for FailOnPanic {
 
 impl Tasks {
     pub(super) fn new(settings: &ServerSettings) -> Self {
-        let max_running = settings
-            .max_running_tasks
-            .min(Semaphore::MAX_PERMITS)
-            .try_into()
-            .unwrap_or(u32::MAX);
+        let max_running =
+            settings.max_running_tasks.min(Semaphore::MAX_PERMITS).try_into().unwrap_or(u32::MAX);
         Self {
             kept: Mutex::default(),
             running: Arc::new(Semaphore::new(max_running as usize)),
@@ -68,11 +65,7 @@ impl Tasks {
 
     /// Another caller's task is not found, just as one that never was.
     pub(super) fn find(&self, owner: &Identity, id: &str) -> Result<Arc<Entry>, RpcError> {
-        let entry = lock(&self.kept)
-            .entries
-            .get(id)
-            .filter(|entry| entry.owner == *owner)
-            .cloned();
+        let entry = lock(&self.kept).entries.get(id).filter(|entry| entry.owner == *owner).cloned();
         entry.ok_or_else(|| {
             ErrorCode::TASK_NOT_FOUND.saying("There is no such task, or it is no longer kept.")
         })
@@ -83,14 +76,8 @@ impl Tasks {
             ErrorCode::INTERNAL_ERROR
                 .saying("The agent is running as many tasks as it may. Try again shortly.")
         };
-        let waiting = message
-            .task_id
-            .as_deref()
-            .map(|id| self.find(owner, id))
-            .transpose()?;
-        let permit = Arc::clone(&self.running)
-            .try_acquire_owned()
-            .map_err(busy)?;
+        let waiting = message.task_id.as_deref().map(|id| self.find(owner, id)).transpose()?;
+        let permit = Arc::clone(&self.running).try_acquire_owned().map_err(busy)?;
         let (branch, entry) = match waiting {
             Some(entry) if entry.summary().bytes > self.max_bytes / CONVERSATION_SHARE => {
                 return Err(ErrorCode::INVALID_PARAMS.saying(
@@ -103,13 +90,7 @@ impl Tasks {
         let mut kept = lock(&self.kept);
         kept.entries.insert(entry.id.clone(), Arc::clone(&entry));
         kept.shrink_to(self.max_kept, self.max_bytes);
-        Ok(Job {
-            guard: FailOnPanic(Arc::clone(&entry)),
-            entry,
-            message,
-            branch,
-            permit,
-        })
+        Ok(Job { guard: FailOnPanic(Arc::clone(&entry)), entry, message, branch, permit })
     }
 
     fn create(
@@ -127,10 +108,7 @@ impl Tasks {
             }
             so_far => so_far.branch(),
         };
-        Ok((
-            branch,
-            Arc::new(Entry::new(owner.clone(), context_id, conversation, message)),
-        ))
+        Ok((branch, Arc::new(Entry::new(owner.clone(), context_id, conversation, message))))
     }
 
     pub(super) fn owned_by(&self, owner: &Identity) -> Vec<Arc<Entry>> {
@@ -154,10 +132,7 @@ impl Tasks {
 
 impl Kept {
     fn conversation(&mut self, owner: &Identity, id: &str) -> Arc<Mutex<Conversation>> {
-        let known = self
-            .conversations
-            .entry((owner.clone(), id.to_owned()))
-            .or_default();
+        let known = self.conversations.entry((owner.clone(), id.to_owned())).or_default();
         let conversation = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&conversation);
         conversation
@@ -167,10 +142,7 @@ impl Kept {
     fn shrink_to(&mut self, most_tasks: usize, most_bytes: usize) {
         let mut bytes = 0;
         self.conversations.retain(|_, known| {
-            known
-                .upgrade()
-                .inspect(|conversation| bytes += lock(conversation).bytes)
-                .is_some()
+            known.upgrade().inspect(|conversation| bytes += lock(conversation).bytes).is_some()
         });
         let summaries = self
             .entries
@@ -178,9 +150,8 @@ impl Kept {
             .map(|entry| (entry.summary(), entry))
             .inspect(|(summary, _)| bytes += summary.bytes);
         let at_rest = summaries.filter(|(summary, _)| summary.state.is_at_rest());
-        let mut spare: Vec<_> = at_rest
-            .map(|(summary, entry)| (summary, Arc::clone(entry)))
-            .collect();
+        let mut spare: Vec<_> =
+            at_rest.map(|(summary, entry)| (summary, Arc::clone(entry))).collect();
         while self.entries.len() > most_tasks || bytes > most_bytes {
             let oldest = spare.iter().enumerate().max_by_key(|(_, (summary, _))| {
                 (summary.state.is_terminal(), Reverse(summary.updated))
@@ -193,12 +164,7 @@ impl Kept {
             self.entries.remove(&entry.id);
             let was_last = Arc::strong_count(&entry.conversation) == 1;
             bytes = bytes.saturating_sub(
-                summary.bytes
-                    + if was_last {
-                        lock(&entry.conversation).bytes
-                    } else {
-                        0
-                    },
+                summary.bytes + if was_last { lock(&entry.conversation).bytes } else { 0 },
             );
         }
     }

@@ -37,19 +37,10 @@ pub(super) struct Worker {
 impl Worker {
     /// Starts the run, which outlives the request. Resolves once it first waits, with whether it will reply directly.
     pub(super) async fn start(shared: &Arc<Shared>, caller: Caller, job: Job) -> bool {
-        let Job {
-            entry,
-            message,
-            branch,
-            permit,
-            guard,
-        } = job;
+        let Job { entry, message, branch, permit, guard } = job;
         let (input, is_direct) = (to_input(&message), Arc::<AtomicBool>::default());
-        let incoming = Incoming {
-            message,
-            entry: Arc::clone(&entry),
-            is_direct: Arc::clone(&is_direct),
-        };
+        let incoming =
+            Incoming { message, entry: Arc::clone(&entry), is_direct: Arc::clone(&is_direct) };
         let caller = caller.thread(&entry.context_id).value(incoming);
         let (opened, on_opening) = oneshot::channel();
         let mut worker = Self {
@@ -67,13 +58,7 @@ impl Worker {
             let (result, history) = worker.run(input, branch.history).await;
             // Freed first, so that a caller who hears of the end can send again at once.
             drop(permit);
-            worker.conclude(
-                result,
-                Branch {
-                    history,
-                    base: branch.base,
-                },
-            );
+            worker.conclude(result, Branch { history, base: branch.base });
         });
         on_opening.await.unwrap_or(false)
     }
@@ -83,39 +68,26 @@ impl Worker {
         input: agent_core::Message,
         history: History,
     ) -> (Result<Status, Error>, History) {
-        let mut run = self
-            .shared
-            .agent
-            .run(self.caller.clone(), input)
-            .history(history);
+        let mut run = self.shared.agent.run(self.caller.clone(), input).history(history);
         let mut denied = 0;
         loop {
             let outcome = match self.follow(run).await {
                 Ok(outcome) => outcome,
                 Err(RunError { error, history, .. }) => return (Err(error), history),
             };
-            let approvals = outcome
-                .pending()
-                .iter()
-                .filter(|pending| !pending.is_question());
+            let approvals = outcome.pending().iter().filter(|pending| !pending.is_question());
             let denials: Vec<_> = approvals.map(|pending| pending.deny(DENIAL)).collect();
             if denials.is_empty() || denied == MAX_DENIALS {
                 return (Ok(outcome.status), outcome.history);
             }
             denied += 1;
-            run = self
-                .shared
-                .agent
-                .resume(self.caller.clone(), denials)
-                .history(outcome.history);
+            run = self.shared.agent.resume(self.caller.clone(), denials).history(outcome.history);
         }
     }
 
     async fn follow(&mut self, run: Run) -> Result<agent_core::Outcome, RunError> {
-        let (mut events, stop) = (
-            run.cancel_on(&self.entry.stop).stream(),
-            self.shared.stop.clone(),
-        );
+        let (mut events, stop) =
+            (run.cancel_on(&self.entry.stop).stream(), self.shared.stop.clone());
         loop {
             // Text that comes in one burst goes out as one chunk.
             let event = match events.next().now_or_never() {
@@ -178,10 +150,7 @@ impl Worker {
         self.open();
         let (state, reason) = match result {
             Ok(Status::Paused(pending)) => {
-                match pending
-                    .first()
-                    .filter(|_| pending.iter().all(Pending::is_question))
-                {
+                match pending.first().filter(|_| pending.iter().all(Pending::is_question)) {
                     Some(question) => self.entry.pause(question.to_string(), branch),
                     // This history ends in open calls, so it is kept out of the conversation.
                     None => {
@@ -230,16 +199,9 @@ impl Worker {
             Error::Agent { source, .. } if source.is::<Rejected>() => {
                 (TaskState::Rejected, Some(source.to_string()))
             }
-            Error::Budget(_) => (
-                TaskState::Failed,
-                Some(format!("The agent stopped: {error}.")),
-            ),
+            Error::Budget(_) => (TaskState::Failed, Some(format!("The agent stopped: {error}."))),
             _ => {
-                tracing::error!(
-                    task = self.entry.id,
-                    error = error_chain(error),
-                    "a task failed"
-                );
+                tracing::error!(task = self.entry.id, error = error_chain(error), "a task failed");
                 (TaskState::Failed, Some("The agent failed. Its operator can find the cause in the log, under this task's id.".into()))
             }
         }

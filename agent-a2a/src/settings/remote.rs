@@ -59,10 +59,7 @@ impl RemoteSettings {
             .and_then(|url| faults.check("interface_url", address::parse(url)));
         let offers = self.credentials.iter().filter_map(|(scheme, credential)| {
             let key = faults.nest(format_args!("credentials.{scheme}"), credential.key())?;
-            Some(Offer {
-                scheme: Some(scheme.clone()),
-                key,
-            })
+            Some(Offer { scheme: Some(scheme.clone()), key })
         });
         let offers = offers.collect();
         if self
@@ -73,13 +70,7 @@ impl RemoteSettings {
             faults.add("extensions", "must be URIs, one an entry");
         }
         match endpoint {
-            Some(endpoint) if faults.is_empty() => Ok((
-                Target {
-                    endpoint,
-                    interface_url,
-                },
-                offers,
-            )),
+            Some(endpoint) if faults.is_empty() => Ok((Target { endpoint, interface_url }, offers)),
             _ => Err(faults),
         }
     }
@@ -97,10 +88,9 @@ impl CredentialSettings {
             (["password_env", "username_env"], _) => {
                 Ok(Key::Basic(source("username_env")?, source("password_env")?))
             }
-            (["client_id_env", "client_secret_env"], _) => Ok(Key::Client(
-                source("client_id_env")?,
-                source("client_secret_env")?,
-            )),
+            (["client_id_env", "client_secret_env"], _) => {
+                Ok(Key::Client(source("client_id_env")?, source("client_secret_env")?))
+            }
             (["bearer_env"], _) => Ok(Key::Bearer(source("bearer_env")?)),
             (["header", "key_env"], Some(header)) => {
                 Ok(Key::Header(header.to_owned(), source("key_env")?))
@@ -127,9 +117,7 @@ impl From<&str> for CredentialSettings {
 
 impl fmt::Debug for CredentialSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CredentialSettings")
-            .field(&self.key().ok())
-            .finish()
+        f.debug_tuple("CredentialSettings").field(&self.key().ok()).finish()
     }
 }
 
@@ -140,10 +128,8 @@ impl JsonSchema for CredentialSettings {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let table = |keys: &[&str]| {
-            let properties: Value = keys
-                .iter()
-                .map(|key| (*key, json_schema!({"type": "string"})))
-                .collect();
+            let properties: Value =
+                keys.iter().map(|key| (*key, json_schema!({"type": "string"}))).collect();
             json_schema!({"type": "object", "properties": properties, "required": keys, "additionalProperties": false})
         };
         json_schema!({

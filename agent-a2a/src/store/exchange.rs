@@ -69,11 +69,7 @@ impl Exchange {
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (agent, thread) = (OneLine(&self.agent), OneLine(&self.conversation.thread));
-        write!(
-            f,
-            "{:.0}  {agent}  {}  thread {thread}",
-            self.at, self.state
-        )?;
+        write!(f, "{:.0}  {agent}  {}  thread {thread}", self.at, self.state)?;
         if let Some(id) = &self.task_id {
             write!(f, "  task {}", OneLine(id))?;
         }

@@ -37,10 +37,7 @@ struct Header {
 impl Folder {
     /// Names are hashed, so that none can be a path, and none differs from another only by case.
     pub(super) fn record_path(&self, agent: &str) -> PathBuf {
-        self.0
-            .join("agents")
-            .join(sha256(agent))
-            .with_extension("json")
+        self.0.join("agents").join(sha256(agent)).with_extension("json")
     }
 
     fn user_folder(&self, user: &Identity) -> PathBuf {
@@ -55,13 +52,8 @@ impl Folder {
             exchange.at.as_nanosecond(),
             exchange.message_id
         ));
-        draft(&path, exchange)
-            .and_then(|draft| Ok(draft.persist(&path)?))
-            .map_err(at(&path))?;
-        newest_first(&folder)?
-            .iter()
-            .skip(KEPT_EXCHANGES)
-            .try_for_each(|old| remove(old))
+        draft(&path, exchange).and_then(|draft| Ok(draft.persist(&path)?)).map_err(at(&path))?;
+        newest_first(&folder)?.iter().skip(KEPT_EXCHANGES).try_for_each(|old| remove(old))
     }
 
     pub(super) fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
@@ -81,23 +73,18 @@ impl Folder {
 
 pub(super) fn stamp(path: &Path) -> Result<Stamp, Error> {
     let stamp = fs::metadata(path).and_then(|file| Ok(Stamp::File(file.modified()?, file.len())));
-    Ok(if_present(stamp)
-        .map_err(at(path))?
-        .unwrap_or(Stamp::Absent))
+    Ok(if_present(stamp).map_err(at(path))?.unwrap_or(Stamp::Absent))
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
     let damaged = |error| {
-        io::Error::new(
-            io::ErrorKind::InvalidData,
-            format!("it is damaged ({error}); delete it"),
-        )
+        io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged ({error}); delete it"))
     };
     let parse = |json: Vec<u8>| match serde_json::from_slice(&json).map_err(damaged)? {
         Header { format: FORMAT } => serde_json::from_slice(&json).map_err(damaged),
-        Header { format } => Err(io::Error::other(format!(
-            "it has format {format}, from a newer version; upgrade"
-        ))),
+        Header { format } => {
+            Err(io::Error::other(format!("it has format {format}, from a newer version; upgrade")))
+        }
     };
     if_present(fs::read(path).and_then(parse)).map_err(at(path))
 }
@@ -153,10 +140,7 @@ fn lock(path: &Path) -> io::Result<File> {
 /// A private file beside `path`, ready to take its place.
 fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
     let mut draft = NamedTempFile::new_in(make_parent(path)?)?;
-    draft.write_all(&serde_json::to_vec_pretty(&Stored {
-        format: FORMAT,
-        content,
-    })?)?;
+    draft.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, content })?)?;
     Ok(draft)
 }
 
@@ -172,18 +156,13 @@ fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let listed =
         fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = if_present(listed).map_err(at(folder))?.unwrap_or_default();
-    paths.retain(|path| {
-        path.extension()
-            .is_some_and(|extension| extension == "json")
-    });
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     paths.sort_unstable_by(|a, b| b.as_os_str().cmp(a.as_os_str()));
     Ok(paths)
 }
 
 fn remove(path: &Path) -> Result<(), Error> {
-    if_present(fs::remove_file(path))
-        .map(drop)
-        .map_err(at(path))
+    if_present(fs::remove_file(path)).map(drop).map_err(at(path))
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -194,8 +173,5 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    |source| Error::Store {
-        path: path.to_owned(),
-        source,
-    }
+    |source| Error::Store { path: path.to_owned(), source }
 }

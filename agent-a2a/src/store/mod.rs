@@ -109,10 +109,7 @@ impl Store {
             }
             Backend::Memory(memory) => {
                 let exchanges = &mut lock(memory).exchanges;
-                match exchanges
-                    .iter_mut()
-                    .rfind(|kept| kept.message_id == exchange.message_id)
-                {
+                match exchanges.iter_mut().rfind(|kept| kept.message_id == exchange.message_id) {
                     Some(kept) => *kept = exchange,
                     None => exchanges.push_back(exchange),
                 }
@@ -132,10 +129,7 @@ impl Store {
         };
         tokio::task::spawn_blocking(work)
             .await
-            .map_err(|stopped| Error::Store {
-                path: folder.0.clone(),
-                source: stopped.into(),
-            })?
+            .map_err(|stopped| Error::Store { path: folder.0.clone(), source: stopped.into() })?
     }
 
     pub(crate) fn slot(&self, name: &str) -> Slot {
@@ -143,10 +137,7 @@ impl Store {
             Backend::Folder(folder) => folder.record_path(name),
             Backend::Memory(_) => PathBuf::new(),
         };
-        Slot {
-            name: name.to_owned(),
-            path,
-        }
+        Slot { name: name.to_owned(), path }
     }
 
     pub(crate) fn stamp(&self, slot: &Slot) -> Result<Stamp, Error> {
@@ -191,11 +182,8 @@ impl fmt::Debug for Store {
 }
 
 pub(crate) fn sha256(text: &str) -> String {
-    digest(&SHA256, text.as_bytes())
-        .as_ref()
-        .iter()
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    digest(&SHA256, text.as_bytes()).as_ref().iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
 }

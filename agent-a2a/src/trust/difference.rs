@@ -29,22 +29,13 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
     match (before, after) {
         (Some(Value::Object(before)), Some(Value::Object(after))) => {
             for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-                let path = if path.is_empty() {
-                    key.clone()
-                } else {
-                    format!("{path}.{key}")
-                };
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
                 compare(&path, before.get(key), after.get(key), changes);
             }
         }
         (Some(Value::Array(before)), Some(Value::Array(after))) => {
             for index in 0..before.len().max(after.len()) {
-                compare(
-                    &format!("{path}[{index}]"),
-                    before.get(index),
-                    after.get(index),
-                    changes,
-                );
+                compare(&format!("{path}[{index}]"), before.get(index), after.get(index), changes);
             }
         }
         (Some(before), Some(after))
@@ -61,12 +52,7 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let side =
             |value: &Option<Value>| value.as_ref().map_or("(nothing)".into(), Value::to_string);
-        OneLine(format_args!(
-            "{}: {} -> {}",
-            self.path,
-            side(&self.before),
-            side(&self.after)
-        ))
-        .fmt(f)
+        OneLine(format_args!("{}: {} -> {}", self.path, side(&self.before), side(&self.after)))
+            .fmt(f)
     }
 }

@@ -67,27 +67,18 @@ pub(crate) struct Offered {
 impl Record {
     /// The last answer of this endpoint. One from an earlier endpoint does not count.
     pub(crate) fn fetched_from(&self, target: &Target) -> Option<&Fetched> {
-        self.fetched
-            .as_ref()
-            .filter(|fetched| fetched.endpoint == target.endpoint)
+        self.fetched.as_ref().filter(|fetched| fetched.endpoint == target.endpoint)
     }
 
     pub(crate) fn judge(&self, name: &str, target: &Target, keys: Option<&TrustedKeys>) -> Trust {
-        let download = self
-            .fetched_from(target)
-            .and_then(|fetched| fetched.download.as_ref());
+        let download = self.fetched_from(target).and_then(|fetched| fetched.download.as_ref());
         let (pending, offered) =
             match download.map(|download| Offered::examine(download, target, keys)) {
                 None => (Some(Unapproved::NoCard), None),
                 Some(Err(error)) => (Some(Unapproved::Refused(error)), None),
                 Some(Ok(offered)) => (self.unapproved(&offered.approval), Some(Arc::new(offered))),
             };
-        Trust {
-            name: name.to_owned(),
-            endpoint: target.endpoint.clone(),
-            pending,
-            offered,
-        }
+        Trust { name: name.to_owned(), endpoint: target.endpoint.clone(), pending, offered }
     }
 
     fn unapproved(&self, current: &Approval) -> Option<Unapproved> {
@@ -102,9 +93,7 @@ impl Record {
 impl Approval {
     /// Everything that the approval is tied to.
     fn subject(&self) -> Value {
-        let card = Document::parse(&self.card)
-            .map(|document| document.content)
-            .unwrap_or_default();
+        let card = Document::parse(&self.card).map(|document| document.content).unwrap_or_default();
         json!({"endpoint": self.target.endpoint, "interface_url": self.target.interface_url, "card": card})
     }
 }
@@ -122,10 +111,7 @@ impl Offered {
             let url = target.endpoint.join(text).map_err(|_| "is not a URL");
             let checked =
                 url.and_then(|url| address::check(&url, Some(&target.endpoint)).map(|()| url));
-            checked.map_err(|fault| CardError::UnsafeInterface {
-                url: text.to_owned(),
-                fault,
-            })
+            checked.map_err(|fault| CardError::UnsafeInterface { url: text.to_owned(), fault })
         };
         let url = match &target.interface_url {
             Some(url) => url.clone(),
@@ -135,8 +121,7 @@ impl Offered {
                     Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http"))
                 };
                 let urls = card.interfaces.iter().map(|interface| &interface.url);
-                urls.filter(has_http_scheme)
-                    .try_for_each(|url| resolve(url).map(drop))?;
+                urls.filter(has_http_scheme).try_for_each(|url| resolve(url).map(drop))?;
                 resolve(&interface.url)?
             }
         };
@@ -145,10 +130,7 @@ impl Offered {
             version,
             tenant: interface.tenant.clone(),
             served_requirements: document.requirements(),
-            approval: Approval {
-                target: target.clone(),
-                card: download.card.clone(),
-            },
+            approval: Approval { target: target.clone(), card: download.card.clone() },
             card,
         })
     }

@@ -40,11 +40,7 @@ impl Trust {
 
     /// `approved` or `pending`.
     pub fn state(&self) -> &'static str {
-        if self.is_approved() {
-            "approved"
-        } else {
-            "pending"
-        }
+        if self.is_approved() { "approved" } else { "pending" }
     }
 
     /// Why the agent is pending, if it is.
@@ -59,18 +55,13 @@ impl Trust {
 
     /// Where tasks and credentials go once the agent is approved, and in which version.
     pub fn interface(&self) -> Option<(&Url, Version)> {
-        self.offered
-            .as_ref()
-            .map(|offered| (&offered.url, offered.version))
+        self.offered.as_ref().map(|offered| (&offered.url, offered.version))
     }
 
     /// The SHA-256, in hex, of all that an approval is tied to. An application that ships with a reviewed agent
     /// compares it with the one that it expects, and then approves.
     pub fn fingerprint(&self) -> Option<String> {
-        Some(store::sha256(&canonical(
-            &self.offered.as_ref()?.approval.subject(),
-            Style::Jcs,
-        )))
+        Some(store::sha256(&canonical(&self.offered.as_ref()?.approval.subject(), Style::Jcs)))
     }
 
     /// One line: why the agent is pending, and what to do.
@@ -78,29 +69,19 @@ impl Trust {
         let name = &self.name;
         let (reason, command) = match &self.pending {
             None => return format!("`{name}` is approved"),
-            Some(Unapproved::NoCard) => (
-                "its card is not downloaded".into(),
-                "download it with `agents refresh`".into(),
-            ),
-            Some(Unapproved::Refused(error)) => (
-                format!("its card is refused: {error}"),
-                "then run `agents refresh`".into(),
-            ),
-            Some(Unapproved::NeverApproved) => (
-                "it is not approved".into(),
-                format!("review it with `agents approve {name}`"),
-            ),
+            Some(Unapproved::NoCard) => {
+                ("its card is not downloaded".into(), "download it with `agents refresh`".into())
+            }
+            Some(Unapproved::Refused(error)) => {
+                (format!("its card is refused: {error}"), "then run `agents refresh`".into())
+            }
+            Some(Unapproved::NeverApproved) => {
+                ("it is not approved".into(), format!("review it with `agents approve {name}`"))
+            }
             Some(Unapproved::Changed(changes)) => {
-                let paths: Vec<_> = changes
-                    .iter()
-                    .take(3)
-                    .map(|change| change.path.as_str())
-                    .collect();
-                let more = if changes.len() > paths.len() {
-                    ", …"
-                } else {
-                    ""
-                };
+                let paths: Vec<_> =
+                    changes.iter().take(3).map(|change| change.path.as_str()).collect();
+                let more = if changes.len() > paths.len() { ", …" } else { "" };
                 let reason = format!(
                     "its card or endpoint changed since it was approved ({}{more})",
                     paths.join(", ")
@@ -146,24 +127,14 @@ impl fmt::Display for Trust {
         let mut row =
             |label: &str, value: &dyn fmt::Display| write!(f, "\n  {label:<12}{}", OneLine(value));
         row("endpoint", &address::shown(&self.endpoint))?;
-        let Some(Offered {
-            card, url, version, ..
-        }) = self.offered.as_deref()
-        else {
+        let Some(Offered { card, url, version, .. }) = self.offered.as_deref() else {
             return Ok(());
         };
-        let elsewhere = if url.origin() == self.endpoint.origin() {
-            ""
-        } else {
-            ", NOT the endpoint's origin"
-        };
+        let elsewhere =
+            if url.origin() == self.endpoint.origin() { "" } else { ", NOT the endpoint's origin" };
         row(
             "calls go to",
-            &format_args!(
-                "{} (A2A {}{elsewhere})",
-                address::shown(url),
-                version.as_str()
-            ),
+            &format_args!("{} (A2A {}{elsewhere})", address::shown(url), version.as_str()),
         )?;
         row("card", &format_args!("{} {}", card.name, card.version))?;
         row("description", &card.description)?;
@@ -171,10 +142,7 @@ impl fmt::Display for Trust {
             row("provider", organization)?;
         }
         match &card.signed_by {
-            Some(key) => row(
-                "signature",
-                &format_args!("good, by the trusted key {key:?}"),
-            )?,
+            Some(key) => row("signature", &format_args!("good, by the trusted key {key:?}"))?,
             None => row("signature", &"not checked (no `trusted_jwks`)")?,
         }
         for (name, scheme) in &card.security_schemes {
@@ -184,10 +152,7 @@ impl fmt::Display for Trust {
             row("requires", uri)?;
         }
         for skill in &card.skills {
-            row(
-                "skill",
-                &format_args!("{}: {}", skill.name, skill.description),
-            )?;
+            row("skill", &format_args!("{}: {}", skill.name, skill.description))?;
         }
         match &self.pending {
             Some(Unapproved::Changed(changes)) => {

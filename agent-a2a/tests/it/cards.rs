@@ -45,9 +45,8 @@ impl Signer {
 
     pub(crate) fn sign(&self, header: &Value, payload: &str) -> Value {
         let protected = URL_SAFE_NO_PAD.encode(header.to_string());
-        let signature = self
-            .0
-            .sign(format!("{protected}.{}", URL_SAFE_NO_PAD.encode(payload)).as_bytes());
+        let signature =
+            self.0.sign(format!("{protected}.{}", URL_SAFE_NO_PAD.encode(payload)).as_bytes());
         json!({"protected": protected, "signature": URL_SAFE_NO_PAD.encode(signature)})
     }
 }
@@ -56,19 +55,9 @@ impl Signer {
 fn every_sdk_signature_verifies_and_fails_once_altered() {
     for name in VERIFIABLE {
         let (card, keys) = vector(name);
-        assert_eq!(
-            keys.verify(&card.to_string())
-                .expect(name)
-                .signed_by
-                .as_deref(),
-            Some("peer")
-        );
+        assert_eq!(keys.verify(&card.to_string()).expect(name).signed_by.as_deref(), Some("peer"));
 
-        let url = if name == "py-0.3.26" {
-            "/url"
-        } else {
-            "/supportedInterfaces/0/url"
-        };
+        let url = if name == "py-0.3.26" { "/url" } else { "/supportedInterfaces/0/url" };
         for (place, value) in [
             ("/name", json!("other")),
             (url, json!("https://other.example")),
@@ -83,10 +72,7 @@ fn every_sdk_signature_verifies_and_fails_once_altered() {
             );
         }
         let strangers = TrustedKeys::parse(&Signer::new().jwks()).unwrap();
-        assert_eq!(
-            strangers.verify(&card.to_string()),
-            Err(CardError::BadSignature)
-        );
+        assert_eq!(strangers.verify(&card.to_string()), Err(CardError::BadSignature));
     }
     let (card, keys) = vector("js-1.3.0-compat-0.3");
     assert_eq!(keys.verify(&card.to_string()), Err(CardError::BadSignature));
@@ -102,19 +88,11 @@ fn what_a_signature_leaves_out_is_not_in_the_verified_card() {
     assert_eq!(verified.interfaces.len(), 2);
     assert!(matches!(
         verified.security_schemes["key"],
-        SecurityScheme::ApiKey {
-            location: KeyLocation::Header,
-            ..
-        }
+        SecurityScheme::ApiKey { location: KeyLocation::Header, .. }
     ));
 
     let (card, keys) = vector("js-1.3.0");
-    assert!(
-        keys.verify(&card.to_string())
-            .unwrap()
-            .security_schemes
-            .is_empty()
-    );
+    assert!(keys.verify(&card.to_string()).unwrap().security_schemes.is_empty());
 }
 
 #[test]
@@ -153,15 +131,10 @@ fn the_payload_of_the_specification_verifies_and_unsafe_headers_do_not() {
 fn all_four_shapes_of_security_scheme_read_alike() {
     for name in ["py-1.4.1", "py-0.3.26", "js-1.3.0", "py-1.4.1-compat-0.3"] {
         let card = Card::parse(&vector(name).0.to_string()).unwrap();
-        let key = SecurityScheme::ApiKey {
-            location: KeyLocation::Header,
-            name: "X-API-Key".into(),
-        };
+        let key =
+            SecurityScheme::ApiKey { location: KeyLocation::Header, name: "X-API-Key".into() };
         assert_eq!(
-            (
-                &card.security_schemes["bearer"],
-                &card.security_schemes["key"]
-            ),
+            (&card.security_schemes["bearer"], &card.security_schemes["key"]),
             (&SecurityScheme::Bearer, &key)
         );
         assert_eq!(
@@ -185,9 +158,7 @@ fn all_four_shapes_of_security_scheme_read_alike() {
         .unwrap();
         assert_eq!(
             card.security_schemes["s"],
-            SecurityScheme::OAuth2 {
-                token_url: Some("https://id.example/token".into())
-            }
+            SecurityScheme::OAuth2 { token_url: Some("https://id.example/token".into()) }
         );
         assert_eq!(card.security_schemes["new"], SecurityScheme::Other);
     }

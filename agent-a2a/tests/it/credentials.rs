@@ -36,9 +36,7 @@ async fn from_file(mock: &Mock, credentials: Value) -> RemoteAgent {
     let settings =
         serde_json::from_value(json!({"endpoint": mock.url, "credentials": credentials})).unwrap();
     approved(
-        client(json!({"role": "consume"}))
-            .with_environment(environment)
-            .load("remote", settings),
+        client(json!({"role": "consume"})).with_environment(environment).load("remote", settings),
     )
     .await
 }
@@ -51,24 +49,14 @@ async fn request_of(agent: &RemoteAgent, mock: &Mock) -> Seen {
 #[tokio::test]
 async fn a_variable_goes_where_its_scheme_says() {
     let places = [
-        (
-            http_scheme("Bearer"),
-            json!("KEY"),
-            "authorization",
-            "Bearer s3cr3t-token",
-        ),
+        (http_scheme("Bearer"), json!("KEY"), "authorization", "Bearer s3cr3t-token"),
         (
             json!({"type": "openIdConnect", "openIdConnectUrl": ""}),
             json!("KEY"),
             "authorization",
             "Bearer s3cr3t-token",
         ),
-        (
-            http_scheme("basic"),
-            json!("PAIR"),
-            "authorization",
-            "Basic YW5uOnB3OjE=",
-        ),
+        (http_scheme("basic"), json!("PAIR"), "authorization", "Basic YW5uOnB3OjE="),
         (
             http_scheme("basic"),
             json!({"username_env": "USER", "password_env": "USER"}),
@@ -81,18 +69,14 @@ async fn a_variable_goes_where_its_scheme_says() {
     for (scheme, variable, header, value) in places {
         let mock = demanding(json!({"s": scheme}), json!([{"s": []}])).await;
         assert_eq!(
-            request_of(&from_file(&mock, json!({"s": variable})).await, &mock)
-                .await
-                .headers[header],
+            request_of(&from_file(&mock, json!({"s": variable})).await, &mock).await.headers
+                [header],
             value
         );
     }
     let mock = demanding(json!({"s": key_in("query")}), json!([{"s": []}])).await;
     assert_eq!(
-        request_of(&approved(builder(&mock).api_key(TOKEN)).await, &mock)
-            .await
-            .uri
-            .query(),
+        request_of(&approved(builder(&mock).api_key(TOKEN)).await, &mock).await.uri.query(),
         Some("key=s3cr3t-token")
     );
 }
@@ -102,37 +86,20 @@ async fn one_requirement_is_enough_and_needs_all_of_its_schemes() {
     let schemes =
         json!({"a": http_scheme("basic"), "b": http_scheme("bearer"), "c": key_in("header")});
     let mock = demanding(schemes, json!([{"a": []}, {"b": [], "c": []}])).await;
-    let seen = request_of(
-        &approved(builder(&mock).bearer("first-token").api_key(TOKEN)).await,
-        &mock,
-    )
-    .await;
+    let seen =
+        request_of(&approved(builder(&mock).bearer("first-token").api_key(TOKEN)).await, &mock)
+            .await;
     assert_eq!(
         [&seen.headers["authorization"], &seen.headers["key"]],
         ["Bearer first-token", TOKEN]
     );
 
-    let error = approved(builder(&mock).bearer(TOKEN))
-        .await
-        .send("go")
-        .await
-        .unwrap_err();
+    let error = approved(builder(&mock).bearer(TOKEN)).await.send("go").await.unwrap_err();
     assert!(matches!(error, Error::Credentials { .. }));
     assert_says(error, &["`a` needs a user name", "`c` needs an API key"]);
+    assert_says(approved(builder(&mock).anonymous()).await.send("go").await.unwrap_err(), &["`a`"]);
     assert_says(
-        approved(builder(&mock).anonymous())
-            .await
-            .send("go")
-            .await
-            .unwrap_err(),
-        &["`a`"],
-    );
-    assert_says(
-        from_file(&mock, json!({"a": "UNSET"}))
-            .await
-            .send("go")
-            .await
-            .unwrap_err(),
+        from_file(&mock, json!({"a": "UNSET"})).await.send("go").await.unwrap_err(),
         &["`a`", "UNSET", "not set"],
     );
     assert_eq!(mock.calls().len(), 1);
@@ -141,26 +108,15 @@ async fn one_requirement_is_enough_and_needs_all_of_its_schemes() {
 #[tokio::test]
 async fn a_card_that_requires_nothing_still_gets_what_the_user_configured() {
     let mock = demanding(json!({"s": key_in("header")}), json!([{}, {"s": []}])).await;
-    assert!(
-        !request_of(&mock.agent().await, &mock)
-            .await
-            .headers
-            .contains_key("key")
-    );
+    assert!(!request_of(&mock.agent().await, &mock).await.headers.contains_key("key"));
     assert_eq!(
-        request_of(&from_file(&mock, json!({"s": "KEY"})).await, &mock)
-            .await
-            .headers["key"],
+        request_of(&from_file(&mock, json!({"s": "KEY"})).await, &mock).await.headers["key"],
         TOKEN
     );
 
     let mock = demanding(json!({}), json!([])).await;
     assert_says(
-        from_file(&mock, json!({"s": "KEY"}))
-            .await
-            .send("go")
-            .await
-            .unwrap_err(),
+        from_file(&mock, json!({"s": "KEY"})).await.send("go").await.unwrap_err(),
         &["no scheme `s`", "bearer_env"],
     );
     let agent = from_file(
@@ -178,47 +134,24 @@ async fn a_card_that_requires_nothing_still_gets_what_the_user_configured() {
 #[tokio::test]
 async fn client_credentials_get_one_token_with_the_required_scopes() {
     let issuer = Mock::bare().await;
-    issuer.on(
-        "/token",
-        [document(
-            &json!({"access_token": "issued-token", "expires_in": 600}),
-        )],
-    );
+    issuer.on("/token", [document(&json!({"access_token": "issued-token", "expires_in": 600}))]);
     let scheme = |url: &str| json!({"s": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": url}}}});
-    let mock = demanding(
-        scheme(&format!("{}/token", issuer.url)),
-        json!([{"s": ["read", "write"]}]),
-    )
-    .await;
-    let agent = from_file(
-        &mock,
-        json!({"s": {"client_id_env": "USER", "client_secret_env": "KEY"}}),
-    )
-    .await;
+    let mock =
+        demanding(scheme(&format!("{}/token", issuer.url)), json!([{"s": ["read", "write"]}]))
+            .await;
+    let agent =
+        from_file(&mock, json!({"s": {"client_id_env": "USER", "client_secret_env": "KEY"}})).await;
     assert_says(agent.status().unwrap(), &[&issuer.url]);
     for _ in 0..2 {
-        assert_eq!(
-            request_of(&agent, &mock).await.headers["authorization"],
-            "Bearer issued-token"
-        );
+        assert_eq!(request_of(&agent, &mock).await.headers["authorization"], "Bearer issued-token");
         agent.refresh().await.unwrap();
     }
-    let [asked] = &issuer.all_seen()[..] else {
-        panic!("{:?}", issuer.all_seen())
-    };
+    let [asked] = &issuer.all_seen()[..] else { panic!("{:?}", issuer.all_seen()) };
     assert_says(&asked.body, &["scope=read+write"]);
 
-    let mock = demanding(
-        scheme(&issuer.url.replace("http:", "ftp:")),
-        json!([{"s": []}]),
-    )
-    .await;
+    let mock = demanding(scheme(&issuer.url.replace("http:", "ftp:")), json!([{"s": []}])).await;
     assert_says(
-        approved(builder(&mock).oauth2("id", TOKEN))
-            .await
-            .send("go")
-            .await
-            .unwrap_err(),
+        approved(builder(&mock).oauth2("id", TOKEN)).await.send("go").await.unwrap_err(),
         &["token URL", "HTTPS"],
     );
 }
@@ -229,10 +162,7 @@ async fn the_hosts_provider_meets_a_scheme_that_this_crate_does_not_know() {
     #[async_trait::async_trait]
     impl CredentialProvider for Provider {
         async fn credential(&self, url: &Url) -> Result<Credential, agent_core::BoxError> {
-            Ok(Credential::header(
-                "x-signed",
-                format!("for {}", url.path()),
-            ))
+            Ok(Credential::header("x-signed", format!("for {}", url.path())))
         }
     }
     let mock = demanding(json!({"s": http_scheme("negotiate")}), json!([{"s": []}])).await;
@@ -244,11 +174,7 @@ async fn the_hosts_provider_meets_a_scheme_that_this_crate_does_not_know() {
 async fn an_echoed_credential_is_masked_everywhere() {
     let mock = Mock::start().await;
     let rpc = document(&json!({"error": {"code": -32603, "message": TOKEN, "data": [TOKEN]}}));
-    let split = events([
-        chunk("s3cr3t", false),
-        chunk("-token", true),
-        status("COMPLETED", ""),
-    ]);
+    let split = events([chunk("s3cr3t", false), chunk("-token", true), status("COMPLETED", "")]);
     let malformed = result(json!({"task": TOKEN}));
     mock.on(
         STREAM,
@@ -265,20 +191,14 @@ async fn an_echoed_credential_is_masked_everywhere() {
     for _ in 0..6 {
         let shown = format!(
             "{:?} {agent:?}",
-            agent
-                .send("go")
-                .await
-                .map_err(|error| (error.to_string(), error))
+            agent.send("go").await.map_err(|error| (error.to_string(), error))
         );
         assert!(!shown.contains(TOKEN), "{shown}");
     }
     let mut in_two_parts = task("COMPLETED", "x");
     in_two_parts["artifacts"][0]["parts"] = json!([{"text": "s3cr3t"}, {"text": "-token"}]);
     mock.on(GET, [result(in_two_parts)]);
-    assert_eq!(
-        agent.get_task("t1").await.unwrap().artifacts[0].text(),
-        "[redacted]"
-    );
+    assert_eq!(agent.get_task("t1").await.unwrap().artifacts[0].text(), "[redacted]");
     let parts =
         json!([{"text": "s3cr3t", "metadata": {"n": 1}}, {"text": "-token", "metadata": {"n": 2}}]);
     let mut in_an_artifact = snapshot("COMPLETED", "x");
@@ -292,9 +212,7 @@ async fn an_echoed_credential_is_masked_everywhere() {
 #[test]
 fn a_rust_caller_must_pass_a_credential_or_say_that_there_is_none() {
     assert_says(
-        RemoteAgent::builder("remote", "https://agents.invalid")
-            .build()
-            .unwrap_err(),
+        RemoteAgent::builder("remote", "https://agents.invalid").build().unwrap_err(),
         &["anonymous()"],
     );
 }

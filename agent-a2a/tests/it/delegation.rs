@@ -30,10 +30,7 @@ async fn asking() -> Mock {
     let mock = Mock::start().await;
     mock.on(
         STREAM,
-        [
-            events([snapshot("INPUT_REQUIRED", "Which colour?")]),
-            completes("painted blue"),
-        ],
+        [events([snapshot("INPUT_REQUIRED", "Which colour?")]), completes("painted blue")],
     );
     mock.on(GET, [result(task("INPUT_REQUIRED", "Which colour?"))]);
     mock
@@ -53,19 +50,13 @@ async fn working() -> Mock {
 }
 
 fn sent(mock: &Mock, field: &str) -> Value {
-    mock.seen(STREAM)
-        .iter()
-        .map(|seen| seen.params["message"][field].clone())
-        .collect()
+    mock.seen(STREAM).iter().map(|seen| seen.params["message"][field].clone()).collect()
 }
 
 /// The text and the progress notes of a run.
 async fn watched(agent: &RemoteAgent) -> (Vec<String>, Vec<String>) {
-    let (mut texts, mut notes, mut run) = (
-        Vec::new(),
-        Vec::new(),
-        agent.run(Identity::local(), "go").stream(),
-    );
+    let (mut texts, mut notes, mut run) =
+        (Vec::new(), Vec::new(), agent.run(Identity::local(), "go").stream());
     while let Some(event) = run.next().await {
         match event.kind {
             EventKind::Text { text } => texts.push(text),
@@ -80,17 +71,13 @@ async fn watched(agent: &RemoteAgent) -> (Vec<String>, Vec<String>) {
 async fn a_remote_agent_gets_the_task_and_nothing_else() {
     let mock = Mock::start().await;
     mock.on(STREAM, [completes("deployed")]);
-    let model = ScriptedModel::new()
-        .call("remote", json!({"task": "Deploy."}))
-        .say("Done.");
+    let model = ScriptedModel::new().call("remote", json!({"task": "Deploy."})).say("Done.");
     let caller = Caller::new("private-tenant", "private-user")
         .thread("private-thread")
         .variable("v", "private")
         .secret("s", "private-key");
-    let outcome = parent(&model, mock.agent().await, false)
-        .run(caller, "Something private.")
-        .await
-        .unwrap();
+    let outcome =
+        parent(&model, mock.agent().await, false).run(caller, "Something private.").await.unwrap();
     assert_eq!(outcome.history[2].text(), "deployed");
     assert_eq!(sent(&mock, "parts"), json!([[{"text": "Deploy."}]]));
     assert!(!format!("{:?}", mock.all_seen()).contains("private"));
@@ -102,16 +89,9 @@ async fn files_and_data_pass_both_ways() {
     let mut done = snapshot("COMPLETED", "x");
     done["task"]["artifacts"][0]["parts"] = json!([{"text": "See:"}, {"raw": "AP/+", "mediaType": "image/png", "filename": "b.png"}, {"data": {"n": 1}}]);
     mock.on(STREAM, [events([done])]);
-    let request = Message::user([
-        Part::text("Look."),
-        Media::from_bytes("image/png", [1, 2, 3]).into(),
-    ]);
-    let outcome = mock
-        .agent()
-        .await
-        .run(Identity::local(), request)
-        .await
-        .unwrap();
+    let request =
+        Message::user([Part::text("Look."), Media::from_bytes("image/png", [1, 2, 3]).into()]);
+    let outcome = mock.agent().await.run(Identity::local(), request).await.unwrap();
     assert_eq!(
         sent(&mock, "parts"),
         json!([[{"text": "Look."}, {"raw": "AQID", "mediaType": "image/png"}]])
@@ -150,12 +130,7 @@ async fn chunks_and_states_become_events() {
 
     mock.on(
         STREAM,
-        [events([
-            chunk("key s3cr3t", false),
-            chunk("-token", true),
-            chunk(" ends", true),
-            done(),
-        ])],
+        [events([chunk("key s3cr3t", false), chunk("-token", true), chunk(" ends", true), done()])],
     );
     assert_eq!(watched(&agent).await.0.concat(), "key [redacted] ends");
     mock.on(STREAM, [events([snapshot("INPUT_REQUIRED", "Which?")])]);
@@ -187,26 +162,15 @@ async fn the_top_caller_answers_a_question_from_another_process() {
         .await
         .unwrap();
     assert_eq!(done.history[2].text(), "painted blue");
-    assert_eq!(
-        sent(&mock, "parts"),
-        json!([[{"text": "Paint."}], [{"text": "blue"}]])
-    );
+    assert_eq!(sent(&mock, "parts"), json!([[{"text": "Paint."}], [{"text": "blue"}]]));
     assert_eq!(
         (sent(&mock, "taskId"), sent(&mock, "contextId")),
         (json!([null, "t1"]), json!([null, "c1"]))
     );
 
-    let exchanges = Store::folder(folder.path())
-        .exchanges(&Identity::local())
-        .unwrap();
-    assert_says(
-        &exchanges[0],
-        &["remote  completed", "task t1", "> blue", "< painted blue"],
-    );
-    assert_says(
-        &exchanges[1],
-        &["awaiting parent input", "> Paint.", "< Which colour?"],
-    );
+    let exchanges = Store::folder(folder.path()).exchanges(&Identity::local()).unwrap();
+    assert_says(&exchanges[0], &["remote  completed", "task t1", "> blue", "< painted blue"]);
+    assert_says(&exchanges[1], &["awaiting parent input", "> Paint.", "< Which colour?"]);
 }
 
 #[tokio::test]
@@ -222,12 +186,8 @@ async fn a_parents_model_answers_a_question() {
 
     let answer = json!({"question_id": heard.rsplit(' ').next(), "answer": "blue"});
     let model = ScriptedModel::new().call("remote", answer).say("Done.");
-    let outcome = parent
-        .run(Identity::local(), "Blue.")
-        .history(history)
-        .model(model)
-        .await
-        .unwrap();
+    let outcome =
+        parent.run(Identity::local(), "Blue.").history(history).model(model).await.unwrap();
     assert_eq!(outcome.history[6].text(), "painted blue");
     assert_eq!(sent(&mock, "taskId"), json!([null, "t1"]));
 }
@@ -249,34 +209,16 @@ async fn a_remote_context_belongs_to_one_conversation_of_one_user() {
     let agent = mock.agent().await;
     let ann = || Caller::new("acme", "ann").thread("one");
     let history = agent.run(ann(), "first").await.unwrap().history;
-    agent
-        .run(ann(), "same thread")
-        .history(history.clone())
-        .await
-        .unwrap();
-    agent
-        .run(ann().thread("two"), "other thread")
-        .await
-        .unwrap();
+    agent.run(ann(), "same thread").history(history.clone()).await.unwrap();
+    agent.run(ann().thread("two"), "other thread").await.unwrap();
     agent
         .run(Caller::new("acme", "bob").thread("one"), "other user")
         .history(history.clone())
         .await
         .unwrap();
-    let refused = agent
-        .run(ann(), "expired")
-        .history(history)
-        .await
-        .unwrap_err();
-    agent
-        .run(ann(), "afresh")
-        .history(refused.history)
-        .await
-        .unwrap();
-    assert_eq!(
-        sent(&mock, "contextId"),
-        json!([null, "c1", null, null, "c1", null])
-    );
+    let refused = agent.run(ann(), "expired").history(history).await.unwrap_err();
+    agent.run(ann(), "afresh").history(refused.history).await.unwrap();
+    assert_eq!(sent(&mock, "contextId"), json!([null, "c1", null, null, "c1", null]));
 }
 
 #[tokio::test]
@@ -288,10 +230,7 @@ async fn a_task_without_a_result_fails_the_turn_with_its_reason() {
         ("REJECTED", "rejected"),
         ("AUTH_REQUIRED", "awaiting authorisation"),
     ] {
-        mock.on(
-            STREAM,
-            [events([chunk("partial", false), status(state, "Because.")])],
-        );
+        mock.on(STREAM, [events([chunk("partial", false), status(state, "Because.")])]);
         assert_says(
             agent.run(Identity::local(), "go").await.unwrap_err(),
             &["t1", shown, "Because."],
@@ -304,18 +243,14 @@ async fn cancelling_or_running_out_of_time_cancels_the_remote_task() {
     let (mock, client) = (working().await, Client::default());
     let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
     let stop = CancellationToken::new();
-    let run = agent
-        .run(Identity::local(), "go")
-        .cancel_on(&stop)
-        .on_event(move |event| {
-            if matches!(event.kind, EventKind::Progress { .. }) {
-                stop.cancel();
-            }
-        });
+    let run = agent.run(Identity::local(), "go").cancel_on(&stop).on_event(move |event| {
+        if matches!(event.kind, EventKind::Progress { .. }) {
+            stop.cancel();
+        }
+    });
     assert!(matches!(run.await.unwrap_err().error, Error::Cancelled));
-    let late = agent
-        .run(Identity::local(), "go")
-        .budget(Budget::default().time(Duration::from_secs(1)));
+    let late =
+        agent.run(Identity::local(), "go").budget(Budget::default().time(Duration::from_secs(1)));
     assert!(matches!(late.await.unwrap_err().error, Error::Budget(_)));
 
     assert_eq!(mock.calls(), [STREAM, CANCEL, STREAM, CANCEL]);
@@ -344,17 +279,8 @@ async fn dropping_the_run_or_giving_up_on_its_result_cancels_the_remote_task() {
     running.abort();
     eventually(|| mock.seen(CANCEL).len() == 1).await;
 
-    mock.on(
-        STREAM,
-        [events([
-            snapshot("WORKING", ""),
-            chunk(&"x".repeat(101), false),
-        ])],
-    );
-    assert_says(
-        agent.run(Identity::local(), "go").await.unwrap_err(),
-        &["max_result_bytes"],
-    );
+    mock.on(STREAM, [events([snapshot("WORKING", ""), chunk(&"x".repeat(101), false)])]);
+    assert_says(agent.run(Identity::local(), "go").await.unwrap_err(), &["max_result_bytes"]);
     assert_eq!(mock.seen(CANCEL).len(), 2);
 }
 
@@ -364,27 +290,18 @@ async fn exchanges_are_bounded_and_are_listed_and_erased_by_user() {
     mock.on(STREAM, [completes("done\u{1b}[2J")]);
     for store in [Store::in_memory(), Store::folder(folder.path())] {
         let agent = approved(
-            Client::default()
-                .with_store(store.clone())
-                .agent("remote", &mock.url)
-                .anonymous(),
+            Client::default().with_store(store.clone()).agent("remote", &mock.url).anonymous(),
         )
         .await;
         let (ann, others) = (
             Identity::new("acme", "../ann"),
-            [
-                Identity::new("other", "../ann"),
-                Identity::for_tenant("acme"),
-            ],
+            [Identity::new("other", "../ann"), Identity::for_tenant("acme")],
         );
         for number in 0..205 {
             agent.run(ann.clone(), number.to_string()).await.unwrap();
         }
         let kept = store.exchanges(&ann).unwrap();
-        assert_eq!(
-            (kept.len(), &*kept[0].sent, &*kept[199].sent),
-            (200, "204", "5")
-        );
+        assert_eq!((kept.len(), &*kept[0].sent, &*kept[199].sent), (200, "204", "5"));
         assert!(!kept[0].to_string().contains('\u{1b}'));
 
         for other in &others {
@@ -399,9 +316,7 @@ async fn exchanges_are_bounded_and_are_listed_and_erased_by_user() {
         assert!(store.erase_user(&ann).unwrap() >= 198);
         assert_eq!(store.exchanges(&ann).unwrap(), []);
         for other in &others {
-            let [kept] = &store.exchanges(other).unwrap()[..] else {
-                panic!()
-            };
+            let [kept] = &store.exchanges(other).unwrap()[..] else { panic!() };
             assert!(kept.sent.len() < 4200 && !kept.sent.contains("hunter2"));
         }
     }
@@ -412,12 +327,8 @@ async fn a_task_whose_answer_fails_is_canceled() {
     let mock = asking().await;
     let agent = mock.agent().await;
     let paused = agent.run(Identity::local(), "Paint.").await.unwrap();
-    mock.on(STREAM, [http(504, "")])
-        .on(CANCEL, [result(task("CANCELED", ""))]);
-    let failed = agent
-        .run(Identity::local(), "blue")
-        .history(paused.history)
-        .await;
+    mock.on(STREAM, [http(504, "")]).on(CANCEL, [result(task("CANCELED", ""))]);
+    let failed = agent.run(Identity::local(), "blue").history(paused.history).await;
     assert_says(failed.unwrap_err(), &["t1", "504"]);
     assert_eq!(mock.calls(), [STREAM, GET, STREAM, CANCEL]);
 }

@@ -23,12 +23,8 @@ async fn addressed(url: &str, version: &str, streaming: bool) -> RemoteAgent {
         json!({"supportedInterfaces": [interface], "capabilities": {"streaming": streaming}}),
     )
     .await;
-    approved(
-        client(json!({"request_timeout_secs": 2}))
-            .agent("peer", &front.url)
-            .bearer(TOKEN),
-    )
-    .await
+    approved(client(json!({"request_timeout_secs": 2})).agent("peer", &front.url).bearer(TOKEN))
+        .await
 }
 
 fn outcome(reply: &Reply) -> (TaskState, String) {
@@ -44,64 +40,31 @@ async fn check_messages(agent: &RemoteAgent) {
     assert!(
         matches!(send("message hello").await, Reply::Message(message) if message.text() == "hello")
     );
-    assert_eq!(
-        outcome(&send("fail").await),
-        (TaskState::Failed, "Failed on purpose.".into())
-    );
-    assert_eq!(
-        outcome(&send("auth").await),
-        (TaskState::AuthRequired, "Sign in first.".into())
-    );
+    assert_eq!(outcome(&send("fail").await), (TaskState::Failed, "Failed on purpose.".into()));
+    assert_eq!(outcome(&send("auth").await), (TaskState::AuthRequired, "Sign in first.".into()));
 
     let asked = send("ask").await;
-    assert_eq!(
-        outcome(&asked),
-        (TaskState::InputRequired, "Which colour?".into())
-    );
-    let answered = agent
-        .send(Message::from("blue").after(&asked))
-        .await
-        .unwrap();
+    assert_eq!(outcome(&asked), (TaskState::InputRequired, "Which colour?".into()));
+    let answered = agent.send(Message::from("blue").after(&asked)).await.unwrap();
     assert_eq!(outcome(&answered), done("answer: blue"));
-    let next = agent
-        .send(Message::from("more").after(&answered))
-        .await
-        .unwrap();
-    assert_eq!(
-        (outcome(&next), next.context_id()),
-        (done("more"), asked.context_id())
-    );
+    let next = agent.send(Message::from("more").after(&answered)).await.unwrap();
+    assert_eq!((outcome(&next), next.context_id()), (done("more"), asked.context_id()));
     assert!(
-        agent
-            .send(Message::from("too late").after(&asked))
-            .await
-            .unwrap_err()
-            .code()
-            .is_some()
+        agent.send(Message::from("too late").after(&asked)).await.unwrap_err().code().is_some()
     );
 
     let reply = send("parts").await;
-    let [file, link, data, ..] = reply.sections()[0] else {
-        panic!("{reply:?}")
-    };
+    let [file, link, data, ..] = reply.sections()[0] else { panic!("{reply:?}") };
     assert_eq!(
         (&file.content, file.filename.as_deref()),
         (&Content::Bytes(vec![0, 255, 254]), Some("a.bin"))
     );
-    assert_eq!(
-        link.content,
-        Content::Url("https://files.example.invalid/a.txt".into())
-    );
+    assert_eq!(link.content, Content::Url("https://files.example.invalid/a.txt".into()));
     assert!(matches!(&data.content, Content::Data(data) if data["n"].as_f64() == Some(1.0)));
 
     let paused = agent.run(Identity::local(), "ask").await.unwrap();
     assert_eq!(
-        agent
-            .run(Identity::local(), "red")
-            .history(paused.history)
-            .await
-            .unwrap()
-            .text(),
+        agent.run(Identity::local(), "red").history(paused.history).await.unwrap().text(),
         "answer: red"
     );
 }
@@ -109,28 +72,8 @@ async fn check_messages(agent: &RemoteAgent) {
 async fn check_tasks(agent: &RemoteAgent) {
     let begin = async |text: &str| agent.submit(text).await.unwrap().task().unwrap().id.clone();
     let id = begin("slow 0.5").await;
-    assert_eq!(
-        agent
-            .subscribe(&id)
-            .await
-            .unwrap()
-            .finish()
-            .await
-            .unwrap()
-            .text(),
-        "done"
-    );
-    assert_eq!(
-        agent
-            .subscribe(&id)
-            .await
-            .unwrap()
-            .finish()
-            .await
-            .unwrap()
-            .text(),
-        "done"
-    );
+    assert_eq!(agent.subscribe(&id).await.unwrap().finish().await.unwrap().text(), "done");
+    assert_eq!(agent.subscribe(&id).await.unwrap().finish().await.unwrap().text(), "done");
     assert_eq!(
         agent.cancel_task(&id).await.unwrap_err().code(),
         Some(ErrorCode::TASK_NOT_CANCELABLE)
@@ -138,10 +81,7 @@ async fn check_tasks(agent: &RemoteAgent) {
 
     let id = begin("slow").await;
     assert_eq!(agent.get_task(&id).await.unwrap().history[0].text(), "slow");
-    assert_eq!(
-        agent.cancel_task(&id).await.unwrap().status.state,
-        TaskState::Canceled
-    );
+    assert_eq!(agent.cancel_task(&id).await.unwrap().status.state, TaskState::Canceled);
     assert!(agent.get_task("none").await.unwrap_err().code().is_some());
 }
 
@@ -156,10 +96,7 @@ async fn check_streams(agent: &RemoteAgent) {
     assert_eq!(silent.unwrap().text(), "done");
     match crashed {
         Ok(reply) => assert_eq!(reply.state(), TaskState::Failed),
-        Err(error) => assert!(
-            error.task_id().is_some() || error.code().is_some(),
-            "{error}"
-        ),
+        Err(error) => assert!(error.task_id().is_some() || error.code().is_some(), "{error}"),
     }
 }
 
@@ -167,30 +104,16 @@ async fn check_streams(agent: &RemoteAgent) {
 async fn check_card(url: &str) -> RemoteAgent {
     let builder = || RemoteAgent::builder("peer", url);
     assert_says(
-        approved(builder().anonymous())
-            .await
-            .send("hi")
-            .await
-            .unwrap_err(),
+        approved(builder().anonymous()).await.send("hi").await.unwrap_err(),
         &["`bearer`", "`key`"],
     );
     assert_says(
-        approved(builder().bearer("wrong-token"))
-            .await
-            .send("hi")
-            .await
-            .unwrap_err(),
+        approved(builder().bearer("wrong-token")).await.send("hi").await.unwrap_err(),
         &["401"],
     );
     let agent = approved(builder().api_key(TOKEN)).await;
-    assert_eq!(
-        agent.extended_card().await.unwrap().description,
-        "Extended card."
-    );
-    assert_eq!(
-        agent.get_task("none").await.unwrap_err().code(),
-        Some(ErrorCode::TASK_NOT_FOUND)
-    );
+    assert_eq!(agent.extended_card().await.unwrap().description, "Extended card.");
+    assert_eq!(agent.get_task("none").await.unwrap_err().code(), Some(ErrorCode::TASK_NOT_FOUND));
 
     let jwks = reqwest::Client::builder()
         .no_proxy()
@@ -203,10 +126,7 @@ async fn check_card(url: &str) -> RemoteAgent {
     let checking =
         Client::default().with_keys(TrustedKeys::parse(&jwks.text().await.unwrap()).unwrap());
     let signed = approved(checking.agent("peer", url).bearer(TOKEN)).await;
-    assert_says(
-        signed.refresh().await.unwrap(),
-        &["peer: approved", "trusted key \"peer\""],
-    );
+    assert_says(signed.refresh().await.unwrap(), &["peer: approved", "trusted key \"peer\""]);
     assert_eq!(signed.send("hi").await.unwrap().text(), "hi");
     agent
 }
@@ -215,18 +135,12 @@ async fn check(variable: &str, versions: &[&str]) {
     let url = url(variable);
     let agent = check_card(&url).await;
     let mut query = TaskQuery::default();
-    query.context_id = agent
-        .send("listed")
-        .await
-        .unwrap()
-        .context_id()
-        .map(str::to_owned);
+    query.context_id = agent.send("listed").await.unwrap().context_id().map(str::to_owned);
     match agent.list_tasks(&query).await {
         Ok(page) => assert_eq!(page.tasks.len(), 1),
-        Err(error) => assert!(
-            matches!(error, Error::Unsupported(_)) && versions == ["0.3"],
-            "{error}"
-        ),
+        Err(error) => {
+            assert!(matches!(error, Error::Unsupported(_)) && versions == ["0.3"], "{error}")
+        }
     }
     let in_version = async |version| {
         for streaming in [true, false] {

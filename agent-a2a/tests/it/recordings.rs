@@ -19,13 +19,9 @@ async fn recorded_answers_to_messages_give_the_right_outcome() {
         ("stream-auth", TaskState::AuthRequired, "Sign in first."),
         ("stream-slow-keepalive", TaskState::Completed, "done"),
     ];
-    for server in [
-        "py-1.4.1",
-        "js-1.3.0",
-        "py-0.3.26",
-        "py-1.4.1-compat-0.3",
-        "js-1.3.0-compat-0.3",
-    ] {
+    for server in
+        ["py-1.4.1", "js-1.3.0", "py-0.3.26", "py-1.4.1-compat-0.3", "js-1.3.0-compat-0.3"]
+    {
         for (name, state, text) in outcomes {
             let recording =
                 std::fs::read(format!("{data}/a2a-wire/{server}/{name}.json")).expect(name);
@@ -37,10 +33,7 @@ async fn recorded_answers_to_messages_give_the_right_outcome() {
             let interface =
                 json!({"url": mock.url, "protocolVersion": request["headers"]["A2A-Version"]});
             mock.set_card(json!({"supportedInterfaces": [interface], "capabilities": {"streaming": name.starts_with("stream")}}));
-            let headers = vec![(
-                "content-type",
-                text_of(&response["headers"]["content-type"]),
-            )];
+            let headers = vec![("content-type", text_of(&response["headers"]["content-type"]))];
             mock.on(
                 &text_of(&request["body"]["method"]),
                 [Answer::Plain(200, headers, text_of(&response["body"]))],

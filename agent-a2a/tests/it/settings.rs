@@ -8,27 +8,17 @@ use crate::support::*;
 fn remote(settings: Value) -> Result<RemoteSettings, String> {
     let settings: RemoteSettings =
         serde_json::from_value(settings).map_err(|error| error.to_string())?;
-    settings
-        .validate()
-        .map_err(|faults| format!("{faults} {settings:?}"))
-        .map(|()| settings)
+    settings.validate().map_err(|faults| format!("{faults} {settings:?}")).map(|()| settings)
 }
 
 #[test]
 fn the_defaults_are_the_documented_ones() {
     let settings: Settings = serde_json::from_value(json!({})).unwrap();
     assert_eq!(
-        (
-            settings.role,
-            settings.request_timeout_secs,
-            settings.card_refresh_secs
-        ),
+        (settings.role, settings.request_timeout_secs, settings.card_refresh_secs),
         (Role::Off, 30.0, 3600.0)
     );
-    assert_eq!(
-        (settings.max_card_bytes, settings.max_result_bytes),
-        (65536, 262144)
-    );
+    assert_eq!((settings.max_card_bytes, settings.max_result_bytes), (65536, 262144));
     assert!(settings.server.host.is_loopback() && !settings.server.allow_anonymous);
     assert!(serde_json::from_value::<Settings>(json!({"rol": "consume"})).is_err());
 }
@@ -38,31 +28,18 @@ fn every_fault_is_reported_at_once() {
     let server = json!({"max_kept_tasks": 0, "callers": {"ann": "sk-live-123"}, "public_url": "http://agents.invalid"});
     let wrong = json!({"request_timeout_secs": 0, "card_refresh_secs": 59, "ca_file": "ca.pem", "trusted_jwks": "keys.json", "server": server});
     let folder = tempfile::tempdir().unwrap();
-    let settings = serde_json::from_value::<Settings>(wrong)
-        .unwrap()
-        .relative_to(folder.path());
+    let settings = serde_json::from_value::<Settings>(wrong).unwrap().relative_to(folder.path());
     assert!(!format!("{settings:?}").contains("sk-live"));
 
     let faults = Client::new(settings).unwrap_err();
     let fields: Vec<_> = faults.iter().map(|fault| fault.field.as_str()).collect();
-    let server = [
-        "server.max_kept_tasks",
-        "server.public_url",
-        "server.callers.ann",
-    ];
+    let server = ["server.max_kept_tasks", "server.public_url", "server.callers.ann"];
     assert_eq!(
         fields,
-        [
-            &["request_timeout_secs", "card_refresh_secs"],
-            &server[..],
-            &["ca_file", "trusted_jwks"]
-        ]
-        .concat()
+        [&["request_timeout_secs", "card_refresh_secs"], &server[..], &["ca_file", "trusted_jwks"]]
+            .concat()
     );
-    assert_says(
-        &faults,
-        &[folder.path().join("keys.json").to_str().unwrap()],
-    );
+    assert_says(&faults, &[folder.path().join("keys.json").to_str().unwrap()]);
     assert!(!faults.to_string().contains("sk-live"));
 }
 
@@ -85,10 +62,7 @@ fn an_endpoint_is_https_or_on_loopback() {
         ("https://ann:pw@agents.invalid", "password"),
     ];
     for (endpoint, fault) in bad {
-        assert_says(
-            remote(json!({"endpoint": endpoint})).unwrap_err(),
-            &["endpoint: ", fault],
-        );
+        assert_says(remote(json!({"endpoint": endpoint})).unwrap_err(), &["endpoint: ", fault]);
     }
 }
 
@@ -107,10 +81,7 @@ fn a_secret_in_place_of_a_variable_is_refused_without_being_shown() {
         let error =
             remote(json!({"endpoint": "https://agents.invalid", "credentials": credentials}))
                 .unwrap_err();
-        assert!(
-            error.contains("environment variable") && !error.contains("4242"),
-            "{error}"
-        );
+        assert!(error.contains("environment variable") && !error.contains("4242"), "{error}");
     }
 }
 
@@ -135,21 +106,11 @@ async fn the_role_gates_agents_from_files_and_no_others() {
 
 #[test]
 fn a_time_may_be_a_fraction_and_must_be_a_real_one() {
-    for (secs, faults) in [
-        (0.25, 1),
-        (-1.0, 3),
-        (f64::NAN, 3),
-        (f64::INFINITY, 3),
-        (1e30, 3),
-    ] {
+    for (secs, faults) in [(0.25, 1), (-1.0, 3), (f64::NAN, 3), (f64::INFINITY, 3), (1e30, 3)] {
         let mut settings = Settings::default();
         settings.request_timeout_secs = secs;
         settings.task_timeout_secs = secs;
         settings.card_refresh_secs = secs;
-        assert_eq!(
-            Client::new(settings).unwrap_err().iter().count(),
-            faults,
-            "{secs}"
-        );
+        assert_eq!(Client::new(settings).unwrap_err().iter().count(), faults, "{secs}");
     }
 }

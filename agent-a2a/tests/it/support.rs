@@ -59,12 +59,7 @@ impl Mock {
     /// Serves nothing yet.
     pub(crate) async fn bare() -> Self {
         let script = Arc::<Mutex<Script>>::default();
-        let url = serve(
-            axum::Router::new()
-                .fallback(answer)
-                .with_state(Arc::clone(&script)),
-        )
-        .await;
+        let url = serve(axum::Router::new().fallback(answer).with_state(Arc::clone(&script))).await;
         Self { url, script }
     }
 
@@ -85,11 +80,7 @@ impl Mock {
 
     /// Sets the answers to a method or path. The last one is repeated.
     pub(crate) fn on(&self, key: &str, answers: impl IntoIterator<Item = Answer>) -> &Self {
-        self.script
-            .lock()
-            .unwrap()
-            .answers
-            .insert(key.into(), answers.into_iter().collect());
+        self.script.lock().unwrap().answers.insert(key.into(), answers.into_iter().collect());
         self
     }
 
@@ -98,19 +89,12 @@ impl Mock {
     }
 
     pub(crate) fn seen(&self, key: &str) -> Vec<Seen> {
-        self.all_seen()
-            .into_iter()
-            .filter(|seen| seen.key == key)
-            .collect()
+        self.all_seen().into_iter().filter(|seen| seen.key == key).collect()
     }
 
     /// Everything but requests for the card.
     pub(crate) fn calls(&self) -> Vec<String> {
-        self.all_seen()
-            .into_iter()
-            .map(|seen| seen.key)
-            .filter(|key| key != CARD)
-            .collect()
+        self.all_seen().into_iter().map(|seen| seen.key).filter(|key| key != CARD).collect()
     }
 
     pub(crate) async fn agent(&self) -> RemoteAgent {
@@ -131,20 +115,11 @@ async fn answer(
     let call: Value = serde_json::from_str(&body).unwrap_or_default();
     let key = call["method"].as_str().unwrap_or(uri.path()).to_owned();
     let mut script = script.lock().unwrap();
-    let answer = script
-        .answers
-        .get_mut(&key)
-        .and_then(|answers| match answers.len() {
-            1 => answers.front().cloned(),
-            _ => answers.pop_front(),
-        });
-    script.seen.push(Seen {
-        key,
-        uri,
-        headers,
-        params: call["params"].clone(),
-        body,
+    let answer = script.answers.get_mut(&key).and_then(|answers| match answers.len() {
+        1 => answers.front().cloned(),
+        _ => answers.pop_front(),
     });
+    script.seen.push(Seen { key, uri, headers, params: call["params"].clone(), body });
     match answer {
         None => StatusCode::NOT_FOUND.into_response(),
         Some(Answer::Plain(status, headers, body)) => {
@@ -171,9 +146,7 @@ impl Piece {
             Self::Cut => after(Duration::from_millis(50))
                 .map(|()| Err(io::ErrorKind::BrokenPipe.into()))
                 .boxed(),
-            Self::Forever(text) => stream::repeat(Bytes::from(text.repeat(500)))
-                .map(Ok)
-                .boxed(),
+            Self::Forever(text) => stream::repeat(Bytes::from(text.repeat(500))).map(Ok).boxed(),
         }
     }
 }
@@ -203,18 +176,12 @@ pub(crate) fn card(url: &str, changes: Value) -> Value {
         "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
         "capabilities": {"streaming": true},
     });
-    card.as_object_mut()
-        .unwrap()
-        .extend(changes.as_object().unwrap().clone());
+    card.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     card
 }
 
 pub(crate) fn document(json: &Value) -> Answer {
-    Answer::Plain(
-        200,
-        vec![("content-type", "application/json".into())],
-        json.to_string(),
-    )
+    Answer::Plain(200, vec![("content-type", "application/json".into())], json.to_string())
 }
 
 pub(crate) fn http(status: u16, body: &str) -> Answer {
@@ -234,10 +201,7 @@ pub(crate) fn raw(text: impl Into<String>) -> Piece {
 }
 
 pub(crate) fn event(result: Value) -> Piece {
-    raw(format!(
-        "data: {}\n\n",
-        json!({"jsonrpc": "2.0", "id": 1, "result": result})
-    ))
+    raw(format!("data: {}\n\n", json!({"jsonrpc": "2.0", "id": 1, "result": result})))
 }
 
 pub(crate) fn events(results: impl IntoIterator<Item = Value>) -> Answer {
@@ -276,20 +240,13 @@ pub(crate) fn chunk(text: &str, append: bool) -> Value {
 
 /// A stream that completes with this text.
 pub(crate) fn completes(text: &str) -> Answer {
-    events([
-        snapshot("WORKING", ""),
-        chunk(text, false),
-        status("COMPLETED", ""),
-    ])
+    events([snapshot("WORKING", ""), chunk(text, false), status("COMPLETED", "")])
 }
 
 #[track_caller]
 pub(crate) fn assert_says(said: impl ToString, words: &[&str]) {
     let said = said.to_string();
-    assert!(
-        words.iter().all(|word| said.contains(word)),
-        "expected {words:?} in: {said}"
-    );
+    assert!(words.iter().all(|word| said.contains(word)), "expected {words:?} in: {said}");
 }
 
 /// Waits for something that happens in the background.
@@ -299,9 +256,7 @@ pub(crate) async fn eventually(happened: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(10), waiting)
-        .await
-        .expect("it never happened");
+    tokio::time::timeout(Duration::from_secs(10), waiting).await.expect("it never happened");
 }
 
 /// Swaps one value somewhere in `json` for something odd.

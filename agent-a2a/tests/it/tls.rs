@@ -15,15 +15,11 @@ use crate::support::*;
 async fn behind_tls(mock: &Mock) -> (String, String) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority
-        .distinguished_name
-        .push(DnType::CommonName, "Test authority");
+    authority.distinguished_name.push(DnType::CommonName, "Test authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new(["127.0.0.1".into()])
-        .unwrap()
-        .signed_by(&key, &authority)
-        .unwrap();
+    let certificate =
+        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
     let config = ServerConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions();
     let config = config
@@ -33,10 +29,8 @@ async fn behind_tls(mock: &Mock) -> (String, String) {
     let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, plain) = (
-        format!("https://{}", listener.local_addr().unwrap()),
-        mock.url.replace("http://", ""),
-    );
+    let (url, plain) =
+        (format!("https://{}", listener.local_addr().unwrap()), mock.url.replace("http://", ""));
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             if let Ok(mut outer) = acceptor.accept(socket).await {
@@ -54,24 +48,15 @@ async fn behind_tls(mock: &Mock) -> (String, String) {
 async fn a_private_authority_is_trusted_only_through_ca_file() {
     let (mock, folder) = (Mock::bare().await, tempfile::tempdir().unwrap());
     let (url, authority) = behind_tls(&mock).await;
-    mock.on(CARD, [document(&card(&url, json!({})))])
-        .on(STREAM, [completes("done")]);
+    mock.on(CARD, [document(&card(&url, json!({})))]).on(STREAM, [completes("done")]);
 
-    let untrusting = client(json!({}))
-        .agent("remote", &url)
-        .anonymous()
-        .build()
-        .unwrap();
+    let untrusting = client(json!({})).agent("remote", &url).anonymous().build().unwrap();
     assert_says(untrusting.refresh().await.unwrap_err(), &["certificate"]);
     assert!(mock.all_seen().is_empty());
 
     let ca_file = folder.path().join("ca.pem");
     std::fs::write(&ca_file, authority).unwrap();
-    let agent = approved(
-        client(json!({"ca_file": ca_file}))
-            .agent("remote", &url)
-            .anonymous(),
-    )
-    .await;
+    let agent =
+        approved(client(json!({"ca_file": ca_file})).agent("remote", &url).anonymous()).await;
     assert_eq!(agent.send("go").await.unwrap().text(), "done");
 }

@@ -33,9 +33,7 @@ pub(super) fn write() -> Result<()> {
     blocks.dedup();
     let mut index = Vec::new();
     for block in classes.chunks(CLASS_BLOCK) {
-        index.push(u8::try_from(
-            blocks.partition_point(|other| *other < block),
-        )?);
+        index.push(u8::try_from(blocks.partition_point(|other| *other < block))?);
     }
     write_table("classes.index", &index)?;
     blocks.resize(CLASS_BLOCKS, &[0; CLASS_BLOCK]);

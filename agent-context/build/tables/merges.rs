@@ -23,11 +23,7 @@ pub(super) fn write(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
         let pair = Pair::new(left, right);
         merges.insert(pair.0, rank);
         let entry = pair.0 << RANK_BITS | u64::from(rank);
-        let table = if rank < EARLY_RANKS {
-            &mut early
-        } else {
-            &mut late
-        };
+        let table = if rank < EARLY_RANKS { &mut early } else { &mut late };
         table.push((pair.hash(), entry.to_le_bytes()));
 
         match token[..] {
@@ -42,11 +38,9 @@ pub(super) fn write(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
         }
     }
 
-    for (table, ranks) in [
-        ("byte_pairs", byte_pairs),
-        ("characters", characters),
-        ("thefts", thefts),
-    ] {
+    for (table, ranks) in
+        [("byte_pairs", byte_pairs), ("characters", characters), ("thefts", thefts)]
+    {
         let bytes: Vec<u8> = ranks.into_iter().flat_map(Rank::to_le_bytes).collect();
         write_table(&format!("{name}.{table}"), &bytes)?;
     }
@@ -64,11 +58,8 @@ fn theft(left: &[u8], right: &[u8]) -> Option<usize> {
 }
 
 fn encode(bytes: &[u8], merges: &HashMap<u64, Rank>) -> Vec<Rank> {
-    let merged = |pair: &[Rank]| {
-        merges
-            .get(&Pair::new(pair[0], pair[1]).0)
-            .map_or(NO_RANK, |rank| *rank)
-    };
+    let merged =
+        |pair: &[Rank]| merges.get(&Pair::new(pair[0], pair[1]).0).map_or(NO_RANK, |rank| *rank);
     let mut tokens: Vec<Rank> = bytes.iter().map(|&byte| byte.into()).collect();
     let mut candidates: Vec<Rank> = tokens.windows(2).map(merged).collect();
     while let Some((rank @ ..NO_RANK, at)) = candidates.iter().copied().zip(0..).min() {

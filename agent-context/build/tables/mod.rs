@@ -21,8 +21,7 @@ pub(crate) fn write() -> Result<()> {
             scope.spawn(|| vocabulary::write("cl100k_base", &tiktoken_rs::cl100k_base()?)),
             scope.spawn(classes::write),
         ];
-        jobs.into_iter()
-            .try_for_each(|job| job.join().map_err(|_| "a table was not written")?)
+        jobs.into_iter().try_for_each(|job| job.join().map_err(|_| "a table was not written")?)
     })
 }
 

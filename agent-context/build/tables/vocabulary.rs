@@ -7,16 +7,14 @@ use super::{Result, merges, perfect, write_table};
 
 pub(super) fn write(name: &str, source: &CoreBPE) -> Result<()> {
     // A gap in the ranks comes before the special tokens.
-    let mut tokens: Vec<Vec<u8>> = (0..NO_RANK)
-        .map_while(|rank| source.decode_bytes(&[rank]).ok())
-        .collect();
+    let mut tokens: Vec<Vec<u8>> =
+        (0..NO_RANK).map_while(|rank| source.decode_bytes(&[rank]).ok()).collect();
     tokens[..256].sort_unstable();
     if !(0..=u8::MAX).all(|byte| tokens[usize::from(byte)] == [byte]) {
         return Err(format!("{name} does not begin with the 256 bytes").into());
     }
-    let numbers = tokens
-        .iter()
-        .filter(|token| token.len() <= 3 && token.iter().all(u8::is_ascii_digit));
+    let numbers =
+        tokens.iter().filter(|token| token.len() <= 3 && token.iter().all(u8::is_ascii_digit));
     if numbers.count() != 10 + 100 + 1000 {
         return Err(format!("{name} lacks a number of up to three digits").into());
     }
@@ -61,10 +59,7 @@ fn write_bridges(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
     let mut rows = vec![0u64; BRIDGE_ROWS];
     for token in tokens.iter().filter(|token| !token.is_ascii()) {
         for at in (1..token.len()).filter(|&at| token[at] & 0xf0 == 0xe0) {
-            if let Some(&around) = at
-                .checked_sub(2)
-                .and_then(|from| token[from..].first_chunk())
-            {
+            if let Some(&around) = at.checked_sub(2).and_then(|from| token[from..].first_chunk()) {
                 let (row, bit) = bridge(around);
                 rows[row] |= 1 << bit;
                 continue;

@@ -46,16 +46,9 @@ fn passages(mut text: &str, longest: usize) -> impl Iterator<Item = &str> {
         let window = &text[..text.floor_char_boundary(longest)];
         let shortest = window.floor_char_boundary(MIN_PASSAGE_BYTES);
         let after = |mark: &str| Some(shortest + window[shortest..].find(mark)? + mark.len());
-        let natural = ["\n", ". ", "? ", "! ", "。", "},"]
-            .into_iter()
-            .filter_map(after)
-            .min();
-        let between_words = window
-            .rfind([' ', ','])
-            .filter(|_| window.len() < text.len());
-        let end = natural
-            .or(between_words.map(|gap| gap + 1))
-            .unwrap_or(window.len());
+        let natural = ["\n", ". ", "? ", "! ", "。", "},"].into_iter().filter_map(after).min();
+        let between_words = window.rfind([' ', ',']).filter(|_| window.len() < text.len());
+        let end = natural.or(between_words.map(|gap| gap + 1)).unwrap_or(window.len());
         let passage;
         (passage, text) = text.split_at(end);
         Some(passage).filter(|passage| !passage.is_empty())
@@ -81,9 +74,7 @@ fn relevance(passages: &[&str], question: &str) -> Vec<f64> {
     let mut scores = vec![0.0; passages.len()];
     for holders in holders {
         let rarity = (passages.len() as f64 / holders.len() as f64).ln();
-        holders
-            .into_iter()
-            .for_each(|index| scores[index] += rarity);
+        holders.into_iter().for_each(|index| scores[index] += rarity);
     }
     scores
 }
@@ -92,7 +83,5 @@ fn relevance(passages: &[&str], question: &str) -> Vec<f64> {
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let is_unspaced = |c: char| matches!(c, '\u{3040}'..='\u{9fff}') && c.is_alphanumeric();
     let spaced = text.split(move |c: char| !c.is_alphanumeric() || is_unspaced(c));
-    spaced
-        .filter(|word| !word.is_empty())
-        .chain(text.matches(is_unspaced))
+    spaced.filter(|word| !word.is_empty()).chain(text.matches(is_unspaced))
 }

@@ -48,10 +48,7 @@ pub(crate) struct Due {
 
 impl Default for Compression {
     fn default() -> Self {
-        Self {
-            threshold: DEFAULT_THRESHOLD,
-            writer: Writer::BuiltIn,
-        }
+        Self { threshold: DEFAULT_THRESHOLD, writer: Writer::BuiltIn }
     }
 }
 
@@ -116,17 +113,10 @@ impl Compression {
         due: Due,
     ) -> Result<(), BoxError> {
         let original = &request.history[due.index];
-        let recall = note
-            .recall
-            .entry(request.agent.to_owned())
-            .insert_entry(None)
-            .into_mut();
+        let recall = note.recall.entry(request.agent.to_owned()).insert_entry(None).into_mut();
         let archived = request.services.archive(original).await;
         let archived = archived.map_err(|error| {
-            format!(
-                "its full text could not be stored: {}",
-                error_chain(&*error)
-            )
+            format!("its full text could not be stored: {}", error_chain(&*error))
         })?;
         let recall = recall.insert(archived.unwrap_or_default());
         if note.text.is_some() {

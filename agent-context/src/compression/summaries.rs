@@ -58,10 +58,7 @@ impl Summaries<'_> {
         let of = fingerprint(message);
         let note = self.notes.get(&key(index));
         let note = note.and_then(|note| Note::deserialize(note).ok());
-        note.filter(|note| note.of == of).unwrap_or_else(|| Note {
-            of,
-            ..Note::default()
-        })
+        note.filter(|note| note.of == of).unwrap_or_else(|| Note { of, ..Note::default() })
     }
 
     pub(super) fn save(&self, index: usize, note: &Note) {
@@ -84,11 +81,7 @@ fn fingerprint(message: &Message) -> String {
 }
 
 fn chars(message: &Message) -> usize {
-    message
-        .content
-        .texts()
-        .map(|text| text.chars().count())
-        .sum()
+    message.content.texts().map(|text| text.chars().count()).sum()
 }
 
 /// The message with a labelled summary for its text, unless that would be no shorter.

@@ -19,12 +19,7 @@ pub(crate) struct Counts {
 
 impl Counts {
     pub(crate) fn new(meter: Meter) -> Self {
-        Self {
-            meter,
-            stored: Vec::new(),
-            extras: Recent::default(),
-            toolboxes: Recent::default(),
-        }
+        Self { meter, stored: Vec::new(), extras: Recent::default(), toolboxes: Recent::default() }
     }
 
     /// The cost of the history's message at `index`, which is fetched only if it was never counted.

@@ -37,14 +37,7 @@ pub struct Costs {
 
 impl Costs {
     /// Text alone, which is the default under a character limit.
-    pub const NONE: Self = Self {
-        request: 0,
-        message: 0,
-        name: 0,
-        call: 0,
-        media: 0,
-        tool: 0,
-    };
+    pub const NONE: Self = Self { request: 0, message: 0, name: 0, call: 0, media: 0, tool: 0 };
 
     /// Sets the cost of the request as a whole.
     pub const fn request(mut self, cost: usize) -> Self {
@@ -85,14 +78,7 @@ impl Costs {
 
 impl Default for Costs {
     fn default() -> Self {
-        Self {
-            request: 3,
-            message: 4,
-            name: 1,
-            call: 3,
-            media: 765,
-            tool: 10,
-        }
+        Self { request: 3, message: 4, name: 1, call: 3, media: 765, tool: 10 }
     }
 }
 
@@ -125,13 +111,8 @@ impl Meter {
         let name = message.name.iter();
         let name = name.map(|name| total([costs.name, self.text(name)]));
         let calls = message.tool_calls.iter();
-        let calls = calls.map(|call| {
-            total([
-                costs.call,
-                self.text(&call.name),
-                self.text(&call.arguments),
-            ])
-        });
+        let calls = calls
+            .map(|call| total([costs.call, self.text(&call.name), self.text(&call.arguments)]));
         total(texts.chain(others).chain(name).chain(calls)).saturating_add(costs.message)
     }
 

@@ -57,10 +57,7 @@ impl<'m> Survey<'_, 'm, Message> {
             *books = Recent::default();
             books
         });
-        let new_book = || Book {
-            counts: Counts::new(meter.clone()),
-            ledgers: Recent::default(),
-        };
+        let new_book = || Book { counts: Counts::new(meter.clone()), ledgers: Recent::default() };
         let Book { counts, ledgers } = books.get(|book| book.counts.meter == *meter, new_book);
         let new_ledger = || (LensKey::new(lens), Ledger::default());
         let (_, ledger) = ledgers.get(|(key, _)| key.is(lens), new_ledger);

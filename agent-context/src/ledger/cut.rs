@@ -76,17 +76,9 @@ impl<M: Trimmable> Survey<'_, '_, M> {
             Keep::Rounds => users,
         };
         let question = candidates.last().copied().filter(|user| *user < start);
-        let fetch = |user: usize| {
-            self.counts
-                .stored(user, || self.messages[user].to_message())
-        };
+        let fetch = |user: usize| self.counts.stored(user, || self.messages[user].to_message());
         let question_cost = question.map_or(0, fetch);
-        Cut {
-            entry,
-            start,
-            question,
-            cost: pages.cost_from(entry).saturating_add(question_cost),
-        }
+        Cut { entry, start, question, cost: pages.cost_from(entry).saturating_add(question_cost) }
     }
 
     /// What comes before the first user message belongs to no turn, and stays only if everything does.

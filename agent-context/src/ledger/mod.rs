@@ -67,12 +67,7 @@ impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
         counts: &'a mut Counts,
         ledger: &'a mut Ledger,
     ) -> Self {
-        let mut survey = Self {
-            messages,
-            lens,
-            counts,
-            ledger,
-        };
+        let mut survey = Self { messages, lens, counts, ledger };
         survey.outline();
         survey
     }
@@ -201,9 +196,5 @@ fn round_start<M: Trimmable>(messages: &[M], index: usize) -> usize {
 /// The position after the round at `index`.
 fn round_end<M: Trimmable>(messages: &[M], index: usize) -> usize {
     let later = messages[index + 1..].iter();
-    index
-        + 1
-        + later
-            .take_while(|message| message.role() == Role::Tool)
-            .count()
+    index + 1 + later.take_while(|message| message.role() == Role::Tool).count()
 }

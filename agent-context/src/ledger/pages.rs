@@ -62,10 +62,7 @@ impl Pages {
 
     /// The oldest round from which all entries together cost at most `room`.
     pub(super) fn oldest_within(&self, room: usize) -> Option<usize> {
-        self.next_round(
-            self.entries
-                .partition_point(|entry| self.tail(entry) > room),
-        )
+        self.next_round(self.entries.partition_point(|entry| self.tail(entry) > room))
     }
 
     /// The first round that is shown at or after a position in the history.

@@ -14,10 +14,7 @@ pub(super) struct OpenCalls<'a> {
 
 impl<'a> OpenCalls<'a> {
     pub(super) fn new(calls: &'a [ToolCall]) -> Self {
-        Self {
-            calls,
-            waiting: None,
-        }
+        Self { calls, waiting: None }
     }
 
     /// Closes the call that `result` answers, and says whether there was one.

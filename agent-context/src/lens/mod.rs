@@ -114,22 +114,13 @@ impl Lens<'_> {
                 see(sight(index, &result, None, Some(placeholder_for)));
             } else {
                 let summary = self.summary(index, &result, see);
-                see(sight(
-                    index,
-                    &result,
-                    summary,
-                    hidden.calls.then_some(as_plain_text),
-                ));
+                see(sight(index, &result, summary, hidden.calls.then_some(as_plain_text)));
             }
         }
         let ids = open.unanswered();
         if !ids.is_empty() && !hidden.calls {
             for id in &ids {
-                see(Sight::Made(
-                    start,
-                    Message::interrupted(id),
-                    Origin::Interruption,
-                ));
+                see(Sight::Made(start, Message::interrupted(id), Origin::Interruption));
             }
             see(Sight::Repair(Repair::UnansweredCalls { index: start, ids }));
         }

@@ -27,15 +27,13 @@ pub struct Visibility {
 impl Visibility {
     /// Of other agents, shows only these.
     pub fn visible_senders(mut self, senders: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.visible_senders
-            .extend(senders.into_iter().map(Into::into));
+        self.visible_senders.extend(senders.into_iter().map(Into::into));
         self
     }
 
     /// Hides these agents' messages, with the results of their calls.
     pub fn hidden_senders(mut self, senders: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.hidden_senders
-            .extend(senders.into_iter().map(Into::into));
+        self.hidden_senders.extend(senders.into_iter().map(Into::into));
         self
     }
 

@@ -36,10 +36,7 @@ pub struct Policy {
 impl Policy {
     /// A policy that only trims.
     pub fn new(trimmer: Trimmer) -> Self {
-        Self {
-            trimmer,
-            compression: None,
-        }
+        Self { trimmer, compression: None }
     }
 
     /// Summarises long tool responses and other agents' messages before trimming.
@@ -121,11 +118,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             trimmer,
             request,
             meter: trimmer.meter(Some(request.model)),
-            lens: Lens {
-                agent: is_personal.then_some(request.agent),
-                summaries,
-                ..trimmer.lens()
-            },
+            lens: Lens { agent: is_personal.then_some(request.agent), summaries, ..trimmer.lens() },
         }
     }
 
@@ -166,10 +159,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         let cut = trimmer.cut(survey, fixed_cost, hold);
         let window = survey.window(cut.unwrap_or(narrowest), fixed_cost);
 
-        let before = [
-            Some(request.prompt.into()),
-            memories.message.map(Into::into),
-        ];
+        let before = [Some(request.prompt.into()), memories.message.map(Into::into)];
         let mut view = View::new(before.into_iter().flatten().collect());
         self.show(&window, &mut view);
         let mut cost = window.cost();
@@ -240,17 +230,9 @@ impl Memories {
     fn within(room: usize, recalled: &Recalled, survey: &mut Survey<'_, '_, Message>) -> Self {
         let mut most_first = (1..=recalled.items.len()).rev().map(|count| {
             let message = recalled.message(count);
-            let cost = message
-                .as_ref()
-                .map_or(0, |message| survey.counts.extra(message));
-            Self {
-                message,
-                count,
-                cost,
-            }
+            let cost = message.as_ref().map_or(0, |message| survey.counts.extra(message));
+            Self { message, count, cost }
         });
-        most_first
-            .find(|memories| memories.cost <= room)
-            .unwrap_or_default()
+        most_first.find(|memories| memories.cost <= room).unwrap_or_default()
     }
 }

@@ -94,11 +94,7 @@ impl Original {
         let (head, rest) = text.split_at(text.floor_char_boundary(bytes - bytes / 4));
         let tail = &rest[rest.ceil_char_boundary(rest.len() - bytes / 4)..];
         let missing = self.chars - head.chars().count() - tail.chars().count();
-        let media = if self.media_dropped {
-            " and all media"
-        } else {
-            ""
-        };
+        let media = if self.media_dropped { " and all media" } else { "" };
         let text =
             format!("{head}\n[Shortened to fit: {missing} characters{media} left out.]\n{tail}");
         let mut shortened = self.shell.clone();

@@ -83,16 +83,10 @@ async fn only_long_results_and_other_agents_messages_are_summarised() {
         Message::tool_result("y", &*long).protect(),
         Message::tool_result("z", "é".repeat(2_000)),
     ]);
-    let (model, writer) = (
-        ScriptedModel::new().say("A"),
-        ScriptedModel::new().say("first").say("second"),
-    );
-    let (after, reports) = ask(
-        agent("me", &model, by(&writer, Trimmer::default())),
-        history.clone(),
-        "U",
-    )
-    .await;
+    let (model, writer) =
+        (ScriptedModel::new().say("A"), ScriptedModel::new().say("first").say("second"));
+    let (after, reports) =
+        ask(agent("me", &model, by(&writer, Trimmer::default())), history.clone(), "U").await;
 
     let mut expected = history.to_vec();
     expected[5].content = "[Summary of 2001 characters.]\nfirst".into();
@@ -105,9 +99,7 @@ async fn only_long_results_and_other_agents_messages_are_summarised() {
 #[tokio::test]
 async fn the_oversized_message_itself_is_summarised_once_for_all_steps_agents_and_processes() {
     let writer = ScriptedModel::new().say("gist");
-    let model = repeating(repeating(ScriptedModel::new(), "x", 50_000), "y", 1)
-        .say("A")
-        .say("A");
+    let model = repeating(repeating(ScriptedModel::new(), "x", 50_000), "y", 1).say("A").say("A");
     let speaker = |key| agent(key, &model, by(&writer, within(500))).tool(repeat());
     let (saved, _) = ask(speaker("me"), history("U A"), "U2").await;
     ask(speaker("other"), reloaded(&saved), "U3").await;
@@ -115,10 +107,7 @@ async fn the_oversized_message_itself_is_summarised_once_for_all_steps_agents_an
     writer.finish().unwrap();
     for request in &model.requests()[1..] {
         assert_eq!(request.messages[1].text(), "U");
-        assert_eq!(
-            request.messages[5].text(),
-            "[Summary of 50000 characters.]\ngist"
-        );
+        assert_eq!(request.messages[5].text(), "[Summary of 50000 characters.]\ngist");
     }
 }
 
@@ -130,9 +119,7 @@ async fn a_failed_empty_or_longer_summary_loses_nothing_and_is_not_tried_again()
         (ScriptedModel::new().say(" \n"), "was empty"),
         (ScriptedModel::new().say("y".repeat(5_000)), "no shorter"),
     ] {
-        let model = repeating(ScriptedModel::new(), "x", 5_000)
-            .say("A")
-            .say("A");
+        let model = repeating(ScriptedModel::new(), "x", 5_000).say("A").say("A");
         let me = |limit| agent("me", &model, by(&writer, within(limit))).tool(repeat());
         let (saved, reports) = ask(me(1_000), History::default(), "U").await;
         assert!(reports[0].warnings[0].contains(reason));
@@ -147,10 +134,8 @@ async fn a_failed_empty_or_longer_summary_loses_nothing_and_is_not_tried_again()
 #[tokio::test]
 async fn the_full_text_is_stored_and_only_an_agent_with_memory_is_told_how_to_recall_it() {
     let (long, archive) = ("x".repeat(3_000), Arc::new(Archive::default()));
-    let (model, writer) = (
-        ScriptedModel::new().say("A").say("A").say("A"),
-        ScriptedModel::new().say("gist"),
-    );
+    let (model, writer) =
+        (ScriptedModel::new().say("A").say("A").say("A"), ScriptedModel::new().say("gist"));
     let speaker = |key| agent(key, &model, by(&writer, Trimmer::default()));
     let (saved, _) = ask(speaker("forgetful"), with_result(&long), "U").await;
     let (saved, _) = ask(speaker("me").memory(archive.clone()), saved, "U").await;
@@ -169,14 +154,8 @@ async fn the_full_text_is_stored_and_only_an_agent_with_memory_is_told_how_to_re
 /// What the policy shows of a history, after the prompt.
 async fn shown(policy: impl ContextPolicy, history: &History) -> Vec<Message> {
     let prompt = message("S");
-    let view = policy
-        .view(ViewRequest::new("me", &prompt, history))
-        .await
-        .unwrap();
-    view.messages[1..]
-        .iter()
-        .map(|message| Message::clone(message))
-        .collect()
+    let view = policy.view(ViewRequest::new("me", &prompt, history)).await.unwrap();
+    view.messages[1..].iter().map(|message| Message::clone(message)).collect()
 }
 
 fn built_in(trimmer: Trimmer) -> Policy {
@@ -228,15 +207,9 @@ async fn a_window_that_widens_summary_by_summary_is_counted_in_linear_time() {
 
 #[tokio::test]
 async fn what_could_not_be_stored_is_not_summarised() {
-    let archive = Archive {
-        is_down: true,
-        ..Archive::default()
-    };
-    let (long, model, writer) = (
-        "x".repeat(3_000),
-        ScriptedModel::new().say("A"),
-        ScriptedModel::new(),
-    );
+    let archive = Archive { is_down: true, ..Archive::default() };
+    let (long, model, writer) =
+        ("x".repeat(3_000), ScriptedModel::new().say("A"), ScriptedModel::new());
     let me = agent("me", &model, by(&writer, Trimmer::default())).memory(archive);
     let (_, reports) = ask(me, with_result(&long), "U").await;
 
@@ -252,12 +225,7 @@ async fn what_is_hidden_or_far_outside_the_window_is_not_summarised() {
     for (trimmer, summaries) in [(last(9), 2), (hiding, 0)] {
         let writer = ScriptedModel::new().say("gist").say("gist");
         let long: History = turn.iter().cycle().take(400).cloned().collect();
-        ask(
-            agent("me", &ScriptedModel::new().say("A"), by(&writer, trimmer)),
-            long,
-            "U",
-        )
-        .await;
+        ask(agent("me", &ScriptedModel::new().say("A"), by(&writer, trimmer)), long, "U").await;
         assert_eq!(writer.requests().len(), summaries);
     }
 }
@@ -271,9 +239,7 @@ async fn the_agents_own_model_gets_the_question_and_a_bounded_text() {
 
     let requests = model.requests();
     assert!(
-        requests[0].messages[1]
-            .text()
-            .starts_with("<request>\nU\n</request>\n<text>\nline 0\n")
+        requests[0].messages[1].text().starts_with("<request>\nU\n</request>\n<text>\nline 0\n")
     );
     assert!((50_000..101_000).contains(&chars(&requests[0].messages)));
     assert!(requests[1].messages[3].text().ends_with("gist"));
@@ -285,32 +251,21 @@ async fn the_built_in_summariser_quotes_what_the_question_is_about() {
         |n| format!(r#"{{"order":"W{n}","total":12345678901234567890.{n},"status":"shipped"}}"#);
     let orders = format!("[{}]", (0..500).map(order).collect::<Vec<_>>().join(","));
     let quoted = summary(&orders, "Where is my order W317?").await;
-    assert!(
-        [0, 317, 499].iter().all(|n| quoted.contains(&order(*n))),
-        "{quoted}"
-    );
+    assert!([0, 317, 499].iter().all(|n| quoted.contains(&order(*n))), "{quoted}");
     assert!(quoted.chars().count() < 1_050);
 
     let filler = "今天的天气很好，我们一起去公园散步。".repeat(200);
-    let quoted = summary(
-        &format!("{filler}退款需要五个工作日。{filler}"),
-        "退款要多久？",
-    )
-    .await;
+    let quoted = summary(&format!("{filler}退款需要五个工作日。{filler}"), "退款要多久？").await;
     assert!(quoted.contains("退款需要五个工作日"), "{quoted}");
 }
 
 #[tokio::test]
 async fn the_built_in_summariser_takes_any_text() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let pieces = [
-        "a", " ", "\n", ". ", "},", "。", "👍", "İ", "\u{301}", "word", ",",
-    ];
+    let pieces = ["a", " ", "\n", ". ", "},", "。", "👍", "İ", "\u{301}", "word", ","];
     for _ in 0..60 {
         let some = [(); 3].map(|()| pieces[rng.usize(..pieces.len())]);
-        let text: String = (0..rng.usize(2_001..4_000))
-            .map(|_| some[rng.usize(..3)])
-            .collect();
+        let text: String = (0..rng.usize(2_001..4_000)).map(|_| some[rng.usize(..3)]).collect();
         let shown = summary(&text, "word İ").await;
         assert!(shown.chars().count() < 1_050 || (shown == text && text.trim().is_empty()));
     }

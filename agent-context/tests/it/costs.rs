@@ -11,10 +11,7 @@ use serde_json::{Value, json};
 use crate::notation::{history, is_distinct, message, needed};
 
 fn cost(trimmer: &Trimmer, messages: impl IntoIterator<Item = Message>) -> usize {
-    trimmer
-        .trim(&messages.into_iter().collect())
-        .unwrap()
-        .cost()
+    trimmer.trim(&messages.into_iter().collect()).unwrap().cost()
 }
 
 fn by_words(limit: usize) -> Trimmer {
@@ -44,27 +41,18 @@ fn the_default_cost_is_openais_in_o200k() {
         + (4 + 8 + tokens("ana_maria") + 1)
         + (4 + tokens("Looking.") + tokens("get_weather") + tokens(r#"{"city": "Oslo"}"#) + 3)
         + (4 + 7);
-    assert_eq!(
-        cost(&Trimmer::new(Limit::Tokens(expected)), messages),
-        expected
-    );
+    assert_eq!(cost(&Trimmer::new(Limit::Tokens(expected)), messages), expected);
 
     let older = Trimmer::new(Limit::Tokens(99)).counter(Counter::for_model("gpt-4"));
     assert_eq!(cost(&older, ["お誕生日おめでとう".into()]), 3 + 4 + 9);
-    assert_eq!(
-        Counter::for_model("gpt-4o-mini"),
-        Encoding::O200kBase.into()
-    );
+    assert_eq!(Counter::for_model("gpt-4o-mini"), Encoding::O200kBase.into());
 }
 
 #[test]
 fn an_unknown_model_gets_the_stated_estimate() {
     let counter = Counter::for_model("claude-sonnet-4-5");
     assert_eq!(counter, Counter::estimate());
-    assert_eq!(
-        ["", "ab cde", "A1{", "日本"].map(|text| counter.count(text)),
-        [0, 2, 3, 3]
-    );
+    assert_eq!(["", "ab cde", "A1{", "日本"].map(|text| counter.count(text)), [0, 2, 3, 3]);
 }
 
 #[test]
@@ -78,10 +66,7 @@ fn characters_are_unicode_scalar_values_and_all_are_counted() {
 fn parts_count_like_plain_text() {
     let long = "word ".repeat(100);
     let history = History::from_iter([user_parts(json!([{"type": "text", "text": long}]))]);
-    assert_eq!(
-        by_words(50).trim(&history).map_err(needed).unwrap_err(),
-        3 + 4 + 100
-    );
+    assert_eq!(by_words(50).trim(&history).map_err(needed).unwrap_err(), 3 + 4 + 100);
 
     let unknown = user_parts(json!([{"type": "input_text", "text": long}]));
     assert!(cost(&by_words(500), [unknown]) >= 3 + 4 + 100);
@@ -95,9 +80,8 @@ fn media_cost_a_set_amount_in_any_syntax_and_never_reach_the_counter() {
         assert_eq!(text, "Look");
         1
     });
-    let trimmer = Trimmer::new(Limit::Tokens(100))
-        .counter(counter)
-        .costs(Costs::default().media(85));
+    let trimmer =
+        Trimmer::new(Limit::Tokens(100)).counter(counter).costs(Costs::default().media(85));
     for image in [
         json!({"type": "image_url", "image_url": {"url": url}}),
         json!({"type": "image_url", "image_url": url}),
@@ -114,23 +98,15 @@ fn media_cost_a_set_amount_in_any_syntax_and_never_reach_the_counter() {
 
 #[test]
 fn each_cost_can_be_set() {
-    let costs = Costs::NONE
-        .request(1)
-        .message(10)
-        .name(100)
-        .call(1_000)
-        .media(10_000)
-        .tool(100_000);
+    let costs =
+        Costs::NONE.request(1).message(10).name(100).call(1_000).media(10_000).tool(100_000);
     let trimmer = by_words(usize::MAX)
         .counter(Counter::custom(|_| 0))
         .costs(costs)
         .tools([ToolDefinition::new("look", "", json!({}))]);
     let mut picture = Message::user([Part::from(Media::from_bytes("image/png", [0]))]);
     picture.name = Some("ana".into());
-    assert_eq!(
-        cost(&trimmer, [picture, message("A(x)"), message("T(x)")]),
-        111_131
-    );
+    assert_eq!(cost(&trimmer, [picture, message("A(x)"), message("T(x)")]), 111_131);
 }
 
 #[test]
@@ -140,13 +116,7 @@ fn tool_definitions_and_a_reserve_take_room() {
     let history = history("U");
     let cost = 3 + (10 + 1 + 3 + 1) + (4 + 1);
     assert_eq!(trimmer(cost + 100).trim(&history).unwrap().cost(), cost);
-    assert_eq!(
-        trimmer(cost + 99)
-            .trim(&history)
-            .map_err(needed)
-            .unwrap_err(),
-        cost + 100
-    );
+    assert_eq!(trimmer(cost + 99).trim(&history).map_err(needed).unwrap_err(), cost + 100);
 }
 
 #[test]
@@ -170,11 +140,7 @@ fn each_message_is_counted_once_and_old_ones_never() {
     let hiding = Visibility::default().hidden_senders(["critic"]);
     for n in 2_000..2_050 {
         history.extend(turn(n));
-        for trimmer in [
-            trimmer(50),
-            trimmer(20_000),
-            trimmer(300).visibility(hiding.clone()),
-        ] {
+        for trimmer in [trimmer(50), trimmer(20_000), trimmer(300).visibility(hiding.clone())] {
             trimmer.trim(&history).unwrap();
         }
     }
@@ -193,23 +159,12 @@ fn counters_do_not_share_counts() {
 #[test]
 fn absurd_counts_do_not_overflow() {
     let trimmer = Trimmer::new(Limit::Tokens(100)).counter(Counter::custom(|_| usize::MAX));
-    assert!(
-        trimmer
-            .reserve(usize::MAX)
-            .trim(&history("S U A(x) T(x)"))
-            .is_err()
-    );
+    assert!(trimmer.reserve(usize::MAX).trim(&history("S U A(x) T(x)")).is_err());
 }
 
 #[test]
 fn a_counters_panic_does_not_spoil_the_history() {
-    let counter = Counter::custom(|text| {
-        if text == "A0" {
-            panic!("on purpose")
-        } else {
-            1
-        }
-    });
+    let counter = Counter::custom(|text| if text == "A0" { panic!("on purpose") } else { 1 });
     let trimmer = |limit| Trimmer::new(Limit::Tokens(limit)).counter(counter.clone());
     let history = history("U0 A0 U1 A1 U2 A2");
     assert!(catch_unwind(AssertUnwindSafe(|| trimmer(100).trim(&history))).is_err());

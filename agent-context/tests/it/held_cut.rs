@@ -10,25 +10,15 @@ fn play(trimmers: &[Trimmer], between: fn(History) -> History) -> Vec<(usize, us
     let turn = |_| {
         history.extend([Message::user("hello"), Message::assistant("hello")]);
         history = between(std::mem::take(&mut history));
-        let windows = trimmers
-            .iter()
-            .map(|trimmer| trimmer.trim(&history).unwrap());
+        let windows = trimmers.iter().map(|trimmer| trimmer.trim(&history).unwrap());
         let window = windows.collect::<Vec<_>>().remove(0);
         (window.indices().next().unwrap(), window.cost())
     };
     (0..17).map(turn).skip(9).collect()
 }
 
-const HELD: [(usize, usize); 8] = [
-    (0, 100),
-    (6, 80),
-    (6, 90),
-    (6, 100),
-    (12, 80),
-    (12, 90),
-    (12, 100),
-    (18, 80),
-];
+const HELD: [(usize, usize); 8] =
+    [(0, 100), (6, 80), (6, 90), (6, 100), (12, 80), (12, 90), (12, 100), (18, 80)];
 
 fn holding() -> Trimmer {
     Trimmer::new(Limit::Chars(100)).cut_to(0.8)
@@ -37,10 +27,7 @@ fn holding() -> Trimmer {
 #[test]
 fn without_a_mark_the_cut_moves_every_turn() {
     let moving: Vec<_> = (0..8).map(|turn| (2 * turn, 100)).collect();
-    assert_eq!(
-        play(&[Trimmer::new(Limit::Chars(100))], |history| history),
-        moving
-    );
+    assert_eq!(play(&[Trimmer::new(Limit::Chars(100))], |history| history), moving);
 }
 
 #[test]
@@ -56,11 +43,7 @@ fn the_cut_holds_in_another_process() {
 #[test]
 fn other_trimmers_hold_their_own_cuts() {
     let hiding = holding().visibility(Visibility::default().hide_tool_calls());
-    let trimmers = [
-        holding(),
-        Trimmer::new(Limit::Chars(30)).cut_to(0.5),
-        hiding.reserve(40),
-    ];
+    let trimmers = [holding(), Trimmer::new(Limit::Chars(30)).cut_to(0.5), hiding.reserve(40)];
     assert_eq!(play(&trimmers, |history| history), HELD);
 }
 

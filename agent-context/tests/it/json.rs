@@ -29,15 +29,9 @@ fn what_stays_is_copied_byte_for_byte() {
 
 #[test]
 fn a_bare_array_stays_one() {
-    assert_eq!(
-        last(1).trim_json(&format!("[{OLD},{USER}]")).unwrap().json,
-        format!("[{USER}]")
-    );
+    assert_eq!(last(1).trim_json(&format!("[{OLD},{USER}]")).unwrap().json, format!("[{USER}]"));
     assert_eq!(last(1).trim_json("[ ]").unwrap().json, "[ ]");
-    assert_eq!(
-        last(1).trim_json(&format!("[{RESULT}]")).unwrap().json,
-        "[]"
-    );
+    assert_eq!(last(1).trim_json(&format!("[{RESULT}]")).unwrap().json, "[]");
 }
 
 #[test]
@@ -45,34 +39,20 @@ fn an_interrupted_result_is_added() {
     let trimmed = last(3).trim_json(&format!("[{USER},{CALL}]")).unwrap();
     let messages: Vec<Value> = serde_json::from_str(&trimmed.json).unwrap();
     assert_eq!(messages[2], Message::interrupted("c").to_openai());
-    assert_eq!(
-        trimmed.repairs,
-        [Repair::UnansweredCalls {
-            index: 1,
-            ids: vec!["c".into()]
-        }]
-    );
+    assert_eq!(trimmed.repairs, [Repair::UnansweredCalls { index: 1, ids: vec!["c".into()] }]);
 }
 
 #[test]
 fn values_come_back_equal() {
     let values: Vec<Value> =
         serde_json::from_str(&format!("[{SYSTEM},{USER},{CALL},{RESULT}]")).unwrap();
-    let history: History = values
-        .iter()
-        .map(|json| Message::from_openai(json).unwrap())
-        .collect();
+    let history: History = values.iter().map(|json| Message::from_openai(json).unwrap()).collect();
     assert_eq!(last(3).trim(&history).unwrap().to_openai(), values);
 }
 
 #[test]
 fn errors_name_the_message_and_the_cause() {
-    let error = |json: Value| {
-        last(9)
-            .trim_json(&json.to_string())
-            .unwrap_err()
-            .to_string()
-    };
+    let error = |json: Value| last(9).trim_json(&json.to_string()).unwrap_err().to_string();
     let block = json!({"type": "tool_result", "tool_use_id": "c", "content": ""});
     assert!(error(json!([{"role": "user", "content": [block]}])).contains("Anthropic's format"));
     assert!(error(json!({"input": []})).contains("missing field `messages`"));
@@ -99,9 +79,7 @@ fn a_malformed_message_is_named_even_when_nothing_fits() {
 #[test]
 fn damaged_documents_give_an_error_or_valid_json() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let whole: Vec<char> = request(&[SYSTEM, OLD, USER, CALL, RESULT])
-        .chars()
-        .collect();
+    let whole: Vec<char> = request(&[SYSTEM, OLD, USER, CALL, RESULT]).chars().collect();
     let mut accepted = 0;
     for _ in 0..3_000 {
         let mut damaged = whole.clone();

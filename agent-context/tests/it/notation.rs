@@ -29,11 +29,7 @@ pub(crate) fn message(word: &str) -> Message {
 pub(crate) fn words<'a>(messages: impl IntoIterator<Item = &'a Message>) -> String {
     let word = |message: &Message| {
         let text = message.text();
-        let ids: Vec<_> = message
-            .tool_calls
-            .iter()
-            .map(|call| call.id.as_str())
-            .collect();
+        let ids: Vec<_> = message.tool_calls.iter().map(|call| call.id.as_str()).collect();
         match (&message.tool_call_id, text.split_once('\n')) {
             (Some(id), _) if !text.starts_with("T(") => format!("T({id})*"),
             (None, Some((_label, result))) => format!("[{result}]"),
@@ -64,15 +60,9 @@ pub(crate) fn needed(error: TrimError) -> usize {
 /// The characters that a limit counts.
 pub(crate) fn chars<'a>(messages: impl IntoIterator<Item = &'a Message>) -> usize {
     let texts = messages.into_iter().flat_map(|message| {
-        let calls = message
-            .tool_calls
-            .iter()
-            .flat_map(|call| [call.name.as_str(), &call.arguments]);
-        message
-            .content
-            .texts()
-            .chain(message.name.as_deref())
-            .chain(calls)
+        let calls =
+            message.tool_calls.iter().flat_map(|call| [call.name.as_str(), &call.arguments]);
+        message.content.texts().chain(message.name.as_deref()).chain(calls)
     });
     texts.map(|text| text.chars().count()).sum()
 }
@@ -88,11 +78,7 @@ pub(crate) fn assert_paired<'a>(messages: impl IntoIterator<Item = &'a Message>)
             open.remove(call.expect("a result has no call"));
         } else {
             assert!(open.is_empty(), "calls have no results: {open:?}");
-            open = message
-                .tool_calls
-                .iter()
-                .map(|call| call.id.as_str())
-                .collect();
+            open = message.tool_calls.iter().map(|call| call.id.as_str()).collect();
         }
     }
     assert!(open.is_empty(), "calls have no results: {open:?}");

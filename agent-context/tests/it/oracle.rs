@@ -39,23 +39,17 @@ fn by_turns(rounds: &[Round], fits: impl Fn(&[Message]) -> bool) -> Option<Vec<M
             .collect()
     };
     let first_user = rounds.iter().position(|round| round.role == Role::User)?;
-    let others: Vec<_> = (first_user..rounds.len())
-        .filter(|at| !rounds[*at].role.is_system())
-        .collect();
+    let others: Vec<_> =
+        (first_user..rounds.len()).filter(|at| !rounds[*at].role.is_system()).collect();
     let mut kept = Vec::new();
-    for turn in others
-        .chunk_by(|_, next| rounds[*next].role != Role::User)
-        .rev()
-    {
+    for turn in others.chunk_by(|_, next| rounds[*next].role != Role::User).rev() {
         let whole = [&kept, turn].concat();
         if fits(&window(&whole)) {
             kept = whole;
             continue;
         }
         let mut parts = (1..turn.len()).map(|from| [&kept, &turn[..1], &turn[from..]].concat());
-        kept = parts
-            .find(|part| fits(&window(part)))
-            .unwrap_or_else(|| kept.clone());
+        kept = parts.find(|part| fits(&window(part))).unwrap_or_else(|| kept.clone());
         break;
     }
     Some(window(&kept))
@@ -73,10 +67,7 @@ impl Rules {
         match self.limit {
             Limit::Tokens(_) => 3 + messages.iter().map(in_tokens).sum::<usize>(),
             Limit::Chars(_) => chars(messages),
-            _ => messages
-                .iter()
-                .filter(|message| !message.role.is_system())
-                .count(),
+            _ => messages.iter().filter(|message| !message.role.is_system()).count(),
         }
     }
 
@@ -106,10 +97,7 @@ impl Rules {
         if widest == valid[&0] {
             return Ok(widest);
         }
-        if valid
-            .get(held)
-            .is_none_or(|window| self.cost(window) > self.limit.amount())
-        {
+        if valid.get(held).is_none_or(|window| self.cost(window) > self.limit.amount()) {
             let within_mark = valid.iter().find(|(_, window)| self.cost(window) <= mark);
             *held = *within_mark.or(valid.last_key_value()).unwrap().0;
         }
@@ -122,10 +110,7 @@ impl Rules {
         let is_user = |round: &usize| rounds[*round].role == Role::User;
         let is_system = |round: &usize| rounds[*round].role.is_system();
         let latest_user = (0..rounds.len()).rfind(is_user);
-        let whole = rounds
-            .iter()
-            .flat_map(|round| round.messages.clone())
-            .collect();
+        let whole = rounds.iter().flat_map(|round| round.messages.clone()).collect();
         let mut windows = BTreeMap::from([(0, whole)]);
         for first in (0..rounds.len()).filter(|round| !is_system(round)) {
             let question = match self.keep {
@@ -136,11 +121,8 @@ impl Rules {
                 let kept = (0..rounds.len()).filter(|round| {
                     *round >= first || is_system(round) || Some(*round) == question
                 });
-                windows.insert(
-                    first,
-                    kept.flat_map(|round| rounds[round].messages.clone())
-                        .collect(),
-                );
+                windows
+                    .insert(first, kept.flat_map(|round| rounds[round].messages.clone()).collect());
             }
         }
         windows
@@ -166,20 +148,14 @@ impl Rules {
         {
             return vec![];
         }
-        let mut open: Vec<_> = reply
-            .tool_calls
-            .iter()
-            .map(|call| call.id.clone())
-            .collect();
+        let mut open: Vec<_> = reply.tool_calls.iter().map(|call| call.id.clone()).collect();
         let mut shown = vec![reply.clone()];
         if self.hide_calls {
             shown[0].tool_calls.clear();
             shown.retain(|said| !said.text().is_empty());
         }
         for result in results {
-            let Some(call) = open
-                .iter()
-                .position(|id| Some(id) == result.tool_call_id.as_ref())
+            let Some(call) = open.iter().position(|id| Some(id) == result.tool_call_id.as_ref())
             else {
                 continue;
             };

@@ -13,31 +13,23 @@ use crate::running::{agent, ask, repeat, repeating, within};
 
 fn text(rng: &mut Rng) -> String {
     let longest = if rng.u8(..10) == 0 { 300 } else { 20 };
-    (0..rng.usize(..longest))
-        .map(|_| ['a', 'b', 'c', 'é', '→'][rng.usize(..5)])
-        .collect()
+    (0..rng.usize(..longest)).map(|_| ['a', 'b', 'c', 'é', '→'][rng.usize(..5)]).collect()
 }
 
 fn messages(rng: &mut Rng, is_broken: bool) -> Vec<Message> {
     let mut messages = Vec::new();
     for _ in 0..rng.usize(..25) {
-        let mut reply = Message::assistant(if rng.bool() {
-            text(rng).into()
-        } else {
-            Content::None
-        });
+        let mut reply =
+            Message::assistant(if rng.bool() { text(rng).into() } else { Content::None });
         reply.sender = [None, Some("a"), Some("b")][rng.usize(..3)].map(Into::into);
         match rng.u8(..12) {
-            0 => messages.push(Message::new(
-                [Role::System, Role::Developer][rng.usize(..2)],
-                text(rng),
-            )),
+            0 => messages
+                .push(Message::new([Role::System, Role::Developer][rng.usize(..2)], text(rng))),
             1..5 => messages.push(Message::user(text(rng))),
             5..8 => messages.push(reply),
             _ => {
-                let mut ids: Vec<_> = (0..rng.usize(1..4))
-                    .map(|_| rng.u8(..3).to_string())
-                    .collect();
+                let mut ids: Vec<_> =
+                    (0..rng.usize(1..4)).map(|_| rng.u8(..3).to_string()).collect();
                 messages.push(
                     reply.with_calls(ids.iter().map(|id| ToolCall::new(id, "look", text(rng)))),
                 );
@@ -67,16 +59,8 @@ fn rules(rng: &mut Rng) -> Rules {
         hide_calls: sometimes(),
         hide_responses: sometimes(),
         limit,
-        reserve: if matches!(limit, Limit::Messages(_)) {
-            0
-        } else {
-            rng.usize(..2)
-        },
-        keep: if rng.u8(..3) == 0 {
-            Keep::Rounds
-        } else {
-            Keep::Turns
-        },
+        reserve: if matches!(limit, Limit::Messages(_)) { 0 } else { rng.usize(..2) },
+        keep: if rng.u8(..3) == 0 { Keep::Rounds } else { Keep::Turns },
     }
 }
 
@@ -94,9 +78,7 @@ fn visibility(rules: &Rules) -> Visibility {
 }
 
 fn trimmer(rules: &Rules, counter: &Counter) -> Trimmer {
-    let trimmer = Trimmer::new(rules.limit)
-        .counter(counter.clone())
-        .reserve(rules.reserve);
+    let trimmer = Trimmer::new(rules.limit).counter(counter.clone()).reserve(rules.reserve);
     trimmer.keep(rules.keep).visibility(visibility(rules))
 }
 
@@ -104,39 +86,22 @@ fn trimmer(rules: &Rules, counter: &Counter) -> Trimmer {
 fn checked(window: &Window<'_>, history: &[Message], rules: &Rules) -> Vec<Message> {
     let messages: Vec<_> = window.messages().cloned().collect();
     assert_paired(&messages);
-    assert_eq!(
-        (window.len(), window.cost()),
-        (messages.len(), rules.cost(&messages))
-    );
+    assert_eq!((window.len(), window.cost()), (messages.len(), rules.cost(&messages)));
     assert!(window.cost() + rules.reserve <= rules.limit.amount());
 
     let kept: Vec<_> = window.indices().collect();
     assert!(kept.is_sorted_by(|a, b| a < b));
     let must_stay = (0..history.len()).filter(|index| history[*index].role.is_system());
-    let latest_user = history
-        .iter()
-        .rposition(|message| message.role == Role::User);
-    assert!(
-        must_stay
-            .chain(latest_user)
-            .all(|index| kept.contains(&index))
-    );
+    let latest_user = history.iter().rposition(|message| message.role == Role::User);
+    assert!(must_stay.chain(latest_user).all(|index| kept.contains(&index)));
 
     if visibility(rules) == Visibility::default() {
         let orphans = window.repairs().map(|repair| repair.index());
         let orphans = orphans.filter(|index| history[*index].role == Role::Tool);
-        let mut all: Vec<_> = window
-            .dropped()
-            .into_iter()
-            .flatten()
-            .chain(kept)
-            .chain(orphans)
-            .collect();
+        let mut all: Vec<_> =
+            window.dropped().into_iter().flatten().chain(kept).chain(orphans).collect();
         all.sort_unstable();
-        assert!(
-            all.into_iter().eq(0..history.len()),
-            "each message is kept, dropped or reported"
-        );
+        assert!(all.into_iter().eq(0..history.len()), "each message is kept, dropped or reported");
     }
     messages
 }
@@ -160,23 +125,14 @@ fn every_window_is_the_one_that_the_rules_define() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
         let first = rules(&mut rng);
-        let all = [
-            first,
-            Rules {
-                limit: rules(&mut rng).limit,
-                reserve: 0,
-                ..first
-            },
-            rules(&mut rng),
-        ];
+        let all =
+            [first, Rules { limit: rules(&mut rng).limit, reserve: 0, ..first }, rules(&mut rng)];
         grow(&mut rng, |history, rng| {
             for rules in all.iter().filter(|_| rng.u8(..4) > 0) {
                 let (trimmer, expected) = (trimmer(rules, &counter), rules.window(history));
                 for window in [trimmer.trim(history), trimmer.trim_slice(history)] {
                     cuts += usize::from(
-                        window
-                            .as_ref()
-                            .is_ok_and(|window| !window.dropped().is_empty()),
+                        window.as_ref().is_ok_and(|window| !window.dropped().is_empty()),
                     );
                     errors += usize::from(window.is_err());
                     let window = window.map(|window| checked(&window, history, rules));
@@ -185,10 +141,7 @@ fn every_window_is_the_one_that_the_rules_define() {
             }
         });
     }
-    assert!(
-        cuts > 2_000 && errors > 500,
-        "{cuts} cuts and {errors} errors"
-    );
+    assert!(cuts > 2_000 && errors > 500, "{cuts} cuts and {errors} errors");
 }
 
 #[test]
@@ -197,10 +150,7 @@ fn a_held_cut_moves_only_on_overflow_and_then_reaches_the_mark() {
     let mut holds = 0;
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
-        let rules = Rules {
-            reserve: 0,
-            ..rules(&mut rng)
-        };
+        let rules = Rules { reserve: 0, ..rules(&mut rng) };
         let trimmer = trimmer(&rules, &counter).cut_to(0.75);
         let (mark, mut held) = (rules.limit.amount() * 3 / 4, 0);
         grow(&mut rng, |history, _| {
@@ -208,9 +158,7 @@ fn a_held_cut_moves_only_on_overflow_and_then_reaches_the_mark() {
             let expected = rules.held_window(history, mark, &mut held);
             holds += usize::from(held > 0 && held == before && expected.is_ok());
             for history in [&reloaded(history), history] {
-                let window = trimmer
-                    .trim(history)
-                    .map(|window| checked(&window, history, &rules));
+                let window = trimmer.trim(history).map(|window| checked(&window, history, &rules));
                 assert_eq!(window.map_err(needed), expected, "seed {seed}, {rules:?}");
             }
         });
@@ -228,15 +176,7 @@ async fn agents_that_share_a_history_send_valid_requests_and_the_same_ones_after
             let limit = rng.usize(250..1_500);
             let policy = Policy::new(within(limit).visibility(visibility(&rules(&mut rng))));
             let compression = Compression::default().threshold(200);
-            (
-                key,
-                limit,
-                if rng.bool() {
-                    policy.compression(compression)
-                } else {
-                    policy
-                },
-            )
+            (key, limit, if rng.bool() { policy.compression(compression) } else { policy })
         });
         let (mut warm, mut cold) = (History::from(start.clone()), History::from(start));
         for turn in 0..6 {
@@ -246,16 +186,11 @@ async fn agents_that_share_a_history_send_valid_requests_and_the_same_ones_after
             let play = async |history| {
                 let model = sizes
                     .iter()
-                    .fold(ScriptedModel::new(), |model, size| {
-                        repeating(model, "é b. ", *size)
-                    })
+                    .fold(ScriptedModel::new(), |model, size| repeating(model, "é b. ", *size))
                     .say("A");
-                let (history, _) = ask(
-                    agent(key, &model, policy.clone()).tool(repeat()),
-                    history,
-                    &question,
-                )
-                .await;
+                let (history, _) =
+                    ask(agent(key, &model, policy.clone()).tool(repeat()), history, &question)
+                        .await;
                 (history, model.requests())
             };
             let (requests, cold_requests);
@@ -265,10 +200,7 @@ async fn agents_that_share_a_history_send_valid_requests_and_the_same_ones_after
             for (step, request) in requests.iter().enumerate() {
                 assert_paired(&request.messages);
                 assert!(chars(&request.messages) <= *limit, "seed {seed}");
-                assert!(
-                    request.messages.contains(&Message::user(&*question)),
-                    "seed {seed}"
-                );
+                assert!(request.messages.contains(&Message::user(&*question)), "seed {seed}");
                 let role = if step == 0 { Role::User } else { Role::Tool };
                 assert_eq!(request.messages.last().unwrap().role, role, "seed {seed}");
             }

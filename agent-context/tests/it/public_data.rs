@@ -21,19 +21,11 @@ fn recorded_conversations_fit_whole_or_give_valid_windows() {
 
         let chat: Value = serde_json::from_str(line).unwrap();
         let messages = chat["messages"].as_array().unwrap();
-        let history: History = messages
-            .iter()
-            .map(|json| Message::from_openai(json).unwrap())
-            .collect();
-        assert_eq!(
-            &Trimmer::default().trim(&history).unwrap().to_openai(),
-            messages
-        );
+        let history: History =
+            messages.iter().map(|json| Message::from_openai(json).unwrap()).collect();
+        assert_eq!(&Trimmer::default().trim(&history).unwrap().to_openai(), messages);
 
-        let least = Trimmer::new(Limit::Tokens(0))
-            .trim(&history)
-            .map_err(needed)
-            .unwrap_err();
+        let least = Trimmer::new(Limit::Tokens(0)).trim(&history).map_err(needed).unwrap_err();
         for limit in (least..least + 4_000).step_by(97) {
             let window = Trimmer::new(Limit::Tokens(limit)).trim(&history).unwrap();
             assert!(window.cost() <= limit);
@@ -56,17 +48,11 @@ fn recorded_conversations_fit_whole_or_give_valid_windows() {
 fn the_estimate_errs_high_on_real_text() {
     for kind in ["agent", "prose", "json", "cjk"] {
         let texts: Vec<String> = serde_json::from_str(&read(&format!("text/{kind}.json"))).unwrap();
-        let estimate: usize = texts
-            .iter()
-            .map(|text| Counter::estimate().count(text))
-            .sum();
+        let estimate: usize = texts.iter().map(|text| Counter::estimate().count(text)).sum();
         for encoding in agent_context::Encoding::BUILT_IN {
             let exact: usize = texts.iter().map(|text| encoding.count(text)).sum();
             let ratio = estimate as f64 / exact as f64;
-            assert!(
-                (1.45..2.05).contains(&ratio),
-                "{kind}, {encoding:?}: {ratio}"
-            );
+            assert!((1.45..2.05).contains(&ratio), "{kind}, {encoding:?}: {ratio}");
         }
     }
 }

@@ -21,9 +21,11 @@ struct Repeat {
 
 /// A tool whose result is as long as the model asks.
 pub(crate) fn repeat() -> impl Tool {
-    tool("repeat", "Repeats a text.", |asked: Repeat| async move {
-        Ok(asked.text.repeat(asked.times))
-    })
+    tool(
+        "repeat",
+        "Repeats a text.",
+        |asked: Repeat| async move { Ok(asked.text.repeat(asked.times)) },
+    )
 }
 
 pub(crate) fn repeating(model: ScriptedModel, text: &str, times: usize) -> ScriptedModel {
@@ -35,10 +37,7 @@ pub(crate) fn agent(
     model: &ScriptedModel,
     policy: impl ContextPolicy,
 ) -> AssistantBuilder {
-    Assistant::builder(key)
-        .prompt("S")
-        .model(model.clone())
-        .context(policy)
+    Assistant::builder(key).prompt("S").model(model.clone()).context(policy)
 }
 
 /// Plays one turn, and gives the history and the reports.
@@ -49,11 +48,7 @@ pub(crate) async fn ask(
 ) -> (History, Vec<ViewReport>) {
     let reports = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&reports);
-    let run = agent
-        .build()
-        .unwrap()
-        .run(Identity::local(), text)
-        .history(history);
+    let run = agent.build().unwrap().run(Identity::local(), text).history(history);
     let run = run.on_event(move |event| {
         if let EventKind::Trimmed(report) = &event.kind {
             seen.lock().unwrap().push(report.clone());
@@ -70,15 +65,10 @@ pub(crate) fn within(chars: usize) -> Trimmer {
 
 #[tokio::test]
 async fn the_limit_holds_before_every_call_of_a_delegate() {
-    let child_model = (0..20)
-        .fold(ScriptedModel::new(), |model, _| repeating(model, "x", 900))
-        .say("A");
-    let child = agent("child", &child_model, within(3_000))
-        .description("Digs.")
-        .tool(repeat());
-    let model = ScriptedModel::new()
-        .call("child", json!({"task": "U"}))
-        .say("A");
+    let child_model =
+        (0..20).fold(ScriptedModel::new(), |model, _| repeating(model, "x", 900)).say("A");
+    let child = agent("child", &child_model, within(3_000)).description("Digs.").tool(repeat());
+    let model = ScriptedModel::new().call("child", json!({"task": "U"})).say("A");
     let parent = agent("parent", &model, Trimmer::default()).delegate(child.build().unwrap());
     let (_, reports) = ask(parent, History::default(), "Go").await;
 
@@ -108,22 +98,15 @@ async fn one_big_result_is_shortened_in_the_view_and_kept_in_the_history() {
     let calls = [("a→", 40_000), ("small", 1), ("→", 5_000)];
     let calls = calls.map(|(text, times)| ("repeat", json!({"text": text, "times": times})));
     let model = ScriptedModel::new().calls(calls).say("A");
-    let (history, reports) = ask(
-        agent("me", &model, within(2_000)).tool(repeat()),
-        History::default(),
-        "U",
-    )
-    .await;
+    let (history, reports) =
+        ask(agent("me", &model, within(2_000)).tool(repeat()), History::default(), "U").await;
 
     let seen = &model.requests()[1].messages;
     assert!((1_950..=2_000).contains(&chars(seen)));
     assert!(seen[3].text().starts_with("a→a→") && seen[3].text().ends_with("a→"));
     assert!(seen[5].text().contains("[Shortened to fit: 4"));
     assert_eq!(seen[4].text(), "small");
-    assert_eq!(
-        (reports[0].shortened, reports[0].cost),
-        (2, Some(chars(seen)))
-    );
+    assert_eq!((reports[0].shortened, reports[0].cost), (2, Some(chars(seen))));
     assert_eq!(history[2].text(), "a→".repeat(40_000));
 }
 
@@ -132,12 +115,7 @@ async fn shortening_never_cuts_through_a_character() {
     let text = format!("{}→{}", "a".repeat(199), "👍".repeat(200));
     for limit in 540..700 {
         let model = repeating(ScriptedModel::new(), &text, 1).say("A");
-        ask(
-            agent("me", &model, within(limit)).tool(repeat()),
-            History::default(),
-            "U",
-        )
-        .await;
+        ask(agent("me", &model, within(limit)).tool(repeat()), History::default(), "U").await;
         assert!(chars(&model.requests()[1].messages) <= limit);
     }
 }
@@ -166,11 +144,8 @@ async fn media_go_from_a_result_only_when_they_cannot_fit() {
     }
 
     for (limit, pictures) in [(1_000, 1), (500, 0)] {
-        let camera = Camera(agent_core::ToolDefinition::new(
-            "snap",
-            "Snaps.",
-            json!({"type": "object"}),
-        ));
+        let camera =
+            Camera(agent_core::ToolDefinition::new("snap", "Snaps.", json!({"type": "object"})));
         let model = ScriptedModel::new().call("snap", json!({})).say("A");
         ask(
             agent("me", &model, Trimmer::new(Limit::Tokens(limit))).tool(camera),
@@ -186,16 +161,9 @@ async fn media_go_from_a_result_only_when_they_cannot_fit() {
 
 #[tokio::test]
 async fn a_question_that_cannot_fit_is_a_typed_error() {
-    let agent = agent("me", &ScriptedModel::new(), within(50))
-        .build()
-        .unwrap();
-    let failed = agent
-        .run(Identity::local(), "x".repeat(99))
-        .await
-        .unwrap_err();
-    let Error::Policy(error) = failed.error else {
-        panic!("{failed}")
-    };
+    let agent = agent("me", &ScriptedModel::new(), within(50)).build().unwrap();
+    let failed = agent.run(Identity::local(), "x".repeat(99)).await.unwrap_err();
+    let Error::Policy(error) = failed.error else { panic!("{failed}") };
     assert_eq!(error.downcast::<TooLarge>().unwrap().needed, 100);
 }
 
@@ -204,32 +172,19 @@ async fn tool_definitions_are_charged_unless_ignored() {
     for (ignored, fits) in [(false, false), (true, true)] {
         let policy = build(json!({"max_chars": 30, "ignore_tool_definitions": ignored})).unwrap();
         let agent = agent("me", &ScriptedModel::new().say("A"), policy).tool(repeat());
-        assert_eq!(
-            agent
-                .build()
-                .unwrap()
-                .run(Identity::local(), "U")
-                .await
-                .is_ok(),
-            fits
-        );
+        assert_eq!(agent.build().unwrap().run(Identity::local(), "U").await.is_ok(), fits);
     }
 }
 
 #[tokio::test]
 async fn a_correction_takes_room_and_stays() {
-    let model = ScriptedModel::new()
-        .say("A")
-        .say(r#"{"text": "", "times": 1}"#);
+    let model = ScriptedModel::new().say("A").say(r#"{"text": "", "times": 1}"#);
     let agent = agent("me", &model, last(3)).output(OutputSchema::of::<Repeat>().unwrap());
     ask(agent, history("U1 A1"), "U2").await;
     let requests = model.requests();
     assert_eq!(words(&requests[0].messages[1..]), "U1 A1 U2");
     assert_eq!(
-        (
-            words(&requests[1].messages[1..3]),
-            requests[1].messages.len()
-        ),
+        (words(&requests[1].messages[1..3]), requests[1].messages.len()),
         ("U2 A".into(), 4)
     );
 }
@@ -241,10 +196,7 @@ async fn the_weakest_memories_give_way_to_the_question() {
     #[async_trait]
     impl Memory for Three {
         async fn recall(&self, _: &ThreadKey, _: &str) -> Result<Recalled, BoxError> {
-            Ok(Recalled::new(
-                "M",
-                ["best", "good", "weak"].map(String::from).into(),
-            ))
+            Ok(Recalled::new("M", ["best", "good", "weak"].map(String::from).into()))
         }
 
         async fn remember(&self, _: &ThreadKey, _: FinishedTurn<'_>) -> Result<(), BoxError> {
@@ -253,75 +205,38 @@ async fn the_weakest_memories_give_way_to_the_question() {
     }
 
     let model = ScriptedModel::new().say("A");
-    let (_, reports) = ask(
-        agent("me", &model, within(15)).memory(Three),
-        history("U1 A1"),
-        "U",
-    )
-    .await;
-    let expected = [
-        Message::system("S"),
-        Message::system("M\nbest\ngood"),
-        Message::user("U"),
-    ];
+    let (_, reports) =
+        ask(agent("me", &model, within(15)).memory(Three), history("U1 A1"), "U").await;
+    let expected = [Message::system("S"), Message::system("M\nbest\ngood"), Message::user("U")];
     assert_eq!(model.requests()[0].messages, expected);
-    assert_eq!(
-        (reports[0].memories_dropped, reports[0].cost),
-        (1, Some(13))
-    );
+    assert_eq!((reports[0].memories_dropped, reports[0].cost), (1, Some(13)));
 }
 
 #[tokio::test]
 async fn an_agent_sees_its_own_tools_until_the_turn_is_over() {
-    let hiding = Visibility::default()
-        .visible_senders(["other"])
-        .hide_tool_calls()
-        .hide_tool_responses();
-    let model = repeating(ScriptedModel::new(), "T(call_0)", 1)
-        .say("A1")
-        .say("A2");
+    let hiding =
+        Visibility::default().visible_senders(["other"]).hide_tool_calls().hide_tool_responses();
+    let model = repeating(ScriptedModel::new(), "T(call_0)", 1).say("A1").say("A2");
     let me = || agent("me", &model, Trimmer::default().visibility(hiding.clone())).tool(repeat());
     let (history, _) = ask(me(), History::default(), "U1").await;
     ask(me(), history, "U2").await;
 
-    let seen: Vec<_> = model
-        .requests()
-        .iter()
-        .map(|request| words(&request.messages))
-        .collect();
+    let seen: Vec<_> = model.requests().iter().map(|request| words(&request.messages)).collect();
     assert_eq!(seen, ["S U1", "S U1 A(call_0) T(call_0)", "S U1 A1 U2"]);
 }
 
 #[tokio::test]
 async fn after_a_hidden_handoff_the_request_does_not_end_on_an_assistant() {
     let model = ScriptedModel::new().say("A");
-    let hiding = Visibility::default()
-        .hide_tool_calls()
-        .hide_tool_responses();
+    let hiding = Visibility::default().hide_tool_calls().hide_tool_responses();
     let expert =
         agent("expert", &model, Trimmer::default().visibility(hiding)).description("Knows.");
     let call = agent_context::ToolCall::new("c", "transfer_to_expert", "{}");
     let handoff =
         agent_core::ModelResponse::new(Message::assistant("One moment.").with_calls([call]));
-    let triage = agent(
-        "triage",
-        &ScriptedModel::new().respond(handoff),
-        Trimmer::default(),
-    );
-    ask(
-        triage.handoff(expert.build().unwrap()),
-        History::default(),
-        "U",
-    )
-    .await;
+    let triage = agent("triage", &ScriptedModel::new().respond(handoff), Trimmer::default());
+    ask(triage.handoff(expert.build().unwrap()), History::default(), "U").await;
 
-    let roles: Vec<_> = model.requests()[0]
-        .messages
-        .iter()
-        .map(|message| message.role)
-        .collect();
-    assert_eq!(
-        roles,
-        [Role::System, Role::User, Role::Assistant, Role::User]
-    );
+    let roles: Vec<_> = model.requests()[0].messages.iter().map(|message| message.role).collect();
+    assert_eq!(roles, [Role::System, Role::User, Role::Assistant, Role::User]);
 }

@@ -9,9 +9,7 @@ use crate::notation::{history, last, message, words};
 use crate::running::{agent, ask};
 
 pub(crate) fn build(json: Value) -> Result<Policy, Faults> {
-    serde_json::from_value::<ContextSettings>(json)
-        .unwrap()
-        .build()
+    serde_json::from_value::<ContextSettings>(json).unwrap().build()
 }
 
 #[tokio::test]
@@ -26,17 +24,11 @@ async fn each_setting_reaches_the_request() {
         (json!({"max_messages": 4, "cut_to": 0.5}), "S U"),
         (json!({"mode": "chars", "max_chars": 8}), "S U2 A2 U"),
         (json!({"max_chars": 8, "reserve": 3}), "S U"),
-        (
-            json!({"max_tokens": 450, "costs": costs, "cut_to": 1}),
-            "S U2 A2 U",
-        ),
+        (json!({"max_tokens": 450, "costs": costs, "cut_to": 1}), "S U2 A2 U"),
         (json!({"hidden_senders": ["a"]}), "S U1 U2 A2 U"),
         (json!({"visible_senders": ["a"]}), "S U1 A(x) T(x) A1 U2 U"),
         (json!({"hide_tool_calls": true}), "S U1 [T(x)] A1 U2 A2 U"),
-        (
-            json!({"hide_tool_responses": true}),
-            "S U1 A(x) T(x)* A1 U2 A2 U",
-        ),
+        (json!({"hide_tool_responses": true}), "S U1 A(x) T(x)* A1 U2 A2 U"),
     ] {
         let model = ScriptedModel::new().say("A");
         let agent = agent("me", &model, build(settings.clone()).unwrap());
@@ -47,26 +39,15 @@ async fn each_setting_reaches_the_request() {
 
 #[test]
 fn every_fault_is_reported_at_once() {
-    let fields = |json| {
-        build(json)
-            .unwrap_err()
-            .into_iter()
-            .map(|fault| fault.field)
-            .collect::<Vec<_>>()
-    };
+    let fields =
+        |json| build(json).unwrap_err().into_iter().map(|fault| fault.field).collect::<Vec<_>>();
     let wrong = json!({
         "mode": "tokens", "max_tokens": 10, "max_chars": 10, "reserve": 10, "cut_to": 80,
         "visible_senders": ["a"], "hidden_senders": ["a"], "compression_threshold": 5,
     });
     assert_eq!(
         fields(wrong),
-        [
-            "max_chars",
-            "reserve",
-            "cut_to",
-            "hidden_senders.0",
-            "compression_threshold"
-        ]
+        ["max_chars", "reserve", "cut_to", "hidden_senders.0", "compression_threshold"]
     );
     assert_eq!(fields(json!({"max_messages": 0})), ["max_messages"]);
     assert_eq!(
@@ -79,9 +60,7 @@ fn every_fault_is_reported_at_once() {
 async fn settings_made_in_code_have_the_same_faults() {
     let (history, prompt) = (history("U"), message("S"));
     let request = ViewRequest::new("me", &prompt, &history);
-    let both = Visibility::default()
-        .visible_senders(["a"])
-        .hidden_senders(["a"]);
+    let both = Visibility::default().visible_senders(["a"]).hidden_senders(["a"]);
     let mut wrong = json!({
         "max_messages": 9, "reserve": 1, "cut_to": 80, "visible_senders": ["a"], "hidden_senders": ["a"],
     });
@@ -96,16 +75,10 @@ async fn settings_made_in_code_have_the_same_faults() {
         assert_eq!(trimmer.trim(&history).unwrap_err(), invalid);
         assert_eq!(trimmer.trim_slice(&history).unwrap_err(), invalid);
         assert!(matches!(trimmer.trim_json("[]"), Err(JsonError::Trim(error)) if error == invalid));
-        assert_eq!(
-            trimmer.view(request).await.unwrap_err().downcast_ref(),
-            Some(&faults)
-        );
+        assert_eq!(trimmer.view(request).await.unwrap_err().downcast_ref(), Some(&faults));
 
         let policy = Policy::new(trimmer).compression(Compression::default().threshold(5));
-        assert_eq!(
-            policy.view(request).await.unwrap_err().downcast_ref(),
-            Some(&with_threshold)
-        );
+        assert_eq!(policy.view(request).await.unwrap_err().downcast_ref(), Some(&with_threshold));
     }
 }
 

@@ -12,35 +12,18 @@ const UNITS: [fn(usize) -> Limit; 3] = [Limit::Messages, Limit::Tokens, Limit::C
 #[tokio::test]
 async fn the_least_and_greatest_limits_give_a_window_or_what_it_needs() {
     let prompt = Message::system("");
-    for words in [
-        "",
-        "S",
-        "T(x)",
-        "A(x)",
-        "S A A",
-        "S U A(x) T(x) U2 A(y) T(y)",
-    ] {
+    for words in ["", "S", "T(x)", "A(x)", "S A A", "S U A(x) T(x) U2 A(y) T(y)"] {
         let history = history(words);
-        for (unit, keep) in UNITS
-            .into_iter()
-            .flat_map(|unit| [(unit, Keep::Turns), (unit, Keep::Rounds)])
+        for (unit, keep) in
+            UNITS.into_iter().flat_map(|unit| [(unit, Keep::Turns), (unit, Keep::Rounds)])
         {
             let trimmer = |amount| Trimmer::new(unit(amount)).keep(keep).cut_to(0.5);
             let least = trimmer(0).trim(&history).map_or_else(needed, |_| 0);
             assert_eq!(trimmer(least).trim(&history).unwrap().cost(), least);
-            assert!(
-                trimmer(usize::MAX)
-                    .trim(&history)
-                    .unwrap()
-                    .dropped()
-                    .is_empty()
-            );
+            assert!(trimmer(usize::MAX).trim(&history).unwrap().dropped().is_empty());
 
             for amount in [0, 1, least, usize::MAX - 1, usize::MAX] {
-                match trimmer(amount)
-                    .view(ViewRequest::new("me", &prompt, &history))
-                    .await
-                {
+                match trimmer(amount).view(ViewRequest::new("me", &prompt, &history)).await {
                     Ok(view) => assert!(view.report.cost.unwrap() <= amount),
                     Err(error) => assert!(amount <= least || amount == 1, "{error}"),
                 }
@@ -75,28 +58,15 @@ fn a_history_of_any_shape_can_be_trimmed_after_each_of_100_000_rounds() {
 async fn ten_thousand_results_of_one_round_are_shortened_to_fit() {
     let ids: Vec<_> = (0..10_000).map(|n| n.to_string()).collect();
     let mut history = history(&format!("U A({})", ids.join(",")));
-    history.extend(
-        ids.iter()
-            .map(|id| Message::tool_result(id, "x".repeat(300))),
-    );
+    history.extend(ids.iter().map(|id| Message::tool_result(id, "x".repeat(300))));
     let trimmer = Trimmer::new(Limit::Tokens(1_000_000)).counter(Counter::custom(str::len));
     let prompt = message("S");
-    let view = trimmer
-        .view(ViewRequest::new("me", &prompt, &history))
-        .await
-        .unwrap();
+    let view = trimmer.view(ViewRequest::new("me", &prompt, &history)).await.unwrap();
 
     assert_paired(view.messages.iter().map(|message| &**message));
     assert_eq!(view.report.shortened, 10_000);
-    let sent: History = view
-        .messages
-        .iter()
-        .map(|message| Message::clone(message))
-        .collect();
-    assert_eq!(
-        trimmer.trim(&sent).map(|window| window.cost()).ok(),
-        view.report.cost
-    );
+    let sent: History = view.messages.iter().map(|message| Message::clone(message)).collect();
+    assert_eq!(trimmer.trim(&sent).map(|window| window.cost()).ok(), view.report.cost);
 }
 
 #[tokio::test]

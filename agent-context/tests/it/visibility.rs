@@ -14,14 +14,8 @@ fn seen(visibility: Visibility) -> String {
 
 #[test]
 fn a_hidden_sender_takes_its_results_along() {
-    assert_eq!(
-        seen(Visibility::default().hidden_senders(["a"])),
-        "S U A(y) T(y) A2 A3 U2"
-    );
-    assert_eq!(
-        seen(Visibility::default().visible_senders(["a"])),
-        "S U A(x) T(x) A1 A3 U2"
-    );
+    assert_eq!(seen(Visibility::default().hidden_senders(["a"])), "S U A(y) T(y) A2 A3 U2");
+    assert_eq!(seen(Visibility::default().visible_senders(["a"])), "S U A(x) T(x) A1 A3 U2");
 }
 
 #[test]
@@ -34,20 +28,13 @@ fn hidden_responses_leave_a_placeholder() {
 
 #[test]
 fn hidden_calls_leave_their_results_as_text() {
-    assert_eq!(
-        seen(Visibility::default().hide_tool_calls()),
-        "S U [T(x)] A1 [T(y)] A2 A3 U2"
-    );
+    assert_eq!(seen(Visibility::default().hide_tool_calls()), "S U [T(x)] A1 [T(y)] A2 A3 U2");
 }
 
 #[test]
 fn hiding_both_leaves_the_talk() {
     assert_eq!(
-        seen(
-            Visibility::default()
-                .hide_tool_calls()
-                .hide_tool_responses()
-        ),
+        seen(Visibility::default().hide_tool_calls().hide_tool_responses()),
         "S U A1 A2 A3 U2"
     );
 }
@@ -84,15 +71,8 @@ fn reasoning_leaves_with_the_call_that_it_led_to() {
         message("T(x)"),
     ]);
 
-    let trimmer = Trimmer::default().visibility(
-        Visibility::default()
-            .hide_tool_calls()
-            .hide_tool_responses(),
-    );
+    let trimmer = Trimmer::default()
+        .visibility(Visibility::default().hide_tool_calls().hide_tool_responses());
     let window = trimmer.trim(&history).unwrap();
-    assert!(
-        window
-            .messages()
-            .eq(&[message("U"), Message::assistant([Part::text("Looking.")])])
-    );
+    assert!(window.messages().eq(&[message("U"), Message::assistant([Part::text("Looking.")])]));
 }

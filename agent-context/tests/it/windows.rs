@@ -32,13 +32,7 @@ fn calls_and_results_stay_together_at_every_limit() {
 fn a_parallel_round_stays_or_goes_whole() {
     let ids: Vec<_> = (1..=10).map(|n| format!("x{n}")).collect();
     let round = format!("A({}) T({})", ids.join(","), ids.join(") T("));
-    assert_eq!(
-        last(6)
-            .trim(&history(&format!("U {round}")))
-            .map_err(needed)
-            .unwrap_err(),
-        12
-    );
+    assert_eq!(last(6).trim(&history(&format!("U {round}"))).map_err(needed).unwrap_err(), 12);
     assert_eq!(trimmed(&last(12), &format!("U {round} A")), "U A");
 }
 
@@ -48,24 +42,14 @@ fn the_newest_round_stays_whole_or_the_error_says_what_it_needs() {
     assert_eq!(trimmed(&last(3), words), "S U A(y) T(y)");
     let error = last(2).trim(&history(words)).unwrap_err();
     assert_eq!(needed(error.clone()), 3);
-    assert!(
-        error
-            .to_string()
-            .contains("needs 3 messages, and the limit is 2")
-    );
+    assert!(error.to_string().contains("needs 3 messages, and the limit is 2"));
 }
 
 #[test]
 fn a_long_tool_loop_keeps_its_question() {
-    assert_eq!(
-        trimmed(&last(4), "S U A(x) T(x) A(y) T(y)"),
-        "S U A(y) T(y)"
-    );
+    assert_eq!(trimmed(&last(4), "S U A(x) T(x) A(y) T(y)"), "S U A(y) T(y)");
     let rounds = |count| " A(x) T(x)".repeat(count);
-    assert_eq!(
-        trimmed(&last(50), &format!("S U{}", rounds(25))),
-        format!("S U{}", rounds(24))
-    );
+    assert_eq!(trimmed(&last(50), &format!("S U{}", rounds(25))), format!("S U{}", rounds(24)));
 }
 
 #[test]
@@ -108,10 +92,7 @@ fn without_a_user_the_last_rounds_stay() {
 
 #[test]
 fn keeping_rounds_opens_anywhere_and_still_keeps_the_question() {
-    assert_eq!(
-        trimmed(&last(4).keep(Keep::Rounds), "U A(x) T(x) A U2"),
-        "A(x) T(x) A U2"
-    );
+    assert_eq!(trimmed(&last(4).keep(Keep::Rounds), "U A(x) T(x) A U2"), "A(x) T(x) A U2");
     assert_eq!(trimmed(&last(2).keep(Keep::Rounds), "U A1 A2 A3"), "U A3");
 }
 
@@ -119,25 +100,12 @@ fn keeping_rounds_opens_anywhere_and_still_keeps_the_question() {
 fn a_broken_history_is_mended_and_reported() {
     let history = history("T(w) U A(x,y) T(y) T(z) U2 A(v)");
     let window = Trimmer::default().trim(&history).unwrap();
-    assert_eq!(
-        words(window.messages()),
-        "U A(x,y) T(y) T(x)* U2 A(v) T(v)*"
-    );
+    assert_eq!(words(window.messages()), "U A(x,y) T(y) T(x)* U2 A(v) T(v)*");
     assert!(window.indices().eq([1, 2, 3, 5, 6]));
-    assert_eq!(
-        window.items().nth(3),
-        Some(Item::Added(&Message::interrupted("x")))
-    );
-    let unanswered = |index, id: &str| Repair::UnansweredCalls {
-        index,
-        ids: vec![id.into()],
-    };
+    assert_eq!(window.items().nth(3), Some(Item::Added(&Message::interrupted("x"))));
+    let unanswered = |index, id: &str| Repair::UnansweredCalls { index, ids: vec![id.into()] };
     let orphan = |index| Repair::OrphanResult { index };
-    assert!(
-        window
-            .repairs()
-            .eq(&[orphan(0), unanswered(2, "x"), orphan(4), unanswered(6, "v")])
-    );
+    assert!(window.repairs().eq(&[orphan(0), unanswered(2, "x"), orphan(4), unanswered(6, "v")]));
 }
 
 #[test]
@@ -155,10 +123,7 @@ fn a_very_wide_round_in_reverse_order_is_matched() {
     let ids: Vec<_> = (0..50_000).map(|n| n.to_string()).collect();
     let mut history = history(&format!("U A({})", ids.join(",")));
     history.extend(ids.iter().rev().map(|id| Message::tool_result(id, "")));
-    assert_eq!(
-        Trimmer::default().trim(&history).unwrap().len(),
-        history.len()
-    );
+    assert_eq!(Trimmer::default().trim(&history).unwrap().len(), history.len());
 }
 
 #[test]

@@ -35,10 +35,7 @@ pub struct Step {
 impl Step {
     /// A step that gets the previous step's answer.
     pub fn new(agent: impl Into<AgentRef>) -> Self {
-        Self {
-            agent: agent.into(),
-            input: None,
-        }
+        Self { agent: agent.into(), input: None }
     }
 
     /// Sets the step's request: text, or JSON such as a proxy's `{"tool", "arguments"}`.
@@ -58,10 +55,7 @@ impl<A: Into<AgentRef>> From<A> for Step {
 impl Pipeline {
     /// Starts a pipeline with this key.
     pub fn builder(key: impl AsRef<str>) -> PipelineBuilder {
-        PipelineBuilder {
-            profile: Profile::new(key, ""),
-            inputs: Vec::new(),
-        }
+        PipelineBuilder { profile: Profile::new(key, ""), inputs: Vec::new() }
     }
 
     /// Starts a copy under a new key. Changing it leaves this one as it is.
@@ -84,21 +78,17 @@ impl Subagent for Pipeline {
         let mut own = Variables::default();
         own.set("input", output.to_value());
         let mut lookup = |name: &str| {
-            own.get(name).map_or_else(
-                || context.public_variable(name),
-                |input| Ok(Cow::Borrowed(input)),
-            )
+            own.get(name)
+                .map_or_else(|| context.public_variable(name), |input| Ok(Cow::Borrowed(input)))
         };
         for (index, (agent, input)) in self.profile().steps.iter().zip(&self.0.1).enumerate() {
             let task = match input {
-                Some(template) => Message::user(&*value_text(
-                    &template.render(&mut lookup).map_err(Error::from)?,
-                )),
+                Some(template) => {
+                    Message::user(&*value_text(&template.render(&mut lookup).map_err(Error::from)?))
+                }
                 None => Message::user(output),
             };
-            output = context
-                .delegate_as(format!("step {index}"), agent.clone(), task)
-                .await?;
+            output = context.delegate_as(format!("step {index}"), agent.clone(), task).await?;
         }
         Ok(output.into())
     }
@@ -130,15 +120,10 @@ impl PipelineBuilder {
             faults.add("steps", "a pipeline needs at least one step");
         }
         let compile = |(index, input): (usize, &Option<Value>)| {
-            faults.check(
-                format!("steps.{index}.input"),
-                compile_input(input.as_ref()?),
-            )
+            faults.check(format!("steps.{index}.input"), compile_input(input.as_ref()?))
         };
         let templates = self.inputs.iter().enumerate().map(compile).collect();
-        faults
-            .finish()
-            .map(|()| Pipeline(Arc::new((self, templates))))
+        faults.finish().map(|()| Pipeline(Arc::new((self, templates))))
     }
 }
 
@@ -148,9 +133,7 @@ fn compile_input(input: &Value) -> Result<JsonTemplate, BoxError> {
         return Ok(JsonTemplate::parse(input)?);
     };
     let tree = |text: &str| {
-        serde_json::from_str(text)
-            .ok()
-            .filter(|json: &Value| json.is_object() || json.is_array())
+        serde_json::from_str(text).ok().filter(|json: &Value| json.is_object() || json.is_array())
     };
     if let Some(tree) = tree(text) {
         return Ok(JsonTemplate::parse(&tree)?);

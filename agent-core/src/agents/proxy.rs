@@ -26,10 +26,7 @@ impl Proxy {
     /// Starts a proxy with this key.
     pub fn builder(key: impl AsRef<str>) -> ProxyBuilder {
         ProxyBuilder {
-            profile: Profile {
-                kind: Kind::Proxy,
-                ..Profile::new(key, "")
-            },
+            profile: Profile { kind: Kind::Proxy, ..Profile::new(key, "") },
             tools: Vec::new(),
         }
     }
@@ -52,9 +49,7 @@ impl Subagent for Proxy {
         let request: Value = serde_json::from_str(&turn.request().text())
             .map_err(|error| format!("{EXPECTED}: {error}"))?;
         if !turn.has_open_calls() {
-            let calls = request
-                .as_array()
-                .map_or(std::slice::from_ref(&request), Vec::as_slice);
+            let calls = request.as_array().map_or(std::slice::from_ref(&request), Vec::as_slice);
             let calls = calls
                 .iter()
                 .map(read_call)
@@ -69,17 +64,11 @@ impl Subagent for Proxy {
         turn.run_calls(&self.0.1, DEFAULT_CONCURRENCY).await?;
 
         let (calls, results) = last_round(turn.history());
-        if let Some((call, failed)) = calls
-            .iter()
-            .zip(results)
-            .find(|(_, result)| result.is_error)
+        if let Some((call, failed)) = calls.iter().zip(results).find(|(_, result)| result.is_error)
         {
-            return Err(format!(
-                "{}: {}",
-                call.name,
-                failed.text().trim_start_matches("Error: ")
-            )
-            .into());
+            return Err(
+                format!("{}: {}", call.name, failed.text().trim_start_matches("Error: ")).into()
+            );
         }
         let mut outputs = results.iter().map(|result| Output::from(&result.content));
         Ok(match request {
@@ -116,11 +105,7 @@ impl ProxyBuilder {
 
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
-        self.tools.extend(
-            tools
-                .into_iter()
-                .map(|tool| Arc::new(tool) as Arc<dyn Tool>),
-        );
+        self.tools.extend(tools.into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>));
         self
     }
 

@@ -33,10 +33,8 @@ impl Refiner {
         evaluator: impl Into<AgentRef>,
     ) -> RefinerBuilder {
         let (optimizer, evaluator) = (optimizer.into(), evaluator.into());
-        let profile = Profile {
-            steps: vec![optimizer.clone(), evaluator.clone()],
-            ..Profile::new(key, "")
-        };
+        let profile =
+            Profile { steps: vec![optimizer.clone(), evaluator.clone()], ..Profile::new(key, "") };
         RefinerBuilder {
             profile,
             optimizer,
@@ -63,22 +61,13 @@ impl Subagent for Refiner {
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
         let (settings, context) = (&*self.0, turn.context());
         let task = Output::from(&turn.request().content);
-        let with_task_media = |text: String| {
-            Message::user(Output {
-                text,
-                ..task.clone()
-            })
-        };
+        let with_task_media = |text: String| Message::user(Output { text, ..task.clone() });
         let mut request = Message::user(task.clone());
         let (mut draft, mut feedback) = (Output::default(), String::new());
         for _ in 0..settings.max_rounds {
-            draft = context
-                .delegate(settings.optimizer.clone(), request)
-                .await?;
-            let shown = format!(
-                "<task>\n{}\n</task>\n<draft>\n{}\n</draft>",
-                task.text, draft.text
-            );
+            draft = context.delegate(settings.optimizer.clone(), request).await?;
+            let shown =
+                format!("<task>\n{}\n</task>\n<draft>\n{}\n</draft>", task.text, draft.text);
             let question = r#"Judge the draft. Reply with only this JSON: {"accepted": true or false, "feedback": "what to change"}"#;
             let reply = context
                 .delegate(

@@ -45,37 +45,19 @@ impl Targets<'_> {
         let is_new = |global: &&Arc<dyn Subagent>| {
             let key = &global.profile().key;
             *key != profile.key
-                && !self
-                    .handoffs
-                    .iter()
-                    .any(|declared| declared.profile().key == *key)
+                && !self.handoffs.iter().any(|declared| declared.profile().key == *key)
         };
-        let handoffs = self
-            .handoffs
-            .iter()
-            .chain(self.globals.iter().filter(is_new))
-            .map(Wire::handoff);
-        let delegates = self
-            .delegates
-            .iter()
-            .flat_map(|target| Wire::delegate(target, answers_questions));
+        let handoffs =
+            self.handoffs.iter().chain(self.globals.iter().filter(is_new)).map(Wire::handoff);
+        let delegates =
+            self.delegates.iter().flat_map(|target| Wire::delegate(target, answers_questions));
         let wires: Vec<Wire> = delegates.chain(handoffs).collect();
 
         let mut faults = Faults::default();
-        let mut names: HashSet<&str> = profile
-            .tools
-            .iter()
-            .map(|tool| tool.name.as_str())
-            .collect();
-        for wire in wires
-            .iter()
-            .filter(|wire| !names.insert(&wire.definition.name))
-        {
-            let field = if wire.kind == Kind::Handoff {
-                "handoffs"
-            } else {
-                "delegates"
-            };
+        let mut names: HashSet<&str> =
+            profile.tools.iter().map(|tool| tool.name.as_str()).collect();
+        for wire in wires.iter().filter(|wire| !names.insert(&wire.definition.name)) {
+            let field = if wire.kind == Kind::Handoff { "handoffs" } else { "delegates" };
             let (target, name) = (&wire.target.profile().key, &wire.definition.name);
             faults.add(field, format!("`{target}` would be offered as `{name}`, and another tool has that name: rename one"));
         }
@@ -86,11 +68,7 @@ impl Targets<'_> {
 impl Wire {
     fn delegate(target: &Arc<dyn Subagent>, answers_questions: bool) -> Vec<Self> {
         let profile = target.profile();
-        let wire = |definition, kind| Self {
-            definition,
-            target: Arc::clone(target),
-            kind,
-        };
+        let wire = |definition, kind| Self { definition, target: Arc::clone(target), kind };
         if profile.kind == subagent::Kind::Proxy {
             return profile
                 .tools
@@ -121,24 +99,15 @@ impl Wire {
 
     fn handoff(target: &Arc<dyn Subagent>) -> Self {
         let profile = target.profile();
-        let name: String = format!("transfer_to_{}", profile.key)
-            .chars()
-            .take(64)
-            .collect();
-        let description = format!(
-            "Hands the conversation over to {}. {}",
-            profile.name, profile.description
-        );
+        let name: String = format!("transfer_to_{}", profile.key).chars().take(64).collect();
+        let description =
+            format!("Hands the conversation over to {}. {}", profile.name, profile.description);
         let definition = ToolDefinition::new(
             name,
             description.trim_end(),
             json!({"type": "object", "properties": {}}),
         );
-        Self {
-            definition,
-            target: Arc::clone(target),
-            kind: Kind::Handoff,
-        }
+        Self { definition, target: Arc::clone(target), kind: Kind::Handoff }
     }
 
     /// The agent that takes over, if this is the handoff with that tool name.
@@ -158,10 +127,7 @@ impl Tool for Wire {
         let target = AgentRef::Agent(Arc::clone(&self.target));
         let key = &self.target.profile().key;
         let text = |name: &str| {
-            let given = arguments[name]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(str::to_owned);
+            let given = arguments[name].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
             given
                 .ok_or_else(|| format!("invalid arguments: `{name}` is required, and must be text"))
         };
@@ -174,25 +140,16 @@ impl Tool for Wire {
             }
             Kind::ProxiedTool => {
                 let request = json!({"tool": self.definition.name, "arguments": arguments});
-                context
-                    .delegate_as(effect, target, request.to_string().into())
-                    .await?
+                context.delegate_as(effect, target, request.to_string().into()).await?
             }
-            Kind::Task {
-                answers_questions: false,
-            } => {
-                context
-                    .delegate_as(effect, target, text("task")?.into())
-                    .await?
+            Kind::Task { answers_questions: false } => {
+                context.delegate_as(effect, target, text("task")?.into()).await?
             }
-            Kind::Task {
-                answers_questions: true,
-            } => {
+            Kind::Task { answers_questions: true } => {
                 let errand = match text("answer") {
-                    Ok(answer) => Errand::Answer {
-                        question_id: text("question_id")?,
-                        text: answer,
-                    },
+                    Ok(answer) => {
+                        Errand::Answer { question_id: text("question_id")?, text: answer }
+                    }
                     Err(_) => Errand::Task(text("task")?),
                 };
                 match context.delegate_or_hear(effect, target, errand).await? {

@@ -60,13 +60,11 @@ impl History {
     pub fn cache<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let mut caches = lock(&self.caches);
         let found = caches.iter().find(|cache| (***cache).is::<T>());
-        found
-            .and_then(|cache| Arc::clone(cache).downcast().ok())
-            .unwrap_or_else(|| {
-                let cache = Arc::new(T::default());
-                caches.push(cache.clone());
-                cache
-            })
+        found.and_then(|cache| Arc::clone(cache).downcast().ok()).unwrap_or_else(|| {
+            let cache = Arc::new(T::default());
+            caches.push(cache.clone());
+            cache
+        })
     }
 }
 
@@ -100,10 +98,7 @@ impl Extend<Message> for History {
 
 impl From<Vec<Message>> for History {
     fn from(messages: Vec<Message>) -> Self {
-        Self {
-            messages,
-            ..Self::default()
-        }
+        Self { messages, ..Self::default() }
     }
 }
 
@@ -115,10 +110,7 @@ impl FromIterator<Message> for History {
 
 impl Clone for History {
     fn clone(&self) -> Self {
-        Self {
-            notes: self.notes.snapshot().into(),
-            ..self.messages.clone().into()
-        }
+        Self { notes: self.notes.snapshot().into(), ..self.messages.clone().into() }
     }
 }
 
@@ -157,21 +149,14 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
 
 impl Serialize for History {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Saved {
-            version: FORMAT_VERSION,
-            messages: &self.messages,
-            notes: self.notes.snapshot(),
-        }
-        .serialize(serializer)
+        Saved { version: FORMAT_VERSION, messages: &self.messages, notes: self.notes.snapshot() }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for History {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let saved = Saved::<Vec<Message>>::deserialize(deserializer)?;
-        Ok(Self {
-            notes: saved.notes.into(),
-            ..saved.messages.into()
-        })
+        Ok(Self { notes: saved.notes.into(), ..saved.messages.into() })
     }
 }

@@ -54,16 +54,10 @@ impl Notes {
     /// Makes the notes what they were in a snapshot.
     #[cfg(feature = "runtime")]
     pub(crate) fn restore(&self, snapshot: Values) {
-        for added in self
-            .snapshot()
-            .into_keys()
-            .filter(|key| !snapshot.contains_key(key))
-        {
+        for added in self.snapshot().into_keys().filter(|key| !snapshot.contains_key(key)) {
             self.remove(&added);
         }
-        snapshot
-            .into_iter()
-            .for_each(|(key, value)| self.set(&key, value));
+        snapshot.into_iter().for_each(|(key, value)| self.set(&key, value));
     }
 
     /// Removes every note whose key starts with `prefix`.
@@ -94,10 +88,7 @@ impl Notes {
 
 impl From<Values> for Notes {
     fn from(values: Values) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            values,
-            changed: BTreeSet::new(),
-        })))
+        Self(Arc::new(Mutex::new(State { values, changed: BTreeSet::new() })))
     }
 }
 

@@ -69,10 +69,7 @@ impl AddressPolicy {
 
     /// Permits the addresses that the function accepts. IPv4-mapped ones reach it as IPv4.
     pub fn new(permits: impl Fn(IpAddr) -> bool + Send + Sync + 'static) -> Self {
-        Self {
-            permits: Arc::new(permits),
-            hosts: None,
-        }
+        Self { permits: Arc::new(permits), hosts: None }
     }
 
     /// Also requires one of these hosts. `*.example.com` stands for any of its subdomains.
@@ -105,9 +102,7 @@ impl AddressPolicy {
 
 impl fmt::Debug for AddressPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AddressPolicy")
-            .field("hosts", &self.hosts)
-            .finish_non_exhaustive()
+        f.debug_struct("AddressPolicy").field("hosts", &self.hosts).finish_non_exhaustive()
     }
 }
 

@@ -49,11 +49,7 @@ impl From<reqwest::Client> for Client {
 impl Client {
     /// Starts a client with settings and connections of its own.
     pub fn builder() -> ClientBuilder {
-        ClientBuilder {
-            connect_timeout: CONNECT_TIMEOUT,
-            ca_files: Vec::new(),
-            policy: None,
-        }
+        ClientBuilder { connect_timeout: CONNECT_TIMEOUT, ca_files: Vec::new(), policy: None }
     }
 
     /// Sends the request and returns the response, of any status, once its headers have come.
@@ -91,9 +87,9 @@ impl Client {
     /// this URL's origin only, and on the runtime that asked for it.
     pub fn reqwest_for(&self, url: &Url) -> Result<reqwest::Client, Error> {
         let client = match &self.0 {
-            _ if !matches!(url.scheme(), "http" | "https") => Err(ErrorKind::InvalidRequest(
-                "the URL must start with http:// or https://".into(),
-            )),
+            _ if !matches!(url.scheme(), "http" | "https") => {
+                Err(ErrorKind::InvalidRequest("the URL must start with http:// or https://".into()))
+            }
             Transport::Given(client) => Ok(client.clone()),
             Transport::Own(pools) => match &pools.policy {
                 Some(policy) if !policy.permits_url(url) => Err(ErrorKind::Forbidden),

@@ -36,13 +36,7 @@ pub struct Events(BoxStream<'static, Result<Event, Error>>);
 impl Events {
     pub(super) fn new(response: reqwest::Response, limit: usize, idle: Duration) -> Self {
         let url = response.url().clone();
-        let body = Body {
-            response,
-            limit,
-            idle,
-            unfinished: 0,
-            last_byte: 0,
-        };
+        let body = Body { response, limit, idle, unfinished: 0, last_byte: 0 };
         let chunks = stream::try_unfold(body, |mut body| async move {
             Ok::<_, Error>(body.chunk().await?.map(|chunk| (chunk, body)))
         });
@@ -93,11 +87,7 @@ fn to_event(
     })?;
     match block.data {
         Some(data) if data.len() > limit => Err(Error::sent(url, ErrorKind::TooLarge { limit })),
-        Some(data) if !data.is_empty() => Ok(Some(Event {
-            name: block.event,
-            data,
-            id: block.id,
-        })),
+        Some(data) if !data.is_empty() => Ok(Some(Event { name: block.event, data, id: block.id })),
         _ => Ok(None),
     }
 }

@@ -14,11 +14,8 @@ use super::{Credential, Error, ErrorKind};
 use crate::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const QUERY_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+const QUERY_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// What to send. Its methods chain, and the first fault among them is reported on sending.
 #[derive(Clone)]
@@ -101,9 +98,7 @@ impl Request {
         self,
         fields: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        let body = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(fields)
-            .finish();
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         self.typed_body("application/x-www-form-urlencoded", body.into())
     }
 
@@ -156,9 +151,8 @@ impl Request {
             let kind = ErrorKind::InvalidRequest(fault.clone());
             return Err(Error::unsent(&self.url, kind));
         }
-        let request = client
-            .request(self.method.clone(), self.url_with_keys())
-            .headers(self.headers.clone());
+        let request =
+            client.request(self.method.clone(), self.url_with_keys()).headers(self.headers.clone());
         let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
         let request = match &self.body {
             Some(body) if !body.is_empty() => request.body(body.clone()),
@@ -175,10 +169,7 @@ impl Request {
         let mut url = self.url.clone();
         for (name, key) in &self.query_keys {
             let prefix = format!("{}=", utf8_percent_encode(name, QUERY_ESCAPED));
-            let pair = format!(
-                "{prefix}{}",
-                utf8_percent_encode(key.expose(), QUERY_ESCAPED)
-            );
+            let pair = format!("{prefix}{}", utf8_percent_encode(key.expose(), QUERY_ESCAPED));
             let others = url.query().unwrap_or_default().split('&');
             let others = others.filter(|other| !other.is_empty() && !other.starts_with(&prefix));
             let query = others.chain([&*pair]).collect::<Vec<_>>().join("&");

@@ -56,12 +56,7 @@ impl Response {
         secrets: Vec<Secret>,
         was_redirected: bool,
     ) -> Self {
-        Self {
-            inner,
-            deadline,
-            secrets,
-            was_redirected,
-        }
+        Self { inner, deadline, secrets, was_redirected }
     }
 
     /// The status.
@@ -204,12 +199,7 @@ impl Response {
     }
 
     fn content_type(&self) -> Option<Mime> {
-        self.headers()
-            .get(CONTENT_TYPE)?
-            .to_str()
-            .ok()?
-            .parse()
-            .ok()
+        self.headers().get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
     }
 
     fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
@@ -226,8 +216,6 @@ impl Response {
 
 impl fmt::Debug for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Response")
-            .field("status", &self.status())
-            .finish_non_exhaustive()
+        f.debug_struct("Response").field("status", &self.status()).finish_non_exhaustive()
     }
 }

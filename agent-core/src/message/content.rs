@@ -44,12 +44,10 @@ impl Content {
             Self::Text(text) => Some(text.as_str()),
             Self::None | Self::Parts(_) => None,
         };
-        plain
-            .into_iter()
-            .chain(self.parts().iter().filter_map(|part| match part {
-                Part::Text { text, .. } => Some(text.as_str()),
-                Part::Media(_) | Part::Opaque(_) => None,
-            }))
+        plain.into_iter().chain(self.parts().iter().filter_map(|part| match part {
+            Part::Text { text, .. } => Some(text.as_str()),
+            Part::Media(_) | Part::Opaque(_) => None,
+        }))
     }
 
     /// Each piece of text, to be changed in place.
@@ -59,12 +57,10 @@ impl Content {
             Self::Text(text) => (Some(text), &mut [][..]),
             Self::Parts(parts) => (None, &mut parts[..]),
         };
-        plain
-            .into_iter()
-            .chain(parts.iter_mut().filter_map(|part| match part {
-                Part::Text { text, .. } => Some(text),
-                Part::Media(_) | Part::Opaque(_) => None,
-            }))
+        plain.into_iter().chain(parts.iter_mut().filter_map(|part| match part {
+            Part::Text { text, .. } => Some(text),
+            Part::Media(_) | Part::Opaque(_) => None,
+        }))
     }
 
     /// Each image, recording and file, in order.
@@ -79,9 +75,7 @@ impl Content {
     pub fn text(&self) -> Cow<'_, str> {
         let mut texts = self.texts();
         let first = Cow::Borrowed(texts.next().unwrap_or_default());
-        texts.fold(first, |joined, text| {
-            Cow::Owned(joined.into_owned() + "\n" + text)
-        })
+        texts.fold(first, |joined, text| Cow::Owned(joined.into_owned() + "\n" + text))
     }
 }
 
@@ -161,10 +155,7 @@ pub enum Part {
 impl Part {
     /// A piece of text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text {
-            text: text.into(),
-            provider_data: ProviderData::default(),
-        }
+        Self::Text { text: text.into(), provider_data: ProviderData::default() }
     }
 }
 
@@ -217,12 +208,7 @@ pub struct Media {
 impl Media {
     /// Media that the provider fetches.
     pub fn from_url(kind: MediaKind, url: impl Into<String>) -> Self {
-        Self {
-            kind,
-            url: url.into(),
-            filename: None,
-            provider_data: ProviderData::default(),
-        }
+        Self { kind, url: url.into(), filename: None, provider_data: ProviderData::default() }
     }
 
     /// Media that travels in the message.
@@ -232,10 +218,7 @@ impl Media {
 
     /// Media that travels in the message, already in base64.
     pub fn from_base64(media_type: &str, data: &str) -> Self {
-        Self::from_url(
-            MediaKind::of(media_type),
-            format!("data:{media_type};base64,{data}"),
-        )
+        Self::from_url(MediaKind::of(media_type), format!("data:{media_type};base64,{data}"))
     }
 
     /// The media type and the base64 data, when the message holds the media itself.

@@ -120,26 +120,17 @@ impl Message {
 
     /// The result of the call with this id.
     pub fn tool_result(call_id: impl Into<String>, content: impl Into<Content>) -> Self {
-        Self {
-            tool_call_id: Some(call_id.into()),
-            ..Self::new(Role::Tool, content)
-        }
+        Self { tool_call_id: Some(call_id.into()), ..Self::new(Role::Tool, content) }
     }
 
     /// The failure of the call with this id.
     pub fn tool_error(call_id: impl Into<String>, content: impl Into<Content>) -> Self {
-        Self {
-            is_error: true,
-            ..Self::tool_result(call_id, content)
-        }
+        Self { is_error: true, ..Self::tool_result(call_id, content) }
     }
 
     /// The result of a call that never got one.
     pub fn interrupted(call_id: impl Into<String>) -> Self {
-        Self::tool_error(
-            call_id,
-            "The call was interrupted. It may or may not have taken effect.",
-        )
+        Self::tool_error(call_id, "The call was interrupted. It may or may not have taken effect.")
     }
 
     /// Adds tool calls.
@@ -215,10 +206,7 @@ impl ToolCall {
 /// Opaque data, kept apart by provider so that each gets back only its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-#[expect(
-    clippy::box_collection,
-    reason = "almost always empty, and every message holds one"
-)]
+#[expect(clippy::box_collection, reason = "almost always empty, and every message holds one")]
 pub struct ProviderData(Option<Box<BTreeMap<String, Value>>>);
 
 impl ProviderData {
@@ -247,10 +235,7 @@ impl ProviderData {
 
     /// Every provider with its data.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0
-            .iter()
-            .flat_map(|all| all.iter())
-            .map(|(provider, data)| (provider.as_str(), data))
+        self.0.iter().flat_map(|all| all.iter()).map(|(provider, data)| (provider.as_str(), data))
     }
 }
 

@@ -85,11 +85,7 @@ impl Message {
     }
 
     fn usual_rest(&self) -> Value {
-        if self.content.is_none() {
-            json!({"content": null})
-        } else {
-            json!({})
-        }
+        if self.content.is_none() { json!({"content": null}) } else { json!({}) }
     }
 }
 
@@ -109,9 +105,7 @@ fn read_call(json: Value) -> Result<ToolCall, FormatError> {
     let Value::Object(mut rest) = json else {
         return malformed("a tool call is not an object");
     };
-    let id = take_if(&mut rest, "id", |id| {
-        id.as_str().is_some_and(|id| !id.is_empty())
-    });
+    let id = take_if(&mut rest, "id", |id| id.as_str().is_some_and(|id| !id.is_empty()));
     let (details, arguments_key) = call_keys(rest.get("type"));
     let Some(Value::Object(details)) = rest.get_mut(details) else {
         return malformed(format!("a tool call has no `{details}` object"));
@@ -127,17 +121,8 @@ fn read_call(json: Value) -> Result<ToolCall, FormatError> {
         Some(parsed) => parsed.to_string(),
     };
     let id = id.as_ref().and_then(Value::as_str).unwrap_or_default();
-    let usual = if id.is_empty() || arguments.is_empty() {
-        Value::Null
-    } else {
-        usual_call()
-    };
-    Ok(ToolCall {
-        id: id.to_owned(),
-        name,
-        arguments,
-        provider_data: keep(rest, &usual),
-    })
+    let usual = if id.is_empty() || arguments.is_empty() { Value::Null } else { usual_call() };
+    Ok(ToolCall { id: id.to_owned(), name, arguments, provider_data: keep(rest, &usual) })
 }
 
 fn write_call(call: &ToolCall) -> Value {
@@ -145,17 +130,12 @@ fn write_call(call: &ToolCall) -> Value {
         &call.provider_data,
         || json!({"id": "", "type": "function", "function": {"arguments": ""}}),
     );
-    put_text(
-        &mut json,
-        "id",
-        Some(call.id.as_str()).filter(|id| !id.is_empty()),
-    );
+    put_text(&mut json, "id", Some(call.id.as_str()).filter(|id| !id.is_empty()));
     let (details, arguments_key) = call_keys(json.get("type"));
     let details = object_at(&mut json, details);
     details["name"] = call.name.as_str().into();
-    let came_parsed = details
-        .get(arguments_key)
-        .is_some_and(|kept| !kept.is_string() && !kept.is_null());
+    let came_parsed =
+        details.get(arguments_key).is_some_and(|kept| !kept.is_string() && !kept.is_null());
     if !came_parsed && !call.arguments.is_empty() {
         details[arguments_key] = call.arguments.as_str().into();
     }
@@ -204,29 +184,20 @@ fn read_media(kind: MediaKind, details: &mut Value) -> Option<Media> {
     Some(match kind {
         MediaKind::Image => Media::from_url(kind, take_text(details, "url")?),
         MediaKind::Audio => {
-            let format = details
-                .get("format")?
-                .as_str()
-                .filter(|format| !format.contains(';'))?;
+            let format = details.get("format")?.as_str().filter(|format| !format.contains(';'))?;
             let media_type = format!("audio/{format}");
             Media::from_base64(&media_type, &take_text(details, "data")?)
         }
         MediaKind::File => {
             let media = Media::from_url(kind, take_text(details, "file_data")?);
-            Media {
-                filename: take_text(details, "filename"),
-                ..media
-            }
+            Media { filename: take_text(details, "filename"), ..media }
         }
     })
 }
 
 fn write_part(part: &Part) -> Option<Value> {
     match part {
-        Part::Text {
-            text,
-            provider_data,
-        } => {
+        Part::Text { text, provider_data } => {
             let mut json = restore(provider_data, || json!({"type": "text"}));
             json["text"] = text.as_str().into();
             Some(json)
@@ -250,10 +221,8 @@ fn write_media(media: &Media) -> Value {
             let (media_type, data) = media.inline().unwrap_or(("", &media.url));
             details["data"] = data.into();
             if details["format"].is_null() {
-                details["format"] = media_type
-                    .trim_start_matches("audio/")
-                    .replace("mpeg", "mp3")
-                    .into();
+                details["format"] =
+                    media_type.trim_start_matches("audio/").replace("mpeg", "mp3").into();
             }
         }
         MediaKind::File => {
@@ -265,10 +234,7 @@ fn write_media(media: &Media) -> Value {
 }
 
 fn take_if(object: &mut Object, key: &str, wanted: impl FnOnce(&Value) -> bool) -> Option<Value> {
-    object
-        .get(key)
-        .is_some_and(wanted)
-        .then(|| object.remove(key))?
+    object.get(key).is_some_and(wanted).then(|| object.remove(key))?
 }
 
 fn take_text(object: &mut Object, key: &str) -> Option<String> {
@@ -302,8 +268,5 @@ fn keep(rest: Object, usual: &Value) -> ProviderData {
 }
 
 fn restore(kept: &ProviderData, usual: impl FnOnce() -> Value) -> Value {
-    kept.get(ProviderData::OPENAI)
-        .filter(|rest| rest.is_object())
-        .cloned()
-        .unwrap_or_else(usual)
+    kept.get(ProviderData::OPENAI).filter(|rest| rest.is_object()).cloned().unwrap_or_else(usual)
 }

@@ -20,9 +20,7 @@ fn fill_part(data: &mut Value, schema: &Value, root: &Value, hops: usize) {
     }
     match data {
         Value::Array(items) if schema["items"].is_object() => {
-            items
-                .iter_mut()
-                .for_each(|item| fill_part(item, &schema["items"], root, MAX_HOPS));
+            items.iter_mut().for_each(|item| fill_part(item, &schema["items"], root, MAX_HOPS));
         }
         Value::Object(fields) => {
             for (name, property) in schema["properties"].as_object().into_iter().flatten() {
@@ -47,17 +45,10 @@ fn fill_part(data: &mut Value, schema: &Value, root: &Value, hops: usize) {
 /// only choice besides `null`.
 fn also_applying<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
     let list = |keyword| schema[keyword].as_array().into_iter().flatten();
-    let referred = schema["$ref"]
-        .as_str()
-        .and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let choices: Vec<_> = list("anyOf")
-        .chain(list("oneOf"))
-        .filter(|choice| choice["type"] != "null")
-        .collect();
+    let referred =
+        schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    let choices: Vec<_> =
+        list("anyOf").chain(list("oneOf")).filter(|choice| choice["type"] != "null").collect();
     let only_choice = choices.first().filter(|_| choices.len() == 1).copied();
-    referred
-        .into_iter()
-        .chain(list("allOf"))
-        .chain(only_choice)
-        .collect()
+    referred.into_iter().chain(list("allOf")).chain(only_choice).collect()
 }

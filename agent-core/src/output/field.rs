@@ -77,11 +77,7 @@ pub struct Field {
 
 impl Field {
     fn new(name: impl Into<String>, kind: FieldType) -> Self {
-        Self {
-            name: name.into(),
-            kind,
-            ..Self::default()
-        }
+        Self { name: name.into(), kind, ..Self::default() }
     }
 
     /// Text.
@@ -106,98 +102,62 @@ impl Field {
 
     /// A record.
     pub fn object(name: impl Into<String>, fields: impl IntoIterator<Item = Self>) -> Self {
-        Self {
-            fields: fields.into_iter().collect(),
-            ..Self::new(name, FieldType::Object)
-        }
+        Self { fields: fields.into_iter().collect(), ..Self::new(name, FieldType::Object) }
     }
 
     /// A list of plain values.
     pub fn array(name: impl Into<String>, items: FieldType) -> Self {
-        Self {
-            items: Some(items),
-            ..Self::new(name, FieldType::Array)
-        }
+        Self { items: Some(items), ..Self::new(name, FieldType::Array) }
     }
 
     /// A list of records.
     pub fn objects(name: impl Into<String>, fields: impl IntoIterator<Item = Self>) -> Self {
-        Self {
-            fields: fields.into_iter().collect(),
-            ..Self::array(name, FieldType::Object)
-        }
+        Self { fields: fields.into_iter().collect(), ..Self::array(name, FieldType::Object) }
     }
 
     /// Sets a name for people.
     pub fn display_name(self, name: impl Into<String>) -> Self {
-        Self {
-            display_name: Some(name.into()),
-            ..self
-        }
+        Self { display_name: Some(name.into()), ..self }
     }
 
     /// Makes the answer have it.
     pub fn required(self) -> Self {
-        Self {
-            required: true,
-            ..self
-        }
+        Self { required: true, ..self }
     }
 
     /// Tells the model what it means.
     pub fn description(self, description: impl Into<String>) -> Self {
-        Self {
-            description: Some(description.into()),
-            ..self
-        }
+        Self { description: Some(description.into()), ..self }
     }
 
     /// Allows only these values. For an array, they apply to its items.
     pub fn options(self, options: impl IntoIterator<Item = impl Into<Value>>) -> Self {
-        Self {
-            options: options.into_iter().map(Into::into).collect(),
-            ..self
-        }
+        Self { options: options.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Sets its value for when the model leaves it out.
     pub fn default_value(self, value: impl Into<Value>) -> Self {
-        Self {
-            default: Some(value.into()),
-            ..self
-        }
+        Self { default: Some(value.into()), ..self }
     }
 
     /// Sets the least number allowed.
     pub fn minimum(self, minimum: impl Into<f64>) -> Self {
-        Self {
-            minimum: Some(minimum.into()),
-            ..self
-        }
+        Self { minimum: Some(minimum.into()), ..self }
     }
 
     /// Sets the greatest number allowed.
     pub fn maximum(self, maximum: impl Into<f64>) -> Self {
-        Self {
-            maximum: Some(maximum.into()),
-            ..self
-        }
+        Self { maximum: Some(maximum.into()), ..self }
     }
 
     /// Sets the fewest characters of a string, or items of an array.
     pub fn min_length(self, length: u64) -> Self {
-        Self {
-            min_length: Some(length),
-            ..self
-        }
+        Self { min_length: Some(length), ..self }
     }
 
     /// Sets the most characters of a string, or items of an array.
     pub fn max_length(self, length: u64) -> Self {
-        Self {
-            max_length: Some(length),
-            ..self
-        }
+        Self { max_length: Some(length), ..self }
     }
 
     fn schema(&self) -> Result<Value, Faults> {
@@ -224,12 +184,8 @@ impl Field {
             check_fits(&schema, "default", default, &mut faults);
             schema["default"] = default.clone();
         }
-        for (keyword, text) in [
-            ("title", &self.display_name),
-            ("description", &self.description),
-        ] {
-            text.iter()
-                .for_each(|text| schema[keyword] = text.as_str().into());
+        for (keyword, text) in [("title", &self.display_name), ("description", &self.description)] {
+            text.iter().for_each(|text| schema[keyword] = text.as_str().into());
         }
         faults.finish().map(|()| schema)
     }
@@ -246,26 +202,15 @@ impl Field {
         match (kind, self.fields.is_empty()) {
             (_, true) => {}
             (FieldType::Object, false) => {
-                schema = faults
-                    .nest("", object_schema(&self.fields))
-                    .unwrap_or(schema)
+                schema = faults.nest("", object_schema(&self.fields)).unwrap_or(schema)
             }
             (_, false) => faults.add("fields", "applies only to an object or an array of objects"),
         }
         let bounds = ["minimum", "maximum"];
         let is_number = matches!(kind, FieldType::Integer | FieldType::Number);
-        add_bounds(
-            &mut schema,
-            is_number,
-            bounds,
-            bounds,
-            [self.minimum, self.maximum],
-            faults,
-        );
+        add_bounds(&mut schema, is_number, bounds, bounds, [self.minimum, self.maximum], faults);
         if !self.options.is_empty() {
-            self.options
-                .iter()
-                .for_each(|option| check_fits(&schema, "options", option, faults));
+            self.options.iter().for_each(|option| check_fits(&schema, "options", option, faults));
             schema["enum"] = self.options.clone().into();
         }
         schema
@@ -307,19 +252,12 @@ pub(super) fn object_schema(fields: &[Field]) -> Result<Value, Faults> {
     let mut properties = json!({});
     for (index, field) in fields.iter().enumerate() {
         if field.name.trim().is_empty() || !names.insert(&field.name) {
-            faults.add(
-                format!("fields.{index}.name"),
-                "each field needs a name of its own",
-            );
+            faults.add(format!("fields.{index}.name"), "each field needs a name of its own");
         }
-        properties[&field.name] = faults
-            .nest(format!("fields.{index}"), field.schema())
-            .unwrap_or_default();
+        properties[&field.name] =
+            faults.nest(format!("fields.{index}"), field.schema()).unwrap_or_default();
     }
-    let required: Vec<_> = fields
-        .iter()
-        .filter(|field| field.required)
-        .map(|field| &field.name)
-        .collect();
+    let required: Vec<_> =
+        fields.iter().filter(|field| field.required).map(|field| &field.name).collect();
     faults.finish().map(|()| json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
 }

@@ -52,12 +52,7 @@ impl OutputSchema {
     /// A JSON Schema.
     pub fn from_schema(schema: Value) -> Result<Self, Faults> {
         let compiled = Schema::new(&schema).map_err(|error| Faults::one("schema", error))?;
-        Ok(Self {
-            json: schema,
-            compiled,
-            fits_type: |_| Ok(()),
-            retries: DEFAULT_RETRIES,
-        })
+        Ok(Self { json: schema, compiled, fits_type: |_| Ok(()), retries: DEFAULT_RETRIES })
     }
 
     /// The shape of a sample reply. Keys are required, but for those that some item of a list lacks.
@@ -85,9 +80,7 @@ impl OutputSchema {
     pub(crate) fn read(&self, reply: &str) -> Result<Value, String> {
         let mut data = find_json(reply).map_err(|error| format!("it is not JSON ({error})"))?;
         defaults::fill(&mut data, &self.json);
-        self.compiled
-            .check(&data)
-            .map_err(|violations| violations.to_string())?;
+        self.compiled.check(&data).map_err(|violations| violations.to_string())?;
         (self.fits_type)(&data).map_err(|error| error.to_string())?;
         Ok(data)
     }
@@ -96,9 +89,7 @@ impl OutputSchema {
 /// The JSON that is the whole reply, or that fills its one Markdown code block.
 pub(crate) fn find_json(reply: &str) -> Result<Value, serde_json::Error> {
     serde_json::from_str(reply).or_else(|error| {
-        let fenced = reply
-            .split_once("```")
-            .and_then(|(_, rest)| rest.rsplit_once("```"));
+        let fenced = reply.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
         fenced.map_or(Err(error), |(block, _)| {
             serde_json::from_str(block.trim_start_matches(char::is_alphabetic))
         })
@@ -132,10 +123,7 @@ impl OutputSettings {
             },
             (None, Some(sample), None) => OutputSchema::from_sample(&sample),
             (None, None, Some(fields)) => OutputSchema::from_fields(fields),
-            _ => Err(Faults::one(
-                "",
-                "give exactly one of `schema`, `sample` and `fields`",
-            )),
+            _ => Err(Faults::one("", "give exactly one of `schema`, `sample` and `fields`")),
         };
         Ok(schema?.retries(self.retries.unwrap_or(DEFAULT_RETRIES)))
     }

@@ -14,26 +14,18 @@ pub(super) fn schema(samples: &[&Value]) -> Value {
         several => json!({"type": several}),
     };
     if samples.iter().any(|sample| sample.is_array()) {
-        let items: Vec<&Value> = samples
-            .iter()
-            .filter_map(|sample| sample.as_array())
-            .flatten()
-            .collect();
+        let items: Vec<&Value> =
+            samples.iter().filter_map(|sample| sample.as_array()).flatten().collect();
         schema["items"] = self::schema(&items);
     }
-    let objects: Vec<_> = samples
-        .iter()
-        .filter_map(|sample| sample.as_object())
-        .collect();
+    let objects: Vec<_> = samples.iter().filter_map(|sample| sample.as_object()).collect();
     let mut fields = BTreeMap::<&str, Vec<&Value>>::new();
     for (name, value) in objects.iter().copied().flatten() {
         fields.entry(name).or_default().push(value);
     }
     if !fields.is_empty() {
-        schema["properties"] = fields
-            .iter()
-            .map(|(name, values)| (*name, self::schema(values)))
-            .collect();
+        schema["properties"] =
+            fields.iter().map(|(name, values)| (*name, self::schema(values))).collect();
         schema["required"] = fields
             .iter()
             .filter(|(_, values)| values.len() == objects.len())

@@ -48,11 +48,8 @@ impl RegistryBuilder {
     /// Refuses duplicate keys, unknown references, parent cycles and clashing tool names.
     pub fn build(self) -> Result<Registry, Faults> {
         let mut faults = Faults::default();
-        let mut contents = Contents {
-            variables: self.variables,
-            store: self.store,
-            ..Contents::default()
-        };
+        let mut contents =
+            Contents { variables: self.variables, store: self.store, ..Contents::default() };
         let mut unvisited = self.agents;
         while let Some(agent) = unvisited.pop() {
             let profile = agent.profile();
@@ -63,18 +60,12 @@ impl RegistryBuilder {
                 }
                 // Clones of one agent share the allocation of its key.
                 Entry::Occupied(taken) if Arc::ptr_eq(taken.key(), &profile.key) => {}
-                Entry::Occupied(_) => faults.add(
-                    format!("{}.key", profile.key),
-                    "two agents have this key: rename one",
-                ),
+                Entry::Occupied(_) => faults
+                    .add(format!("{}.key", profile.key), "two agents have this key: rename one"),
             }
         }
-        contents.globals = contents
-            .agents
-            .values()
-            .filter(|agent| agent.profile().global)
-            .cloned()
-            .collect();
+        contents.globals =
+            contents.agents.values().filter(|agent| agent.profile().global).cloned().collect();
 
         let mut known = HashMap::new();
         for (key, agent) in &contents.agents {
@@ -114,11 +105,8 @@ impl Contents {
                 break;
             }
             root = Arc::clone(&ancestor.key);
-            above = if ancestor.parent.is_some() {
-                Ancestry::UnknownParent
-            } else {
-                Ancestry::NoModel
-            };
+            above =
+                if ancestor.parent.is_some() { Ancestry::UnknownParent } else { Ancestry::NoModel };
             // Meeting this again before the walk ends means that the parents form a cycle.
             known.insert(Arc::clone(&root), (Ancestry::Cycle, Arc::clone(&root)));
             line.push(ancestor);
@@ -133,28 +121,21 @@ impl Contents {
 
     fn check(&self, profile: &Profile, ancestry: Ancestry) -> Result<(), Faults> {
         let mut faults = profile.faults();
-        for (field, link) in profile
-            .links()
-            .filter(|(_, link)| !self.agents.contains_key(link.key()))
+        for (field, link) in
+            profile.links().filter(|(_, link)| !self.agents.contains_key(link.key()))
         {
             faults.add(field, format!("there is no agent `{}`", link.key()));
         }
         if ancestry == Ancestry::Cycle {
-            faults.add(
-                "parent",
-                "the parents go round in a circle: one of them must have no parent",
-            );
+            faults
+                .add("parent", "the parents go round in a circle: one of them must have no parent");
         }
         if profile.kind == Kind::Assistant {
             if ancestry == Ancestry::NoModel {
                 faults.add("model", NO_MODEL);
             }
             let known = |links: &[AgentRef]| {
-                links
-                    .iter()
-                    .filter_map(|link| self.agents.get(link.key()))
-                    .cloned()
-                    .collect()
+                links.iter().filter_map(|link| self.agents.get(link.key())).cloned().collect()
             };
             let targets = Targets {
                 delegates: known(&profile.delegates),

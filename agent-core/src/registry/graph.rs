@@ -11,12 +11,8 @@ pub(super) struct Mermaid<'a>(pub(super) &'a Registry);
 impl fmt::Display for Mermaid<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Keys such as `end` mean something to Mermaid, so nodes are numbered.
-        let ids: HashMap<&str, usize> = self
-            .0
-            .profiles()
-            .enumerate()
-            .map(|(id, profile)| (&*profile.key, id))
-            .collect();
+        let ids: HashMap<&str, usize> =
+            self.0.profiles().enumerate().map(|(id, profile)| (&*profile.key, id)).collect();
         let id = |key: &str| ids.get(key).copied().unwrap_or_default();
         let mut groups = BTreeMap::<&str, Vec<&Profile>>::new();
         for profile in self.0.profiles() {

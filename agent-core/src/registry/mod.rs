@@ -52,10 +52,7 @@ impl Registry {
     /// The agent with this key, ready to run with the registry's agents, variables and store.
     pub fn get(&self, key: &str) -> Option<Arc<dyn Subagent>> {
         let agent = Arc::clone(self.unbound(key)?);
-        let profile = Profile {
-            registry: Some(self.clone()),
-            ..agent.profile().clone()
-        };
+        let profile = Profile { registry: Some(self.clone()), ..agent.profile().clone() };
         Some(Arc::new(Member { agent, profile }))
     }
 

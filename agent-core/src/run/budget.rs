@@ -31,13 +31,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self {
-            steps: 50,
-            tool_calls: 500,
-            tokens: 10_000_000,
-            depth: 8,
-            time_secs: 1800.0,
-        }
+        Self { steps: 50, tool_calls: 500, tokens: 10_000_000, depth: 8, time_secs: 1800.0 }
     }
 }
 
@@ -69,10 +63,7 @@ impl Budget {
     /// Sets the longest that the run may take.
     #[must_use]
     pub fn time(self, time: Duration) -> Self {
-        Self {
-            time_secs: time.as_secs_f64(),
-            ..self
-        }
+        Self { time_secs: time.as_secs_f64(), ..self }
     }
 
     /// Reports each limit that no run could keep.

@@ -72,11 +72,6 @@ impl Caller {
 
 impl From<Identity> for Caller {
     fn from(identity: Identity) -> Self {
-        Self {
-            identity,
-            thread: None,
-            variables: Variables::default(),
-            values: Vec::new(),
-        }
+        Self { identity, thread: None, variables: Variables::default(), values: Vec::new() }
     }
 }

@@ -24,10 +24,7 @@ impl Context {
     /// Runs `cleanup` if the guard is dropped before it is [disarmed](CancelGuard::disarm), as it is when the
     /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it. A pause does not set it off.
     pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
-        CancelGuard {
-            context: self.clone(),
-            cleanup: Some(Box::pin(cleanup)),
-        }
+        CancelGuard { context: self.clone(), cleanup: Some(Box::pin(cleanup)) }
     }
 }
 
@@ -53,11 +50,8 @@ impl Drop for CancelGuard {
         if let (Some(cleanup), Ok(runtime)) =
             (self.cleanup.take(), tokio::runtime::Handle::try_current())
         {
-            let bounded = async {
-                tokio::time::timeout(CLEANUP_TIMEOUT, cleanup)
-                    .await
-                    .unwrap_or_default()
-            };
+            let bounded =
+                async { tokio::time::timeout(CLEANUP_TIMEOUT, cleanup).await.unwrap_or_default() };
             lock(&self.context.tree.cleanups).push(runtime.spawn(bounded));
         }
     }

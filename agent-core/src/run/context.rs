@@ -50,13 +50,7 @@ impl Context {
 
     /// The host's value of this type, given with [`Caller::value`](crate::Caller::value).
     pub fn value<T: 'static>(&self) -> Result<&T, BoxError> {
-        let found = self
-            .tree
-            .options
-            .caller
-            .values
-            .iter()
-            .find_map(|value| value.downcast_ref());
+        let found = self.tree.options.caller.values.iter().find_map(|value| value.downcast_ref());
         found.ok_or_else(|| {
             format!(
                 "the run has no `{}`: pass one with `Caller::value`",
@@ -125,18 +119,12 @@ impl Context {
 
     /// Says how the work is getting on. No model sees it.
     pub fn emit_progress(&self, text: &str) {
-        self.emit(|| EventKind::Progress {
-            text: self.redactor().redact(text).into_owned(),
-        });
+        self.emit(|| EventKind::Progress { text: self.redactor().redact(text).into_owned() });
     }
 
     pub(crate) fn emit(&self, kind: impl FnOnce() -> EventKind) {
         if self.is_streaming() {
-            let Place {
-                depth,
-                turn,
-                parent_turn,
-            } = self.node.place;
+            let Place { depth, turn, parent_turn } = self.node.place;
             let event = Event {
                 agent: Arc::clone(&self.node.agent.profile().key),
                 depth,
@@ -144,11 +132,7 @@ impl Context {
                 parent_turn,
                 kind: kind(),
             };
-            self.tree
-                .options
-                .listeners
-                .iter()
-                .for_each(|listener| listener(&event));
+            self.tree.options.listeners.iter().for_each(|listener| listener(&event));
         }
     }
 }
@@ -170,15 +154,8 @@ impl Context {
             streamed.store(true, Ordering::Relaxed);
             self.emit_text(text);
         };
-        let response = self
-            .request(
-                model,
-                ModelRequest {
-                    on_text: Some(&on_text),
-                    ..request
-                },
-            )
-            .await?;
+        let response =
+            self.request(model, ModelRequest { on_text: Some(&on_text), ..request }).await?;
         if !streamed.into_inner() {
             self.emit_text(&response.message.text());
         }
@@ -214,20 +191,13 @@ impl Context {
 
     /// The run's override, or else the model of this agent or its nearest ancestor that has one.
     pub fn model(&self) -> Result<Arc<dyn Model>, Error> {
-        if let Some(model) = self.tree.options.model.as_ref().or(self
-            .node
-            .agent
-            .profile()
-            .model
-            .as_ref())
+        if let Some(model) =
+            self.tree.options.model.as_ref().or(self.node.agent.profile().model.as_ref())
         {
             return Ok(Arc::clone(model));
         }
-        let inherited = self
-            .node
-            .ancestors()?
-            .iter()
-            .find_map(|ancestor| ancestor.profile().model.clone());
+        let inherited =
+            self.node.ancestors()?.iter().find_map(|ancestor| ancestor.profile().model.clone());
         inherited.ok_or_else(|| crate::Faults::one(self.agent(), crate::registry::NO_MODEL).into())
     }
 }
@@ -235,12 +205,7 @@ impl Context {
 /// Moving about the tree.
 impl Context {
     pub(super) fn from_parts(tree: Arc<Tree>, node: Node) -> Self {
-        Self {
-            tree,
-            node: Arc::new(node),
-            effects: Arc::default(),
-            call_id: None,
-        }
+        Self { tree, node: Arc::new(node), effects: Arc::default(), call_id: None }
     }
 
     /// The same place, with an effect log of its own.

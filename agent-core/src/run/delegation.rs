@@ -73,11 +73,7 @@ impl Context {
         task: Message,
     ) -> Result<Output, BoxError> {
         let (place, mut history, start) = match earlier {
-            None => (
-                self.start_effect(key),
-                self.conversation_for(task),
-                Start::Request,
-            ),
+            None => (self.start_effect(key), self.conversation_for(task), Start::Request),
             Some((place, State::ChildPaused(history))) => (place, history, Start::Resume),
             Some((_, finished)) => return finished.replay(),
         };
@@ -98,43 +94,29 @@ impl Context {
         let (place, mut history, start) = match (self.effects.claim(&key), errand) {
             (Some((place, State::ChildPaused(history))), _) => (place, history, Start::Resume),
             (Some((_, finished)), _) => return finished.replay().map(Heard::Done),
-            (None, Errand::Task(task)) => (
-                self.start_effect(key),
-                self.conversation_for(task.into()),
-                Start::Request,
-            ),
+            (None, Errand::Task(task)) => {
+                (self.start_effect(key), self.conversation_for(task.into()), Start::Request)
+            }
             (None, Errand::Answer { question_id, text }) => {
                 let waiting = notes
                     .remove(&note(&question_id))
                     .ok_or("no question with this `question_id` is waiting")?;
                 let history: History = read_note(waiting)?;
                 self.tree.decide(
-                    history
-                        .pending()
-                        .first()
-                        .map(|question| question.answer(text.as_str())),
+                    history.pending().first().map(|question| question.answer(text.as_str())),
                 );
                 (self.start_effect(key), history, Start::Resume)
             }
         };
         let ended = self.run_child(place, &agent, &mut history, start).await;
         if let Ok(Status::Paused(pending)) = &ended
-            && let [
-                Pending {
-                    id,
-                    need: Need::Question { text },
-                    ..
-                },
-                rest @ ..,
-            ] = pending.as_slice()
+            && let [Pending { id, need: Need::Question { text }, .. }, rest @ ..] =
+                pending.as_slice()
             && rest.iter().all(Pending::is_question)
         {
             let id: String = id.chars().take(8).collect();
             write_note(notes, &note(&id), &history)?;
-            return Ok(Heard::Question {
-                id,
-                text: text.clone(),
-            });
+            return Ok(Heard::Question { id, text: text.clone() });
         }
         self.settle_child(place, history, ended).map(Heard::Done)
     }

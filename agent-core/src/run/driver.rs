@@ -24,22 +24,11 @@ const THREAD_NOTE: &str = "run.thread";
 const OWNER_NOTE: &str = "run.owner";
 
 pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
-    let Run {
-        agent,
-        input,
-        history,
-        store,
-        options,
-    } = run;
+    let Run { agent, input, history, store, options } = run;
     let named = history
         .as_ref()
         .and_then(|history| Some(history.notes().get(THREAD_NOTE)?.as_str()?.to_owned()));
-    let thread = options
-        .caller
-        .thread
-        .clone()
-        .or(named)
-        .unwrap_or_else(unique_id);
+    let thread = options.caller.thread.clone().or(named).unwrap_or_else(unique_id);
     let tree = Arc::new(Tree::new(options, thread.clone()));
     let _stop_spawned_work = tree.options.stop.clone().drop_guard();
 
@@ -73,18 +62,8 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
 
     let (history, usage) = (std::mem::take(&mut driver.history), tree.usage());
     match result {
-        Ok(status) => Ok(Outcome {
-            status,
-            history,
-            usage,
-            thread,
-        }),
-        Err(error) => Err(RunError {
-            error,
-            history,
-            usage,
-            thread,
-        }),
+        Ok(status) => Ok(Outcome { status, history, usage, thread }),
+        Err(error) => Err(RunError { error, history, usage, thread }),
     }
 }
 
@@ -127,13 +106,7 @@ impl Driver {
 
         let start = self.accept(input)?;
         self.history.notes().set(THREAD_NOTE, self.context.thread());
-        take_turn(
-            &mut self.context,
-            &mut self.history,
-            start,
-            self.journal.as_mut(),
-        )
-        .await
+        take_turn(&mut self.context, &mut self.history, start, self.journal.as_mut()).await
     }
 
     fn accept(&mut self, input: Input) -> Result<Start, Error> {
@@ -164,17 +137,11 @@ impl Driver {
         }
         let is_answer =
             |message: &Message| message.role == Role::Assistant && message.tool_calls.is_empty();
-        let request = self
-            .history
-            .iter()
-            .rposition(|message| message.role == Role::User);
+        let request = self.history.iter().rposition(|message| message.role == Role::User);
         let request =
             request.filter(|_| pending.is_empty() && !self.history.last().is_some_and(is_answer));
         let request = request.ok_or_else(|| {
-            Faults::one(
-                "history",
-                "it has no failed turn to retry: send a new message",
-            )
+            Faults::one("history", "it has no failed turn to retry: send a new message")
         })?;
         self.begin()?;
         Ok(Start::Retry(request))
@@ -189,10 +156,7 @@ impl Driver {
         if pending.is_empty() {
             return Err(Error::NotPending);
         }
-        let ids: HashSet<&str> = decisions
-            .iter()
-            .map(|decision| decision.id.as_str())
-            .collect();
+        let ids: HashSet<&str> = decisions.iter().map(|decision| decision.id.as_str()).collect();
         if ids.is_empty() || ids.len() < decisions.len() {
             return Err(Faults::one(
                 "decisions",
@@ -200,22 +164,18 @@ impl Driver {
             )
             .into());
         }
-        decisions
-            .iter()
-            .try_for_each(|decision| decision.check(pending))?;
+        decisions.iter().try_for_each(|decision| decision.check(pending))?;
         // Denying is the way out of a pause that can no longer be resumed, so a denial is never put back.
-        self.stage = if decisions
-            .iter()
-            .all(|decision| matches!(decision.verdict, Verdict::Denied(_)))
-        {
-            Stage::Running
-        } else {
-            Stage::Resuming {
-                notes: self.history.notes().snapshot(),
-                length: self.history.len(),
-                by_message,
-            }
-        };
+        self.stage =
+            if decisions.iter().all(|decision| matches!(decision.verdict, Verdict::Denied(_))) {
+                Stage::Running
+            } else {
+                Stage::Resuming {
+                    notes: self.history.notes().snapshot(),
+                    length: self.history.len(),
+                    by_message,
+                }
+            };
         self.context.tree.decide(decisions);
         Ok(Start::Resume)
     }
@@ -223,10 +183,7 @@ impl Driver {
     /// An agent that was handed the conversation keeps it, for as long as it can be found.
     fn speaker(&self) -> Result<Context, Error> {
         let noted = self.history.notes().get(&self.context.speaker_note());
-        let key = noted
-            .as_ref()
-            .and_then(Value::as_str)
-            .filter(|key| *key != self.context.agent());
+        let key = noted.as_ref().and_then(Value::as_str).filter(|key| *key != self.context.agent());
         match key.and_then(|key| self.context.node.find(key)) {
             Some(speaker) => self.context.handed_to(&AgentRef::Agent(speaker)),
             None => Ok(self.context.clone()),
@@ -250,12 +207,9 @@ impl Driver {
                 end_turn(&mut self.history, None);
             }
             // If the agent that asked is gone, its question must not catch every later message too.
-            (
-                Stage::Resuming {
-                    by_message: true, ..
-                },
-                Err(Error::Invalid(_)),
-            ) => end_turn(&mut self.history, None),
+            (Stage::Resuming { by_message: true, .. }, Err(Error::Invalid(_))) => {
+                end_turn(&mut self.history, None)
+            }
             (Stage::Resuming { notes, length, .. }, Err(_))
                 if length == self.history.len() && !self.context.tree.has_acted() =>
             {
@@ -309,8 +263,6 @@ fn end_turn(history: &mut History, listening: Option<&Context>) {
     let trail = Trail::of(history.notes(), None).take();
     round::close(history, listening);
     if let Some(trail) = trail {
-        history.push(Message::assistant(format!(
-            "The task was not finished. {trail}"
-        )));
+        history.push(Message::assistant(format!("The task was not finished. {trail}")));
     }
 }

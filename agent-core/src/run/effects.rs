@@ -79,10 +79,7 @@ struct Log {
 
 impl EffectLog {
     pub(super) fn new(effects: Vec<Effect>) -> Self {
-        Self(Mutex::new(Log {
-            effects,
-            pausing: false,
-        }))
+        Self(Mutex::new(Log { effects, pausing: false }))
     }
 
     /// The place and state of the first effect from before the pause that has this key and is still unclaimed.
@@ -107,11 +104,7 @@ impl EffectLog {
     /// Adds an effect, and gives its place.
     pub(super) fn start(&self, key: String) -> usize {
         let mut log = lock(&self.0);
-        log.effects.push(Effect {
-            key,
-            state: State::Started,
-            claimed: true,
-        });
+        log.effects.push(Effect { key, state: State::Started, claimed: true });
         log.effects.len() - 1
     }
 
@@ -143,7 +136,6 @@ impl EffectLog {
         // A question that was not asked again has been overtaken by another.
         let is_current =
             |effect: &Effect| effect.claimed || !matches!(effect.state, State::Waiting(_));
-        log.pausing
-            .then(|| log.effects.drain(..).filter(is_current).collect())
+        log.pausing.then(|| log.effects.drain(..).filter(is_current).collect())
     }
 }

@@ -58,19 +58,13 @@ impl Journal {
             deadline: tree.deadline,
             stop: tree.options.stop.clone(),
         };
-        let mut journal = Self {
-            writes,
-            writer: tokio::spawn(writer.run(loaded, queue)),
-            sent: 0,
-        };
+        let mut journal = Self { writes, writer: tokio::spawn(writer.run(loaded, queue)), sent: 0 };
         match log.await {
             Ok(records) => {
                 let history = History::from_iter(records);
                 journal.sent = history.len();
-                if let Some(version) = history
-                    .notes()
-                    .get(VERSION_NOTE)
-                    .filter(|version| *version != LOG_VERSION)
+                if let Some(version) =
+                    history.notes().get(VERSION_NOTE).filter(|version| *version != LOG_VERSION)
                 {
                     journal.close().await?;
                     let fault = format!(
@@ -90,20 +84,13 @@ impl Journal {
             history.notes().set(VERSION_NOTE, LOG_VERSION);
         }
         let messages = history[self.sent..].iter().cloned().map(Record::Message);
-        let notes = history
-            .notes()
-            .take_changes()
-            .into_iter()
-            .map(|(key, value)| match value {
-                Some(value) => Record::Note { key, value },
-                None => Record::NoteRemoved(key),
-            });
+        let notes = history.notes().take_changes().into_iter().map(|(key, value)| match value {
+            Some(value) => Record::Note { key, value },
+            None => Record::NoteRemoved(key),
+        });
         let (done, written) = oneshot::channel();
         // A writer that has stopped drops `done`, and `close` says why it stopped.
-        let _ = self.writes.send(Write {
-            records: messages.chain(notes).collect(),
-            done,
-        });
+        let _ = self.writes.send(Write { records: messages.chain(notes).collect(), done });
         self.sent = history.len();
         written
     }
@@ -111,10 +98,7 @@ impl Journal {
     /// Waits until everything is written and the thread is free.
     pub(super) async fn close(self) -> Result<(), Error> {
         drop(self.writes);
-        Ok(self
-            .writer
-            .await
-            .map_err(|crash| Error::Store(crash.into()))??)
+        Ok(self.writer.await.map_err(|crash| Error::Store(crash.into()))??)
     }
 }
 
@@ -180,11 +164,7 @@ impl Writer {
     }
 
     async fn append(&self, records: &[Record]) -> Result<(), ThreadError> {
-        in_time(
-            WRITE_TIMEOUT,
-            self.store.append(&self.key, &self.lease, records),
-        )
-        .await
+        in_time(WRITE_TIMEOUT, self.store.append(&self.key, &self.lease, records)).await
     }
 }
 

@@ -106,13 +106,7 @@ impl Run {
 
     fn with_input(agent: Arc<dyn Subagent>, caller: Caller, input: Input) -> Self {
         let options = Options::new(caller, agent.profile().budget);
-        Self {
-            agent,
-            input,
-            history: None,
-            store: None,
-            options,
-        }
+        Self { agent, input, history: None, store: None, options }
     }
 
     /// Goes on from this conversation, which the outcome or the error gives back.

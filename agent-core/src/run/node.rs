@@ -39,11 +39,7 @@ impl Node {
             agent,
             None,
             redactor,
-            Place {
-                depth: 0,
-                turn: tree.next_turn(),
-                parent_turn: None,
-            },
+            Place { depth: 0, turn: tree.next_turn(), parent_turn: None },
         )
     }
 
@@ -52,12 +48,8 @@ impl Node {
         agent: Arc<dyn Subagent>,
         place: Place,
     ) -> Result<Self, Error> {
-        let node = Self::new(
-            agent,
-            Some(Arc::clone(previous)),
-            Arc::clone(&previous.redactor),
-            place,
-        );
+        let node =
+            Self::new(agent, Some(Arc::clone(previous)), Arc::clone(&previous.redactor), place);
         node.find_root()?;
         Ok(node)
     }
@@ -72,11 +64,8 @@ impl Node {
         if let Some(registry) = &profile.registry {
             Arc::make_mut(&mut redactor).extend(registry.variables().secrets());
         }
-        let registry = profile
-            .registry
-            .as_ref()
-            .or_else(|| previous.as_ref()?.registry.as_ref())
-            .cloned();
+        let registry =
+            profile.registry.as_ref().or_else(|| previous.as_ref()?.registry.as_ref()).cloned();
         Self {
             root: OnceLock::new(),
             agent,
@@ -107,10 +96,7 @@ impl Node {
     pub(super) fn ancestors(&self) -> Result<Vec<Arc<dyn Subagent>>, Error> {
         let mut ancestors: Vec<Arc<dyn Subagent>> = Vec::new();
         while let Some(parent) = &ancestors.last().unwrap_or(&self.agent).profile().parent {
-            if ancestors
-                .iter()
-                .any(|seen| *seen.profile().key == *parent.key())
-            {
+            if ancestors.iter().any(|seen| *seen.profile().key == *parent.key()) {
                 return Err(Faults::one(
                     "parent",
                     format!("`{}` is its own ancestor", parent.key()),
@@ -135,10 +121,7 @@ impl Node {
 
     /// The key of the agent that this turn began with, before any handoff.
     pub(super) fn first_speaker(&self) -> &str {
-        let first = self
-            .lineage()
-            .take_while(|node| node.place.turn == self.place.turn)
-            .last();
+        let first = self.lineage().take_while(|node| node.place.turn == self.place.turn).last();
         &first.unwrap_or(self).agent.profile().key
     }
 
@@ -149,11 +132,7 @@ impl Node {
 
     /// Looks in the registry, and then among the agents that this run's agents hold directly.
     pub(super) fn find(&self, key: &str) -> Option<Arc<dyn Subagent>> {
-        if let Some(agent) = self
-            .registry
-            .as_ref()
-            .and_then(|registry| registry.unbound(key))
-        {
+        if let Some(agent) = self.registry.as_ref().and_then(|registry| registry.unbound(key)) {
             return Some(Arc::clone(agent));
         }
 

@@ -34,12 +34,9 @@ impl Outcome {
     pub fn text(&self) -> Cow<'_, str> {
         match &self.status {
             Status::Completed(output) => Cow::Borrowed(&output.text),
-            Status::Paused(pending) => pending
-                .iter()
-                .map(Pending::to_string)
-                .collect::<Vec<_>>()
-                .join("\n")
-                .into(),
+            Status::Paused(pending) => {
+                pending.iter().map(Pending::to_string).collect::<Vec<_>>().join("\n").into()
+            }
         }
     }
 
@@ -62,13 +59,9 @@ impl Outcome {
     /// The structured answer as a Rust value.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         match self.output() {
-            Some(Output {
-                data: Some(data), ..
-            }) => T::deserialize(data),
+            Some(Output { data: Some(data), .. }) => T::deserialize(data),
             Some(output) => serde_json::from_str(&output.text),
-            None => Err(serde::de::Error::custom(
-                "the run is paused, so it has no answer yet",
-            )),
+            None => Err(serde::de::Error::custom("the run is paused, so it has no answer yet")),
         }
     }
 }

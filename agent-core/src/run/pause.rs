@@ -98,34 +98,23 @@ pub(super) enum Verdict {
 impl Decision {
     /// Lets the pending call with this id run.
     pub fn approve(id: impl Into<String>) -> Self {
-        Self {
-            id: id.into(),
-            verdict: Verdict::Approved,
-        }
+        Self { id: id.into(), verdict: Verdict::Approved }
     }
 
     /// Refuses the pending call or question with this id. The model reads the reason.
     pub fn deny(id: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self {
-            id: id.into(),
-            verdict: Verdict::Denied(reason.into()),
-        }
+        Self { id: id.into(), verdict: Verdict::Denied(reason.into()) }
     }
 
     /// Answers the pending question with this id.
     pub fn answer(id: impl Into<String>, answer: impl Into<Content>) -> Self {
-        Self {
-            id: id.into(),
-            verdict: Verdict::Answered(answer.into()),
-        }
+        Self { id: id.into(), verdict: Verdict::Answered(answer.into()) }
     }
 
     /// Checks that the decision is one that something pending can take.
     pub(super) fn check(&self, pending: &[Pending]) -> Result<(), Error> {
-        let target = pending
-            .iter()
-            .find(|pending| pending.id == self.id)
-            .ok_or(Error::NotPending)?;
+        let target =
+            pending.iter().find(|pending| pending.id == self.id).ok_or(Error::NotPending)?;
         let fault = match (&self.verdict, target.is_question()) {
             (Verdict::Approved, true) => "a question needs an answer, not an approval",
             (Verdict::Answered(_), false) => {
@@ -152,31 +141,16 @@ pub(super) struct SavedPending {
 impl From<Pending> for SavedPending {
     fn from(Pending { id, agent, need }: Pending) -> Self {
         match need {
-            Need::Approval { tool, arguments } => Self {
-                id,
-                agent,
-                tool: Some(tool),
-                text: arguments.to_string(),
-            },
-            Need::Question { text } => Self {
-                id,
-                agent,
-                tool: None,
-                text,
-            },
+            Need::Approval { tool, arguments } => {
+                Self { id, agent, tool: Some(tool), text: arguments.to_string() }
+            }
+            Need::Question { text } => Self { id, agent, tool: None, text },
         }
     }
 }
 
 impl From<SavedPending> for Pending {
-    fn from(
-        SavedPending {
-            id,
-            agent,
-            tool,
-            text,
-        }: SavedPending,
-    ) -> Self {
+    fn from(SavedPending { id, agent, tool, text }: SavedPending) -> Self {
         let need = match tool {
             Some(tool) => Need::Approval {
                 tool,
@@ -208,17 +182,8 @@ impl PausedTurn {
 
     /// Takes the pause out of the history, so that it cannot be resumed twice.
     pub(super) fn take(history: &History) -> Result<Self, Error> {
-        let paused: Self = read_note(
-            history
-                .notes()
-                .remove(PAUSE_NOTE)
-                .ok_or(Error::NotPending)?,
-        )?;
-        if paused.start < history.len() {
-            Ok(paused)
-        } else {
-            Err(Error::NotPending)
-        }
+        let paused: Self = read_note(history.notes().remove(PAUSE_NOTE).ok_or(Error::NotPending)?)?;
+        if paused.start < history.len() { Ok(paused) } else { Err(Error::NotPending) }
     }
 
     pub(super) fn discard(history: &History) {
@@ -229,10 +194,7 @@ impl PausedTurn {
 impl History {
     /// The approvals and answers that the conversation waits for, if its last run paused.
     pub fn pending(&self) -> Vec<Pending> {
-        let pause = self
-            .notes()
-            .get(PAUSE_NOTE)
-            .filter(|pause| pause["length"] == self.len());
+        let pause = self.notes().get(PAUSE_NOTE).filter(|pause| pause["length"] == self.len());
         let saved =
             pause.and_then(|pause| Vec::<SavedPending>::deserialize(&pause["pending"]).ok());
         saved.into_iter().flatten().map(Pending::from).collect()
@@ -240,10 +202,7 @@ impl History {
 }
 
 pub(super) fn write_note(notes: &Notes, key: &str, state: &impl Serialize) -> Result<(), Error> {
-    notes.set(
-        key,
-        serde_json::to_value(state).map_err(|error| Error::Store(error.into()))?,
-    );
+    notes.set(key, serde_json::to_value(state).map_err(|error| Error::Store(error.into()))?);
     Ok(())
 }
 

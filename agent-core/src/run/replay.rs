@@ -36,10 +36,7 @@ impl Context {
         self.redactor().redact_value(&mut arguments);
         match self.wait_for(
             format!("approve {tool} {arguments}"),
-            Need::Approval {
-                tool: tool.to_owned(),
-                arguments,
-            },
+            Need::Approval { tool: tool.to_owned(), arguments },
         )? {
             Verdict::Approved => Ok(()),
             Verdict::Denied(reason) => Err(refusal("the user denied this call", &reason)),
@@ -55,11 +52,7 @@ impl Context {
     }
 
     fn wait_for(&self, key: String, need: Need) -> Result<Verdict, BoxError> {
-        let pending = Pending {
-            id: super::unique_id(),
-            agent: self.agent().to_owned(),
-            need,
-        };
+        let pending = Pending { id: super::unique_id(), agent: self.agent().to_owned(), need };
         if let Some(prepared) = &self.tree.prepared {
             return lock(prepared)
                 .pop_front()
@@ -74,9 +67,7 @@ impl Context {
                 }
             }
             _ if self.is_pausing() => {}
-            _ => self
-                .effects
-                .set(self.effects.start(key), State::Waiting(pending.into())),
+            _ => self.effects.set(self.effects.start(key), State::Waiting(pending.into())),
         }
         Err(self.effects.pause())
     }
@@ -123,10 +114,7 @@ impl Context {
         if self.tree.prepared.is_some() {
             return call(arguments, self.clone()).await;
         }
-        let key = self
-            .redactor()
-            .redact(&format!("invoke {tool} {arguments}"))
-            .into_owned();
+        let key = self.redactor().redact(&format!("invoke {tool} {arguments}")).into_owned();
         let as_output = |(content, protected)| ToolOutput { content, protected };
         let (place, effects) = match self.effects.claim(&key) {
             Some((place, State::ToolPaused(effects))) => (place, effects),
@@ -141,11 +129,8 @@ impl Context {
             self.effects.set(place, State::ToolPaused(effects));
             return Err(self.effects.pause());
         }
-        self.finish_effect(
-            place,
-            result.map(|output| (output.content, output.protected)),
-        )
-        .map(as_output)
+        self.finish_effect(place, result.map(|output| (output.content, output.protected)))
+            .map(as_output)
     }
 
     /// Logs something that is about to take effect, and gives its place.
@@ -165,10 +150,7 @@ impl Context {
     {
         let redactor = self.redactor();
         let value = result.inspect_err(|error| {
-            self.effects.set(
-                place,
-                State::Failed(redactor.redact(&error.to_string()).into()),
-            )
+            self.effects.set(place, State::Failed(redactor.redact(&error.to_string()).into()))
         })?;
         let json = serde_json::to_string(&value)?;
         if redactor.redact(&json) == json {
@@ -185,9 +167,5 @@ impl Context {
 }
 
 fn refusal(what: &str, reason: &str) -> BoxError {
-    if reason.is_empty() {
-        what.into()
-    } else {
-        format!("{what}: {reason}").into()
-    }
+    if reason.is_empty() { what.into() } else { format!("{what}: {reason}").into() }
 }

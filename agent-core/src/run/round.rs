@@ -39,11 +39,7 @@ impl Progress {
     }
 
     fn read(history: &History, call: &ToolCall) -> Result<Option<Self>, Error> {
-        history
-            .notes()
-            .get(&Self::note(call))
-            .map(read_note)
-            .transpose()
+        history.notes().get(&Self::note(call)).map(read_note).transpose()
     }
 
     fn write(&self, history: &History, call: &ToolCall) -> Result<(), Error> {
@@ -57,10 +53,7 @@ impl Progress {
 
 /// The calls of the last round, if the history ends with one, and the results that they have so far.
 pub(crate) fn last_round(messages: &[Message]) -> (&[ToolCall], &[Message]) {
-    let Some(asked) = messages
-        .iter()
-        .rposition(|message| message.role != Role::Tool)
-    else {
+    let Some(asked) = messages.iter().rposition(|message| message.role != Role::Tool) else {
         return (&[], &[]);
     };
     (&messages[asked].tool_calls, &messages[asked + 1..])
@@ -69,15 +62,9 @@ pub(crate) fn last_round(messages: &[Message]) -> (&[ToolCall], &[Message]) {
 fn unanswered(history: &History) -> Vec<ToolCall> {
     let (calls, results) = last_round(history);
     let answered = |call: &ToolCall| {
-        results
-            .iter()
-            .any(|result| result.tool_call_id.as_ref() == Some(&call.id))
+        results.iter().any(|result| result.tool_call_id.as_ref() == Some(&call.id))
     };
-    calls
-        .iter()
-        .filter(|call| !answered(call))
-        .cloned()
-        .collect()
+    calls.iter().filter(|call| !answered(call)).cloned().collect()
 }
 
 /// What the round's paused calls wait for.
@@ -100,10 +87,7 @@ pub(super) fn close(history: &mut History, listening: Option<&Context>) {
     for call in unanswered(history) {
         let mut result = match Progress::read(history, &call) {
             Ok(Some(Progress::Done(result))) => {
-                history.push(Message {
-                    sender: sender.clone(),
-                    ..result
-                });
+                history.push(Message { sender: sender.clone(), ..result });
                 continue;
             }
             Ok(Some(Progress::Paused(_))) => Message::tool_error(
@@ -114,19 +98,15 @@ pub(super) fn close(history: &mut History, listening: Option<&Context>) {
         };
         add_trail(&mut result, history.notes());
         listening.inspect(|context| context.announce_result(&call, &result, None));
-        history.push(Message {
-            sender: sender.clone(),
-            ..result
-        });
+        history.push(Message { sender: sender.clone(), ..result });
     }
     history.notes().remove_all(NOTE_PREFIX);
 }
 
 /// Ends the call's trail. A failure then says which calls below it had succeeded.
 fn add_trail(result: &mut Message, notes: &Notes) {
-    if let Some(trail) = Trail::of(notes, result.tool_call_id.as_deref())
-        .take()
-        .filter(|_| result.is_error)
+    if let Some(trail) =
+        Trail::of(notes, result.tool_call_id.as_deref()).take().filter(|_| result.is_error)
     {
         result.content = format!("{}\n{trail}", result.text()).into();
     }
@@ -211,11 +191,7 @@ impl Turn<'_> {
             }
             self.save_soon();
         }
-        if answered == calls.len() {
-            Ok(())
-        } else {
-            Err(context.effects.pause())
-        }
+        if answered == calls.len() { Ok(()) } else { Err(context.effects.pause()) }
     }
 
     /// Moves into the history each result that no earlier call holds up, and says how many are there.
@@ -285,11 +261,7 @@ impl Context {
                 self.tree.check_running()?;
                 Err(error.map_or_else(
                     |other| other,
-                    |child| {
-                        ToolError::new(child.public_message())
-                            .with_source(*child)
-                            .into()
-                    },
+                    |child| ToolError::new(child.public_message()).with_source(*child).into(),
                 ))
             }
         };
@@ -316,10 +288,7 @@ impl Context {
                 },
                 None,
             ),
-            Err(error) => (
-                Message::tool_error(&call.id, format!("Error: {error}")),
-                Some(error),
-            ),
+            Err(error) => (Message::tool_error(&call.id, format!("Error: {error}")), Some(error)),
         };
         add_trail(&mut result, self.own_notes());
         self.announce_result(call, &result, cause);

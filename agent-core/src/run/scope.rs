@@ -15,14 +15,11 @@ impl Context {
         let project = self.node.registry.as_ref().map(Registry::variables);
         let derived = || {
             let saved = |name| {
-                let json = self
-                    .scopes()
-                    .find_map(|notes| notes.get(&variable_note(name)))?;
+                let json = self.scopes().find_map(|notes| notes.get(&variable_note(name)))?;
                 serde_json::from_str::<Value>(json.as_str()?).ok()
             };
             saved(name).or_else(|| {
-                name.split_once('.')
-                    .and_then(|(name, path)| descend(&saved(name)?, path).cloned())
+                name.split_once('.').and_then(|(name, path)| descend(&saved(name)?, path).cloned())
             })
         };
         (own.secret(name).map(Variable::Secret))
@@ -51,17 +48,13 @@ impl Context {
         self.redactor().redact_value(&mut value);
         // As text, so that however deep it is, the conversation can be read back.
         let (key, json) = (variable_note(name), value.to_string());
-        self.scopes()
-            .for_each(|notes| notes.set(&key, json.as_str()));
+        self.scopes().for_each(|notes| notes.set(&key, json.as_str()));
     }
 
     /// The notes of this agent's conversation, and of each one above it. Reading the nearest first
     /// keeps two tasks that run at once from seeing each other's variables in place of their own.
     pub(super) fn scopes(&self) -> impl Iterator<Item = &Notes> {
-        self.node
-            .lineage()
-            .filter_map(|node| node.notes.as_ref())
-            .chain([self.notes()])
+        self.node.lineage().filter_map(|node| node.notes.as_ref()).chain([self.notes()])
     }
 
     pub(super) fn own_notes(&self) -> &Notes {

@@ -41,29 +41,19 @@ impl RunStream {
             queue.events.push_back(event.clone());
             queue.reader.take().into_iter().for_each(Waker::wake);
         });
-        Self {
-            queue,
-            state: State::Running(run.into_future()),
-        }
+        Self { queue, state: State::Running(run.into_future()) }
     }
 
     pub(super) async fn started(mut self) -> Result<Self, RunError> {
         let first = self.next().await;
-        let refused = matches!(
-            first,
-            Some(Event {
-                kind: EventKind::Failed { .. },
-                ..
-            })
-        );
+        let refused = matches!(first, Some(Event { kind: EventKind::Failed { .. }, .. }));
         if let Some(event) = first {
             lock(&self.queue).events.push_front(event);
         }
         match self.state {
-            State::Ended(result) if refused => (*result).map(|outcome| Self {
-                state: State::Ended(Box::new(Ok(outcome))),
-                ..self
-            }),
+            State::Ended(result) if refused => {
+                (*result).map(|outcome| Self { state: State::Ended(Box::new(Ok(outcome))), ..self })
+            }
             _ => Ok(self),
         }
     }

@@ -62,17 +62,9 @@ pub(super) fn record_reply(
     span.record("gen_ai.response.finish_reasons", reason)
         .record("gen_ai.usage.input_tokens", response.usage.input_tokens)
         .record("gen_ai.usage.output_tokens", response.usage.output_tokens)
-        .record(
-            "gen_ai.usage.cache_read.input_tokens",
-            response.usage.cache_read_tokens,
-        )
-        .record(
-            "gen_ai.usage.cache_creation.input_tokens",
-            response.usage.cache_write_tokens,
-        );
-    record_content(context, span, "gen_ai.output.messages", || {
-        messages_json([&response.message])
-    });
+        .record("gen_ai.usage.cache_read.input_tokens", response.usage.cache_read_tokens)
+        .record("gen_ai.usage.cache_creation.input_tokens", response.usage.cache_write_tokens);
+    record_content(context, span, "gen_ai.output.messages", || messages_json([&response.message]));
 }
 
 pub(super) fn execute_tool(context: &Context, call: &ToolCall) -> Span {
@@ -86,9 +78,7 @@ pub(super) fn execute_tool(context: &Context, call: &ToolCall) -> Span {
         gen_ai.tool.call.result = Empty,
         "error.type" = Empty,
     );
-    record_content(context, &span, "gen_ai.tool.call.arguments", || {
-        call.arguments.clone()
-    });
+    record_content(context, &span, "gen_ai.tool.call.arguments", || call.arguments.clone());
     span
 }
 
@@ -96,9 +86,7 @@ pub(super) fn record_result(context: &Context, span: &Span, result: &Message) {
     if result.is_error {
         record_error(span, "tool_error");
     }
-    record_content(context, span, "gen_ai.tool.call.result", || {
-        result.text().into_owned()
-    });
+    record_content(context, span, "gen_ai.tool.call.result", || result.text().into_owned());
 }
 
 pub(super) fn record_error(span: &Span, kind: &str) {
@@ -113,20 +101,13 @@ fn record_content(context: &Context, span: &Span, field: &str, content: impl FnO
 
 fn messages_json<'a>(messages: impl IntoIterator<Item = &'a Message>) -> String {
     let convert = |message: &Message| {
-        let texts = message
-            .content
-            .texts()
-            .map(|text| match &message.tool_call_id {
-                Some(id) => json!({"type": "tool_call_response", "id": id, "response": text}),
-                None => json!({"type": "text", "content": text}),
-            });
+        let texts = message.content.texts().map(|text| match &message.tool_call_id {
+            Some(id) => json!({"type": "tool_call_response", "id": id, "response": text}),
+            None => json!({"type": "text", "content": text}),
+        });
         let calls = (message.tool_calls.iter())
             .map(|call| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}));
         json!({"role": message.role, "parts": texts.chain(calls).collect::<Value>()})
     };
-    messages
-        .into_iter()
-        .map(convert)
-        .collect::<Value>()
-        .to_string()
+    messages.into_iter().map(convert).collect::<Value>().to_string()
 }

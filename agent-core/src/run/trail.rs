@@ -22,26 +22,17 @@ impl Trail {
 
     pub(super) fn add(&self, agent: &str, tool: &str) {
         let mut counts = self.take_counts();
-        let count = counts
-            .entry(format!("{agent} called {tool}"))
-            .or_insert(Value::Null);
+        let count = counts.entry(format!("{agent} called {tool}")).or_insert(Value::Null);
         *count = (count.as_u64().unwrap_or(0) + 1).into();
         self.notes.set(&self.key, counts);
     }
 
     /// Ends the trail, and gives a sentence on it for a model, unless it is empty.
     pub(super) fn take(&self) -> Option<String> {
-        let calls: Vec<String> = self
-            .take_counts()
-            .iter()
-            .map(|(call, count)| format!("{call} ({count}x)"))
-            .collect();
-        (!calls.is_empty()).then(|| {
-            format!(
-                "These calls had succeeded before it stopped: {}.",
-                calls.join(", ")
-            )
-        })
+        let calls: Vec<String> =
+            self.take_counts().iter().map(|(call, count)| format!("{call} ({count}x)")).collect();
+        (!calls.is_empty())
+            .then(|| format!("These calls had succeeded before it stopped: {}.", calls.join(", ")))
     }
 
     fn take_counts(&self) -> Map<String, Value> {

@@ -84,17 +84,12 @@ impl Tree {
     }
 
     pub(super) fn decide(&self, decisions: impl IntoIterator<Item = Decision>) {
-        lock(&self.verdicts).extend(
-            decisions
-                .into_iter()
-                .map(|decision| (decision.id, decision.verdict)),
-        );
+        lock(&self.verdicts)
+            .extend(decisions.into_iter().map(|decision| (decision.id, decision.verdict)));
     }
 
     pub(super) fn take_verdict(&self, id: &str) -> Option<Verdict> {
-        lock(&self.verdicts)
-            .remove(id)
-            .inspect(|_| self.mark_acted())
+        lock(&self.verdicts).remove(id).inspect(|_| self.mark_acted())
     }
 
     pub(super) fn mark_acted(&self) {
@@ -107,9 +102,7 @@ impl Tree {
 
     /// Whether a decision for any of these has yet to be acted on.
     pub(super) fn decides_any(&self, pending: &[Pending]) -> bool {
-        pending
-            .iter()
-            .any(|pending| lock(&self.verdicts).contains_key(&pending.id))
+        pending.iter().any(|pending| lock(&self.verdicts).contains_key(&pending.id))
     }
 
     pub(super) fn usage(&self) -> Usage {
@@ -128,9 +121,7 @@ impl Tree {
     }
 
     fn stop_reason(&self) -> Error {
-        self.exhausted
-            .get()
-            .map_or(Error::Cancelled, |limit| Error::Budget(*limit))
+        self.exhausted.get().map_or(Error::Cancelled, |limit| Error::Budget(*limit))
     }
 
     fn time_out(&self) -> Error {

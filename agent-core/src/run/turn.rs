@@ -67,8 +67,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn append(&mut self, message: Message) {
-        self.history
-            .push(message.with_sender(self.context.node.agent.profile().key.clone()));
+        self.history.push(message.with_sender(self.context.node.agent.profile().key.clone()));
     }
 
     /// Starts writing what is new to the store, if there is one.
@@ -81,10 +80,9 @@ impl Turn<'_> {
     /// Waits until what is new is in the store, if there is one.
     pub(crate) async fn save(&mut self) -> Result<(), Error> {
         match &mut self.journal {
-            Some(journal) => journal
-                .write(self.history)
-                .await
-                .map_err(|stopped| Error::Store(stopped.into())),
+            Some(journal) => {
+                journal.write(self.history).await.map_err(|stopped| Error::Store(stopped.into()))
+            }
             None => Ok(()),
         }
     }
@@ -119,9 +117,7 @@ impl Turn<'_> {
         self.context.emit(|| EventKind::Started);
         let agent = self.context.node.agent.clone();
         let span = trace::invoke_agent(self.context);
-        let reply = catch_panic("it", agent.respond(self))
-            .instrument(span.clone())
-            .await;
+        let reply = catch_panic("it", agent.respond(self)).instrument(span.clone()).await;
         self.context.flush_text();
         if reply.is_err() && !self.context.is_pausing() {
             trace::record_error(&span, "agent_error");
@@ -131,12 +127,9 @@ impl Turn<'_> {
 
     fn hand_off(&mut self, next: &AgentRef) -> Result<(), Error> {
         // The next turn, or the rest of this one after a pause, will have only its key to find it by.
-        self.context
-            .resolve(&AgentRef::Key(next.key().to_owned()))?;
+        self.context.resolve(&AgentRef::Key(next.key().to_owned()))?;
         let successor = self.context.handed_to(next)?;
-        self.context.emit(|| EventKind::Handoff {
-            to: next.key().to_owned(),
-        });
+        self.context.emit(|| EventKind::Handoff { to: next.key().to_owned() });
         self.context.set_speaker(next.key());
         *self.context = successor;
         self.save_soon();
@@ -146,14 +139,8 @@ impl Turn<'_> {
     fn conclude(&mut self, mut output: Output) -> Output {
         let redactor = self.context.redactor();
         redactor.redact_string(&mut output.text);
-        output
-            .data
-            .iter_mut()
-            .for_each(|data| redactor.redact_value(data));
-        output
-            .media
-            .iter_mut()
-            .for_each(|media| redactor.redact_media(media));
+        output.data.iter_mut().for_each(|data| redactor.redact_value(data));
+        output.media.iter_mut().for_each(|media| redactor.redact_media(media));
         if !self.context.has_spoken() {
             self.context.emit_text(&output.text);
             self.context.flush_text();
@@ -184,17 +171,9 @@ impl Turn<'_> {
     }
 
     fn blame(&self, error: BoxError) -> Error {
-        match self
-            .context
-            .redactor()
-            .redact_error(error)
-            .downcast::<Error>()
-        {
+        match self.context.redactor().redact_error(error).downcast::<Error>() {
             Ok(error) => *error,
-            Err(source) => Error::Agent {
-                agent: self.context.agent().to_owned(),
-                source,
-            },
+            Err(source) => Error::Agent { agent: self.context.agent().to_owned(), source },
         }
     }
 }
@@ -230,26 +209,14 @@ pub(super) async fn take_turn(
         Start::Retry(position) => position,
         Start::Request | Start::Resume => history.len().saturating_sub(1),
     };
-    Turn {
-        context,
-        history,
-        journal,
-        start: position,
-        answered: false,
-    }
-    .play(start)
-    .await
+    Turn { context, history, journal, start: position, answered: false }.play(start).await
 }
 
 /// The event that ends a turn.
 pub(super) fn announce(context: &Context, result: &Result<Status, Error>) {
     context.emit(|| match result {
-        Ok(Status::Completed(output)) => EventKind::Completed {
-            output: output.clone(),
-        },
-        Ok(Status::Paused(pending)) => EventKind::Paused {
-            pending: pending.clone(),
-        },
+        Ok(Status::Completed(output)) => EventKind::Completed { output: output.clone() },
+        Ok(Status::Paused(pending)) => EventKind::Paused { pending: pending.clone() },
         Err(error) => EventKind::Failed {
             code: error.code(),
             error: error.public_message(),

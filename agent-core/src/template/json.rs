@@ -28,9 +28,8 @@ impl JsonTemplate {
                 Node::Array(items.iter().map(Self::parse).collect::<Result<_, _>>()?)
             }
             Value::Object(fields) => {
-                let fields = fields
-                    .iter()
-                    .map(|(key, field)| Ok((key.clone(), Self::parse(field)?)));
+                let fields =
+                    fields.iter().map(|(key, field)| Ok((key.clone(), Self::parse(field)?)));
                 Node::Object(fields.collect::<Result<_, _>>()?)
             }
             fixed => Node::Fixed(fixed.clone()),
@@ -56,10 +55,9 @@ impl JsonTemplate {
             Node::Fixed(value) => Ok(value.clone()),
             Node::Text(template) => template.render_value(lookup),
             Node::Array(items) => items.iter().map(|item| item.render(lookup)).collect(),
-            Node::Object(fields) => fields
-                .iter()
-                .map(|(key, field)| Ok((key, field.render(lookup)?)))
-                .collect(),
+            Node::Object(fields) => {
+                fields.iter().map(|(key, field)| Ok((key, field.render(lookup)?))).collect()
+            }
         }
     }
 }

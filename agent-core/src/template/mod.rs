@@ -61,9 +61,7 @@ impl Template {
                 rest = after;
             } else {
                 let read = &source[..source.len() - after.len()];
-                return Err(TemplateError {
-                    position: read.chars().count() - 1,
-                });
+                return Err(TemplateError { position: read.chars().count() - 1 });
             }
         }
         template.push_text(rest);
@@ -150,9 +148,7 @@ fn placeholder(text: &str) -> Option<(&str, &str)> {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
     let (name, after) = text.split_at(text.find(|c| !in_name(c))?);
     let after = after.trim_start_matches(' ').strip_prefix('}')?;
-    name.split('.')
-        .all(|part| !part.is_empty())
-        .then_some((name, after))
+    name.split('.').all(|part| !part.is_empty()).then_some((name, after))
 }
 
 /// A value as it appears in text: a string bare, anything else as JSON.

@@ -57,9 +57,7 @@ where
             let arguments = serde_json::from_value(arguments)
                 .map_err(|error| format!("invalid arguments: {error}"))?;
             let running = function.start(arguments, context);
-            Ok(Box::pin(
-                async move { Ok(ToolOutput::json(&running.await?)?) },
-            ))
+            Ok(Box::pin(async move { Ok(ToolOutput::json(&running.await?)?) }))
         }),
     }
 }
@@ -87,9 +85,7 @@ impl Tool for FunctionTool {
 
 impl fmt::Debug for FunctionTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("FunctionTool")
-            .field(&self.definition.name)
-            .finish()
+        f.debug_tuple("FunctionTool").field(&self.definition.name).finish()
     }
 }
 

@@ -84,9 +84,7 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 
 impl fmt::Debug for dyn Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tool")
-            .field(&self.definition().name)
-            .finish()
+        f.debug_tuple("Tool").field(&self.definition().name).finish()
     }
 }
 
@@ -126,10 +124,7 @@ impl ToolOutput {
 
 impl From<Content> for ToolOutput {
     fn from(content: Content) -> Self {
-        Self {
-            content,
-            protected: false,
-        }
+        Self { content, protected: false }
     }
 }
 
@@ -165,10 +160,7 @@ pub struct ToolError {
 impl ToolError {
     /// A failure that the model may read.
     pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            source: None,
-        }
+        Self { message: message.into(), source: None }
     }
 
     /// Adds a cause, which the model never sees.

@@ -23,11 +23,7 @@ impl<T: Deref<Target: Tool>> CheckedTool<T> {
         let mut faults = Faults::default();
         faults.check("name", ToolDefinition::check_name(&definition.name));
         let schema = faults.check("parameters", Schema::new(&definition.parameters));
-        if definition
-            .parameters
-            .get("type")
-            .is_some_and(|kind| kind != "object")
-        {
+        if definition.parameters.get("type").is_some_and(|kind| kind != "object") {
             faults.add(
                 "parameters",
                 "must describe an object: put the arguments in a struct with named fields",
@@ -93,8 +89,7 @@ impl Toolbox {
     }
 
     fn push(&mut self, checked: CheckedTool) {
-        self.definitions
-            .push(Arc::new(checked.tool.definition().clone()));
+        self.definitions.push(Arc::new(checked.tool.definition().clone()));
         self.tools.push(checked);
     }
 
@@ -103,27 +98,17 @@ impl Toolbox {
     }
 
     fn get(&self, name: &str) -> Option<&CheckedTool> {
-        self.tools.get(
-            self.definitions
-                .iter()
-                .position(|definition| definition.name == name)?,
-        )
+        self.tools.get(self.definitions.iter().position(|definition| definition.name == name)?)
     }
 
     pub(crate) async fn call(&self, call: &ToolCall, context: &Context) -> ToolResult {
         let Some(tool) = self.get(&call.name) else {
-            let names: Vec<&str> = self
-                .definitions
-                .iter()
-                .map(|definition| definition.name.as_str())
-                .collect();
-            return Err(format!(
-                "there is no tool named {:?}; the tools are {names:?}",
-                call.name
-            )
-            .into());
+            let names: Vec<&str> =
+                self.definitions.iter().map(|definition| definition.name.as_str()).collect();
+            return Err(
+                format!("there is no tool named {:?}; the tools are {names:?}", call.name).into()
+            );
         };
-        tool.call(serde_json::from_str(&call.arguments)?, context)
-            .await
+        tool.call(serde_json::from_str(&call.arguments)?, context).await
     }
 }

@@ -12,20 +12,12 @@ use crate::{Context, ToolDefinition};
 pub trait ToolExt: Tool + Sized {
     /// Makes each call pause the run until the top caller approves or denies it.
     fn require_approval(self) -> Wrapped<Self> {
-        Wrapped {
-            timeout: self.timeout(),
-            needs_approval: true,
-            tool: self,
-        }
+        Wrapped { timeout: self.timeout(), needs_approval: true, tool: self }
     }
 
     /// Sets how long a call may take.
     fn with_timeout(self, timeout: Duration) -> Wrapped<Self> {
-        Wrapped {
-            timeout: Some(timeout),
-            needs_approval: false,
-            tool: self,
-        }
+        Wrapped { timeout: Some(timeout), needs_approval: false, tool: self }
     }
 
     /// Calls the tool as an agent would: arguments checked, time limited, a panic caught, secrets masked.
@@ -40,9 +32,7 @@ pub trait ToolExt: Tool + Sized {
             let tool = CheckedTool::new(self)?;
             let call =
                 |arguments, context: Context| async move { tool.call(arguments, &context).await };
-            context
-                .invoke_once(&self.definition().name, arguments, call)
-                .await
+            context.invoke_once(&self.definition().name, arguments, call).await
         }
     }
 }

@@ -83,10 +83,7 @@ async fn echoed_secrets_are_masked_in_errors() {
 
     let shown = format!("{shown} {error} {error:?}");
     assert!(shown.contains("HTTP 500 Internal Server Error: bad keys: [redacted]"));
-    assert!(
-        !shown.contains("hunter") && !shown.contains("YW5h"),
-        "{shown}"
-    );
+    assert!(!shown.contains("hunter") && !shown.contains("YW5h"), "{shown}");
 }
 
 #[tokio::test]
@@ -108,10 +105,7 @@ async fn requests_that_start_together_share_one_token() {
 
     assert_eq!(tokens_used(&server).await, ["token-1"; 5]);
     let grant = &received(&server).await[0];
-    assert_eq!(
-        grant.body,
-        b"grant_type=client_credentials&scope=read+write"
-    );
+    assert_eq!(grant.body, b"grant_type=client_credentials&scope=read+write");
     // "my+id:client%2Bsecret"
     let encoded = "Basic bXkraWQ6Y2xpZW50JTJCc2VjcmV0";
     assert_eq!(grant.headers["authorization"], encoded);
@@ -141,10 +135,7 @@ async fn only_a_cached_token_is_renewed_on_401() {
 
     assert_eq!(send(request.clone()).await.unwrap().status(), 401);
     assert_eq!(send(request).await.unwrap().status(), 200);
-    assert_eq!(
-        tokens_used(&server).await,
-        ["token-1", "token-1", "token-2"]
-    );
+    assert_eq!(tokens_used(&server).await, ["token-1", "token-1", "token-2"]);
 }
 
 #[tokio::test]
@@ -158,10 +149,7 @@ async fn a_401_after_a_redirect_does_not_repeat_a_post() {
     for _ in 0..3 {
         assert_eq!(send(request.clone()).await.unwrap().status(), 401);
     }
-    assert_eq!(
-        tokens_used(&server).await,
-        ["token-1", "token-1", "token-2"]
-    );
+    assert_eq!(tokens_used(&server).await, ["token-1", "token-1", "token-2"]);
 }
 
 #[tokio::test]

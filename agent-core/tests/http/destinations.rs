@@ -55,13 +55,7 @@ async fn the_policy_stops_every_spelling_of_a_forbidden_address() {
     let server = answering(status(200)).await;
     let client = restricted(AddressPolicy::public());
     let port = server.address().port();
-    for host in [
-        "127.0.0.1",
-        "2130706433",
-        "0x7f.1",
-        "[::ffff:127.0.0.1]",
-        "localhost",
-    ] {
+    for host in ["127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "localhost"] {
         let request = Request::get(format!("http://{host}:{port}").parse().unwrap());
         let error = client.send(&request).await.unwrap_err();
         assert!(matches!(error.kind(), ErrorKind::Forbidden), "{error}");
@@ -136,10 +130,7 @@ async fn the_environments_proxy_is_not_used_for_loopback() {
     let child = Command::new(std::env::current_exe().unwrap())
         .arg("the_environments_proxy_is_not_used_for_loopback")
         .env_clear()
-        .envs([
-            ("PROXY_TEST_TARGET", server.uri()),
-            ("HTTP_PROXY", proxy.uri()),
-        ])
+        .envs([("PROXY_TEST_TARGET", server.uri()), ("HTTP_PROXY", proxy.uri())])
         .output()
         .unwrap();
     assert!(child.status.success(), "{child:?}");

@@ -65,11 +65,7 @@ async fn the_cap_is_exact_for_an_event_that_arrives_whole() {
 #[tokio::test]
 async fn keep_alives_outlast_the_timeout_and_silence_does_not() {
     let limit = Duration::from_secs(1);
-    let stream = || {
-        iter::repeat_n(": ping\n\n", 30)
-            .chain(["data: late\n\n"])
-            .map(Vec::from)
-    };
+    let stream = || iter::repeat_n(": ping\n\n", 30).chain(["data: late\n\n"]).map(Vec::from);
 
     let talkative = chunked(stream(), limit / 20).await.timeout(limit);
     assert_eq!(read(talkative, 100, limit).await.0, ["late"]);

@@ -27,10 +27,7 @@ async fn the_cap_counts_decompressed_bytes() {
         let body = fetch(response.clone()).await.bytes(100_000).await.unwrap();
         assert_eq!(body, [b'a'; 100_000][..]);
         let error = fetch(response).await.bytes(99_999).await.unwrap_err();
-        assert!(matches!(
-            error.kind(),
-            ErrorKind::TooLarge { limit: 99_999 }
-        ));
+        assert!(matches!(error.kind(), ErrorKind::TooLarge { limit: 99_999 }));
     }
 }
 
@@ -51,10 +48,7 @@ async fn json_may_start_with_a_byte_order_mark() {
 #[tokio::test]
 async fn an_excerpt_of_an_endless_body_never_shows_part_of_a_secret() {
     for max_bytes in 0..60 {
-        let echoes = "é ZZZZZZZZZZZZZZZZZZZZ "
-            .bytes()
-            .cycle()
-            .map(|byte| vec![byte]);
+        let echoes = "é ZZZZZZZZZZZZZZZZZZZZ ".bytes().cycle().map(|byte| vec![byte]);
         let request = chunked(echoes.take(1000), Duration::ZERO).await;
         let request = request.credential(Credential::bearer("Z".repeat(20)));
         let excerpt = send(request).await.unwrap().excerpt(max_bytes).await;
@@ -78,9 +72,7 @@ async fn an_empty_post_has_a_length_and_a_chosen_content_type_stands_alone() {
     let server = answering(status(204)).await;
     let post = Request::post(at(&server, "/")).timeout(Duration::MAX);
     send(post.clone()).await.unwrap();
-    send(post.json(&1).header("Content-Type", "a/b"))
-        .await
-        .unwrap();
+    send(post.json(&1).header("Content-Type", "a/b")).await.unwrap();
 
     let seen = received(&server).await;
     assert_eq!(seen[0].headers["content-length"], "0");

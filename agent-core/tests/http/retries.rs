@@ -58,12 +58,7 @@ async fn waits_are_spread_out_and_never_shorter_than_asked() {
         (&unavailable, 1, 500..=1000),
         (&unavailable, 99, 4000..=8000),
     ] {
-        let wait = |_| {
-            Retry::new(100)
-                .wait_after(error, retried)
-                .unwrap()
-                .as_millis()
-        };
+        let wait = |_| Retry::new(100).wait_after(error, retried).unwrap().as_millis();
         let waits: HashSet<_> = (0..50).map(wait).collect();
         assert!(waits.len() > 10 && waits.iter().all(|wait| range.contains(wait)));
     }

@@ -39,10 +39,7 @@ async fn a_childs_endless_loop_ends_the_whole_run_at_each_limit() {
         (default.tokens(35), BudgetLimit::Tokens(35), 40),
     ];
     for (budget, limit, tokens) in cases {
-        let child = insistent("child")
-            .tool(Counter::default().tool("t"))
-            .build()
-            .unwrap();
+        let child = insistent("child").tool(Counter::default().tool("t")).build().unwrap();
         let failed = insistent("top")
             .delegate(child)
             .budget(budget)
@@ -51,10 +48,7 @@ async fn a_childs_endless_loop_ends_the_whole_run_at_each_limit() {
             .run(local(), "Go.")
             .await
             .unwrap_err();
-        assert!(
-            matches!(failed.error, Error::Budget(reached) if reached == limit),
-            "{failed}"
-        );
+        assert!(matches!(failed.error, Error::Budget(reached) if reached == limit), "{failed}");
         assert_eq!(failed.usage.total_tokens(), tokens);
         assert!(results(&failed.history)[0].contains("interrupted"));
         assert_valid(&failed.history);
@@ -77,12 +71,7 @@ async fn endless_delegation_and_handoffs_are_bounded() {
         .await
         .unwrap_err();
     assert!(matches!(deep.error, Error::Budget(BudgetLimit::Depth(16))));
-    let ping = registry
-        .get("ping")
-        .unwrap()
-        .run(local(), "Go.")
-        .await
-        .unwrap_err();
+    let ping = registry.get("ping").unwrap().run(local(), "Go.").await.unwrap_err();
     assert!(matches!(ping.error, Error::Budget(BudgetLimit::Steps(50))));
 }
 
@@ -104,20 +93,15 @@ async fn time_runs_out_inside_a_child() {
 #[tokio::test(start_paused = true)]
 async fn cancelling_keeps_finished_results_and_the_history_can_be_continued() {
     let model = script()
-        .calls([
-            ("sleep", json!({"secs": 100})),
-            ("sleep", json!({"secs": 1})),
-        ])
+        .calls([("sleep", json!({"secs": 100})), ("sleep", json!({"secs": 1}))])
         .say("Fresh start.");
     let agent = assistant("a", &model).tool(sleeper()).build().unwrap();
     let (token, start) = (CancellationToken::new(), Instant::now());
-    let (failed, ()) = tokio::join!(
-        agent.run(local(), "Go.").cancel_on(&token).into_future(),
-        async {
+    let (failed, ()) =
+        tokio::join!(agent.run(local(), "Go.").cancel_on(&token).into_future(), async {
             sleep(Duration::from_secs(2)).await;
             token.cancel();
-        }
-    );
+        });
     let failed = failed.unwrap_err();
     assert!(matches!(failed.error, Error::Cancelled));
     assert_eq!(start.elapsed(), Duration::from_secs(2));
@@ -126,12 +110,7 @@ async fn cancelling_keeps_finished_results_and_the_history_can_be_continued() {
     );
 
     assert_eq!(
-        agent
-            .run(local(), "Never mind.")
-            .history(failed.history)
-            .await
-            .unwrap()
-            .text(),
+        agent.run(local(), "Never mind.").history(failed.history).await.unwrap().text(),
         "Fresh start."
     );
     assert_valid(&last_seen(&model));
@@ -166,18 +145,13 @@ async fn dropping_a_run_cleans_up_and_leaves_no_task_behind() {
     let agent = insistent("top").delegate(child).build().unwrap();
     timeout(
         Duration::from_secs(1),
-        agent
-            .run(Caller::local().thread("t"), "Go.")
-            .store(store.clone()),
+        agent.run(Caller::local().thread("t"), "Go.").store(store.clone()),
     )
     .await
     .unwrap_err();
 
     sleep(Duration::from_millis(1)).await;
-    assert_eq!(
-        (undone.get(), Handle::current().metrics().num_alive_tasks()),
-        (1, 0)
-    );
+    assert_eq!((undone.get(), Handle::current().metrics().num_alive_tasks()), (1, 0));
     let next = agent
         .run(Caller::local().thread("t"), "Again.")
         .store(store)

@@ -16,11 +16,7 @@ fn building_reports_every_invalid_field_at_once() {
         .instruction("Use #{a b}.")
         .temperature(f64::NAN)
         .budget(Budget::default().steps(0))
-        .tools([
-            counter.tool("twice"),
-            counter.tool("twice"),
-            counter.tool("bad name"),
-        ])
+        .tools([counter.tool("twice"), counter.tool("twice"), counter.tool("bad name")])
         .tool(tool("bare", "", |text: String| async { Ok(text) }))
         .delegate(assistant("twice", &script()).build().unwrap())
         .build()
@@ -50,10 +46,7 @@ async fn the_prompt_has_role_scope_text_and_ordered_instructions() {
         .instruction("Second.")
         .build()
         .unwrap();
-    agent
-        .run(Caller::local().variable("quarter", 3), "Go.")
-        .await
-        .unwrap();
+    agent.run(Caller::local().variable("quarter", 3), "Go.").await.unwrap();
     assert_eq!(
         last_seen(&model)[0].text(),
         "Role: Analyst\nScope: Q3\n\nHelp.\n\nInstructions:\n1. First.\n2. Second."
@@ -63,16 +56,8 @@ async fn the_prompt_has_role_scope_text_and_ordered_instructions() {
 #[tokio::test]
 async fn a_copy_changes_without_touching_the_original() {
     let model = script().say("").say("");
-    let original = assistant("one", &model)
-        .tool(Counter::default().tool("t"))
-        .build()
-        .unwrap();
-    let copy = original
-        .copy_as("two")
-        .prompt("Other.")
-        .without_tool("t")
-        .build()
-        .unwrap();
+    let original = assistant("one", &model).tool(Counter::default().tool("t")).build().unwrap();
+    let copy = original.copy_as("two").prompt("Other.").without_tool("t").build().unwrap();
     copy.run(local(), "Go.").await.unwrap();
     original.run(local(), "Go.").await.unwrap();
 
@@ -82,34 +67,25 @@ async fn a_copy_changes_without_touching_the_original() {
         .map(|request| (request.messages[0].text().into_owned(), request.tools.len()))
         .collect();
     assert_eq!(seen, [("Other.".into(), 0), ("Help.".into(), 1)]);
-    assert_eq!(
-        (&*copy.profile().name, &*original.profile().key),
-        ("two", "one")
-    );
+    assert_eq!((&*copy.profile().name, &*original.profile().key), ("two", "one"));
 }
 
 #[test]
 fn a_registry_refuses_duplicates_unknown_references_and_cycles() {
     let agent = |key| assistant(key, &script());
     let shared = agent("shared").build().unwrap();
-    let proxy = Proxy::builder("proxy")
-        .tool(Counter::default().tool("t"))
-        .build()
-        .unwrap();
+    let proxy = Proxy::builder("proxy").tool(Counter::default().tool("t")).build().unwrap();
     let builders = [
         agent("twin").delegate(shared.clone()),
         agent("twin").delegate(shared.clone()),
         agent("lost").parent("x").delegate("y").handoff("z"),
         agent("hen").parent("egg"),
         agent("egg").parent("hen"),
-        agent("clash")
-            .tool(Counter::default().tool("t"))
-            .delegate("proxy"),
+        agent("clash").tool(Counter::default().tool("t")).delegate("proxy"),
         Assistant::builder("orphan").prompt("Hm.").parent(proxy),
     ];
-    let registry = builders
-        .into_iter()
-        .fold(Registry::builder().agent(shared), |registry, agent| {
+    let registry =
+        builders.into_iter().fold(Registry::builder().agent(shared), |registry, agent| {
             registry.agent(agent.build().unwrap())
         });
     let expected = [
@@ -145,11 +121,7 @@ fn a_registry_searches_and_draws_its_agents() {
         .parent("end")
         .build()
         .unwrap();
-    let desk = assistant("end", &script())
-        .delegate(billing)
-        .handoff("human")
-        .build()
-        .unwrap();
+    let desk = assistant("end", &script()).delegate(billing).handoff("human").build().unwrap();
     let registry = Registry::builder()
         .agent(desk)
         .agent(assistant("human", &script()).global(true).build().unwrap())
@@ -157,11 +129,7 @@ fn a_registry_searches_and_draws_its_agents() {
         .unwrap();
 
     assert_eq!(
-        registry
-            .search("invoice BILL")
-            .iter()
-            .map(|profile| &*profile.key)
-            .collect::<Vec<_>>(),
+        registry.search("invoice BILL").iter().map(|profile| &*profile.key).collect::<Vec<_>>(),
         ["billing"]
     );
     assert_eq!(registry.root_of("billing"), Some("end"));

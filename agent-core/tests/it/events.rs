@@ -15,22 +15,15 @@ fn two_levels() -> Assistant {
         .tool(Counter::default().tool("t"))
         .build()
         .unwrap();
-    assistant(
-        "top",
-        &script()
-            .call("child", json!({"task": "Look."}))
-            .say("All done."),
-    )
-    .delegate(child)
-    .build()
-    .unwrap()
+    assistant("top", &script().call("child", json!({"task": "Look."})).say("All done."))
+        .delegate(child)
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]
 async fn events_come_from_every_depth_and_the_stream_ends_as_awaiting_would() {
-    let mut stream = two_levels()
-        .run(Caller::local().thread("t"), "Go.")
-        .stream();
+    let mut stream = two_levels().run(Caller::local().thread("t"), "Go.").stream();
     let (events, outcome) = tokio::spawn(async move {
         let mut events = Vec::new();
         while let Some(event) = stream.next().await {
@@ -51,21 +44,14 @@ async fn events_come_from_every_depth_and_the_stream_ends_as_awaiting_would() {
     };
     let expected = "0 top started, 0 top usage, 0 top tool_call, 1 child started, 1 child usage, 1 child tool_call, 1 child tool_result, \
         1 child text, 1 child usage, 1 child completed, 0 top tool_result, 0 top text, 0 top text, 0 top usage, 0 top completed";
-    assert_eq!(
-        events.iter().map(brief).collect::<Vec<_>>().join(", "),
-        expected
-    );
+    assert_eq!(events.iter().map(brief).collect::<Vec<_>>().join(", "), expected);
     assert_eq!(
         events[7],
         json!({"agent": "child", "depth": 1, "turn": 1, "parent_turn": 0, "type": "text", "text": "Low."})
     );
     assert_eq!(
         outcome.history,
-        two_levels()
-            .run(Caller::local().thread("t"), "Go.")
-            .await
-            .unwrap()
-            .history
+        two_levels().run(Caller::local().thread("t"), "Go.").await.unwrap().history
     );
 }
 
@@ -83,14 +69,8 @@ async fn the_last_event_tells_of_a_pause_or_a_failure() {
             .on_event(move |event| *slot.lock().unwrap() = json!(event))
             .await;
         let last = last.lock().unwrap();
-        assert!(
-            last["type"] == expected && last.to_string().contains(detail),
-            "{last}"
-        );
-        assert!(
-            !last.to_string().contains("script"),
-            "the operator's detail is in {last}"
-        );
+        assert!(last["type"] == expected && last.to_string().contains(detail), "{last}");
+        assert!(!last.to_string().contains("script"), "the operator's detail is in {last}");
     }
 }
 
@@ -116,20 +96,14 @@ async fn spans_of(run: Run) -> String {
         .with_ansi(false)
         .with_span_events(FmtSpan::CLOSE)
         .with_writer(move || writer.clone());
-    run.into_future()
-        .with_subscriber(subscriber.finish())
-        .await
-        .unwrap();
+    run.into_future().with_subscriber(subscriber.finish()).await.unwrap();
     String::from_utf8(log.0.lock().unwrap().clone()).unwrap()
 }
 
 #[tokio::test]
 async fn spans_follow_the_gen_ai_conventions_and_hold_content_only_on_request() {
     let spans = spans_of(two_levels().run(local(), "Private words.")).await;
-    let deepest = spans
-        .lines()
-        .find(|line| line.contains("execute_tool t"))
-        .unwrap();
+    let deepest = spans.lines().find(|line| line.contains("execute_tool t")).unwrap();
     assert!(
         [
             "invoke_agent top",

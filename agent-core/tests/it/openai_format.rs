@@ -50,20 +50,9 @@ fn messages_come_back_unchanged_also_after_saving() {
 fn text_and_media_are_understood() {
     let message = Message::from_openai(samples().last().unwrap()).unwrap();
     let kinds: Vec<_> = message.content.media().map(|media| media.kind).collect();
-    assert_eq!(
-        kinds,
-        [
-            MediaKind::Image,
-            MediaKind::Image,
-            MediaKind::Audio,
-            MediaKind::File
-        ]
-    );
+    assert_eq!(kinds, [MediaKind::Image, MediaKind::Image, MediaKind::Audio, MediaKind::File]);
     assert_eq!(message.text(), "Look.");
-    assert_eq!(
-        message.content.media().next().unwrap().inline(),
-        Some(("image/png", "AA=="))
-    );
+    assert_eq!(message.content.media().next().unwrap().inline(), Some(("image/png", "AA==")));
 
     let built = Message::assistant(Content::None).with_calls([ToolCall::new("c", "f", "{}")]);
     assert_eq!(
@@ -81,21 +70,14 @@ fn what_is_not_a_message_is_refused_by_cause() {
         (json!({"role": "user", "content": 1}), "`content`"),
     ];
     for (json, cause) in cases {
-        assert!(
-            Message::from_openai(&json)
-                .unwrap_err()
-                .to_string()
-                .contains(cause)
-        );
+        assert!(Message::from_openai(&json).unwrap_err().to_string().contains(cause));
     }
 }
 
 fn damage(json: &mut Value, random: &mut fastrand::Rng) {
     match json {
         Value::Object(fields) if !fields.is_empty() && random.u8(..8) > 0 => {
-            let key = random
-                .choice(fields.keys().cloned().collect::<Vec<_>>())
-                .unwrap();
+            let key = random.choice(fields.keys().cloned().collect::<Vec<_>>()).unwrap();
             if random.u8(..4) == 0 {
                 drop(fields.remove(&key))
             } else {

@@ -19,22 +19,15 @@ fn mailer(then: impl FnOnce(ScriptedModel) -> ScriptedModel) -> AssistantBuilder
 }
 
 fn boss(child: Assistant) -> Assistant {
-    assistant(
-        "boss",
-        &script()
-            .call(&child.profile().key, json!({"task": "Go."}))
-            .say("Done."),
-    )
-    .delegate(child)
-    .build()
-    .unwrap()
+    assistant("boss", &script().call(&child.profile().key, json!({"task": "Go."})).say("Done."))
+        .delegate(child)
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]
 async fn a_failed_turn_is_retried_from_the_results_that_it_had() {
-    let agent = mailer(|model| model.fail(overloaded()).say("Sent."))
-        .build()
-        .unwrap();
+    let agent = mailer(|model| model.fail(overloaded()).say("Sent.")).build().unwrap();
     let failed = agent.run(local(), "Write to Ana.").await.unwrap_err();
     let done = agent.retry(local()).history(failed.history).await.unwrap();
     assert_eq!((&*done.text(), done.history.len()), ("Sent.", 4));
@@ -67,19 +60,14 @@ async fn a_resume_that_fails_before_its_decision_keeps_the_pause() {
             .await
             .unwrap();
         let resume = |caller: Caller| {
-            agent
-                .resume(caller, [paused.pending()[0].approve()])
-                .store(store.clone())
+            agent.resume(caller, [paused.pending()[0].approve()]).store(store.clone())
         };
 
         let failed = resume(caller.clone()).await.unwrap_err();
         assert!(matches!(failed.error, Error::Variable(_)));
         assert_eq!(failed.history, paused.history);
         assert_eq!(
-            (
-                &*resume(caller.variable("shop", 1)).await.unwrap().text(),
-                refunds.get()
-            ),
+            (&*resume(caller.variable("shop", 1)).await.unwrap().text(), refunds.get()),
             ("Done.", 1)
         );
     }
@@ -112,10 +100,7 @@ async fn a_child_that_fails_or_is_stopped_says_which_calls_had_succeeded() {
         .unwrap_err()
         .history;
     for message in [&went_on[2], &stopped[2], &pipeline[1]] {
-        assert!(
-            message.text().contains("mailer called email (1x)"),
-            "{message:?}"
-        );
+        assert!(message.text().contains("mailer called email (1x)"), "{message:?}");
     }
     let succeeded = boss(mailer(|model| model.say("Sent.")).build().unwrap())
         .run(local(), "Go.")
@@ -136,20 +121,12 @@ async fn a_failed_memory_write_is_reported_after_the_turn_has_finished() {
             Err("the disk is full".into())
         }
     }
-    let failed = boss(
-        mailer(|model| model.say("Sent."))
-            .memory(Full)
-            .build()
-            .unwrap(),
-    )
-    .run(local(), "Go.")
-    .await
-    .unwrap_err();
+    let failed = boss(mailer(|model| model.say("Sent.")).memory(Full).build().unwrap())
+        .run(local(), "Go.")
+        .await
+        .unwrap_err();
     assert!(matches!(failed.error, Error::Memory(_)));
-    assert_eq!(
-        [failed.history[2].text(), failed.history[3].text()],
-        ["Sent.", "Done."]
-    );
+    assert_eq!([failed.history[2].text(), failed.history[3].text()], ["Sent.", "Done."]);
 }
 
 #[tokio::test]
@@ -173,22 +150,12 @@ async fn a_filtered_reply_is_no_answer_and_its_calls_do_not_run() {
 #[tokio::test]
 async fn only_an_assistant_is_retried() {
     let payments = Counter::default();
-    let proxy = Proxy::builder("api")
-        .tool(payments.tool("pay"))
-        .build()
-        .unwrap();
+    let proxy = Proxy::builder("api").tool(payments.tool("pay")).build().unwrap();
     let failed = proxy
-        .run(
-            local(),
-            json!([{"tool": "pay"}, {"tool": "bad"}]).to_string(),
-        )
+        .run(local(), json!([{"tool": "pay"}, {"tool": "bad"}]).to_string())
         .await
         .unwrap_err();
-    let refused = proxy
-        .retry(local())
-        .history(failed.history)
-        .await
-        .unwrap_err();
+    let refused = proxy.retry(local()).history(failed.history).await.unwrap_err();
     assert!(refused.to_string().contains("only an assistant") && payments.get() == 1);
 }
 
@@ -199,17 +166,10 @@ async fn a_pause_is_not_put_back_once_work_was_done() {
         tries.bump();
         let first = tries.get() == 1;
         async move {
-            if first {
-                context.approval("refund", &json!({}))
-            } else {
-                Err("no such order".into())
-            }
+            if first { context.approval("refund", &json!({})) } else { Err("no such order".into()) }
         }
     });
-    let model = script()
-        .call("refund", json!({}))
-        .call("email", json!({}))
-        .fail(overloaded());
+    let model = script().call("refund", json!({})).call("email", json!({})).fail(overloaded());
     let child = assistant("child", &model)
         .tool(flaky)
         .tool(Counter::default().tool("email"))
@@ -227,13 +187,10 @@ async fn a_pause_is_not_put_back_once_work_was_done() {
 
 #[tokio::test]
 async fn a_question_from_an_agent_that_is_gone_does_not_block_the_conversation() {
-    let asker = assistant(
-        "asker",
-        &script().call("ask_user", json!({"question": "Size?"})),
-    )
-    .can_ask(true)
-    .build()
-    .unwrap();
+    let asker = assistant("asker", &script().call("ask_user", json!({"question": "Size?"})))
+        .can_ask(true)
+        .build()
+        .unwrap();
     let before = assistant("desk", &script().call("transfer_to_asker", json!({})))
         .handoff(asker)
         .build()
@@ -241,67 +198,37 @@ async fn a_question_from_an_agent_that_is_gone_does_not_block_the_conversation()
     let paused = before.run(local(), "Go.").await.unwrap();
     let after = assistant("desk", &script().say("Hello.")).build().unwrap();
 
-    let denied = after
-        .resume(local(), [paused.pending()[0].deny("")])
-        .history(paused.history.clone());
+    let denied =
+        after.resume(local(), [paused.pending()[0].deny("")]).history(paused.history.clone());
     assert!(denied.await.unwrap_err().history.pending().is_empty());
-    let failed = after
-        .run(local(), "42")
-        .history(paused.history)
-        .await
-        .unwrap_err();
-    assert_eq!(
-        after
-            .run(local(), "42")
-            .history(failed.history)
-            .await
-            .unwrap()
-            .text(),
-        "Hello."
-    );
+    let failed = after.run(local(), "42").history(paused.history).await.unwrap_err();
+    assert_eq!(after.run(local(), "42").history(failed.history).await.unwrap().text(), "Hello.");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_run_leaves_its_store_as_a_cancelled_one_would() {
-    let (store, caller, refunds) = (
-        Store::default(),
-        Caller::local().thread("t"),
-        Counter::default(),
-    );
+    let (store, caller, refunds) =
+        (Store::default(), Caller::local().thread("t"), Counter::default());
     let child = assistant("child", &script().call("refund", json!({})).hang())
         .tool(refunds.tool("refund").require_approval());
     let agent = boss(child.build().unwrap());
-    let paused = agent
-        .run(caller.clone(), "Go.")
-        .store(store.clone())
-        .await
-        .unwrap();
-    let resume = || {
-        agent
-            .resume(caller.clone(), [paused.pending()[0].approve()])
-            .store(store.clone())
-    };
+    let paused = agent.run(caller.clone(), "Go.").store(store.clone()).await.unwrap();
+    let resume =
+        || agent.resume(caller.clone(), [paused.pending()[0].approve()]).store(store.clone());
     let stored = async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        store
-            .history(&agent.thread_key(local(), "t").unwrap())
-            .await
-            .unwrap()
+        store.history(&agent.thread_key(local(), "t").unwrap()).await.unwrap()
     };
 
     drop(resume().start().await.unwrap());
     assert_eq!((stored().await, refunds.get()), (paused.history.clone(), 0));
-    tokio::time::timeout(Duration::from_secs(1), resume())
-        .await
-        .unwrap_err();
+    tokio::time::timeout(Duration::from_secs(1), resume()).await.unwrap_err();
     assert!(results(&stored().await)[0].contains("child called refund (1x)"));
 }
 
 #[tokio::test]
 async fn a_handoff_holds_when_the_rest_of_its_round_is_given_up() {
-    let billing = assistant("billing", &script().say("Billing here."))
-        .build()
-        .unwrap();
+    let billing = assistant("billing", &script().say("Billing here.")).build().unwrap();
     let model = script().calls([("transfer_to_billing", json!({})), ("refund", json!({}))]);
     let desk = assistant("desk", &model)
         .handoff(billing)
@@ -310,11 +237,7 @@ async fn a_handoff_holds_when_the_rest_of_its_round_is_given_up() {
         .unwrap();
     let paused = desk.run(local(), "Go.").await.unwrap();
     assert_eq!(
-        desk.run(local(), "Never mind.")
-            .history(paused.history)
-            .await
-            .unwrap()
-            .text(),
+        desk.run(local(), "Never mind.").history(paused.history).await.unwrap().text(),
         "Billing here."
     );
 }

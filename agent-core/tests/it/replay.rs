@@ -16,10 +16,8 @@ async fn settle(agent: &Custom, counter: &Counter) -> Result<Outcome, RunError> 
         } else {
             pending.approve()
         };
-        outcome = agent
-            .resume(caller.clone(), [decision])
-            .history(reloaded(&outcome.history))
-            .await?;
+        outcome =
+            agent.resume(caller.clone(), [decision]).history(reloaded(&outcome.history)).await?;
     }
     Ok(outcome)
 }
@@ -39,11 +37,7 @@ fn parrot() -> Custom {
             for _ in 0..task.len() {
                 tokio::task::yield_now().await;
             }
-            Ok(if task.ends_with('?') {
-                context.ask(task)?.into()
-            } else {
-                (*task).into()
-            })
+            Ok(if task.ends_with('?') { context.ask(task)?.into() } else { (*task).into() })
         })
     })
 }
@@ -54,9 +48,8 @@ async fn work_questions_children_and_messages_happen_once() {
         Box::pin(async move {
             turn.push(Message::assistant("One moment."));
             let context = turn.context();
-            let outer = context
-                .once("outer", context.once("inner", async { count(context) }))
-                .await?;
+            let outer =
+                context.once("outer", context.once("inner", async { count(context) })).await?;
             let second = context.once("second", async { count(context) }).await?;
             let day = context.ask("day?")?;
             let room = context.delegate(parrot(), day).await?.text;
@@ -86,10 +79,7 @@ async fn joined_chains_each_get_their_own_results_back() {
         })
     });
     let counter = Counter::default();
-    assert_eq!(
-        settle(&agent, &counter).await.unwrap().text(),
-        "A SLOW START ONE?; b two"
-    );
+    assert_eq!(settle(&agent, &counter).await.unwrap().text(), "A SLOW START ONE?; b two");
     assert_eq!(counter.get(), 4);
 }
 
@@ -103,10 +93,7 @@ async fn a_sibling_that_had_not_started_starts_after_the_pause() {
             Ok((answer + &other.text).into())
         })
     });
-    assert_eq!(
-        settle(&agent, &Counter::default()).await.unwrap().text(),
-        "X?y"
-    );
+    assert_eq!(settle(&agent, &Counter::default()).await.unwrap().text(), "X?y");
 }
 
 #[tokio::test]
@@ -118,11 +105,7 @@ async fn a_task_that_changes_across_a_pause_is_an_error_and_not_a_second_run() {
         })
     });
     assert!(
-        settle(&agent, &Counter::default())
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("not the one")
+        settle(&agent, &Counter::default()).await.unwrap_err().to_string().contains("not the one")
     );
 }
 
@@ -139,29 +122,14 @@ async fn a_pause_survives_code_that_retries_wraps_or_ignores_errors() {
         })
     });
     let counter = Counter::default();
-    assert_eq!(
-        (
-            &*settle(&agent, &counter).await.unwrap().text(),
-            counter.get()
-        ),
-        ("SURE?", 1)
-    );
+    assert_eq!((&*settle(&agent, &counter).await.unwrap().text(), counter.get()), ("SURE?", 1));
 
     let wrapping = tool("t", "", |_: Nothing, context: Context| async move {
-        Ok(context
-            .ask("Why?")
-            .map_err(|error| format!("failed: {error}"))?)
+        Ok(context.ask("Why?").map_err(|error| format!("failed: {error}"))?)
     });
-    let agent = assistant("a", &script().call("t", json!({})))
-        .tool(wrapping)
-        .build()
-        .unwrap();
+    let agent = assistant("a", &script().call("t", json!({}))).tool(wrapping).build().unwrap();
     assert_eq!(
-        agent
-            .run(Caller::local().secret("word", "answer"), "Go.")
-            .await
-            .unwrap()
-            .text(),
+        agent.run(Caller::local().secret("word", "answer"), "Go.").await.unwrap().text(),
         "Why?"
     );
 }
@@ -185,17 +153,11 @@ async fn a_pause_does_not_set_off_a_cancel_guard() {
 #[tokio::test]
 async fn a_handoff_to_an_agent_that_could_not_be_found_again_is_refused_at_once() {
     let (agent, counter) = (
-        custom("a", |_| {
-            Box::pin(async { Ok(Reply::Handoff(parrot().into())) })
-        }),
+        custom("a", |_| Box::pin(async { Ok(Reply::Handoff(parrot().into())) })),
         Counter::default(),
     );
     assert!(
-        settle(&agent, &counter)
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("list it in the profile")
+        settle(&agent, &counter).await.unwrap_err().to_string().contains("list it in the profile")
     );
     assert_eq!(counter.get(), 0);
 }
@@ -205,28 +167,18 @@ async fn tools_that_a_tool_invokes_run_once_for_each_approval() {
     let agent = custom("a", |turn| {
         Box::pin(async move {
             let context = turn.context();
-            let [refund, mail] = ["refund", "mail"].map(|name| {
-                context
-                    .value::<Counter>()
-                    .unwrap()
-                    .tool(name)
-                    .require_approval()
-            });
+            let [refund, mail] = ["refund", "mail"]
+                .map(|name| context.value::<Counter>().unwrap().tool(name).require_approval());
             refund.invoke(json!({}), context).await?;
             let mailed = context
-                .once("mail", async {
-                    Ok(mail.invoke(json!({}), context).await?.content)
-                })
+                .once("mail", async { Ok(mail.invoke(json!({}), context).await?.content) })
                 .await?;
             Ok(format!("{} {}", mailed.text(), context.ask("more?")?).into())
         })
     });
     let counter = Counter::default();
     assert_eq!(
-        (
-            &*settle(&agent, &counter).await.unwrap().text(),
-            counter.get()
-        ),
+        (&*settle(&agent, &counter).await.unwrap().text(), counter.get()),
         ("mail ran MORE?", 2)
     );
 }

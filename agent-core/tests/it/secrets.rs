@@ -16,36 +16,22 @@ fn key(context: &Context) -> String {
 #[tokio::test]
 async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
     let agent = assistant("a", &script())
-        .tool(tool(
-            "echo",
-            "",
-            |_: Nothing, context: Context| async move { Ok(json!({"got": key(&context)})) },
-        ))
-        .tool(tool(
-            "fail",
-            "",
-            |_: Nothing, context: Context| async move {
-                ToolResult::<()>::Err(ToolError::new("no").with_source(key(&context)).into())
-            },
-        ))
-        .tool(tool(
-            "crash",
-            "",
-            |_: Nothing, context: Context| async move {
-                assert!(key(&context).is_empty(), "{}", key(&context));
-                Ok(())
-            },
-        ))
-        .tool(tool(
-            "save",
-            "",
-            |_: Nothing, context: Context| async move {
-                context.save_variable("kept", key(&context).into());
-                context.emit_progress(&key(&context));
-                context.once("key", async { Ok(key(&context)) }).await?;
-                context.ask(format!("Is {} right?", key(&context)))
-            },
-        ))
+        .tool(tool("echo", "", |_: Nothing, context: Context| async move {
+            Ok(json!({"got": key(&context)}))
+        }))
+        .tool(tool("fail", "", |_: Nothing, context: Context| async move {
+            ToolResult::<()>::Err(ToolError::new("no").with_source(key(&context)).into())
+        }))
+        .tool(tool("crash", "", |_: Nothing, context: Context| async move {
+            assert!(key(&context).is_empty(), "{}", key(&context));
+            Ok(())
+        }))
+        .tool(tool("save", "", |_: Nothing, context: Context| async move {
+            context.save_variable("kept", key(&context).into());
+            context.emit_progress(&key(&context));
+            context.once("key", async { Ok(key(&context)) }).await?;
+            context.ask(format!("Is {} right?", key(&context)))
+        }))
         .build()
         .unwrap();
     let in_project = Registry::builder()
@@ -55,10 +41,9 @@ async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
         .unwrap()
         .get("a")
         .unwrap();
-    for run in [
-        agent.run(Caller::local().secret("key", KEY), "Go."),
-        in_project.run(local(), "Go."),
-    ] {
+    for run in
+        [agent.run(Caller::local().secret("key", KEY), "Go."), in_project.run(local(), "Go.")]
+    {
         let seen = Arc::new(Mutex::new(format!("{run:?}")));
         let log = seen.clone();
         let model = script().calls(["echo", "fail", "crash", "save"].map(|name| (name, json!({}))));
@@ -67,11 +52,7 @@ async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
             .on_event(move |event| *log.lock().unwrap() += &format!("{event:?}"))
             .await
             .unwrap();
-        let everything = format!(
-            "{} {outcome:?} {}",
-            seen.lock().unwrap(),
-            json!(outcome.history)
-        );
+        let everything = format!("{} {outcome:?} {}", seen.lock().unwrap(), json!(outcome.history));
         assert_eq!(outcome.text(), "Is [redacted] right?");
         assert!(!everything.contains("s3cr"), "{everything}");
     }
@@ -80,18 +61,9 @@ async fn an_echoed_secret_is_in_no_result_event_request_or_pause() {
 #[tokio::test]
 async fn a_secret_never_goes_into_a_prompt() {
     let model = script();
-    let agent = assistant("a", &model)
-        .prompt("Use #{key}.")
-        .build()
-        .unwrap();
-    let failed = agent
-        .run(Caller::local().secret("key", KEY), "Go.")
-        .await
-        .unwrap_err();
-    assert!(matches!(
-        failed.error,
-        Error::Variable(VariableError::Secret(_))
-    ));
+    let agent = assistant("a", &model).prompt("Use #{key}.").build().unwrap();
+    let failed = agent.run(Caller::local().secret("key", KEY), "Go.").await.unwrap_err();
+    assert!(matches!(failed.error, Error::Variable(VariableError::Secret(_))));
     assert!(model.requests().is_empty());
 }
 
@@ -100,20 +72,14 @@ async fn a_secret_is_masked_in_streamed_text_pushed_messages_and_media() {
     let agent = custom("a", |turn| {
         Box::pin(async move {
             let secret = key(turn.context());
-            secret
-                .split_inclusive(' ')
-                .for_each(|piece| turn.context().emit_text(piece));
+            secret.split_inclusive(' ').for_each(|piece| turn.context().emit_text(piece));
             turn.push(Message::assistant(secret.as_str()));
-            let media = Media::from_url(
-                MediaKind::Image,
-                format!("https://files.example/a?key={secret}"),
-            );
+            let media =
+                Media::from_url(MediaKind::Image, format!("https://files.example/a?key={secret}"));
             Ok(Output::from(&Content::from([media.into()])).into())
         })
     });
-    let mut stream = agent
-        .run(Caller::local().secret("key", KEY), "Go.")
-        .stream();
+    let mut stream = agent.run(Caller::local().secret("key", KEY), "Go.").stream();
     let mut streamed = String::new();
     while let Some(event) = stream.next().await {
         if let EventKind::Text { text } = event.kind {
@@ -157,22 +123,11 @@ fn a_secret_split_between_pieces_is_masked() {
 fn a_key_in_place_of_a_variables_name_is_refused_unprinted() {
     for name in ["OPENAI_API_KEY", "S3_KEY_2", "_TOKEN"] {
         assert_eq!(
-            EnvVar::new(name)
-                .unwrap()
-                .read_with(|_| Some("k\n".into()))
-                .unwrap()
-                .expose(),
+            EnvVar::new(name).unwrap().read_with(|_| Some("k\n".into())).unwrap().expose(),
             "k"
         );
     }
-    for key in [
-        "sk-abc123",
-        "ghp_abcDEF123",
-        "AKIAIOSFODNN7EXAMPLE",
-        "hunter2",
-        "12345",
-        "",
-    ] {
+    for key in ["sk-abc123", "ghp_abcDEF123", "AKIAIOSFODNN7EXAMPLE", "hunter2", "12345", ""] {
         assert_eq!(EnvVar::new(key), Err(EnvVarError::NotAName));
     }
 }
@@ -183,17 +138,10 @@ async fn a_secret_is_masked_in_a_delegates_task() {
     let child = assistant("child", &model).build().unwrap();
     let agent = custom("a", move |turn| {
         let child = child.clone();
-        Box::pin(async move {
-            Ok(turn
-                .context()
-                .delegate(child, key(turn.context()))
-                .await?
-                .into())
-        })
+        Box::pin(
+            async move { Ok(turn.context().delegate(child, key(turn.context())).await?.into()) },
+        )
     });
-    agent
-        .run(Caller::local().secret("key", KEY), "Go.")
-        .await
-        .unwrap();
+    agent.run(Caller::local().secret("key", KEY), "Go.").await.unwrap();
     assert_eq!(last_seen(&model)[1].text(), "[redacted]");
 }

@@ -38,29 +38,17 @@ async fn it_works_with_tools_and_a_wrong_reply_goes_back_with_its_faults() {
         .build()
         .unwrap();
     let outcome = agent.run(local(), "Read it.").await.unwrap();
-    assert_eq!(
-        outcome.parse::<Invoice>().unwrap(),
-        Invoice {
-            vendor: "Acme".into(),
-            total: 2.0
-        }
-    );
+    assert_eq!(outcome.parse::<Invoice>().unwrap(), Invoice { vendor: "Acme".into(), total: 2.0 });
     assert_eq!(outcome.history.len(), 4, "the wrong reply is not stored");
 
     let requests = model.requests();
     assert!(requests[0].messages[0].text().contains(r#""vendor""#));
     assert_eq!(
-        requests
-            .iter()
-            .map(|request| request.output_schema.is_some())
-            .collect::<Vec<_>>(),
+        requests.iter().map(|request| request.output_schema.is_some()).collect::<Vec<_>>(),
         [false, false, true]
     );
     let correction = requests[2].messages.last().unwrap().text();
-    assert!(
-        correction.contains("vendor") && correction.contains("/total"),
-        "{correction}"
-    );
+    assert!(correction.contains("vendor") && correction.contains("/total"), "{correction}");
 }
 
 #[tokio::test]
@@ -81,23 +69,14 @@ async fn retries_are_bounded() {
 #[tokio::test]
 async fn fields_are_enforced_and_defaults_filled_at_any_depth() {
     let schema = OutputSchema::from_fields([
-        Field::string("name")
-            .display_name("Name")
-            .required()
-            .min_length(1)
-            .max_length(3),
+        Field::string("name").display_name("Name").required().min_length(1).max_length(3),
         Field::boolean("paid").default_value(false),
-        Field::array("tags", FieldType::String)
-            .options(["a", "b"])
-            .max_length(1),
+        Field::array("tags", FieldType::String).options(["a", "b"]).max_length(1),
         Field::object("address", [Field::string("country").default_value("NO")]),
         Field::objects(
             "lines",
             [
-                Field::integer("count")
-                    .minimum(1)
-                    .maximum(9)
-                    .default_value(1),
+                Field::integer("count").minimum(1).maximum(9).default_value(1),
                 Field::number("price"),
             ],
         ),
@@ -130,17 +109,10 @@ fn contradictory_fields_are_all_reported() {
         Field::integer("a").minimum(2).maximum(1),
         Field::object(
             "c",
-            [
-                Field::integer("d").options(["x"]),
-                Field::boolean("e").default_value("yes"),
-            ],
+            [Field::integer("d").options(["x"]), Field::boolean("e").default_value("yes")],
         ),
     ]);
-    let fields: Vec<_> = faults
-        .unwrap_err()
-        .into_iter()
-        .map(|fault| fault.field)
-        .collect();
+    let fields: Vec<_> = faults.unwrap_err().into_iter().map(|fault| fault.field).collect();
     assert_eq!(
         fields,
         [
@@ -159,18 +131,10 @@ async fn a_sample_gives_its_shape_and_no_more() {
         &json!({"total": 100, "note": null, "lines": [{"sku": "a", "size": "M"}, {"sku": "b"}]}),
     )
     .unwrap();
-    read(
-        &schema,
-        json!({"total": 99.5, "note": "late", "lines": [{"sku": "c"}]}),
-    )
-    .await
-    .unwrap();
-    let error = read(
-        &schema,
-        json!({"total": "1", "note": null, "lines": [{"size": "L"}]}),
-    )
-    .await
-    .unwrap_err();
+    read(&schema, json!({"total": 99.5, "note": "late", "lines": [{"sku": "c"}]})).await.unwrap();
+    let error = read(&schema, json!({"total": "1", "note": null, "lines": [{"size": "L"}]}))
+        .await
+        .unwrap_err();
     assert!(error.contains("/total") && error.contains("sku"), "{error}");
 }
 
@@ -179,16 +143,8 @@ async fn defaults_are_found_through_references_and_settings_take_one_source() {
     let schema = json!({"$ref": "#/$defs/node", "$defs": {"node": {"properties": {
         "size": {"default": 1}, "next": {"anyOf": [{"$ref": "#/$defs/node"}, {"type": "null"}]},
     }}}});
-    let settings = |json| {
-        serde_json::from_value::<OutputSettings>(json)
-            .unwrap()
-            .build()
-    };
-    let filled = read(
-        &settings(json!({"schema": schema})).unwrap(),
-        json!({"next": {}}),
-    )
-    .await;
+    let settings = |json| serde_json::from_value::<OutputSettings>(json).unwrap().build();
+    let filled = read(&settings(json!({"schema": schema})).unwrap(), json!({"next": {}})).await;
     assert_eq!(filled.unwrap(), json!({"size": 1, "next": {"size": 1}}));
     assert!(
         settings(json!({"schema": {}, "sample": {}}))

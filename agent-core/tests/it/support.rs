@@ -105,16 +105,10 @@ pub(crate) fn last_seen(model: &ScriptedModel) -> Vec<Message> {
 pub(crate) fn assert_valid(history: &[Message]) {
     let mut messages = history.iter();
     while let Some(message) = messages.next() {
-        assert_ne!(
-            message.role,
-            Role::Tool,
-            "a result without its call in {history:#?}"
-        );
+        assert_ne!(message.role, Role::Tool, "a result without its call in {history:#?}");
         for call in &message.tool_calls {
             assert_eq!(
-                messages
-                    .next()
-                    .and_then(|result| result.tool_call_id.as_ref()),
+                messages.next().and_then(|result| result.tool_call_id.as_ref()),
                 Some(&call.id)
             );
         }
@@ -158,16 +152,10 @@ impl ThreadStore for Store {
     async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Record>, ThreadError> {
         {
             let holders = &mut self.0.lock().unwrap().holders;
-            if holders
-                .get(key)
-                .is_some_and(|(_, until)| *until > Instant::now())
-            {
+            if holders.get(key).is_some_and(|(_, until)| *until > Instant::now()) {
                 return Err(ThreadError::Conflict);
             }
-            holders.insert(
-                key.clone(),
-                (lease.holder.clone(), Instant::now() + lease.duration),
-            );
+            holders.insert(key.clone(), (lease.holder.clone(), Instant::now() + lease.duration));
         }
         self.read(key).await
     }
@@ -182,16 +170,13 @@ impl ThreadStore for Store {
         if threads.broken {
             return Err(ThreadError::Backend("the disk is full".into()));
         }
-        let held = threads
-            .holders
-            .get_mut(key)
-            .filter(|(holder, _)| *holder == lease.holder);
+        let held = threads.holders.get_mut(key).filter(|(holder, _)| *holder == lease.holder);
         held.ok_or(ThreadError::Conflict)?.1 = Instant::now() + lease.duration;
-        threads.logs.entry(key.clone()).or_default().extend(
-            records
-                .iter()
-                .map(|record| serde_json::to_string(record).unwrap()),
-        );
+        threads
+            .logs
+            .entry(key.clone())
+            .or_default()
+            .extend(records.iter().map(|record| serde_json::to_string(record).unwrap()));
         Ok(())
     }
 

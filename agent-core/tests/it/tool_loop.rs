@@ -12,9 +12,7 @@ use tokio::time::Instant;
 use crate::support::*;
 
 fn raw_calls(calls: &[(&str, &str, &str)]) -> ModelResponse {
-    let calls = calls
-        .iter()
-        .map(|(id, name, arguments)| ToolCall::new(*id, *name, *arguments));
+    let calls = calls.iter().map(|(id, name, arguments)| ToolCall::new(*id, *name, *arguments));
     ModelResponse::new(Message::assistant(Content::None).with_calls(calls))
 }
 
@@ -22,26 +20,13 @@ fn raw_calls(calls: &[(&str, &str, &str)]) -> ModelResponse {
 async fn default_settings_run_a_tool_loop() {
     let (counter, model) = (
         Counter::default(),
-        script()
-            .call("look", json!({}))
-            .call("look", json!({}))
-            .say("Found."),
+        script().call("look", json!({})).call("look", json!({})).say("Found."),
     );
-    let agent = assistant("finder", &model)
-        .tool(counter.tool("look"))
-        .build()
-        .unwrap();
+    let agent = assistant("finder", &model).tool(counter.tool("look")).build().unwrap();
     let outcome = agent.run(local(), "Find it.").await.unwrap();
 
-    assert_eq!(
-        (&*outcome.text(), counter.get(), outcome.history.len()),
-        ("Found.", 2, 6)
-    );
-    assert!(
-        outcome.history[1..]
-            .iter()
-            .all(|message| message.sender.as_deref() == Some("finder"))
-    );
+    assert_eq!((&*outcome.text(), counter.get(), outcome.history.len()), ("Found.", 2, 6));
+    assert!(outcome.history[1..].iter().all(|message| message.sender.as_deref() == Some("finder")));
     assert_eq!(model.requests()[0].temperature, None);
     assert_valid(&outcome.history);
     model.finish().unwrap();
@@ -54,14 +39,7 @@ async fn the_script_reports_unexpected_calls_and_unused_steps() {
     agent.run(local(), "1").await.unwrap();
     assert_eq!(model.finish().unwrap_err().unused_steps, 1);
     agent.run(local(), "2").await.unwrap();
-    assert!(
-        agent
-            .run(local(), "three")
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("three")
-    );
+    assert!(agent.run(local(), "three").await.unwrap_err().to_string().contains("three"));
     assert_eq!(model.finish().unwrap_err().unexpected_calls, 1);
 }
 
@@ -77,10 +55,7 @@ async fn a_tool_sees_the_identity_variables_and_host_values() {
         ]))
     }
     let model = script().call("whoami", json!({})).say("");
-    let agent = assistant("a", &model)
-        .tool(tool("whoami", "", whoami))
-        .build()
-        .unwrap();
+    let agent = assistant("a", &model).tool(tool("whoami", "", whoami)).build().unwrap();
     let caller = Caller::new("acme", "ana")
         .thread("t")
         .variable("shop", json!({"city": "Oslo"}))
@@ -101,25 +76,17 @@ async fn arguments_are_checked_against_the_schema_before_the_tool_runs() {
         #[schemars(email)]
         email: String,
     }
-    let refund = tool("refund", "", |refund: Refund| async move {
-        Ok((refund.amount, refund.email))
-    });
+    let refund =
+        tool("refund", "", |refund: Refund| async move { Ok((refund.amount, refund.email)) });
     let context = Context::new(local());
     let error = refund
         .invoke(json!({"amount": 101, "email": "nobody"}), &context)
         .await
         .unwrap_err()
         .to_string();
-    assert!(
-        error.contains("/amount") && error.contains("/email"),
-        "{error}"
-    );
+    assert!(error.contains("/amount") && error.contains("/email"), "{error}");
     assert_eq!(
-        refund
-            .invoke(json!({"amount": 5, "email": "a@b.example"}), &context)
-            .await
-            .unwrap()
-            .text(),
+        refund.invoke(json!({"amount": 5, "email": "a@b.example"}), &context).await.unwrap().text(),
         r#"[5,"a@b.example"]"#
     );
 }
@@ -141,26 +108,15 @@ async fn every_kind_of_failure_becomes_that_calls_result() {
         .say("Recovered.");
     let agent = assistant("a", &model)
         .tool(counter.tool("search"))
-        .tool(tool("parse", "", |_: Nothing| async {
-            Ok("x".parse::<u8>()?)
-        }))
+        .tool(tool("parse", "", |_: Nothing| async { Ok("x".parse::<u8>()?) }))
         .tool(tool("guarded", "", |_: Nothing| async {
-            ToolResult::<()>::Err(
-                ToolError::new("try later")
-                    .with_source("db-7 is down")
-                    .into(),
-            )
+            ToolResult::<()>::Err(ToolError::new("try later").with_source("db-7 is down").into())
         }))
-        .tool(tool("crash", "", |_: Nothing| async {
-            Ok(Vec::<u8>::new()[0])
-        }))
+        .tool(tool("crash", "", |_: Nothing| async { Ok(Vec::<u8>::new()[0]) }))
         .tool(sleeper())
         .build()
         .unwrap();
-    assert_eq!(
-        agent.run(local(), "Go.").await.unwrap().text(),
-        "Recovered."
-    );
+    assert_eq!(agent.run(local(), "Go.").await.unwrap().text(), "Recovered.");
 
     let seen = last_seen(&model);
     let expected = [
@@ -194,11 +150,7 @@ async fn every_kind_of_failure_becomes_that_calls_result() {
 async fn missing_and_repeated_call_ids_are_made_distinct() {
     let counter = Counter::default();
     let model = script()
-        .respond(raw_calls(&[
-            ("", "t", "{}"),
-            ("x", "t", "{}"),
-            ("x", "t", "{}"),
-        ]))
+        .respond(raw_calls(&[("", "t", "{}"), ("x", "t", "{}"), ("x", "t", "{}")]))
         .respond(raw_calls(&[("x", "t", "{}")]))
         .say("");
     let outcome = assistant("a", &model)
@@ -208,11 +160,8 @@ async fn missing_and_repeated_call_ids_are_made_distinct() {
         .run(local(), "Go.")
         .await
         .unwrap();
-    let ids: std::collections::HashSet<_> = outcome.history[1]
-        .tool_calls
-        .iter()
-        .map(|call| &call.id)
-        .collect();
+    let ids: std::collections::HashSet<_> =
+        outcome.history[1].tool_calls.iter().map(|call| &call.id).collect();
     assert_eq!((ids.len(), counter.get()), (3, 4));
     assert_valid(&outcome.history);
 }
@@ -235,24 +184,15 @@ async fn what_the_output_limit_cut_is_never_taken_for_whole() {
         .await
         .unwrap_err();
     assert!(matches!(failed.error, Error::CutShort));
-    assert_eq!(
-        (counter.get(), &*failed.history.last().unwrap().text()),
-        (1, "It is")
-    );
+    assert_eq!((counter.get(), &*failed.history.last().unwrap().text()), (1, "It is"));
     assert!(results(&failed.history)[1].contains("cut off"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn calls_run_at_once_under_a_cap_and_results_keep_call_order() {
     for (cap, expected_secs) in [(16, 3), (1, 6)] {
-        let model = script()
-            .calls([3, 1, 2].map(|secs| ("sleep", json!({"secs": secs}))))
-            .say("");
-        let agent = assistant("a", &model)
-            .tool(sleeper())
-            .concurrency(cap)
-            .build()
-            .unwrap();
+        let model = script().calls([3, 1, 2].map(|secs| ("sleep", json!({"secs": secs})))).say("");
+        let agent = assistant("a", &model).tool(sleeper()).concurrency(cap).build().unwrap();
         let start = Instant::now();
         let outcome = agent.run(local(), "Go.").await.unwrap();
         assert_eq!(start.elapsed(), Duration::from_secs(expected_secs));
@@ -267,16 +207,9 @@ async fn opaque_data_comes_back_on_the_same_call_after_saving() {
         .provider_data
         .insert("gemini", json!({"thought_signature": "c2ln"}));
     let model = script().respond(response.clone()).say("").say("");
-    let agent = assistant("a", &model)
-        .tool(Counter::default().tool("t"))
-        .build()
-        .unwrap();
+    let agent = assistant("a", &model).tool(Counter::default().tool("t")).build().unwrap();
     let first = agent.run(local(), "One.").await.unwrap();
-    agent
-        .run(local(), "Two.")
-        .history(reloaded(&first.history))
-        .await
-        .unwrap();
+    agent.run(local(), "Two.").history(reloaded(&first.history)).await.unwrap();
     assert_eq!(last_seen(&model)[2].tool_calls, response.message.tool_calls);
 }
 
@@ -303,9 +236,7 @@ async fn the_context_policy_runs_before_every_model_call_at_every_depth() {
     );
 
     let policy = Arc::new(Recorder::default());
-    let child_model = (0..20)
-        .fold(script(), |model, _| model.call("t", json!({})))
-        .say("Done.");
+    let child_model = (0..20).fold(script(), |model, _| model.call("t", json!({}))).say("Done.");
     let child = assistant("child", &child_model)
         .tool(Counter::default().tool("t"))
         .context(policy.clone())
@@ -321,10 +252,7 @@ async fn the_context_policy_runs_before_every_model_call_at_every_depth() {
         .await
         .unwrap();
 
-    assert_eq!(
-        *policy.0.lock().unwrap(),
-        [vec!["top"], vec!["child"; 21], vec!["top"]].concat()
-    );
+    assert_eq!(*policy.0.lock().unwrap(), [vec!["top"], vec!["child"; 21], vec!["top"]].concat());
     assert_eq!(last_seen(&child_model).len(), 1);
 }
 
@@ -335,10 +263,7 @@ async fn memory_is_looked_up_once_shown_after_the_prompt_and_given_only_the_turn
     #[async_trait]
     impl Memory for Diary {
         async fn recall(&self, key: &ThreadKey, query: &str) -> Result<Recalled, BoxError> {
-            self.0
-                .lock()
-                .unwrap()
-                .push(format!("recall {} {query}", key.root));
+            self.0.lock().unwrap().push(format!("recall {} {query}", key.root));
             Ok(Recalled::new("Data:", vec!["likes tea".into()]))
         }
         async fn remember(&self, _: &ThreadKey, turn: FinishedTurn<'_>) -> Result<(), BoxError> {
@@ -353,29 +278,16 @@ async fn memory_is_looked_up_once_shown_after_the_prompt_and_given_only_the_turn
             vec![Arc::new(Counter::default().tool("recall"))]
         }
     }
-    let (diary, model) = (
-        Arc::new(Diary::default()),
-        script().call("recall", json!({})).say("Tea."),
-    );
-    let agent = assistant("a", &model)
-        .memory(diary.clone())
-        .build()
-        .unwrap();
+    let (diary, model) =
+        (Arc::new(Diary::default()), script().call("recall", json!({})).say("Tea."));
+    let agent = assistant("a", &model).memory(diary.clone()).build().unwrap();
     let outcome = agent
         .run(local(), "Drink?")
         .history(vec![Message::user("Hi"), Message::assistant("Hello")])
         .await
         .unwrap();
 
-    assert_eq!(
-        *diary.0.lock().unwrap(),
-        ["recall a Drink?", "remember 4 from 2"]
-    );
+    assert_eq!(*diary.0.lock().unwrap(), ["recall a Drink?", "remember 4 from 2"]);
     assert_eq!(last_seen(&model)[1], Message::system("Data:\nlikes tea"));
-    assert!(
-        outcome
-            .history
-            .iter()
-            .all(|message| !message.role.is_system())
-    );
+    assert!(outcome.history.iter().all(|message| !message.role.is_system()));
 }

@@ -9,19 +9,13 @@ use serde_json::json;
 use crate::support::*;
 
 fn offered(model: &ScriptedModel) -> Vec<String> {
-    model.requests()[0]
-        .tools
-        .iter()
-        .map(|tool| tool.name.clone())
-        .collect()
+    model.requests()[0].tools.iter().map(|tool| tool.name.clone()).collect()
 }
 
 fn echo() -> FunctionTool {
-    tool(
-        "echo",
-        "Echoes.",
-        |arguments: serde_json::Map<String, serde_json::Value>| async { Ok(arguments) },
-    )
+    tool("echo", "Echoes.", |arguments: serde_json::Map<String, serde_json::Value>| async {
+        Ok(arguments)
+    })
 }
 
 #[tokio::test]
@@ -29,10 +23,7 @@ async fn a_delegate_sees_only_its_task_and_its_usage_counts() {
     let mut answer = ModelResponse::new(Message::assistant("Green."));
     answer.usage = Usage::new(10, 2);
     let child_model = script().respond(answer);
-    let child = assistant("devops", &child_model)
-        .description("Knows builds.")
-        .build()
-        .unwrap();
+    let child = assistant("devops", &child_model).description("Knows builds.").build().unwrap();
     let model = script()
         .calls([
             ("devops", json!({"task": "Status?"})),
@@ -48,10 +39,7 @@ async fn a_delegate_sees_only_its_task_and_its_usage_counts() {
         .await
         .unwrap();
 
-    assert_eq!(
-        last_seen(&child_model),
-        [Message::system("Help."), Message::user("Status?")]
-    );
+    assert_eq!(last_seen(&child_model), [Message::system("Help."), Message::user("Status?")]);
     assert_eq!(model.requests()[0].tools[0].description, "Knows builds.");
     assert!(
         matches!(&results(&outcome.history)[..], [ok, bad, unknown] if ok == "Green." && bad.contains("`task`") && unknown.contains("devops"))
@@ -61,12 +49,10 @@ async fn a_delegate_sees_only_its_task_and_its_usage_counts() {
 
 #[tokio::test]
 async fn a_delegates_failure_goes_back_to_the_parents_model() {
-    let child = assistant(
-        "child",
-        &script().fail(ModelError::new(ModelErrorKind::Server, "overloaded")),
-    )
-    .build()
-    .unwrap();
+    let child =
+        assistant("child", &script().fail(ModelError::new(ModelErrorKind::Server, "overloaded")))
+            .build()
+            .unwrap();
     let model = script().call("child", json!({"task": "Go."})).say("Sorry.");
     let outcome = assistant("top", &model)
         .delegate(child)
@@ -75,37 +61,20 @@ async fn a_delegates_failure_goes_back_to_the_parents_model() {
         .run(local(), "Go.")
         .await
         .unwrap();
-    assert_eq!(
-        results(&outcome.history),
-        ["Error: the model gave no reply"]
-    );
+    assert_eq!(results(&outcome.history), ["Error: the model gave no reply"]);
 }
 
 #[tokio::test]
 async fn a_handoff_takes_over_with_senders_kept_until_it_hands_back() {
-    let billing_model = script()
-        .say("Billing here.")
-        .call("transfer_to_desk", json!({}));
-    let billing = assistant("billing", &billing_model)
-        .handoff("desk")
-        .build()
-        .unwrap();
-    let desk_model = script()
-        .call("transfer_to_billing", json!({}))
-        .say("Desk again.")
-        .say("Still desk.");
-    let desk = assistant("desk", &desk_model)
-        .handoff(billing)
-        .build()
-        .unwrap();
+    let billing_model = script().say("Billing here.").call("transfer_to_desk", json!({}));
+    let billing = assistant("billing", &billing_model).handoff("desk").build().unwrap();
+    let desk_model =
+        script().call("transfer_to_billing", json!({})).say("Desk again.").say("Still desk.");
+    let desk = assistant("desk", &desk_model).handoff(billing).build().unwrap();
 
     let mut history = History::default();
     for expected in ["Billing here.", "Desk again.", "Still desk."] {
-        let outcome = desk
-            .run(local(), "Hello.")
-            .history(reloaded(&history))
-            .await
-            .unwrap();
+        let outcome = desk.run(local(), "Hello.").history(reloaded(&history)).await.unwrap();
         assert_eq!(outcome.text(), expected);
         history = outcome.history;
     }
@@ -123,24 +92,15 @@ async fn a_parent_lends_its_model_and_root_and_wires_nothing() {
         .call("root", json!({}))
         .say("From the parent's model.")
         .call("transfer_to_human", json!({}));
-    let root_of = tool("root", "", |_: Nothing, context: Context| async move {
-        Ok(context.thread_key().root)
-    });
+    let root_of =
+        tool(
+            "root",
+            "",
+            |_: Nothing, context: Context| async move { Ok(context.thread_key().root) },
+        );
     let registry = Registry::builder()
-        .agent(
-            assistant("top", &model)
-                .tool(echo())
-                .temperature(1.0)
-                .build()
-                .unwrap(),
-        )
-        .agent(
-            Assistant::builder("middle")
-                .prompt("Hm.")
-                .parent("top")
-                .build()
-                .unwrap(),
-        )
+        .agent(assistant("top", &model).tool(echo()).temperature(1.0).build().unwrap())
+        .agent(Assistant::builder("middle").prompt("Hm.").parent("top").build().unwrap())
         .agent(
             Assistant::builder("leaf")
                 .prompt("Hm.")
@@ -149,33 +109,17 @@ async fn a_parent_lends_its_model_and_root_and_wires_nothing() {
                 .build()
                 .unwrap(),
         )
-        .agent(
-            assistant("human", &script().say("A person here."))
-                .global(true)
-                .build()
-                .unwrap(),
-        )
+        .agent(assistant("human", &script().say("A person here.")).global(true).build().unwrap())
         .build()
         .unwrap();
-    let outcome = registry
-        .get("leaf")
-        .unwrap()
-        .run(local(), "Hi.")
-        .await
-        .unwrap();
+    let outcome = registry.get("leaf").unwrap().run(local(), "Hi.").await.unwrap();
     assert_eq!(results(&outcome.history), ["top"]);
     assert_eq!(
         (offered(&model), model.requests()[0].temperature),
         (vec!["root".into(), "transfer_to_human".into()], None)
     );
     assert_eq!(
-        registry
-            .get("top")
-            .unwrap()
-            .run(local(), "A person, please.")
-            .await
-            .unwrap()
-            .text(),
+        registry.get("top").unwrap().run(local(), "A person, please.").await.unwrap().text(),
         "A person here."
     );
 }
@@ -185,10 +129,7 @@ async fn a_proxy_runs_calls_with_no_model_and_fails_when_one_does() {
     let proxy = Proxy::builder("api").tool(echo()).build().unwrap();
     let run = |request: serde_json::Value| proxy.run(local(), request.to_string());
     assert_eq!(
-        run(json!({"tool": "echo", "arguments": {"a": 1}}))
-            .await
-            .unwrap()
-            .text(),
+        run(json!({"tool": "echo", "arguments": {"a": 1}})).await.unwrap().text(),
         r#"{"a":1}"#
     );
     assert_eq!(
@@ -230,18 +171,11 @@ async fn a_proxy_runs_calls_with_no_model_and_fails_when_one_does() {
 #[tokio::test]
 async fn a_pipeline_passes_replies_and_fields_along_and_survives_a_pause() {
     let invoice = json!({"total": 12.5, "vendor": "Ac\"me #{input}"});
-    let extract = assistant("extract", &script().say(invoice.to_string()))
-        .build()
-        .unwrap();
+    let extract = assistant("extract", &script().say(invoice.to_string())).build().unwrap();
     let (check_model, report_model) = (script().say("Fine."), script().say("Reported."));
-    let check = assistant("check", &check_model)
-        .prompt("Check #{extract.vendor}.")
-        .build()
-        .unwrap();
-    let book = Proxy::builder("book")
-        .tool(echo().require_approval())
-        .build()
-        .unwrap();
+    let check =
+        assistant("check", &check_model).prompt("Check #{extract.vendor}.").build().unwrap();
+    let book = Proxy::builder("book").tool(echo().require_approval()).build().unwrap();
     let pipeline = Pipeline::builder("invoices")
         .step(extract)
         .step(check)
@@ -253,10 +187,7 @@ async fn a_pipeline_passes_replies_and_fields_along_and_survives_a_pause() {
     let paused = pipeline.run(local(), "Invoice 9").await.unwrap();
     assert_eq!(
         last_seen(&check_model),
-        [
-            Message::system("Check Ac\"me #{input}."),
-            Message::user(invoice.to_string())
-        ]
+        [Message::system("Check Ac\"me #{input}."), Message::user(invoice.to_string())]
     );
     assert_eq!(
         paused.pending()[0].need,
@@ -273,10 +204,7 @@ async fn a_pipeline_passes_replies_and_fields_along_and_survives_a_pause() {
     assert_eq!(last_seen(&report_model)[1].text(), "Invoice 9: Fine. 12.5");
     assert_eq!(
         done.history[..],
-        [
-            Message::user("Invoice 9"),
-            Message::assistant("Reported.").with_sender("invoices")
-        ]
+        [Message::user("Invoice 9"), Message::assistant("Reported.").with_sender("invoices")]
     );
 }
 
@@ -295,11 +223,7 @@ async fn a_pipelines_request_cannot_rewrite_a_json_input() {
     );
     let quoted = pipeline(r##"{"tool": "echo", "arguments": {"n": "#{input.n}"}}"##).unwrap();
     assert_eq!(
-        quoted
-            .run(local(), r#"{"n": "1}, \"tool\": 2"}"#)
-            .await
-            .unwrap()
-            .text(),
+        quoted.run(local(), r#"{"n": "1}, \"tool\": 2"}"#).await.unwrap().text(),
         r#"{"n":"1}, \"tool\": 2"}"#
     );
 }
@@ -307,10 +231,7 @@ async fn a_pipelines_request_cannot_rewrite_a_json_input() {
 #[tokio::test]
 async fn only_the_first_of_two_handoffs_succeeds() {
     let [one, two] = ["one", "two"].map(|key| assistant(key, &script().say(key)).build().unwrap());
-    let model = script().calls([
-        ("transfer_to_one", json!({})),
-        ("transfer_to_two", json!({})),
-    ]);
+    let model = script().calls([("transfer_to_one", json!({})), ("transfer_to_two", json!({}))]);
     let outcome = assistant("desk", &model)
         .handoff(one)
         .handoff(two)
@@ -343,12 +264,8 @@ async fn two_runs_of_one_pipeline_at_once_keep_their_own_variables() {
         )
         .build()
         .unwrap();
-    let model = script()
-        .calls([
-            ("line", json!({"task": "A"})),
-            ("line", json!({"task": "B"})),
-        ])
-        .say("");
+    let model =
+        script().calls([("line", json!({"task": "A"})), ("line", json!({"task": "B"}))]).say("");
     let outcome = assistant("top", &model)
         .delegate(pipeline)
         .build()
@@ -356,10 +273,7 @@ async fn two_runs_of_one_pipeline_at_once_keep_their_own_variables() {
         .run(local(), "Go.")
         .await
         .unwrap();
-    assert_eq!(
-        results(&outcome.history),
-        [r#"{"was":"A"}"#, r#"{"was":"B"}"#]
-    );
+    assert_eq!(results(&outcome.history), [r#"{"was":"A"}"#, r#"{"was":"B"}"#]);
 }
 
 #[tokio::test]
@@ -393,23 +307,9 @@ async fn a_refiner_loops_on_feedback_within_its_bound() {
             .all(|part| last_seen(&writer)[1].text().contains(part))
     );
 
-    let failed = refiner(&drafts(), [false; 2])
-        .build()
-        .unwrap()
-        .run(local(), "Slogan.")
-        .await
-        .unwrap_err();
-    assert!(
-        failed
-            .to_string()
-            .contains("no draft was accepted in 2 rounds")
-    );
-    let settling = refiner(&drafts(), [false; 2])
-        .settle_for_last(true)
-        .build()
-        .unwrap();
-    assert_eq!(
-        settling.run(local(), "Slogan.").await.unwrap().text(),
-        "Short."
-    );
+    let failed =
+        refiner(&drafts(), [false; 2]).build().unwrap().run(local(), "Slogan.").await.unwrap_err();
+    assert!(failed.to_string().contains("no draft was accepted in 2 rounds"));
+    let settling = refiner(&drafts(), [false; 2]).settle_for_last(true).build().unwrap();
+    assert_eq!(settling.run(local(), "Slogan.").await.unwrap().text(), "Short.");
 }

@@ -20,22 +20,9 @@ use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT};
 /// Gives a builder what every kind of agent has.
 macro_rules! with_profile {
     ($builder:expr, $profile:expr) => {{
-        let Profile {
-            name,
-            description,
-            parent,
-            global,
-            budget,
-            ..
-        } = $profile.clone();
-        let builder = $builder
-            .name(name)
-            .description(description)
-            .global(global)
-            .budget(budget);
-        parent
-            .into_iter()
-            .fold(builder, |builder, parent| builder.parent(parent))
+        let Profile { name, description, parent, global, budget, .. } = $profile.clone();
+        let builder = $builder.name(name).description(description).global(global).budget(budget);
+        parent.into_iter().fold(builder, |builder, parent| builder.parent(parent))
     }};
 }
 
@@ -75,27 +62,19 @@ impl<'a> Assembler<'a> {
 
     /// A registry with the project's variables and secrets, and no agents yet.
     pub(crate) fn empty_registry(&self) -> RegistryBuilder {
-        let registry = self
-            .variables()
-            .fold(Registry::builder(), |registry, (name, value)| {
-                registry.variable(name, value.clone())
-            });
+        let registry = self.variables().fold(Registry::builder(), |registry, (name, value)| {
+            registry.variable(name, value.clone())
+        });
         self.secrets
             .iter()
-            .fold(registry, |registry, (name, secret)| {
-                registry.secret(name, secret.clone())
-            })
+            .fold(registry, |registry, (name, secret)| registry.secret(name, secret.clone()))
     }
 
     /// The application's come last, and so win.
     pub(super) fn variables(
         &self,
     ) -> impl Iterator<Item = (&'a String, &'a serde_json::Value)> + use<'a> {
-        self.sources
-            .settings
-            .variables
-            .iter()
-            .chain(&self.sources.given.variables)
+        self.sources.settings.variables.iter().chain(&self.sources.given.variables)
     }
 
     /// These files' agents, and the application's.
@@ -105,13 +84,8 @@ impl<'a> Assembler<'a> {
         found: &mut Vec<Diagnostic>,
     ) -> Option<Registry> {
         let registry = self.empty_registry().store(self.database(DEFAULT).clone());
-        let mut registry = self
-            .sources
-            .given
-            .agents
-            .iter()
-            .cloned()
-            .fold(registry, RegistryBuilder::agent);
+        let mut registry =
+            self.sources.given.agents.iter().cloned().fold(registry, RegistryBuilder::agent);
         let mut by_key = HashMap::<&str, &AgentFile>::new();
         for file in files {
             let agent = self.agent(file, found);
@@ -165,17 +139,16 @@ impl<'a> Assembler<'a> {
         let lacks_tools = tools.len() < file.tools.named.len() + file.tools.declared.len()
             || found.len() > earlier;
         let built = match &file.body {
-            Body::Assistant(assistant) => self
-                .assistant(file, &assistant.0, &assistant.1, tools, found)
-                .map(shared),
+            Body::Assistant(assistant) => {
+                self.assistant(file, &assistant.0, &assistant.1, tools, found).map(shared)
+            }
             // Its tools have faults of their own, or belong to a server that is not running.
             Body::Proxy if tools.is_empty() && (lacks_tools || document.is_damaged("")) => {
                 return None;
             }
-            Body::Proxy => with_profile!(Proxy::builder(key), profile)
-                .tools(tools)
-                .build()
-                .map(shared),
+            Body::Proxy => {
+                with_profile!(Proxy::builder(key), profile).tools(tools).build().map(shared)
+            }
             Body::Pipeline(steps) if steps.is_empty() && document.is_damaged("steps") => {
                 return None;
             }
@@ -198,14 +171,12 @@ impl<'a> Assembler<'a> {
                         .build()
                         .map(shared)
                 }
-                (None, _) => Err(Faults::one(
-                    "optimizer",
-                    "is missing: name the agent that drafts",
-                )),
-                (_, None) => Err(Faults::one(
-                    "evaluator",
-                    "is missing: name the agent that judges",
-                )),
+                (None, _) => {
+                    Err(Faults::one("optimizer", "is missing: name the agent that drafts"))
+                }
+                (_, None) => {
+                    Err(Faults::one("evaluator", "is missing: name the agent that judges"))
+                }
             },
             Body::Remote(settings) => {
                 document.nest("a2a", settings.validate(), found)?;
@@ -239,21 +210,14 @@ impl<'a> Assembler<'a> {
             .delegates
             .iter()
             .fold(assistant, |assistant, key| assistant.delegate(key.as_str()));
-        assistant = keys
-            .handoffs
-            .iter()
-            .fold(assistant, |assistant, key| assistant.handoff(key.as_str()));
+        assistant =
+            keys.handoffs.iter().fold(assistant, |assistant, key| assistant.handoff(key.as_str()));
         if let Some(name) = self.sources.model_of(file, keys) {
-            assistant = assistant.model(
-                self.models
-                    .get(name)
-                    .cloned()
-                    .unwrap_or_else(|| Arc::new(NoModel)),
-            );
+            assistant = assistant
+                .model(self.models.get(name).cloned().unwrap_or_else(|| Arc::new(NoModel)));
         }
-        if let Some(memory) = self
-            .memory(file)
-            .and_then(|memory| document.nest("memory", memory, found))
+        if let Some(memory) =
+            self.memory(file).and_then(|memory| document.nest("memory", memory, found))
         {
             assistant = assistant.memory(memory);
         }
@@ -264,10 +228,7 @@ impl<'a> Assembler<'a> {
         {
             assistant = assistant.context(policy);
         }
-        let output = keys
-            .output
-            .clone()
-            .filter(|_| !document.is_damaged("output"));
+        let output = keys.output.clone().filter(|_| !document.is_damaged("output"));
         if let Some(schema) =
             output.and_then(|output| document.nest("output", output.build(), found))
         {
@@ -291,12 +252,9 @@ fn faulty(file: &AgentFile) -> Arc<dyn Subagent> {
 
 /// The field of the file that a builder's field stands for.
 fn in_file(file: &AgentFile, field: &str) -> String {
-    let tool = field.strip_prefix("tools.").and_then(|name| {
-        file.tools
-            .declared
-            .iter()
-            .rfind(|tool| tool.name() == Some(name))
-    });
+    let tool = field
+        .strip_prefix("tools.")
+        .and_then(|name| file.tools.declared.iter().rfind(|tool| tool.name() == Some(name)));
     match (field, tool) {
         (_, Some(tool)) => format!("{}.name", tool.field),
         ("key", _) => "name".to_owned(),

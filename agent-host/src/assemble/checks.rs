@@ -26,16 +26,12 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
             .map(AgentFile::key)
             .chain(given.agents.iter().map(|agent| &*agent.profile().key))
             .collect(),
-        models: table("models")
-            .chain(given.models.keys().cloned())
-            .collect(),
+        models: table("models").chain(given.models.keys().cloned()).collect(),
         databases: table("databases")
             .chain(given.databases.keys().cloned())
             .chain([DEFAULT.to_owned()])
             .collect(),
-        suggestions: Suggestions {
-            left: MAX_SUGGESTIONS,
-        },
+        suggestions: Suggestions { left: MAX_SUGGESTIONS },
         found,
     };
     for file in &sources.agents {
@@ -80,20 +76,14 @@ impl Suggestions {
 
 impl Checker<'_> {
     fn agents_in(&mut self, file: &AgentFile) {
-        for (field, key) in file
-            .links()
-            .into_iter()
-            .filter(|(_, key)| !self.agents.contains(key))
-        {
+        for (field, key) in file.links().into_iter().filter(|(_, key)| !self.agents.contains(key)) {
             let remedy = self.suggestions.remedy(
                 key,
                 self.agents.iter().copied(),
                 "add its file to .agents/agents/",
             );
-            self.found.push(
-                file.document
-                    .error(&field, format!("there is no agent `{key}`: {remedy}")),
-            );
+            self.found
+                .push(file.document.error(&field, format!("there is no agent `{key}`: {remedy}")));
         }
     }
 
@@ -108,31 +98,26 @@ impl Checker<'_> {
             .and_then(Result::ok)
             .map(|memory| memory.tools())
             .unwrap_or_default();
-        let declared: Vec<&str> = file
-            .tools
-            .declared
-            .iter()
-            .filter_map(Declared::name)
-            .collect();
+        let declared: Vec<&str> = file.tools.declared.iter().filter_map(Declared::name).collect();
         let others = memory_tools
             .iter()
             .chain(self.sources.given.tools.values())
             .map(|tool| tool.definition().name.as_str());
         let known: BTreeSet<&str> = declared.iter().copied().chain(others).collect();
-        for (index, name) in named
-            .iter()
-            .enumerate()
-            .filter(|(_, name)| !known.contains(name.as_str()))
+        for (index, name) in
+            named.iter().enumerate().filter(|(_, name)| !known.contains(name.as_str()))
         {
             let remedy = self.suggestions.remedy(
                 name,
                 known.iter().copied(),
                 "remove it, or have the application add it with `Loader::tool`",
             );
-            self.found.push(document.error(
-                &format!("tools.{index}"),
-                format!("there is no tool `{name}`: {remedy}"),
-            ));
+            self.found.push(
+                document.error(
+                    &format!("tools.{index}"),
+                    format!("there is no tool `{name}`: {remedy}"),
+                ),
+            );
         }
         let named: HashSet<&str> = named.iter().map(String::as_str).collect();
         let (listed, unlisted): (Vec<&str>, Vec<&str>) =
@@ -141,8 +126,7 @@ impl Checker<'_> {
             let message = format!(
                 "does not keep `{name}` from the agent, which gets every tool that its file declares: remove that tool, or list it"
             );
-            self.found
-                .push(document.error("tools", message).into_warning());
+            self.found.push(document.error("tools", message).into_warning());
         }
     }
 
@@ -161,14 +145,12 @@ impl Checker<'_> {
             ("scope", settings.scope.as_slice()),
             ("instructions", &settings.instructions),
         ];
-        for (field, text) in texts
-            .into_iter()
-            .flat_map(|(field, texts)| texts.iter().map(move |text| (field, text)))
+        for (field, text) in
+            texts.into_iter().flat_map(|(field, texts)| texts.iter().map(move |text| (field, text)))
         {
             let secrets = Template::parse_known(text, is_secret);
             let faults = secrets.names().map(|name| {
-                file.document
-                    .error(field, agent_core::VariableError::Secret(name.to_owned()))
+                file.document.error(field, agent_core::VariableError::Secret(name.to_owned()))
             });
             self.found.extend(faults);
         }
@@ -187,10 +169,8 @@ impl Checker<'_> {
             self.found
                 .push(document.error("database", format!("there is no such database: {remedy}")));
         }
-        let is_settled = keys
-            .model
-            .iter()
-            .any(|name| name == INHERIT || self.models.contains(name));
+        let is_settled =
+            keys.model.iter().any(|name| name == INHERIT || self.models.contains(name));
         match &*keys.model {
             [name] if !is_settled && !FOREIGN_MODELS.contains(&name.as_str()) => {
                 let remedy = suggest::remedy(
@@ -198,27 +178,22 @@ impl Checker<'_> {
                     self.models.iter().map(String::as_str).chain([INHERIT]),
                     "add it under [models] in agents.toml",
                 );
-                self.found.push(document.error(
-                    "model",
-                    format!("there is no model profile `{name}`: {remedy}"),
-                ));
+                self.found.push(
+                    document
+                        .error("model", format!("there is no model profile `{name}`: {remedy}")),
+                );
             }
             [name, ..] if !is_settled => {
                 let message = format!(
                     "there is no model profile `{name}`, so `default` is used: add it under [models] in agents.toml to choose another"
                 );
-                self.found
-                    .push(document.error("model", message).into_warning());
+                self.found.push(document.error("model", message).into_warning());
             }
             _ if self.sources.model_of(file, keys) == Some(DEFAULT)
                 && !self.models.contains(DEFAULT)
-                && !keys
-                    .model
-                    .iter()
-                    .any(|name| name != DEFAULT && self.models.contains(name)) =>
+                && !keys.model.iter().any(|name| name != DEFAULT && self.models.contains(name)) =>
             {
-                self.found
-                    .push(document.error("model", NO_MODEL).into_warning());
+                self.found.push(document.error("model", NO_MODEL).into_warning());
             }
             _ => {}
         }
@@ -237,9 +212,7 @@ pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
                 && !sources.user_files.contains(file.document.file())
         });
         found.extend(remotes.map(|file| {
-            file.document
-                .error("transport", agent_a2a::Error::NotEnabled)
-                .into_warning()
+            file.document.error("transport", agent_a2a::Error::NotEnabled).into_warning()
         }));
     }
 }
@@ -263,10 +236,7 @@ pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
             continue;
         };
         let fault = |message: String| file.document.error(&declared.field, message);
-        if !settings
-            .paths
-            .iter()
-            .all(|path| sources.home.is_in_project(&file.base.join(path)))
+        if !settings.paths.iter().all(|path| sources.home.is_in_project(&file.base.join(path)))
             && !sources.is_trusted()
         {
             found.push(fault("its documents are outside the project, and were not checked: run `agents trust` first".into()).into_warning());
@@ -274,11 +244,8 @@ pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
         }
         match base.read() {
             Ok(contents) => found.extend(contents.skipped.iter().map(|skipped| {
-                fault(format!(
-                    "{} is not searched: save it as Markdown or text",
-                    skipped.display()
-                ))
-                .into_warning()
+                fault(format!("{} is not searched: save it as Markdown or text", skipped.display()))
+                    .into_warning()
             })),
             Err(error) => found.push(fault(error_chain(&error))),
         }

@@ -58,24 +58,12 @@ impl Sources {
             a2a = a2a.with_client(http.clone());
         }
         // Remote agents read their credentials only when called, so the check stands here too.
-        let (environment, place, require_trust) = (
-            Arc::clone(&given.environment),
-            home.clone(),
-            given.require_trust,
+        let (environment, place, require_trust) =
+            (Arc::clone(&given.environment), home.clone(), given.require_trust);
+        let a2a = a2a.with_store(agent_a2a::Store::folder(home.remote_agents())).with_environment(
+            move |name| (!require_trust || place.is_trusted()).then(|| environment(name))?,
         );
-        let a2a = a2a
-            .with_store(agent_a2a::Store::folder(home.remote_agents()))
-            .with_environment(move |name| {
-                (!require_trust || place.is_trusted()).then(|| environment(name))?
-            });
-        Self {
-            given,
-            home,
-            settings,
-            agents,
-            user_files,
-            a2a,
-        }
+        Self { given, home, settings, agents, user_files, a2a }
     }
 
     pub(crate) fn is_trusted(&self) -> bool {
@@ -87,10 +75,7 @@ impl Sources {
         agent: &AgentFile,
         settings: &RemoteSettings,
     ) -> Result<RemoteAgent, Faults> {
-        self.a2a
-            .load(agent.key(), settings.clone())
-            .profile(agent.profile.clone())
-            .build()
+        self.a2a.load(agent.key(), settings.clone()).profile(agent.profile.clone()).build()
     }
 
     /// The name of every database, some perhaps twice.

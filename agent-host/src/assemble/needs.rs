@@ -39,25 +39,16 @@ impl fmt::Display for Access {
             .variables
             .iter()
             .map(|name| format!("  read the environment variable {}", OneLine(name)));
-        let commands = self
-            .commands
-            .iter()
-            .map(|command| format!("  start the program {}", OneLine(command)));
+        let commands =
+            self.commands.iter().map(|command| format!("  start the program {}", OneLine(command)));
         let paths = self
             .paths
             .iter()
             .map(|path| format!("  use {}, outside its folder", OneLine(path.display())));
-        let databases = self
-            .databases
-            .iter()
-            .map(|url| format!("  use the database {}", OneLine(url)));
+        let databases =
+            self.databases.iter().map(|url| format!("  use the database {}", OneLine(url)));
         f.write_str(
-            &variables
-                .chain(commands)
-                .chain(paths)
-                .chain(databases)
-                .collect::<Vec<_>>()
-                .join("\n"),
+            &variables.chain(commands).chain(paths).chain(databases).collect::<Vec<_>>().join("\n"),
         )
     }
 }
@@ -102,11 +93,8 @@ impl<'a> Needs<'a> {
     /// All of an agent's tools, or as few as may hold the one with this name.
     pub(crate) fn add_tools(&mut self, file: &'a AgentFile, only: Option<&str>) {
         self.files.push(file);
-        if let Some(declared) = file
-            .tools
-            .declared
-            .iter()
-            .find(|tool| only.is_some() && tool.name() == only)
+        if let Some(declared) =
+            file.tools.declared.iter().find(|tool| only.is_some() && tool.name() == only)
         {
             return self.add_tool(file, declared);
         }
@@ -132,9 +120,7 @@ impl<'a> Needs<'a> {
     }
 
     pub(crate) fn add_variables<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) {
-        self.access
-            .variables
-            .extend(names.into_iter().map(str::to_owned));
+        self.access.variables.extend(names.into_iter().map(str::to_owned));
     }
 
     fn add_tool(&mut self, file: &'a AgentFile, declared: &'a Declared) {
@@ -144,18 +130,13 @@ impl<'a> Needs<'a> {
             Source::WhatsApp(settings) => {
                 // These have placeholders even when the file leaves them out.
                 texts.extend(
-                    [
-                        &settings.access_token,
-                        &settings.phone_number_id,
-                        &settings.to,
-                    ]
-                    .map(String::as_str),
+                    [&settings.access_token, &settings.phone_number_id, &settings.to]
+                        .map(String::as_str),
                 );
                 settings.mock
             }
             Source::Knowledge(settings) => {
-                self.paths
-                    .extend(settings.paths.iter().map(|path| file.base.join(path)));
+                self.paths.extend(settings.paths.iter().map(|path| file.base.join(path)));
                 return self.add_embedder();
             }
             Source::Mcp(_settings) => {
@@ -163,41 +144,26 @@ impl<'a> Needs<'a> {
                 #[cfg(feature = "mcp")]
                 if let Some(command) = &_settings.command {
                     self.access.commands.insert(
-                        [std::slice::from_ref(command), &_settings.args]
-                            .concat()
-                            .join(" "),
+                        [std::slice::from_ref(command), &_settings.args].concat().join(" "),
                     );
                     self.add_variables(_settings.inherit_env.iter().map(String::as_str));
                 }
                 false
             }
         };
-        let names = if is_mock {
-            &mut self.mock_placeholders
-        } else {
-            &mut self.placeholders
-        };
+        let names = if is_mock { &mut self.mock_placeholders } else { &mut self.placeholders };
         for text in texts {
-            names.extend(
-                Template::parse_known(text, |_| true)
-                    .names()
-                    .map(str::to_owned),
-            );
+            names.extend(Template::parse_known(text, |_| true).names().map(str::to_owned));
         }
     }
 
     /// The project's own files, any of which may be a link to the outside, and the user's agents that they name.
     /// The project's model would get to read their prompts and call their tools.
     fn files_used<'s>(&'s self, sources: &'s Sources) -> impl Iterator<Item = &'s Path> {
-        let (users, own): (Vec<&AgentFile>, Vec<&AgentFile>) = self
-            .files
-            .iter()
-            .partition(|file| sources.user_files.contains(file.document.file()));
-        let named: BTreeSet<&str> = own
-            .iter()
-            .flat_map(|file| file.links())
-            .map(|(_, key)| key)
-            .collect();
+        let (users, own): (Vec<&AgentFile>, Vec<&AgentFile>) =
+            self.files.iter().partition(|file| sources.user_files.contains(file.document.file()));
+        let named: BTreeSet<&str> =
+            own.iter().flat_map(|file| file.links()).map(|(_, key)| key).collect();
         // A remote agent has an approval of its own, for each project.
         let borrowed = users.into_iter().filter(move |file| {
             named.contains(file.key()) && !matches!(file.body, Body::Remote(_))
@@ -209,29 +175,16 @@ impl<'a> Needs<'a> {
     }
 
     pub(crate) fn access(&self, sources: &Sources) -> Access {
-        let Sources {
-            given,
-            settings,
-            home,
-            ..
-        } = sources;
+        let Sources { given, settings, home, .. } = sources;
         let (mut access, mut paths) = (self.access.clone(), self.paths.clone());
         paths.extend(self.files_used(sources).map(Path::to_owned));
         let mut variables = Vec::new();
-        for name in self
-            .models
-            .iter()
-            .filter(|name| !given.models.contains_key(**name))
-        {
+        for name in self.models.iter().filter(|name| !given.models.contains_key(**name)) {
             if let Some(ModelProfile::Served(model)) = settings.models.get(*name) {
                 variables.extend(model.key_variable());
             }
         }
-        for name in self
-            .databases
-            .iter()
-            .filter(|name| !given.databases.contains_key(**name))
-        {
+        for name in self.databases.iter().filter(|name| !given.databases.contains_key(**name)) {
             match settings.databases.get(*name) {
                 Some(DatabaseSettings::Sqlite(path)) => paths.push(given.folder.join(path)),
                 Some(DatabaseSettings::PostgresEnv(variable)) => variables.push(variable),
@@ -259,15 +212,10 @@ impl<'a> Needs<'a> {
         );
 
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        access.variables.extend(variables.into_iter().map(str::to_owned));
         access
-            .variables
-            .extend(variables.into_iter().map(str::to_owned));
-        access.paths.extend(
-            paths
-                .iter()
-                .filter(|path| !home.is_in_project(path))
-                .map(|path| real(path)),
-        );
+            .paths
+            .extend(paths.iter().filter(|path| !home.is_in_project(path)).map(|path| real(path)));
         access
     }
 }

@@ -25,21 +25,11 @@ impl<'a> Assembler<'a> {
         let (mut faults, mut found) = (Faults::default(), Vec::new());
         assembler.read_secrets(needs, is_trusted, &mut faults);
         assembler.build_models(needs, &mut faults);
-        if let Some(settings) = sources
-            .settings
-            .embedder
-            .as_ref()
-            .filter(|_| needs.embedder)
-        {
+        if let Some(settings) = sources.settings.embedder.as_ref().filter(|_| needs.embedder) {
             assembler.embedder = faults.nest("embedder", assembler.build_embedder(settings).await);
         }
         assembler.open_databases(needs, &mut faults)?;
-        if sources
-            .settings
-            .document
-            .nest("", faults.finish(), &mut found)
-            .is_some()
-        {
+        if sources.settings.document.nest("", faults.finish(), &mut found).is_some() {
             #[cfg(feature = "mcp")]
             assembler.connect_servers(needs, &mut found).await;
         }
@@ -52,34 +42,25 @@ impl<'a> Assembler<'a> {
 
     /// A trusted project's secrets are all read, so that each is masked wherever it turns up.
     fn read_secrets(&mut self, needs: &Needs<'_>, is_trusted: bool, faults: &mut Faults) {
-        let Sources {
-            given, settings, ..
-        } = self.sources;
-        for (name, variable) in settings
-            .secrets
-            .iter()
-            .filter(|(name, _)| !given.secrets.contains_key(*name))
+        let Sources { given, settings, .. } = self.sources;
+        for (name, variable) in
+            settings.secrets.iter().filter(|(name, _)| !given.secrets.contains_key(*name))
         {
-            let secret =
-                match variable.read_with(|name| is_trusted.then(|| (given.environment)(name))?) {
-                    missing @ Err(_) if needs.placeholders.contains(name) => {
-                        faults.check(format!("secrets.{name}"), missing)
-                    }
-                    Err(_) => needs
-                        .mock_placeholders
-                        .contains(name)
-                        .then(|| Secret::new(MOCK_SECRET)),
-                    Ok(secret) => Some(secret),
-                };
-            self.secrets
-                .extend(secret.map(|secret| (name.clone(), secret)));
+            let secret = match variable
+                .read_with(|name| is_trusted.then(|| (given.environment)(name))?)
+            {
+                missing @ Err(_) if needs.placeholders.contains(name) => {
+                    faults.check(format!("secrets.{name}"), missing)
+                }
+                Err(_) => needs.mock_placeholders.contains(name).then(|| Secret::new(MOCK_SECRET)),
+                Ok(secret) => Some(secret),
+            };
+            self.secrets.extend(secret.map(|secret| (name.clone(), secret)));
         }
     }
 
     fn build_models(&mut self, needs: &Needs<'_>, faults: &mut Faults) {
-        let Sources {
-            given, settings, ..
-        } = self.sources;
+        let Sources { given, settings, .. } = self.sources;
         for (name, profile) in settings.models.iter().filter(|(name, _)| {
             needs.models.contains(name.as_str()) && !given.models.contains_key(*name)
         }) {
@@ -125,30 +106,21 @@ impl<'a> Assembler<'a> {
                     }
                     None => agent_models::LocalEmbedder::from_hub().await,
                 };
-                Ok(Arc::new(loaded.map_err(|error| {
-                    Faults::one("", agent_core::error_chain(&error))
-                })?))
+                Ok(Arc::new(
+                    loaded.map_err(|error| Faults::one("", agent_core::error_chain(&error)))?,
+                ))
             }
             #[cfg(not(feature = "local-embedder"))]
-            EmbedderSettings::Local(_) => Err(Faults::one(
-                "provider",
-                crate::files::not_built_in("local-embedder"),
-            )),
+            EmbedderSettings::Local(_) => {
+                Err(Faults::one("provider", crate::files::not_built_in("local-embedder")))
+            }
         }
     }
 
     fn open_databases(&mut self, needs: &Needs<'_>, faults: &mut Faults) -> Result<(), Error> {
-        let Sources {
-            given,
-            settings,
-            home,
-            ..
-        } = self.sources;
-        for name in needs
-            .databases
-            .iter()
-            .copied()
-            .filter(|name| !given.databases.contains_key(*name))
+        let Sources { given, settings, home, .. } = self.sources;
+        for name in
+            needs.databases.iter().copied().filter(|name| !given.databases.contains_key(*name))
         {
             let opened = match settings.databases.get(name) {
                 None => Ok(Memories::sqlite(home.database()?)),
@@ -164,10 +136,7 @@ impl<'a> Assembler<'a> {
             if let Some(memories) = faults.nest(format_args!("databases.{name}"), opened) {
                 self.databases.insert(
                     name.to_owned(),
-                    self.embedder
-                        .iter()
-                        .cloned()
-                        .fold(memories, Memories::with_embedder),
+                    self.embedder.iter().cloned().fold(memories, Memories::with_embedder),
                 );
             }
         }
@@ -177,32 +146,22 @@ impl<'a> Assembler<'a> {
     #[cfg(feature = "mcp")]
     async fn connect_servers(&mut self, needs: &Needs<'a>, found: &mut Vec<crate::Diagnostic>) {
         let mut variables = agent_core::Variables::default();
-        self.variables()
-            .for_each(|(name, value)| variables.set(name, value.clone()));
-        self.secrets
-            .iter()
-            .for_each(|(name, secret)| variables.set_secret(name, secret.clone()));
+        self.variables().for_each(|(name, value)| variables.set(name, value.clone()));
+        self.secrets.iter().for_each(|(name, secret)| variables.set_secret(name, secret.clone()));
         let mut connecting = Vec::new();
         for &(file, declared) in &needs.servers {
             if let crate::files::Source::Mcp(settings) = &declared.source {
                 let (server, variables) = (self.server(file, settings), &variables);
                 connecting.push(async move {
                     let tools = async {
-                        server?
-                            .connect(variables)
-                            .await
-                            .map_err(|error| Faults::one("", error))
+                        server?.connect(variables).await.map_err(|error| Faults::one("", error))
                     };
                     (file, declared, tools.await)
                 });
             }
         }
         for (file, declared, tools) in futures_util::future::join_all(connecting).await {
-            let tools = file
-                .document
-                .nest(&declared.field, tools, found)
-                .into_iter()
-                .flatten();
+            let tools = file.document.nest(&declared.field, tools, found).into_iter().flatten();
             self.served_tools.insert(
                 (file.key(), &declared.field),
                 tools.map(|tool| Arc::new(tool) as _).collect(),

@@ -20,11 +20,7 @@ impl<'a> Assembler<'a> {
         found: &mut Vec<Diagnostic>,
     ) -> Vec<Arc<dyn Tool>> {
         let mut tools = Vec::from_iter(
-            file.tools
-                .named
-                .iter()
-                .filter_map(|name| self.sources.given.tools.get(name))
-                .cloned(),
+            file.tools.named.iter().filter_map(|name| self.sources.given.tools.get(name)).cloned(),
         );
         for declared in &file.tools.declared {
             tools.extend(
@@ -44,24 +40,17 @@ impl<'a> Assembler<'a> {
     ) -> Result<Vec<Arc<dyn Tool>>, Faults> {
         let client = self.sources.given.client.clone().unwrap_or_default();
         Ok(match &declared.source {
-            Source::Webhook(settings) => vec![Arc::new(
-                WebhookBuilder::from(*settings.clone())
-                    .client(client)
-                    .build()?,
-            )],
-            Source::WhatsApp(settings) => vec![Arc::new(
-                WhatsAppBuilder::from(*settings.clone())
-                    .client(client)
-                    .build()?,
-            )],
+            Source::Webhook(settings) => {
+                vec![Arc::new(WebhookBuilder::from(*settings.clone()).client(client).build()?)]
+            }
+            Source::WhatsApp(settings) => {
+                vec![Arc::new(WhatsAppBuilder::from(*settings.clone()).client(client).build()?)]
+            }
             Source::Knowledge(settings) => vec![Arc::new(self.knowledge_base(file, settings)?)],
             #[cfg(feature = "mcp")]
             Source::Mcp(settings) => {
                 self.server(file, settings)?;
-                self.served_tools
-                    .get(&(file.key(), &declared.field))
-                    .cloned()
-                    .unwrap_or_default()
+                self.served_tools.get(&(file.key(), &declared.field)).cloned().unwrap_or_default()
             }
             #[cfg(not(feature = "mcp"))]
             Source::Mcp(_) => return Err(Faults::one("", crate::files::not_built_in("mcp"))),
@@ -96,9 +85,6 @@ impl<'a> Assembler<'a> {
         settings: &agent_tools::McpSettings,
     ) -> Result<agent_tools::McpServer, Faults> {
         let client = self.sources.given.client.clone().unwrap_or_default();
-        agent_tools::McpBuilder::from(settings.clone())
-            .base_dir(&file.base)
-            .client(client)
-            .build()
+        agent_tools::McpBuilder::from(settings.clone()).base_dir(&file.base).client(client).build()
     }
 }

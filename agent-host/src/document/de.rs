@@ -35,11 +35,7 @@ impl Mistake {
 // A misplaced value may be a secret, so none of these quotes it, as serde's own wording does.
 impl de::Error for Mistake {
     fn custom<T: Display>(message: T) -> Self {
-        Self {
-            path: Vec::new(),
-            message: message.to_string(),
-            about: About::Value,
-        }
+        Self { path: Vec::new(), message: message.to_string(), about: About::Value }
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -180,11 +176,7 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        if self.is_null() {
-            visitor.visit_none()
-        } else {
-            visitor.visit_some(self)
-        }
+        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     // A key with nothing under it, as when its lines are commented out, is an empty list or map.
@@ -230,9 +222,8 @@ impl<'de> Deserializer<'de> for &Node {
     ) -> Result<V::Value, Mistake> {
         match (self.text(), self.entries()) {
             (Some(text), _) => {
-                let in_any_case = variants
-                    .iter()
-                    .find(|variant| variant.eq_ignore_ascii_case(text));
+                let in_any_case =
+                    variants.iter().find(|variant| variant.eq_ignore_ascii_case(text));
                 visitor.visit_enum(StrDeserializer::new(in_any_case.unwrap_or(&text)))
             }
             (_, [(_, value)]) if !value.is_reported() => {
@@ -296,10 +287,7 @@ fn children<'a>(
 ) -> Children<'a, impl Iterator<Item = Child<'a>>> {
     let is_read =
         move |(_, (key, child)): &Child<'_>| !child.is_reported() && key.is_none_or(&wanted);
-    Children {
-        rest: node.children().enumerate().filter(is_read),
-        value: None,
-    }
+    Children { rest: node.children().enumerate().filter(is_read), value: None }
 }
 
 impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::SeqAccess<'de> for Children<'a, I> {
@@ -310,8 +298,7 @@ impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::SeqAccess<'de> for Children<'a,
         seed: S,
     ) -> Result<Option<S::Value>, Mistake> {
         let read = |(position, (_, item)): Child<'_>| {
-            seed.deserialize(item)
-                .map_err(|mistake| mistake.under(position))
+            seed.deserialize(item).map_err(|mistake| mistake.under(position))
         };
         self.rest.next().map(read).transpose()
     }
@@ -329,9 +316,7 @@ impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::MapAccess<'de> for Children<'a,
         };
         self.value = Some((position, value));
         let key = StrDeserializer::<Mistake>::new(key.unwrap_or_default());
-        seed.deserialize(key)
-            .map(Some)
-            .map_err(|mistake| mistake.under(position))
+        seed.deserialize(key).map(Some).map_err(|mistake| mistake.under(position))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
@@ -339,7 +324,6 @@ impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::MapAccess<'de> for Children<'a,
             .value
             .take()
             .ok_or_else(|| <Mistake as de::Error>::custom("a value without a key"))?;
-        seed.deserialize(value)
-            .map_err(|mistake| mistake.under(position))
+        seed.deserialize(value).map_err(|mistake| mistake.under(position))
     }
 }

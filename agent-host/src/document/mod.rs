@@ -37,31 +37,17 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn empty(file: &Path) -> Self {
-        Self::new(
-            file,
-            Node {
-                line: 1,
-                kind: Kind::Map(Vec::new()),
-            },
-        )
+        Self::new(file, Node { line: 1, kind: Kind::Map(Vec::new()) })
     }
 
     fn new(file: &Path, root: Node) -> Self {
-        Self {
-            file: file.to_owned(),
-            root,
-            body_line: None,
-            known: Vec::new(),
-        }
+        Self { file: file.to_owned(), root, body_line: None, known: Vec::new() }
     }
 
     pub(crate) fn toml(file: &Path, found: &mut Vec<Diagnostic>) -> Option<Self> {
-        let root = text::read(file)
-            .map_err(|fault| vec![fault])
-            .and_then(|text| toml::parse(file, &text));
-        root.map(|root| Self::new(file, root))
-            .map_err(|faults| found.extend(faults))
-            .ok()
+        let root =
+            text::read(file).map_err(|fault| vec![fault]).and_then(|text| toml::parse(file, &text));
+        root.map(|root| Self::new(file, root)).map_err(|faults| found.extend(faults)).ok()
     }
 
     /// The front matter, and the body if there is one.
@@ -75,10 +61,7 @@ impl Document {
                 .map_err(|fault| text::explain(fault, &text))?;
             let body = Some(parts.body.to_owned()).filter(|body| !body.is_empty());
             Ok((
-                Self {
-                    body_line: body.as_ref().map(|_| parts.body_line),
-                    ..Self::new(file, root)
-                },
+                Self { body_line: body.as_ref().map(|_| parts.body_line), ..Self::new(file, root) },
                 body,
             ))
         });
@@ -94,12 +77,7 @@ impl Document {
         let mut fields: &[&str] = &[];
         let taken = self.read_around_mistakes(
             &[],
-            |map| {
-                T::deserialize(Share {
-                    map,
-                    fields: &mut fields,
-                })
-            },
+            |map| T::deserialize(Share { map, fields: &mut fields }),
             found,
         );
         self.known.extend(fields);
@@ -141,10 +119,7 @@ impl Document {
                 }
             }
         }
-        found.push(self.error(
-            "",
-            "there are more faults than these: mend them and check again",
-        ));
+        found.push(self.error("", "there are more faults than these: mend them and check again"));
         None
     }
 
@@ -191,11 +166,7 @@ impl Document {
 
     /// The top-level keys that nothing has taken, each with its line.
     pub(crate) fn other_keys(&self) -> impl Iterator<Item = (&str, usize)> {
-        let entries = self
-            .root
-            .entries()
-            .iter()
-            .map(|(key, node)| (key.as_str(), node.line));
+        let entries = self.root.entries().iter().map(|(key, node)| (key.as_str(), node.line));
         entries.filter(|(key, _)| !self.known.contains(key))
     }
 
@@ -233,14 +204,9 @@ impl Document {
             .filter(|_| field == BODY)
             .unwrap_or_else(|| self.root.locate(field).line);
         // The line says which item of a list is meant.
-        let keys: Vec<&str> = field
-            .split('.')
-            .filter(|step| step.parse::<usize>().is_err())
-            .collect();
-        Diagnostic {
-            key: keys.join("."),
-            ..Diagnostic::error(&self.file, line, message)
-        }
+        let keys: Vec<&str> =
+            field.split('.').filter(|step| step.parse::<usize>().is_err()).collect();
+        Diagnostic { key: keys.join("."), ..Diagnostic::error(&self.file, line, message) }
     }
 
     /// Gives the value, or reports its faults as lying under `field`.

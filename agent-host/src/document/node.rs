@@ -42,9 +42,7 @@ impl Node {
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Self> {
-        self.entries()
-            .iter()
-            .find_map(|(name, node)| (name == key).then_some(node))
+        self.entries().iter().find_map(|(name, node)| (name == key).then_some(node))
     }
 
     /// Each item of a list, or each value of a map with its key.
@@ -53,10 +51,7 @@ impl Node {
             Kind::List(items) => items.as_slice(),
             _ => &[],
         };
-        let values = self
-            .entries()
-            .iter()
-            .map(|(key, node)| (Some(key.as_str()), node));
+        let values = self.entries().iter().map(|(key, node)| (Some(key.as_str()), node));
         items.iter().map(|item| (None, item)).chain(values)
     }
 
@@ -67,9 +62,7 @@ impl Node {
     ) -> Option<(Option<&mut String>, &mut Self)> {
         match &mut self.kind {
             Kind::List(items) => items.get_mut(position).map(|item| (None, item)),
-            Kind::Map(entries) => entries
-                .get_mut(position)
-                .map(|(key, node)| (Some(key), node)),
+            Kind::Map(entries) => entries.get_mut(position).map(|(key, node)| (Some(key), node)),
             _ => None,
         }
     }
@@ -81,8 +74,7 @@ impl Node {
 
     pub(super) fn collect_texts<'a>(&'a self, texts: &mut Vec<&'a str>) {
         texts.extend(self.text());
-        self.children()
-            .for_each(|(_, child)| child.collect_texts(texts));
+        self.children().for_each(|(_, child)| child.collect_texts(texts));
     }
 
     /// Moves reported items to the ends of their lists, so that the others have the positions that they are read at.
@@ -92,9 +84,7 @@ impl Node {
                 items.sort_by_key(Self::is_reported);
                 items.iter_mut().for_each(Self::sink_reported);
             }
-            Kind::Map(entries) => entries
-                .iter_mut()
-                .for_each(|(_, value)| value.sink_reported()),
+            Kind::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.sink_reported()),
             _ => {}
         }
     }
@@ -107,14 +97,10 @@ impl Node {
             rest => rest.strip_prefix('.'),
         };
         let next = match &self.kind {
-            Kind::Map(entries) => entries
-                .iter()
-                .find_map(|(key, node)| Some((node, after(key)?))),
+            Kind::Map(entries) => entries.iter().find_map(|(key, node)| Some((node, after(key)?))),
             Kind::List(items) => {
                 let (step, rest) = field.split_once('.').unwrap_or((field, ""));
-                step.parse()
-                    .ok()
-                    .and_then(|index: usize| Some((items.get(index)?, rest)))
+                step.parse().ok().and_then(|index: usize| Some((items.get(index)?, rest)))
             }
             _ => None,
         };

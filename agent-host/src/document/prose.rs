@@ -8,12 +8,7 @@ const MASKS: [(char, char); 3] = [('#', '\u{fdd0}'), ('{', '\u{fdd1}'), ('}', '\
 
 /// Hides each placeholder from the parser, which would take an unquoted one for a comment and drop it.
 pub(super) fn mask_placeholders(yaml: &str) -> String {
-    let mask = |c| {
-        MASKS
-            .iter()
-            .find(|(plain, _)| *plain == c)
-            .map_or(c, |(_, mask)| *mask)
-    };
+    let mask = |c| MASKS.iter().find(|(plain, _)| *plain == c).map_or(c, |(_, mask)| *mask);
     let mut masked = String::with_capacity(yaml.len());
     let mut rest = yaml;
     while let Some((before, after)) = rest.split_once("#{") {
@@ -30,19 +25,13 @@ pub(super) fn mask_placeholders(yaml: &str) -> String {
 
 pub(super) fn unmask(text: &str) -> String {
     text.chars()
-        .map(|c| {
-            MASKS
-                .iter()
-                .find(|(_, mask)| *mask == c)
-                .map_or(c, |(plain, _)| *plain)
-        })
+        .map(|c| MASKS.iter().find(|(_, mask)| *mask == c).map_or(c, |(plain, _)| *plain))
         .collect()
 }
 
 /// Whether any other YAML reader would have cut this unquoted, masked text short.
 pub(super) fn would_be_cut(text: &str) -> bool {
-    text.split_whitespace()
-        .any(|word| word.starts_with(MASKS[0].1))
+    text.split_whitespace().any(|word| word.starts_with(MASKS[0].1))
 }
 
 /// Puts quotes around the sentences that need them, leaving every line where it is.

@@ -34,19 +34,13 @@ fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(file)?
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)?;
+    File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
 /// Names the cause of a syntax error that cannot be seen, as in text that was copied from a web page.
 pub(super) fn explain(mut fault: Diagnostic, text: &str) -> Diagnostic {
-    if text
-        .lines()
-        .nth(fault.line.saturating_sub(1))
-        .is_some_and(|line| line.contains('\u{a0}'))
-    {
+    if text.lines().nth(fault.line.saturating_sub(1)).is_some_and(|line| line.contains('\u{a0}')) {
         fault.message = super::NO_BREAK_SPACE.to_owned();
     }
     fault
@@ -71,11 +65,7 @@ pub(super) fn split<'a>(file: &Path, text: &'a str) -> Result<Markdown<'a>, Diag
         Some((number, span, "---")) => (number, span),
         other => {
             let message = "an agent file begins with front matter: a `---` line, keys such as `name` and `description`, and another `---` line";
-            return Err(Diagnostic::error(
-                file,
-                other.map_or(1, |(number, ..)| number),
-                message,
-            ));
+            return Err(Diagnostic::error(file, other.map_or(1, |(number, ..)| number), message));
         }
     };
     let (last_line, closing, _) = lines.find(|(.., line)| *line == "---").ok_or_else(|| {

@@ -13,10 +13,7 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Node, Vec<Diagnostic>> {
     let lines = Lines(text.match_indices('\n').map(|(at, _)| at).collect());
     let (table, errors) = DeTable::parse_recoverable(text);
     if errors.is_empty() {
-        return Ok(Node {
-            line: 1,
-            kind: lines.table(table.get_ref()),
-        });
+        return Ok(Node { line: 1, kind: lines.table(table.get_ref()) });
     }
     // Only the message is used: the error's own wording quotes the line, which may hold a secret.
     let mut found: Vec<Diagnostic> = errors
@@ -42,10 +39,7 @@ impl Lines {
 
     fn table(&self, table: &DeTable<'_>) -> Kind {
         let entries = table.iter().map(|(key, value)| {
-            (
-                key.get_ref().to_string(),
-                self.node(key.span().start, value.get_ref()),
-            )
+            (key.get_ref().to_string(), self.node(key.span().start, value.get_ref()))
         });
         Kind::Map(entries.collect())
     }
@@ -63,16 +57,10 @@ impl Lines {
             DeValue::Boolean(switch) => Kind::Bare(switch.to_string()),
             DeValue::Datetime(time) => Kind::Text(time.to_string()),
             DeValue::Array(items) => Kind::List(
-                items
-                    .iter()
-                    .map(|item| self.node(item.span().start, item.get_ref()))
-                    .collect(),
+                items.iter().map(|item| self.node(item.span().start, item.get_ref())).collect(),
             ),
             DeValue::Table(table) => self.table(table),
         };
-        Node {
-            line: self.at(offset),
-            kind,
-        }
+        Node { line: self.at(offset), kind }
     }
 }

@@ -64,10 +64,7 @@ impl<'a> Reader<'a> {
                 (_, span) => return Err(self.fault(self.line(span), "front matter is one set of `key: value` lines: put the prompt after the closing `---`")),
             }
         }
-        Ok(Node {
-            line: self.fence_line,
-            kind: root.unwrap_or(Kind::Map(Vec::new())),
-        })
+        Ok(Node { line: self.fence_line, kind: root.unwrap_or(Kind::Map(Vec::new())) })
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
@@ -84,12 +81,9 @@ impl<'a> Reader<'a> {
         }
         let anchor = event.anchor_id();
         let kind = match event {
-            Event::Scalar {
-                value,
-                style: ScalarStyle::Plain { .. },
-                tag: None,
-                ..
-            } => self.bare(&value, span),
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } => {
+                self.bare(&value, span)
+            }
             Event::Scalar { value, tag, .. } => {
                 if tag.is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
                     return Err(self.fault(line, "YAML tags are not supported: remove it, or put text that begins with `!` in quotes"));
@@ -155,10 +149,7 @@ impl<'a> Reader<'a> {
                 ),
             };
             let (event, span) = self.next()?;
-            let value = Node {
-                line: key.line,
-                ..self.node(event, span, depth + 1)?
-            };
+            let value = Node { line: key.line, ..self.node(event, span, depth + 1)? };
             match (key.text(), &value.kind) {
                 // YAML reads all of `{key:secret}` as a key, and messages name keys.
                 (Some(_), _) if lacks_colon => self.found.push(self.fault(key.line, NO_VALUE)),
@@ -178,11 +169,7 @@ impl<'a> Reader<'a> {
                 )),
             }
         }
-        entries.extend(
-            merged
-                .into_iter()
-                .filter(|(key, _)| seen.insert(key.clone())),
-        );
+        entries.extend(merged.into_iter().filter(|(key, _)| seen.insert(key.clone())));
         Ok(Kind::Map(entries))
     }
 
@@ -218,17 +205,11 @@ impl<'a> Reader<'a> {
                 "indent lines that continue a value, line up keys that belong together, and put text that holds `: ` or begins with punctuation in quotes"
             }
         };
-        self.fault(
-            line,
-            &format!("this is not valid YAML ({}): {remedy}", error.info()),
-        )
+        self.fault(line, &format!("this is not valid YAML ({}): {remedy}", error.info()))
     }
 
     fn after(&self, span: Span) -> &'a str {
-        span.end
-            .byte_offset()
-            .and_then(|end| self.source.get(end..))
-            .unwrap_or_default()
+        span.end.byte_offset().and_then(|end| self.source.get(end..)).unwrap_or_default()
     }
 
     fn line(&self, span: Span) -> usize {

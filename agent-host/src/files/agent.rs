@@ -162,16 +162,12 @@ impl AgentFile {
     }
 
     pub(crate) fn remembers(&self) -> bool {
-        self.assistant()
-            .and_then(|keys| keys.memory.as_ref())
-            .is_some_and(|memory| memory.enabled)
+        self.assistant().and_then(|keys| keys.memory.as_ref()).is_some_and(|memory| memory.enabled)
     }
 
     /// The database that keeps its memories.
     pub(crate) fn database(&self) -> &str {
-        self.assistant()
-            .and_then(|keys| keys.database.as_deref())
-            .unwrap_or(DEFAULT)
+        self.assistant().and_then(|keys| keys.database.as_deref()).unwrap_or(DEFAULT)
     }
 
     /// Every agent that it names, with the field that does.
@@ -180,26 +176,15 @@ impl AgentFile {
             key: &str,
             names: impl Iterator<Item = &'a str>,
         ) -> impl Iterator<Item = (String, &'a str)> {
-            names
-                .enumerate()
-                .map(move |(index, name)| (format!("{key}.{index}"), name))
+            names.enumerate().map(move |(index, name)| (format!("{key}.{index}"), name))
         }
         let mut links = Vec::from_iter(
-            self.profile
-                .parent
-                .iter()
-                .map(|parent| ("parent".to_owned(), parent.key())),
+            self.profile.parent.iter().map(|parent| ("parent".to_owned(), parent.key())),
         );
         match &self.body {
             Body::Assistant(assistant) => {
-                links.extend(listed(
-                    "delegates",
-                    assistant.1.delegates.iter().map(String::as_str),
-                ));
-                links.extend(listed(
-                    "handoffs",
-                    assistant.1.handoffs.iter().map(String::as_str),
-                ));
+                links.extend(listed("delegates", assistant.1.delegates.iter().map(String::as_str)));
+                links.extend(listed("handoffs", assistant.1.handoffs.iter().map(String::as_str)));
                 if let Some(context) = &assistant.1.context {
                     // The user is a sender too, and is always shown.
                     let mut senders = Vec::from_iter(listed(
@@ -218,10 +203,7 @@ impl AgentFile {
                 links.extend(listed("steps", steps.iter().map(|step| step.0.agent.key())))
             }
             Body::Refiner(keys) => {
-                let roles = [
-                    ("optimizer", &keys.optimizer),
-                    ("evaluator", &keys.evaluator),
-                ];
+                let roles = [("optimizer", &keys.optimizer), ("evaluator", &keys.evaluator)];
                 links.extend(
                     roles
                         .into_iter()
@@ -244,10 +226,7 @@ impl CommonKeys {
         let implied = [("steps", Kind::Pipeline), ("optimizer", Kind::Refiner)]
             .into_iter()
             .find(|(key, _)| document.has(key));
-        let kind = self
-            .kind
-            .or(implied.map(|(_, kind)| kind))
-            .unwrap_or(Kind::Assistant);
+        let kind = self.kind.or(implied.map(|(_, kind)| kind)).unwrap_or(Kind::Assistant);
         let mut tools = ToolKeys::default();
         let (body, noun) = match (self.transport, kind) {
             (Transport::A2aRemote, _) => {
@@ -276,19 +255,15 @@ impl CommonKeys {
                 }
                 settings.prompt = text.or(settings.prompt);
                 tools = document.take(found);
-                (
-                    Body::Assistant(Box::new((settings, document.take(found)))),
-                    "an assistant",
-                )
+                (Body::Assistant(Box::new((settings, document.take(found)))), "an assistant")
             }
             (_, Kind::Proxy) => {
                 tools = document.take(found);
                 (Body::Proxy, "a proxy")
             }
-            (_, Kind::Pipeline) => (
-                Body::Pipeline(document.take::<PipelineKeys>(found).steps),
-                "a pipeline",
-            ),
+            (_, Kind::Pipeline) => {
+                (Body::Pipeline(document.take::<PipelineKeys>(found).steps), "a pipeline")
+            }
             (_, Kind::Refiner) => (Body::Refiner(document.take(found)), "a refiner"),
         };
         other_keys::report(document, noun, found);
@@ -296,10 +271,7 @@ impl CommonKeys {
     }
 
     fn into_profile(self, file: &Path) -> Profile {
-        let key = self
-            .name
-            .clone()
-            .filter(|name| ToolDefinition::check_name(name).is_ok());
+        let key = self.name.clone().filter(|name| ToolDefinition::check_name(name).is_ok());
         let mut profile = Profile::new(
             key.unwrap_or_else(|| key_of(file)),
             self.description.unwrap_or_default().trim(),

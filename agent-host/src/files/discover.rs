@@ -8,16 +8,11 @@ use crate::Diagnostic;
 
 /// The Markdown files in the folder, which need not exist. Nothing else that might be an agent is passed over in silence.
 pub(crate) fn list_agent_files(folder: &Path, found: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
-    let listed = folder
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let listed =
+        folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = listed.unwrap_or_else(|error: io::Error| {
         if error.kind() != io::ErrorKind::NotFound {
-            found.push(Diagnostic::error(
-                folder,
-                1,
-                format!("the folder cannot be read: {error}"),
-            ));
+            found.push(Diagnostic::error(folder, 1, format!("the folder cannot be read: {error}")));
         }
         Vec::new()
     });
@@ -37,8 +32,5 @@ pub(crate) fn list_agent_files(folder: &Path, found: &mut Vec<Diagnostic>) -> Ve
 
 /// The key that a file's name gives: `review` for `review.agent.md`.
 pub(crate) fn key_of(file: &Path) -> String {
-    file.file_prefix()
-        .map(OsStr::to_string_lossy)
-        .unwrap_or_default()
-        .into_owned()
+    file.file_prefix().map(OsStr::to_string_lossy).unwrap_or_default().into_owned()
 }

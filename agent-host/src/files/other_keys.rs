@@ -51,9 +51,7 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
             .find(|(block, _)| document.has(block))
             .or_else(|| holders().find(|_| is_distinct));
         let warning = |message| error(message).into_warning();
-        let is_word = key
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.$".contains(c));
+        let is_word = key.chars().all(|c| c.is_ascii_alphanumeric() || "_-.$".contains(c));
         found.push(match (meant, block) {
             _ if key.contains('\u{a0}') => error(NO_BREAK_SPACE.to_owned()),
             _ if ours.contains(key) => error(format!("`{key}` does not apply to {kind}: remove it, or change `type` or `transport`")),
@@ -67,11 +65,7 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
     }
     let too_many =
         "there are more than 100 unknown keys: check that the front matter ends with `---`";
-    found.extend(
-        unused
-            .next()
-            .map(|(_, line)| Diagnostic::error(document.file(), line, too_many)),
-    );
+    found.extend(unused.next().map(|(_, line)| Diagnostic::error(document.file(), line, too_many)));
 }
 
 /// The keys of the object that a schema describes, or of the objects in its list.
@@ -80,19 +74,10 @@ fn keys_of(schema: &'static Value) -> BTreeSet<&'static str> {
         .as_object()
         .into_iter()
         .flat_map(|keys| keys.keys().map(String::as_str));
-    let referred = schema["$ref"]
-        .as_str()
-        .and_then(|place| SCHEMA.pointer(place.strip_prefix('#')?));
-    let alternatives = ["anyOf", "allOf"]
-        .into_iter()
-        .filter_map(|key| schema[key].as_array())
-        .flatten();
-    own.chain(
-        referred
-            .into_iter()
-            .chain(schema.get("items"))
-            .chain(alternatives)
-            .flat_map(keys_of),
-    )
-    .collect()
+    let referred =
+        schema["$ref"].as_str().and_then(|place| SCHEMA.pointer(place.strip_prefix('#')?));
+    let alternatives =
+        ["anyOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
+    own.chain(referred.into_iter().chain(schema.get("items")).chain(alternatives).flat_map(keys_of))
+        .collect()
 }

@@ -129,29 +129,24 @@ impl ProjectFile {
             ));
         }
 
-        let models = keys
-            .models
-            .into_iter()
-            .filter_map(|(name, Provided { provider })| {
-                let profile = match provider {
-                    ModelProvider::Mock => {
-                        ModelProfile::Mock(document.table(&["models", &name], found)?)
-                    }
-                    _ => ModelProfile::Served(document.table(&["models", &name], found)?),
-                };
-                Some((name, profile))
-            });
+        let models = keys.models.into_iter().filter_map(|(name, Provided { provider })| {
+            let profile = match provider {
+                ModelProvider::Mock => {
+                    ModelProfile::Mock(document.table(&["models", &name], found)?)
+                }
+                _ => ModelProfile::Served(document.table(&["models", &name], found)?),
+            };
+            Some((name, profile))
+        });
         let models = models.collect();
-        let embedder = keys
-            .embedder
-            .and_then(|Provided { provider }| match provider {
-                EmbedderProvider::OpenAi => document
-                    .table(&["embedder"], found)
-                    .map(EmbedderSettings::Served),
-                EmbedderProvider::Local => document
-                    .table(&["embedder"], found)
-                    .map(EmbedderSettings::Local),
-            });
+        let embedder = keys.embedder.and_then(|Provided { provider }| match provider {
+            EmbedderProvider::OpenAi => {
+                document.table(&["embedder"], found).map(EmbedderSettings::Served)
+            }
+            EmbedderProvider::Local => {
+                document.table(&["embedder"], found).map(EmbedderSettings::Local)
+            }
+        });
         let mut faults = Faults::default();
         let secrets = keys.secrets.into_iter().filter_map(|(name, variable)| {
             let field = format!("secrets.{name}");
@@ -162,10 +157,8 @@ impl ProjectFile {
         });
         let secrets = secrets.collect();
         let mut a2a = keys.a2a.relative_to(folder);
-        for (key, path) in [
-            ("ca_file", &mut a2a.ca_file),
-            ("trusted_jwks", &mut a2a.trusted_jwks),
-        ] {
+        for (key, path) in [("ca_file", &mut a2a.ca_file), ("trusted_jwks", &mut a2a.trusted_jwks)]
+        {
             if path.take_if(|path| is_endless(path)).is_some() {
                 faults.add(
                     format!("a2a.{key}"),
@@ -238,9 +231,9 @@ impl DatabaseSettings {
                     "must be a postgres:// URL with no password: put one that has it in an environment variable, and name that in `postgres_env`",
                 )),
             },
-            Self::PostgresEnv(name) => EnvVar::new(name)
-                .map(drop)
-                .map_err(|error| Faults::one("postgres_env", error)),
+            Self::PostgresEnv(name) => {
+                EnvVar::new(name).map(drop).map_err(|error| Faults::one("postgres_env", error))
+            }
         }
     }
 }

@@ -42,8 +42,5 @@ pub fn project_schema() -> Value {
 
 /// Draft 7 is the newest that YAML and TOML editors all read.
 fn schema<T: JsonSchema>() -> Value {
-    SchemaSettings::draft07()
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .to_value()
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<T>().to_value()
 }

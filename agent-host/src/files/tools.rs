@@ -54,33 +54,21 @@ impl From<ToolKeys> for Tools {
             list: Vec<T>,
             source: fn(T) -> Source,
         ) -> impl Iterator<Item = Declared> {
-            list.into_iter()
-                .enumerate()
-                .map(move |(index, settings)| Declared {
-                    field: format!("{key}.{index}"),
-                    source: source(settings),
-                })
+            list.into_iter().enumerate().map(move |(index, settings)| Declared {
+                field: format!("{key}.{index}"),
+                source: source(settings),
+            })
         }
-        let declared = declare("webhooks", keys.webhooks, |webhook| {
-            Source::Webhook(webhook.into())
-        })
-        .chain(declare(
-            "knowledge_bases",
-            keys.knowledge_bases,
-            Source::Knowledge,
-        ))
-        .chain(declare(
-            "whatsapp_templates",
-            keys.whatsapp_templates,
-            |template| Source::WhatsApp(template.into()),
-        ))
-        .chain(declare("mcp_servers", keys.mcp_servers, |server| {
-            Source::Mcp(server.into())
-        }));
-        Self {
-            named: keys.tools,
-            declared: declared.collect(),
-        }
+        let declared =
+            declare("webhooks", keys.webhooks, |webhook| Source::Webhook(webhook.into()))
+                .chain(declare("knowledge_bases", keys.knowledge_bases, Source::Knowledge))
+                .chain(declare("whatsapp_templates", keys.whatsapp_templates, |template| {
+                    Source::WhatsApp(template.into())
+                }))
+                .chain(declare("mcp_servers", keys.mcp_servers, |server| {
+                    Source::Mcp(server.into())
+                }));
+        Self { named: keys.tools, declared: declared.collect() }
     }
 }
 

@@ -20,11 +20,7 @@ pub struct Agent {
 
 impl Agent {
     pub(super) fn new(agent: Arc<dyn Subagent>, root: String, conversations: Memories) -> Self {
-        Self {
-            agent,
-            root,
-            conversations,
-        }
+        Self { agent, root, conversations }
     }
 
     /// A conversation so far, with [what it waits for](History::pending). One that never began is empty.

@@ -55,12 +55,7 @@ impl Project {
             .enumerate()
             .map(|(place, file)| (Arc::clone(&file.profile.key), place))
             .collect();
-        Self(Arc::new(Loaded {
-            sources,
-            outline,
-            places,
-            warnings,
-        }))
+        Self(Arc::new(Loaded { sources, outline, places, warnings }))
     }
 
     /// What is odd about the files, and did not keep them from loading.
@@ -82,23 +77,17 @@ impl Project {
 
     /// Readies every agent, on one set of connections and indexes.
     pub async fn start_all(&self) -> Result<Registry, Error> {
-        let (registry, _) = self
-            .assemble(self.0.sources.agents.iter().collect(), Needs::default())
-            .await?;
+        let (registry, _) =
+            self.assemble(self.0.sources.agents.iter().collect(), Needs::default()).await?;
         Ok(registry)
     }
 
     /// All that the project's agents reach for beyond its folder.
     pub fn access(&self) -> Access {
         let (sources, mut needs) = (&self.0.sources, Needs::default());
-        sources
-            .databases()
-            .for_each(|name| needs.add_database(name));
+        sources.databases().for_each(|name| needs.add_database(name));
         needs.add_embedder();
-        sources
-            .agents
-            .iter()
-            .for_each(|file| needs.add_agent(sources, file));
+        sources.agents.iter().for_each(|file| needs.add_agent(sources, file));
         needs.add_variables(self.caller_variables());
         needs.access(sources)
     }
@@ -141,12 +130,8 @@ impl Project {
 
     /// The keys of these agents, of the global ones, and of all that they lead to.
     fn reach(&self, is_start: impl Fn(&str) -> bool) -> BTreeSet<&str> {
-        let profiles: HashMap<&str, &Profile> = self
-            .0
-            .outline
-            .profiles()
-            .map(|profile| (&*profile.key, profile))
-            .collect();
+        let profiles: HashMap<&str, &Profile> =
+            self.0.outline.profiles().map(|profile| (&*profile.key, profile)).collect();
         let is_start = |profile: &&&Profile| profile.global || is_start(&profile.key);
         let mut unvisited: Vec<&Profile> = profiles.values().filter(is_start).copied().collect();
         let mut reached = BTreeSet::new();
@@ -174,10 +159,7 @@ impl Project {
 
     /// The key of this agent's topmost parent, or its own: what its data is stored under.
     pub fn root_of(&self, key: &str) -> Result<&str, Error> {
-        self.0
-            .outline
-            .root_of(key)
-            .ok_or_else(|| self.unknown_agent(key))
+        self.0.outline.root_of(key).ok_or_else(|| self.unknown_agent(key))
     }
 
     fn unknown_agent(&self, key: &str) -> Error {

@@ -40,12 +40,8 @@ impl Project {
     /// A remote agent, to refresh, approve or revoke. Approvals are kept under `$AGENTS_HOME`, for this project alone.
     pub fn remote(&self, key: &str) -> Result<RemoteAgent, Error> {
         self.as_remote(key).unwrap_or_else(|| {
-            let remotes = self
-                .0
-                .sources
-                .agents
-                .iter()
-                .filter(|file| matches!(file.body, Body::Remote(_)));
+            let remotes =
+                self.0.sources.agents.iter().filter(|file| matches!(file.body, Body::Remote(_)));
             Err(Error::unknown(
                 "remote agent",
                 key,
@@ -57,11 +53,7 @@ impl Project {
 
     /// Every remote agent.
     pub fn remotes(&self) -> Result<Vec<RemoteAgent>, Error> {
-        self.0
-            .outline
-            .profiles()
-            .filter_map(|profile| self.as_remote(&profile.key))
-            .collect()
+        self.0.outline.profiles().filter_map(|profile| self.as_remote(&profile.key)).collect()
     }
 
     /// Whether the project may call remote agents, serve its own, or both.
@@ -94,11 +86,7 @@ impl Project {
         let agent = self.start_with(key, needs).await?;
         let mut settings = sources.settings.a2a.clone();
         adjust(&mut settings.server);
-        Ok(agent_a2a::server::Server::load(
-            agent,
-            &settings,
-            &*sources.given.environment,
-        ))
+        Ok(agent_a2a::server::Server::load(agent, &settings, &*sources.given.environment))
     }
 
     /// The environment variables that hold the tokens of those who may call our server.

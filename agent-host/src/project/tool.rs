@@ -34,13 +34,7 @@ impl Project {
         if !found.is_empty() {
             return Err(Error::Files(found.into_iter().collect()));
         }
-        tools.extend(
-            assembler
-                .memory(file)
-                .transpose()?
-                .iter()
-                .flat_map(Memory::tools),
-        );
+        tools.extend(assembler.memory(file).transpose()?.iter().flat_map(Memory::tools));
 
         let names = || tools.iter().map(|tool| tool.definition().name.as_str());
         let unknown = || {
@@ -60,18 +54,12 @@ impl Project {
             .empty_registry()
             .agent(Proxy::builder(root).tool(Arc::clone(&tool)).build()?)
             .build()?;
-        Ok(ProjectTool {
-            proxy: registry.get(root).ok_or_else(unknown)?,
-            tool,
-        })
+        Ok(ProjectTool { proxy: registry.get(root).ok_or_else(unknown)?, tool })
     }
 
     /// The agent itself, or the proxy among its delegates through which its model is offered this tool.
     fn holder_of<'a>(&'a self, agent: &'a AgentFile, name: &str) -> Result<&'a AgentFile, Error> {
-        let delegates = agent
-            .assistant()
-            .into_iter()
-            .flat_map(|keys| keys.delegates.iter());
+        let delegates = agent.assistant().into_iter().flat_map(|keys| keys.delegates.iter());
         for delegate in delegates.filter_map(|key| self.file(key).ok()) {
             match delegate.body {
                 Body::Proxy if delegate.tools.has(name) => return Ok(delegate),
@@ -109,10 +97,8 @@ impl ProjectTool {
     ) -> Result<Option<Output>, Error> {
         let caller = caller.into();
         let request = json!({"tool": self.definition().name, "arguments": arguments});
-        let mut run = self
-            .proxy
-            .run(caller.clone(), request.to_string())
-            .history(History::default());
+        let mut run =
+            self.proxy.run(caller.clone(), request.to_string()).history(History::default());
         loop {
             // A failure's causes are for the operator, so only its event has them.
             let (mut events, mut explained) = (run.stream(), None);
@@ -143,9 +129,6 @@ impl ProjectTool {
     ) -> Result<String, Error> {
         let context = Context::for_agent(Arc::clone(&self.proxy), caller)
             .map_err(|error| Error::Tool(error.into()))?;
-        self.tool
-            .dry_run(arguments, &context)
-            .await
-            .map_err(Error::Tool)
+        self.tool.dry_run(arguments, &context).await.map_err(Error::Tool)
     }
 }

@@ -21,15 +21,9 @@ const SERVER: &str = if cfg!(feature = "postgres") {
 #[tokio::test]
 async fn an_agent_gets_only_the_tools_that_it_lists() {
     let folder = Folder::new("");
-    folder
-        .agent("silent", "")
-        .agent("none", "tools: []")
-        .agent("one", "tools: [read]");
+    folder.agent("silent", "").agent("none", "tools: []").agent("one", "tools: [read]");
     for (key, expected) in [("silent", vec![]), ("none", vec![]), ("one", vec!["read"])] {
-        let loader = folder
-            .loader()
-            .tool(own_tool("read"))
-            .tool(own_tool("erase"));
+        let loader = folder.loader().tool(own_tool("read")).tool(own_tool("erase"));
         assert_eq!(tool_names(&first_request(loader, key).await), expected);
     }
 }
@@ -58,14 +52,8 @@ async fn files_and_rust_agents_name_each_other() {
         .database("default", Memories::in_memory());
     let project = loader.load().unwrap();
     // Starting can be done in a task of its own.
-    let first = tokio::spawn(async move { project.start("first").await })
-        .await
-        .unwrap()
-        .unwrap();
-    assert_eq!(
-        first.run(Identity::local(), "Hi").await.unwrap().text(),
-        "a"
-    );
+    let first = tokio::spawn(async move { project.start("first").await }).await.unwrap().unwrap();
+    assert_eq!(first.run(Identity::local(), "Hi").await.unwrap().text(), "a");
     assert_eq!(model.requests()[1].messages[0].text(), "At code.");
     assert!(!folder.home().exists());
 }
@@ -73,30 +61,18 @@ async fn files_and_rust_agents_name_each_other() {
 #[tokio::test]
 async fn starting_needs_only_the_keys_within_reach() {
     let folder = Folder::new(&format!("{KEYED}{MOCK}"));
-    folder
-        .agent("free", "")
-        .agent("keyed", "model: keyed")
-        .agent("boss", "delegates: keyed");
+    folder.agent("free", "").agent("keyed", "model: keyed").agent("boss", "delegates: keyed");
     let project = folder.loader().load().unwrap();
     project.start("free").await.unwrap();
-    for error in [
-        project.start("boss").await.unwrap_err(),
-        project.start_all().await.unwrap_err(),
-    ] {
+    for error in [project.start("boss").await.unwrap_err(), project.start_all().await.unwrap_err()]
+    {
         assert!(
             error.to_string().contains("agents.toml:5: error")
                 && error.to_string().contains("MODEL_KEY is not set"),
             "{error}"
         );
     }
-    assert!(
-        project
-            .start("fre")
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("did you mean `free`?")
-    );
+    assert!(project.start("fre").await.unwrap_err().to_string().contains("did you mean `free`?"));
 }
 
 #[tokio::test]
@@ -105,30 +81,16 @@ async fn a_project_that_is_not_trusted_reads_nothing_outside_itself() {
         "{MOCK}{KEYED}[secrets]\ntoken = \"TOKEN\"\n[databases.away]\nsqlite = \"new/../../away.db\"\n{SERVER}"
     ));
     let hook = "webhooks: [{ name: w, url: 'https://a.example/?t=#{token}', mock_response: {}, mock_response_enabled: MOCK }]";
-    folder
-        .write("../private/notes.md", "Private.")
-        .agent("mock", &hook.replace("MOCK", "true"));
+    folder.write("../private/notes.md", "Private.").agent("mock", &hook.replace("MOCK", "true"));
     let needy = [
         ("model", "model: keyed".to_owned(), "MODEL_KEY"),
         ("hook", hook.replace("MOCK", "false"), "TOKEN"),
-        (
-            "documents",
-            "knowledge_bases: [{ name: k, paths: ../private }]".into(),
-            "private",
-        ),
+        ("documents", "knowledge_bases: [{ name: k, paths: ../private }]".into(), "private"),
         ("database", "memory: {}\ndatabase: away".into(), "away.db"),
         #[cfg(feature = "postgres")]
-        (
-            "server",
-            "memory: {}\ndatabase: server".into(),
-            "postgres://",
-        ),
+        ("server", "memory: {}\ndatabase: server".into(), "postgres://"),
         #[cfg(unix)]
-        (
-            "link",
-            "knowledge_bases: [{ name: k, paths: link }]".into(),
-            "private",
-        ),
+        ("link", "knowledge_bases: [{ name: k, paths: link }]".into(), "private"),
     ];
     #[cfg(unix)]
     std::os::unix::fs::symlink("../private", folder.project().join("link")).unwrap();
@@ -151,18 +113,11 @@ async fn a_project_that_is_not_trusted_reads_nothing_outside_itself() {
     }
 
     wary.trust(true).unwrap();
-    let trusted = folder
-        .loader()
-        .require_trust(true)
-        .environment(|_| Some("value".into()))
-        .load()
-        .unwrap();
+    let trusted =
+        folder.loader().require_trust(true).environment(|_| Some("value".into())).load().unwrap();
     trusted.start_all().await.unwrap();
     trusted.trust(false).unwrap();
-    assert!(matches!(
-        trusted.start_all().await,
-        Err(Error::Untrusted(_))
-    ));
+    assert!(matches!(trusted.start_all().await, Err(Error::Untrusted(_))));
 }
 
 #[tokio::test]
@@ -175,16 +130,9 @@ async fn the_users_own_agents_join_unless_the_project_has_their_name_or_they_do_
         ("leans", "delegates: odd"),
     ];
     for (name, keys) in users {
-        folder.write(
-            &format!("../home/agents/{name}.md"),
-            format!("---\n{keys}\n---\nHi"),
-        );
+        folder.write(&format!("../home/agents/{name}.md"), format!("---\n{keys}\n---\nHi"));
     }
-    let project = folder
-        .agent("shared", "description: the project's")
-        .loader()
-        .load()
-        .unwrap();
+    let project = folder.agent("shared", "description: the project's").loader().load().unwrap();
     let listed = |project: &Project| {
         project
             .list("")
@@ -195,11 +143,7 @@ async fn the_users_own_agents_join_unless_the_project_has_their_name_or_they_do_
     };
     assert_eq!(listed(&project), ["mine ", "shared the project's"]);
     assert_eq!(
-        project
-            .warnings()
-            .iter()
-            .filter(|fault| fault.message.contains("left out"))
-            .count(),
+        project.warnings().iter().filter(|fault| fault.message.contains("left out")).count(),
         2
     );
     assert!(folder.check().has_errors());
@@ -207,13 +151,7 @@ async fn the_users_own_agents_join_unless_the_project_has_their_name_or_they_do_
         listed(&folder.loader().user_agents(false).load().unwrap()),
         ["shared the project's"]
     );
-    assert!(
-        folder
-            .agent("needs", "delegates: odd")
-            .loader()
-            .load()
-            .is_err()
-    );
+    assert!(folder.agent("needs", "delegates: odd").loader().load().is_err());
 }
 
 #[tokio::test]
@@ -233,20 +171,11 @@ async fn the_applications_client_and_secret_serve_webhooks() {
         ),
     );
     let call = async |loader: agent_host::Loader| {
-        let tool = loader
-            .secret("key", "given")
-            .load()
-            .unwrap()
-            .tool("a", "w")
-            .await
-            .unwrap();
+        let tool = loader.secret("key", "given").load().unwrap().tool("a", "w").await.unwrap();
         tool.call(Identity::local(), json!({}), |_| false).await
     };
     assert_eq!(call(folder.loader()).await.unwrap().unwrap().text, "ok");
-    let public_only = Client::builder()
-        .address_policy(AddressPolicy::public())
-        .build()
-        .unwrap();
+    let public_only = Client::builder().address_policy(AddressPolicy::public()).build().unwrap();
     assert!(call(folder.loader().client(public_only)).await.is_err());
 }
 

@@ -28,10 +28,7 @@ model: defualt",
         ("a.md:2: error", "did you mean `description`?"),
         ("a.md:3: warning", "`color` is not one of our keys"),
         ("a.md:4: error", "temperature: must be from 0 to 2"),
-        (
-            "a.md:7: error",
-            "no agent `biling`: did you mean `billing`?",
-        ),
+        ("a.md:7: error", "no agent `biling`: did you mean `billing`?"),
         ("a.md:9: error", "`url` is missing"),
         ("a.md:10: error", "`POST`"),
         ("a.md:12: error", "did you mean `url`?"),
@@ -58,128 +55,52 @@ fn each_slip_gets_one_fault_with_its_remedy() {
             "5: error",
             "in quotes",
         ),
-        (
-            format!("{hook}    headers:\n      X-Key: #{{token}}"),
-            "6: error",
-            "in quotes",
-        ),
-        (
-            format!("{hook}require_approval: true"),
-            "5: error",
-            "indent it under `webhooks`",
-        ),
+        (format!("{hook}    headers:\n      X-Key: #{{token}}"), "6: error", "in quotes"),
+        (format!("{hook}require_approval: true"), "5: error", "indent it under `webhooks`"),
         (
             format!("{hook}  - name: w\n    url: https://shop.example/"),
             "5: error",
             "two tools have this name",
         ),
-        (
-            format!("{hook}tools: [ww]"),
-            "5: error",
-            "did you mean `w`?",
-        ),
-        (
-            "description: Handles ticket #12 and more".into(),
-            "2: warning",
-            "drops the rest",
-        ),
+        (format!("{hook}tools: [ww]"), "5: error", "did you mean `w`?"),
+        ("description: Handles ticket #12 and more".into(), "2: warning", "drops the rest"),
         (
             "description: One\ntwo, unindented\ntools: []".into(),
             "3: error",
             "indent lines that continue",
         ),
-        (
-            "description: One\n  global: true".into(),
-            "3: error",
-            "not valid YAML",
-        ),
-        (
-            "description: a\ndescription: b".into(),
-            "3: error",
-            "given twice",
-        ),
-        (
-            "memory:\n\tlimit: 3".into(),
-            "3: error",
-            "indent with spaces",
-        ),
-        (
-            "instructions:\n  - Note: be brief".into(),
-            "3: error",
-            "in quotes if it holds a colon",
-        ),
-        (
-            "tools: Agent(a, b)".into(),
-            "2: error",
-            "no tool `Agent(a, b)`",
-        ),
+        ("description: One\n  global: true".into(), "3: error", "not valid YAML"),
+        ("description: a\ndescription: b".into(), "3: error", "given twice"),
+        ("memory:\n\tlimit: 3".into(), "3: error", "indent with spaces"),
+        ("instructions:\n  - Note: be brief".into(), "3: error", "in quotes if it holds a colon"),
+        ("tools: Agent(a, b)".into(), "2: error", "no tool `Agent(a, b)`"),
         ("prompt: Another.".into(), "4: error", "given both"),
-        (
-            "type: proxxy\ntemperature: 1".into(),
-            "2: error",
-            "did you mean `proxy`?",
-        ),
-        (
-            "description: One.\nUse it when: asked".into(),
-            "3: error",
-            "indent the line",
-        ),
-        (
-            "memory:\n\u{a0}\u{a0}limit: 3".into(),
-            "3: error",
-            "no-break space",
-        ),
+        ("type: proxxy\ntemperature: 1".into(), "2: error", "did you mean `proxy`?"),
+        ("description: One.\nUse it when: asked".into(), "3: error", "indent the line"),
+        ("memory:\n\u{a0}\u{a0}limit: 3".into(), "3: error", "no-break space"),
         ("name:\u{a0}a".into(), "2: error", "no-break space"),
-        (
-            "---\nglobal: false".into(),
-            "2: error",
-            "before it has any key",
-        ),
+        ("---\nglobal: false".into(), "2: error", "before it has any key"),
         ("type: proxy".into(), "1: error", "at least one tool"),
-        (
-            format!("type: proxy\n{hook}temperature: 1"),
-            "6: error",
-            "does not apply to a proxy",
-        ),
-        (
-            "a2a: { endpoint: https://a.example }".into(),
-            "2: error",
-            "add `transport: a2a-remote`",
-        ),
-        (
-            "transport: a2a-remote".into(),
-            "2: error",
-            "needs an `a2a` block",
-        ),
+        (format!("type: proxy\n{hook}temperature: 1"), "6: error", "does not apply to a proxy"),
+        ("a2a: { endpoint: https://a.example }".into(), "2: error", "add `transport: a2a-remote`"),
+        ("transport: a2a-remote".into(), "2: error", "needs an `a2a` block"),
         (
             "transport: a2a-remote\na2a:\n  endpoint: http://a.example".into(),
             "4: error",
             "a2a.endpoint",
         ),
-        (
-            "optimizer: a".into(),
-            "1: error",
-            "name the agent that judges",
-        ),
+        ("optimizer: a".into(), "1: error", "name the agent that judges"),
         ("parent: a".into(), "2: error", "circle"),
         ("database: archive".into(), "2: error", "no such database"),
         ("model: sonnet".into(), "2: warning", "`default` is used"),
-        (
-            "mcp-servers: {}".into(),
-            "2: warning",
-            "ours is `mcp_servers`",
-        ),
+        ("mcp-servers: {}".into(), "2: warning", "ours is `mcp_servers`"),
         ("budget: [1, 2]".into(), "2: error", "keys with values"),
         (
             "knowledge_bases: [{ name: k, paths: [nowhere] }]".into(),
             "2: error",
             "no file or folder",
         ),
-        (
-            "output:\n  fields:\n    - { name: a, type: text }".into(),
-            "4: error",
-            "`string`",
-        ),
+        ("output:\n  fields:\n    - { name: a, type: text }".into(), "4: error", "`string`"),
     ];
     for (keys, place, words) in cases {
         Folder::new(&format!("{MOCK}[a2a]\nrole = 'consume'"))
@@ -197,22 +118,10 @@ fn a_file_that_cannot_be_parsed_is_one_fault_and_never_an_agent() {
             "before it has any key",
         ),
         (b"", "a.md:1: error", "begins with front matter"),
-        (
-            b"\n--\nname: a\n---\nHi",
-            "a.md:2: error",
-            "begins with front matter",
-        ),
+        (b"\n--\nname: a\n---\nHi", "a.md:2: error", "begins with front matter"),
         (b"---\nname: a\nHi", "a.md:1: error", "never ends"),
-        (
-            b"---\nJust words.\n---\nHi",
-            "a.md:2: error",
-            "`key: value`",
-        ),
-        (
-            b"---\nname: a\n---\nGr\xfc\xdfe",
-            "a.md:4: error",
-            "save the file as UTF-8",
-        ),
+        (b"---\nJust words.\n---\nHi", "a.md:2: error", "`key: value`"),
+        (b"---\nname: a\n---\nGr\xfc\xdfe", "a.md:4: error", "save the file as UTF-8"),
     ];
     for (bytes, place, words) in cases {
         Folder::new(MOCK)
@@ -238,18 +147,15 @@ sqlight = \"x\"
 role = \"consumer\"
 card_refresh_secs = 5",
     );
-    folder
-        .agent("a", "")
-        .agent("b", "model: fast")
-        .assert_faults(&[
-            ("agents.toml:2: error", "did you mean `openai`?"),
-            ("agents.toml:5: error", "did you mean `model`?"),
-            ("agents.toml:6: error", "http or https URL"),
-            ("agents.toml:7: error", "did you mean `variables`?"),
-            ("agents.toml:9: error", "`sqlite`"),
-            ("agents.toml:11: error", "did you mean `consume`?"),
-            ("agents.toml:12: error", "at least 60"),
-        ]);
+    folder.agent("a", "").agent("b", "model: fast").assert_faults(&[
+        ("agents.toml:2: error", "did you mean `openai`?"),
+        ("agents.toml:5: error", "did you mean `model`?"),
+        ("agents.toml:6: error", "http or https URL"),
+        ("agents.toml:7: error", "did you mean `variables`?"),
+        ("agents.toml:9: error", "`sqlite`"),
+        ("agents.toml:11: error", "did you mean `consume`?"),
+        ("agents.toml:12: error", "at least 60"),
+    ]);
 }
 
 #[test]
@@ -291,10 +197,7 @@ fn a_secret_in_the_wrong_place_is_never_repeated() {
     for (settings, keys) in folders {
         let found = Folder::new(settings).agent("a", keys).check();
         assert!(found.has_errors(), "{settings}\n{keys}");
-        assert!(
-            !format!("{found} {found:?}").contains(&SECRET[3..]),
-            "{found}"
-        );
+        assert!(!format!("{found} {found:?}").contains(&SECRET[3..]), "{found}");
     }
 }
 
@@ -340,10 +243,7 @@ fn check_reads_the_documents_of_knowledge_bases() {
         .write("docs/scan.pdf", "%PDF");
     folder.assert_faults(&[("a.md:2: warning", "scan.pdf is not searched")]);
     let found = folder.write("docs/b.txt", b"\0\x01\xff\xfe binary").check();
-    assert!(
-        found.has_errors() && found.to_string().contains("b.txt"),
-        "{found}"
-    );
+    assert!(found.has_errors() && found.to_string().contains("b.txt"), "{found}");
 }
 
 #[test]
@@ -354,16 +254,10 @@ fn a_setting_outside_its_block_is_never_dropped() {
         ("store_to: agent", "2: error", "under `memory`"),
         ("require_approval: true", "2: error", "indent it under"),
         ("max_tokens: 100", "2: warning", "under `context`"),
-        (
-            "output: { sample: { greeting: Hello, world } }",
-            "2: error",
-            "holds a comma in quotes",
-        ),
+        ("output: { sample: { greeting: Hello, world } }", "2: error", "holds a comma in quotes"),
     ];
     for (keys, place, words) in cases {
-        Folder::new(MOCK)
-            .agent("a", keys)
-            .assert_faults(&[(&format!("a.md:{place}"), words)]);
+        Folder::new(MOCK).agent("a", keys).assert_faults(&[(&format!("a.md:{place}"), words)]);
     }
 }
 
@@ -373,7 +267,5 @@ fn check_says_when_remote_agents_are_not_enabled() {
     Folder::new(MOCK)
         .agent("a", remote)
         .assert_faults(&[("a.md:2: warning", "role = \"consume\"")]);
-    Folder::new("[a2a]\nrole = 'consume'")
-        .agent("a", remote)
-        .assert_faults(&[]);
+    Folder::new("[a2a]\nrole = 'consume'").agent("a", remote).assert_faults(&[]);
 }

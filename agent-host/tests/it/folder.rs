@@ -52,9 +52,7 @@ impl Folder {
     }
 
     pub(crate) fn loader(&self) -> Loader {
-        Project::loader(self.project())
-            .home(self.home())
-            .environment(|_| None)
+        Project::loader(self.project()).home(self.home()).environment(|_| None)
     }
 
     pub(crate) fn check(&self) -> Diagnostics {
@@ -79,26 +77,14 @@ impl Folder {
 /// What an agent's model is sent when the agent is greeted.
 pub(crate) async fn first_request(loader: Loader, key: &str) -> SeenRequest {
     let model = ScriptedModel::new().say("Hello.");
-    let project = loader
-        .model("default", model.clone())
-        .load()
-        .unwrap_or_else(|error| panic!("{error}"));
-    project
-        .start(key)
-        .await
-        .unwrap()
-        .run(Identity::local(), "Hi")
-        .await
-        .unwrap();
+    let project =
+        loader.model("default", model.clone()).load().unwrap_or_else(|error| panic!("{error}"));
+    project.start(key).await.unwrap().run(Identity::local(), "Hi").await.unwrap();
     model.requests().remove(0)
 }
 
 pub(crate) fn tool_names(request: &SeenRequest) -> Vec<&str> {
-    request
-        .tools
-        .iter()
-        .map(|tool| tool.name.as_str())
-        .collect()
+    request.tools.iter().map(|tool| tool.name.as_str()).collect()
 }
 
 pub(crate) fn own_tool(name: &str) -> impl agent_core::Tool {

@@ -7,36 +7,24 @@ fn files_past_a_limit_are_refused() {
     let bomb: String = (1..30)
         .map(|level| format!("k{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
         .collect();
-    let chain: String = (1..200)
-        .map(|level| format!("k{level}: &a{level} [*a{}]\n", level - 1))
-        .collect();
-    let stairs: String = (0..500)
-        .map(|level| format!("{}k:\n", " ".repeat(level)))
-        .collect();
+    let chain: String =
+        (1..200).map(|level| format!("k{level}: &a{level} [*a{}]\n", level - 1)).collect();
+    let stairs: String = (0..500).map(|level| format!("{}k:\n", " ".repeat(level))).collect();
     let cases = [
-        (
-            format!("description: {}", "x".repeat(1 << 20)),
-            "larger than 1 MiB",
-        ),
+        (format!("description: {}", "x".repeat(1 << 20)), "larger than 1 MiB"),
         (format!("k: {}", "[".repeat(100_000)), "64 levels"),
         (stairs, "64 levels"),
         (format!("k0: &a0 x\n{bomb}"), "use fewer aliases"),
         (format!("k0: &a0 x\n{chain}"), "64 levels"),
         (
-            format!(
-                "k: &a {}\nl: [{}]",
-                "x".repeat(100_000),
-                "*a, ".repeat(10_000)
-            ),
+            format!("k: &a {}\nl: [{}]", "x".repeat(100_000), "*a, ".repeat(10_000)),
             "use fewer aliases",
         ),
         ("k: &a [*a]".into(), "its own anchor"),
         ("k: !include other.yaml".into(), "tags are not supported"),
     ];
     for (keys, words) in cases {
-        Folder::new(MOCK)
-            .agent("a", &keys)
-            .assert_faults(&[("a.md:", words)]);
+        Folder::new(MOCK).agent("a", &keys).assert_faults(&[("a.md:", words)]);
     }
     let deep = [
         "a = ".to_owned() + &"[".repeat(100_000),
@@ -50,9 +38,8 @@ fn files_past_a_limit_are_refused() {
 
 #[test]
 fn a_file_of_nothing_but_faults_gets_a_bounded_report() {
-    let found = Folder::new(MOCK)
-        .agent("a", &format!("webhooks:\n{}", "  - 1\n".repeat(5_000)))
-        .check();
+    let found =
+        Folder::new(MOCK).agent("a", &format!("webhooks:\n{}", "  - 1\n".repeat(5_000))).check();
     assert!(
         found.len() <= 101 && found.to_string().contains("more faults than these"),
         "{}",
@@ -67,10 +54,7 @@ fn damaged_files_give_faults_on_lines_that_exist() {
         "!x ", "|\n", "---\n", "...\n", "é", "=", "? ",
     ];
     let originals = [
-        (
-            ".agents/agents/support.md",
-            include_str!("../../starter/support.md"),
-        ),
+        (".agents/agents/support.md", include_str!("../../starter/support.md")),
         ("agents.toml", include_str!("../../starter/agents.toml")),
     ];
     let (folder, mut random) = (Folder::empty(), fastrand::Rng::with_seed(8));
@@ -104,9 +88,7 @@ fn damaged_files_give_faults_on_lines_that_exist() {
 #[test]
 fn a_pipe_in_place_of_certificates_or_keys_is_not_waited_for() {
     let folder = Folder::new("[a2a]\nca_file = 'pipe'\ntrusted_jwks = 'pipe'");
-    let made = std::process::Command::new("mkfifo")
-        .arg(folder.project().join("pipe"))
-        .status();
+    let made = std::process::Command::new("mkfifo").arg(folder.project().join("pipe")).status();
     assert!(made.unwrap().success());
     folder.assert_faults(&[
         ("agents.toml:2: error", "regular file"),

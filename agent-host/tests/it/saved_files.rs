@@ -22,10 +22,7 @@ Below the rule.
 ";
 
 fn utf16(text: &str) -> Vec<u8> {
-    std::iter::once(0xfeff)
-        .chain(text.encode_utf16())
-        .flat_map(u16::to_le_bytes)
-        .collect()
+    std::iter::once(0xfeff).chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
 }
 
 #[tokio::test]
@@ -45,19 +42,12 @@ async fn each_way_of_saving_an_agent_gives_the_same_agent() {
         CLEAN.replace("[read, grep]", "read, grep,"),
         CLEAN.replace("[read, grep]", "\n- read\n- grep"),
         CLEAN.replace("POST", "post"),
-        CLEAN.replace(
-            "\"https://shop.example/#{id}\"",
-            "https://shop.example/#{id}  # see #{id}",
-        ),
+        CLEAN.replace("\"https://shop.example/#{id}\"", "https://shop.example/#{id}  # see #{id}"),
         CLEAN.replace("name: support\n", "# about #{shop}\n"),
         unquoted.replace("on: 'orders'", "on:\n  'orders'"),
         format!("\u{feff}{}", unquoted.replace('\n', "\r\n")),
     ];
-    for bytes in texts
-        .into_iter()
-        .map(String::into_bytes)
-        .chain([utf16(CLEAN)])
-    {
+    for bytes in texts.into_iter().map(String::into_bytes).chain([utf16(CLEAN)]) {
         let folder = Folder::new(MOCK);
         folder.file("support", &bytes);
         let loader = folder
@@ -75,17 +65,11 @@ async fn each_way_of_saving_an_agent_gives_the_same_agent() {
             "Helps. Triggers on: 'orders', it's quick"
         );
         let status = project.tool("support", "status").await.unwrap();
-        let sent = status
-            .dry_run(agent_core::Identity::local(), json!({"id": "7"}))
-            .await
-            .unwrap();
+        let sent = status.dry_run(agent_core::Identity::local(), json!({"id": "7"})).await.unwrap();
         assert!(sent.starts_with("POST https://shop.example/7"), "{sent}");
 
         let request = first_request(loader, "support").await;
-        assert_eq!(
-            request.messages[0].text(),
-            "Grüße from Berlin.\n\n---\n\nBelow the rule."
-        );
+        assert_eq!(request.messages[0].text(), "Grüße from Berlin.\n\n---\n\nBelow the rule.");
         assert_eq!(tool_names(&request), ["read", "grep", "status"]);
     }
 }
@@ -121,22 +105,10 @@ async fn unquoted_values_keep_what_was_typed() {
     timeout_secs: '5'
     mock_response: { country: no, phone: +15550100, zip: 01234, big: 123456789012345678901234, n: 3, ok: true, none: ~ }";
     let project = folder.agent("a", keys).loader().load().unwrap();
-    let (tool, me) = (
-        project.tool("a", "007").await.unwrap(),
-        agent_core::Identity::local,
-    );
-    assert!(
-        tool.dry_run(me(), json!({}))
-            .await
-            .unwrap()
-            .contains("x-version: 1.10")
-    );
+    let (tool, me) = (project.tool("a", "007").await.unwrap(), agent_core::Identity::local);
+    assert!(tool.dry_run(me(), json!({})).await.unwrap().contains("x-version: 1.10"));
     assert_eq!(
-        tool.call(me(), json!({}), |_| false)
-            .await
-            .unwrap()
-            .unwrap()
-            .to_value(),
+        tool.call(me(), json!({}), |_| false).await.unwrap().unwrap().to_value(),
         json!({"country": "no", "phone": "+15550100", "zip": "01234", "big": "123456789012345678901234", "n": 3, "ok": true, "none": null})
     );
 }
@@ -153,11 +125,7 @@ async fn anchors_and_merge_keys_share_settings() {
 #[test]
 fn a_name_for_people_leaves_the_key_to_the_file() {
     let folder = Folder::new(MOCK);
-    let project = folder
-        .agent("architect.agent", "name: .NET Architect")
-        .loader()
-        .load()
-        .unwrap();
+    let project = folder.agent("architect.agent", "name: .NET Architect").loader().load().unwrap();
     let listed = project.list("").unwrap();
     assert_eq!(
         (&*listed[0].profile.key, &*listed[0].profile.name),
@@ -168,20 +136,11 @@ fn a_name_for_people_leaves_the_key_to_the_file() {
 #[test]
 fn nothing_that_may_be_an_agent_is_skipped_in_silence() {
     let folder = Folder::new(MOCK);
-    for name in [
-        "README.md",
-        ".DS_Store",
-        "._a.md",
-        "a.md~",
-        "b.md.txt",
-        "team/c.md",
-    ] {
+    for name in ["README.md", ".DS_Store", "._a.md", "a.md~", "b.md.txt", "team/c.md"] {
         folder.write(&format!(".agents/agents/{name}"), "text");
     }
-    folder.assert_faults(&[
-        ("b.md.txt:1: warning", "not loaded"),
-        ("team:1: warning", "not loaded"),
-    ]);
+    folder
+        .assert_faults(&[("b.md.txt:1: warning", "not loaded"), ("team:1: warning", "not loaded")]);
 }
 
 #[test]
@@ -196,55 +155,34 @@ fn public_agent_files_load_or_name_their_fault() {
         ("crlf.md", "unused-code-cleaner", Some(6)),
         ("empty-tools.md", "arm-cortex-expert", Some(0)),
         ("escaped-newlines.md", "silent-failure-hunter", Some(0)),
-        (
-            "flow-tools-rule-in-body.md",
-            "conversation-analyzer",
-            Some(2),
-        ),
+        ("flow-tools-rule-in-body.md", "conversation-analyzer", Some(2)),
         ("generated-examples.md", "plan-reviewer", Some(0)),
         ("minimal.md", "ci-watcher", Some(0)),
         ("model-list.agent.md", "model-list", None),
         ("nested-mcp.agent.md", "nested-mcp", Some(5)),
     ];
     for (name, key, tools) in expected {
-        let (folder, text) = (
-            Folder::new(MOCK),
-            std::fs::read_to_string(profiles.join(name)).unwrap(),
-        );
-        let found = folder
-            .write(&format!(".agents/agents/{name}"), &text)
-            .check();
+        let (folder, text) =
+            (Folder::new(MOCK), std::fs::read_to_string(profiles.join(name)).unwrap());
+        let found = folder.write(&format!(".agents/agents/{name}"), &text).check();
         let errors: Vec<_> = found.iter().filter(|fault| fault.is_error()).collect();
         assert!(
-            errors
-                .iter()
-                .all(|fault| fault.message.starts_with("there is no tool")),
+            errors.iter().all(|fault| fault.message.starts_with("there is no tool")),
             "{found}"
         );
-        assert!(
-            tools.map_or(!errors.is_empty(), |tools| errors.len() == tools),
-            "{found}"
-        );
+        assert!(tools.map_or(!errors.is_empty(), |tools| errors.len() == tools), "{found}");
 
         // Tools that this product does not have are all that keeps the file from loading.
         let is_tool = |line: &&str| {
             line.starts_with("tools:") || (name.starts_with("nested") && line.starts_with("  - "))
         };
-        let without_tools: String = text
-            .split_inclusive('\n')
-            .filter(|line| !is_tool(line))
-            .collect();
-        let project = folder
-            .write(&format!(".agents/agents/{name}"), without_tools)
-            .loader()
-            .load()
-            .unwrap();
+        let without_tools: String =
+            text.split_inclusive('\n').filter(|line| !is_tool(line)).collect();
+        let project =
+            folder.write(&format!(".agents/agents/{name}"), without_tools).loader().load().unwrap();
         let profile = project.list("").unwrap()[0].profile;
         assert_eq!(&*profile.key, key);
-        let first_line = text
-            .lines()
-            .find_map(|line| line.strip_prefix("description: "))
-            .unwrap();
+        let first_line = text.lines().find_map(|line| line.strip_prefix("description: ")).unwrap();
         assert!(
             first_line.starts_with('>')
                 || profile.description == first_line.trim().trim_matches('"'),
@@ -252,9 +190,6 @@ fn public_agent_files_load_or_name_their_fault() {
         );
     }
     let folder = Folder::new(MOCK);
-    folder.file(
-        "explore",
-        std::fs::read(profiles.join("no-front-matter.md")).unwrap(),
-    );
+    folder.file("explore", std::fs::read(profiles.join("no-front-matter.md")).unwrap());
     folder.assert_faults(&[("explore.md:2: error", "begins with front matter")]);
 }

@@ -29,10 +29,7 @@ fn the_project_schema_takes_what_the_loader_takes() {
         "databases": {"default": {"postgres_env": "DATABASE_URL"}}, "embedder": {"provider": "local"}, "a2a": {"role": "both"},
     });
     schema.check(&good).unwrap();
-    for bad in [
-        json!({"model": {}}),
-        json!({"models": {"default": {"provider": "openai"}}}),
-    ] {
+    for bad in [json!({"model": {}}), json!({"models": {"default": {"provider": "openai"}}})] {
         assert!(schema.check(&bad).is_err(), "{bad}");
     }
 }

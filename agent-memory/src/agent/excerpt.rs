@@ -64,10 +64,7 @@ impl Excerpter {
 
     pub(super) async fn show(mut self, hits: Vec<Hit>) -> Result<Vec<Shown>, Error> {
         let quick = hits.iter().all(|hit| hit.text.len() <= PAGE_CHARS);
-        blocking_unless(quick, move || {
-            hits.iter().map(|hit| self.excerpt(hit)).collect()
-        })
-        .await
+        blocking_unless(quick, move || hits.iter().map(|hit| self.excerpt(hit)).collect()).await
     }
 
     fn excerpt(&mut self, hit: &Hit) -> Shown {
@@ -75,40 +72,22 @@ impl Excerpter {
         if pieces.len() <= 2 {
             return Shown::new(hit, &hit.text, None);
         }
-        let matches: Vec<HashSet<Term>> = pieces
-            .windows(2)
-            .map(|pair| self.matches(&pair.concat()))
-            .collect();
+        let matches: Vec<HashSet<Term>> =
+            pieces.windows(2).map(|pair| self.matches(&pair.concat())).collect();
         let mut frequencies = HashMap::<Term, u64>::default();
-        matches
-            .iter()
-            .flatten()
-            .for_each(|term| *frequencies.entry(*term).or_default() += 1);
+        matches.iter().flatten().for_each(|term| *frequencies.entry(*term).or_default() += 1);
         let rarity = |terms: &HashSet<Term>| {
-            terms
-                .iter()
-                .map(|term| u64::from(u32::MAX) / frequencies[term])
-                .sum::<u64>()
+            terms.iter().map(|term| u64::from(u32::MAX) / frequencies[term]).sum::<u64>()
         };
-        let best = (0..matches.len())
-            .rev()
-            .max_by_key(|start| rarity(&matches[*start]))
-            .unwrap_or(0);
+        let best =
+            (0..matches.len()).rev().max_by_key(|start| rarity(&matches[*start])).unwrap_or(0);
         let page = |piece: usize| piece * PIECE_CHARS / PAGE_CHARS + 1;
-        let part = format!(
-            "excerpt from page {} of {}",
-            page(best),
-            page(pieces.len() - 1)
-        );
+        let part = format!("excerpt from page {} of {}", page(best), page(pieces.len() - 1));
         Shown::new(hit, &pieces[best..best + 2].concat(), Some(part))
     }
 
     fn matches(&mut self, text: &str) -> HashSet<Term> {
-        self.tokenizer
-            .terms(text)
-            .into_iter()
-            .filter(|term| self.terms.contains(term))
-            .collect()
+        self.tokenizer.terms(text).into_iter().filter(|term| self.terms.contains(term)).collect()
     }
 }
 

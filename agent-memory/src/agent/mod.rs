@@ -36,10 +36,7 @@ impl Memories {
     /// Memory for an assistant. Agents under one root share what they store here.
     pub fn for_agent(&self, settings: MemorySettings) -> Result<AgentMemory, Faults> {
         settings.validate()?;
-        Ok(AgentMemory {
-            memories: self.clone(),
-            settings: Arc::new(settings),
-        })
+        Ok(AgentMemory { memories: self.clone(), settings: Arc::new(settings) })
     }
 }
 
@@ -58,23 +55,13 @@ impl Memory for AgentMemory {
         }
         let hits = self
             .memories
-            .search(
-                key,
-                &settings.search_scopes(),
-                query,
-                settings.limit + SPARE,
-            )
+            .search(key, &settings.search_scopes(), query, settings.limit + SPARE)
             .await?;
         let hits = distinct(hits)
             .filter(|hit| !is_same_question(hit, query))
             .take(settings.limit)
             .collect();
-        let lines = Excerpter::new(query)
-            .show(hits)
-            .await?
-            .iter()
-            .map(json_line)
-            .collect();
+        let lines = Excerpter::new(query).show(hits).await?.iter().map(json_line).collect();
         Ok(Recalled::new(PREAMBLE, lines))
     }
 
@@ -86,16 +73,12 @@ impl Memory for AgentMemory {
         let mut memories = Vec::new();
         for (position, message) in turn.own_messages() {
             if message.role == Role::Assistant {
-                let calls = message
-                    .tool_calls
-                    .iter()
-                    .filter(|call| tools::NAMES.contains(&&*call.name));
+                let calls =
+                    message.tool_calls.iter().filter(|call| tools::NAMES.contains(&&*call.name));
                 from_memory = calls.map(|call| &call.id).collect();
             }
-            let recalled = message
-                .tool_call_id
-                .as_ref()
-                .is_some_and(|call| from_memory.contains(call));
+            let recalled =
+                message.tool_call_id.as_ref().is_some_and(|call| from_memory.contains(call));
             let text = message.text();
             if let Some(speaker) = speaker(message)
                 .filter(|_| !recalled && !message.is_error && !text.trim().is_empty())
@@ -109,17 +92,10 @@ impl Memory for AgentMemory {
                     speaker,
                     &text,
                 ));
-                memories.push(
-                    NewMemory::new(text)
-                        .id(id)
-                        .thread(&key.thread)
-                        .speaker(speaker),
-                );
+                memories.push(NewMemory::new(text).id(id).thread(&key.thread).speaker(speaker));
             }
         }
-        self.memories
-            .add(key, self.settings.store_to, memories)
-            .await?;
+        self.memories.add(key, self.settings.store_to, memories).await?;
         Ok(())
     }
 
@@ -137,9 +113,7 @@ impl Memory for AgentMemory {
             speaker: speaker(message).map(str::to_owned),
             ..NewMemory::new(text).id(&id)
         };
-        self.memories
-            .add_to(key, Kind::Archive, vec![memory])
-            .await?;
+        self.memories.add_to(key, Kind::Archive, vec![memory]).await?;
         let [search, _, recall] = tools::NAMES;
         Ok(Some(format!(
             "The full text is in memory: look inside it with `{search}`, or read it with `{recall}` and the id \"{id}\"."
@@ -147,11 +121,7 @@ impl Memory for AgentMemory {
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        if self.has_tools() {
-            tools::all(self)
-        } else {
-            Vec::new()
-        }
+        if self.has_tools() { tools::all(self) } else { Vec::new() }
     }
 }
 
@@ -168,8 +138,7 @@ fn speaker(message: &Message) -> Option<&'static str> {
 /// The best hit for each text.
 fn distinct(hits: Vec<Hit>) -> impl Iterator<Item = Hit> {
     let mut seen = HashSet::new();
-    hits.into_iter()
-        .filter(move |hit| seen.insert(crate::text::digest(&hit.text)))
+    hits.into_iter().filter(move |hit| seen.insert(crate::text::digest(&hit.text)))
 }
 
 /// That the user has asked this before is the best match, and tells the model nothing.

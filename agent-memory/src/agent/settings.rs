@@ -60,14 +60,8 @@ impl MemorySettings {
 
     /// The scopes that are searched, the narrowest first.
     pub fn search_scopes(&self) -> Vec<Scope> {
-        let listed = self
-            .search
-            .as_deref()
-            .unwrap_or(std::slice::from_ref(&self.store_to));
-        Scope::ALL
-            .into_iter()
-            .filter(|scope| listed.contains(scope))
-            .collect()
+        let listed = self.search.as_deref().unwrap_or(std::slice::from_ref(&self.store_to));
+        Scope::ALL.into_iter().filter(|scope| listed.contains(scope)).collect()
     }
 
     /// Sets [`enabled`](#structfield.enabled).
@@ -97,10 +91,7 @@ impl MemorySettings {
     /// Sets [`search`](#structfield.search).
     #[must_use]
     pub fn search(self, scopes: impl IntoIterator<Item = Scope>) -> Self {
-        Self {
-            search: Some(scopes.into_iter().collect()),
-            ..self
-        }
+        Self { search: Some(scopes.into_iter().collect()), ..self }
     }
 
     /// Sets [`inject`](#structfield.inject).

@@ -6,10 +6,7 @@ use super::{Bench, Outcome, same};
 use crate::store::{Filter, Head, Namespace};
 use crate::{Entry, Error, Scope};
 
-const ALL: Filter = Filter::After {
-    version: 0,
-    limit: 100,
-};
+const ALL: Filter = Filter::After { version: 0, limit: 100 };
 
 fn entry(id: &str) -> Entry {
     Entry::new(id, "text", Timestamp::UNIX_EPOCH)
@@ -23,12 +20,7 @@ async fn filled<const N: usize>(
 ) -> Outcome<(Namespace, [u64; N])> {
     let namespace = Namespace::new(&bench.alice(), scope)?;
     let versions = bench.store.commit(&namespace, &[], &ids.map(entry)).await?;
-    Ok((
-        namespace,
-        versions
-            .try_into()
-            .map_err(|_| "a commit must give one version an entry")?,
-    ))
+    Ok((namespace, versions.try_into().map_err(|_| "a commit must give one version an entry")?))
 }
 
 pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
@@ -45,52 +37,25 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
     };
     let mut entries = [entry("z"), full, entry("Z")];
     let versions = store.commit(&namespace, &[], &entries).await?;
-    entries
-        .iter_mut()
-        .zip(&versions)
-        .for_each(|(entry, version)| entry.version = *version);
+    entries.iter_mut().zip(&versions).for_each(|(entry, version)| entry.version = *version);
     let [first, _, last] = entries.each_ref().map(|entry| entry.version);
 
     same(store.head(&namespace).await?, Head::new(3, last, 0))?;
     same(store.versions(&namespace).await?, versions)?;
     same(store.read(&namespace, ALL).await?, &entries)?;
     same(
-        store
-            .read(
-                &namespace,
-                Filter::After {
-                    version: first,
-                    limit: 1,
-                },
-            )
-            .await?,
+        store.read(&namespace, Filter::After { version: first, limit: 1 }).await?,
         &entries[1..2],
     )?;
     let ends = [entries[0].clone(), entries[2].clone()];
+    same(store.read(&namespace, Filter::Versions(vec![last, last + 1, first])).await?, &ends)?;
     same(
-        store
-            .read(&namespace, Filter::Versions(vec![last, last + 1, first]))
-            .await?,
+        store.read(&namespace, Filter::Ids(["Z", "missing", "z"].map(String::from).into())).await?,
         &ends,
     )?;
-    same(
-        store
-            .read(
-                &namespace,
-                Filter::Ids(["Z", "missing", "z"].map(String::from).into()),
-            )
-            .await?,
-        &ends,
-    )?;
-    same(
-        store.read_with_head(&namespace, ALL).await?,
-        (entries.to_vec(), Head::new(3, last, 0)),
-    )?;
+    same(store.read_with_head(&namespace, ALL).await?, (entries.to_vec(), Head::new(3, last, 0)))?;
     let [tenant, user, ..] = namespace.parts();
-    same(
-        store.namespaces(tenant, Some(user)).await?,
-        [namespace.clone()],
-    )?;
+    same(store.namespaces(tenant, Some(user)).await?, [namespace.clone()])?;
     same(store.namespaces(tenant, None).await?, [namespace.clone()])?;
     same(store.namespaces(tenant, Some("")).await?, [])
 }
@@ -100,31 +65,15 @@ pub(super) async fn a_conflict_changes_nothing(bench: &Bench) -> Outcome {
     let (namespace, [a, b]) = filled(bench, Scope::Agent, ["a", "b"]).await?;
     // Not a version of the first namespace, even if each counts from 1.
     let (_, [.., foreign]) = filled(bench, Scope::Thread, ["c", "d", "e"]).await?;
-    let before = (
-        store.head(&namespace).await?,
-        store.read(&namespace, ALL).await?,
-    );
-    for (remove, insert) in [
-        (vec![a], ["new", "b"]),
-        (vec![a, foreign], ["new", "newer"]),
-        (vec![b], ["new", "new"]),
-    ] {
+    let before = (store.head(&namespace).await?, store.read(&namespace, ALL).await?);
+    for (remove, insert) in
+        [(vec![a], ["new", "b"]), (vec![a, foreign], ["new", "newer"]), (vec![b], ["new", "new"])]
+    {
         let result = store.commit(&namespace, &remove, &insert.map(entry)).await;
         same(matches!(result, Err(Error::Conflict)), true)?;
-        same(
-            &(
-                store.head(&namespace).await?,
-                store.read(&namespace, ALL).await?,
-            ),
-            &before,
-        )?;
+        same(&(store.head(&namespace).await?, store.read(&namespace, ALL).await?), &before)?;
     }
-    same(
-        store
-            .read(&namespace, Filter::Versions(vec![foreign]))
-            .await?,
-        [],
-    )
+    same(store.read(&namespace, Filter::Versions(vec![foreign])).await?, [])
 }
 
 pub(super) async fn versions_are_never_reused(bench: &Bench) -> Outcome {
@@ -146,40 +95,20 @@ pub(super) async fn vectors_follow_their_entries(bench: &Bench) -> Outcome {
     let read = |model, after| async move {
         let vectors = store.vectors(namespace, model, after, 10).await?;
         Outcome::Ok(
-            vectors
-                .into_iter()
-                .map(|vector| (vector.version, vector.values))
-                .collect::<Vec<_>>(),
+            vectors.into_iter().map(|vector| (vector.version, vector.values)).collect::<Vec<_>>(),
         )
     };
-    store
-        .set_vectors(
-            namespace,
-            "old",
-            vec![(a, vec![0.1, -2.0]), (c + 1, vec![1.0])],
-        )
-        .await?;
+    store.set_vectors(namespace, "old", vec![(a, vec![0.1, -2.0]), (c + 1, vec![1.0])]).await?;
     let seen = store.head(namespace).await?.latest_vector;
-    store
-        .set_vectors(namespace, "old", vec![(b, vec![3.0])])
-        .await?;
-    same(
-        read("old", 0).await?,
-        [(a, vec![0.1, -2.0]), (b, vec![3.0])],
-    )?;
+    store.set_vectors(namespace, "old", vec![(b, vec![3.0])]).await?;
+    same(read("old", 0).await?, [(a, vec![0.1, -2.0]), (b, vec![3.0])])?;
     same(read("old", seen).await?, [(b, vec![3.0])])?;
     same(store.vectors(namespace, "old", 0, 1).await?.len(), 1)?;
 
-    store
-        .set_vectors(namespace, "new", vec![(a, vec![4.0])])
-        .await?;
+    store.set_vectors(namespace, "new", vec![(a, vec![4.0])]).await?;
     store.commit(namespace, &[b], &[]).await?;
     same(read("old", 0).await?, [])?;
     same(read("new", seen).await?, [(a, vec![4.0])])?;
-    let last = store
-        .vectors(namespace, "new", 0, 10)
-        .await?
-        .pop()
-        .map(|vector| vector.sequence);
+    let last = store.vectors(namespace, "new", 0, 10).await?.pop().map(|vector| vector.sequence);
     same(Some(store.head(namespace).await?.latest_vector), last)
 }

@@ -102,9 +102,7 @@ impl Bench {
 
     async fn clear(&self) -> Outcome {
         for suffix in TENANTS {
-            self.memories
-                .erase(&Selection::tenant(&self.tenant(suffix)))
-                .await?;
+            self.memories.erase(&Selection::tenant(&self.tenant(suffix))).await?;
         }
         Ok(())
     }
@@ -115,11 +113,7 @@ fn same<A: PartialEq<B> + Debug, B: Debug>(actual: A, expected: B) -> Outcome {
     if actual == expected {
         return Ok(());
     }
-    Err(format!(
-        "expected {expected:?}, but got {actual:?} (at {})",
-        Location::caller()
-    )
-    .into())
+    Err(format!("expected {expected:?}, but got {actual:?} (at {})", Location::caller()).into())
 }
 
 const NOTHING: [&str; 0] = [];

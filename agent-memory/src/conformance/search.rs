@@ -18,10 +18,7 @@ pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
         ("ฉันชอบกาแฟ", "กาแฟ"),
         ("before\0nul", "nul"),
     ];
-    bench
-        .memories
-        .add(&alice, Scope::Agent, cases.map(|(text, _)| text))
-        .await?;
+    bench.memories.add(&alice, Scope::Agent, cases.map(|(text, _)| text)).await?;
     for (text, query) in cases {
         same(bench.found(&alice, &Scope::ALL, query).await?, [text])?;
     }
@@ -33,20 +30,11 @@ pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
 
 /// Plays the same writes here and on the reference store, and compares after each.
 pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
-    const WORDS: [&str; 7] = [
-        "tea",
-        "train",
-        "Paris",
-        "dog",
-        "yesterday",
-        "invoice?",
-        "Ana",
-    ];
+    const WORDS: [&str; 7] = ["tea", "train", "Paris", "dog", "yesterday", "invoice?", "Ana"];
     let (alice, writer, reference) = (bench.alice(), bench.elsewhere(), Memories::in_memory());
     for step in 0..60_usize {
-        let (id, word) = ((step * step % 37).to_string(), |stride: usize| {
-            WORDS[step / stride % WORDS.len()]
-        });
+        let (id, word) =
+            ((step * step % 37).to_string(), |stride: usize| WORDS[step / stride % WORDS.len()]);
         let memory = NewMemory::new([word(1), word(2), word(5)].join(" "))
             .id(&id)
             .thread(word(20))
@@ -61,10 +49,7 @@ pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
         let query = format!("when {} {}", word(1), word(3));
         let fresh = reference.clone().with_index_cap(usize::MAX);
         same(
-            bench
-                .memories
-                .search(&alice, &Scope::ALL, &query, 8)
-                .await?,
+            bench.memories.search(&alice, &Scope::ALL, &query, 8).await?,
             fresh.search(&alice, &Scope::ALL, &query, 8).await?,
         )?;
     }

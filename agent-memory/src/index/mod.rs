@@ -21,16 +21,8 @@ pub(crate) type Slot = u32;
 pub(crate) const NOWHERE: Slot = 0;
 
 /// Speakers that are roles, not names: "user manual" asks about no one.
-const ROLES: [&str; 8] = [
-    "user",
-    "assistant",
-    "system",
-    "tool",
-    "agent",
-    "customer",
-    "human",
-    "bot",
-];
+const ROLES: [&str; 8] =
+    ["user", "assistant", "system", "tool", "agent", "customer", "human", "bot"];
 
 /// What the index is told about a text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -114,14 +106,10 @@ impl Index {
     pub(crate) fn add(&mut self, document: Document<'_>, tokenizer: &mut Tokenizer) {
         let slot = self.slots() as Slot;
         let words = tokenizer.words(document.text);
-        words
-            .iter()
-            .for_each(|word| self.postings.add(word.term(), slot));
+        words.iter().for_each(|word| self.postings.add(word.term(), slot));
         let length = u16::try_from(words.len()).unwrap_or(u16::MAX);
         let tells_time = words.iter().any(|word| word.tells_time());
-        let name = document
-            .speaker
-            .and_then(|speaker| name(speaker, tokenizer));
+        let name = document.speaker.and_then(|speaker| name(speaker, tokenizer));
         for word in name.into_iter().flatten() {
             *self.names.entry(word).or_default() += 1;
         }
@@ -157,15 +145,12 @@ impl Index {
             }
         }
         if let Some((first, last)) = removed {
-            self.postings
-                .retain(first..=last, |slot| self.details[slot].live);
+            self.postings.retain(first..=last, |slot| self.details[slot].live);
         }
     }
 
     pub(crate) fn set_vector(&mut self, key: u64, vector: Vector) {
-        let found = self
-            .details
-            .binary_search_by_key(&key, |details| details.key);
+        let found = self.details.binary_search_by_key(&key, |details| details.key);
         let Some(slot) = found.ok().filter(|slot| self.details[*slot].live) else {
             return;
         };
@@ -180,9 +165,7 @@ impl Index {
     /// The keys of the documents that have no vector of this many dimensions.
     pub(crate) fn keys_without_vector(&self, dimensions: usize) -> Vec<u64> {
         let embedded = |slot| {
-            self.vectors
-                .get(slot)
-                .is_some_and(|vector: &Vector| vector.dimensions() == dimensions)
+            self.vectors.get(slot).is_some_and(|vector: &Vector| vector.dimensions() == dimensions)
         };
         let missing = self
             .details
@@ -290,11 +273,7 @@ fn name(speaker: &str, tokenizer: &mut Tokenizer) -> Option<[Term; 2]> {
 /// Whether the text holds a question, and whether it ends in one.
 fn questions(text: &str) -> (bool, bool) {
     const MARKS: [char; 3] = ['?', '？', '؟'];
-    let asks = if text.is_ascii() {
-        text.contains('?')
-    } else {
-        text.contains(MARKS)
-    };
+    let asks = if text.is_ascii() { text.contains('?') } else { text.contains(MARKS) };
     (asks, asks && text.trim_end().ends_with(MARKS))
 }
 

@@ -13,12 +13,7 @@ pub(crate) struct Links {
 pub(crate) fn neighbours(links: &[Links], slot: usize) -> [usize; 4] {
     let Links { previous, next } = links[slot];
     let (previous, next) = (previous as usize, next as usize);
-    [
-        next,
-        links[next].next as usize,
-        previous,
-        links[previous].previous as usize,
-    ]
+    [next, links[next].next as usize, previous, links[previous].previous as usize]
 }
 
 /// What the ranking reads for every posting. Its time goes to cache misses, so this stays small.
@@ -35,10 +30,7 @@ const FAR: [u8; 4] = [u8::MAX; 4];
 
 impl Node {
     pub(super) fn new(thread: Slot, asks: bool) -> Self {
-        Self {
-            packed: thread << 1 | u32::from(asks),
-            steps: [0; 4],
-        }
+        Self { packed: thread << 1 | u32::from(asks), steps: [0; 4] }
     }
 
     pub(crate) fn thread(self) -> Slot {
@@ -51,39 +43,21 @@ impl Node {
 
     pub(super) fn measure(&mut self, links: &[Links], slot: usize) {
         let distance = |other: usize| {
-            if other == NOWHERE as usize {
-                0
-            } else {
-                other.abs_diff(slot)
-            }
+            if other == NOWHERE as usize { 0 } else { other.abs_diff(slot) }
         };
         let distances = neighbours(links, slot).map(distance);
         let near = distances.iter().all(|distance| *distance <= u8::MAX.into());
-        self.steps = if near {
-            distances.map(|distance| distance as u8)
-        } else {
-            FAR
-        };
+        self.steps = if near { distances.map(|distance| distance as u8) } else { FAR };
     }
 
     /// [`neighbours`], usually without a look at the links. Where there is none it gives `slot`.
     #[inline]
     pub(crate) fn neighbours(self, links: &[Links], slot: usize) -> [usize; 4] {
         if self.steps == FAR {
-            return neighbours(links, slot).map(|other| {
-                if other == NOWHERE as usize {
-                    slot
-                } else {
-                    other
-                }
-            });
+            return neighbours(links, slot)
+                .map(|other| if other == NOWHERE as usize { slot } else { other });
         }
         let [next, second_next, previous, second_previous] = self.steps.map(usize::from);
-        [
-            slot + next,
-            slot + second_next,
-            slot - previous,
-            slot - second_previous,
-        ]
+        [slot + next, slot + second_next, slot - previous, slot - second_previous]
     }
 }

@@ -54,13 +54,7 @@ impl Postings {
     pub(super) fn add(&mut self, term: Term, slot: Slot) {
         let first = Posting(slot << COUNT_BITS | 1);
         let Some(list) = self.lists.get_mut(&term) else {
-            self.lists.insert(
-                term,
-                List {
-                    postings: smallvec![first],
-                    newest: slot,
-                },
-            );
+            self.lists.insert(term, List { postings: smallvec![first], newest: slot });
             return;
         };
         if std::mem::replace(&mut list.newest, slot) == slot
@@ -84,14 +78,8 @@ impl Postings {
     /// Drops the documents that `keep` refuses, all of which lie in `slots`.
     pub(super) fn retain(&mut self, slots: RangeInclusive<usize>, keep: impl Fn(usize) -> bool) {
         self.lists.retain(|_, list| {
-            let start = list
-                .postings
-                .partition_point(|posting| posting.slot() < *slots.start());
-            if list
-                .postings
-                .get(start)
-                .is_some_and(|posting| slots.contains(&posting.slot()))
-            {
+            let start = list.postings.partition_point(|posting| posting.slot() < *slots.start());
+            if list.postings.get(start).is_some_and(|posting| slots.contains(&posting.slot())) {
                 list.postings
                     .retain(|posting| !slots.contains(&posting.slot()) || keep(posting.slot()));
             }

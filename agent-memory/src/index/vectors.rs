@@ -8,16 +8,12 @@ pub(crate) struct Vector {
 
 impl Vector {
     pub(crate) fn new(values: &[f32]) -> Self {
-        let largest = values
-            .iter()
-            .fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+        let largest =
+            values.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
         let scaled = |value: &f32| (value / largest * f32::from(i8::MAX)).round() as i8;
         let values: Box<[i8]> = values.iter().map(scaled).collect();
         let inverse_norm = (dot(&values, &values).max(1) as f32).sqrt().recip();
-        Self {
-            values,
-            inverse_norm,
-        }
+        Self { values, inverse_norm }
     }
 
     pub(crate) fn dimensions(&self) -> usize {
@@ -33,9 +29,6 @@ impl Vector {
 }
 
 fn dot(left: &[i8], right: &[i8]) -> i32 {
-    let products = left
-        .iter()
-        .zip(right)
-        .map(|(left, right)| i32::from(*left) * i32::from(*right));
+    let products = left.iter().zip(right).map(|(left, right)| i32::from(*left) * i32::from(*right));
     products.fold(0, i32::wrapping_add)
 }

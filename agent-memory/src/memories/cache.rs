@@ -35,10 +35,7 @@ struct Kept {
 
 impl Cache {
     pub(super) fn new(cap: usize) -> Self {
-        Self {
-            cap,
-            state: Mutex::default(),
-        }
+        Self { cap, state: Mutex::default() }
     }
 
     pub(super) fn cap(&self) -> usize {
@@ -89,10 +86,8 @@ impl Cache {
     /// Records an index's new size, and makes room for it.
     pub(super) fn resize(&self, namespace: &Namespace, replica: &Shared, bytes: usize) {
         let state = &mut *lock(&self.state);
-        let Some(kept) = state
-            .kept
-            .get_mut(namespace)
-            .filter(|kept| Arc::ptr_eq(&kept.replica, replica))
+        let Some(kept) =
+            state.kept.get_mut(namespace).filter(|kept| Arc::ptr_eq(&kept.replica, replica))
         else {
             return;
         };
@@ -119,11 +114,7 @@ impl State {
     }
 
     fn shrink_to(&mut self, bytes: usize) {
-        let mut by_age: Vec<_> = self
-            .kept
-            .values()
-            .map(|kept| (kept.used, kept.bytes))
-            .collect();
+        let mut by_age: Vec<_> = self.kept.values().map(|kept| (kept.used, kept.bytes)).collect();
         by_age.sort_unstable();
         let mut last_evicted = 0;
         for (used, freed) in by_age {
@@ -138,9 +129,6 @@ impl State {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cache")
-            .field("cap", &self.cap)
-            .field("bytes", &self.bytes())
-            .finish()
+        f.debug_struct("Cache").field("cap", &self.cap).field("bytes", &self.bytes()).finish()
     }
 }

@@ -37,10 +37,8 @@ impl Memories {
             };
             let missing = replica.read().await.index.keys_without_vector(dimensions);
             for versions in missing.chunks(PAGE as usize) {
-                let mut entries = self
-                    .store
-                    .read(&namespace, Filter::Versions(versions.to_vec()))
-                    .await?;
+                let mut entries =
+                    self.store.read(&namespace, Filter::Versions(versions.to_vec())).await?;
                 entries.retain(|entry| selection.has_entry(&namespace, entry));
                 let Embedded { embedded, failed } = self.embed(&namespace, &entries).await;
                 total.embedded += embedded;
@@ -55,20 +53,15 @@ impl Memories {
         let Some(embedder) = self.embedder.as_deref() else {
             return result;
         };
-        let entries: Vec<&Entry> = entries
-            .iter()
-            .filter(|entry| !entry.text.trim().is_empty())
-            .collect();
+        let entries: Vec<&Entry> =
+            entries.iter().filter(|entry| !entry.text.trim().is_empty()).collect();
         let mut batches: Vec<&[&Entry]> = entries.chunks(BATCH).rev().collect();
         while let Some(batch) = batches.pop() {
             let Err(error) = self.embed_batch(embedder, namespace, batch).await else {
                 result.embedded += batch.len();
                 continue;
             };
-            tracing::warn!(
-                error = error_chain(&error),
-                "memories were stored without vectors"
-            );
+            tracing::warn!(error = error_chain(&error), "memories were stored without vectors");
             let texts_at_fault = matches!(error, Error::Embedder(_))
                 && embedding::dimensions(embedder).await.is_ok();
             let given_up = match batch {
@@ -77,16 +70,11 @@ impl Memories {
                     batches.extend(batch.chunks(1).rev());
                     continue;
                 }
-                _ => [batch]
-                    .into_iter()
-                    .chain(batches.drain(..).rev())
-                    .flatten()
-                    .copied()
-                    .collect(),
+                _ => {
+                    [batch].into_iter().chain(batches.drain(..).rev()).flatten().copied().collect()
+                }
             };
-            result
-                .failed
-                .extend(given_up.iter().map(|entry| entry.id.clone()));
+            result.failed.extend(given_up.iter().map(|entry| entry.id.clone()));
         }
         result
     }
@@ -99,13 +87,7 @@ impl Memories {
     ) -> Result<(), Error> {
         let texts: Vec<&str> = batch.iter().map(|entry| &*entry.text).collect();
         let vectors = embedding::embed(embedder, &texts).await?;
-        let vectors = batch
-            .iter()
-            .map(|entry| entry.version)
-            .zip(vectors)
-            .collect();
-        self.store
-            .set_vectors(namespace, embedder.model(), vectors)
-            .await
+        let vectors = batch.iter().map(|entry| entry.version).zip(vectors).collect();
+        self.store.set_vectors(namespace, embedder.model(), vectors).await
     }
 }

@@ -35,10 +35,7 @@ impl Memories {
         let (key, bytes) = (key.clone(), json_lines.into());
         let (drafts, ignored_keys) =
             blocking(move || parse(&bytes, Drafter::new(&key, scope.into()))).await??;
-        let mut added = Added {
-            ignored_keys,
-            ..Added::default()
-        };
+        let mut added = Added { ignored_keys, ..Added::default() };
         // Ids are scattered, so each commit rewrites much of their index: a long file takes longer
         // steps, unless embedding makes each one slow.
         let lines = match self.embedder {
@@ -56,19 +53,10 @@ impl Memories {
 /// The file's memories, and the keys that were not read.
 fn parse(bytes: &[u8], mut drafter: Drafter<'_>) -> Result<(Vec<Draft>, Vec<String>), Faults> {
     let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()]
-            .split(|byte| *byte == b'\n')
-            .count();
-        Faults::one(
-            format!("line {line}"),
-            "is not UTF-8; save the file with that encoding",
-        )
+        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+        Faults::one(format!("line {line}"), "is not UTF-8; save the file with that encoding")
     })?;
-    if text
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .starts_with('[')
-    {
+    if text.trim_start_matches('\u{feff}').trim_start().starts_with('[') {
         return Err(Faults::one(
             "line 1",
             format!("starts a JSON array, but {SHAPE}; `jq -c '.[]'` converts it"),
@@ -83,19 +71,14 @@ fn parse(bytes: &[u8], mut drafter: Drafter<'_>) -> Result<(Vec<Draft>, Vec<Stri
         .map(|line| line.trim_start_matches('\u{feff}').trim());
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.is_empty()) {
         if faulty_lines == MAX_FAULTY_LINES {
-            faults.add(
-                format!("line {number}"),
-                "this line and those after it were not checked",
-            );
+            faults.add(format!("line {number}"), "this line and those after it were not checked");
             break;
         }
         match memory(line, &mut ignored_keys).and_then(|memory| drafter.draft(memory)) {
             Ok(draft) => drafts.push(draft),
             Err(wrong) => {
                 faulty_lines += 1;
-                wrong
-                    .iter()
-                    .for_each(|fault| faults.add(format!("line {number}"), fault));
+                wrong.iter().for_each(|fault| faults.add(format!("line {number}"), fault));
             }
         }
     }
@@ -109,10 +92,7 @@ fn memory(line: &str, ignored_keys: &mut BTreeSet<String>) -> Result<NewMemory, 
             serde_json::error::Category::Data => Faults::one("", SHAPE),
             _ => Faults::one(
                 "",
-                format!(
-                    "the JSON breaks off or goes wrong at column {}; {SHAPE}",
-                    error.column()
-                ),
+                format!("the JSON breaks off or goes wrong at column {}; {SHAPE}", error.column()),
             ),
         })?;
     let mut faults = Faults::default();
@@ -129,27 +109,16 @@ fn memory(line: &str, ignored_keys: &mut BTreeSet<String>) -> Result<NewMemory, 
     let at = at.and_then(|at| faults.check("at", time(at.trim())));
     faults.finish()?;
     ignored_keys.extend(object.into_iter().map(|(key, _)| key));
-    Ok(NewMemory {
-        text: text.unwrap_or_default(),
-        id,
-        thread,
-        speaker,
-        at,
-    })
+    Ok(NewMemory { text: text.unwrap_or_default(), id, thread, speaker, at })
 }
 
 /// RFC 3339; a date, or a date and time, in UTC; or Unix seconds.
 fn time(text: &str) -> Result<Timestamp, String> {
     // From 1973 to 5138: a smaller number may be a year or a date, and a larger one milliseconds.
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| (1e8..1e11).contains(seconds));
+    let seconds = text.parse().ok().filter(|seconds| (1e8..1e11).contains(seconds));
     let parsed = match seconds {
         Some::<f64>(seconds) => Timestamp::from_microsecond((seconds * 1e6).round() as i64),
-        None => text
-            .parse()
-            .or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?)),
+        None => text.parse().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?)),
     };
     let shown = &text[..text.floor_char_boundary(60)];
     parsed.map_err(|_| format!("{shown:?} is not a time; write it as 2027-01-31T14:30:00Z, as 2027-01-31, or in Unix seconds"))

@@ -34,11 +34,7 @@ impl ThreadStore for Memories {
             return Err(ThreadError::Conflict);
         }
         self.store
-            .commit(
-                &log,
-                current.map(|held| held.version).as_slice(),
-                &[renewed(lease)],
-            )
+            .commit(&log, current.map(|held| held.version).as_slice(), &[renewed(lease)])
             .await?;
         let records = self.records(&log).await;
         if records.is_err() {
@@ -57,11 +53,7 @@ impl ThreadStore for Memories {
         let mut entries = records.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
         entries.push(renewed(lease));
         let held = self.replace_lease(&log(key)?, lease, &entries).await?;
-        if held {
-            Ok(())
-        } else {
-            Err(ThreadError::Conflict)
-        }
+        if held { Ok(()) } else { Err(ThreadError::Conflict) }
     }
 
     async fn release(&self, key: &ThreadKey, lease: &Lease) -> Result<(), ThreadError> {
@@ -77,15 +69,9 @@ impl ThreadStore for Memories {
 impl Memories {
     pub(super) async fn records(&self, log: &Namespace) -> Result<Vec<Record>, Error> {
         let mut texts = Vec::new();
-        self.scan(log, |entry| {
-            texts.extend((entry.id != LEASE).then_some(entry.text))
-        })
-        .await?;
+        self.scan(log, |entry| texts.extend((entry.id != LEASE).then_some(entry.text))).await?;
         let quick = texts.iter().map(String::len).sum::<usize>() <= QUICK_BYTES;
-        blocking_unless(quick, || {
-            texts.into_iter().map(|text| decode(&text)).collect()
-        })
-        .await?
+        blocking_unless(quick, || texts.into_iter().map(|text| decode(&text)).collect()).await?
     }
 
     /// Puts entries in place of the lease. Does nothing, and gives false, if it is not held.
@@ -96,16 +82,8 @@ impl Memories {
         entries: &[Entry],
     ) -> Result<bool, Error> {
         self.until_unopposed(log, || async move {
-            match self
-                .entry(log, LEASE)
-                .await?
-                .filter(|held| held.text == lease.holder)
-            {
-                Some(held) => self
-                    .store
-                    .commit(log, &[held.version], entries)
-                    .await
-                    .map(|_| true),
+            match self.entry(log, LEASE).await?.filter(|held| held.text == lease.holder) {
+                Some(held) => self.store.commit(log, &[held.version], entries).await.map(|_| true),
                 None => Ok(false),
             }
         })
@@ -121,33 +99,20 @@ fn renewed(lease: &Lease) -> Entry {
     Entry::new(
         LEASE,
         &lease.holder,
-        Timestamp::now()
-            .checked_add(lease.duration)
-            .unwrap_or(Timestamp::MAX),
+        Timestamp::now().checked_add(lease.duration).unwrap_or(Timestamp::MAX),
     )
 }
 
 fn encode(record: &Record) -> Result<Entry, Error> {
-    let json = serde_json::to_string(&Envelope {
-        format: FORMAT,
-        record,
-    })
-    .map_err(Error::store)?;
-    Ok(Entry::new(
-        Uuid::new_v4().simple().to_string(),
-        json,
-        Timestamp::now(),
-    ))
+    let json = serde_json::to_string(&Envelope { format: FORMAT, record }).map_err(Error::store)?;
+    Ok(Entry::new(Uuid::new_v4().simple().to_string(), json, Timestamp::now()))
 }
 
 fn decode(json: &str) -> Result<Record, Error> {
     match serde_json::from_str::<Envelope<&RawValue>>(json).map_err(Error::store)? {
-        Envelope {
-            format: FORMAT,
-            record,
-        } => serde_json::from_str(record.get()).map_err(Error::store),
-        _ => Err(Error::Format {
-            place: "this conversation".to_owned(),
-        }),
+        Envelope { format: FORMAT, record } => {
+            serde_json::from_str(record.get()).map_err(Error::store)
+        }
+        _ => Err(Error::Format { place: "this conversation".to_owned() }),
     }
 }

@@ -73,28 +73,20 @@ impl Memories {
     /// In the PostgreSQL database at this URL.
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str) -> Result<Self, agent_core::Faults> {
-        crate::store::PostgresStore::builder(url)
-            .build()
-            .map(Self::new)
+        crate::store::PostgresStore::builder(url).build().map(Self::new)
     }
 
     /// Searches by meaning as well. Memories stored before need [`Memories::embed_missing`].
     #[must_use]
     pub fn with_embedder(self, embedder: impl Embedder) -> Self {
         let cap = self.cache.cap();
-        Self {
-            embedder: Some(Arc::new(embedder)),
-            ..self.with_index_cap(cap)
-        }
+        Self { embedder: Some(Arc::new(embedder)), ..self.with_index_cap(cap) }
     }
 
     /// Caps the memory that indexes keep between searches: 512 MiB by default.
     #[must_use]
     pub fn with_index_cap(self, bytes: usize) -> Self {
-        Self {
-            cache: Arc::new(Cache::new(bytes)),
-            ..self
-        }
+        Self { cache: Arc::new(Cache::new(bytes)), ..self }
     }
 
     /// Ranks by these rules.
@@ -123,11 +115,7 @@ impl Memories {
         namespace: &Namespace,
         id: &str,
     ) -> Result<Option<Entry>, Error> {
-        Ok(self
-            .store
-            .read(namespace, Filter::Ids(vec![id.to_owned()]))
-            .await?
-            .pop())
+        Ok(self.store.read(namespace, Filter::Ids(vec![id.to_owned()])).await?.pop())
     }
 
     /// How many entries there are, and the last `limit` of them.
@@ -139,10 +127,7 @@ impl Memories {
         let mut versions = self.store.versions(namespace).await?;
         let count = versions.len();
         let last = versions.split_off(count.saturating_sub(limit));
-        Ok((
-            count,
-            self.store.read(namespace, Filter::Versions(last)).await?,
-        ))
+        Ok((count, self.store.read(namespace, Filter::Versions(last)).await?))
     }
 
     /// Visits every entry in order, with one page in memory at a time.

@@ -56,34 +56,19 @@ pub struct Erased {
 impl Memories {
     /// Everything selected.
     pub async fn export(&self, selection: &Selection) -> Result<Export, Error> {
-        let mut export = Export {
-            format: 1,
-            memories: Vec::new(),
-            conversations: Vec::new(),
-        };
+        let mut export = Export { format: 1, memories: Vec::new(), conversations: Vec::new() };
         for namespace in self.namespaces(selection).await? {
             if namespace.kind() == Some(Kind::Log) {
                 let records = self.records(&namespace).await?;
-                export.conversations.push(Conversation {
-                    key: namespace.thread_key(),
-                    records,
-                });
+                export.conversations.push(Conversation { key: namespace.thread_key(), records });
                 continue;
             }
             self.scan(&namespace, |entry| {
                 if selection.has_entry(&namespace, &entry) {
                     let [user, agent, thread] =
                         origin(&namespace, &entry).map(|name| name.map(str::to_owned));
-                    let entry = Entry {
-                        user,
-                        agent,
-                        thread,
-                        ..entry
-                    };
-                    export.memories.push(ExportedMemory {
-                        scope: namespace.scope(),
-                        entry,
-                    });
+                    let entry = Entry { user, agent, thread, ..entry };
+                    export.memories.push(ExportedMemory { scope: namespace.scope(), entry });
                 }
             })
             .await?;
@@ -116,20 +101,15 @@ impl Memories {
     pub(super) async fn namespaces(&self, selection: &Selection) -> Result<Vec<Namespace>, Error> {
         let identity = &selection.identity;
         let user = (!selection.every_user).then(|| part(identity.user()));
-        let mut namespaces = self
-            .store
-            .namespaces(&part(identity.tenant()), user.as_deref())
-            .await?;
+        let mut namespaces =
+            self.store.namespaces(&part(identity.tenant()), user.as_deref()).await?;
         namespaces.retain(|namespace| {
             namespace.scope() != Scope::Tenant
                 && selection.has_author(namespace.user(), namespace.root())
                 && (namespace.thread().is_none() || selection.has_thread(namespace.thread()))
         });
         namespaces.sort_unstable();
-        namespaces.push(Namespace::new(
-            &ThreadKey::new(identity.clone(), "", ""),
-            Scope::Tenant,
-        )?);
+        namespaces.push(Namespace::new(&ThreadKey::new(identity.clone(), "", ""), Scope::Tenant)?);
         Ok(namespaces)
     }
 
@@ -172,11 +152,7 @@ impl Memories {
         }
         let mut versions = Vec::new();
         self.scan(namespace, |entry| {
-            versions.extend(
-                selection
-                    .has_entry(namespace, &entry)
-                    .then_some(entry.version),
-            )
+            versions.extend(selection.has_entry(namespace, &entry).then_some(entry.version))
         })
         .await?;
         Ok(versions)

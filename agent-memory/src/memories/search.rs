@@ -27,8 +27,7 @@ impl Memories {
         limit: usize,
     ) -> Result<Vec<Hit>, Error> {
         let namespaces = scopes.iter().map(|scope| Namespace::new(key, *scope));
-        self.search_in(namespaces.collect::<Result<_, _>>()?, query, limit)
-            .await
+        self.search_in(namespaces.collect::<Result<_, _>>()?, query, limit).await
     }
 
     pub(crate) async fn search_in(
@@ -45,11 +44,8 @@ impl Memories {
         // an embedder, a second attempt would cost more than that saves.
         if self.embedder.is_none()
             && let Some(replicas) = self.cache.likely_current(&namespaces)
-            && let Attempt {
-                hits,
-                current: true,
-                ..
-            } = self.attempt(&namespaces, &replicas, query, limit).await?
+            && let Attempt { hits, current: true, .. } =
+                self.attempt(&namespaces, &replicas, query, limit).await?
         {
             return Ok(hits);
         }
@@ -71,11 +67,8 @@ impl Memories {
     ) -> Result<Attempt, Error> {
         let replicas =
             try_join_all(namespaces.iter().map(|namespace| self.replica(namespace))).await?;
-        let filled = namespaces
-            .iter()
-            .cloned()
-            .zip(replicas)
-            .filter(|(_, replica)| replica.is_some());
+        let filled =
+            namespaces.iter().cloned().zip(replicas).filter(|(_, replica)| replica.is_some());
         let (namespaces, replicas): (Vec<_>, Vec<_>) = filled.unzip();
         self.attempt(&namespaces, &replicas, query, limit).await
     }
@@ -92,12 +85,7 @@ impl Memories {
         let held = hold(replicas).await;
         let heads: Vec<Head> = held
             .iter()
-            .map(|replica| {
-                replica
-                    .as_ref()
-                    .map(|replica| replica.head())
-                    .unwrap_or_default()
-            })
+            .map(|replica| replica.as_ref().map(|replica| replica.head()).unwrap_or_default())
             .collect();
         let quick = vector.is_none() && rank::is_quick(&indexes(&held), query);
         let (query, rules) = (query.to_owned(), self.rules);
@@ -114,25 +102,15 @@ impl Memories {
         let mut found = try_join_all(namespaces.iter().enumerate().map(read)).await?;
         let hit = |ranked: &Ranked| {
             let (entries, _) = &mut found[ranked.index];
-            let place = entries
-                .binary_search_by_key(&ranked.key, |entry| entry.version)
-                .ok()?;
-            Some(Hit::take(
-                &mut entries[place],
-                namespaces[ranked.index].scope(),
-                ranked.score,
-            ))
+            let place = entries.binary_search_by_key(&ranked.key, |entry| entry.version).ok()?;
+            Some(Hit::take(&mut entries[place], namespaces[ranked.index].scope(), ranked.score))
         };
         let hits: Vec<Hit> = ranked.iter().filter_map(hit).collect();
         let current = found
             .iter()
             .zip(heads)
             .all(|((_, now), seen)| (now.count, now.latest) == (seen.count, seen.latest));
-        Ok(Attempt {
-            complete: hits.len() == ranked.len(),
-            hits,
-            current,
-        })
+        Ok(Attempt { complete: hits.len() == ranked.len(), hits, current })
     }
 
     async fn query_vector(&self, replicas: &[Option<Shared>], query: &str) -> Option<Vector> {
@@ -167,7 +145,5 @@ async fn hold(replicas: &[Option<Shared>]) -> Held {
 
 fn indexes(held: &Held) -> Vec<&Index> {
     static EMPTY: LazyLock<Index> = LazyLock::new(Index::default);
-    held.iter()
-        .map(|replica| replica.as_ref().map_or(&*EMPTY, |replica| &replica.index))
-        .collect()
+    held.iter().map(|replica| replica.as_ref().map_or(&*EMPTY, |replica| &replica.index)).collect()
 }

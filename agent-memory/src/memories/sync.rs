@@ -27,11 +27,7 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) fn head(&self) -> Head {
-        Head::new(
-            self.index.document_totals.count,
-            self.latest,
-            self.latest_vector,
-        )
+        Head::new(self.index.document_totals.count, self.latest, self.latest_vector)
     }
 
     /// Where to read on from: the beginning, if the index is of no use or mostly holes.
@@ -49,9 +45,7 @@ impl Replica {
             text: entry.text,
             speaker: entry.speaker,
             // In tenant scope, two users' threads may have the same name.
-            thread: entry
-                .thread
-                .map(|thread| digest((thread, entry.agent, entry.user))),
+            thread: entry.thread.map(|thread| digest((thread, entry.agent, entry.user))),
             day: Some(rank::day(entry.at)),
         };
         self.index.add(document, tokenizer);
@@ -95,11 +89,8 @@ impl Memories {
         let shared = self.cache.get(namespace);
         if shared.read().await.head() != head {
             let replica = Arc::clone(&shared).write_owned().await;
-            let update = Update {
-                replica,
-                cache: Arc::clone(&self.cache),
-                namespace: namespace.clone(),
-            };
+            let update =
+                Update { replica, cache: Arc::clone(&self.cache), namespace: namespace.clone() };
             let update = Arc::new(Mutex::new(update));
             for _ in 0..=MAX_RESTARTS {
                 if self.catch_up(namespace, &update).await? {
@@ -133,9 +124,7 @@ impl Memories {
                     lock(&shared).replica.add(entry, &mut tokenizer);
                 }
             };
-            self.store
-                .feed(namespace, seen.latest, Box::new(add))
-                .await?;
+            self.store.feed(namespace, seen.latest, Box::new(add)).await?;
             lock(update).replica.latest = head.latest;
         }
 
@@ -148,19 +137,14 @@ impl Memories {
         while let Some(embedder) = &self.embedder
             && seen.latest_vector < head.latest_vector
         {
-            let mut page = self
-                .store
-                .vectors(namespace, embedder.model(), seen.latest_vector, PAGE)
-                .await?;
+            let mut page =
+                self.store.vectors(namespace, embedder.model(), seen.latest_vector, PAGE).await?;
             page.retain(|vector| vector.sequence <= head.latest_vector);
-            seen.latest_vector = page
-                .get(PAGE as usize - 1)
-                .map_or(head.latest_vector, |last| last.sequence);
+            seen.latest_vector =
+                page.get(PAGE as usize - 1).map_or(head.latest_vector, |last| last.sequence);
             apply(update, move |replica| {
                 page.iter().for_each(|vector| {
-                    replica
-                        .index
-                        .set_vector(vector.version, Vector::new(&vector.values))
+                    replica.index.set_vector(vector.version, Vector::new(&vector.values))
                 });
                 replica.latest_vector = seen.latest_vector;
             })

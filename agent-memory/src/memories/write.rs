@@ -58,22 +58,11 @@ pub(super) struct Drafter<'a> {
 
 impl<'a> Drafter<'a> {
     pub(super) fn new(key: &'a ThreadKey, kind: Kind) -> Self {
-        Self {
-            key,
-            kind,
-            now: Timestamp::now(),
-            seen: HashMap::new(),
-        }
+        Self { key, kind, now: Timestamp::now(), seen: HashMap::new() }
     }
 
     pub(super) fn draft(&mut self, memory: NewMemory) -> Result<Draft, Faults> {
-        let NewMemory {
-            text,
-            id,
-            thread,
-            speaker,
-            at,
-        } = memory;
+        let NewMemory { text, id, thread, speaker, at } = memory;
         let mut faults = Faults::default();
         for (field, name) in [("id", &id), ("speaker", &speaker), ("thread", &thread)] {
             check_name(field, name.as_deref(), &mut faults);
@@ -81,10 +70,7 @@ impl<'a> Drafter<'a> {
         if text.len() > MAX_TEXT_BYTES {
             faults.add(
                 "text",
-                format!(
-                    "is over {} MiB; split it into several memories",
-                    MAX_TEXT_BYTES >> 20
-                ),
+                format!("is over {} MiB; split it into several memories", MAX_TEXT_BYTES >> 20),
             );
         }
         faults.finish()?;
@@ -93,10 +79,8 @@ impl<'a> Drafter<'a> {
         key.thread = thread.clone().unwrap_or(key.thread);
         let namespace = Namespace::new(&key, self.kind)?;
         let shared = self.kind.scope() == Scope::Tenant;
-        let (agent, user) = (
-            shared.then_some(key.root),
-            key.identity.user().filter(|_| shared).map(str::to_owned),
-        );
+        let (agent, user) =
+            (shared.then_some(key.root), key.identity.user().filter(|_| shared).map(str::to_owned));
         let mut count = |id: &str| {
             let seen = self
                 .seen
@@ -120,18 +104,9 @@ impl<'a> Drafter<'a> {
                 }
             }
         };
-        let entry = Entry {
-            speaker,
-            thread,
-            agent,
-            user,
-            ..Entry::new(id, text, at.unwrap_or(self.now))
-        };
-        Ok(Draft {
-            namespace,
-            entry,
-            dated: at.is_some(),
-        })
+        let entry =
+            Entry { speaker, thread, agent, user, ..Entry::new(id, text, at.unwrap_or(self.now)) };
+        Ok(Draft { namespace, entry, dated: at.is_some() })
     }
 }
 
@@ -169,24 +144,14 @@ impl Memories {
         text: &str,
         version: Option<u64>,
     ) -> Result<u64, Error> {
-        let Draft {
-            namespace,
-            mut entry,
-            ..
-        } = Drafter::new(key, scope.into()).draft(NewMemory::new(text).id(name))?;
+        let Draft { namespace, mut entry, .. } =
+            Drafter::new(key, scope.into()).draft(NewMemory::new(text).id(name))?;
         // The store would remove whichever entry has that version.
-        if self
-            .entry(&namespace, name)
-            .await?
-            .map(|current| current.version)
-            != version
-        {
+        if self.entry(&namespace, name).await?.map(|current| current.version) != version {
             return Err(Error::Conflict);
         }
-        let versions = self
-            .store
-            .commit(&namespace, version.as_slice(), std::slice::from_ref(&entry))
-            .await?;
+        let versions =
+            self.store.commit(&namespace, version.as_slice(), std::slice::from_ref(&entry)).await?;
         entry.version = versions.into_iter().next().unwrap_or_default();
         self.embed(&namespace, std::slice::from_ref(&entry)).await;
         Ok(entry.version)
@@ -197,11 +162,9 @@ impl Memories {
         let namespace = &Namespace::new(key, scope)?;
         self.until_unopposed(namespace, || async move {
             match self.entry(namespace, id).await? {
-                Some(entry) => self
-                    .store
-                    .commit(namespace, &[entry.version], &[])
-                    .await
-                    .map(|_| true),
+                Some(entry) => {
+                    self.store.commit(namespace, &[entry.version], &[]).await.map(|_| true)
+                }
                 None => Ok(false),
             }
         })
@@ -214,10 +177,8 @@ impl Memories {
         kind: Kind,
         memories: Vec<NewMemory>,
     ) -> Result<Added, Error> {
-        let bytes: usize = memories
-            .iter()
-            .map(|memory| size_of_val(memory) + memory.text.len())
-            .sum();
+        let bytes: usize =
+            memories.iter().map(|memory| size_of_val(memory) + memory.text.len()).sum();
         let key = key.clone();
         let draft_all = move || {
             let (mut drafter, mut faults) = (Drafter::new(&key, kind), Faults::default());
@@ -236,24 +197,18 @@ impl Memories {
 
     /// Writes with one commit for each run of drafts that share a namespace.
     pub(super) async fn write(&self, drafts: &[Draft], added: &mut Added) -> Result<(), Error> {
-        let runs: Vec<&[Draft]> = drafts
-            .chunk_by(|left, right| left.namespace == right.namespace)
-            .collect();
+        let runs: Vec<&[Draft]> =
+            drafts.chunk_by(|left, right| left.namespace == right.namespace).collect();
         for drafts in runs {
             let namespace = &drafts[0].namespace;
-            let (written, replaced) = self
-                .until_unopposed(namespace, || self.write_changed(namespace, drafts))
-                .await?;
-            added
-                .ids
-                .extend(drafts.iter().map(|draft| draft.entry.id.clone()));
+            let (written, replaced) =
+                self.until_unopposed(namespace, || self.write_changed(namespace, drafts)).await?;
+            added.ids.extend(drafts.iter().map(|draft| draft.entry.id.clone()));
             self.cache.mark_behind(namespace);
             added.added += written.len() - replaced;
             added.replaced += replaced;
             added.unchanged += drafts.len() - written.len();
-            added
-                .not_embedded
-                .extend(self.embed(namespace, &written).await.failed);
+            added.not_embedded.extend(self.embed(namespace, &written).await.failed);
         }
         Ok(())
     }
@@ -278,10 +233,7 @@ impl Memories {
         }
         if !insert.is_empty() {
             let versions = self.store.commit(namespace, &remove, &insert).await?;
-            insert
-                .iter_mut()
-                .zip(versions)
-                .for_each(|(entry, version)| entry.version = version);
+            insert.iter_mut().zip(versions).for_each(|(entry, version)| entry.version = version);
         }
         Ok((insert, remove.len()))
     }

@@ -84,10 +84,7 @@ impl<'a> Scorer<'a> {
         let (slots, threads) = (index.slots(), index.threads.len());
         Self {
             index,
-            scores: Scores {
-                documents: vec![0.0; slots],
-                threads: vec![0.0; threads],
-            },
+            scores: Scores { documents: vec![0.0; slots], threads: vec![0.0; threads] },
             counts: vec![0; slots],
             thread_counts: vec![0; threads],
             nodes: Vec::new(),
@@ -99,8 +96,7 @@ impl<'a> Scorer<'a> {
     fn fetch_nodes(&mut self, postings: &[Posting]) {
         let nodes = &self.index.nodes[..];
         self.nodes.clear();
-        self.nodes
-            .extend(postings.iter().map(|posting| nodes[posting.slot()]));
+        self.nodes.extend(postings.iter().map(|posting| nodes[posting.slot()]));
     }
 
     fn score_alone(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
@@ -114,10 +110,8 @@ impl<'a> Scorer<'a> {
     fn score_with_neighbours(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
         let (links, lengths) = (&self.index.links[..], &self.index.lengths[..]);
         // One length for all three lets one bounds check serve them.
-        let (counts, scores) = (
-            &mut self.counts[..lengths.len()],
-            &mut self.scores.documents[..lengths.len()],
-        );
+        let (counts, scores) =
+            (&mut self.counts[..lengths.len()], &mut self.scores.documents[..lengths.len()]);
         for (posting, node) in postings.iter().zip(&self.nodes) {
             let own = posting.slot();
             let occurrences = posting.count().min((u8::MAX / WHOLE).into()) as u8;
@@ -163,10 +157,7 @@ impl<'a> Scorer<'a> {
         let threads = &self.index.threads[..];
         for &thread in &self.threads {
             scores[thread] += weight
-                * norm.saturate(
-                    take(&mut counts[thread]) as f32,
-                    threads[thread].length as f32,
-                );
+                * norm.saturate(take(&mut counts[thread]) as f32, threads[thread].length as f32);
         }
     }
 }
@@ -180,10 +171,7 @@ struct Bm25 {
 impl Bm25 {
     fn norm(self, totals: Totals) -> Norm {
         let mean_length = totals.length.max(1) as f32 / totals.count.max(1) as f32;
-        Norm {
-            base: self.k1 * (1.0 - self.b),
-            per_word: self.k1 * self.b / mean_length,
-        }
+        Norm { base: self.k1 * (1.0 - self.b), per_word: self.k1 * self.b / mean_length }
     }
 }
 
@@ -196,10 +184,7 @@ struct Norm {
 impl Norm {
     /// For counts that are multiplied by `factor`.
     fn scaled(self, factor: f32) -> Self {
-        Self {
-            base: self.base * factor,
-            per_word: self.per_word * factor,
-        }
+        Self { base: self.base * factor, per_word: self.per_word * factor }
     }
 
     fn saturate(self, count: f32, length: f32) -> f32 {

@@ -109,12 +109,7 @@ pub(crate) fn is_quick(indexes: &[&Index], text: &str) -> bool {
     let postings = |term| query::documents_with(term, indexes);
     text.len() <= 1_000
         && indexes.iter().map(|index| index.slots()).sum::<usize>() <= 200_000
-        && Tokenizer::default()
-            .terms(text)
-            .into_iter()
-            .map(postings)
-            .sum::<usize>()
-            <= 25_000
+        && Tokenizer::default().terms(text).into_iter().map(postings).sum::<usize>() <= 25_000
 }
 
 /// The best documents first, and the newer of two that tie.
@@ -132,9 +127,7 @@ pub(crate) fn rank(
     let thread_unit = highest_or_one(scores.iter().map(|scores| &scores.threads[..]));
     if let Some(vector) = vector {
         for (scores, closeness) in
-            scores
-                .iter_mut()
-                .zip(meaning::score(indexes, vector, rules.neighbours))
+            scores.iter_mut().zip(meaning::score(indexes, vector, rules.neighbours))
         {
             scores
                 .documents
@@ -144,17 +137,11 @@ pub(crate) fn rank(
         }
     }
     if let Some(period) = query.period.as_ref().filter(|_| rules.dates) {
-        let (first, last) = (
-            period.start() - PERIOD_MARGIN_DAYS.0,
-            period.end() + PERIOD_MARGIN_DAYS.1,
-        );
+        let (first, last) =
+            (period.start() - PERIOD_MARGIN_DAYS.0, period.end() + PERIOD_MARGIN_DAYS.1);
         for (scores, index) in scores.iter_mut().zip(indexes) {
             for (score, day) in scores.documents.iter_mut().zip(&index.days) {
-                *score += if (first <= *day) & (*day <= last) {
-                    unit * IN_PERIOD
-                } else {
-                    0.0
-                };
+                *score += if (first <= *day) & (*day <= last) { unit * IN_PERIOD } else { 0.0 };
             }
         }
     }
@@ -180,11 +167,8 @@ pub(crate) fn rank(
                 };
                 (slot, own + thread_weight * context, thread != NOWHERE)
             };
-            let mut candidates: Vec<_> = peaks[position]
-                .between(floor, ceiling)
-                .into_iter()
-                .map(with_context)
-                .collect();
+            let mut candidates: Vec<_> =
+                peaks[position].between(floor, ceiling).into_iter().map(with_context).collect();
             candidates.retain(|(_, sum, _)| sum * highest_factor >= best.threshold);
             let ranked = |(slot, sum, is_turn): (usize, f32, bool)| {
                 let details = &index.details[slot];
@@ -206,33 +190,20 @@ pub(crate) fn rank(
 }
 
 fn speaker_factor(details: &Details, query: &Query, rules: Rules) -> f32 {
-    let named = details
-        .name
-        .iter()
-        .flatten()
-        .any(|word| query.names.contains(word));
+    let named = details.name.iter().flatten().any(|word| query.names.contains(word));
     factor(rules.speakers && named, NAMED_SPEAKER)
 }
 
 fn turn_factor(details: &Details, query: &Query, rules: Rules) -> f32 {
-    factor(
-        rules.when && query.asks_when && details.tells_time,
-        ANSWERS_WHEN,
-    ) * factor(rules.statements && details.tells_time, TELLS_TIME)
-        * factor(
-            rules.statements && details.ends_in_question,
-            ENDS_IN_QUESTION,
-        )
+    factor(rules.when && query.asks_when && details.tells_time, ANSWERS_WHEN)
+        * factor(rules.statements && details.tells_time, TELLS_TIME)
+        * factor(rules.statements && details.ends_in_question, ENDS_IN_QUESTION)
 }
 
 /// No document's factors exceed this, rounding included.
 fn highest_factor(query: &Query, rules: Rules) -> f32 {
     let name = query.names.first().map(|word| [*word; 2]);
-    let ideal = Details {
-        name,
-        tells_time: true,
-        ..Details::default()
-    };
+    let ideal = Details { name, tells_time: true, ..Details::default() };
     speaker_factor(&ideal, query, rules) * turn_factor(&ideal, query, rules) * 1.0001
 }
 
@@ -256,22 +227,14 @@ struct Best {
 
 impl Best {
     fn new(limit: usize) -> Self {
-        Self {
-            limit,
-            ranked: Vec::new(),
-            threshold: 0.0,
-        }
+        Self { limit, ranked: Vec::new(), threshold: 0.0 }
     }
 
     fn offer(&mut self, offered: impl Iterator<Item = Ranked>) {
         let order = |ranked: &Ranked| Reverse((ranked.score.to_bits(), ranked.key, ranked.index));
         self.ranked.extend(offered);
         if self.ranked.len() > self.limit {
-            self.threshold = self
-                .ranked
-                .select_nth_unstable_by_key(self.limit, order)
-                .1
-                .score;
+            self.threshold = self.ranked.select_nth_unstable_by_key(self.limit, order).1.score;
             self.ranked.truncate(self.limit);
         }
         self.ranked.sort_unstable_by_key(order);

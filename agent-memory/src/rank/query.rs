@@ -30,12 +30,7 @@ impl Query {
         let mut seen = HashSet::default();
         terms.retain(|term| seen.insert(*term));
         let is_name = |term: &Term| indexes.iter().any(|index| index.is_name(*term));
-        let names = terms
-            .iter()
-            .copied()
-            .filter(is_name)
-            .take(MAX_TERMS)
-            .collect();
+        let names = terms.iter().copied().filter(is_name).take(MAX_TERMS).collect();
         terms.retain(|term| documents_with(*term, indexes) > 0);
         if terms.len() > MAX_TERMS {
             terms.sort_by_cached_key(|term| documents_with(*term, indexes));
@@ -44,12 +39,7 @@ impl Query {
         let folded = text::folded(text);
         let words: Vec<&str> = folded.split_ascii_whitespace().collect();
         let asks_when = matches!(words[..], ["when", ..] | ["how", "long", ..]);
-        Self {
-            terms,
-            names,
-            period: period(&words),
-            asks_when,
-        }
+        Self { terms, names, period: period(&words), asks_when }
     }
 
     /// Whether it has a word to search for besides speakers' names.
@@ -75,11 +65,7 @@ pub(crate) fn without_names(text: &str, indexes: &[&Index]) -> String {
         .split_whitespace()
         .filter(|word| !matches!(&tokenizer.terms(word)[..], [term] if is_name(term)));
     let kept = kept.collect::<Vec<_>>().join(" ");
-    if tokenizer.terms(&kept).is_empty() {
-        text.to_owned()
-    } else {
-        kept
-    }
+    if tokenizer.terms(&kept).is_empty() { text.to_owned() } else { kept }
 }
 
 /// Days since 1970, in UTC.
@@ -97,12 +83,7 @@ fn period(words: &[&str]) -> Option<RangeInclusive<i32>> {
 fn dates(words: &[&str]) -> Option<(Date, Date)> {
     let word = |at: usize| words.get(at).copied().unwrap_or_default();
     let year = |at| word(at).parse::<i16>().ok().filter(|year| *year >= 1000);
-    let number = |at| {
-        word(at)
-            .trim_end_matches(char::is_alphabetic)
-            .parse::<i8>()
-            .ok()
-    };
+    let number = |at| word(at).trim_end_matches(char::is_alphabetic).parse::<i8>().ok();
     let month = |at| english::month(word(at));
     let date =
         |year: Option<i16>, month: Option<i8>, day: Option<i8>| Date::new(year?, month?, day?).ok();

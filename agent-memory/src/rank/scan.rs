@@ -24,10 +24,7 @@ impl<'a> Peaks<'a> {
     pub(super) fn new(scores: &'a [f32]) -> Self {
         let peak = |chunk: &[f32; LANES]| {
             let lane = |at: usize| {
-                higher(
-                    higher(chunk[at], chunk[at + 4]),
-                    higher(chunk[at + 8], chunk[at + 12]),
-                )
+                higher(higher(chunk[at], chunk[at + 4]), higher(chunk[at + 8], chunk[at + 12]))
             };
             higher(higher(lane(0), lane(2)), higher(lane(1), lane(3)))
         };
@@ -44,9 +41,7 @@ impl<'a> Peaks<'a> {
         }
         for first in chunks.into_iter().map(|chunk| chunk * LANES) {
             let scores = &self.scores[first..self.scores.len().min(first + LANES)];
-            select(&mut slots, first, scores, |score| {
-                (floor < score) & (score <= ceiling)
-            });
+            select(&mut slots, first, scores, |score| (floor < score) & (score <= ceiling));
         }
         slots
     }

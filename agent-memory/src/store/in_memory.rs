@@ -37,20 +37,14 @@ impl InMemoryStore {
         namespace: &Namespace,
         look: impl FnOnce(&Partition) -> T,
     ) -> Result<T, Error> {
-        Ok(lock(&self.0)
-            .partitions
-            .get(namespace)
-            .map(look)
-            .unwrap_or_default())
+        Ok(lock(&self.0).partitions.get(namespace).map(look).unwrap_or_default())
     }
 }
 
 impl Partition {
     fn accepts(&self, remove: &[u64], insert: &[Entry]) -> bool {
         let (mut removed, mut inserted) = (HashSet::new(), HashSet::new());
-        remove
-            .iter()
-            .all(|version| self.entries.contains_key(version) && removed.insert(version))
+        remove.iter().all(|version| self.entries.contains_key(version) && removed.insert(version))
             && insert.iter().all(|entry| {
                 let taken = self.versions_by_id.get(&entry.id);
                 taken.is_none_or(|version| removed.contains(version)) && inserted.insert(&entry.id)
@@ -64,11 +58,7 @@ impl Partition {
     }
 
     fn with_versions(&self, versions: BTreeSet<u64>) -> Vec<Entry> {
-        versions
-            .iter()
-            .filter_map(|version| self.entries.get(version))
-            .cloned()
-            .collect()
+        versions.iter().filter_map(|version| self.entries.get(version)).cloned().collect()
     }
 }
 
@@ -82,10 +72,7 @@ impl Store for InMemoryStore {
         self.look(namespace, |partition| match filter {
             Filter::After { version, limit } => {
                 let later = partition.entries.range((Excluded(version), Unbounded));
-                later
-                    .take(limit as usize)
-                    .map(|(_, entry)| entry.clone())
-                    .collect()
+                later.take(limit as usize).map(|(_, entry)| entry.clone()).collect()
             }
             Filter::Versions(versions) => partition.with_versions(versions.into_iter().collect()),
             Filter::Ids(ids) => {
@@ -96,9 +83,7 @@ impl Store for InMemoryStore {
     }
 
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
-        self.look(namespace, |partition| {
-            partition.entries.keys().copied().collect()
-        })
+        self.look(namespace, |partition| partition.entries.keys().copied().collect())
     }
 
     async fn commit(
@@ -107,15 +92,8 @@ impl Store for InMemoryStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let State {
-            counter,
-            partitions,
-        } = &mut *lock(&self.0);
-        if !partitions
-            .get(namespace)
-            .unwrap_or(&Partition::default())
-            .accepts(remove, insert)
-        {
+        let State { counter, partitions } = &mut *lock(&self.0);
+        if !partitions.get(namespace).unwrap_or(&Partition::default()).accepts(remove, insert) {
             return Err(Error::Conflict);
         }
         let partition = partitions.entry(namespace.clone()).or_default();
@@ -128,13 +106,7 @@ impl Store for InMemoryStore {
         let versions: Vec<u64> = (*counter + 1..).take(insert.len()).collect();
         for (&version, entry) in versions.iter().zip(insert) {
             partition.versions_by_id.insert(entry.id.clone(), version);
-            partition.entries.insert(
-                version,
-                Entry {
-                    version,
-                    ..entry.clone()
-                },
-            );
+            partition.entries.insert(version, Entry { version, ..entry.clone() });
             (*counter, partition.head.latest) = (version, version);
         }
         partition.head.count = partition.entries.len() as u64;
@@ -150,10 +122,7 @@ impl Store for InMemoryStore {
         model: &str,
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
-        let State {
-            counter,
-            partitions,
-        } = &mut *lock(&self.0);
+        let State { counter, partitions } = &mut *lock(&self.0);
         let Some(partition) = partitions.get_mut(namespace) else {
             return Ok(());
         };
@@ -164,10 +133,7 @@ impl Store for InMemoryStore {
                 partition.sequences_by_version.insert(version, *counter);
                 partition.vectors.insert(
                     *counter,
-                    (
-                        model.to_owned(),
-                        StoredVector::new(*counter, version, values),
-                    ),
+                    (model.to_owned(), StoredVector::new(*counter, version, values)),
                 );
                 partition.head.latest_vector = *counter;
             }
@@ -183,13 +149,9 @@ impl Store for InMemoryStore {
         limit: u32,
     ) -> Result<Vec<StoredVector>, Error> {
         self.look(namespace, |partition| {
-            let later = partition
-                .vectors
-                .range((Excluded(after), Unbounded))
-                .map(|(_, stored)| stored);
-            let of_model = later
-                .filter(|(maker, _)| maker == model)
-                .take(limit as usize);
+            let later =
+                partition.vectors.range((Excluded(after), Unbounded)).map(|(_, stored)| stored);
+            let of_model = later.filter(|(maker, _)| maker == model).take(limit as usize);
             of_model.map(|(_, vector)| vector.clone()).collect()
         })
     }

@@ -138,11 +138,7 @@ pub struct Head {
 impl Head {
     /// A namespace's state.
     pub const fn new(count: u64, latest: u64, latest_vector: u64) -> Self {
-        Self {
-            count,
-            latest,
-            latest_vector,
-        }
+        Self { count, latest, latest_vector }
     }
 }
 
@@ -164,16 +160,12 @@ pub enum Filter {
 
 impl Filter {
     pub(crate) fn page_after(version: u64) -> Self {
-        Self::After {
-            version,
-            limit: PAGE,
-        }
+        Self::After { version, limit: PAGE }
     }
 
     /// The page after this one, unless it was the last.
     pub(crate) fn following(page: &[Entry]) -> Option<Self> {
-        page.get(PAGE as usize - 1)
-            .map(|last| Self::page_after(last.version))
+        page.get(PAGE as usize - 1).map(|last| Self::page_after(last.version))
     }
 }
 
@@ -225,10 +217,6 @@ pub struct StoredVector {
 impl StoredVector {
     /// A vector as it was read.
     pub const fn new(sequence: u64, version: u64, values: Vec<f32>) -> Self {
-        Self {
-            sequence,
-            version,
-            values,
-        }
+        Self { sequence, version, values }
     }
 }

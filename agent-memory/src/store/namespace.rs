@@ -64,12 +64,8 @@ impl Namespace {
             Scope::Agent => (identity.user(), Some(&*key.root), None),
             Scope::Tenant => (None, None, None),
         };
-        let names = [
-            ("tenant", identity.tenant()),
-            ("user", user),
-            ("agent", root),
-            ("thread", thread),
-        ];
+        let names =
+            [("tenant", identity.tenant()), ("user", user), ("agent", root), ("thread", thread)];
         let mut faults = Faults::default();
         for (field, name) in names {
             check_name(field, name, &mut faults);
@@ -81,10 +77,7 @@ impl Namespace {
 
     /// `None` for a kind that this version does not know.
     pub(crate) fn kind(&self) -> Option<Kind> {
-        let mut kinds = Scope::ALL
-            .map(Kind::from)
-            .into_iter()
-            .chain([Kind::Archive, Kind::Log]);
+        let mut kinds = Scope::ALL.map(Kind::from).into_iter().chain([Kind::Archive, Kind::Log]);
         kinds.find(|kind| kind.name() == self.0[2])
     }
 
@@ -107,11 +100,7 @@ impl Namespace {
     pub(crate) fn thread_key(&self) -> ThreadKey {
         let tenant = self.name(0).map_or(Identity::local(), Identity::for_tenant);
         let identity = self.user().into_iter().fold(tenant, Identity::with_user);
-        ThreadKey::new(
-            identity,
-            self.root().unwrap_or_default(),
-            self.thread().unwrap_or_default(),
-        )
+        ThreadKey::new(identity, self.root().unwrap_or_default(), self.thread().unwrap_or_default())
     }
 
     fn name(&self, part: usize) -> Option<&str> {
@@ -126,9 +115,7 @@ pub(crate) fn part(name: Option<&str>) -> String {
 
 pub(crate) fn check_name(field: &str, name: Option<&str>, faults: &mut Faults) {
     if let Some(length) = name.map(str::len).filter(|length| *length > MAX_NAME_BYTES) {
-        faults.add(
-            field,
-            format!("is {length} bytes long; shorten it to at most {MAX_NAME_BYTES}"),
-        );
+        faults
+            .add(field, format!("is {length} bytes long; shorten it to at most {MAX_NAME_BYTES}"));
     }
 }

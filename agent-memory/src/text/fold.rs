@@ -24,11 +24,7 @@ fn split_run(text: &str, ascii: bool) -> (&str, &str) {
 
 fn fold_ascii(byte: u8) -> u8 {
     let in_word = byte.is_ascii_alphanumeric() | (byte == b'\'');
-    if in_word {
-        byte.to_ascii_lowercase()
-    } else {
-        b' '
-    }
+    if in_word { byte.to_ascii_lowercase() } else { b' ' }
 }
 
 fn fold_unicode(text: &str, folded: &mut Vec<u8>) {
@@ -77,9 +73,7 @@ fn is_unspaced(letter: char) -> bool {
     let khmer = '\u{1780}'..='\u{17ff}';
     let kana = '\u{3005}'..='\u{30ff}';
     is_word_by_itself(letter)
-        || [thai_or_lao, myanmar, khmer, kana]
-            .iter()
-            .any(|script| script.contains(&letter))
+        || [thai_or_lao, myanmar, khmer, kana].iter().any(|script| script.contains(&letter))
 }
 
 /// Han characters and Hangul syllables.

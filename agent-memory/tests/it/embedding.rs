@@ -23,11 +23,7 @@ const PETS: &str = "dog puppy";
 const CARS: &str = "car vehicle";
 
 fn embedder(name: &'static str, topics: &'static [&'static str]) -> Arc<Topics> {
-    Arc::new(Topics {
-        name,
-        topics,
-        ..Topics::default()
-    })
+    Arc::new(Topics { name, topics, ..Topics::default() })
 }
 
 #[async_trait]
@@ -71,10 +67,7 @@ async fn a_text_that_the_embedder_refuses_is_kept_and_named() {
     assert_eq!(added.not_embedded, added.ids[..1]);
     assert_eq!(found(&memories, "ivy").await, ["poison ivy"]);
     assert_eq!(found(&memories, "dog").await, ["my puppy"]);
-    assert_eq!(
-        memories.embed_missing(&everything()).await.unwrap().failed,
-        added.ids[..1]
-    );
+    assert_eq!(memories.embed_missing(&everything()).await.unwrap().failed, added.ids[..1]);
 }
 
 #[tokio::test]
@@ -84,34 +77,15 @@ async fn an_embedder_that_is_down_is_not_hammered_and_catches_up_later() {
     model.down.store(true, Relaxed);
     let added = add(
         &memories,
-        (0..200)
-            .map(|number| format!("car {number}"))
-            .chain(["my puppy".to_owned()]),
+        (0..200).map(|number| format!("car {number}")).chain(["my puppy".to_owned()]),
     )
     .await;
-    assert_eq!(
-        (&added.not_embedded, model.calls.load(Relaxed)),
-        (&added.ids, 2)
-    );
+    assert_eq!((&added.not_embedded, model.calls.load(Relaxed)), (&added.ids, 2));
     assert_eq!(found(&memories, "puppy").await, ["my puppy"]);
 
     model.down.store(false, Relaxed);
-    assert_eq!(
-        memories
-            .embed_missing(&everything())
-            .await
-            .unwrap()
-            .embedded,
-        201
-    );
-    assert_eq!(
-        memories
-            .embed_missing(&everything())
-            .await
-            .unwrap()
-            .embedded,
-        0
-    );
+    assert_eq!(memories.embed_missing(&everything()).await.unwrap().embedded, 201);
+    assert_eq!(memories.embed_missing(&everything()).await.unwrap().embedded, 0);
     assert_eq!(found(&memories, "dog").await, ["my puppy"]);
     model.down.store(true, Relaxed);
     assert_eq!(found(&memories, "puppy").await, ["my puppy"]);
@@ -144,20 +118,8 @@ async fn the_retriever_embeds_each_text_once_and_survives_a_failed_update() {
     let retriever = LocalRetriever::new().with_embedder(Arc::clone(&model));
     let passages = vec![Passage::new("a", "my puppy"), Passage::new("b", "my car")];
     retriever.index(passages.clone()).await.unwrap();
-    retriever
-        .index(passages.iter().rev().cloned().collect())
-        .await
-        .unwrap();
+    retriever.index(passages.iter().rev().cloned().collect()).await.unwrap();
     assert_eq!(model.calls.load(Relaxed), 1);
-    retriever
-        .index(vec![Passage::new("c", "poison")])
-        .await
-        .unwrap_err();
-    assert_eq!(
-        retriever
-            .search("dog", 5, &Identity::local())
-            .await
-            .unwrap(),
-        passages[..1]
-    );
+    retriever.index(vec![Passage::new("c", "poison")]).await.unwrap_err();
+    assert_eq!(retriever.search("dog", 5, &Identity::local()).await.unwrap(), passages[..1]);
 }

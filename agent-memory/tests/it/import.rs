@@ -14,15 +14,8 @@ async fn import(memories: &Memories, file: impl Into<Vec<u8>>) -> Result<Added, 
 }
 
 async fn stored(memories: &Memories) -> Vec<Entry> {
-    let export = memories
-        .export(&Selection::tenant(&ana().identity))
-        .await
-        .unwrap();
-    export
-        .memories
-        .into_iter()
-        .map(|memory| memory.entry)
-        .collect()
+    let export = memories.export(&Selection::tenant(&ana().identity)).await.unwrap();
+    export.memories.into_iter().map(|memory| memory.entry).collect()
 }
 
 async fn read(file: &str) -> Vec<Entry> {
@@ -47,10 +40,7 @@ async fn other_spellings_of_a_file_give_the_same_memories() {
         FILE.replace("2027-01-31T14:30:00Z", "2027-01-31T15:30:00+01:00"),
         FILE.replace("\"2027-01-31T14:30:00Z\"", "1801405800"),
         FILE.replace("2027-02-01T00:00:00Z", "2027-02-01"),
-        FILE.replace(
-            "\"id\": 2",
-            "\"id\": 2, \"speaker\": null, \"thread\": \"\"",
-        ),
+        FILE.replace("\"id\": 2", "\"id\": 2, \"speaker\": null, \"thread\": \"\""),
     ];
     for variant in variants {
         assert_eq!(read(&variant).await, clean, "{variant}");
@@ -81,62 +71,42 @@ async fn a_faulty_file_stores_nothing_and_names_every_line() {
     ];
     assert_eq!(message.lines().count(), expected.len(), "{message}");
     assert!(
-        message
-            .lines()
-            .zip(expected)
-            .all(|(line, start)| line.starts_with(start)),
+        message.lines().zip(expected).all(|(line, start)| line.starts_with(start)),
         "{message}"
     );
     assert_eq!(stored(&memories).await, []);
-    let array = import(&memories, "[\n{\"text\": \"a\"}\n]")
-        .await
-        .unwrap_err();
+    let array = import(&memories, "[\n{\"text\": \"a\"}\n]").await.unwrap_err();
     assert!(array.to_string().starts_with("line 1: starts a JSON array"));
-    let latin1 = import(&memories, *b"{\"text\": \"a\"}\n{\"text\": \"caf\xe9\"}")
-        .await
-        .unwrap_err();
+    let latin1 =
+        import(&memories, *b"{\"text\": \"a\"}\n{\"text\": \"caf\xe9\"}").await.unwrap_err();
     assert!(latin1.to_string().starts_with("line 2: is not UTF-8"));
 }
 
 #[tokio::test]
 async fn repeating_an_import_adds_nothing() {
-    let (memories, file) = (
-        Memories::in_memory(),
-        "{\"text\": \"ok\", \"mood\": 1}\n".repeat(2_500),
-    );
+    let (memories, file) =
+        (Memories::in_memory(), "{\"text\": \"ok\", \"mood\": 1}\n".repeat(2_500));
     let mut progress = Vec::new();
     let first = memories
-        .import(&ana(), Scope::Agent, &*file, |done, total| {
-            progress.push((done, total))
-        })
+        .import(&ana(), Scope::Agent, &*file, |done, total| progress.push((done, total)))
         .await
         .unwrap();
-    assert_eq!(
-        (first.added, &*first.ignored_keys),
-        (2_500, &["mood".to_owned()][..])
-    );
+    assert_eq!((first.added, &*first.ignored_keys), (2_500, &["mood".to_owned()][..]));
     assert_eq!(progress, [(1_000, 2_500), (2_000, 2_500), (2_500, 2_500)]);
     assert_eq!(import(&memories, file).await.unwrap().unchanged, 2_500);
 
     import(&memories, FILE).await.unwrap();
-    let edited = import(&memories, FILE.replace("tea", "jazz"))
-        .await
-        .unwrap();
+    let edited = import(&memories, FILE.replace("tea", "jazz")).await.unwrap();
     assert_eq!((edited.added, edited.replaced, edited.unchanged), (0, 1, 1));
 }
 
 #[tokio::test]
 async fn in_thread_scope_a_line_goes_to_its_own_thread() {
     let memories = Memories::in_memory();
-    memories
-        .import(&ana(), Scope::Thread, FILE, |_, _| {})
-        .await
-        .unwrap();
+    memories.import(&ana(), Scope::Thread, FILE, |_, _| {}).await.unwrap();
     for (thread, id) in [("t", "a"), ("one", "2")] {
-        let hits = memories
-            .search(&key("ana", thread), &[Scope::Thread], "tea cafe", 5)
-            .await
-            .unwrap();
+        let hits =
+            memories.search(&key("ana", thread), &[Scope::Thread], "tea cafe", 5).await.unwrap();
         assert_eq!(hits.iter().map(|hit| &*hit.id).collect::<Vec<_>>(), [id]);
     }
 }

@@ -16,20 +16,13 @@ fn notes(count: usize) -> impl Iterator<Item = NewMemory> {
 #[tokio::test]
 async fn the_in_memory_store_conforms() {
     // Spawned, as a user's test may be, which needs the suite to be `Send`.
-    tokio::spawn(conformance::check(InMemoryStore::default()))
-        .await
-        .unwrap()
-        .unwrap();
+    tokio::spawn(conformance::check(InMemoryStore::default())).await.unwrap().unwrap();
 }
 
 #[tokio::test]
 async fn the_suite_catches_a_store_that_ignores_case() {
-    let faults = conformance::check(Watched {
-        ignores_case: true,
-        ..Watched::default()
-    })
-    .await
-    .unwrap_err();
+    let faults =
+        conformance::check(Watched { ignores_case: true, ..Watched::default() }).await.unwrap_err();
     assert_eq!(
         faults.iter().map(|fault| &*fault.field).collect::<Vec<_>>(),
         ["names_are_compared_whole"]
@@ -39,10 +32,7 @@ async fn the_suite_catches_a_store_that_ignores_case() {
 #[tokio::test]
 async fn a_search_reads_only_what_was_written_since_the_last() {
     let store = Watched::default();
-    let (here, elsewhere) = (
-        Memories::new(store.clone()),
-        Memories::new(store.inner.clone()),
-    );
+    let (here, elsewhere) = (Memories::new(store.clone()), Memories::new(store.inner.clone()));
     add(&elsewhere, notes(5_000)).await;
     assert_eq!(found(&here, "4999").await, ["note 4999"]);
     assert_eq!(store.scanned.swap(0, Relaxed), 5_000);
@@ -50,26 +40,13 @@ async fn a_search_reads_only_what_was_written_since_the_last() {
     add(&here, ["a walrus"]).await;
     add(&elsewhere, [NewMemory::new("another walrus").id("7")]).await;
     assert!(elsewhere.remove(&ana(), Scope::Agent, "8").await.unwrap());
-    assert_eq!(
-        found(&here, "walrus 7 8").await,
-        ["a walrus", "another walrus"]
-    );
+    assert_eq!(found(&here, "walrus 7 8").await, ["a walrus", "another walrus"]);
     assert_eq!(store.scanned.load(Relaxed), 2);
 }
 
 #[tokio::test]
 async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
-    let words = [
-        "tea",
-        "cat",
-        "Rome",
-        "tax",
-        "today",
-        "why?",
-        "Ben",
-        "3 May 1970",
-        "the",
-    ];
+    let words = ["tea", "cat", "Rome", "tax", "today", "why?", "Ben", "3 May 1970", "the"];
     for seed in 0..20 {
         let (mut rng, memories) = (Rng::with_seed(seed), Memories::in_memory());
         let text = |rng: &mut Rng| {
@@ -82,30 +59,19 @@ async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
             let (id, scope) = (rng.u8(..25).to_string(), Scope::ALL[rng.usize(1..3)]);
             let at = Timestamp::from_second(rng.i64(100..140) * 86_400).unwrap();
             let mut memory = NewMemory::new(text(&mut rng)).id(&id).at(at);
-            memory.thread = rng
-                .choice([None, Some("a"), Some("b")])
-                .flatten()
-                .map(Into::into);
-            memory.speaker = rng
-                .choice([None, Some("Ben"), Some("Cat Lee")])
-                .flatten()
-                .map(Into::into);
+            memory.thread = rng.choice([None, Some("a"), Some("b")]).flatten().map(Into::into);
+            memory.speaker =
+                rng.choice([None, Some("Ben"), Some("Cat Lee")]).flatten().map(Into::into);
             match rng.u8(..3) {
                 0 => drop(memories.remove(&ana(), scope, &id).await.unwrap()),
                 _ => drop(memories.add(&ana(), scope, [memory]).await.unwrap()),
             }
             if rng.bool() {
                 let (query, fresh) = (text(&mut rng), memories.clone().with_index_cap(usize::MAX));
-                let mut all = fresh
-                    .search(&ana(), &Scope::ALL, &query, usize::MAX)
-                    .await
-                    .unwrap();
+                let mut all = fresh.search(&ana(), &Scope::ALL, &query, usize::MAX).await.unwrap();
                 all.truncate(4);
                 assert_eq!(
-                    memories
-                        .search(&ana(), &Scope::ALL, &query, 4)
-                        .await
-                        .unwrap(),
+                    memories.search(&ana(), &Scope::ALL, &query, 4).await.unwrap(),
                     all,
                     "seed {seed}"
                 );
@@ -122,14 +88,7 @@ async fn indexes_stay_under_the_cap_and_the_least_used_go_first() {
     for user in 0..30 {
         let key = key(&user.to_string(), "one");
         memories.add(&key, Scope::Agent, notes(200)).await.unwrap();
-        assert_eq!(
-            memories
-                .search(&key, &[Scope::Agent], "7", 5)
-                .await
-                .unwrap()
-                .len(),
-            1
-        );
+        assert_eq!(memories.search(&key, &[Scope::Agent], "7", 5).await.unwrap().len(), 1);
         assert_eq!(found(&memories, "7").await, ["note 7"]);
         assert!((1..=cap).contains(&memories.index_bytes()));
     }
@@ -148,14 +107,7 @@ async fn a_scope_above_the_cap_is_still_searched() {
 async fn erasing_drops_the_index() {
     let memories = holding(notes(101)).await;
     assert_eq!(found(&memories, "note").await.len(), 20);
-    assert_eq!(
-        memories
-            .erase(&Selection::user(&ana().identity))
-            .await
-            .unwrap()
-            .memories,
-        101
-    );
+    assert_eq!(memories.erase(&Selection::user(&ana().identity)).await.unwrap().memories, 101);
     assert_eq!(memories.index_bytes(), 0);
 }
 
@@ -171,20 +123,13 @@ async fn rewriting_the_same_memories_does_not_grow_the_index() {
         assert_eq!(found(&memories, "round").await[0], format!("round {round}"));
         sizes.push(memories.index_bytes());
     }
-    assert!(
-        sizes[20..].iter().max() <= sizes[..20].iter().max(),
-        "{sizes:?}"
-    );
+    assert!(sizes[20..].iter().max() <= sizes[..20].iter().max(), "{sizes:?}");
 }
 
 #[tokio::test]
 async fn a_cancelled_search_leaves_a_usable_index() {
     let memories = holding(notes(20_000)).await;
-    assert!(
-        tokio::time::timeout(Duration::ZERO, found(&memories, "19999"))
-            .await
-            .is_err()
-    );
+    assert!(tokio::time::timeout(Duration::ZERO, found(&memories, "19999")).await.is_err());
     assert_eq!(found(&memories, "19999 0").await, ["note 19999", "note 0"]);
 }
 
@@ -195,23 +140,13 @@ async fn a_stale_fact_is_a_conflict_and_costs_no_other_memory() {
     let read = set("summary", "likes tea", None).await.unwrap();
     add(&memories, ["likes jazz"]).await;
     set("summary", "likes coffee", Some(read)).await.unwrap();
-    assert!(matches!(
-        set("summary", "likes cocoa", Some(read)).await,
-        Err(Error::Conflict)
-    ));
-    let current = memories
-        .get(&ana, Scope::Agent, "summary")
-        .await
-        .unwrap()
-        .unwrap();
+    assert!(matches!(set("summary", "likes cocoa", Some(read)).await, Err(Error::Conflict)));
+    let current = memories.get(&ana, Scope::Agent, "summary").await.unwrap().unwrap();
     assert!(matches!(
         set("other", "likes cocoa", Some(current.version)).await,
         Err(Error::Conflict)
     ));
-    assert_eq!(
-        found(&memories, "likes").await,
-        ["likes coffee", "likes jazz"]
-    );
+    assert_eq!(found(&memories, "likes").await, ["likes coffee", "likes jazz"]);
 }
 
 #[tokio::test]
@@ -221,9 +156,7 @@ async fn an_overlong_name_is_refused() {
         .await
         .unwrap_err();
     assert!(
-        error
-            .to_string()
-            .contains("user: is 513 bytes long; shorten it to at most 512"),
+        error.to_string().contains("user: is 513 bytes long; shorten it to at most 512"),
         "{error}"
     );
 }

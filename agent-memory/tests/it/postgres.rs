@@ -27,17 +27,11 @@ fn server() -> String {
 async fn empty(name: &str) -> String {
     let sql = format!("DROP SCHEMA IF EXISTS {name} CASCADE; CREATE SCHEMA {name}");
     connect(&server()).await.batch_execute(&sql).await.unwrap();
-    format!(
-        "{}?application_name={name}&options=-csearch_path%3D{name}",
-        server()
-    )
+    format!("{}?application_name={name}&options=-csearch_path%3D{name}", server())
 }
 
 async fn failure(memories: &Memories) -> String {
-    let error = memories
-        .add(&ana(), Scope::Agent, ["tea"])
-        .await
-        .unwrap_err();
+    let error = memories.add(&ana(), Scope::Agent, ["tea"]).await.unwrap_err();
     assert!(matches!(error, Error::Unavailable { .. }), "{error:?}");
     error_chain(&error)
 }
@@ -46,9 +40,7 @@ async fn failure(memories: &Memories) -> String {
 #[ignore = "needs a PostgreSQL server"]
 async fn conforms() {
     let url = empty("conforms").await + "%20-cdefault_transaction_isolation%3Dserializable";
-    conformance::check(PostgresStore::builder(&url).build().unwrap())
-        .await
-        .unwrap();
+    conformance::check(PostgresStore::builder(&url).build().unwrap()).await.unwrap();
 }
 
 #[tokio::test]
@@ -57,10 +49,7 @@ async fn servers_start_at_once_and_see_each_others_writes() {
     let url = empty("many_servers").await;
     let servers = [(); 6].map(|()| Memories::postgres(&url).unwrap());
     join_all(
-        servers
-            .iter()
-            .enumerate()
-            .map(|(number, server)| add(server, [format!("tea {number}")])),
+        servers.iter().enumerate().map(|(number, server)| add(server, [format!("tea {number}")])),
     )
     .await;
     for server in &servers {
@@ -72,16 +61,10 @@ async fn servers_start_at_once_and_see_each_others_writes() {
 #[ignore = "needs a PostgreSQL server"]
 async fn a_lost_connection_is_a_clear_error_and_the_next_call_recovers() {
     let url = empty("lost").await;
-    let (memories, locker, admin) = (
-        Memories::postgres(&url).unwrap(),
-        connect(&url).await,
-        connect(&server()).await,
-    );
+    let (memories, locker, admin) =
+        (Memories::postgres(&url).unwrap(), connect(&url).await, connect(&server()).await);
     add(&memories, ["coffee"]).await;
-    locker
-        .batch_execute("BEGIN; LOCK agent_memory_entries")
-        .await
-        .unwrap();
+    locker.batch_execute("BEGIN; LOCK agent_memory_entries").await.unwrap();
     let cut = async {
         let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lost' AND wait_event_type = 'Lock'";
         while admin.query(sql, &[]).await.unwrap().is_empty() {
@@ -89,10 +72,7 @@ async fn a_lost_connection_is_a_clear_error_and_the_next_call_recovers() {
         }
     };
     let (message, ()) = tokio::join!(failure(&memories), cut);
-    assert!(
-        message.contains("check that the server is running"),
-        "{message}"
-    );
+    assert!(message.contains("check that the server is running"), "{message}");
     locker.batch_execute("COMMIT").await.unwrap();
     assert_eq!(found(&memories, "tea coffee").await, ["coffee"]);
 }
@@ -102,10 +82,8 @@ async fn a_lost_connection_is_a_clear_error_and_the_next_call_recovers() {
 async fn a_server_that_freezes_in_a_write_does_not_block_the_others() {
     let (url, admin) = (empty("frozen").await, connect(&server()).await);
     let store = PostgresStore::builder(&url).timeout(Duration::from_secs(4));
-    let (frozen, other) = (
-        Memories::new(store.build().unwrap()),
-        Memories::postgres(&url).unwrap(),
-    );
+    let (frozen, other) =
+        (Memories::new(store.build().unwrap()), Memories::postgres(&url).unwrap());
     add(&other, ["tea"]).await;
     add(&frozen, ["milk"]).await;
     let mut write = Box::pin(add(&frozen, ["coffee"]));
@@ -128,20 +106,11 @@ async fn tls_needs_a_trusted_certificate() {
     );
 
     let authority = env::var("AGENT_MEMORY_POSTGRES_CA").unwrap();
-    let memories = Memories::postgres(&format!(
-        "{url}&sslmode=verify-full&sslrootcert={authority}"
-    ))
-    .unwrap();
+    let memories =
+        Memories::postgres(&format!("{url}&sslmode=verify-full&sslrootcert={authority}")).unwrap();
     add(&memories, ["tea"]).await;
     let sql = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'tls'";
-    assert!(
-        connect(&server())
-            .await
-            .query_one(sql, &[])
-            .await
-            .unwrap()
-            .get::<_, bool>(0)
-    );
+    assert!(connect(&server()).await.query_one(sql, &[]).await.unwrap().get::<_, bool>(0));
 }
 
 #[tokio::test]
@@ -160,15 +129,8 @@ async fn a_wrong_password_is_explained_and_never_shown() {
 async fn a_newer_format_is_refused() {
     let url = empty("newer").await;
     add(&Memories::postgres(&url).unwrap(), ["tea"]).await;
-    connect(&url)
-        .await
-        .batch_execute("UPDATE agent_memory_format SET version = 2")
-        .await
-        .unwrap();
-    let result = Memories::postgres(&url)
-        .unwrap()
-        .get(&ana(), Scope::Agent, "id")
-        .await;
+    connect(&url).await.batch_execute("UPDATE agent_memory_format SET version = 2").await.unwrap();
+    let result = Memories::postgres(&url).unwrap().get(&ana(), Scope::Agent, "id").await;
     assert!(matches!(result, Err(Error::Format { .. })));
 }
 
@@ -176,15 +138,8 @@ async fn a_newer_format_is_refused() {
 async fn a_server_that_never_answers_times_out() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("postgres://user@{}/database", silent.local_addr().unwrap());
-    let store = PostgresStore::builder(&url)
-        .timeout(Duration::from_millis(50))
-        .build()
-        .unwrap();
-    assert!(
-        failure(&Memories::new(store))
-            .await
-            .contains("did not answer within 50ms")
-    );
+    let store = PostgresStore::builder(&url).timeout(Duration::from_millis(50)).build().unwrap();
+    assert!(failure(&Memories::new(store)).await.contains("did not answer within 50ms"));
 }
 
 #[test]
@@ -199,9 +154,6 @@ fn a_bad_url_is_refused_without_showing_it() {
     ];
     for url in urls {
         let message = Memories::postgres(url).expect_err(url).to_string();
-        assert!(
-            message.starts_with("url: ") && !message.contains("hunter2"),
-            "{message}"
-        );
+        assert!(message.starts_with("url: ") && !message.contains("hunter2"), "{message}");
     }
 }

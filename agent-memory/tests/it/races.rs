@@ -32,10 +32,7 @@ async fn a_memory_that_is_replaced_during_a_search_is_still_found() {
 #[tokio::test]
 async fn a_run_that_still_has_its_thread_stores_nothing_that_an_erasure_misses() {
     for step in 0.. {
-        let (store, lease) = (
-            Watched::default(),
-            Lease::new("run", Duration::from_secs(600)),
-        );
+        let (store, lease) = (Watched::default(), Lease::new("run", Duration::from_secs(600)));
         let run = Memories::new(store.inner.clone());
         add(&run, ["tea"]).await;
         run.claim(&ana(), &lease).await.unwrap();
@@ -47,10 +44,7 @@ async fn a_run_that_still_has_its_thread_stores_nothing_that_an_erasure_misses()
             }
         });
         let memories = Memories::new(store.clone());
-        memories
-            .erase(&Selection::user(&ana().identity))
-            .await
-            .unwrap();
+        memories.erase(&Selection::user(&ana().identity)).await.unwrap();
         let intruded = store.has_intruded();
         assert!(found(&memories, "tea").await.is_empty(), "step {step}");
         if !intruded {

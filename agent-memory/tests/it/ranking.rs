@@ -31,20 +31,11 @@ async fn spellings_of_one_word_match_both_ways() {
         ("مُحَمَّد", "محمد"),
         ("running", "runs"),
         ("bought", "buying"),
-        (
-            "antidisestablishmentarianism",
-            "Antidisestablishmentarianism",
-        ),
+        ("antidisestablishmentarianism", "Antidisestablishmentarianism"),
     ];
-    for (text, query) in pairs
-        .into_iter()
-        .flat_map(|(left, right)| [(left, right), (right, left)])
+    for (text, query) in pairs.into_iter().flat_map(|(left, right)| [(left, right), (right, left)])
     {
-        assert_eq!(
-            found(&holding([text, "other"]).await, query).await,
-            [text],
-            "{query}"
-        );
+        assert_eq!(found(&holding([text, "other"]).await, query).await, [text], "{query}");
     }
 }
 
@@ -73,9 +64,8 @@ async fn any_text_can_be_stored_and_asked() {
     ];
     let mut rng = Rng::with_seed(1);
     for _ in 0..500 {
-        let noise: String = (0..rng.usize(..30))
-            .map(|_| pieces[rng.usize(..pieces.len())])
-            .collect();
+        let noise: String =
+            (0..rng.usize(..30)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
         let text = format!("{noise} walrus");
         assert_eq!(found(&holding([&*text]).await, &text).await, [text]);
     }
@@ -84,18 +74,10 @@ async fn any_text_can_be_stored_and_asked() {
 #[tokio::test]
 async fn a_huge_query_is_searched_by_its_rarest_words() {
     let common: String = (0..1_000).map(|word| format!("w{word} ")).collect();
-    let memories = holding([
-        format!("{common} a1"),
-        format!("{common} a2"),
-        "walrus".to_owned(),
-    ])
-    .await;
+    let memories =
+        holding([format!("{common} a1"), format!("{common} a2"), "walrus".to_owned()]).await;
     let query = format!("{common} walrus {}", "x".repeat(5_000_000));
-    assert!(
-        found(&memories, &query)
-            .await
-            .contains(&"walrus".to_owned())
-    );
+    assert!(found(&memories, &query).await.contains(&"walrus".to_owned()));
 }
 
 /// Asserts that `wanted` ranks above `rival` by this rule, and not without it.
@@ -108,17 +90,10 @@ async fn assert_rule(
     let (memories, mut rules) = (holding(new).await, Rules::default());
     off(&mut rules);
     let first = |texts: Vec<String>| {
-        texts
-            .into_iter()
-            .find(|text| text == wanted || text == rival)
-            .unwrap()
+        texts.into_iter().find(|text| text == wanted || text == rival).unwrap()
     };
     assert_eq!(first(found(&memories, query).await), wanted, "{query}");
-    assert_eq!(
-        first(found(&memories.with_rules(rules), query).await),
-        rival,
-        "{query}"
-    );
+    assert_eq!(first(found(&memories.with_rules(rules), query).await), rival, "{query}");
 }
 
 #[tokio::test]
@@ -128,13 +103,8 @@ async fn an_answer_is_found_by_its_question() {
         turn("Ben", "b", "Old breed"),
         turn("Ana", "a", "A beagle."),
     ];
-    assert_rule(
-        |rules| rules.neighbours = false,
-        new,
-        "dog breed",
-        ["A beagle.", "Old breed"],
-    )
-    .await;
+    assert_rule(|rules| rules.neighbours = false, new, "dog breed", ["A beagle.", "Old breed"])
+        .await;
 }
 
 #[tokio::test]
@@ -142,25 +112,14 @@ async fn a_turn_gains_from_its_thread() {
     let texts = ["Lisbon", "one", "two", "three", "hotel Sol"];
     let mut new: Vec<_> = texts.iter().map(|text| turn("Ana", "a", text)).collect();
     new.push(turn("Ana", "b", "hotel Mar"));
-    assert_rule(
-        |rules| rules.threads = false,
-        new,
-        "Lisbon hotel",
-        ["hotel Sol", "hotel Mar"],
-    )
-    .await;
+    assert_rule(|rules| rules.threads = false, new, "Lisbon hotel", ["hotel Sol", "hotel Mar"])
+        .await;
 }
 
 #[tokio::test]
 async fn a_date_favours_its_time() {
     let on = |text, at: &str| NewMemory::new(text).at(at.parse().unwrap());
-    for date in [
-        "8 May 2023",
-        "May 8th, 2023",
-        "the 8th of May 2023",
-        "2023-05-08",
-        "may 2023",
-    ] {
+    for date in ["8 May 2023", "May 8th, 2023", "the 8th of May 2023", "2023-05-08", "may 2023"] {
         let new = vec![
             on("cooked rice", "2023-05-09T10:00:00Z"),
             on("cooked pasta", "2023-08-01T10:00:00Z"),
@@ -202,46 +161,28 @@ async fn a_name_in_very_many_texts_is_searched_only_when_it_stands_alone() {
 
 #[tokio::test]
 async fn a_role_is_not_a_name() {
-    let memories = holding([
-        turn("assistant", "a", "user manual"),
-        turn("user", "b", "manual"),
-    ])
-    .await;
+    let memories =
+        holding([turn("assistant", "a", "user manual"), turn("user", "b", "manual")]).await;
     assert_eq!(found(&memories, "user manual").await[0], "user manual");
 }
 
 #[tokio::test]
 async fn when_favours_a_time() {
-    let new = vec![
-        turn("Ana", "a", "moved flat yesterday"),
-        turn("Ana", "b", "moved"),
-    ];
+    let new = vec![turn("Ana", "a", "moved flat yesterday"), turn("Ana", "b", "moved")];
     let texts = ["moved flat yesterday", "moved"];
     assert_rule(|rules| rules.when = false, new, "When did she move?", texts).await;
 }
 
 #[tokio::test]
 async fn a_statement_beats_a_question() {
-    let new = vec![
-        turn("Ana", "a", "I swim."),
-        turn("Ben", "b", "Do you swim?"),
-    ];
-    assert_rule(
-        |rules| rules.statements = false,
-        new,
-        "swim",
-        ["I swim.", "Do you swim?"],
-    )
-    .await;
+    let new = vec![turn("Ana", "a", "I swim."), turn("Ben", "b", "Do you swim?")];
+    assert_rule(|rules| rules.statements = false, new, "swim", ["I swim.", "Do you swim?"]).await;
 }
 
 #[tokio::test]
 async fn scopes_are_ranked_as_one_collection() {
     let memories = holding(["refund policy for shoes", "refund policy"]).await;
-    memories
-        .add(&ana(), Scope::Thread, ["shoes"])
-        .await
-        .unwrap();
+    memories.add(&ana(), Scope::Thread, ["shoes"]).await.unwrap();
     let together = holding(["refund policy for shoes", "refund policy", "shoes"]).await;
     assert_eq!(
         found(&memories, "refund policy shoes").await,
@@ -252,12 +193,7 @@ async fn scopes_are_ranked_as_one_collection() {
 #[tokio::test]
 async fn the_retriever_ranks_passages_and_replaces_them_whole() {
     let retriever = LocalRetriever::new();
-    let search = async |query| {
-        retriever
-            .search(query, 2, &Identity::local())
-            .await
-            .unwrap()
-    };
+    let search = async |query| retriever.search(query, 2, &Identity::local()).await.unwrap();
     assert_eq!(search("shoes").await, []);
     let passages = [
         Passage::new("catalogue.md", "Shoes come in red."),
@@ -265,10 +201,7 @@ async fn the_retriever_ranks_passages_and_replaces_them_whole() {
         Passage::new("hours.md", "Open on Mondays."),
     ];
     retriever.index(passages.to_vec()).await.unwrap();
-    assert_eq!(
-        search("Can I return shoes?").await,
-        [passages[1].clone(), passages[0].clone()]
-    );
+    assert_eq!(search("Can I return shoes?").await, [passages[1].clone(), passages[0].clone()]);
     retriever.index(passages[2..].to_vec()).await.unwrap();
     assert_eq!(search("shoes").await, []);
 }
@@ -285,13 +218,8 @@ async fn turns_are_neighbours_however_much_was_stored_between_them() {
         }
         all.extend(filler);
         let memories = holding(all).await;
-        let hits = memories
-            .search(&ana(), &Scope::ALL, "walrus", 9)
-            .await
-            .unwrap();
-        rankings.push(Vec::from_iter(
-            hits.into_iter().map(|hit| (hit.text, hit.score)),
-        ));
+        let hits = memories.search(&ana(), &Scope::ALL, "walrus", 9).await.unwrap();
+        rankings.push(Vec::from_iter(hits.into_iter().map(|hit| (hit.text, hit.score))));
     }
     assert_eq!(rankings[0].len(), 5);
     assert!(rankings.iter().all(|ranking| *ranking == rankings[0]));

@@ -30,9 +30,7 @@ fn child(test: &str, shell_setup: &str, path: &Path, name: usize) -> Child {
         .arg("sh")
         .arg(env::current_exe().unwrap());
     command.args(["--exact", &format!("sqlite::{test}"), "--nocapture"]);
-    command
-        .env("CHILD_DATABASE", path)
-        .env("CHILD_NAME", name.to_string());
+    command.env("CHILD_DATABASE", path).env("CHILD_NAME", name.to_string());
     command.stdout(Stdio::piped()).spawn().unwrap()
 }
 
@@ -57,23 +55,14 @@ async fn write_if_child(count: usize) {
 }
 
 fn output(child: &mut Child) -> impl Iterator<Item = String> + use<> {
-    let lines = BufReader::new(child.stdout.take().unwrap())
-        .lines()
-        .map(Result::unwrap);
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
     lines.filter(|line| line.starts_with("stored ") || line.starts_with("failed "))
 }
 
 /// The lines that a child would have printed for what the store holds.
 async fn stored(path: &Path) -> HashSet<String> {
-    let export = Memories::sqlite(path)
-        .export(&Selection::user(&ana().identity))
-        .await
-        .unwrap();
-    export
-        .memories
-        .iter()
-        .map(|memory| format!("stored {}", memory.entry.id))
-        .collect()
+    let export = Memories::sqlite(path).export(&Selection::user(&ana().identity)).await.unwrap();
+    export.memories.iter().map(|memory| format!("stored {}", memory.entry.id)).collect()
 }
 
 fn assert_intact(path: &Path) {
@@ -114,12 +103,7 @@ async fn a_hundred_kills_lose_no_acknowledged_write() {
     let ((_folder, path), mut rng) = (new_path(), Rng::with_seed(1));
     let mut acknowledged = HashSet::new();
     for round in 0..100 {
-        let mut writer = child(
-            "a_hundred_kills_lose_no_acknowledged_write",
-            "",
-            &path,
-            round,
-        );
+        let mut writer = child("a_hundred_kills_lose_no_acknowledged_write", "", &path, round);
         let mut lines = output(&mut writer);
         // The first few are killed while they start, perhaps in the middle of making the tables.
         acknowledged.extend(lines.by_ref().take(usize::from(round >= 10)));
@@ -139,32 +123,17 @@ async fn processes_create_and_write_one_file_at_once() {
     write_if_child(25).await;
     let (_folder, path) = new_path();
     let writers: Vec<Child> = (0..6)
-        .map(|name| {
-            child(
-                "processes_create_and_write_one_file_at_once",
-                "",
-                &path,
-                name,
-            )
-        })
+        .map(|name| child("processes_create_and_write_one_file_at_once", "", &path, name))
         .collect();
     let (reader, mut acknowledged) = (Memories::sqlite(&path), HashSet::new());
     for mut writer in writers {
         for line in output(&mut writer) {
-            assert_eq!(
-                found(&reader, line.strip_prefix("stored ").expect(&line))
-                    .await
-                    .len(),
-                1
-            );
+            assert_eq!(found(&reader, line.strip_prefix("stored ").expect(&line)).await.len(), 1);
             acknowledged.insert(line);
         }
         writer.wait().unwrap();
     }
-    assert_eq!(
-        (acknowledged.len(), stored(&path).await),
-        (150, acknowledged)
-    );
+    assert_eq!((acknowledged.len(), stored(&path).await), (150, acknowledged));
 }
 
 #[cfg(unix)]
@@ -203,19 +172,13 @@ async fn waiting_for_a_lock_does_not_block_the_runtime() {
         assert_eq!(found(&memories, "tea").await, ["tea"]);
         other.execute_batch("COMMIT").unwrap();
     };
-    assert_eq!(
-        tokio::join!(add(&memories, ["more tea"]), unlock).0.added,
-        1
-    );
+    assert_eq!(tokio::join!(add(&memories, ["more tea"]), unlock).0.added, 1);
 }
 
 #[tokio::test]
 async fn erased_text_and_names_are_gone_from_the_files() {
     let ((_folder, path), mut rng) = (new_path(), Rng::with_seed(1));
-    let (memories, lease) = (
-        Memories::sqlite(&path),
-        Lease::new("run", Duration::from_secs(60)),
-    );
+    let (memories, lease) = (Memories::sqlite(&path), Lease::new("run", Duration::from_secs(60)));
     // Entries of mixed sizes and owners, replaced at random, make SQLite move rows between pages.
     for round in 0..120 {
         let user = ["walrus", "bob", "eve"][round % 3];
@@ -224,29 +187,18 @@ async fn erased_text_and_names_are_gone_from_the_files() {
         let memory = |id| {
             NewMemory::new(format!("{user} ").repeat(rng.usize(1..40))).id(format!("{id}{user}"))
         };
-        memories
-            .add(&key, Scope::Tenant, ids.into_iter().map(memory))
-            .await
-            .unwrap();
+        memories.add(&key, Scope::Tenant, ids.into_iter().map(memory)).await.unwrap();
         memories.claim(&key, &lease).await.unwrap();
-        memories
-            .append(&key, &lease, &[Record::Message(Message::user(user))])
-            .await
-            .unwrap();
+        memories.append(&key, &lease, &[Record::Message(Message::user(user))]).await.unwrap();
     }
     let copies = || -> usize {
         let files = fs::read_dir(path.parent().unwrap())
             .unwrap()
             .map(|file| fs::read(file.unwrap().path()).unwrap());
-        files
-            .map(|bytes| String::from_utf8_lossy(&bytes).matches("walrus").count())
-            .sum()
+        files.map(|bytes| String::from_utf8_lossy(&bytes).matches("walrus").count()).sum()
     };
     assert!(copies() > 0);
-    memories
-        .erase(&Selection::user(&key("walrus", "").identity))
-        .await
-        .unwrap();
+    memories.erase(&Selection::user(&key("walrus", "").identity)).await.unwrap();
     assert_eq!(copies(), 0);
 }
 
@@ -266,10 +218,7 @@ async fn a_file_of_another_format_is_refused_and_left_alone() {
         .unwrap();
     for path in [text, foreign, newer] {
         let before = fs::read(&path).unwrap();
-        let error = Memories::sqlite(&path)
-            .add(&ana(), Scope::Agent, ["more"])
-            .await
-            .unwrap_err();
+        let error = Memories::sqlite(&path).add(&ana(), Scope::Agent, ["more"]).await.unwrap_err();
         assert!(matches!(error, Error::Format { .. }), "{error}");
         assert_eq!(fs::read(&path).unwrap(), before);
     }

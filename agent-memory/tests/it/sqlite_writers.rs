@@ -26,10 +26,7 @@ async fn insert(store: &SqliteStore, ids: &[&str]) -> Result<Vec<u64>, Error> {
 }
 
 async fn ids(path: &Path) -> Vec<String> {
-    let all = Filter::After {
-        version: 0,
-        limit: u32::MAX,
-    };
+    let all = Filter::After { version: 0, limit: u32::MAX };
     let entries = SqliteStore::new(path).read(&namespace(), all).await;
     entries.unwrap().into_iter().map(|entry| entry.id).collect()
 }
@@ -39,11 +36,7 @@ async fn behind_a_lock<F: Future>(path: &Path, writes: F) -> F::Output {
     let other = Connection::open(path).unwrap();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     let mut writes = Box::pin(writes);
-    assert!(
-        timeout(Duration::from_millis(200), unconstrained(&mut writes))
-            .await
-            .is_err()
-    );
+    assert!(timeout(Duration::from_millis(200), unconstrained(&mut writes)).await.is_err());
     other.execute_batch("COMMIT").unwrap();
     writes.await
 }
@@ -78,10 +71,7 @@ async fn a_write_that_fails_leaves_nothing_and_spares_its_group() {
         // As a full disk does, this ends the whole transaction.
         let trigger = "CREATE TRIGGER refuse BEFORE INSERT ON entries WHEN new.id = 'refused'
                        BEGIN SELECT RAISE(ROLLBACK, 'no'); END";
-        Connection::open(&path)
-            .unwrap()
-            .execute_batch(trigger)
-            .unwrap();
+        Connection::open(&path).unwrap().execute_batch(trigger).unwrap();
         let writes: [&[&str]; 4] = [&["a"], &["b"], &["half", culprit], &["c"]];
         let written = behind_a_lock(&path, join_all(writes.map(|ids| insert(&store, ids)))).await;
         let succeeded: Vec<bool> = written.iter().map(Result::is_ok).collect();
@@ -103,27 +93,16 @@ async fn a_dropped_write_is_whole_or_absent_and_holds_up_no_other() {
     };
     behind_a_lock(&path, writes).await.unwrap();
     let ids = ids(&path).await;
-    assert!(
-        ids == ["first", "last"] || ids == ["first", "one", "two", "last"],
-        "{ids:?}"
-    );
+    assert!(ids == ["first", "last"] || ids == ["first", "one", "two", "last"], "{ids:?}");
 }
 
 #[tokio::test]
 async fn a_crowd_can_replace_one_memory() {
     let (_folder, path) = new_path();
     let memories = Memories::sqlite(path);
-    let write = |number| {
-        add(
-            &memories,
-            [NewMemory::new(format!("visitor {number}")).id("last")],
-        )
-    };
+    let write = |number| add(&memories, [NewMemory::new(format!("visitor {number}")).id("last")]);
     let written = join_all((0..300).map(write)).await;
-    assert_eq!(
-        written.iter().map(|added| added.replaced).sum::<usize>(),
-        299
-    );
+    assert_eq!(written.iter().map(|added| added.replaced).sum::<usize>(), 299);
     assert_eq!(found(&memories, "visitor").await.len(), 1);
 }
 
@@ -164,9 +143,7 @@ async fn conversations_go_on_while_erasures_wait_for_a_backup() {
     add(&memories, ["tea"]).await;
     memories.claim(&bob, &lease).await.unwrap();
     let backup = Connection::open(&path).unwrap();
-    backup
-        .execute_batch("BEGIN; SELECT count(*) FROM entries")
-        .unwrap();
+    backup.execute_batch("BEGIN; SELECT count(*) FROM entries").unwrap();
 
     let selection = Selection::user(&ana().identity);
     let erasures = join_all((0..20).map(|_| memories.erase(&selection)));
@@ -197,8 +174,6 @@ async fn the_last_instant_of_all_can_be_read_back() {
 #[tokio::test]
 async fn a_name_that_is_too_long_is_the_callers_fault() {
     let (_folder, path) = new_path();
-    let read = Memories::sqlite(path)
-        .read(&key("ana", &"x".repeat(600)))
-        .await;
+    let read = Memories::sqlite(path).read(&key("ana", &"x".repeat(600))).await;
     assert!(matches!(read, Err(ThreadError::Invalid(_))), "{read:?}");
 }

@@ -32,10 +32,7 @@ pub(crate) async fn holding(new: impl IntoIterator<Item = impl Into<NewMemory>>)
 
 /// The texts that Ana finds, the best first.
 pub(crate) async fn found(memories: &Memories, query: &str) -> Vec<String> {
-    let hits = memories
-        .search(&ana(), &Scope::ALL, query, 20)
-        .await
-        .unwrap();
+    let hits = memories.search(&ana(), &Scope::ALL, query, 20).await.unwrap();
     hits.into_iter().map(|hit| hit.text).collect()
 }
 
@@ -73,11 +70,7 @@ impl Watched {
 
     fn place(&self, namespace: &Namespace) -> Namespace {
         let fold = |part: String| {
-            if self.ignores_case {
-                part.to_lowercase()
-            } else {
-                part
-            }
+            if self.ignores_case { part.to_lowercase() } else { part }
         };
         Namespace::from_parts(namespace.parts().clone().map(fold))
     }
@@ -93,8 +86,7 @@ impl Store for Watched {
         self.step().await;
         let scans = matches!(filter, Filter::After { .. });
         let entries = self.inner.read(&self.place(namespace), filter).await?;
-        self.scanned
-            .fetch_add(usize::from(scans) * entries.len(), Relaxed);
+        self.scanned.fetch_add(usize::from(scans) * entries.len(), Relaxed);
         Ok(entries)
     }
 
@@ -109,9 +101,7 @@ impl Store for Watched {
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
         self.step().await;
-        self.inner
-            .commit(&self.place(namespace), remove, insert)
-            .await
+        self.inner.commit(&self.place(namespace), remove, insert).await
     }
 
     async fn set_vectors(
@@ -120,9 +110,7 @@ impl Store for Watched {
         model: &str,
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
-        self.inner
-            .set_vectors(&self.place(namespace), model, vectors)
-            .await
+        self.inner.set_vectors(&self.place(namespace), model, vectors).await
     }
 
     async fn vectors(
@@ -132,9 +120,7 @@ impl Store for Watched {
         after: u64,
         limit: u32,
     ) -> Result<Vec<StoredVector>, Error> {
-        self.inner
-            .vectors(&self.place(namespace), model, after, limit)
-            .await
+        self.inner.vectors(&self.place(namespace), model, after, limit).await
     }
 
     async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {

@@ -50,10 +50,7 @@ pub enum LoadError {
 
 impl LoadError {
     fn file<E: Into<BoxError>>(path: &Path) -> impl FnOnce(E) -> Self {
-        |source| Self::File {
-            path: path.to_owned(),
-            source: source.into(),
-        }
+        |source| Self::File { path: path.to_owned(), source: source.into() }
     }
 }
 
@@ -133,11 +130,7 @@ impl Encoder {
         for node in INPUTS.into_iter().chain([OUTPUT]) {
             network.node_id(node).map_err(LoadError::file(&path))?;
         }
-        Ok(Self {
-            name,
-            network,
-            tokenizer,
-        })
+        Ok(Self { name, network, tokenizer })
     }
 
     fn token_ids(&self, text: &str) -> Result<Vec<i32>, BoxError> {
@@ -152,11 +145,8 @@ impl Encoder {
     fn embed(&self, text: &str) -> Result<Vec<f32>, BoxError> {
         let ids = self.token_ids(text)?;
         let shape = [1, ids.len()];
-        let tensors = [
-            NdTensor::from_data(shape, ids),
-            NdTensor::full(shape, 1),
-            NdTensor::zeros(shape),
-        ];
+        let tensors =
+            [NdTensor::from_data(shape, ids), NdTensor::full(shape, 1), NdTensor::zeros(shape)];
         let mut inputs = Vec::new();
         for (name, tensor) in INPUTS.into_iter().zip(tensors) {
             inputs.push((self.network.node_id(name)?, tensor.into()));

@@ -208,8 +208,6 @@ impl ModelBuilder<super::RemoteEmbedder> {
 
 impl<T> fmt::Debug for ModelBuilder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ModelBuilder")
-            .field("model", &self.settings.model)
-            .finish_non_exhaustive()
+        f.debug_struct("ModelBuilder").field("model", &self.settings.model).finish_non_exhaustive()
     }
 }

@@ -121,9 +121,7 @@ pub(super) fn identifier(name: &str) -> Cow<'_, str> {
         _ if ToolDefinition::check_name(name).is_ok() => name.into(),
         _ => {
             let chars = name.chars().take(64);
-            chars
-                .map(|c| if is_name_char(c) { c } else { '_' })
-                .collect()
+            chars.map(|c| if is_name_char(c) { c } else { '_' }).collect()
         }
     }
 }

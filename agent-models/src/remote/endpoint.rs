@@ -24,9 +24,7 @@ pub(super) trait Reader: Default + Send {
     fn read_body(&mut self, body: Value) -> Result<(), Failure>;
 
     fn read_event(&mut self, _event: Value) -> Result<(), Failure> {
-        Err(Failure::malformed(
-            "it is a stream, which was not asked for",
-        ))
+        Err(Failure::malformed("it is a stream, which was not asked for"))
     }
 
     /// The reply's text so far. It only grows.
@@ -76,9 +74,7 @@ impl Endpoint {
     /// The base URL with `route` added, unless the base already holds it or its `/v1`.
     pub(super) fn url(&self, route: &str) -> Url {
         let base = self.base.path().trim_end_matches('/');
-        let mut known = [route, "/v1"]
-            .into_iter()
-            .filter(|start| base.ends_with(start));
+        let mut known = [route, "/v1"].into_iter().filter(|start| base.ends_with(start));
         let rest = known.find_map(|start| route.strip_prefix(start));
         let mut url = self.base.clone();
         url.set_path(&format!("{base}{}", rest.unwrap_or(route)));
@@ -101,10 +97,7 @@ impl Endpoint {
         for (name, value) in self.base.query_pairs() {
             request = conceal_if_secret(request, &name, &value);
         }
-        self.credential
-            .iter()
-            .cloned()
-            .fold(request, Request::credential)
+        self.credential.iter().cloned().fold(request, Request::credential)
     }
 
     pub(super) async fn exchange<R: Reader>(
@@ -130,9 +123,7 @@ impl Endpoint {
             let reply = read.and_then(|()| attempt.reader.finish());
             // Text that was shown cannot be taken back, so another attempt would repeat it.
             reply.map_err(|failure| {
-                failure
-                    .masked(&attempt.secrets.iter().collect())
-                    .final_if(attempt.shown > 0)
+                failure.masked(&attempt.secrets.iter().collect()).final_if(attempt.shown > 0)
             })
         };
         Retry::new(self.settings.retries).run(attempt).await
@@ -171,8 +162,7 @@ impl<R: Reader> Attempt<'_, R> {
             let idle = self.settings.idle_timeout();
             return self.read_stream(response.events(limit, idle)).await;
         }
-        self.reader
-            .read_body(unless_error(response.json(limit).await?)?)?;
+        self.reader.read_body(unless_error(response.json(limit).await?)?)?;
         self.show_new_text();
         Ok(())
     }

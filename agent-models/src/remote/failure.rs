@@ -20,13 +20,7 @@ const OVERFLOW_SIGNS: [&str; 8] = [
     "exceeds the maximum number of tokens",
 ];
 /// What servers mention when they refuse an attachment.
-const MEDIA_SIGNS: [&str; 5] = [
-    "image",
-    "audio",
-    "multimodal",
-    "content[].type",
-    "content part",
-];
+const MEDIA_SIGNS: [&str; 5] = ["image", "audio", "multimodal", "content[].type", "content part"];
 /// The statuses that named errors stand for, when they come inside a stream.
 const NAMED_ERRORS: [(&str, u16); 6] = [
     ("invalid_request_error", 400),
@@ -87,19 +81,14 @@ impl Failure {
         let said = [error, &error["message"], &error["detail"]];
         let message = said.into_iter().find_map(Value::as_str).unwrap_or(body);
         // OpenRouter's own message says only that the provider behind it failed.
-        let cause = error["metadata"]["raw"]
-            .as_str()
-            .map(|raw| format!(": {raw}"));
+        let cause = error["metadata"]["raw"].as_str().map(|raw| format!(": {raw}"));
         let message = message.to_owned() + &cause.unwrap_or_default();
 
         let code = error["code"].as_u64().and_then(|code| code.try_into().ok());
         let named = NAMED_ERRORS.iter().find(|(name, _)| error["type"] == *name);
         let meant = status.or(code).or(named.map(|(_, status)| *status));
         let body = body.to_lowercase();
-        let failure = |kind| Self {
-            status,
-            ..Self::new(kind, &*message)
-        };
+        let failure = |kind| Self { status, ..Self::new(kind, &*message) };
         let refused_media = || {
             failure(Kind::Rejected)
                 .remedy("if the model cannot read an attachment, set `media = false`")
@@ -151,10 +140,7 @@ impl Failure {
         let said = OneLine(said.trim()).to_string();
         let status = self.status.map(|status| format!("HTTP {status}"));
         let pieces = [subject, status.as_deref().unwrap_or_default(), &said];
-        let pieces: Vec<_> = pieces
-            .into_iter()
-            .filter(|piece| !piece.is_empty())
-            .collect();
+        let pieces: Vec<_> = pieces.into_iter().filter(|piece| !piece.is_empty()).collect();
         let remedy = self.remedy.map(|remedy| format!(" ({remedy})"));
         let error = ModelError::new(self.kind, pieces.join(": ") + &remedy.unwrap_or_default());
         match self.status {

@@ -35,9 +35,7 @@ impl Reply {
         let mut ids = HashSet::new();
         let calls = self.calls.into_iter().map(|(mut call, opaque)| {
             while call.id.is_empty() || !ids.insert(call.id.clone()) {
-                call.id = std::iter::repeat_with(fastrand::alphanumeric)
-                    .take(9)
-                    .collect();
+                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             }
             // No arguments mean `{}`, unless the reply ended before they began.
             if call.arguments.trim().is_empty() && self.finish != Finish::Length {

@@ -15,9 +15,7 @@ use serde_json::{Map, Value};
 use super::{ChatModel, ModelBuilder};
 
 /// Fields that the reply's reader depends on.
-const RESERVED_FIELDS: [&str; 7] = [
-    "model", "messages", "system", "tools", "stream", "n", "input",
-];
+const RESERVED_FIELDS: [&str; 7] = ["model", "messages", "system", "tools", "stream", "n", "input"];
 const MAX_SECS: f64 = 86_400.0;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
@@ -171,10 +169,7 @@ impl ModelSettings {
         faults.check("idle_timeout_secs", duration(self.idle_timeout_secs));
         let zeros = [
             ("max_tokens", self.max_tokens == Some(0)),
-            (
-                "max_concurrent_requests",
-                self.max_concurrent_requests == Some(0),
-            ),
+            ("max_concurrent_requests", self.max_concurrent_requests == Some(0)),
             ("max_reply_bytes", self.max_reply_bytes == 0),
         ];
         for (field, _) in zeros.into_iter().filter(|(_, is_zero)| *is_zero) {

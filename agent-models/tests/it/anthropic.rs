@@ -30,17 +30,11 @@ fn thoughtful_blocks() -> Value {
 
 /// A server that first replies with thinking, and the next request of that conversation.
 async fn after_thinking(then: impl IntoIterator<Item = ResponseTemplate>) -> (Server, Ask) {
-    let first = json_reply(
-        200,
-        json!({"content": thoughtful_blocks(), "stop_reason": "tool_use"}),
-    );
+    let first = json_reply(200, json!({"content": thoughtful_blocks(), "stop_reason": "tool_use"}));
     let server = Server::replying([first].into_iter().chain(then)).await;
     let reply = hello().plain(server.anthropic()).await.unwrap().message;
     let reloaded = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
-    (
-        server,
-        ask(["Hello".into(), reloaded, Message::tool_result("a", "ok")]),
-    )
+    (server, ask(["Hello".into(), reloaded, Message::tool_result("a", "ok")]))
 }
 
 #[tokio::test]
@@ -48,20 +42,11 @@ async fn recorded_replies_read_the_same_plain_and_streamed() {
     for file in ["messages-tool.200.json", "messages-tool-stream.200.sse"] {
         let server = Server::replying([recorded(file)]).await;
         let response = hello().streamed(server.anthropic()).await.0.unwrap();
-        let [(name, arguments)] = calls(&response)[..] else {
-            panic!("{response:?}")
-        };
-        assert_eq!(
-            (name, &*arguments.replace(' ', "")),
-            ("get_weather", r#"{"city":"Paris"}"#)
-        );
+        let [(name, arguments)] = calls(&response)[..] else { panic!("{response:?}") };
+        assert_eq!((name, &*arguments.replace(' ', "")), ("get_weather", r#"{"city":"Paris"}"#));
         let usage = response.usage;
         assert_eq!(
-            (
-                usage.input_tokens,
-                usage.cache_read_tokens,
-                usage.output_tokens
-            ),
+            (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens),
             (165, 164, 31)
         );
         assert!(response.message.provider_data.is_empty());
@@ -79,11 +64,7 @@ async fn a_request_has_the_shape_that_the_api_demands() {
         Message::tool_error("functions.look:1", "No luck"),
         Message::user([Part::text(" "), Part::text("Go on")]),
     ];
-    ask(history)
-        .tool(json!({}))
-        .plain(server.anthropic().api_key("key1"))
-        .await
-        .unwrap();
+    ask(history).tool(json!({})).plain(server.anthropic().api_key("key1")).await.unwrap();
 
     let request = &server.requests().await[0];
     assert_eq!(request.url.path(), "/v1/messages");
@@ -132,9 +113,7 @@ async fn images_and_documents_are_blocks_and_other_media_a_note() {
         Media::from_bytes("audio/wav", b"wav"),
     ];
     let ask = ask([Message::user(media.map(Part::from))]);
-    ask.plain(server.anthropic().prompt_caching(false))
-        .await
-        .unwrap();
+    ask.plain(server.anthropic().prompt_caching(false)).await.unwrap();
     assert_eq!(
         server.last_body().await["messages"][0]["content"],
         json!([
@@ -150,10 +129,7 @@ async fn thinking_goes_back_in_its_place_and_only_to_its_own_server() {
     let (server, mut next) = after_thinking([fine()]).await;
     assert_eq!(next.messages[1].text(), "Één. Two.");
     next.plain(server.anthropic()).await.unwrap();
-    assert_eq!(
-        server.last_body().await["messages"][1]["content"],
-        thoughtful_blocks()
-    );
+    assert_eq!(server.last_body().await["messages"][1]["content"], thoughtful_blocks());
 
     let other = Server::replying([fine()]).await;
     for model in [other.anthropic(), other.openai()] {
@@ -170,11 +146,7 @@ async fn thinking_goes_back_in_its_place_and_only_to_its_own_server() {
 #[tokio::test]
 async fn stale_thinking_is_dropped_by_the_server_from_its_first_objection_on() {
     let (server, next) = after_thinking([refused(STALE), fine()]).await;
-    let model = server
-        .anthropic()
-        .header("Anthropic-Beta", "own")
-        .build()
-        .unwrap();
+    let model = server.anthropic().header("Anthropic-Beta", "own").build().unwrap();
     next.send(&model, None).await.unwrap();
     next.send(&model, None).await.unwrap();
 
@@ -182,14 +154,8 @@ async fn stale_thinking_is_dropped_by_the_server_from_its_first_objection_on() {
     assert_eq!(requests.len(), 4);
     assert_eq!(bodies[1].get("thinking"), None);
     for (request, body) in requests.iter().zip(&bodies).skip(2) {
-        assert_eq!(
-            request.headers["anthropic-beta"],
-            "own,thinking-binding-controls-2026-08-01"
-        );
-        assert_eq!(
-            body["thinking"]["block_binding"]["prefix_mismatch_behavior"],
-            "drop_block"
-        );
+        assert_eq!(request.headers["anthropic-beta"], "own,thinking-binding-controls-2026-08-01");
+        assert_eq!(body["thinking"]["block_binding"]["prefix_mismatch_behavior"], "drop_block");
         assert_eq!(body["messages"][1]["content"], thoughtful_blocks());
     }
 }
@@ -199,20 +165,12 @@ async fn stale_thinking_is_left_out_where_the_server_cannot_drop_it() {
     let no_beta = refused("thinking.enabled.block_binding: Extra inputs are not permitted");
     let (server, next) = after_thinking([refused(STALE), no_beta, fine()]).await;
     let thinking = json!({"type": "enabled", "budget_tokens": 1024});
-    next.plain(server.anthropic().extra_body("thinking", thinking))
-        .await
-        .unwrap();
+    next.plain(server.anthropic().extra_body("thinking", thinking)).await.unwrap();
 
     let bodies = server.bodies().await;
     assert_eq!(bodies[2]["thinking"]["budget_tokens"], 1024);
     assert!(!bodies[3].to_string().contains("thinking"));
-    assert_eq!(
-        bodies[3]["messages"][1]["content"]
-            .as_array()
-            .unwrap()
-            .len(),
-        3
-    );
+    assert_eq!(bodies[3]["messages"][1]["content"].as_array().unwrap().len(), 3);
 }
 
 #[tokio::test]
@@ -238,16 +196,7 @@ async fn stop_reasons_and_cache_writes_are_read() {
         let body = json!({"content": [call], "stop_reason": reason, "usage": usage});
         let server = Server::replying([json_reply(200, body)]).await;
         let response = hello().plain(server.anthropic()).await.unwrap();
-        assert_eq!(
-            (response.finish, calls(&response)),
-            (expected, vec![("look", arguments)])
-        );
-        assert_eq!(
-            (
-                response.usage.input_tokens,
-                response.usage.cache_write_tokens
-            ),
-            (321, 300)
-        );
+        assert_eq!((response.finish, calls(&response)), (expected, vec![("look", arguments)]));
+        assert_eq!((response.usage.input_tokens, response.usage.cache_write_tokens), (321, 300));
     }
 }

@@ -16,13 +16,9 @@ const RECORDINGS: [(&str, Adapter); 2] = [
 ];
 
 fn words(random: &mut Rng) -> String {
-    let pieces = [
-        "a", " ", "é", "世", "🙂", "{", "}", "\"", "\\", "\n", "data: ", "[DONE]",
-    ];
+    let pieces = ["a", " ", "é", "世", "🙂", "{", "}", "\"", "\\", "\n", "data: ", "[DONE]"];
     let count = random.usize(1..12);
-    iter::repeat_with(|| *random.choice(&pieces).unwrap())
-        .take(count)
-        .collect()
+    iter::repeat_with(|| *random.choice(&pieces).unwrap()).take(count).collect()
 }
 
 fn split(text: &str, random: &mut Rng) -> Vec<String> {
@@ -69,21 +65,16 @@ async fn chunks_give_the_same_reply_however_they_are_split_and_labelled() {
         let repeats_name = style < 8 && random.bool();
         let mut queues: Vec<Vec<Value>> = Vec::new();
         for (n, (name, arguments)) in expected.iter().enumerate() {
-            let fragments = split(arguments, random)
-                .into_iter()
-                .enumerate()
-                .map(|(at, piece)| {
-                    let mut call = LABELS[style](n, at == 0);
-                    let name = (at == 0 || repeats_name).then_some(name);
-                    call["function"] = json!({"name": name, "arguments": piece});
-                    call_chunk(call)
-                });
+            let fragments = split(arguments, random).into_iter().enumerate().map(|(at, piece)| {
+                let mut call = LABELS[style](n, at == 0);
+                let name = (at == 0 || repeats_name).then_some(name);
+                call["function"] = json!({"name": name, "arguments": piece});
+                call_chunk(call)
+            });
             queues.push(fragments.collect());
         }
-        let mut events: Vec<_> = split(&text, random)
-            .iter()
-            .map(|t| chunk(json!({"content": t})))
-            .collect();
+        let mut events: Vec<_> =
+            split(&text, random).iter().map(|t| chunk(json!({"content": t}))).collect();
         if style < 6 {
             events.extend(queues.iter_mut().map(|queue| queue.remove(0)));
             while queues.iter().any(|queue| !queue.is_empty()) {
@@ -96,15 +87,8 @@ async fn chunks_give_the_same_reply_however_they_are_split_and_labelled() {
         let server = Server::replying([stream(events)]).await;
         let (response, pieces) = hello().streamed(server.openai()).await;
         let response = response.unwrap();
-        let expected: Vec<_> = expected
-            .iter()
-            .map(|(name, json)| (*name, &**json))
-            .collect();
-        assert_eq!(
-            (pieces.concat(), calls(&response)),
-            (text, expected),
-            "seed {seed}"
-        );
+        let expected: Vec<_> = expected.iter().map(|(name, json)| (*name, &**json)).collect();
+        assert_eq!((pieces.concat(), calls(&response)), (text, expected), "seed {seed}");
         let ids = response.message.tool_calls.iter().map(|call| &call.id);
         let ids: std::collections::HashSet<_> = ids.filter(|id| !id.is_empty()).collect();
         assert_eq!(ids.len(), response.message.tool_calls.len());
@@ -124,12 +108,8 @@ async fn whole_calls_with_neither_id_nor_index_stay_apart() {
     ];
     let server = Server::replying([stream(events)]).await;
     let response = hello().plain(server.openai()).await.unwrap();
-    let expected = [
-        ("look", r#"{"at":1}"#),
-        ("look", r#"{"at":2}"#),
-        ("wait", "{}"),
-        ("rest", "{}"),
-    ];
+    let expected =
+        [("look", r#"{"at":1}"#), ("look", r#"{"at":2}"#), ("wait", "{}"), ("rest", "{}")];
     assert_eq!(calls(&response), expected);
 }
 
@@ -193,10 +173,7 @@ async fn a_stream_cut_anywhere_before_its_finish_reason_is_an_error() {
             whole[..whole[..reason].rfind("\n\n").unwrap()].to_owned() + "\n\ndata: [DONE]\n\n";
         for cut in cuts.chain([early_done]) {
             let server = Server::replying([raw_stream(cut)]).await;
-            let error = hello()
-                .plain(adapter(&server).retries(0))
-                .await
-                .unwrap_err();
+            let error = hello().plain(adapter(&server).retries(0)).await.unwrap_err();
             assert_eq!(error.kind(), ModelErrorKind::BadReply);
         }
         let server = Server::replying([raw_stream(&whole[..end])]).await;
@@ -223,9 +200,7 @@ async fn a_damaged_stream_gives_an_error_or_a_reply_that_can_be_sent_back() {
     let (mut random, mut replies) = (Rng::with_seed(4), 0);
     for (file, adapter) in RECORDINGS.into_iter().cycle().take(300) {
         let whole = recording(file);
-        let data = whole
-            .lines()
-            .filter_map(|line| line.strip_prefix("data: ")?.parse().ok());
+        let data = whole.lines().filter_map(|line| line.strip_prefix("data: ")?.parse().ok());
         let mut events: Vec<Value> = data.collect();
         for _ in 0..4 {
             let at = random.usize(..events.len());
@@ -233,10 +208,7 @@ async fn a_damaged_stream_gives_an_error_or_a_reply_that_can_be_sent_back() {
         }
         let server = Server::replying([stream(events), fine()]).await;
         if let Ok(response) = hello().streamed(adapter(&server).retries(0)).await.0 {
-            ask([response.message])
-                .plain(adapter(&server))
-                .await
-                .unwrap();
+            ask([response.message]).plain(adapter(&server)).await.unwrap();
             replies += 1;
         }
     }

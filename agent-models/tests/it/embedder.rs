@@ -15,23 +15,14 @@ async fn texts_go_in_batches_and_vectors_come_back_in_their_order() {
         json_reply(200, json!({"data": Value::from_iter(data)}))
     };
     let server = Server(MockServer::start().await);
-    Mock::given(path("/v1/embeddings"))
-        .respond_with(lengths_backwards)
-        .mount(&server.0)
-        .await;
-    let embedder = RemoteEmbedder::openai("small")
-        .base_url(server.url())
-        .dimensions(2)
-        .build()
-        .unwrap();
+    Mock::given(path("/v1/embeddings")).respond_with(lengths_backwards).mount(&server.0).await;
+    let embedder =
+        RemoteEmbedder::openai("small").base_url(server.url()).dimensions(2).build().unwrap();
 
     let long = "x".repeat(70);
     let texts: Vec<_> = (0..70).map(|length| &long[..length]).collect();
     let expected = (0..70u8).map(|length| vec![f32::from(length.max(1)), 0.5]);
-    assert_eq!(
-        embedder.embed(&texts).await.unwrap(),
-        expected.collect::<Vec<_>>()
-    );
+    assert_eq!(embedder.embed(&texts).await.unwrap(), expected.collect::<Vec<_>>());
     assert!(embedder.embed(&[]).await.unwrap().is_empty());
     assert_eq!(server.requests().await.len(), 3);
     assert_eq!(server.last_body().await["dimensions"], 2);
@@ -47,17 +38,10 @@ async fn vectors_that_cannot_be_right_are_refused() {
         json!([[1], [1e300]]),
         json!([[1], "AAAA"]),
     ] {
-        let data = vectors
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|vector| json!({"embedding": vector}));
+        let data = vectors.as_array().unwrap().iter().map(|vector| json!({"embedding": vector}));
         let server =
             Server::replying([json_reply(200, json!({"data": Value::from_iter(data)}))]).await;
-        let embedder = RemoteEmbedder::openai("small")
-            .base_url(server.url())
-            .build()
-            .unwrap();
+        let embedder = RemoteEmbedder::openai("small").base_url(server.url()).build().unwrap();
         let error = embedder.embed(&["a", "b"]).await.unwrap_err();
         assert!(error.to_string().contains("cannot be read"), "{error}");
     }

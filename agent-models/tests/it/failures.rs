@@ -20,42 +20,22 @@ fn failing(status: u16, error: serde_json::Value) -> ResponseTemplate {
 async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
     let html = |status| ResponseTemplate::new(status).set_body_raw("<h1>Hi</h1>", "text/html");
     let cases = [
-        (
-            recorded("error-wrong-key.401.json"),
-            Kind::Unauthorized,
-            "HTTP 401: Invalid API Key",
-            1,
-        ),
-        (
-            recorded("error-context-overflow.400.json"),
-            Kind::ContextOverflow,
-            "6021 tokens",
-            1,
-        ),
+        (recorded("error-wrong-key.401.json"), Kind::Unauthorized, "HTTP 401: Invalid API Key", 1),
+        (recorded("error-context-overflow.400.json"), Kind::ContextOverflow, "6021 tokens", 1),
         (
             failing(400, json!({"message": "prompt is too long: 9 > 8"})),
             Kind::ContextOverflow,
             "9 > 8",
             1,
         ),
-        (
-            failing(429, json!({"message": "Slow down"})),
-            Kind::RateLimited,
-            "Slow down",
-            2,
-        ),
+        (failing(429, json!({"message": "Slow down"})), Kind::RateLimited, "Slow down", 2),
         (
             failing(429, json!({"message": "Pay", "code": "insufficient_quota"})),
             Kind::RateLimited,
             "Pay",
             1,
         ),
-        (
-            failing(529, json!({"message": "Overloaded"})),
-            Kind::Server,
-            "Overloaded",
-            2,
-        ),
+        (failing(529, json!({"message": "Overloaded"})), Kind::Server, "Overloaded", 2),
         (failing(409, json!("Locked")), Kind::Server, "Locked", 2),
         (
             failing(500, json!("Broken")).insert_header("x-should-retry", "false"),
@@ -92,49 +72,22 @@ async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
             "error: No tools",
             1,
         ),
-        (
-            failing(400, json!("unknown variant `image_url`")),
-            Kind::Rejected,
-            "`media = false`",
-            1,
-        ),
-        (
-            failing(500, json!("image input is not supported")),
-            Kind::Rejected,
-            "`media = false`",
-            1,
-        ),
+        (failing(400, json!("unknown variant `image_url`")), Kind::Rejected, "`media = false`", 1),
+        (failing(500, json!("image input is not supported")), Kind::Rejected, "`media = false`", 1),
         (html(404), Kind::Rejected, "usually ends in /v1", 1),
-        (
-            html(200),
-            Kind::BadReply,
-            "check `provider` and `base_url`",
-            1,
-        ),
-        (
-            json_reply(200, json!({"choices": []})),
-            Kind::BadReply,
-            "it has no",
-            1,
-        ),
-        (
-            raw_stream("data: {\"choices\n\n"),
-            Kind::BadReply,
-            "not JSON",
-            1,
-        ),
+        (html(200), Kind::BadReply, "check `provider` and `base_url`", 1),
+        (json_reply(200, json!({"choices": []})), Kind::BadReply, "it has no", 1),
+        (raw_stream("data: {\"choices\n\n"), Kind::BadReply, "not JSON", 1),
     ];
-    let checks = cases
-        .into_iter()
-        .map(async |(reply, kind, cause, attempts)| {
-            let server = Server::replying([reply]).await;
-            for model in [server.openai(), server.anthropic()] {
-                let error = hello().streamed(model.retries(1)).await.0.unwrap_err();
-                assert_eq!(error.kind(), kind, "{error}");
-                assert!(error.to_string().contains(cause), "{error}");
-            }
-            assert_eq!(server.requests().await.len(), 2 * attempts, "{cause}");
-        });
+    let checks = cases.into_iter().map(async |(reply, kind, cause, attempts)| {
+        let server = Server::replying([reply]).await;
+        for model in [server.openai(), server.anthropic()] {
+            let error = hello().streamed(model.retries(1)).await.0.unwrap_err();
+            assert_eq!(error.kind(), kind, "{error}");
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+        assert_eq!(server.requests().await.len(), 2 * attempts, "{cause}");
+    });
     join_all(checks).await;
 }
 
@@ -179,22 +132,14 @@ async fn callers_that_are_throttled_together_wait_in_full_and_come_back_apart() 
         }
     };
     let server = Server(MockServer::start().await);
-    Mock::given(any())
-        .respond_with(throttle_once)
-        .mount(&server.0)
-        .await;
+    Mock::given(any()).respond_with(throttle_once).mount(&server.0).await;
     let children = (0..5).map(async |n| ask([n.to_string().into()]).plain(server.openai()).await);
     assert!(join_all(children).await.iter().all(Result::is_ok));
 
     let arrivals = arrivals.lock().unwrap();
-    let waits = arrivals
-        .values()
-        .map(|times| (times[1] - times[0]).as_millis());
+    let waits = arrivals.values().map(|times| (times[1] - times[0]).as_millis());
     let waits: HashSet<_> = waits.collect();
-    assert!(
-        waits.len() > 1 && waits.iter().all(|wait| *wait >= 2000),
-        "{waits:?}"
-    );
+    assert!(waits.len() > 1 && waits.iter().all(|wait| *wait >= 2000), "{waits:?}");
 }
 
 #[tokio::test]
@@ -218,10 +163,7 @@ async fn a_reply_is_capped_whether_streamed_or_not() {
         (stream(calls), usize::MAX, "over 1024 tool calls"),
     ] {
         let server = Server::replying([reply]).await;
-        let error = hello()
-            .plain(server.openai().max_reply_bytes(cap))
-            .await
-            .unwrap_err();
+        let error = hello().plain(server.openai().max_reply_bytes(cap)).await.unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -246,9 +188,7 @@ async fn endless(filler: &'static str) -> String {
 async fn a_silent_stream_and_an_endless_one_time_out() {
     let checks = [("", "after 1s"), (": ping\n\n", "after 2s")].map(async |(filler, cause)| {
         let model = agent_models::ChatModel::openai("small").base_url(endless(filler).await);
-        let model = model
-            .idle_timeout(Duration::from_secs(1))
-            .timeout(Duration::from_secs(2));
+        let model = model.idle_timeout(Duration::from_secs(1)).timeout(Duration::from_secs(2));
         let error = hello().streamed(model.retries(0)).await.0.unwrap_err();
         assert_eq!(error.kind(), Kind::Timeout);
         assert!(error.to_string().contains(cause), "{error}");
@@ -261,14 +201,8 @@ async fn a_server_that_is_not_running_is_named() {
     let bound_but_deaf = TcpSocket::new_v4().unwrap();
     bound_but_deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", bound_but_deaf.local_addr().unwrap());
-    let model = agent_models::ChatModel::openai("small")
-        .base_url(&url)
-        .retries(0);
+    let model = agent_models::ChatModel::openai("small").base_url(&url).retries(0);
     let error = hello().plain(model).await.unwrap_err();
     assert_eq!(error.kind(), Kind::Unreachable);
-    assert!(
-        error
-            .to_string()
-            .starts_with(&format!("small at {url}: cannot connect"))
-    );
+    assert!(error.to_string().starts_with(&format!("small at {url}: cannot connect")));
 }

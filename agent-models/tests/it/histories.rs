@@ -42,9 +42,7 @@ fn history(random: &mut Rng) -> (Vec<Message>, Vec<String>) {
 /// The first letter of each message's role.
 fn roles(body: &Value) -> String {
     let messages = body["messages"].as_array().unwrap().iter();
-    messages
-        .map(|m| &m["role"].as_str().unwrap()[..1])
-        .collect()
+    messages.map(|m| &m["role"].as_str().unwrap()[..1]).collect()
 }
 
 #[tokio::test]
@@ -62,10 +60,7 @@ async fn any_history_is_sent_whole_in_turns_that_start_and_end_with_the_user() {
             let (roles, text) = (roles(&body), body.to_string());
             let turns = roles.strip_prefix('s').unwrap_or(&roles);
             assert!(turns.starts_with('u') && !turns.ends_with('a'), "{text}");
-            assert!(
-                !refused.split(' ').any(|pair| turns.contains(pair)),
-                "{text}"
-            );
+            assert!(!refused.split(' ').any(|pair| turns.contains(pair)), "{text}");
             assert!(words.iter().all(|word| text.contains(word)), "{text}");
             for blank in [r#""text":"""#, r#""content":"""#, r#":" ""#] {
                 assert!(!text.contains(blank), "{text}");

@@ -15,16 +15,10 @@ fn live(model: ModelBuilder) -> ModelBuilder {
 async fn forecast(model: ModelBuilder, question: &str) -> Vec<String> {
     let (tool, asked) = weather();
     let agent = Assistant::builder("forecaster").prompt("You are a helpful assistant.");
-    let agent = agent
-        .model(live(model).build().unwrap())
-        .temperature(0.0)
-        .tool(tool)
-        .build()
-        .unwrap();
+    let agent =
+        agent.model(live(model).build().unwrap()).temperature(0.0).tool(tool).build().unwrap();
 
-    let awaited = Run::new(agent.clone(), Caller::local(), question)
-        .await
-        .unwrap();
+    let awaited = Run::new(agent.clone(), Caller::local(), question).await.unwrap();
     let mut run = Run::new(agent, Caller::local(), question).stream();
     let mut pieces = Vec::new();
     while let Some(event) = run.next().await {
@@ -34,11 +28,7 @@ async fn forecast(model: ModelBuilder, question: &str) -> Vec<String> {
     }
     let streamed = run.finish().await.unwrap();
     for outcome in [&awaited, &streamed] {
-        println!(
-            "{question} {asked:?} {:?} {:?}",
-            outcome.text(),
-            outcome.usage
-        );
+        println!("{question} {asked:?} {:?} {:?}", outcome.text(), outcome.usage);
         assert!(outcome.text().contains("18") && outcome.usage.output_tokens > 0);
     }
     assert!(pieces.len() > 1 && pieces.concat() == streamed.text());
@@ -48,22 +38,15 @@ async fn forecast(model: ModelBuilder, question: &str) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs a real model"]
 async fn chat_makes_two_calls_at_once_and_sees_a_result() {
-    let asked = forecast(
-        ChatModel::openai("smollm2"),
-        "What is the weather in Paris and in Rome?",
-    )
-    .await;
+    let asked =
+        forecast(ChatModel::openai("smollm2"), "What is the weather in Paris and in Rome?").await;
     assert_eq!(asked, ["Paris", "Rome", "Paris", "Rome"]);
 }
 
 #[tokio::test]
 #[ignore = "needs a real model"]
 async fn messages_calls_a_tool_and_answers() {
-    let asked = forecast(
-        ChatModel::anthropic("smollm2"),
-        "What is the weather in Paris?",
-    )
-    .await;
+    let asked = forecast(ChatModel::anthropic("smollm2"), "What is the weather in Paris?").await;
     assert_eq!(asked, ["Paris", "Paris"]);
 }
 
@@ -71,34 +54,19 @@ async fn messages_calls_a_tool_and_answers() {
 #[ignore = "needs a real model"]
 async fn chat_holds_a_reply_to_its_schema() {
     let schema = json!({"type": "object", "properties": {"capital": {"type": "string"}}, "required": ["capital"]});
-    let mut ask = ask([Message::user(
-        "What is the capital of France? Answer in JSON.",
-    )])
-    .output(schema.clone());
+    let mut ask = ask([Message::user("What is the capital of France? Answer in JSON.")])
+        .output(schema.clone());
     ask.temperature = Some(0.0);
-    let reply = ask
-        .plain(live(ChatModel::openai("smollm2")).strict(true))
-        .await
-        .unwrap()
-        .message;
+    let reply = ask.plain(live(ChatModel::openai("smollm2")).strict(true)).await.unwrap().message;
     println!("{:?}", reply.text());
-    assert!(jsonschema::is_valid(
-        &schema,
-        &reply.text().parse::<Value>().unwrap()
-    ));
+    assert!(jsonschema::is_valid(&schema, &reply.text().parse::<Value>().unwrap()));
 }
 
 #[tokio::test]
 #[ignore = "needs a real model"]
 async fn both_report_an_overflow() {
-    for model in [
-        ChatModel::openai("smollm2"),
-        ChatModel::anthropic("smollm2"),
-    ] {
-        let error = ask(["word ".repeat(6000).into()])
-            .plain(live(model))
-            .await
-            .unwrap_err();
+    for model in [ChatModel::openai("smollm2"), ChatModel::anthropic("smollm2")] {
+        let error = ask(["word ".repeat(6000).into()]).plain(live(model)).await.unwrap_err();
         println!("{error}");
         assert_eq!(error.kind(), ModelErrorKind::ContextOverflow);
     }

@@ -13,25 +13,16 @@ pub(crate) async fn sent(dialect: Dialect, ask: Ask) -> Value {
 #[tokio::test]
 async fn a_bare_request_holds_nothing_that_was_not_set() {
     let server = Server::replying([recorded("chat-tool-auto.200.json")]).await;
-    let response = hello()
-        .plain(server.openai().api_key("key1"))
-        .await
-        .unwrap();
+    let response = hello().plain(server.openai().api_key("key1")).await.unwrap();
 
     let request = &server.requests().await[0];
     assert_eq!(request.url.path(), "/v1/chat/completions");
     assert_eq!(request.headers["authorization"], "Bearer key1");
     let messages = json!([{"role": "user", "content": "Hello"}]);
-    assert_eq!(
-        server.last_body().await,
-        json!({"model": "small", "messages": messages})
-    );
+    assert_eq!(server.last_body().await, json!({"model": "small", "messages": messages}));
     assert_eq!(calls(&response), [("get_weather", r#"{"city": "Paris"}"#)]);
     assert_eq!(response.message.content, Content::None);
-    assert_eq!(
-        (response.usage.input_tokens, response.usage.output_tokens),
-        (165, 31)
-    );
+    assert_eq!((response.usage.input_tokens, response.usage.output_tokens), (165, 31));
 }
 
 #[tokio::test]
@@ -40,10 +31,7 @@ async fn a_recorded_stream_gives_its_text_in_pieces() {
     let (response, pieces) = hello().streamed(server.openai()).await;
     assert!(pieces.len() > 3);
     assert_eq!(response.unwrap().message.text(), pieces.concat());
-    assert_eq!(
-        server.last_body().await["stream_options"]["include_usage"],
-        true
-    );
+    assert_eq!(server.last_body().await["stream_options"]["include_usage"], true);
 }
 
 #[tokio::test]
@@ -52,41 +40,24 @@ async fn a_server_may_stream_or_not_whatever_was_asked() {
     assert_eq!(hello().streamed(server.openai()).await.1, ["Fine."]);
     let response = hello().plain(server.openai()).await.unwrap();
     assert_eq!(calls(&response).len(), 2);
-    assert_eq!(
-        (response.usage.input_tokens, response.usage.output_tokens),
-        (168, 49)
-    );
+    assert_eq!((response.usage.input_tokens, response.usage.output_tokens), (168, 49));
 }
 
 #[tokio::test]
 async fn each_dialect_gets_the_fields_that_it_knows() {
     let server = Server::replying([fine()]).await;
     for (dialect, expected) in [
-        (
-            Dialect::Generic,
-            "max_tokens parallel_tool_calls response_format stream_options",
-        ),
-        (
-            Dialect::OpenAi,
-            "max_completion_tokens response_format stream_options",
-        ),
+        (Dialect::Generic, "max_tokens parallel_tool_calls response_format stream_options"),
+        (Dialect::OpenAi, "max_completion_tokens response_format stream_options"),
         (Dialect::Gemini, "max_tokens stream_options"),
         (Dialect::Mistral, "max_tokens"),
     ] {
         let mut ask = hello().tool(json!({})).output(json!({"type": "object"}));
         ask.temperature = Some(0.0);
-        ask.streamed(server.openai().dialect(dialect).max_tokens(9))
-            .await
-            .0
-            .unwrap();
+        ask.streamed(server.openai().dialect(dialect).max_tokens(9)).await.0.unwrap();
 
         let body = server.last_body().await;
-        let mut fields: Vec<_> = body
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(String::as_str)
-            .collect();
+        let mut fields: Vec<_> = body.as_object().unwrap().keys().map(String::as_str).collect();
         let common = ["model", "messages", "tools", "stream", "temperature"];
         let mut expected: Vec<_> = expected.split(' ').chain(common).collect();
         fields.sort_unstable();
@@ -128,11 +99,7 @@ async fn an_untidy_history_is_sent_in_an_order_that_servers_accept() {
 async fn ids_are_unique_acceptable_and_the_same_as_the_conversation_grows() {
     let long = "x".repeat(41);
     let ids = ["call_0", "call_0", "", &long];
-    let round = || {
-        [calling(&ids)]
-            .into_iter()
-            .chain(ids.map(|id| Message::tool_result(id, "ok")))
-    };
+    let round = || [calling(&ids)].into_iter().chain(ids.map(|id| Message::tool_result(id, "ok")));
     for (dialect, lengths) in [(Dialect::OpenAi, 1..=40), (Dialect::Mistral, 9..=9)] {
         let short = sent(dialect, ask(round())).await;
         let long = sent(dialect, ask(round().chain(round()))).await;
@@ -141,11 +108,7 @@ async fn ids_are_unique_acceptable_and_the_same_as_the_conversation_grows() {
 
         let mut seen = std::collections::HashSet::new();
         for round in messages[1..].chunks(5) {
-            for (call, result) in round[0]["tool_calls"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .zip(&round[1..])
+            for (call, result) in round[0]["tool_calls"].as_array().unwrap().iter().zip(&round[1..])
             {
                 let id = call["id"].as_str().unwrap();
                 assert!(lengths.contains(&id.len()) && seen.insert(id), "{id}");
@@ -169,10 +132,7 @@ async fn reasoning_goes_back_unchanged_and_only_to_its_own_server() {
         chunk(json!({"content": "Four.", "reasoning": null})),
         finish("stop"),
     ]);
-    let (server, other) = (
-        Server::replying([reply]).await,
-        Server::replying([fine()]).await,
-    );
+    let (server, other) = (Server::replying([reply]).await, Server::replying([fine()]).await);
     let (response, pieces) = hello().streamed(server.openai()).await;
     assert_eq!(pieces, ["Four."]);
 
@@ -185,9 +145,7 @@ async fn reasoning_goes_back_unchanged_and_only_to_its_own_server() {
             "reasoning_details": [detail("Let me see."), sealed],
         })
     );
-    let behind_gateway = server
-        .openai()
-        .base_url(format!("{}/other/v1", server.0.uri()));
+    let behind_gateway = server.openai().base_url(format!("{}/other/v1", server.0.uri()));
     for (server, model) in [
         (&other, other.openai()),
         (&other, other.anthropic()),
@@ -228,18 +186,12 @@ async fn another_models_calls_get_what_each_dialect_demands() {
     };
     let gemini = sent(Dialect::Gemini, history()).await;
     let extra = &gemini["messages"][1]["tool_calls"][0]["extra_content"];
-    assert_eq!(
-        extra["google"]["thought_signature"],
-        "skip_thought_signature_validator"
-    );
+    assert_eq!(extra["google"]["thought_signature"], "skip_thought_signature_validator");
     let deepseek = sent(Dialect::DeepSeek, history()).await;
     for at in [1, 4] {
         assert_eq!(deepseek["messages"][at]["reasoning_content"], "");
     }
-    assert_eq!(
-        sent(Dialect::Mistral, history()).await["messages"][3]["role"],
-        "assistant"
-    );
+    assert_eq!(sent(Dialect::Mistral, history()).await["messages"][3]["role"], "assistant");
 }
 
 #[tokio::test]
@@ -248,52 +200,27 @@ async fn endings_are_told_apart() {
         (json!({"content": "No"}), "length", Finish::Length),
         (json!({"content": "No"}), "MAX_TOKENS", Finish::Length),
         (json!({"content": "No"}), "content_filter", Finish::Refusal),
-        (
-            json!({"content": "No"}),
-            "content_filter: RECITATION",
-            Finish::Refusal,
-        ),
-        (
-            json!({"content": null, "refusal": "No"}),
-            "stop",
-            Finish::Refusal,
-        ),
-        (
-            json!({"content": "No", "tool_calls": null}),
-            "eos",
-            Finish::Complete,
-        ),
+        (json!({"content": "No"}), "content_filter: RECITATION", Finish::Refusal),
+        (json!({"content": null, "refusal": "No"}), "stop", Finish::Refusal),
+        (json!({"content": "No", "tool_calls": null}), "eos", Finish::Complete),
     ] {
         let server = Server::replying([completion(message, reason)]).await;
         let response = hello().plain(server.openai()).await.unwrap();
-        assert_eq!(
-            (response.finish, &*response.message.text()),
-            (expected, "No")
-        );
+        assert_eq!((response.finish, &*response.message.text()), (expected, "No"));
     }
 }
 
 #[tokio::test]
 async fn an_unfinished_reply_never_passes_for_whole() {
     let filtered = json!({"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]});
-    let closed_twice = stream([
-        chunk(json!({"content": "No"})),
-        finish("length"),
-        finish("stop"),
-    ]);
+    let closed_twice = stream([chunk(json!({"content": "No"})), finish("length"), finish("stop")]);
     let malformed = completion(json!({}), "function_call_filter: MALFORMED_FUNCTION_CALL");
     let server = Server::replying([json_reply(200, filtered), closed_twice, malformed]).await;
     for expected in [Finish::Refusal, Finish::Length] {
-        assert_eq!(
-            hello().plain(server.openai()).await.unwrap().finish,
-            expected
-        );
+        assert_eq!(hello().plain(server.openai()).await.unwrap().finish, expected);
     }
     let error = hello().plain(server.openai().retries(0)).await.unwrap_err();
-    assert!(
-        error.to_string().contains("malformed_function_call"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("malformed_function_call"), "{error}");
 }
 
 #[tokio::test]

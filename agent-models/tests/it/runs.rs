@@ -11,11 +11,7 @@ use crate::support::*;
 
 fn forecaster(model: ModelBuilder, tool: impl agent_core::Tool) -> Assistant {
     let assistant = Assistant::builder("forecaster").prompt("You tell the weather.");
-    assistant
-        .model(model.build().unwrap())
-        .tool(tool)
-        .build()
-        .unwrap()
+    assistant.model(model.build().unwrap()).tool(tool).build().unwrap()
 }
 
 /// A streamed run, and the cities that its tool was asked about.
@@ -38,25 +34,16 @@ async fn recorded_tool_loops_play_through_both_adapters() {
     assert_eq!(asked, ["Paris", "Rome"]);
     assert!(outcome.text().contains("18"));
 
-    let messages = [
-        "messages-tool-stream.200.sse",
-        "messages-tool-result.200.json",
-    ];
+    let messages = ["messages-tool-stream.200.sse", "messages-tool-result.200.json"];
     let server = Server::replying(messages.map(recorded)).await;
     let (outcome, asked) = run(server.anthropic(), History::default()).await;
     assert_eq!(asked, ["Paris"]);
-    assert_eq!(
-        (outcome.usage.input_tokens, outcome.usage.output_tokens),
-        (397, 48)
-    );
+    assert_eq!((outcome.usage.input_tokens, outcome.usage.output_tokens), (397, 48));
 }
 
 #[tokio::test]
 async fn broken_arguments_get_an_error_and_are_never_sent_back() {
-    let broken = stream([
-        call_chunk(weather_call("a", r#"{"city":"#)),
-        finish("tool_calls"),
-    ]);
+    let broken = stream([call_chunk(weather_call("a", r#"{"city":"#)), finish("tool_calls")]);
     for reply in [broken, recorded("chat-tool-cut-stream.200.sse")] {
         let server = Server::replying([reply, fine()]).await;
         let (outcome, asked) = run(server.openai(), History::default()).await;
@@ -73,40 +60,21 @@ async fn broken_arguments_get_an_error_and_are_never_sent_back() {
 
 #[tokio::test]
 async fn the_calls_decide_and_not_the_finish_reason() {
-    let call_that_stops = stream([
-        call_chunk(weather_call("a", r#"{"city":"Oslo"}"#)),
-        finish("stop"),
-    ]);
-    let no_calls = completion(
-        json!({"content": "Cloudy.", "tool_calls": []}),
-        "tool_calls",
-    );
+    let call_that_stops =
+        stream([call_chunk(weather_call("a", r#"{"city":"Oslo"}"#)), finish("stop")]);
+    let no_calls = completion(json!({"content": "Cloudy.", "tool_calls": []}), "tool_calls");
     let server = Server::replying([call_that_stops, no_calls]).await;
     let (outcome, asked) = run(server.openai(), History::default()).await;
-    assert_eq!(
-        (&*outcome.text(), asked),
-        ("Cloudy.", vec!["Oslo".to_owned()])
-    );
+    assert_eq!((&*outcome.text(), asked), ("Cloudy.", vec!["Oslo".to_owned()]));
     assert_eq!(server.requests().await.len(), 2);
 }
 
 #[tokio::test]
 async fn two_calls_at_one_index_both_run() {
-    let calls = [
-        weather_call("a", r#"{"city":"Oslo"}"#),
-        weather_call("b", r#"{"city":"Rome"}"#),
-    ];
-    let reply = stream(
-        calls
-            .map(call_chunk)
-            .into_iter()
-            .chain([finish("tool_calls")]),
-    );
+    let calls = [weather_call("a", r#"{"city":"Oslo"}"#), weather_call("b", r#"{"city":"Rome"}"#)];
+    let reply = stream(calls.map(call_chunk).into_iter().chain([finish("tool_calls")]));
     let server = Server::replying([reply, fine()]).await;
-    assert_eq!(
-        run(server.openai(), History::default()).await.1,
-        ["Oslo", "Rome"]
-    );
+    assert_eq!(run(server.openai(), History::default()).await.1, ["Oslo", "Rome"]);
 }
 
 #[tokio::test]
@@ -128,10 +96,7 @@ async fn a_thought_signature_outlasts_saving_the_history() {
 async fn cancelling_ends_the_wait_for_a_retry() {
     let throttled = ResponseTemplate::new(429).insert_header("retry-after", "100");
     let server = Server::replying([throttled]).await;
-    let (agent, token) = (
-        forecaster(server.openai(), weather().0),
-        CancellationToken::new(),
-    );
+    let (agent, token) = (forecaster(server.openai(), weather().0), CancellationToken::new());
     let run = Run::new(agent, Caller::local(), "The weather?").cancel_on(&token);
     let cancel = async {
         while server.requests().await.is_empty() {

@@ -48,10 +48,7 @@ async fn tools_as_sent(adapter: fn(&Server) -> ModelBuilder, schemas: &[Value]) 
 fn lacks(schema: &Value, keywords: &str) {
     let text = schema.to_string();
     for keyword in keywords.split(' ') {
-        assert!(
-            !text.contains(&format!("\"{keyword}\":")),
-            "{keyword} in {text}"
-        );
+        assert!(!text.contains(&format!("\"{keyword}\":")), "{keyword} in {text}");
     }
 }
 
@@ -62,17 +59,8 @@ async fn alternatives_at_the_root_become_one_object_that_admits_each() {
     let openai = tools_as_sent(Server::openai, &schemas).await[0]["function"]["parameters"].take();
     assert_eq!(anthropic, openai);
 
-    assert_eq!(
-        (&openai["type"], &openai["required"]),
-        (&json!("object"), &json!(["kind"]))
-    );
-    assert_eq!(
-        openai
-            .get("anyOf")
-            .or(openai.get("oneOf"))
-            .or(openai.get("$schema")),
-        None
-    );
+    assert_eq!((&openai["type"], &openai["required"]), (&json!("object"), &json!(["kind"])));
+    assert_eq!(openai.get("anyOf").or(openai.get("oneOf")).or(openai.get("$schema")), None);
     let outline =
         r#"Give the fields of one of these: {kind="circle", radius}; {kind="square", side}."#;
     assert_eq!(openai["description"], outline);
@@ -92,10 +80,7 @@ async fn references_and_all_of_at_the_root_are_merged() {
     let schema = json!({"allOf": [{"$ref": "#/$defs/a"}, part("b")], "$defs": {"a": part("a")}});
     let sent = tools_as_sent(Server::anthropic, &[schema]).await[0]["input_schema"].take();
     assert_eq!(sent["required"], json!(["a", "b"]));
-    assert_eq!(
-        sent["properties"]["a"],
-        json!({"type": "array", "items": {}})
-    );
+    assert_eq!(sent["properties"]["a"], json!({"type": "array", "items": {}}));
     lacks(&sent, "allOf $ref");
 }
 
@@ -105,10 +90,7 @@ async fn gemini_gets_no_references_type_lists_or_constants() {
     let sent =
         tools_as_sent(gemini, &[schema_for!(Order).into()]).await[0]["function"]["parameters"]
             .take();
-    lacks(
-        &sent,
-        "$ref $defs $schema const oneOf prefixItems format default",
-    );
+    lacks(&sent, "$ref $defs $schema const oneOf prefixItems format default");
     let properties = &sent["properties"];
     assert_eq!(properties["speed"]["nullable"], true);
     assert_eq!(
@@ -127,19 +109,14 @@ async fn openais_strict_mode_requires_everything_and_its_nulls_are_taken_out_aga
     let written =
         json!({"count": 1, "speed": null, "note": null, "size": [1, 2], "parcel": parcel});
     let call = json!({"id": "a", "function": {"name": "tool0", "arguments": written.to_string()}});
-    let reply = completion(
-        json!({"content": written.to_string(), "tool_calls": [call]}),
-        "stop",
-    );
+    let reply = completion(json!({"content": written.to_string(), "tool_calls": [call]}), "stop");
     let server = Server::replying([reply]).await;
     let ask = hello().tool(original.clone()).output(original.clone());
     let response = ask.plain(server.openai().strict(true)).await.unwrap();
 
     let body = server.last_body().await;
-    let (function, format) = (
-        &body["tools"][0]["function"],
-        &body["response_format"]["json_schema"],
-    );
+    let (function, format) =
+        (&body["tools"][0]["function"], &body["response_format"]["json_schema"]);
     let sent = &function["parameters"];
     assert!(function["strict"] == true && format["strict"] == true && format["schema"] == *sent);
     assert_eq!(sent["required"].as_array().unwrap().len(), 5);
@@ -167,10 +144,7 @@ async fn a_schema_that_strict_mode_cannot_express_is_sent_as_it_is() {
     let sent = tools_as_sent(|server| server.openai().strict(true), &schemas).await;
     for (tool, schema) in sent.as_array().unwrap().iter().zip(&schemas) {
         assert_eq!(
-            (
-                tool["function"].get("strict"),
-                &tool["function"]["parameters"]
-            ),
+            (tool["function"].get("strict"), &tool["function"]["parameters"]),
             (None, schema)
         );
     }
@@ -180,14 +154,10 @@ async fn a_schema_that_strict_mode_cannot_express_is_sent_as_it_is() {
 async fn anthropics_strict_mode_keeps_within_its_limits() {
     let bounded = json!({"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}});
     let server = Server::replying([fine()]).await;
-    let ask = hello()
-        .output(bounded.clone())
-        .tool(schema_for!(Order).into());
+    let ask = hello().output(bounded.clone()).tool(schema_for!(Order).into());
     let ask = vec![bounded; 25].into_iter().fold(ask, Ask::tool);
-    let model = server
-        .anthropic()
-        .strict(true)
-        .extra_body("output_config", json!({"effort": "low"}));
+    let model =
+        server.anthropic().strict(true).extra_body("output_config", json!({"effort": "low"}));
     ask.plain(model).await.unwrap();
 
     let body = server.last_body().await;
@@ -199,10 +169,7 @@ async fn anthropics_strict_mode_keeps_within_its_limits() {
     );
     let tools = body["tools"].as_array().unwrap();
     assert_eq!(tools[0].get("strict"), None, "it is recursive");
-    assert_eq!(
-        tools.iter().filter(|tool| tool["strict"] == true).count(),
-        19
-    );
+    assert_eq!(tools.iter().filter(|tool| tool["strict"] == true).count(), 19);
 }
 
 #[tokio::test]
@@ -222,19 +189,12 @@ async fn a_tool_that_changes_is_sent_anew() {
 async fn any_json_becomes_an_object_schema_of_bounded_size() {
     let doubling = (0..40).map(|n| {
         let next = json!({"$ref": format!("#/$defs/{}", n + 1)});
-        (
-            n.to_string(),
-            json!({"type": "object", "properties": {"a": next, "b": next}}),
-        )
+        (n.to_string(), json!({"type": "object", "properties": {"a": next, "b": next}}))
     });
     let doubling = json!({"$ref": "#/$defs/0", "$defs": Value::from_iter(doubling)});
     let mut schemas = vec![doubling, json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})];
     let mut random = fastrand::Rng::with_seed(5);
-    for original in [schema_for!(Order), schema_for!(Shape)]
-        .iter()
-        .cycle()
-        .take(400)
-    {
+    for original in [schema_for!(Order), schema_for!(Shape)].iter().cycle().take(400) {
         let mut schema = original.clone().into();
         (0..random.u8(1..4)).for_each(|_| damage(&mut schema, &mut random));
         schemas.push(schema);
@@ -246,9 +206,7 @@ async fn any_json_becomes_an_object_schema_of_bounded_size() {
     ];
     for adapter in adapters {
         for tool in tools_as_sent(adapter, &schemas).await.as_array().unwrap() {
-            let schema = tool
-                .get("input_schema")
-                .unwrap_or(&tool["function"]["parameters"]);
+            let schema = tool.get("input_schema").unwrap_or(&tool["function"]["parameters"]);
             assert!(
                 schema["type"] == "object" && schema.to_string().len() < 200_000,
                 "{:.300}",

@@ -55,10 +55,7 @@ fn a_time_limit_out_of_range_is_a_fault() {
 
 #[test]
 fn a_missing_key_names_its_variable() {
-    let faults = ChatModel::anthropic("small")
-        .environment(|_| None)
-        .build()
-        .unwrap_err();
+    let faults = ChatModel::anthropic("small").environment(|_| None).build().unwrap_err();
     assert!(faults.to_string().contains("ANTHROPIC_API_KEY is not set"));
 }
 
@@ -66,14 +63,8 @@ fn a_missing_key_names_its_variable() {
 async fn another_server_gets_only_the_key_that_was_named_for_it() {
     let server = Server::replying([fine()]).await;
     let lookup = |name: &str| Some(format!("from {name}\n"));
-    hello()
-        .plain(server.openai().environment(lookup))
-        .await
-        .unwrap();
-    hello()
-        .plain(server.openai().api_key_env("OWN_KEY").environment(lookup))
-        .await
-        .unwrap();
+    hello().plain(server.openai().environment(lookup)).await.unwrap();
+    hello().plain(server.openai().api_key_env("OWN_KEY").environment(lookup)).await.unwrap();
 
     let requests = server.requests().await;
     assert!(!requests[0].headers.contains_key("authorization"));
@@ -85,11 +76,7 @@ async fn the_order_of_chaining_never_sends_the_providers_key_elsewhere() {
     let server = Server::replying([fine()]).await;
     let model = ChatModel::openai("small").environment(|_| Some("hunter2".into()));
     hello().plain(model.base_url(server.url())).await.unwrap();
-    assert!(
-        !server.requests().await[0]
-            .headers
-            .contains_key("authorization")
-    );
+    assert!(!server.requests().await[0].headers.contains_key("authorization"));
 }
 
 #[tokio::test]
@@ -98,31 +85,17 @@ async fn a_base_url_may_be_written_in_any_usual_way() {
     for (provider, base, expected) in [
         (Provider::OpenAi, "/v1/", "/v1/chat/completions"),
         (Provider::OpenAi, "", "/chat/completions"),
-        (
-            Provider::OpenAi,
-            "/v1/chat/completions",
-            "/v1/chat/completions",
-        ),
+        (Provider::OpenAi, "/v1/chat/completions", "/v1/chat/completions"),
         (Provider::OpenAi, "/chat", "/chat/chat/completions"),
-        (
-            Provider::OpenAi,
-            "/openai?api-version=1",
-            "/openai/chat/completions?api-version=1",
-        ),
+        (Provider::OpenAi, "/openai?api-version=1", "/openai/chat/completions?api-version=1"),
         (Provider::Anthropic, "", "/v1/messages"),
         (Provider::Anthropic, "/anthropic/", "/anthropic/v1/messages"),
         (Provider::Anthropic, "/v1", "/v1/messages"),
     ] {
         let model = ModelBuilder::from(ModelSettings::new(provider, "small"));
-        hello()
-            .plain(model.base_url(format!("{}{base}", server.0.uri())))
-            .await
-            .unwrap();
+        hello().plain(model.base_url(format!("{}{base}", server.0.uri()))).await.unwrap();
         let url = server.requests().await.pop().unwrap().url;
-        let query = url
-            .query()
-            .map(|query| format!("?{query}"))
-            .unwrap_or_default();
+        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
         assert_eq!(format!("{}{query}", url.path()), expected);
     }
 }

@@ -75,8 +75,7 @@ pub(crate) fn hello() -> Ask {
 impl Ask {
     pub(crate) fn tool(mut self, schema: Value) -> Self {
         let name = format!("tool{}", self.tools.len());
-        self.tools
-            .push(ToolDefinition::new(name, "A tool.", schema).into());
+        self.tools.push(ToolDefinition::new(name, "A tool.", schema).into());
         self
     }
 
@@ -156,19 +155,13 @@ pub(crate) fn finish(reason: &str) -> Value {
 }
 
 pub(crate) fn completion(message: Value, reason: &str) -> ResponseTemplate {
-    json_reply(
-        200,
-        json!({"choices": [{"message": message, "finish_reason": reason}]}),
-    )
+    json_reply(200, json!({"choices": [{"message": message, "finish_reason": reason}]}))
 }
 
 /// A reply that both adapters can read.
 pub(crate) fn fine() -> ResponseTemplate {
     let blocks = json!([{"type": "text", "text": "Fine."}]);
-    json_reply(
-        200,
-        json!({"choices": [{"message": {"content": "Fine."}}], "content": blocks}),
-    )
+    json_reply(200, json!({"choices": [{"message": {"content": "Fine."}}], "content": blocks}))
 }
 
 pub(crate) fn calling(ids: &[&str]) -> Message {
@@ -194,8 +187,5 @@ pub(crate) fn weather() -> (impl Tool, Arc<Mutex<Vec<String>>>) {
         log.lock().unwrap().push(place.city);
         async { ToolResult::Ok(json!({"temp_c": 18, "sky": "cloudy"})) }
     };
-    (
-        tool("get_weather", "Get the current weather in a city", look_up),
-        asked,
-    )
+    (tool("get_weather", "Get the current weather in a city", look_up), asked)
 }

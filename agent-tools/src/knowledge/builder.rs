@@ -83,12 +83,7 @@ pub struct KnowledgeBuilder {
 
 impl From<KnowledgeSettings> for KnowledgeBuilder {
     fn from(settings: KnowledgeSettings) -> Self {
-        Self {
-            settings,
-            base: PathBuf::new(),
-            texts: Vec::new(),
-            retriever: None,
-        }
+        Self { settings, base: PathBuf::new(), texts: Vec::new(), retriever: None }
     }
 }
 
@@ -137,18 +132,10 @@ impl KnowledgeBuilder {
     }
 
     fn compile(self, faults: &mut Faults) -> Option<Inner> {
-        let Self {
-            settings,
-            base,
-            texts,
-            retriever,
-        } = self;
+        let Self { settings, base, texts, retriever } = self;
         faults.check("name", ToolDefinition::check_name(&settings.name));
         faults.check("limit", within(settings.limit, 1..=50));
-        faults.check(
-            "passage_chars",
-            within(settings.passage_chars, 100..=100_000),
-        );
+        faults.check("passage_chars", within(settings.passage_chars, 100..=100_000));
         for (index, path) in settings.paths.iter().enumerate() {
             if path.as_os_str().is_empty() || !base.join(path).exists() {
                 let problem = format!("there is no file or folder {:?}", base.join(path));

@@ -89,15 +89,10 @@ impl Documents {
 
     fn split(&self, source: &str, text: &str, contents: &mut Contents) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let split = if has_extension(source.as_ref(), &MARKDOWN) {
-            split_markdown
-        } else {
-            split_text
-        };
+        let split =
+            if has_extension(source.as_ref(), &MARKDOWN) { split_markdown } else { split_text };
         let parts = split(&text, self.passage_chars).into_iter();
-        contents
-            .passages
-            .extend(parts.map(|part| Passage::new(source, part)));
+        contents.passages.extend(parts.map(|part| Passage::new(source, part)));
     }
 }
 
@@ -118,11 +113,7 @@ fn find_files(
     };
     let mut files = Vec::new();
     // A link to a folder is not entered: inside the root, its files are found anyway.
-    for entry in WalkDir::new(root)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_shown)
-    {
+    for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_shown) {
         let entry = entry.map_err(|error| LoadError::document(root, error))?;
         let path = entry.path();
         if !path.is_dir() && !has_extension(path, &MARKDOWN) && !has_extension(path, &TEXT) {
@@ -148,23 +139,15 @@ fn find_files(
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let is = |found: &OsStr| {
-        extensions
-            .iter()
-            .any(|known| found.eq_ignore_ascii_case(known))
-    };
+    let is = |found: &OsStr| extensions.iter().any(|known| found.eq_ignore_ascii_case(known));
     path.extension().is_some_and(is)
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let length = File::open(path)?
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)?;
+    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if length as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(
-            "is larger than 64 MiB: split it into several files",
-        ));
+        return Err(io::Error::other("is larger than 64 MiB: split it into several files"));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     let cause = if is_malformed || text.starts_with("%PDF-") {
@@ -185,9 +168,6 @@ fn source_name(listed: &Path, root: &Path, file: &Path) -> String {
         _ => listed,
     };
     let parts = start.iter().chain(file.strip_prefix(root).unwrap_or(file));
-    let parts: Vec<_> = parts
-        .filter(|part| *part != ".")
-        .map(OsStr::to_string_lossy)
-        .collect();
+    let parts: Vec<_> = parts.filter(|part| *part != ".").map(OsStr::to_string_lossy).collect();
     parts.join("/")
 }

@@ -12,9 +12,7 @@ const WINDOW: usize = 12;
 
 pub(super) fn split_text(text: &str, max_chars: usize) -> Vec<String> {
     let splitter = TextSplitter::new(max_chars);
-    let parts = in_windows(text, max_chars, |window| {
-        splitter.chunk_indices(window).collect()
-    });
+    let parts = in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect());
     parts.into_iter().map(str::to_owned).collect()
 }
 
@@ -23,10 +21,7 @@ pub(super) fn split_text(text: &str, max_chars: usize) -> Vec<String> {
 pub(super) fn split_markdown(text: &str, max_chars: usize) -> Vec<String> {
     let splitter = MarkdownSplitter::new(max_chars);
     let split = |text| {
-        in_windows(text, max_chars, |window| {
-            splitter.chunk_indices(window).collect()
-        })
-        .into_iter()
+        in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect()).into_iter()
     };
     let headings = headings(text);
     let start_of = |heading: Option<&Heading>| heading.map_or(text.len(), |h| h.span.start);

@@ -22,11 +22,7 @@ pub struct McpBuilder {
 
 impl From<McpSettings> for McpBuilder {
     fn from(settings: McpSettings) -> Self {
-        Self {
-            settings,
-            base: PathBuf::new(),
-            client: Client::default(),
-        }
+        Self { settings, base: PathBuf::new(), client: Client::default() }
     }
 }
 
@@ -110,19 +106,12 @@ impl McpBuilder {
     }
 
     fn compile(self, faults: &mut Faults) -> Option<Compiled> {
-        let Self {
-            settings,
-            base,
-            client,
-        } = self;
+        let Self { settings, base, client } = self;
         faults.check("name", ToolDefinition::check_name(&settings.name));
         if !settings.prefix.is_empty() {
             faults.check("prefix", ToolDefinition::check_name(&settings.prefix));
         }
-        faults.check(
-            "max_result_chars",
-            limits::within(settings.max_result_chars, 1..=usize::MAX),
-        );
+        faults.check("max_result_chars", limits::within(settings.max_result_chars, 1..=usize::MAX));
         let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
         Some(Compiled {
             transport: Transport::new(&settings, &base, client, faults)?,

@@ -67,21 +67,13 @@ impl McpServer {
     /// Starts declaring a program that serves over standard input and output.
     pub fn stdio(name: impl Into<String>, command: impl Into<String>) -> McpBuilder {
         let command = Some(command.into());
-        McpSettings {
-            command,
-            ..McpSettings::new(name)
-        }
-        .into()
+        McpSettings { command, ..McpSettings::new(name) }.into()
     }
 
     /// Starts declaring a streamable HTTP server.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> McpBuilder {
         let url = Some(url.into());
-        McpSettings {
-            url,
-            ..McpSettings::new(name)
-        }
-        .into()
+        McpSettings { url, ..McpSettings::new(name) }.into()
     }
 
     /// Starts or reaches the server, and gives its tools. They serve every run, so placeholders
@@ -96,17 +88,14 @@ impl McpServer {
         if let Some(wanted) = &server.settings.tools {
             let offered: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
             if let Some(missing) = wanted.iter().find(|name| !offered.contains(&name.as_str())) {
-                return Err(server.error(format!(
-                    "it has no tool {missing:?}; its tools are {offered:?}"
-                )));
+                return Err(
+                    server.error(format!("it has no tool {missing:?}; its tools are {offered:?}"))
+                );
             }
             listed.retain(|tool| wanted.iter().any(|name| *name == tool.name));
         }
 
-        let tools: Vec<_> = listed
-            .into_iter()
-            .map(|tool| McpTool::new(tool, &session))
-            .collect();
+        let tools: Vec<_> = listed.into_iter().map(|tool| McpTool::new(tool, &session)).collect();
         let mut seen = HashSet::new();
         let mut names = tools.iter().map(|tool| &tool.definition().name);
         if let Some(name) = names.find(|name| !seen.insert(*name)) {
@@ -120,8 +109,6 @@ impl McpServer {
 
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("McpServer")
-            .field(&self.0.settings.name)
-            .finish()
+        f.debug_tuple("McpServer").field(&self.0.settings.name).finish()
     }
 }

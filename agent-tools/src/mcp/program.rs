@@ -39,10 +39,7 @@ impl Program<Template> {
     ) -> Self {
         let first_part = command.split(['/', '\\']).next().unwrap_or_default();
         if command.is_empty() || (first_part.contains(' ') && !base.join(command).exists()) {
-            faults.add(
-                "command",
-                "must be the program alone: put its arguments in `args`",
-            );
+            faults.add("command", "must be the program alone: put its arguments in `args`");
         }
         let mut names = settings.env.keys().chain(&settings.inherit_env);
         if names.any(|name| name.is_empty() || name.contains(['=', '\0'])) {
@@ -53,11 +50,7 @@ impl Program<Template> {
         // A relative path to the program would be followed again from inside `cwd`.
         let cwd = std::path::absolute(&cwd).unwrap_or(cwd);
         let is_bare_name = first_part == command;
-        let path = if is_bare_name {
-            command.into()
-        } else {
-            cwd.join(command)
-        };
+        let path = if is_bare_name { command.into() } else { cwd.join(command) };
 
         let mut parse = |field, source| faults.check(field, Template::parse(source));
         let args = (settings.args.iter().enumerate())
@@ -66,12 +59,7 @@ impl Program<Template> {
         let env = (settings.env.iter())
             .filter_map(|(name, value)| Some((name.clone(), parse(format!("env.{name}"), value)?)))
             .collect();
-        Self {
-            path,
-            cwd,
-            args,
-            env,
-        }
+        Self { path, cwd, args, env }
     }
 
     pub(super) fn resolve(
@@ -100,10 +88,7 @@ impl Program<OsString> {
         let cannot_start = |error| format!("cannot start {}: {error}", self.path.display());
         // The program is looked up on our PATH, which the child need not have.
         let mut command = which_command(&self.path).map_err(cannot_start)?;
-        command
-            .args(&self.args)
-            .current_dir(&self.cwd)
-            .kill_on_drop(true);
+        command.args(&self.args).current_dir(&self.cwd).kill_on_drop(true);
         command.env_clear().envs(self.env.iter().cloned());
         let child = TokioChildProcess::builder(command).stderr(Stdio::piped());
         let (child, stderr) = child.spawn().map_err(cannot_start)?;
@@ -142,13 +127,8 @@ async fn last_lines(stderr: Option<watch::Receiver<Vec<u8>>>, redactor: &Redacto
         return String::new();
     };
     let _ = tokio::time::timeout(STDERR_GRACE, stderr.wait_for(|_| false)).await;
-    let text = redactor
-        .redact(&String::from_utf8_lossy(&stderr.borrow()))
-        .into_owned();
+    let text = redactor.redact(&String::from_utf8_lossy(&stderr.borrow())).into_owned();
     let lines: Vec<&str> = text.trim().lines().collect();
     let shown = &lines[lines.len().saturating_sub(STDERR_SHOWN_LINES)..];
-    shown
-        .iter()
-        .map(|line| format!("\n  {}", OneLine(line)))
-        .collect()
+    shown.iter().map(|line| format!("\n  {}", OneLine(line))).collect()
 }

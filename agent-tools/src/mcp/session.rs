@@ -21,23 +21,13 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(server: Arc<Compiled>, endpoint: Endpoint, redactor: Redactor) -> Self {
         let service = Mutex::default();
-        Self {
-            server,
-            redactor,
-            endpoint,
-            service,
-        }
+        Self { server, redactor, endpoint, service }
     }
 
     pub(super) async fn list(&self) -> Result<Vec<rmcp::model::Tool>, McpError> {
         let service = self.service().await?;
-        let listed = self
-            .limited(async { Ok(service.list_all_tools().await?) })
-            .await;
-        listed.map_err(|problem| {
-            self.server
-                .error(format!("cannot list its tools: {problem}"))
-        })
+        let listed = self.limited(async { Ok(service.list_all_tools().await?) }).await;
+        listed.map_err(|problem| self.server.error(format!("cannot list its tools: {problem}")))
     }
 
     /// A call that failed is never repeated: it may have had its effect.
@@ -56,9 +46,9 @@ impl Session {
         match answered.await {
             Ok(Ok(result)) => Ok(result),
             Ok(Err(refusal)) => Err(self.server.error(self.quote(refusal.message.into_owned()))),
-            Err(problem) => Err(self
-                .server
-                .error(format!("{problem}; the call may have taken effect"))),
+            Err(problem) => {
+                Err(self.server.error(format!("{problem}; the call may have taken effect")))
+            }
         }
     }
 
@@ -66,18 +56,14 @@ impl Session {
     async fn service(&self) -> Result<Arc<Service>, McpError> {
         let connecting = self.limited(async {
             let mut current = self.service.lock().await;
-            if let Some(service) = current
-                .as_ref()
-                .filter(|service| !service.is_transport_closed())
+            if let Some(service) = current.as_ref().filter(|service| !service.is_transport_closed())
             {
                 return Ok(Arc::clone(service));
             }
             let service = Arc::new(self.endpoint.open(&self.redactor).await?);
             Ok(Arc::clone(current.insert(service)))
         });
-        connecting
-            .await
-            .map_err(|problem| self.server.error(format!("cannot connect: {problem}")))
+        connecting.await.map_err(|problem| self.server.error(format!("cannot connect: {problem}")))
     }
 
     /// A server's words about a failure, masked and cut.

@@ -25,19 +25,8 @@ pub struct McpTool {
 impl McpTool {
     pub(super) fn new(listed: rmcp::model::Tool, session: &Arc<Session>) -> Self {
         // MCP allows dots, slashes and longer names than models do.
-        let name = session
-            .server
-            .settings
-            .prefix
-            .chars()
-            .chain(listed.name.chars());
-        let name = name.map(|c| {
-            if c.is_ascii_alphanumeric() || c == '-' {
-                c
-            } else {
-                '_'
-            }
-        });
+        let name = session.server.settings.prefix.chars().chain(listed.name.chars());
+        let name = name.map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
         let description = listed.description.unwrap_or_default();
         let mut schema = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
         session.redactor.redact_value(&mut schema);
@@ -89,15 +78,10 @@ impl Tool for McpTool {
 
 /// Servers repeat structured content as text, so it is shown only when there is no text.
 fn result_text(result: CallToolResult) -> String {
-    let has_text = result
-        .content
-        .iter()
-        .any(|block| matches!(block, ContentBlock::Text(_)));
+    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
     let structured = result.structured_content.filter(|_| !has_text);
     let blocks = result.content.into_iter().map(block_text);
-    let texts: Vec<String> = blocks
-        .chain(structured.map(|json| json.to_string()))
-        .collect();
+    let texts: Vec<String> = blocks.chain(structured.map(|json| json.to_string())).collect();
     texts.join("\n")
 }
 
@@ -122,8 +106,6 @@ fn block_text(block: ContentBlock) -> String {
 
 impl fmt::Debug for McpTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("McpTool")
-            .field(&self.definition.name)
-            .finish()
+        f.debug_tuple("McpTool").field(&self.definition.name).finish()
     }
 }

@@ -46,10 +46,8 @@ impl Transport {
         match (&settings.command, &settings.url) {
             (Some(command), None) => {
                 if !settings.headers.is_empty() {
-                    faults.add(
-                        "headers",
-                        "belongs with `url`: give a program its secrets in `env`",
-                    );
+                    faults
+                        .add("headers", "belongs with `url`: give a program its secrets in `env`");
                 }
                 Some(Self::Stdio(Program::new(command, settings, base, faults)))
             }
@@ -63,10 +61,7 @@ impl Transport {
                 Some(Self::Http(url, headers, client))
             }
             _ => {
-                faults.add(
-                    "",
-                    "give either `command`, to start a server, or `url`, to reach one",
-                );
+                faults.add("", "give either `command`, to start a server, or `url`, to reach one");
                 None
             }
         }
@@ -101,9 +96,7 @@ impl Endpoint {
         match self {
             Self::Stdio(program) => program.start(redactor).await,
             Self::Http(url, headers, client) => {
-                let headers = headers
-                    .iter()
-                    .map(|(name, value)| (name.clone(), value.clone()));
+                let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
                 let config = HttpConfig::with_uri(url.as_str()).custom_headers(headers.collect());
                 let client = client.reqwest_for(url)?;
                 handshake(StreamableHttpClientTransport::with_client(client, config)).await

@@ -20,10 +20,7 @@ impl Headers {
     ) -> Self {
         let mut headers = Self(Vec::new());
         for (name, value) in declared {
-            faults.check(
-                format!("headers.{name}"),
-                headers.add(name, value, parameters),
-            );
+            faults.check(format!("headers.{name}"), headers.add(name, value, parameters));
         }
         headers
     }
@@ -58,10 +55,7 @@ impl Headers {
                 let text = values.joined(name, ",")?;
                 if header == header::COOKIE && template.sole_name().is_none() && text.contains(';')
                 {
-                    return Err(CallError::value(
-                        name,
-                        "holds a `;`, which would add a cookie",
-                    ));
+                    return Err(CallError::value(name, "holds a `;`, which would add a cookie"));
                 }
                 Ok(Value::from(text))
             })?;

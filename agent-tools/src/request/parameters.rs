@@ -83,10 +83,7 @@ impl Parameters {
             let parameter = faults.check(format!("parameters.{name}"), Parameter::new(schema))?;
             Some((name.clone(), parameter))
         });
-        Self {
-            by_name: checked.collect(),
-            ..Self::default()
-        }
+        Self { by_name: checked.collect(), ..Self::default() }
     }
 
     pub(crate) fn contains(&self, name: &str) -> bool {
@@ -158,10 +155,7 @@ impl Parameters {
     }
 
     pub(super) fn report_unused(&self, faults: &mut Faults) {
-        let unused = self
-            .by_name
-            .iter()
-            .filter(|(_, p)| !p.used && !self.misread);
+        let unused = self.by_name.iter().filter(|(_, p)| !p.used && !self.misread);
         for (name, _) in unused {
             let message = format!("is never used: write `#{{{name}}}` where it goes, or remove it");
             faults.add(format!("parameters.{name}"), message);

@@ -58,11 +58,7 @@ pub(crate) fn normalise(mut schema: Value) -> Result<Value, Problem> {
         }
     });
     problems.extend(Schema::new(&schema).err().map(|error| error.to_string()));
-    if problems.is_empty() {
-        Ok(schema)
-    } else {
-        Err(problems.join("; "))
-    }
+    if problems.is_empty() { Ok(schema) } else { Err(problems.join("; ")) }
 }
 
 fn misspelling(word: &str) -> Option<Problem> {
@@ -72,29 +68,19 @@ fn misspelling(word: &str) -> Option<Problem> {
     }
     let mut keywords = lists.iter().flat_map(|list| list.split(' '));
     let meant = keywords.find(|known| known.len() > 3 && strsim::osa_distance(known, word) == 1)?;
-    Some(format!(
-        "`{word}` is no JSON Schema keyword: write `{meant}`"
-    ))
+    Some(format!("`{word}` is no JSON Schema keyword: write `{meant}`"))
 }
 
 /// Moves `required: true` from each property into the object's list.
 fn lift_required(keywords: &mut Keywords) {
-    let properties = keywords
-        .get_mut("properties")
-        .and_then(Value::as_object_mut);
-    let lifted = properties
-        .into_iter()
-        .flatten()
-        .filter_map(|(name, schema)| {
-            let required = schema.get("required")?.as_bool()?;
-            schema.as_object_mut()?.remove("required");
-            required.then(|| Value::from(name.as_str()))
-        });
+    let properties = keywords.get_mut("properties").and_then(Value::as_object_mut);
+    let lifted = properties.into_iter().flatten().filter_map(|(name, schema)| {
+        let required = schema.get("required")?.as_bool()?;
+        schema.as_object_mut()?.remove("required");
+        required.then(|| Value::from(name.as_str()))
+    });
     for name in lifted.collect::<Vec<_>>() {
-        add_once(
-            keywords.entry("required").or_insert(Value::Array(vec![])),
-            name,
-        );
+        add_once(keywords.entry("required").or_insert(Value::Array(vec![])), name);
     }
 }
 
@@ -166,9 +152,7 @@ pub(crate) fn close(schema: &mut Value) {
     let is_listed = |name: &Value| name.as_str().is_some_and(|n| properties.contains_key(n));
     let lists_all = !properties.is_empty() && required.iter().flatten().all(is_listed);
     if let (true, Value::Object(keywords)) = (is_plain && lists_all, schema) {
-        keywords
-            .entry("additionalProperties")
-            .or_insert(false.into());
+        keywords.entry("additionalProperties").or_insert(false.into());
     }
 }
 
@@ -207,9 +191,7 @@ pub(super) fn embed(schema: &mut Value, pointer: &str, root: &mut Keywords) -> R
         let shared = root.entry(keyword).or_insert(Map::new().into());
         for (name, definition) in definitions {
             if shared.get(&name).is_some_and(|other| *other != definition) {
-                return Err(format!(
-                    "two schemas define `{name}` differently: rename one"
-                ));
+                return Err(format!("two schemas define `{name}` differently: rename one"));
             }
             shared[name] = definition;
         }

@@ -61,9 +61,7 @@ impl Signature {
         context: &Context,
     ) -> Result<Map<String, Value>, CallError> {
         self.schema.check(&arguments)?;
-        let mut arguments = (arguments.as_object_mut())
-            .map(std::mem::take)
-            .unwrap_or_default();
+        let mut arguments = (arguments.as_object_mut()).map(std::mem::take).unwrap_or_default();
         let optional = self.parameters.by_name.iter().filter(|(_, p)| p.optional);
         for (name, parameter) in optional {
             if arguments.get(name).is_none_or(Value::is_null) {
@@ -152,14 +150,8 @@ fn combine(parameters: &Parameters, body: Option<Value>, faults: &mut Faults) ->
             for name in body["required"].as_array().into_iter().flatten() {
                 required.extend((!required.contains(name)).then(|| name.clone()));
             }
-            others = body
-                .get("additionalProperties")
-                .cloned()
-                .unwrap_or(json!(true));
-            root.extend(
-                body.as_object_mut()
-                    .and_then(|b| b.remove_entry("description")),
-            );
+            others = body.get("additionalProperties").cloned().unwrap_or(json!(true));
+            root.extend(body.as_object_mut().and_then(|b| b.remove_entry("description")));
         } else {
             layout = Layout::UnderBody;
             let embedded = schema::embed(&mut body, "/properties/body", &mut root);

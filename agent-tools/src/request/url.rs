@@ -8,11 +8,7 @@ use serde_json::Value;
 use super::{Parameters, Problem, Slot, Values};
 use crate::CallError;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// The path of a URL that is a secret is masked by itself too, unless it is as short as `/api/v1`.
 const SHORTEST_SECRET_PATH: usize = 16;
 
@@ -45,9 +41,7 @@ impl UrlTemplate {
         }
 
         let (address, query) = source.split_once('?').unwrap_or((&source, ""));
-        let host_start = address
-            .find('/')
-            .filter(|&at| address[at..].starts_with("//"));
+        let host_start = address.find('/').filter(|&at| address[at..].starts_with("//"));
         let host_start = host_start.filter(|&at| address[..at].ends_with(':'));
         let host_start = host_start.map_or(0, |slashes| slashes + 2);
         let path_start = address[host_start..].find('/');
@@ -61,11 +55,7 @@ impl UrlTemplate {
         let segments = segments.collect::<Result<_, _>>()?;
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let query = pairs.map(|pair| Pair::new(pair, parameters));
-        Ok(Self {
-            origin,
-            segments,
-            query: query.collect::<Result<_, _>>()?,
-        })
+        Ok(Self { origin, segments, query: query.collect::<Result<_, _>>()? })
     }
 
     pub(crate) fn render(&self, values: &mut Values<'_>) -> Result<Url, CallError> {
@@ -115,13 +105,10 @@ impl Pair {
         let (key, value) = source.split_at(source.find('=').map_or(source.len(), |at| at + 1));
         if key.contains("#{") {
             return Err(
-                "a query parameter's name cannot be a placeholder: write `name=#{value}`".into(),
+                "a query parameter's name cannot be a placeholder: write `name=#{value}`".into()
             );
         }
-        Ok(Self {
-            key: key.to_owned(),
-            value: parameters.template(value, Slot::Omissible)?,
-        })
+        Ok(Self { key: key.to_owned(), value: parameters.template(value, Slot::Omissible)? })
     }
 
     /// One encoded value for each time that the key is sent.
@@ -136,9 +123,7 @@ impl Pair {
                 return Ok(items.iter().map(|item| encode(item)).collect());
             }
         }
-        let joined = self
-            .value
-            .render(|name| encode_items(name, values).map(Value::from))?;
+        let joined = self.value.render(|name| encode_items(name, values).map(Value::from))?;
         Ok(vec![joined])
     }
 }
@@ -160,11 +145,7 @@ fn check_origin(origin: &Template) -> Result<(), Problem> {
         Segment::Text(text) => test(text),
         Segment::Placeholder(_) => false,
     };
-    if origin
-        .segments()
-        .iter()
-        .any(|s| text(s, |text| text.contains('@')))
-    {
+    if origin.segments().iter().any(|s| text(s, |text| text.contains('@'))) {
         return Err("holds a user name: move it to `auth`, with `type: basic`".into());
     }
     let is_valid = match origin.segments() {
@@ -177,10 +158,8 @@ fn check_origin(origin: &Template) -> Result<(), Problem> {
     if is_valid {
         Ok(())
     } else {
-        Err(
-            "must start with https:// and a host, or with a variable as in `#{base_url}/path`"
-                .into(),
-        )
+        Err("must start with https:// and a host, or with a variable as in `#{base_url}/path`"
+            .into())
     }
 }
 
@@ -218,18 +197,11 @@ pub(crate) fn encode_path(
 /// Encoding does not disarm dots, and some gateways decode `%2F` before they route.
 fn leaves_its_segment(encoded: &str) -> bool {
     let text = percent_decode_str(encoded).decode_utf8_lossy();
-    text.is_empty()
-        || text
-            .split(['/', '\\'])
-            .any(|part| matches!(part, "." | ".."))
+    text.is_empty() || text.split(['/', '\\']).any(|part| matches!(part, "." | ".."))
 }
 
 fn encode_items(name: &str, values: &mut Values<'_>) -> Result<String, CallError> {
-    let items: Vec<String> = values
-        .items(name)?
-        .iter()
-        .map(|item| encode(item))
-        .collect();
+    let items: Vec<String> = values.items(name)?.iter().map(|item| encode(item)).collect();
     Ok(items.join(","))
 }
 

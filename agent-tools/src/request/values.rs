@@ -41,12 +41,7 @@ impl<'a> Values<'a> {
         supplied: Map<String, Value>,
         scope: &'a dyn Scope,
     ) -> Self {
-        Self {
-            parameters,
-            supplied,
-            scope,
-            secrets: Vec::new(),
-        }
+        Self { parameters, supplied, scope, secrets: Vec::new() }
     }
 
     /// Whether this is an optional parameter that the model left out.

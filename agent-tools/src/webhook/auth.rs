@@ -109,23 +109,13 @@ impl Authenticator {
         };
         match auth {
             Auth::Bearer { token } => reference("token", token).map(Self::Bearer),
-            Auth::Basic {
-                username,
-                password: None,
-            } => Some(Self::Basic(
-                reference("username", username)?,
-                Template::default(),
-            )),
-            Auth::Basic {
-                username,
-                password: Some(password),
-            } => {
+            Auth::Basic { username, password: None } => {
+                Some(Self::Basic(reference("username", username)?, Template::default()))
+            }
+            Auth::Basic { username, password: Some(password) } => {
                 let password = reference("password", password);
                 let username = parameters.template(username, Slot::Trusted);
-                Some(Self::Basic(
-                    faults.check("auth.username", username)?,
-                    password?,
-                ))
+                Some(Self::Basic(faults.check("auth.username", username)?, password?))
             }
             Auth::ApiKey { key, header, query } => match (reference("key", key), header, query) {
                 (key, Some(name), None) => {
@@ -134,10 +124,7 @@ impl Authenticator {
                 }
                 (key, None, Some(name)) => Some(Self::Query(name.clone(), key?)),
                 _ => {
-                    faults.add(
-                        "auth",
-                        "say where the key goes, with either `header` or `query`",
-                    );
+                    faults.add("auth", "say where the key goes, with either `header` or `query`");
                     None
                 }
             },

@@ -36,10 +36,7 @@ impl Body {
         // Forms that export a webhook write `{}` for what was left blank.
         let is_filled = |value: &&Value| value.as_object().is_none_or(|keys| !keys.is_empty());
         let is_get = settings.method == Method::Get;
-        let fixed = settings
-            .body
-            .as_ref()
-            .filter(|body| !is_get || is_filled(body));
+        let fixed = settings.body.as_ref().filter(|body| !is_get || is_filled(body));
         let declared = settings.body_schema.as_ref().filter(is_filled);
         if is_get && (fixed.is_some() || declared.is_some()) {
             let remedy = "a GET request has no body: choose POST, or use `parameters` in the URL";
@@ -127,20 +124,15 @@ impl Fixed {
     ) -> Result<Self, Problem> {
         let Value::Object(source) = source else {
             let leaf = JsonTemplate::parse(source).map_err(|error| parameters.misread(error))?;
-            let slot = if source.is_string() {
-                Slot::Omissible
-            } else {
-                Slot::Required
-            };
+            let slot = if source.is_string() { Slot::Omissible } else { Slot::Required };
             parameters.mark_used(leaf.names());
             (parameters.admit(leaf.names(), slot)).map_err(|error| parameters.misread(error))?;
             return Ok(Self::Leaf(leaf));
         };
         let mut fields = Vec::new();
         for (key, value) in source {
-            let property = schema
-                .as_deref_mut()
-                .and_then(|s| s.get_mut("properties")?.get_mut(key));
+            let property =
+                schema.as_deref_mut().and_then(|s| s.get_mut("properties")?.get_mut(key));
             let inner = property.filter(|property| leaves_keys_to_model(value, property));
             let is_shared = inner.is_some();
             fields.push((key.clone(), Self::new(value, inner, parameters)?));
@@ -181,11 +173,8 @@ impl Fixed {
 fn leaves_keys_to_model(fixed: &Value, schema: &Value) -> bool {
     let mut properties = schema["properties"].as_object().into_iter().flatten();
     fixed.is_object()
-        && properties.any(|(key, inner)| {
-            fixed
-                .get(key)
-                .is_none_or(|f| leaves_keys_to_model(f, inner))
-        })
+        && properties
+            .any(|(key, inner)| fixed.get(key).is_none_or(|f| leaves_keys_to_model(f, inner)))
 }
 
 fn hide(schema: &mut Value, key: &str) {

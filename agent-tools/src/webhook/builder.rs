@@ -28,11 +28,7 @@ pub struct WebhookBuilder {
 
 impl From<WebhookSettings> for WebhookBuilder {
     fn from(settings: WebhookSettings) -> Self {
-        Self {
-            settings,
-            client: Client::default(),
-            credential: None,
-        }
+        Self { settings, client: Client::default(), credential: None }
     }
 }
 
@@ -168,19 +164,11 @@ impl WebhookBuilder {
         let headers = Headers::new(&settings.headers, &mut parameters, faults);
         let auth = (settings.auth.as_ref())
             .and_then(|auth| Authenticator::new(auth, &mut parameters, faults));
-        let signature = Signature::new(
-            &settings.name,
-            &settings.description,
-            parameters,
-            body_schema,
-            faults,
-        );
+        let signature =
+            Signature::new(&settings.name, &settings.description, parameters, body_schema, faults);
         let shaper = Shaper::new(settings, faults);
 
-        let mock = settings
-            .mock_response
-            .as_ref()
-            .filter(|_| settings.mock_response_enabled);
+        let mock = settings.mock_response.as_ref().filter(|_| settings.mock_response_enabled);
         if settings.mock_response_enabled && mock.is_none() {
             faults.add(
                 "mock_response",
@@ -189,10 +177,7 @@ impl WebhookBuilder {
         }
         let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
         let retry = faults.check("retries", limits::retry(settings.retries));
-        let wait = faults.check(
-            "retry_wait_secs",
-            limits::duration(settings.retry_wait_secs),
-        );
+        let wait = faults.check("retry_wait_secs", limits::duration(settings.retry_wait_secs));
         let max_bytes = limits::within(settings.max_reply_bytes, 1..=usize::MAX);
         Some(Compiled {
             max_reply_bytes: faults.check("max_reply_bytes", max_bytes)?,

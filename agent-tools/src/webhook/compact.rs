@@ -7,11 +7,7 @@ use crate::escapes::read_escape;
 /// Drops the white space and needless escapes that cost tokens. It takes one pass and checks only
 /// the tokens, so JSON Lines and JSON that was cut short work too. Other text comes back as it is.
 pub(super) fn compact(text: String) -> String {
-    let mut copy = Shortened {
-        text: &text,
-        short: String::new(),
-        copied: 0,
-    };
+    let mut copy = Shortened { text: &text, short: String::new(), copied: 0 };
     match (copy.scan(), copy.copied) {
         (None, _) | (_, 0) => text,
         (Some(()), copied) => copy.short + &text[copied..],

@@ -23,10 +23,7 @@ impl Failure {
     ) -> Result<Response, Self> {
         let (secrets, error) = match sent {
             Ok(response) if response.status().is_success() => return Ok(response),
-            Ok(response) => (
-                response.secrets().to_vec(),
-                response.into_error(READ_BYTES).await,
-            ),
+            Ok(response) => (response.secrets().to_vec(), response.into_error(READ_BYTES).await),
             Err(error) => (Vec::new(), error),
         };
         Err(Self { error, secrets })

@@ -109,21 +109,11 @@ impl Compiled {
         let (mut values, written) = self.signature.read(arguments, context)?;
         let url = self.url.render(&mut values)?;
         let mut headers = self.headers.render(&mut values)?;
-        let body = self
-            .body
-            .render(written, &mut values)?
-            .map(|(content_type, body)| {
-                headers
-                    .entry(CONTENT_TYPE)
-                    .or_insert(HeaderValue::from_static(content_type));
-                body
-            });
-        Ok(Draft {
-            url,
-            headers,
-            body,
-            values,
-        })
+        let body = self.body.render(written, &mut values)?.map(|(content_type, body)| {
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+            body
+        });
+        Ok(Draft { url, headers, body, values })
     }
 
     fn request(&self, mut draft: Draft<'_>) -> Result<Request, CallError> {
@@ -139,11 +129,7 @@ impl Compiled {
         if let Some(auth) = &self.auth {
             request = request.credential(auth.credential(&mut draft.values, self.allow_http)?);
         }
-        Ok(draft
-            .values
-            .secrets
-            .into_iter()
-            .fold(request, Request::conceal))
+        Ok(draft.values.secrets.into_iter().fold(request, Request::conceal))
     }
 
     async fn send(&self, request: &Request, context: &Context) -> Result<Reply, CallError> {
@@ -203,16 +189,12 @@ impl Tool for Webhook {
         }
         shown.extend(self.0.auth.as_ref().map(|auth| auth.show() + "\n"));
         shown.extend(draft.body.map(|body| format!("\n{body}\n")));
-        Ok(redactor_for(&draft.values.secrets, context)
-            .redact(&shown)
-            .into_owned())
+        Ok(redactor_for(&draft.values.secrets, context).redact(&shown).into_owned())
     }
 }
 
 impl fmt::Debug for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Webhook")
-            .field(&self.definition().name)
-            .finish()
+        f.debug_tuple("Webhook").field(&self.definition().name).finish()
     }
 }

@@ -29,30 +29,20 @@ enum Content {
 
 impl Reply {
     pub(super) fn mock(json: String) -> Self {
-        Self {
-            status: StatusCode::OK,
-            content: Content::Text(json),
-            secrets: Vec::new(),
-        }
+        Self { status: StatusCode::OK, content: Content::Text(json), secrets: Vec::new() }
     }
 
     pub(super) async fn read(response: Response, max_bytes: usize) -> Self {
         let (status, secrets) = (response.status(), response.secrets().to_vec());
-        let content = Content::read(response, max_bytes)
-            .await
-            .unwrap_or_else(|error| {
-                Content::Unreadable(match error.kind() {
-                    kind @ ErrorKind::TooLarge { .. } => {
-                        format!("{kind}; ask for less, or raise `max_reply_bytes`")
-                    }
-                    kind => kind.to_string(),
-                })
-            });
-        Self {
-            status,
-            content,
-            secrets,
-        }
+        let content = Content::read(response, max_bytes).await.unwrap_or_else(|error| {
+            Content::Unreadable(match error.kind() {
+                kind @ ErrorKind::TooLarge { .. } => {
+                    format!("{kind}; ask for less, or raise `max_reply_bytes`")
+                }
+                kind => kind.to_string(),
+            })
+        });
+        Self { status, content, secrets }
     }
 
     /// The bytes of text to be shaped.
@@ -66,26 +56,18 @@ impl Reply {
 
 impl Content {
     async fn read(response: Response, max_bytes: usize) -> Result<Self, http::Error> {
-        let media_type = response
-            .media_type()
-            .unwrap_or_else(|| "unknown type".into());
+        let media_type = response.media_type().unwrap_or_else(|| "unknown type".into());
         let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
         let may_be_text = matches!(kind, "" | "application") && subtype != "pdf";
         let is_text = kind == "text" || subtype.ends_with("json") || subtype.ends_with("xml");
         if is_text || (may_be_text && declares_charset(&response)) {
             let text = response.text(max_bytes).await?;
             let is_mislabelled = memchr::memchr(0, text.as_bytes()).is_some();
-            return Ok(if is_mislabelled {
-                Self::Binary(media_type)
-            } else {
-                Self::Text(text)
-            });
+            return Ok(if is_mislabelled { Self::Binary(media_type) } else { Self::Text(text) });
         }
         let bytes = match response.bytes(max_bytes).await {
             Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => {
-                return Ok(Self::Binary(format!(
-                    "{media_type}, over {max_bytes} bytes"
-                )));
+                return Ok(Self::Binary(format!("{media_type}, over {max_bytes} bytes")));
             }
             read => read?,
         };
@@ -114,33 +96,20 @@ pub(super) struct Shaper {
 
 impl Shaper {
     pub(super) fn new(settings: &WebhookSettings, faults: &mut Faults) -> Self {
-        let query = settings
-            .jmespath_query
-            .as_deref()
-            .filter(|query| !query.trim().is_empty());
+        let query = settings.jmespath_query.as_deref().filter(|query| !query.trim().is_empty());
         let query = query.and_then(|query| faults.check("jmespath_query", Query::compile(query)));
         let saves = settings.save.iter().filter_map(|(name, query)| {
             let field = format!("save.{name}");
             let placeholder = Template::parse(&format!("#{{{name}}}"));
             if !placeholder.is_ok_and(|placeholder| placeholder.sole_name() == Some(name)) {
-                faults.add(
-                    &field,
-                    "is not a variable's name: use letters, digits, `_` and `-`",
-                );
+                faults.add(&field, "is not a variable's name: use letters, digits, `_` and `-`");
             }
             Some((name.clone(), faults.check(field, Query::compile(query))?))
         });
         let saves = saves.collect();
         let max_chars = settings.max_result_chars;
-        faults.check(
-            "max_result_chars",
-            limits::within(max_chars, 1..=usize::MAX),
-        );
-        Self {
-            query,
-            saves,
-            max_chars,
-        }
+        faults.check("max_result_chars", limits::within(max_chars, 1..=usize::MAX));
+        Self { query, saves, max_chars }
     }
 
     pub(super) fn shape(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
@@ -153,12 +122,8 @@ impl Shaper {
             }
             _ => None,
         };
-        self.save(
-            document.as_ref().and_then(|parsed| parsed.as_ref().ok()),
-            &redactor,
-            context,
-        )
-        .map_err(unusable)?;
+        self.save(document.as_ref().and_then(|parsed| parsed.as_ref().ok()), &redactor, context)
+            .map_err(unusable)?;
 
         let mut result = match (content, self.query.as_ref().zip(document)) {
             (Content::Unreadable(reason), _) => return Err(unusable(reason)),

@@ -72,9 +72,7 @@ impl WhatsAppBuilder {
         mut self,
         values: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
-        let values = values
-            .into_iter()
-            .map(|(name, value)| (name.into(), value.into()));
+        let values = values.into_iter().map(|(name, value)| (name.into(), value.into()));
         self.settings.body = TemplateBody::Named(values.collect());
         self
     }
@@ -82,9 +80,7 @@ impl WhatsAppBuilder {
     /// Fills the button at this place among all of the template's buttons, counted from 0.
     pub fn button(mut self, index: usize, kind: ButtonKind, value: impl Into<String>) -> Self {
         let (index, value) = (Some(index), value.into());
-        self.settings
-            .buttons
-            .push(TemplateButton { kind, index, value });
+        self.settings.buttons.push(TemplateButton { kind, index, value });
         self
     }
 
@@ -162,13 +158,8 @@ impl WhatsAppBuilder {
         let url = endpoint(settings, &mut parameters, faults);
         let access_token =
             faults.check("access_token", parameters.reference(&settings.access_token));
-        let signature = Signature::new(
-            &settings.name,
-            &settings.description,
-            parameters,
-            None,
-            faults,
-        );
+        let signature =
+            Signature::new(&settings.name, &settings.description, parameters, None, faults);
         let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
         Some(Compiled {
             retry: faults.check("retries", limits::retry(settings.retries))?,
@@ -191,10 +182,7 @@ fn endpoint(
     faults: &mut Faults,
 ) -> Option<UrlTemplate> {
     let (version, id) = (&settings.api_version, settings.phone_number_id.trim());
-    if !matches!(
-        version.strip_prefix('v').map(str::parse::<f32>),
-        Some(Ok(_))
-    ) {
+    if !matches!(version.strip_prefix('v').map(str::parse::<f32>), Some(Ok(_))) {
         faults.add("api_version", "write it like `v25.0`");
     }
     let sender = faults.check("phone_number_id", parameters.template(id, Slot::Trusted))?;
@@ -206,8 +194,6 @@ fn endpoint(
     }
     let base = settings.base_url.trim().trim_end_matches('/');
     faults.check("base_url", parameters.template(base, Slot::Trusted))?;
-    faults.check(
-        "base_url",
-        UrlTemplate::new(&format!("{base}/{version}/{id}/messages"), parameters),
-    )
+    faults
+        .check("base_url", UrlTemplate::new(&format!("{base}/{version}/{id}/messages"), parameters))
 }

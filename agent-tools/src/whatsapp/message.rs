@@ -24,11 +24,7 @@ pub(super) struct Message {
 #[derive(Debug)]
 enum Header {
     Text(Named),
-    Media {
-        kind: &'static str,
-        link: Option<UrlTemplate>,
-        fields: Vec<(&'static str, Text)>,
-    },
+    Media { kind: &'static str, link: Option<UrlTemplate>, fields: Vec<(&'static str, Text)> },
 }
 
 /// A text parameter, with its name if the template names them.
@@ -74,23 +70,15 @@ impl Compiler<'_> {
             self.faults.add("header", "give either `link` or `id`");
         }
         if media.filename.is_some() && kind != "document" {
-            self.faults
-                .add("header.filename", "only a document has one: remove it");
+            self.faults.add("header.filename", "only a document has one: remove it");
         }
-        let link = media
-            .link
-            .as_ref()
-            .map(|link| UrlTemplate::new(link, self.parameters));
+        let link = media.link.as_ref().map(|link| UrlTemplate::new(link, self.parameters));
         let link = link.and_then(|link| self.faults.check("header.link", link));
         let fields = [("id", &media.id), ("filename", &media.filename)].into_iter();
         let fields = fields.filter_map(|(key, source)| {
             Some((key, self.text(&format!("header.{key}"), source.as_ref()?)))
         });
-        Header::Media {
-            kind,
-            link,
-            fields: fields.collect(),
-        }
+        Header::Media { kind, link, fields: fields.collect() }
     }
 
     fn body(&mut self, body: &TemplateBody) -> Vec<Named> {
@@ -99,20 +87,14 @@ impl Compiler<'_> {
                 .map(|(index, value)| Named(None, self.text(&format!("body.{index}"), value)))
                 .collect(),
             TemplateBody::Named(values) => {
-                if !values
-                    .keys()
-                    .all(|name| is_identifier(name) && name.parse::<u32>().is_err())
-                {
+                if !values.keys().all(|name| is_identifier(name) && name.parse::<u32>().is_err()) {
                     let remedy =
                         "names are lower-case words with `_`; for {{1}} and {{2}}, write a list";
                     self.faults.add("body", remedy);
                 }
                 (values.iter())
                     .map(|(name, value)| {
-                        Named(
-                            Some(name.clone()),
-                            self.text(&format!("body.{name}"), value),
-                        )
+                        Named(Some(name.clone()), self.text(&format!("body.{name}"), value))
                     })
                     .collect()
             }
@@ -121,10 +103,7 @@ impl Compiler<'_> {
 }
 
 fn is_identifier(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+    !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
 }
 
 impl Message {
@@ -147,9 +126,7 @@ impl Message {
             let index = button.index.unwrap_or(position);
             if index >= MAX_BUTTONS || buttons.iter().any(|(taken, ..)| *taken == index) {
                 let remedy = "must be from 0 to 9, and differ from the other buttons'";
-                compiler
-                    .faults
-                    .add(format!("buttons.{position}.index"), remedy);
+                compiler.faults.add(format!("buttons.{position}.index"), remedy);
             }
             let value = compiler.text(&format!("buttons.{position}.value"), &button.value);
             buttons.push((index, button.kind, value));
@@ -158,10 +135,7 @@ impl Message {
             template,
             language: compiler.text("language", &settings.language),
             to: compiler.text("to", &settings.to),
-            header: settings
-                .header
-                .as_ref()
-                .map(|header| compiler.header(header)),
+            header: settings.header.as_ref().map(|header| compiler.header(header)),
             body: compiler.body(&settings.body),
             buttons,
         }
@@ -261,10 +235,7 @@ impl Text {
         let words: Vec<&str> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
         let text = words.join(" ");
         match text.trim() {
-            "" => Err(CallError::value(
-                &self.label,
-                "is empty, and WhatsApp needs a value",
-            )),
+            "" => Err(CallError::value(&self.label, "is empty, and WhatsApp needs a value")),
             _ => Ok(text),
         }
     }
@@ -275,9 +246,7 @@ fn recipient(label: &str, address: String) -> Result<(&'static str, String), Cal
     if let Some((country, id)) = address.split_once('.')
         && matches!(country.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z'])
         && !id.is_empty()
-        && id
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.')
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.')
     {
         return Ok(("recipient", address));
     }

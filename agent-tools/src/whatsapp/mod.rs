@@ -76,20 +76,13 @@ impl Compiled {
         let url = self.url.render(&mut values)?;
         require_encryption(&url, self.allow_http)?;
         let token = Credential::bearer(values.text(&self.access_token, "")?);
-        let request = Request::post(url)
-            .json(message)
-            .credential(token)
-            .timeout(self.timeout)
-            .no_redirects();
+        let request =
+            Request::post(url).json(message).credential(token).timeout(self.timeout).no_redirects();
         let request = values.secrets.into_iter().fold(request, Request::conceal);
 
         let unsettled = Unsettled::begin(context.notes(), &message.to_string())?;
         let attempt = || async { outcome::judge(self.client.send(&request).await, context).await };
-        let result = self
-            .retry
-            .run(attempt)
-            .await
-            .map_err(|failure| failure.error);
+        let result = self.retry.run(attempt).await.map_err(|failure| failure.error);
         if !matches!(result, Err(CallError::UnknownOutcome(_))) {
             unsettled.settle();
         }
@@ -114,7 +107,7 @@ impl Tool for WhatsAppTemplate {
         }
         if self.0.mock {
             return Ok(
-                "WhatsApp accepted the message for delivery (a mock: nothing was sent).".into(),
+                "WhatsApp accepted the message for delivery (a mock: nothing was sent).".into()
             );
         }
         Ok(self.0.send(&message, values, context).await?.into())
@@ -135,16 +128,12 @@ impl Tool for WhatsAppTemplate {
         };
         let headers = format!("content-type: application/json\nauthorization: Bearer {MASK}");
         let shown = format!("POST {url}\n{headers}\n\n{message}\n");
-        Ok(redactor_for(&values.secrets, context)
-            .redact(&shown)
-            .into_owned())
+        Ok(redactor_for(&values.secrets, context).redact(&shown).into_owned())
     }
 }
 
 impl fmt::Debug for WhatsAppTemplate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("WhatsAppTemplate")
-            .field(&self.definition().name)
-            .finish()
+        f.debug_tuple("WhatsAppTemplate").field(&self.definition().name).finish()
     }
 }

@@ -50,10 +50,7 @@ pub(super) async fn judge(
         Ok(response) => response.into_error(MAX_REPLY_BYTES).await,
         Err(error) => error,
     };
-    Err(Failure {
-        retry_after: error.retry_after(),
-        error: refusal(error, &redactor),
-    })
+    Err(Failure { retry_after: error.retry_after(), error: refusal(error, &redactor) })
 }
 
 fn receipt(reply: &Value) -> Option<String> {
@@ -83,28 +80,17 @@ fn refusal(error: http::Error, redactor: &Redactor) -> CallError {
 
     let Some(code) = fault["code"].as_i64() else {
         return match status.is_client_error() {
-            true => CallError::Status {
-                status: *status,
-                body: detail,
-            },
+            true => CallError::Status { status: *status, body: detail },
             false => CallError::UnknownOutcome(format!("HTTP {status}: {detail}")),
         };
     };
-    let by_status = if status.is_client_error() {
-        Fate::Refused
-    } else {
-        Fate::Unknown
-    };
+    let by_status = if status.is_client_error() { Fate::Refused } else { Fate::Unknown };
     let (fate, cause) = explain(code).unwrap_or((by_status, "WhatsApp reported an error"));
     let explanation = format!("{cause}. Details: {detail}");
     match fate {
         Fate::Unknown => {
             CallError::UnknownOutcome(format!("{explanation} (WhatsApp error {code})"))
         }
-        _ => CallError::NotSent {
-            code,
-            explanation,
-            transient: fate == Fate::Deferred,
-        },
+        _ => CallError::NotSent { code, explanation, transient: fate == Fate::Deferred },
     }
 }

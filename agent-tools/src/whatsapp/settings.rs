@@ -115,10 +115,7 @@ impl WhatsAppSettings {
 
 /// The values of a template's body.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = "a list of quoted texts, or a map from names to quoted texts"
-)]
+#[serde(untagged, expecting = "a list of quoted texts, or a map from names to quoted texts")]
 #[non_exhaustive]
 pub enum TemplateBody {
     /// For `{{1}}`, `{{2}}` and so on.
@@ -170,19 +167,13 @@ impl TemplateMedia {
     /// Media that WhatsApp fetches.
     pub fn link(url: impl Into<String>) -> Self {
         let link = Some(url.into());
-        Self {
-            link,
-            ..Self::default()
-        }
+        Self { link, ..Self::default() }
     }
 
     /// Media that was uploaded before.
     pub fn id(id: impl Into<String>) -> Self {
         let id = Some(id.into());
-        Self {
-            id,
-            ..Self::default()
-        }
+        Self { id, ..Self::default() }
     }
 
     /// Names a document.

@@ -60,13 +60,9 @@ fn texts(builder: KnowledgeBuilder) -> Vec<String> {
 
 async fn find(base: &KnowledgeBase, query: &str) -> Vec<(String, String)> {
     let result = call(base, json!({ "query": query })).await.unwrap();
-    let passages: Vec<Passage> = result
-        .split_once('\n')
-        .map_or(vec![], |(_, json)| serde_json::from_str(json).unwrap());
-    passages
-        .into_iter()
-        .map(|passage| (passage.source, passage.text))
-        .collect()
+    let passages: Vec<Passage> =
+        result.split_once('\n').map_or(vec![], |(_, json)| serde_json::from_str(json).unwrap());
+    passages.into_iter().map(|passage| (passage.source, passage.text)).collect()
 }
 
 #[test]
@@ -81,10 +77,8 @@ fn markdown_is_split_at_headings_and_each_passage_carries_them() {
 
 #[test]
 fn files_as_people_save_them_give_the_same_passages() {
-    let utf16: Vec<u8> = format!("\u{feff}{POLICY}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{POLICY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let windows = format!("\u{feff}{}", POLICY.replace('\n', "\r\n"));
     for bytes in [
         &utf16,
@@ -116,15 +110,9 @@ fn splitting_loses_no_word_and_keeps_to_the_size() {
         for source in ["a.md", "a.txt"] {
             let passages = texts(policy("").document(source, &text).passage_chars(100));
             let all = passages.concat();
+            assert!((0..words).all(|number| all.contains(&format!("w{number}x"))), "{text:?}");
             assert!(
-                (0..words).all(|number| all.contains(&format!("w{number}x"))),
-                "{text:?}"
-            );
-            assert!(
-                source == "a.md"
-                    || passages
-                        .iter()
-                        .all(|passage| passage.chars().count() <= 100)
+                source == "a.md" || passages.iter().all(|passage| passage.chars().count() <= 100)
             );
         }
     }
@@ -132,9 +120,7 @@ fn splitting_loses_no_word_and_keeps_to_the_size() {
 
 #[test]
 fn a_long_document_is_cut_only_between_sentences() {
-    let sentences: Vec<_> = (0..2000)
-        .map(|n| format!("Rule {n} holds in Köln."))
-        .collect();
+    let sentences: Vec<_> = (0..2000).map(|n| format!("Rule {n} holds in Köln.")).collect();
     let text = sentences.join(" ");
     for source in ["a.md", "a.txt"] {
         let passages = texts(policy("").document(source, &text).passage_chars(200));
@@ -150,18 +136,11 @@ async fn loading_again_leaves_no_duplicate_and_nothing_stale() {
         ("docs/more/b.txt", b"gone rule"),
         ("docs/.git/c.md", b"hidden rule"),
     ]);
-    let base = policy(&files)
-        .path("./docs/")
-        .path("docs/a.md")
-        .build()
-        .unwrap();
+    let base = policy(&files).path("./docs/").path("docs/a.md").build().unwrap();
     let found = |source: &str, text: &str| (source.to_owned(), text.to_owned());
     assert_eq!(
         find(&base, "rule").await,
-        [
-            found("docs/a.md", "old rule"),
-            found("docs/more/b.txt", "gone rule")
-        ]
+        [found("docs/a.md", "old rule"), found("docs/more/b.txt", "gone rule")]
     );
 
     fs::write(files.path().join("docs/a.md"), "new rule").unwrap();
@@ -177,23 +156,15 @@ async fn loading_again_leaves_no_duplicate_and_nothing_stale() {
 #[tokio::test]
 async fn documents_are_indexed_once_at_the_first_search() {
     let retriever = Arc::new(Substring::default());
-    let base = policy("")
-        .document("a.txt", "rule")
-        .retriever(Arc::clone(&retriever))
-        .build()
-        .unwrap();
+    let base =
+        policy("").document("a.txt", "rule").retriever(Arc::clone(&retriever)).build().unwrap();
     assert!(retriever.0.lock().unwrap().is_empty());
-    let (found, missed) = tokio::join!(
-        find(&base, "rule"),
-        call(&base, json!({ "query": "other" }))
-    );
+    let (found, missed) =
+        tokio::join!(find(&base, "rule"), call(&base, json!({ "query": "other" })));
     assert_eq!(found.len(), 1);
     assert_has(missed.unwrap(), "No passage");
 
-    let without_documents = policy("")
-        .retriever(Arc::clone(&retriever))
-        .build()
-        .unwrap();
+    let without_documents = policy("").retriever(Arc::clone(&retriever)).build().unwrap();
     assert_eq!(find(&without_documents, "rule").await.len(), 1);
     assert_eq!(retriever.0.lock().unwrap().len(), 1);
 }
@@ -223,12 +194,7 @@ fn a_link_may_not_lead_out_of_its_folder() {
     assert_eq!(texts(policy(&files).path("docs")), ["public"]);
     link("../private.md", "docs/out.md");
     assert_has(
-        policy(&files)
-            .path("docs")
-            .build()
-            .unwrap()
-            .read()
-            .unwrap_err(),
+        policy(&files).path("docs").build().unwrap().read().unwrap_err(),
         "out.md: is a link",
     );
 }
@@ -284,9 +250,7 @@ async fn indexing_goes_on_when_the_search_that_began_it_gives_up() {
 #[test]
 fn a_repeated_passage_is_kept_once() {
     let text = "# Terms\nAs is.\n# Terms\nAs is.\n";
-    let base = KnowledgeBase::builder("policy", "")
-        .document("a.md", text)
-        .document("a.md", text);
+    let base = KnowledgeBase::builder("policy", "").document("a.md", text).document("a.md", text);
     let base = base.retriever(Substring::default()).build().unwrap();
     assert_eq!(base.read().unwrap().passages.len(), 1);
 }

@@ -29,71 +29,39 @@ async fn connect(server: McpBuilder) -> Result<Vec<McpTool>, agent_tools::McpErr
 }
 
 async fn use_tool(tools: &[McpTool], name: &str, arguments: Value) -> Result<String, String> {
-    call(
-        tools
-            .iter()
-            .find(|tool| tool.definition().name == name)
-            .unwrap(),
-        arguments,
-    )
-    .await
+    call(tools.iter().find(|tool| tool.definition().name == name).unwrap(), arguments).await
 }
 
 #[tokio::test]
 #[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
 async fn a_childs_tools_work_and_it_has_only_the_listed_environment() {
-    let server = child()
-        .env("SHOP", "#{shop}")
-        .env("KEY", "#{key}")
-        .inherit_env("MCP_PYTHON");
+    let server = child().env("SHOP", "#{shop}").env("KEY", "#{key}").inherit_env("MCP_PYTHON");
     let tools = connect(server).await.unwrap();
     assert_eq!(tools[0].definition().description, "Adds two numbers.");
-    assert_eq!(
-        use_tool(&tools, "math_add", json!({ "a": 2, "b": 3 }))
-            .await
-            .unwrap(),
-        "5"
-    );
+    assert_eq!(use_tool(&tools, "math_add", json!({ "a": 2, "b": 3 })).await.unwrap(), "5");
     assert_has(
-        use_tool(&tools, "math_add", json!({ "a": 2 }))
-            .await
-            .unwrap_err(),
+        use_tool(&tools, "math_add", json!({ "a": 2 })).await.unwrap_err(),
         "invalid arguments",
     );
-    assert_has(
-        use_tool(&tools, "refuse", json!({})).await.unwrap_err(),
-        "out of stock",
-    );
-    assert_has(
-        use_tool(&tools, "picture", json!({})).await.unwrap(),
-        "image/png, 4 bytes",
-    );
+    assert_has(use_tool(&tools, "refuse", json!({})).await.unwrap_err(), "out of stock");
+    assert_has(use_tool(&tools, "picture", json!({})).await.unwrap(), "image/png, 4 bytes");
 
     let mut seen: Value =
         serde_json::from_str(&use_tool(&tools, "environment", json!({})).await.unwrap()).unwrap();
     // Python sets this one itself.
     seen.as_object_mut().unwrap().remove("LC_CTYPE");
-    assert_eq!(
-        seen,
-        json!({ "SHOP": "berlin", "KEY": "[redacted]", "MCP_PYTHON": python() })
-    );
+    assert_eq!(seen, json!({ "SHOP": "berlin", "KEY": "[redacted]", "MCP_PYTHON": python() }));
 }
 
 #[tokio::test]
 #[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
 async fn a_child_restarts_after_a_crash_and_ends_with_its_tools() {
     let tools = connect(child()).await.unwrap();
-    assert_has(
-        use_tool(&tools, "crash", json!({})).await.unwrap_err(),
-        "may have taken effect",
-    );
+    assert_has(use_tool(&tools, "crash", json!({})).await.unwrap_err(), "may have taken effect");
     let id = use_tool(&tools, "process_id", json!({})).await.unwrap();
 
     let is_running = async || {
-        let probe = Command::new("sh")
-            .args(["-c", "kill -0 $0", &id])
-            .output()
-            .await;
+        let probe = Command::new("sh").args(["-c", "kill -0 $0", &id]).output().await;
         probe.unwrap().status.success()
     };
     assert!(is_running().await);
@@ -103,47 +71,28 @@ async fn a_child_restarts_after_a_crash_and_ends_with_its_tools() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(30), ended)
-        .await
-        .unwrap();
+    tokio::time::timeout(Duration::from_secs(30), ended).await.unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
 async fn an_http_server_gets_its_headers_and_is_filtered_and_timed() {
     let mut process = Command::new(python());
-    let process = process
-        .args([SERVER, "http"])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+    let process = process.args([SERVER, "http"]).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut process = process.kill_on_drop(true).spawn().unwrap();
-    let port = BufReader::new(process.stdout.take().unwrap())
-        .lines()
-        .next_line()
-        .await
-        .unwrap()
-        .unwrap();
+    let port =
+        BufReader::new(process.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
     let server = McpServer::http("test", format!("http://127.0.0.1:{port}/mcp"))
         .header("Authorization", "Bearer #{key}");
 
-    assert_has(
-        connect(server.clone().tools(["ad"])).await.unwrap_err(),
-        "math.add",
-    );
-    let server = server
-        .tools(["authorization", "hang"])
-        .prefix("shop_")
-        .timeout(Duration::from_secs(3));
+    assert_has(connect(server.clone().tools(["ad"])).await.unwrap_err(), "math.add");
+    let server =
+        server.tools(["authorization", "hang"]).prefix("shop_").timeout(Duration::from_secs(3));
     let tools = connect(server).await.unwrap();
     assert_eq!(tools.len(), 2);
-    assert_has(
-        use_tool(&tools, "shop_hang", json!({})).await.unwrap_err(),
-        "no answer within 3s",
-    );
+    assert_has(use_tool(&tools, "shop_hang", json!({})).await.unwrap_err(), "no answer within 3s");
     assert_eq!(
-        use_tool(&tools, "shop_authorization", json!({}))
-            .await
-            .unwrap(),
+        use_tool(&tools, "shop_authorization", json!({})).await.unwrap(),
         "Bearer [redacted]"
     );
 }
@@ -178,19 +127,14 @@ async fn an_escaped_secret_is_masked_in_a_result() {
 async fn a_server_that_predates_discovery_is_reached_by_initialize() {
     let (_api, tools) =
         old_server(json!({ "content": [], "structuredContent": { "pong": 1 } })).await;
-    assert_eq!(
-        use_tool(&tools, "ping", json!({})).await.unwrap(),
-        r#"{"pong":1}"#
-    );
+    assert_eq!(use_tool(&tools, "ping", json!({})).await.unwrap(), r#"{"pong":1}"#);
 }
 
 #[tokio::test]
 async fn a_refusal_to_connect_is_short_and_shows_no_secret() {
     let page = format!("bad key {KEY} ").repeat(2000);
     let api = Api::answering(ResponseTemplate::new(500).set_body_string(page)).await;
-    let error = connect(McpServer::http("shop", api.url("/mcp?key=#{key}")))
-        .await
-        .unwrap_err();
+    let error = connect(McpServer::http("shop", api.url("/mcp?key=#{key}"))).await.unwrap_err();
     assert_has(&error, "MCP server `shop`: cannot connect");
     assert!(!format!("{error:?}").contains(KEY));
     assert!(error.problem.len() < 4200);
@@ -199,23 +143,15 @@ async fn a_refusal_to_connect_is_short_and_shows_no_secret() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_program_that_does_not_serve_is_explained() {
-    let shell = |script| {
-        McpServer::stdio("shop", "sh")
-            .args(["-c", script])
-            .env("KEY", "#{key}")
-    };
+    let shell = |script| McpServer::stdio("shop", "sh").args(["-c", script]).env("KEY", "#{key}");
     assert_has(
-        connect(shell("echo no licence for $KEY >&2"))
-            .await
-            .unwrap_err(),
+        connect(shell("echo no licence for $KEY >&2")).await.unwrap_err(),
         "no licence for [redacted]",
     );
     let silent = shell("read a; read b; read c").timeout(Duration::from_millis(200));
     assert_has(connect(silent).await.unwrap_err(), "no answer within");
     assert_has(
-        connect(McpServer::stdio("shop", "no-such-program"))
-            .await
-            .unwrap_err(),
+        connect(McpServer::stdio("shop", "no-such-program")).await.unwrap_err(),
         "cannot start no-such-program",
     );
 }
@@ -227,9 +163,7 @@ async fn a_relative_command_starts_from_the_base_folder() {
     let up_to_root = "../".repeat(std::env::current_dir().unwrap().components().count());
     let relative = format!("{up_to_root}{}", folder.path().display());
     std::os::unix::fs::symlink("/bin/sh", folder.path().join("serve")).unwrap();
-    let server = McpServer::stdio("shop", "./serve")
-        .args(["-c", "echo * >&2"])
-        .base_dir(relative);
+    let server = McpServer::stdio("shop", "./serve").args(["-c", "echo * >&2"]).base_dir(relative);
     assert_has(connect(server).await.unwrap_err(), "\n  serve");
 }
 

@@ -12,10 +12,7 @@ pub(crate) struct Api(pub(crate) MockServer);
 impl Api {
     pub(crate) async fn answering(response: impl Respond + 'static) -> Self {
         let server = MockServer::builder().start().await;
-        Mock::given(any())
-            .respond_with(response)
-            .mount(&server)
-            .await;
+        Mock::given(any()).respond_with(response).mount(&server).await;
         Self(server)
     }
 
@@ -51,9 +48,7 @@ pub(crate) fn context(variables: Value) -> Context {
     let variables = variables.as_object().cloned().unwrap_or_default();
     let caller = Caller::local().secret("token", SECRET);
     Context::new(
-        variables
-            .into_iter()
-            .fold(caller, |caller, (name, value)| caller.variable(name, value)),
+        variables.into_iter().fold(caller, |caller, (name, value)| caller.variable(name, value)),
     )
 }
 
@@ -88,7 +83,5 @@ pub(crate) fn assert_has(text: impl ToString, part: &str) {
 
 /// Up to `most` of the pieces, at random.
 pub(crate) fn jumble(random: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
-    (0..random.usize(..=most))
-        .map(|_| *random.choice(pieces).unwrap())
-        .collect()
+    (0..random.usize(..=most)).map(|_| *random.choice(pieces).unwrap()).collect()
 }

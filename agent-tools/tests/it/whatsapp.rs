@@ -19,14 +19,9 @@ fn refused(status: u16, code: i64) -> ResponseTemplate {
 }
 
 fn run_for(recipient: &str) -> Context {
-    let caller = Caller::local()
-        .secret("whatsapp_token", SECRET)
-        .variable("whatsapp_phone_number_id", 1055);
-    Context::new(
-        caller
-            .variable("whatsapp_to", recipient)
-            .variable("name", "Ana"),
-    )
+    let caller =
+        Caller::local().secret("whatsapp_token", SECRET).variable("whatsapp_phone_number_id", 1055);
+    Context::new(caller.variable("whatsapp_to", recipient).variable("name", "Ana"))
 }
 
 fn run() -> Context {
@@ -49,20 +44,11 @@ async fn a_positional_template_is_sent_to_the_runs_recipient() {
     let api = Api::answering(accepted()).await;
     let tool = note(&api).api_version("v23.0").build().unwrap();
     assert_has(
-        call_in(
-            &tool,
-            json!({ "note": " two\r\n\tlines      here" }),
-            &run(),
-        )
-        .await
-        .unwrap(),
+        call_in(&tool, json!({ "note": " two\r\n\tlines      here" }), &run()).await.unwrap(),
         "wamid.1",
     );
     assert_eq!(api.target().await, "/v23.0/1055/messages");
-    assert_eq!(
-        api.header("authorization").await.unwrap(),
-        format!("Bearer {SECRET}")
-    );
+    assert_eq!(api.header("authorization").await.unwrap(), format!("Bearer {SECRET}"));
     let texts =
         json!([{ "type": "text", "text": "Ana" }, { "type": "text", "text": "two lines here" }]);
     let expected = json!({
@@ -94,13 +80,9 @@ buttons:
 "##;
     let api = Api::answering(accepted()).await;
     let tool = WhatsAppBuilder::from(serde_saphyr::from_str::<WhatsAppSettings>(yaml).unwrap());
-    call_in(
-        &tool.base_url(api.url("")).build().unwrap(),
-        json!({ "order": "A?1" }),
-        &run(),
-    )
-    .await
-    .unwrap();
+    call_in(&tool.base_url(api.url("")).build().unwrap(), json!({ "order": "A?1" }), &run())
+        .await
+        .unwrap();
     let button = |sub_type, index, value| json!({ "type": "button", "sub_type": sub_type, "index": index, "parameters": [value] });
     let document = json!({ "link": "https://shop.example/A%3F1.pdf", "filename": "A?1.pdf" });
     let expected = json!([
@@ -116,33 +98,19 @@ buttons:
 #[tokio::test]
 async fn a_value_cannot_lead_a_button_to_another_page() {
     let api = Api::answering(accepted()).await;
-    let tool = note(&api)
-        .button(0, agent_tools::ButtonKind::Url, "#{note}/track")
-        .build()
-        .unwrap();
-    assert_has(
-        call_in(&tool, json!({ "note": ".." }), &run())
-            .await
-            .unwrap_err(),
-        "`note`",
-    );
+    let tool = note(&api).button(0, agent_tools::ButtonKind::Url, "#{note}/track").build().unwrap();
+    assert_has(call_in(&tool, json!({ "note": ".." }), &run()).await.unwrap_err(), "`note`");
 }
 
 #[tokio::test]
 async fn the_model_chooses_the_recipient_only_if_the_author_says_so() {
     let api = Api::answering(accepted()).await;
     let arguments = json!({ "note": "hi", "whatsapp_to": "+15555550199" });
-    assert!(
-        call_in(&note(&api).build().unwrap(), arguments.clone(), &run())
-            .await
-            .is_err()
-    );
+    assert!(call_in(&note(&api).build().unwrap(), arguments.clone(), &run()).await.is_err());
     assert!(api.requests().await.is_empty());
 
     let open = note(&api).parameter("whatsapp_to", json!({ "type": "string" }));
-    call_in(&open.build().unwrap(), arguments, &run())
-        .await
-        .unwrap();
+    call_in(&open.build().unwrap(), arguments, &run()).await.unwrap();
     assert_eq!(api.body().await["to"], "+15555550199");
 }
 
@@ -158,10 +126,7 @@ async fn numbers_are_tidied_and_must_have_a_country_code() {
         "+1",
         "+15555550100,+15555550101",
     ] {
-        assert_has(
-            call_in(&tool, hello(), &run_for(number)).await.unwrap_err(),
-            "country code",
-        );
+        assert_has(call_in(&tool, hello(), &run_for(number)).await.unwrap_err(), "country code");
     }
     assert!(api.requests().await.is_empty());
     for (typed, key, sent) in [
@@ -177,39 +142,26 @@ async fn numbers_are_tidied_and_must_have_a_country_code() {
 #[tokio::test]
 async fn values_are_checked_before_sending_and_by_a_mock_too() {
     let api = Api::answering(accepted()).await;
-    let header = TemplateHeader::Text {
-        text: "#{note}".into(),
-        name: None,
-    };
+    let header = TemplateHeader::Text { text: "#{note}".into(), name: None };
     for builder in [note(&api), note(&api).mock()] {
-        let (plain, headed) = (
-            builder.clone().build().unwrap(),
-            builder.header(header.clone()).build().unwrap(),
-        );
+        let (plain, headed) =
+            (builder.clone().build().unwrap(), builder.header(header.clone()).build().unwrap());
         assert_has(
-            call_in(&plain, json!({ "note": " \n" }), &run())
-                .await
-                .unwrap_err(),
+            call_in(&plain, json!({ "note": " \n" }), &run()).await.unwrap_err(),
             "`note` is empty",
         );
         assert_has(
-            call_in(&plain, json!({ "note": "é".repeat(1022) }), &run())
-                .await
-                .unwrap_err(),
+            call_in(&plain, json!({ "note": "é".repeat(1022) }), &run()).await.unwrap_err(),
             "1,024",
         );
         assert_has(
-            call_in(&headed, json!({ "note": "é".repeat(61) }), &run())
-                .await
-                .unwrap_err(),
+            call_in(&headed, json!({ "note": "é".repeat(61) }), &run()).await.unwrap_err(),
             "60",
         );
     }
     let no_account = context(json!({ "whatsapp_to": "+15555550100", "name": "Ana" }));
     assert_has(
-        call_in(&note(&api).mock().build().unwrap(), hello(), &no_account)
-            .await
-            .unwrap(),
+        call_in(&note(&api).mock().build().unwrap(), hello(), &no_account).await.unwrap(),
         "mock",
     );
     assert!(api.requests().await.is_empty());
@@ -235,27 +187,14 @@ async fn errors_are_explained_by_code_and_only_deferrals_are_retried() {
 #[tokio::test]
 async fn a_send_with_an_unknown_outcome_is_repeated_by_nobody() {
     let late = accepted().set_delay(Duration::from_secs(30));
-    for response in [
-        refused(500, 131_000),
-        ResponseTemplate::new(502),
-        ResponseTemplate::new(200),
-        late,
-    ] {
+    for response in
+        [refused(500, 131_000), ResponseTemplate::new(502), ResponseTemplate::new(200), late]
+    {
         let api = Api::answering(response).await;
-        let tool = note(&api)
-            .retries(3)
-            .timeout(Duration::from_secs(1))
-            .build()
-            .unwrap();
+        let tool = note(&api).retries(3).timeout(Duration::from_secs(1)).build().unwrap();
         let run = run();
-        assert_has(
-            call_in(&tool, hello(), &run).await.unwrap_err(),
-            "may have taken effect",
-        );
-        assert_has(
-            call_in(&tool, hello(), &run).await.unwrap_err(),
-            "not sent again",
-        );
+        assert_has(call_in(&tool, hello(), &run).await.unwrap_err(), "may have taken effect");
+        assert_has(call_in(&tool, hello(), &run).await.unwrap_err(), "not sent again");
         assert_eq!(api.requests().await.len(), 1);
     }
 }
@@ -266,26 +205,15 @@ async fn a_message_with_a_known_outcome_may_be_sent_again() {
     let api = Api::answering(ResponseTemplate::new(200).set_body_json(held)).await;
     let (tool, run) = (note(&api).build().unwrap(), run());
     for _ in 0..2 {
-        assert_has(
-            call_in(&tool, hello(), &run).await.unwrap(),
-            "holds it back",
-        );
+        assert_has(call_in(&tool, hello(), &run).await.unwrap(), "holds it back");
     }
 }
 
 #[tokio::test]
 async fn a_dry_run_shows_the_message_and_not_the_token() {
     let api = Api::answering(accepted()).await;
-    let shown = note(&api)
-        .build()
-        .unwrap()
-        .dry_run(hello(), &run())
-        .await
-        .unwrap();
-    assert_has(
-        &shown,
-        &format!("POST {}\n", api.url("/v25.0/1055/messages")),
-    );
+    let shown = note(&api).build().unwrap().dry_run(hello(), &run()).await.unwrap();
+    assert_has(&shown, &format!("POST {}\n", api.url("/v25.0/1055/messages")));
     assert_has(&shown, "Bearer [redacted]");
     assert_has(&shown, r#""text":"hello""#);
     assert!(api.requests().await.is_empty());
@@ -324,8 +252,5 @@ async fn an_escaped_token_is_masked_in_the_details() {
     let api = Api::answering(response).await;
     let tool = note(&api).build().unwrap();
     // Not through `invoke`, which would mask once more.
-    assert_has(
-        tool.call(hello(), &run()).await.unwrap_err(),
-        "Details: [redacted]",
-    );
+    assert_has(tool.call(hello(), &run()).await.unwrap_err(), "Details: [redacted]");
 }

@@ -20,11 +20,7 @@ impl Answer {
     pub(crate) fn task(text_bytes: usize) -> Self {
         let mut task = task("COMPLETED");
         task["artifacts"] = json!([artifact(text_bytes)]);
-        Self {
-            body: response(json!({"task": task})).into(),
-            streams: false,
-            text_bytes,
-        }
+        Self { body: response(json!({"task": task})).into(), streams: false, text_bytes }
     }
 
     pub(crate) fn stream(chunks: usize, chunk_bytes: usize) -> Self {
@@ -34,14 +30,9 @@ impl Answer {
             .into_iter()
             .chain((0..chunks).map(chunk))
             .chain([end]);
-        let body: String = events
-            .map(|event| format!("data: {}\r\n\r\n", response(event)))
-            .collect();
-        Self {
-            body: body.into(),
-            streams: true,
-            text_bytes: chunks * chunk_bytes,
-        }
+        let body: String =
+            events.map(|event| format!("data: {}\r\n\r\n", response(event))).collect();
+        Self { body: body.into(), streams: true, text_bytes: chunks * chunk_bytes }
     }
 }
 
@@ -69,27 +60,15 @@ fn artifact(bytes: usize) -> Value {
 
 /// Serves until the process ends, and gives its URL.
 pub(crate) fn serve(answer: Answer) -> Result<String, BoxError> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
     let url = format!("http://{}/", listener.local_addr()?);
     let interface = json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
     let card = json!({"name": "Canned", "supportedInterfaces": [interface], "capabilities": {"streaming": answer.streams}});
-    let media_type = if answer.streams {
-        "text/event-stream"
-    } else {
-        "application/json"
-    };
+    let media_type = if answer.streams { "text/event-stream" } else { "application/json" };
     let router = axum::Router::new()
-        .route(
-            "/.well-known/agent-card.json",
-            get(async move || card.to_string()),
-        )
-        .route(
-            "/",
-            post(async move |_: Bytes| ([("content-type", media_type)], answer.body)),
-        );
+        .route("/.well-known/agent-card.json", get(async move || card.to_string()))
+        .route("/", post(async move |_: Bytes| ([("content-type", media_type)], answer.body)));
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     std::thread::spawn(move || runtime.block_on(axum::serve(listener, router).into_future()));
     Ok(url)

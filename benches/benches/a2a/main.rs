@@ -21,9 +21,7 @@ const QUESTION: &str = "Which version of the checkout service is running in prod
 const ROUNDS: usize = 41;
 
 fn main() -> Result<(), BoxError> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let folder = std::env::temp_dir().join(format!("a2a-bench-{}", std::process::id()));
     let mut settings = Settings::default();
     settings.max_result_bytes = 1 << 30;
@@ -48,17 +46,9 @@ impl Bench {
         let on_disk = self.in_memory.clone().with_store(folder.clone());
         let cases = [
             ("send, 100 B result", Answer::task(100), &self.in_memory),
-            (
-                "the same, approval in a folder",
-                Answer::task(100),
-                &on_disk,
-            ),
+            ("the same, approval in a folder", Answer::task(100), &on_disk),
             ("send, 10 kB result", Answer::task(10_000), &self.in_memory),
-            (
-                "send, 200 kB result",
-                Answer::task(200_000),
-                &self.in_memory,
-            ),
+            ("send, 200 kB result", Answer::task(200_000), &self.in_memory),
             ("stream, 3 chunks", Answer::stream(3, 32), &self.in_memory),
         ];
         let mut rows = Vec::new();
@@ -75,14 +65,7 @@ impl Bench {
         };
         rows.push(self.compare("a whole run, 100 B result", &url, &answer, run)?);
         print_table(
-            &[
-                "Call",
-                "Ours",
-                "Bare POST, JSON parsed",
-                "Ratio",
-                "Bare POST, bytes only",
-                "Ratio",
-            ],
+            &["Call", "Ours", "Bare POST, JSON parsed", "Ratio", "Bare POST, bytes only", "Ratio"],
             &rows,
         );
         Ok(())
@@ -121,9 +104,8 @@ impl Bench {
         for (chunks, bytes) in many.into_iter().chain(large) {
             let answer = Answer::stream(chunks, bytes);
             let (_, agent) = self.start(&self.in_memory, &answer)?;
-            let samples: Result<Vec<_>, _> = (0..9)
-                .map(|_| self.each(1, &async || send(&agent, &answer).await))
-                .collect();
+            let samples: Result<Vec<_>, _> =
+                (0..9).map(|_| self.each(1, &async || send(&agent, &answer).await)).collect();
             let (time, size) = (median(samples?), answer.body.len() as f64);
             rows.push(vec![
                 format!("{chunks} x {bytes} B"),
@@ -161,26 +143,17 @@ impl Bench {
 
     /// The same call written by hand: no timeout, cap, approval or masking.
     async fn post(&self, url: &str, answer: &Answer, parses: bool) -> Result<(), BoxError> {
-        let method = if answer.streams {
-            "SendStreamingMessage"
-        } else {
-            "SendMessage"
-        };
+        let method = if answer.streams { "SendStreamingMessage" } else { "SendMessage" };
         let message =
             json!({"messageId": canned::ID, "role": "ROLE_USER", "parts": [{"text": QUESTION}]});
         let call =
             json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}});
-        let request = self
-            .bare
-            .post(url)
-            .bearer_auth(TOKEN)
-            .header("a2a-version", "1.0")
-            .json(&call);
+        let request =
+            self.bare.post(url).bearer_auth(TOKEN).header("a2a-version", "1.0").json(&call);
         let body = request.send().await?.error_for_status()?.bytes().await?;
         if parses && answer.streams {
-            for json in str::from_utf8(&body)?
-                .lines()
-                .filter_map(|line| line.strip_prefix("data: "))
+            for json in
+                str::from_utf8(&body)?.lines().filter_map(|line| line.strip_prefix("data: "))
             {
                 black_box(serde_json::from_str::<Value>(json)?);
             }
@@ -193,9 +166,7 @@ impl Bench {
 
 async fn send(agent: &RemoteAgent, answer: &Answer) -> Result<(), BoxError> {
     let reply = agent.send(QUESTION).await?;
-    let text = reply
-        .task()
-        .and_then(|task| task.artifacts.first()?.parts.first()?.as_text());
+    let text = reply.task().and_then(|task| task.artifacts.first()?.parts.first()?.as_text());
     if reply.state() != TaskState::Completed || text.map(str::len) != Some(answer.text_bytes) {
         return Err("the result is not the one that was served".into());
     }

@@ -85,7 +85,5 @@ fn fastokens(vocabulary: Vocabulary) -> Result<Count> {
     };
     let ranks: Vec<_> = tokens(&vocabulary.reference()?).zip(0..).collect();
     let tokenizer = fastokens::Tokenizer::from_tiktoken_ranks(&ranks, config)?;
-    Ok(Box::new(move |text| {
-        Ok(tokenizer.encode_ordinary(text)?.len())
-    }))
+    Ok(Box::new(move |text| Ok(tokenizer.encode_ordinary(text)?.len())))
 }

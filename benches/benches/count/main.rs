@@ -60,15 +60,7 @@ fn compare(
     for _ in 0..args.rounds {
         for (&counter, samples) in counters.iter().zip(&mut samples) {
             let (warm_up, messages) = (warm_up.into(), messages.into());
-            samples.push(
-                Trial {
-                    counter,
-                    vocabulary: args.encoding,
-                    warm_up,
-                    messages,
-                }
-                .run()?,
-            );
+            samples.push(Trial { counter, vocabulary: args.encoding, warm_up, messages }.run()?);
         }
     }
     let medians: Vec<Outcome> = (samples.iter())
@@ -78,10 +70,7 @@ fn compare(
             ..samples[0]
         })
         .collect();
-    if medians
-        .iter()
-        .any(|outcome| outcome.tokens != medians[0].tokens)
-    {
+    if medians.iter().any(|outcome| outcome.tokens != medians[0].tokens) {
         return Err(format!("the counts of {counters:?} differ: {medians:?}").into());
     }
     Ok(medians)
@@ -97,11 +86,7 @@ fn throughput(args: &Args, texts: &[texts::Text]) -> Result<()> {
         let outcomes = compare(args, Counter::ALL, &warm_up, &text.messages)?;
         let speed = |outcome: &Outcome| megabytes / outcome.counting.as_secs_f64();
         let ours = speed(&outcomes[0]);
-        let mut row = vec![
-            text.name.clone(),
-            format!("{megabytes:.2}"),
-            format!("{ours:.0}"),
-        ];
+        let mut row = vec![text.name.clone(), format!("{megabytes:.2}"), format!("{ours:.0}")];
         for (peer, log_ratio) in outcomes[1..].iter().map(speed).zip(&mut log_ratios) {
             *log_ratio += (ours / peer).ln() / texts.len() as f64;
             row.extend([format!("{peer:.0}"), format!("{:.1}x", ours / peer)]);
@@ -128,16 +113,9 @@ fn first_count(args: &Args) -> Result<()> {
     let rows: Vec<_> = (counters.iter().zip(&outcomes))
         .map(|(counter, outcome)| {
             let ratio = total(outcome).div_duration_f64(total(&outcomes[0]));
-            let memory = outcome
-                .added_bytes
-                .map(|bytes| format!("{:.1}", bytes as f64 / 1e6));
+            let memory = outcome.added_bytes.map(|bytes| format!("{:.1}", bytes as f64 / 1e6));
             let memory = memory.unwrap_or_else(|| "unknown".to_owned());
-            vec![
-                counter.name().to_owned(),
-                millis(total(outcome)),
-                format!("{ratio:.0}x"),
-                memory,
-            ]
+            vec![counter.name().to_owned(), millis(total(outcome)), format!("{ratio:.0}x"), memory]
         })
         .collect();
     print_table(&["First count, 11 KB", "ms", "ratio", "MB added"], &rows);
@@ -152,16 +130,7 @@ fn growth(args: &Args) -> Result<()> {
         for len in [text.len() / 10, text.len()] {
             let (counter, vocabulary) = (Counter::Ours, args.encoding);
             let (warm_up, messages) = (Vec::new().into(), vec![text[..len].to_owned()].into());
-            row.push(millis(
-                Trial {
-                    counter,
-                    vocabulary,
-                    warm_up,
-                    messages,
-                }
-                .run()?
-                .counting,
-            ));
+            row.push(millis(Trial { counter, vocabulary, warm_up, messages }.run()?.counting));
         }
         rows.push(row);
     }

@@ -47,18 +47,13 @@ pub(crate) fn unbroken(len: usize) -> [(&'static str, String); 5] {
         ("spaces", " ".repeat(len)),
         ("digits", (0..len).map(|_| rng.digit(10)).collect()),
         ("base64", BASE64_STANDARD.encode(bytes)),
-        (
-            "random letters",
-            (0..len).map(|_| rng.lowercase()).collect(),
-        ),
+        ("random letters", (0..len).map(|_| rng.lowercase()).collect()),
     ]
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing = fs::read_dir(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    let mut paths = listing
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
+    let mut paths = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
@@ -68,10 +63,7 @@ fn read_texts(data: &Path) -> Result<Vec<Text>> {
     let folder = Some(data.join("text")).filter(|text| text.is_dir());
     let mut texts = Vec::new();
     for path in entries(folder.as_deref().unwrap_or(data))? {
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "json")
-        {
+        if path.extension().is_some_and(|extension| extension == "json") {
             let name = path.file_stem().unwrap_or_default().display().to_string();
             let messages = serde_json::from_slice(&fs::read(&path)?).map_err(|error| {
                 format!("{} is not an array of strings: {error}", path.display())
@@ -104,10 +96,7 @@ fn read_code(folder: &Path) -> Result<Text> {
     if messages[0].is_empty() {
         return Err(format!("{} holds no Rust file", folder.display()).into());
     }
-    Ok(Text {
-        name: "code".to_owned(),
-        messages,
-    })
+    Ok(Text { name: "code".to_owned(), messages })
 }
 
 /// Makes up text from the words of o200k_base, drawn by Zipf's law.
@@ -126,20 +115,13 @@ impl Writer {
                 Some(word) if word.len() > 1 && word.chars().all(|c| c.is_ascii_lowercase()) => {
                     latin.push(word.to_owned());
                 }
-                None if token
-                    .chars()
-                    .all(|c| ('\u{3041}'..='\u{9fff}').contains(&c)) =>
-                {
+                None if token.chars().all(|c| ('\u{3041}'..='\u{9fff}').contains(&c)) => {
                     cjk.push(token)
                 }
                 _ => {}
             }
         }
-        Ok(Self {
-            rng: Rng::with_seed(seed),
-            latin,
-            cjk,
-        })
+        Ok(Self { rng: Rng::with_seed(seed), latin, cjk })
     }
 
     fn texts(&mut self, messages: usize) -> Vec<Text> {
@@ -152,24 +134,15 @@ impl Writer {
                 message
             };
             let messages = (0..messages).map(|_| message()).collect();
-            Text {
-                name: format!("generated {name}"),
-                messages,
-            }
+            Text { name: format!("generated {name}"), messages }
         };
-        vec![
-            text("prose", Self::sentence),
-            text("JSON", Self::record),
-            text("CJK", Self::clause),
-        ]
+        vec![text("prose", Self::sentence), text("JSON", Self::record), text("CJK", Self::clause)]
     }
 
     /// One word in twenty is a compound, which is seldom a token.
     fn word(&mut self) -> String {
         let parts = if self.rng.u8(..20) == 0 { 2 } else { 1 };
-        (0..parts)
-            .map(|_| zipf(&mut self.rng, &self.latin))
-            .collect()
+        (0..parts).map(|_| zipf(&mut self.rng, &self.latin)).collect()
     }
 
     fn sentence(&mut self) -> String {

@@ -57,22 +57,13 @@ pub(crate) fn serve() -> Result<()> {
     let count_all = |texts: &[String]| texts.iter().map(|text| count(text)).sum::<Result<usize>>();
     count_all(&trial.warm_up)?;
     let (tokens, counting) = timed(|| count_all(&trial.messages));
-    let added_bytes = resident_bytes()
-        .zip(before)
-        .map(|(now, before)| now.saturating_sub(before));
-    let outcome = Outcome {
-        start,
-        counting,
-        tokens: tokens?,
-        added_bytes,
-    };
+    let added_bytes = resident_bytes().zip(before).map(|(now, before)| now.saturating_sub(before));
+    let outcome = Outcome { start, counting, tokens: tokens?, added_bytes };
     Ok(serde_json::to_writer(io::stdout(), &outcome)?)
 }
 
 fn resident_bytes() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }

@@ -27,38 +27,22 @@ pub(crate) struct Question {
 
 impl From<&Turn> for NewMemory {
     fn from(turn: &Turn) -> Self {
-        Self::new(&turn.text)
-            .id(&turn.id)
-            .thread(&turn.thread)
-            .speaker(&turn.speaker)
-            .at(turn.at)
+        Self::new(&turn.text).id(&turn.id).thread(&turn.thread).speaker(&turn.speaker).at(turn.at)
     }
 }
 
 /// `count` turns in threads of 20, each the first half of one real turn and the second of another.
 pub(crate) fn splice(conversations: &[Conversation], count: usize, rng: &mut Rng) -> Vec<Turn> {
-    let turns: Vec<&Turn> = conversations
-        .iter()
-        .flat_map(|conversation| &conversation.turns)
-        .collect();
+    let turns: Vec<&Turn> =
+        conversations.iter().flat_map(|conversation| &conversation.turns).collect();
     let middle = |text: &str| {
-        text.match_indices(' ')
-            .nth(text.matches(' ').count() / 2)
-            .map_or(0, |(at, _)| at)
+        text.match_indices(' ').nth(text.matches(' ').count() / 2).map_or(0, |(at, _)| at)
     };
     let turn = |number: usize| {
         let [first, second] = [(); 2].map(|()| turns[rng.usize(..turns.len())]);
-        let text = [
-            &first.text[..middle(&first.text)],
-            &second.text[middle(&second.text)..],
-        ]
-        .concat();
-        Turn {
-            id: number.to_string(),
-            thread: (number / 20).to_string(),
-            text,
-            ..first.clone()
-        }
+        let text =
+            [&first.text[..middle(&first.text)], &second.text[middle(&second.text)..]].concat();
+        Turn { id: number.to_string(), thread: (number / 20).to_string(), text, ..first.clone() }
     };
     (0..count).map(turn).collect()
 }
@@ -73,14 +57,8 @@ pub(crate) fn generate() -> Vec<Conversation> {
         text: sentence(8..45, &mut rng),
     };
     let turns = (0..5_000).map(turn).collect();
-    let question = |_| Question {
-        text: sentence(6..14, &mut rng),
-        evidence: Vec::new(),
-    };
-    vec![Conversation {
-        turns,
-        questions: (0..500).map(question).collect(),
-    }]
+    let question = |_| Question { text: sentence(6..14, &mut rng), evidence: Vec::new() };
+    vec![Conversation { turns, questions: (0..500).map(question).collect() }]
 }
 
 pub(crate) fn generate_passages() -> Vec<String> {
@@ -101,9 +79,7 @@ fn sentence(words: std::ops::Range<usize>, rng: &mut Rng) -> String {
             return COMMON[rng.usize(..COMMON.len())].to_owned();
         }
         let rank = (30.0 * 1_000_f64.powf(rng.f64())) as usize;
-        (0..=rank.ilog(16))
-            .map(|digit| SYLLABLES[rank >> (4 * digit) & 15])
-            .collect()
+        (0..=rank.ilog(16)).map(|digit| SYLLABLES[rank >> (4 * digit) & 15]).collect()
     };
     let words: Vec<String> = (0..count).map(word).collect();
     words.join(" ") + ["?", ".", "."][rng.usize(..3)]

@@ -45,15 +45,12 @@ impl Fts5 {
     }
 
     pub(crate) fn remove(&self, row: u32) -> Result<()> {
-        self.0
-            .execute("DELETE FROM memories WHERE rowid = ?", [row])
-            .map(drop)
+        self.0.execute("DELETE FROM memories WHERE rowid = ?", [row]).map(drop)
     }
 
     /// Merges the index into its fastest form.
     pub(crate) fn optimise(&self) -> Result<()> {
-        self.0
-            .execute_batch("INSERT INTO memories (memories) VALUES ('optimize')")
+        self.0.execute_batch("INSERT INTO memories (memories) VALUES ('optimize')")
     }
 
     /// The ids and texts of the best rows.
@@ -71,10 +68,7 @@ impl Fts5 {
         let sql = "SELECT id, text FROM (
                        SELECT rowid AS found, bm25(memories) AS score FROM memories WHERE memories MATCH ? ORDER BY score LIMIT ?
                    ) CROSS JOIN memories ON memories.rowid = found ORDER BY score";
-        self.0
-            .prepare_cached(sql)?
-            .query_map((expression, limit), |row| row.try_into())?
-            .collect()
+        self.0.prepare_cached(sql)?.query_map((expression, limit), |row| row.try_into())?.collect()
     }
 }
 

@@ -1,9 +1,6 @@
 //! Memory search beside SQLite FTS5: what it finds, and how fast.
 
-#![expect(
-    clippy::print_stdout,
-    reason = "a benchmark's result is what it prints"
-)]
+#![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
 mod data;
 mod fts5;
@@ -62,10 +59,8 @@ async fn main() -> Result<(), BoxError> {
         }
     }
     if wanted(Part::Documents) {
-        let passages = arguments
-            .documents
-            .as_deref()
-            .map_or_else(|| Ok(data::generate_passages()), read)?;
+        let passages =
+            arguments.documents.as_deref().map_or_else(|| Ok(data::generate_passages()), read)?;
         recall::documents(&passages).await?;
     }
     if wanted(Part::Scope) {

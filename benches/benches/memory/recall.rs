@@ -48,9 +48,7 @@ impl Recall {
     }
 
     fn row(&self, name: &str) -> Vec<String> {
-        let cells = self
-            .sums
-            .map(|sum| format!("{:.1}", 100.0 * sum / self.questions));
+        let cells = self.sums.map(|sum| format!("{:.1}", 100.0 * sum / self.questions));
         [name.to_owned()].into_iter().chain(cells).collect()
     }
 }
@@ -77,68 +75,40 @@ pub(crate) async fn conversations(conversations: &[Conversation]) -> Result<(), 
     {
         let memories =
             Memories::in_memory().with_embedder(agent_models::LocalEmbedder::from_hub().await?);
-        rows.push(
-            ours(&fill(memories, &sets).await?, &sets)
-                .await?
-                .row("with all-MiniLM-L6-v2"),
-        );
+        rows.push(ours(&fill(memories, &sets).await?, &sets).await?.row("with all-MiniLM-L6-v2"));
     }
-    print_table(
-        &["Evidence recall on conversations", "@5", "@10", "@20"],
-        &rows,
-    );
+    print_table(&["Evidence recall on conversations", "@5", "@10", "@20"], &rows);
     Ok(())
 }
 
 /// Looks for each passage by four of its words, among two from elsewhere.
 pub(crate) async fn documents(passages: &[String]) -> Result<(), BoxError> {
     let mut rng = Rng::with_seed(3);
-    let words: Vec<Vec<&str>> = passages
-        .iter()
-        .map(|passage| passage.split_whitespace().collect())
-        .collect();
+    let words: Vec<Vec<&str>> =
+        passages.iter().map(|passage| passage.split_whitespace().collect()).collect();
     let question = |number: usize| {
-        let sources = [
-            number,
-            number,
-            number,
-            number,
-            rng.usize(..words.len()),
-            rng.usize(..words.len()),
-        ];
-        let picked: Vec<&str> = sources
-            .iter()
-            .filter_map(|source| rng.choice(&words[*source]).copied())
-            .collect();
-        Question {
-            text: picked.join(" "),
-            evidence: vec![number.to_string()],
-        }
+        let sources =
+            [number, number, number, number, rng.usize(..words.len()), rng.usize(..words.len())];
+        let picked: Vec<&str> =
+            sources.iter().filter_map(|source| rng.choice(&words[*source]).copied()).collect();
+        Question { text: picked.join(" "), evidence: vec![number.to_string()] }
     };
     let questions: Vec<Question> = (0..passages.len()).map(question).collect();
     let memories = passages
         .iter()
         .enumerate()
         .map(|(number, text)| NewMemory::new(text).id(number.to_string()));
-    let sets = [Set {
-        key: key(0),
-        memories: memories.collect(),
-        questions: &questions,
-    }];
+    let sets = [Set { key: key(0), memories: memories.collect(), questions: &questions }];
     let rows = against_peer(&fill(Memories::in_memory(), &sets).await?, &sets).await?;
     print_table(&["Recall of a known passage", "@5", "@10", "@20"], &rows);
     Ok(())
 }
 
 async fn against_peer(memories: &Memories, sets: &[Set<'_>]) -> Result<Vec<Vec<String>>, BoxError> {
-    let none = RULES
-        .iter()
-        .fold(Rules::default(), |rules, (_, switch)| switch(rules, false));
+    let none = RULES.iter().fold(Rules::default(), |rules, (_, switch)| switch(rules, false));
     Ok(vec![
         peer(sets)?.row("FTS5"),
-        ours(&memories.clone().with_rules(none), sets)
-            .await?
-            .row("ours, no rules"),
+        ours(&memories.clone().with_rules(none), sets).await?.row("ours, no rules"),
         ours(memories, sets).await?.row("ours"),
     ])
 }
@@ -149,9 +119,7 @@ fn key(number: usize) -> ThreadKey {
 
 async fn fill(memories: Memories, sets: &[Set<'_>]) -> Result<Memories, BoxError> {
     for set in sets {
-        let added = memories
-            .add(&set.key, Scope::Agent, set.memories.clone())
-            .await?;
+        let added = memories.add(&set.key, Scope::Agent, set.memories.clone()).await?;
         if !added.not_embedded.is_empty() {
             return Err("the embedder failed; check that its model can be downloaded".into());
         }
@@ -163,13 +131,8 @@ async fn ours(memories: &Memories, sets: &[Set<'_>]) -> Result<Recall, BoxError>
     let mut recall = Recall::default();
     for set in sets {
         for question in set.questions {
-            let hits = memories
-                .search(&set.key, &[Scope::Agent], &question.text, 20)
-                .await?;
-            recall.count(
-                question,
-                &hits.into_iter().map(|hit| hit.id).collect::<Vec<_>>(),
-            );
+            let hits = memories.search(&set.key, &[Scope::Agent], &question.text, 20).await?;
+            recall.count(question, &hits.into_iter().map(|hit| hit.id).collect::<Vec<_>>());
         }
     }
     Ok(recall)
@@ -187,10 +150,7 @@ fn peer(sets: &[Set<'_>]) -> Result<Recall, BoxError> {
         )?;
         for question in set.questions {
             let rows = peer.search(None, &expression(&question.text), 20)?;
-            recall.count(
-                question,
-                &rows.into_iter().map(|(id, _)| id).collect::<Vec<_>>(),
-            );
+            recall.count(question, &rows.into_iter().map(|(id, _)| id).collect::<Vec<_>>());
         }
     }
     Ok(recall)

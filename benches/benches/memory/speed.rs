@@ -35,8 +35,7 @@ impl Race {
         peer.search(tenant, &expression, LIMIT)?;
         self.peer.push(start.elapsed());
         let start = ProcessTime::now();
-        ours.search(&key, &[Scope::Agent], question, LIMIT as usize)
-            .await?;
+        ours.search(&key, &[Scope::Agent], question, LIMIT as usize).await?;
         self.ours.push(start.elapsed());
         Ok(())
     }
@@ -48,12 +47,7 @@ impl Race {
         } else {
             format!("1 / {:.1}", ours / peer)
         };
-        vec![
-            name.to_owned(),
-            format!("{peer:.2} ms"),
-            format!("{ours:.2} ms"),
-            ratio,
-        ]
+        vec![name.to_owned(), format!("{peer:.2} ms"), format!("{ours:.2} ms"), ratio]
     }
 }
 
@@ -61,26 +55,13 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
     let (folder, mut rng) = (tempfile::tempdir()?, Rng::with_seed(4));
     let (peer_path, our_path) = (folder.path().join("fts5.db"), folder.path().join("ours.db"));
     let (mut peer, writer) = (Fts5::create(&peer_path)?, Memories::sqlite(&our_path));
-    add(
-        &mut peer,
-        &writer,
-        None,
-        &splice(conversations, size, &mut rng),
-    )
-    .await?;
+    add(&mut peer, &writer, None, &splice(conversations, size, &mut rng)).await?;
     peer.optimise()?;
     let questions = questions(conversations, &mut rng);
 
     let [mut first, mut warm, mut after_write, mut after_replacement] = <[Race; 4]>::default();
     for question in questions.iter().take(41) {
-        first
-            .run(
-                &Fts5::open(&peer_path)?,
-                &Memories::sqlite(&our_path),
-                None,
-                question,
-            )
-            .await?;
+        first.run(&Fts5::open(&peer_path)?, &Memories::sqlite(&our_path), None, question).await?;
     }
     let ours = Memories::sqlite(&our_path);
     for race in [&mut Race::default(), &mut warm] {
@@ -89,21 +70,10 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
         }
     }
     let index_bytes = ours.index_bytes();
-    for (number, (question, turn)) in questions
-        .iter()
-        .zip(splice(conversations, 201, &mut rng))
-        .enumerate()
+    for (number, (question, turn)) in
+        questions.iter().zip(splice(conversations, 201, &mut rng)).enumerate()
     {
-        add(
-            &mut peer,
-            &writer,
-            None,
-            &[Turn {
-                id: format!("new {number}"),
-                ..turn
-            }],
-        )
-        .await?;
+        add(&mut peer, &writer, None, &[Turn { id: format!("new {number}"), ..turn }]).await?;
         after_write.run(&peer, &ours, None, question).await?;
     }
     for (question, turn) in questions.iter().zip(splice(conversations, 201, &mut rng)) {
@@ -111,10 +81,7 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
         add(&mut peer, &writer, None, &[turn]).await?;
         after_replacement.run(&peer, &ours, None, question).await?;
     }
-    println!(
-        "{size} memories in one scope; our index holds {} MiB.\n",
-        index_bytes >> 20
-    );
+    println!("{size} memories in one scope; our index holds {} MiB.\n", index_bytes >> 20);
     let rows = [
         warm.row("warm"),
         after_write.row("after a write"),
@@ -134,22 +101,15 @@ pub(crate) async fn many_tenants(
     let ours = Memories::sqlite(folder.path().join("ours.db"));
     let mut tenants: Vec<String> = (0..count).map(|number| format!("tenant{number}")).collect();
     for tenant in &tenants {
-        add(
-            &mut peer,
-            &ours,
-            Some(tenant),
-            &splice(conversations, 1_000, &mut rng),
-        )
-        .await?;
+        add(&mut peer, &ours, Some(tenant), &splice(conversations, 1_000, &mut rng)).await?;
     }
     peer.optimise()?;
 
     let [mut first, mut warm] = <[Race; 2]>::default();
     for race in [&mut first, &mut warm] {
         rng.shuffle(&mut tenants);
-        for (tenant, question) in tenants
-            .iter()
-            .zip(questions(conversations, &mut rng).iter().cycle())
+        for (tenant, question) in
+            tenants.iter().zip(questions(conversations, &mut rng).iter().cycle())
         {
             race.run(&peer, &ours, Some(tenant), question).await?;
         }
@@ -158,10 +118,7 @@ pub(crate) async fn many_tenants(
         "{count} tenants of 1000 memories; our indexes hold {} MiB.\n",
         ours.index_bytes() >> 20
     );
-    print_table(
-        &HEADER,
-        &[warm.row("warm"), first.row("a tenant's first search")],
-    );
+    print_table(&HEADER, &[warm.row("warm"), first.row("a tenant's first search")]);
     Ok(())
 }
 
@@ -172,27 +129,16 @@ async fn add(
     turns: &[Turn],
 ) -> Result<(), BoxError> {
     peer.add(tenant, turns.iter().map(|turn| (&*turn.id, &*turn.text)))?;
-    ours.add(
-        &key(tenant),
-        Scope::Agent,
-        turns.iter().map(NewMemory::from),
-    )
-    .await?;
+    ours.add(&key(tenant), Scope::Agent, turns.iter().map(NewMemory::from)).await?;
     Ok(())
 }
 
 fn key(tenant: Option<&str>) -> ThreadKey {
-    ThreadKey::new(
-        tenant.map_or(Identity::local(), Identity::for_tenant),
-        "agent",
-        "thread",
-    )
+    ThreadKey::new(tenant.map_or(Identity::local(), Identity::for_tenant), "agent", "thread")
 }
 
 fn questions<'a>(conversations: &'a [Conversation], rng: &mut Rng) -> Vec<&'a str> {
-    let questions = conversations
-        .iter()
-        .flat_map(|conversation| &conversation.questions);
+    let questions = conversations.iter().flat_map(|conversation| &conversation.questions);
     let mut questions: Vec<&str> = questions.map(|question| &*question.text).collect();
     rng.shuffle(&mut questions);
     questions

@@ -21,23 +21,17 @@ fn earlier_talk(length: usize) -> History {
 
 pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
     let mut rows = Vec::new();
-    for (name, limit) in [
-        ("last 50 messages", Limit::Messages(50)),
-        ("8,000 tokens", Limit::Tokens(8000)),
-    ] {
-        let agent = assistant(Stateless::default(), 200)
-            .context(Trimmer::new(limit))
-            .build()?;
+    for (name, limit) in
+        [("last 50 messages", Limit::Messages(50)), ("8,000 tokens", Limit::Tokens(8000))]
+    {
+        let agent = assistant(Stateless::default(), 200).context(Trimmer::new(limit)).build()?;
         let mut row = vec![name.to_owned()];
         for length in [1000, 10_000, 100_000, 1_000_000] {
             let (mut history, mut samples) = (earlier_talk(length), Vec::new());
             for _ in 0..TURNS {
                 let (outcome, time) = timed(|| {
                     runtime.block_on(
-                        agent
-                            .run(Identity::local(), QUESTION)
-                            .history(history)
-                            .into_future(),
+                        agent.run(Identity::local(), QUESTION).history(history).into_future(),
                     )
                 });
                 history = outcome?.history;
@@ -48,13 +42,7 @@ pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
         rows.push(row);
     }
     print_table(
-        &[
-            "One step, CPU µs, after",
-            "1,000 messages",
-            "10,000",
-            "100,000",
-            "1,000,000",
-        ],
+        &["One step, CPU µs, after", "1,000 messages", "10,000", "100,000", "1,000,000"],
         &rows,
     );
     Ok(())

@@ -42,14 +42,8 @@ pub(crate) fn time(runtime: &Runtime, result_bytes: usize) -> Result<Duration, B
     let calls = (0..CALLS)
         .map(|order| MockTurn::tool_call(format!("call_{order}"), TOOL, Lookup::arguments(order)));
     let model = MockCompletionModel::from_turns(calls.chain([MockTurn::text(ANSWER)]));
-    let tool = OrderStatus {
-        result_bytes,
-        parameters: schema_of::<Lookup>(),
-    };
-    let agent = AgentBuilder::new(model.clone())
-        .preamble(PROMPT)
-        .tool(tool)
-        .build();
+    let tool = OrderStatus { result_bytes, parameters: schema_of::<Lookup>() };
+    let agent = AgentBuilder::new(model.clone()).preamble(PROMPT).tool(tool).build();
     let (answer, time) =
         timed(|| runtime.block_on(agent.prompt(QUESTION).max_turns(CALLS + 1).into_future()));
     answer?;

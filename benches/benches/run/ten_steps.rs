@@ -16,18 +16,14 @@ type Contender = fn(&Runtime, usize) -> Result<Duration, BoxError>;
 
 const CONTENDERS: &[(&str, Contender)] = &[
     ("agent-core", |runtime, bytes| ours(runtime, bytes, false)),
-    ("agent-core, streamed", |runtime, bytes| {
-        ours(runtime, bytes, true)
-    }),
+    ("agent-core, streamed", |runtime, bytes| ours(runtime, bytes, true)),
     #[cfg(feature = "peers")]
     ("rig 0.44", crate::rig::time),
 ];
 
 fn ours(runtime: &Runtime, result_bytes: usize, streamed: bool) -> Result<Duration, BoxError> {
     let model = (0..CALLS)
-        .fold(ScriptedModel::new(), |model, order| {
-            model.call(TOOL, Lookup::arguments(order))
-        })
+        .fold(ScriptedModel::new(), |model, order| model.call(TOOL, Lookup::arguments(order)))
         .say(ANSWER);
     let agent = assistant(model, result_bytes).build()?;
     let (outcome, time) = timed(|| {
@@ -44,10 +40,8 @@ fn ours(runtime: &Runtime, result_bytes: usize, streamed: bool) -> Result<Durati
 }
 
 pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
-    let mut rows: Vec<Vec<String>> = CONTENDERS
-        .iter()
-        .map(|(name, _)| vec![(*name).to_owned()])
-        .collect();
+    let mut rows: Vec<Vec<String>> =
+        CONTENDERS.iter().map(|(name, _)| vec![(*name).to_owned()]).collect();
     for result_bytes in [200, 20_000] {
         let mut samples = vec![Vec::new(); CONTENDERS.len()];
         for _ in 0..SAMPLES {
@@ -55,17 +49,12 @@ pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
                 samples.push(time(runtime, result_bytes)?);
             }
         }
-        let micros: Vec<f64> = samples
-            .into_iter()
-            .map(|samples| median(samples).as_secs_f64() * 1e6)
-            .collect();
+        let micros: Vec<f64> =
+            samples.into_iter().map(|samples| median(samples).as_secs_f64() * 1e6).collect();
         for (row, time) in rows.iter_mut().zip(&micros) {
             row.push(format!("{time:.0} ({:.2}x)", time / micros[0]));
         }
     }
-    print_table(
-        &["Ten steps, CPU µs", "200 B results", "20 KB results"],
-        &rows,
-    );
+    print_table(&["Ten steps, CPU µs", "200 B results", "20 KB results"], &rows);
     Ok(())
 }

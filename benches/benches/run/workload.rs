@@ -39,21 +39,14 @@ impl Lookup {
     /// An order of about this many bytes.
     pub(crate) fn find(&self, bytes: usize) -> Order {
         const LINE: &str = "Left the depot at noon. ";
-        Order {
-            order: self.order,
-            tracking: LINE.repeat(bytes / LINE.len()),
-        }
+        Order { order: self.order, tracking: LINE.repeat(bytes / LINE.len()) }
     }
 }
 
 pub(crate) fn assistant(model: impl Model, result_bytes: usize) -> AssistantBuilder {
-    let lookup = tool(TOOL, DESCRIPTION, move |lookup: Lookup| async move {
-        Ok(lookup.find(result_bytes))
-    });
-    Assistant::builder("support")
-        .prompt(PROMPT)
-        .model(model)
-        .tool(lookup)
+    let lookup =
+        tool(TOOL, DESCRIPTION, move |lookup: Lookup| async move { Ok(lookup.find(result_bytes)) });
+    Assistant::builder("support").prompt(PROMPT).model(model).tool(lookup)
 }
 
 /// Plays the job from the request alone, so that any number of runs can share it.
@@ -70,22 +63,13 @@ impl Model for Stateless {
     }
 
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let order = request
-            .messages
-            .iter()
-            .rev()
-            .take_while(|message| message.role != Role::User)
-            .count()
-            / 2;
+        let order =
+            request.messages.iter().rev().take_while(|message| message.role != Role::User).count()
+                / 2;
         if order < CALLS {
-            let call = ToolCall::new(
-                format!("call_{order}"),
-                TOOL,
-                Lookup::arguments(order).to_string(),
-            );
-            return Ok(ModelResponse::new(
-                Message::assistant(Content::None).with_calls([call]),
-            ));
+            let call =
+                ToolCall::new(format!("call_{order}"), TOOL, Lookup::arguments(order).to_string());
+            return Ok(ModelResponse::new(Message::assistant(Content::None).with_calls([call])));
         }
         if let Some(gate) = &self.gate {
             gate.wait().await;

@@ -43,30 +43,19 @@ fn lines(all: &[Series]) -> Vec<Line> {
     for Series { contender, samples } in all {
         let mut add = |label, class, dashed, time: fn(&Sample) -> Duration| {
             let times = samples.iter().map(time).collect();
-            lines.push(Line {
-                label,
-                class,
-                dashed,
-                times,
-            });
+            lines.push(Line { label, class, dashed, times });
         };
         match contender {
             Contender::Ours => {
-                add("agent-context, first trim", "ours", true, |sample| {
-                    sample.first
-                });
-                add("agent-context, each later turn", "ours", false, |sample| {
-                    sample.next
-                });
+                add("agent-context, first trim", "ours", true, |sample| sample.first);
+                add("agent-context, each later turn", "ours", false, |sample| sample.next);
             }
             Contender::NewestFirst => add(contender.name(), "plain", false, |sample| sample.next),
             #[cfg(feature = "peers")]
             Contender::RigExact => add(contender.name(), "peer", false, |sample| sample.next),
             #[cfg(feature = "peers")]
             Contender::RigEstimate => {
-                add("rig-memory, bytes / 4 estimate", "peer", true, |sample| {
-                    sample.next
-                })
+                add("rig-memory, bytes / 4 estimate", "peer", true, |sample| sample.next)
             }
             _ => {}
         }
@@ -77,9 +66,7 @@ fn lines(all: &[Series]) -> Vec<Line> {
 
 /// The least and the greatest of some values.
 fn span(values: impl Iterator<Item = f64>) -> (f64, f64) {
-    values.fold((f64::MAX, f64::MIN), |(low, high), value| {
-        (low.min(value), high.max(value))
-    })
+    values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)))
 }
 
 pub(crate) fn draw(lengths: &[usize], tokens: usize, all: &[Series]) -> Result<String, fmt::Error> {
@@ -126,13 +113,7 @@ pub(crate) fn draw(lengths: &[usize], tokens: usize, all: &[Series]) -> Result<S
     )?;
 
     let mut label_y = 0.0_f64;
-    for Line {
-        label,
-        class,
-        dashed,
-        times,
-    } in &lines
-    {
+    for Line { label, class, dashed, times } in &lines {
         writeln!(svg, r#"<g class="{class}">"#)?;
         let mut points = String::new();
         for (length, time) in lengths.iter().zip(times) {
@@ -141,11 +122,7 @@ pub(crate) fn draw(lengths: &[usize], tokens: usize, all: &[Series]) -> Result<S
             writeln!(svg, r#"<circle cx="{x:.1}" cy="{y:.1}" r="3.5"/>"#)?;
         }
         let dashes = if *dashed { "7 5" } else { "none" };
-        writeln!(
-            svg,
-            r#"<polyline points="{}" stroke-dasharray="{dashes}"/>"#,
-            points.trim_end()
-        )?;
+        writeln!(svg, r#"<polyline points="{}" stroke-dasharray="{dashes}"/>"#, points.trim_end())?;
         if let Some(last) = times.last() {
             label_y = (y(decades(last)) - 4.0).max(label_y + LABEL_HEIGHT);
             let time = short(*last);

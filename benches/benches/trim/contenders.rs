@@ -89,29 +89,19 @@ pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
         }),
         Contender::OursHiding => {
             // Hiding calls is the dearest setting: each result is still counted, and is copied as well.
-            let visibility = Visibility::default()
-                .hidden_senders(["critic"])
-                .hide_tool_calls();
+            let visibility = Visibility::default().hidden_senders(["critic"]).hide_tool_calls();
             let (mut history, mut later) = job.build();
             let all = history.iter_mut().chain(later.iter_mut().flatten());
-            for (count, reply) in all
-                .filter(|message| message.role == Role::Assistant)
-                .enumerate()
+            for (count, reply) in all.filter(|message| message.role == Role::Assistant).enumerate()
             {
                 reply.sender = Some(if count % 10 == 0 { "critic" } else { "support" }.into());
             }
-            ours(
-                (history, later),
-                &trimmer.visibility(visibility),
-                |window| window.len(),
-            )
+            ours((history, later), &trimmer.visibility(visibility), |window| window.len())
         }
         Contender::OursEstimate => {
             // With next to nothing to count, this is the trimmer's own share of the time.
             let estimate = Counter::custom(|text| text.len().div_ceil(4));
-            ours(job.build(), &trimmer.counter(estimate), |window| {
-                window.len()
-            })
+            ours(job.build(), &trimmer.counter(estimate), |window| window.len())
         }
         Contender::NewestFirst => Ok(newest_first(job)),
         #[cfg(feature = "peers")]
@@ -136,18 +126,10 @@ fn ours(
     };
     let (kept, first) = timed(|| add_and_trim(messages));
     let turns = u32::try_from(later.len())?;
-    let (last, all) = timed(|| {
-        later
-            .into_iter()
-            .try_fold(0, |_, turn| black_box(add_and_trim(turn)))
-    });
+    let (last, all) =
+        timed(|| later.into_iter().try_fold(0, |_, turn| black_box(add_and_trim(turn))));
     last?;
-    Ok(Sample {
-        start_up,
-        first,
-        next: all / turns,
-        kept: kept?,
-    })
+    Ok(Sample { start_up, first, next: all / turns, kept: kept? })
 }
 
 pub(crate) fn tiktoken(text: &str) -> usize {
@@ -176,10 +158,5 @@ fn newest_first(job: &Job) -> Sample {
         history.extend(turn);
         timed(|| trim(&history)).1
     });
-    Sample {
-        start_up,
-        first,
-        next: benches::median(next),
-        kept,
-    }
+    Sample { start_up, first, next: benches::median(next), kept }
 }

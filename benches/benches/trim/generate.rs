@@ -14,10 +14,7 @@ pub(crate) fn pool() -> Result<Pool, BoxError> {
     let tokens = (256..60_000).filter_map(|id| vocabulary.decode(&[id]).ok());
     let words = tokens.filter_map(|token| Some(token.strip_prefix(' ')?.to_owned()));
     let is_word = |word: &String| !word.is_empty() && word.chars().all(char::is_alphabetic);
-    let mut writer = Writer {
-        words: words.filter(is_word).collect(),
-        rng: Rng::with_seed(1),
-    };
+    let mut writer = Writer { words: words.filter(is_word).collect(), rng: Rng::with_seed(1) };
     Ok(Pool {
         system: Message::system(writer.prose(60)),
         turns: (0..TURNS).map(|_| writer.turn()).collect(),
@@ -33,11 +30,7 @@ impl Writer {
     fn turn(&mut self) -> Vec<Message> {
         let mut turn = vec![Message::user(self.prose(3))];
         while self.rng.u8(..100) < 35 {
-            let width = if self.rng.u8(..4) == 0 {
-                self.rng.usize(2..5)
-            } else {
-                1
-            };
+            let width = if self.rng.u8(..4) == 0 { self.rng.usize(2..5) } else { 1 };
             let calls: Vec<_> = (0..width).map(|_| self.call()).collect();
             turn.push(Message::assistant(Content::None).with_calls(calls.clone()));
             for call in calls {
@@ -51,11 +44,7 @@ impl Writer {
 
     fn call(&mut self) -> ToolCall {
         let arguments = json!({"id": self.id(), "query": self.word()});
-        ToolCall::new(
-            self.id(),
-            format!("get_{}", self.word()),
-            arguments.to_string(),
-        )
+        ToolCall::new(self.id(), format!("get_{}", self.word()), arguments.to_string())
     }
 
     fn record(&mut self) -> Value {
@@ -80,16 +69,10 @@ impl Writer {
     fn word(&mut self) -> String {
         let rank = (self.words.len() as f64).powf(self.rng.f64()) as usize;
         let word = self.words[rank - 1].clone();
-        if self.rng.u8(..30) == 0 {
-            word + &self.word()
-        } else {
-            word
-        }
+        if self.rng.u8(..30) == 0 { word + &self.word() } else { word }
     }
 
     fn id(&mut self) -> String {
-        (0..8)
-            .map(|_| self.rng.digit(36).to_ascii_uppercase())
-            .collect()
+        (0..8).map(|_| self.rng.digit(36).to_ascii_uppercase()).collect()
     }
 }

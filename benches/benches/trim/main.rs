@@ -2,10 +2,7 @@
 //!
 //! Every sample comes from a new process, so no contender has seen the text or warmed a cache on it.
 
-#![expect(
-    clippy::print_stdout,
-    reason = "a benchmark's result is what it prints"
-)]
+#![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
 mod chart;
 mod contenders;
@@ -82,19 +79,13 @@ fn main() -> Result<(), BoxError> {
     let all = measure(&args, &pool)?;
     report(&args.messages, &all);
     if let Some(path) = &args.chart {
-        fs::write(
-            root.join(path),
-            chart::draw(&args.messages, args.tokens, &all)?,
-        )?;
+        fs::write(root.join(path), chart::draw(&args.messages, args.tokens, &all)?)?;
     }
     Ok(())
 }
 
 fn measure(args: &Args, pool: &Pool) -> Result<Vec<Series>, BoxError> {
-    let series = |&contender| Series {
-        contender,
-        samples: Vec::new(),
-    };
+    let series = |&contender| Series { contender, samples: Vec::new() };
     let mut all: Vec<_> = Contender::ALL.iter().map(series).collect();
     for &messages in &args.messages {
         let mut samples = vec![Vec::new(); all.len()];
@@ -125,10 +116,7 @@ fn measure(args: &Args, pool: &Pool) -> Result<Vec<Series>, BoxError> {
 
 fn in_new_process(job: &Job) -> Result<Sample, BoxError> {
     let mut command = Command::new(env::current_exe()?);
-    command
-        .arg("--sample")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
+    command.arg("--sample").stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn()?;
     let job = serde_json::to_vec(job)?;
     child.stdin.take().ok_or("no pipe")?.write_all(&job)?;
@@ -141,24 +129,13 @@ fn in_new_process(job: &Job) -> Result<Sample, BoxError> {
 
 fn report(lengths: &[usize], all: &[Series]) {
     let table = |title: &str, cell: &dyn Fn(&Sample, &Sample) -> String| {
-        let titles: Vec<_> = lengths
-            .iter()
-            .map(|length| format!("{} messages", grouped(*length)))
-            .collect();
-        let header: Vec<_> = [title]
-            .into_iter()
-            .chain(titles.iter().map(String::as_str))
-            .collect();
+        let titles: Vec<_> =
+            lengths.iter().map(|length| format!("{} messages", grouped(*length))).collect();
+        let header: Vec<_> = [title].into_iter().chain(titles.iter().map(String::as_str)).collect();
         let rows = all.iter().map(|series| {
-            let cells = series
-                .samples
-                .iter()
-                .zip(&all[0].samples)
-                .map(|(theirs, ours)| cell(theirs, ours));
-            [series.contender.name().to_owned()]
-                .into_iter()
-                .chain(cells)
-                .collect()
+            let cells =
+                series.samples.iter().zip(&all[0].samples).map(|(theirs, ours)| cell(theirs, ours));
+            [series.contender.name().to_owned()].into_iter().chain(cells).collect()
         });
         print_table(&header, &rows.collect::<Vec<_>>());
     };
@@ -169,9 +146,7 @@ fn report(lengths: &[usize], all: &[Series]) {
         });
     };
     times("First trim, after start-up", |sample| sample.first);
-    times("First trim, with start-up", |sample| {
-        sample.start_up + sample.first
-    });
+    times("First trim, with start-up", |sample| sample.start_up + sample.first);
     times("Add a turn and trim again", |sample| sample.next);
     table("Messages kept", &|sample, _| grouped(sample.kept));
     println!("Start-up is loading the vocabulary and counting a few kilobytes of unrelated text.");

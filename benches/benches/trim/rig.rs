@@ -53,12 +53,7 @@ fn sample(job: &Job, counter: impl TokenCounter + 'static) -> Result<Sample, Box
         history.extend(convert_all(turn)?);
         next.push(trim(&history).1);
     }
-    Ok(Sample {
-        start_up,
-        first,
-        next: median(next),
-        kept: window?.len(),
-    })
+    Ok(Sample { start_up, first, next: median(next), kept: window?.len() })
 }
 
 fn user_tokens(content: &UserContent) -> usize {

@@ -52,20 +52,9 @@ fn main() -> Result<(), BoxError> {
         None => replies::cases(),
     };
     // One thread, so that its CPU time is all that the calls cost.
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let rows = cases
-        .iter()
-        .map(|case| measure(case, options.rounds, &runtime));
-    let header = [
-        "Reply",
-        "Webhook CPU",
-        "Peer CPU",
-        "CPU ratio",
-        "Wall ratio",
-        "Connections",
-    ];
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let rows = cases.iter().map(|case| measure(case, options.rounds, &runtime));
+    let header = ["Reply", "Webhook CPU", "Peer CPU", "CPU ratio", "Wall ratio", "Connections"];
     print_table(&header, &rows.collect::<Result<Vec<_>, _>>()?);
     Ok(())
 }
@@ -76,21 +65,14 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
     }
     let server = Server::start(case.reply.clone())?;
     let webhook = webhook(&server.url, case.query.as_deref())?;
-    let context = Context::new(
-        Caller::local()
-            .variable("shop", "berlin")
-            .secret("token", TOKEN),
-    );
+    let context = Context::new(Caller::local().variable("shop", "berlin").secret("token", TOKEN));
     let ours = async || {
         let arguments =
             json!({ "order_id": "A-1042", "note": "Leave it at the door", "quantity": 2 });
         webhook.call(arguments, &context).await
     };
 
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()?;
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let expression = case.query.as_deref().map(jmespath::compile).transpose()?;
     let peer = async || {
         let request = client.post(format!("{}/{}/orders/{}", server.url, "berlin", "A-1042"));
@@ -98,9 +80,7 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
             .bearer_auth(TOKEN)
             .json(&json!({ "note": "Leave it at the door", "quantity": 2 }));
         let reply: Value = request.send().await?.json().await?;
-        let found = expression
-            .as_ref()
-            .map(|expression| expression.search(&reply));
+        let found = expression.as_ref().map(|expression| expression.search(&reply));
         Ok::<_, BoxError>((found.transpose()?, reply))
     };
 
@@ -134,17 +114,14 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
 /// A tool with a variable, a parameter, a secret and a validated body, whose result is never cut.
 fn webhook(base_url: &str, query: Option<&str>) -> Result<Webhook, BoxError> {
     let properties = json!({ "note": { "type": "string", "maxLength": 200 }, "quantity": { "type": "integer", "minimum": 1 } });
-    let webhook = Webhook::post(
-        "update-order",
-        format!("{base_url}/#{{shop}}/orders/#{{order_id}}"),
-    )
-    .header("Authorization", "Bearer #{token}")
-    .parameter(
-        "order_id",
-        json!({ "type": "string", "pattern": "^[A-Z]-[0-9]+$" }),
-    )
-    .body_schema(json!({ "type": "object", "properties": properties, "required": ["quantity"] }))
-    .max_result_chars(usize::MAX);
+    let webhook =
+        Webhook::post("update-order", format!("{base_url}/#{{shop}}/orders/#{{order_id}}"))
+            .header("Authorization", "Bearer #{token}")
+            .parameter("order_id", json!({ "type": "string", "pattern": "^[A-Z]-[0-9]+$" }))
+            .body_schema(
+                json!({ "type": "object", "properties": properties, "required": ["quantity"] }),
+            )
+            .max_result_chars(usize::MAX);
     Ok(match query {
         Some(query) => webhook.jmespath_query(query).build()?,
         None => webhook.build()?,

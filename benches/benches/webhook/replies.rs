@@ -7,16 +7,7 @@ use crate::Case;
 
 const SIZES: [(&str, usize); 2] = [("1 KB", 1_000), ("1 MB", 1_000_000)];
 const FILTER: &str = "orders[?total > `50` && status != 'returned'].{id: id, city: address.city, items: length(items)}";
-const WORDS: [&str; 8] = [
-    "parcel",
-    "Köln",
-    "left",
-    "at",
-    "the",
-    "door",
-    "\"fragile\"",
-    "東京",
-];
+const WORDS: [&str; 8] = ["parcel", "Köln", "left", "at", "the", "door", "\"fragile\"", "東京"];
 
 pub(crate) fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
@@ -26,16 +17,8 @@ pub(crate) fn cases() -> Vec<Case> {
         for (shape, reply, query) in [
             ("orders", orders.to_string(), None),
             ("orders, indented", format!("{orders:#}"), None),
-            (
-                "orders, one field",
-                orders.to_string(),
-                Some("orders[0].status"),
-            ),
-            (
-                "orders, filter and reshape",
-                orders.to_string(),
-                Some(FILTER),
-            ),
+            ("orders, one field", orders.to_string(), Some("orders[0].status")),
+            ("orders, filter and reshape", orders.to_string(), Some(FILTER)),
             ("one long text", text.to_string(), None),
             ("one long text, one field", text.to_string(), Some("text")),
         ] {

@@ -18,10 +18,8 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(reply: String) -> Result<Self, BoxError> {
-        let runtime = runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()?;
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
         let url = format!("http://{}", listener.local_addr()?);
 
@@ -34,11 +32,7 @@ impl Server {
         let reply = ([("content-type", "application/json")], Bytes::from(reply));
         let app = Router::new().fallback(move |_request: Bytes| std::future::ready(reply.clone()));
         runtime.spawn(axum::serve(listener, app).into_future());
-        Ok(Self {
-            url,
-            connections,
-            _runtime: runtime,
-        })
+        Ok(Self { url, connections, _runtime: runtime })
     }
 
     /// How many connections both sides have opened.

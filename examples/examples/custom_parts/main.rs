@@ -36,19 +36,14 @@ async fn dine(model: ScriptedModel) -> Result<(), BoxError> {
 
     let monday = Caller::from(ana.clone()).thread("monday");
     let request = "A table for two, please. I am allergic to peanuts.";
-    let paused = waiter
-        .run(monday.clone(), request)
-        .store(memories.clone())
-        .await?;
+    let paused = waiter.run(monday.clone(), request).store(memories.clone()).await?;
     let question = paused.pending().first().ok_or("nothing was asked")?;
     println!("{} asks: {question}", question.agent);
     let booked = waiter.resume(monday, [question.answer("Ana")]);
     println!("{}", booked.store(memories.clone()).await?.text());
 
     // A new conversation, which only memory links to the first.
-    let advice = waiter
-        .run(ana, "Am I allergic to the satay?")
-        .store(memories);
+    let advice = waiter.run(ana, "Am I allergic to the satay?").store(memories);
     println!("{}", advice.await?.text());
     Ok(())
 }
@@ -64,10 +59,7 @@ impl Menu {
         let dishes: Vec<_> = allergens.iter().map(|(dish, _)| dish).collect();
         let schema = json!({"type": "object", "properties": {"dish": {"enum": dishes}}, "required": ["dish"]});
         let definition = ToolDefinition::new("allergens", "Lists a dish's allergens.", schema);
-        Self {
-            definition,
-            allergens,
-        }
+        Self { definition, allergens }
     }
 }
 
@@ -78,10 +70,7 @@ impl Tool for Menu {
     }
 
     async fn call(&self, arguments: Value, _: &Context) -> ToolResult {
-        let found = self
-            .allergens
-            .iter()
-            .find(|(dish, _)| arguments["dish"] == *dish);
+        let found = self.allergens.iter().find(|(dish, _)| arguments["dish"] == *dish);
         Ok(found.ok_or("there is no such dish")?.1.into())
     }
 }
@@ -133,11 +122,7 @@ async fn the_parts_work_together() -> Result<(), BoxError> {
     dine(model.clone()).await?;
     let requests = model.requests();
     assert_eq!(requests[1].messages[3].text(), "Table 1 is booked for Ana.");
-    assert!(
-        requests[2].messages[1]
-            .text()
-            .contains("allergic to peanuts")
-    );
+    assert!(requests[2].messages[1].text().contains("allergic to peanuts"));
     assert_eq!(requests[3].messages[4].text(), "peanuts");
     Ok(model.finish()?)
 }

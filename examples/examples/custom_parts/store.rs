@@ -33,12 +33,7 @@ impl ListStore {
         query: impl FnOnce(&Table) -> T,
     ) -> Result<T, Error> {
         let tables = self.0.lock().await;
-        Ok(query(
-            tables
-                .by_namespace
-                .get(namespace)
-                .unwrap_or(&Table::default()),
-        ))
+        Ok(query(tables.by_namespace.get(namespace).unwrap_or(&Table::default())))
     }
 }
 
@@ -56,9 +51,9 @@ impl Store for ListStore {
                     let later = entries.filter(|entry| entry.version > version);
                     later.take(limit as usize).collect()
                 }
-                Filter::Versions(wanted) => entries
-                    .filter(|entry| wanted.contains(&entry.version))
-                    .collect(),
+                Filter::Versions(wanted) => {
+                    entries.filter(|entry| wanted.contains(&entry.version)).collect()
+                }
                 Filter::Ids(wanted) => entries.filter(|entry| wanted.contains(&entry.id)).collect(),
             }
         })
@@ -76,33 +71,20 @@ impl Store for ListStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let Tables {
-            counter,
-            by_namespace,
-        } = &mut *self.0.lock().await;
+        let Tables { counter, by_namespace } = &mut *self.0.lock().await;
 
-        let old = by_namespace
-            .get(namespace)
-            .map_or(&[][..], |table| &table.entries);
-        let (gone, kept): (Vec<_>, Vec<_>) = old
-            .iter()
-            .partition(|entry| remove.contains(&entry.version));
+        let old = by_namespace.get(namespace).map_or(&[][..], |table| &table.entries);
+        let (gone, kept): (Vec<_>, Vec<_>) =
+            old.iter().partition(|entry| remove.contains(&entry.version));
         let mut ids = HashSet::new();
-        let ids_differ = kept
-            .into_iter()
-            .chain(insert)
-            .all(|entry| ids.insert(&entry.id));
+        let ids_differ = kept.into_iter().chain(insert).all(|entry| ids.insert(&entry.id));
         if gone.len() != remove.len() || !ids_differ {
             return Err(Error::Conflict);
         }
 
         let table = by_namespace.entry(namespace.clone()).or_default();
-        table
-            .entries
-            .retain(|entry| !remove.contains(&entry.version));
-        table
-            .vectors
-            .retain(|(_, vector)| !remove.contains(&vector.version));
+        table.entries.retain(|entry| !remove.contains(&entry.version));
+        table.vectors.retain(|(_, vector)| !remove.contains(&vector.version));
         let mut versions = Vec::new();
         for mut entry in insert.iter().cloned() {
             *counter += 1;
@@ -124,10 +106,7 @@ impl Store for ListStore {
         model: &str,
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
-        let Tables {
-            counter,
-            by_namespace,
-        } = &mut *self.0.lock().await;
+        let Tables { counter, by_namespace } = &mut *self.0.lock().await;
         let Some(table) = by_namespace.get_mut(namespace) else {
             return Ok(());
         };

@@ -63,10 +63,7 @@ async fn support_agent(model: impl Model, memories: &Memories) -> Result<Assista
         .delegate(courier)
         .memory(
             memories.for_agent(
-                MemorySettings::default()
-                    .store_to(Scope::Agent)
-                    .tools(false)
-                    .limit(2),
+                MemorySettings::default().store_to(Scope::Agent).tools(false).limit(2),
             )?,
         )
         .context(Trimmer::new(Limit::Tokens(600)).counter(Encoding::O200kBase))
@@ -96,10 +93,7 @@ async fn play(model: impl Model) -> Result<Vec<History>, BoxError> {
             while let [pending, ..] = outcome.pending() {
                 println!("  .. {pending}: approved");
                 let run = agent.resume(customer.clone(), [pending.approve()]);
-                outcome = run
-                    .history(outcome.history)
-                    .on_event(examples::show)
-                    .await?;
+                outcome = run.history(outcome.history).on_event(examples::show).await?;
             }
             history = outcome.history;
         }
@@ -116,9 +110,7 @@ async fn every_tool_works_the_window_is_trimmed_and_memory_carries_over() -> Res
     assert!(histories[0].iter().all(|message| !message.is_error));
 
     let requests = model.requests();
-    let [.., end_of_first, second] = requests.as_slice() else {
-        panic!("too few requests")
-    };
+    let [.., end_of_first, second] = requests.as_slice() else { panic!("too few requests") };
     assert!(end_of_first.messages.len() < histories[0].len());
     assert!(second.messages[1].text().contains("size 43"));
     Ok(model.finish()?)

@@ -21,10 +21,7 @@ pub(crate) fn model() -> ScriptedModel {
     ScriptedModel::new()
         .calls(["A-1042", "A-1077"].map(|id| ("order-status", json!({"order_id": id}))))
         .say("Your hiking boots have been delivered, and your wool socks are on their way.")
-        .call(
-            "courier",
-            json!({"task": "When will the parcel for order A-1077 arrive?"}),
-        )
+        .call("courier", json!({"task": "When will the parcel for order A-1077 arrive?"}))
         .say("The socks arrive tomorrow between 9 and 12.")
         .call("policies", json!({"query": "return shoes"}))
         .say("Yes. You can return unworn shoes free of charge within 30 days.")

@@ -43,17 +43,14 @@ async fn order(Path(id): Path<String>) -> Result<Json<Value>, StatusCode> {
 }
 
 async fn start_return(Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
-    let order = request["order_id"]
-        .as_str()
-        .ok_or(StatusCode::UNPROCESSABLE_ENTITY)?;
+    let order = request["order_id"].as_str().ok_or(StatusCode::UNPROCESSABLE_ENTITY)?;
     Ok(Json(json!({"return_id": format!("R-{order}")})))
 }
 
 /// Starts the courier's agent, and gives its URL.
 pub(crate) async fn start_courier() -> Result<String, BoxError> {
-    let listening = Server::new(Courier(Profile::new("courier", "Tracks parcels.")))
-        .bind(0)
-        .await?;
+    let listening =
+        Server::new(Courier(Profile::new("courier", "Tracks parcels."))).bind(0).await?;
     let url = listening.url();
     tokio::spawn(listening.serve_until(std::future::pending()));
     Ok(url)

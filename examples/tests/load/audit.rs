@@ -37,16 +37,10 @@ fn conversation(wave: &Wave, account: &Account, history: &History) {
     if let Err(fault) = check_rounds(history) {
         wave.wrong(first, format_args!("{fault}: {history:?}"));
     }
-    if !account
-        .acknowledged
-        .iter()
-        .all(|told| history.starts_with(told))
-    {
+    if !account.acknowledged.iter().all(|told| history.starts_with(told)) {
         wave.wrong(first, "a run returned messages that the store lacks");
     }
-    let turns: Vec<_> = history
-        .chunk_by(|_, next| next.role != Role::User)
-        .collect();
+    let turns: Vec<_> = history.chunk_by(|_, next| next.role != Role::User).collect();
     if account.is_complete() && (turns.len() != TURNS || !history.pending().is_empty()) {
         wave.wrong(first, format_args!("it should have ended: {history:?}"));
     }
@@ -81,8 +75,7 @@ fn effects(wave: &Wave, tag: Tag, turn: &[Message]) {
         let mut calls = turn.iter().flat_map(|message| &message.tool_calls);
         let call = calls.find(|call| call.name == service.name());
         let result = call.and_then(|call| {
-            turn.iter()
-                .find(|message| message.tool_call_id.as_ref() == Some(&call.id))
+            turn.iter().find(|message| message.tool_call_id.as_ref() == Some(&call.id))
         });
         let succeeded = result.is_some_and(|result| !result.is_error);
         match arrived {

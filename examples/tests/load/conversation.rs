@@ -36,19 +36,10 @@ impl Account {
 }
 
 pub(crate) async fn hold(desk: Arc<Desk>, wave: Arc<Wave>, first: Tag) -> Account {
-    let mut account = Account {
-        first,
-        acknowledged: Vec::new(),
-        answered: Vec::new(),
-        finished_turns: 0,
-    };
+    let mut account =
+        Account { first, acknowledged: Vec::new(), answered: Vec::new(), finished_turns: 0 };
     for tag in (0..TURNS).map(|turn| first.at(turn)) {
-        let turn = Turn {
-            desk: &desk,
-            wave: &wave,
-            step: wave.plan.step(tag),
-            tag,
-        };
+        let turn = Turn { desk: &desk, wave: &wave, step: wave.plan.step(tag), tag };
         if !turn.finish(&mut account).await {
             break;
         }
@@ -110,11 +101,8 @@ impl Turn<'_> {
     async fn next_move(&self) -> Option<Move> {
         let records = self.desk.memories.read(&self.tag.key()).await.unwrap();
         let history = History::from_iter(records);
-        let has = |role, text: String| {
-            history
-                .iter()
-                .any(|it| it.role == role && it.text() == text)
-        };
+        let has =
+            |role, text: String| history.iter().any(|it| it.role == role && it.text() == text);
         match history.pending().pop() {
             Some(pending) => Some(Move::Approve(pending)),
             None if has(Role::Assistant, self.tag.answer()) => None,
@@ -168,17 +156,10 @@ impl Turn<'_> {
             Some(Stop::Drop) => cue.run_until_cancelled(self.follow(run)).await,
             None => Some(self.follow(run).await),
         };
-        if let None
-        | Some(Err(RunError {
-            error: Error::Cancelled,
-            ..
-        })) = ending
-        {
+        if let None | Some(Err(RunError { error: Error::Cancelled, .. })) = ending {
             match trouble.filter(|trouble| trouble.stop().is_some()) {
                 Some(trouble) => self.wave.saw(Seen::Trouble(trouble)),
-                None => self
-                    .wave
-                    .wrong(self.tag, "a run was cancelled, but not by its caller"),
+                None => self.wave.wrong(self.tag, "a run was cancelled, but not by its caller"),
             }
         }
         ending
@@ -191,8 +172,7 @@ impl Turn<'_> {
         let mut stream = run.stream();
         let (mut said, mut count) = (HashMap::<_, String>::new(), 0);
         while let Some(event) = stream.next().await {
-            self.wave
-                .inspect(self.tag, "an event", &format!("{event:?}"));
+            self.wave.inspect(self.tag, "an event", &format!("{event:?}"));
             match event.kind {
                 // A leak may be spread over several pieces.
                 EventKind::Text { text } => {
@@ -214,13 +194,10 @@ impl Turn<'_> {
     }
 
     fn accept(&self, outcome: Outcome, account: &mut Account) {
-        self.wave
-            .inspect(self.tag, "an outcome", &format!("{outcome:?}"));
+        self.wave.inspect(self.tag, "an outcome", &format!("{outcome:?}"));
         match outcome.output() {
             Some(output) if output.text == self.tag.answer() => account.answered.push(self.tag),
-            Some(output) => self
-                .wave
-                .wrong(self.tag, format_args!("the answer is {output:?}")),
+            Some(output) => self.wave.wrong(self.tag, format_args!("the answer is {output:?}")),
             None => {}
         }
         account.acknowledged.push(outcome.history.into_messages());
@@ -234,9 +211,7 @@ impl Turn<'_> {
             // A dropped run may still store its answer or its pause after the store was read.
             Error::Invalid(_) if self.step.trouble.and_then(Trouble::stop) == Some(Stop::Drop) => {}
             error => {
-                return self
-                    .wave
-                    .wrong(self.tag, format_args!("no fault explains this: {error}"));
+                return self.wave.wrong(self.tag, format_args!("no fault explains this: {error}"));
             }
         }
         account.acknowledged.push(failed.history.into_messages());

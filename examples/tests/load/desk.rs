@@ -83,9 +83,7 @@ impl Desk {
 
         let memories = database(folder).with_index_cap(index_cap(size));
         for first in size.conversations(0).take(size.tenants) {
-            memories
-                .add(&first.key(), Scope::Tenant, [first.policy()])
-                .await?;
+            memories.add(&first.key(), Scope::Tenant, [first.policy()]).await?;
         }
         let memory = MemorySettings::default()
             .store_to(Scope::Agent)
@@ -100,13 +98,7 @@ impl Desk {
             // Not tokens, whose counters fill caches of their own that would pass for a leak.
             .context(Trimmer::new(Limit::Chars(5000)))
             .build()?;
-        Ok(Self {
-            agent,
-            memories,
-            exchanges,
-            folder: folder.to_owned(),
-            witness: Arc::default(),
-        })
+        Ok(Self { agent, memories, exchanges, folder: folder.to_owned(), witness: Arc::default() })
     }
 
     pub(crate) fn caller(&self, tag: Tag) -> Caller {

@@ -65,10 +65,7 @@ fn conversations_stay_whole_and_apart_while_servers_fail() -> Result<(), BoxErro
 }
 
 fn runtime(workers: usize) -> std::io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .worker_threads(workers)
-        .enable_all()
-        .build()
+    Builder::new_multi_thread().worker_threads(workers).enable_all().build()
 }
 
 async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> {
@@ -145,10 +142,7 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
 async fn settle(what: &str, left: impl Fn() -> usize) {
     let started = Instant::now();
     while let count @ 1.. = left() {
-        assert!(
-            started.elapsed() < TIME_TO_SETTLE,
-            "{count} {what} were left behind"
-        );
+        assert!(started.elapsed() < TIME_TO_SETTLE, "{count} {what} were left behind");
         sleep(Duration::from_millis(10)).await;
     }
 }

@@ -36,10 +36,8 @@ impl Tag {
 
     /// Every tenant has the same user names, and every user the same thread names.
     pub(crate) fn key(self) -> ThreadKey {
-        let identity = Identity::new(
-            format!("tenant {}", self.tenant),
-            format!("user {}", self.user),
-        );
+        let identity =
+            Identity::new(format!("tenant {}", self.tenant), format!("user {}", self.user));
         let thread = format!("thread {}.{}", self.wave, self.thread);
         ThreadKey::new(identity, "desk", thread)
     }
@@ -78,13 +76,7 @@ impl Tag {
 
 impl fmt::Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            tenant,
-            user,
-            wave,
-            thread,
-            turn,
-        } = self;
+        let Self { tenant, user, wave, thread, turn } = self;
         write!(f, "ref-{tenant}-{user}-{wave}-{thread}-{turn}-end")
     }
 }

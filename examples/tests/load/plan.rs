@@ -136,12 +136,10 @@ impl Trouble {
         let faults = services
             .clone()
             .flat_map(|service| Fault::ALL.map(|fault| Self::Fault(service, fault)));
-        let stops = [Stop::Cancel, Stop::Drop]
-            .into_iter()
-            .flat_map(move |stop| {
-                let during = services.clone().map(move |it| Self::StopDuring(it, stop));
-                during.chain([Self::StopAtEvent(stop); 7])
-            });
+        let stops = [Stop::Cancel, Stop::Drop].into_iter().flat_map(move |stop| {
+            let during = services.clone().map(move |it| Self::StopDuring(it, stop));
+            during.chain([Self::StopAtEvent(stop); 7])
+        });
         faults.chain(stops)
     }
 

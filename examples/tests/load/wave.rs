@@ -61,10 +61,7 @@ pub(crate) struct Wave {
 
 impl Wave {
     pub(crate) fn new(plan: Plan) -> Self {
-        Self {
-            plan,
-            ledger: Mutex::default(),
-        }
+        Self { plan, ledger: Mutex::default() }
     }
 
     pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {

@@ -54,12 +54,9 @@ impl Subagent for Puppet {
                 context.render("#{shop}").ok()
             ])
             .to_string(),
-            "recall" => turn
-                .history()
-                .iter()
-                .map(|message| message.text())
-                .collect::<Vec<_>>()
-                .join("|"),
+            "recall" => {
+                turn.history().iter().map(|message| message.text()).collect::<Vec<_>>().join("|")
+            }
             "id" => incoming.message().message_id.clone(),
             "message" => {
                 incoming.reply_directly();
@@ -82,10 +79,8 @@ impl Subagent for Puppet {
             "parts" => {
                 let file = Part::bytes([0, 255, 254], "application/octet-stream").named("a.bin");
                 let link = Part::url("https://files.example.invalid/a.txt", "text/plain");
-                incoming.add_artifact(Artifact::new(
-                    "out",
-                    [file, link, Part::data(json!({"n": 1}))],
-                ));
+                incoming
+                    .add_artifact(Artifact::new("out", [file, link, Part::data(json!({"n": 1}))]));
                 String::new()
             }
             _ => said.to_string(),
@@ -114,11 +109,7 @@ async fn connect(server: Server) -> RemoteAgent {
 }
 
 fn http() -> reqwest::Client {
-    reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()
-        .unwrap()
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
 fn post(url: &str, method: &str, params: Value) -> reqwest::RequestBuilder {
@@ -128,13 +119,7 @@ fn post(url: &str, method: &str, params: Value) -> reqwest::RequestBuilder {
 }
 
 async fn call(url: &str, method: &str, params: Value) -> Value {
-    post(url, method, params)
-        .send()
-        .await
-        .unwrap()
-        .json()
-        .await
-        .unwrap()
+    post(url, method, params).send().await.unwrap().json().await.unwrap()
 }
 
 fn message(text: &str) -> Value {
@@ -145,7 +130,5 @@ fn message(text: &str) -> Value {
 async fn results(stream: reqwest::Response) -> Vec<Value> {
     let text = stream.text().await.unwrap();
     let events = text.lines().filter_map(|line| line.strip_prefix("data: "));
-    events
-        .map(|json| serde_json::from_str::<Value>(json).unwrap()["result"].take())
-        .collect()
+    events.map(|json| serde_json::from_str::<Value>(json).unwrap()["result"].take()).collect()
 }

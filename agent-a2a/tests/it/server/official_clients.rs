@@ -6,15 +6,9 @@ async fn drive(python: &str, script: &str) {
     let mut command = std::process::Command::new(python);
     let url = start(puppet().caller("python", "test-token")).await;
     command
-        .arg(format!(
-            "{}/tests/peers/{script}",
-            env!("CARGO_MANIFEST_DIR")
-        ))
+        .arg(format!("{}/tests/peers/{script}", env!("CARGO_MANIFEST_DIR")))
         .args([&url, "test-token"]);
-    let output = tokio::task::spawn_blocking(move || command.output())
-        .await
-        .unwrap()
-        .unwrap();
+    let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
     assert_eq!(
         String::from_utf8_lossy(&output.stdout),
         "passed\n",

@@ -15,10 +15,7 @@ async fn the_card_suits_both_versions_and_can_be_cached() {
         (&card["url"], &card["security"]),
         (&json!(format!("{url}/")), &json!([{"bearer": []}]))
     );
-    assert_eq!(
-        card["capabilities"],
-        json!({"streaming": true, "pushNotifications": false})
-    );
+    assert_eq!(card["capabilities"], json!({"streaming": true, "pushNotifications": false}));
     assert_eq!(card["skills"][0]["description"], "Does as it is told.");
 
     assert_says(format!("{headers:?}"), &["max-age=", " GMT"]);
@@ -34,27 +31,12 @@ async fn the_card_suits_both_versions_and_can_be_cached() {
 #[tokio::test]
 async fn a_stream_opens_with_the_task_and_closes_at_its_end_in_both_versions() {
     let url = start(puppet()).await;
-    let events = results(
-        post(&url, "SendStreamingMessage", message("hello"))
-            .send()
-            .await
-            .unwrap(),
-    )
-    .await;
-    let kinds: Vec<_> = events
-        .iter()
-        .map(|event| event.as_object().unwrap().keys().next().unwrap())
-        .collect();
-    assert_eq!(
-        kinds,
-        ["task", "statusUpdate", "artifactUpdate", "statusUpdate"]
-    );
-    assert!(
-        events[3]["statusUpdate"]["status"]["timestamp"]
-            .as_str()
-            .unwrap()
-            .ends_with('Z')
-    );
+    let events =
+        results(post(&url, "SendStreamingMessage", message("hello")).send().await.unwrap()).await;
+    let kinds: Vec<_> =
+        events.iter().map(|event| event.as_object().unwrap().keys().next().unwrap()).collect();
+    assert_eq!(kinds, ["task", "statusUpdate", "artifactUpdate", "statusUpdate"]);
+    assert!(events[3]["statusUpdate"]["status"]["timestamp"].as_str().unwrap().ends_with('Z'));
 
     let old = json!({"message": {"kind": "message", "messageId": "m1", "role": "user", "parts": [{"kind": "text", "text": "ask"}]}});
     let events = results(post(&url, "message/stream", old).send().await.unwrap()).await;
@@ -92,27 +74,16 @@ async fn each_bad_request_gets_its_own_code() {
         ("SendMessage", with("parts", json!([])), -32602),
         ("SendMessage", with("parts", json!([{}])), -32602),
         ("SendMessage", with("role", json!("ROLE_AGENT")), -32602),
-        (
-            "SendMessage",
-            with("contextId", json!("x".repeat(257))),
-            -32602,
-        ),
+        ("SendMessage", with("contextId", json!("x".repeat(257))), -32602),
         ("SendMessage", mismatched, -32602),
         (
             "SendMessage",
-            with(
-                "parts",
-                json!([{"raw": "AA", "mediaType": "application/x-odd"}]),
-            ),
+            with("parts", json!([{"raw": "AA", "mediaType": "application/x-odd"}])),
             -32005,
         ),
         ("SendMessage", with("taskId", json!("none")), -32001),
         ("SendMessage", pushed, -32003),
-        (
-            "GetTask",
-            json!({"id": "none", "historyLength": -1}),
-            -32602,
-        ),
+        ("GetTask", json!({"id": "none", "historyLength": -1}), -32602),
         ("CancelTask", json!({"id": "none"}), -32001),
         ("SubscribeToTask", json!({"id": "none"}), -32001),
         ("ListTasks", json!({"pageSize": 101}), -32602),
@@ -131,36 +102,18 @@ async fn each_bad_request_gets_its_own_code() {
         );
     }
     let info = json!([{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "TASK_NOT_FOUND", "domain": "a2a-protocol.org"}]);
-    assert_eq!(
-        call(&url, "GetTask", json!({"id": "none"})).await["error"]["data"],
-        info
-    );
+    assert_eq!(call(&url, "GetTask", json!({"id": "none"})).await["error"]["data"], info);
 
     let raw = |media_type: &str, body: &'static str| {
-        http()
-            .post(&url)
-            .header("content-type", media_type)
-            .body(body)
+        http().post(&url).header("content-type", media_type).body(body)
     };
     let requests = [
         (raw("application/json", "{"), -32700),
         (raw("application/json", "[]"), -32600),
-        (
-            raw(
-                "Application/JSON; charset=utf-8",
-                r#"{"id": 1, "method": "GetTask"}"#,
-            ),
-            -32600,
-        ),
+        (raw("Application/JSON; charset=utf-8", r#"{"id": 1, "method": "GetTask"}"#), -32600),
         (raw("text/plain", "{}"), -32005),
-        (
-            post(&url, "SendMessage", message("hi")).header("a2a-version", "99.0"),
-            -32009,
-        ),
-        (
-            post(&url, "message/send", message("hi")).header("a2a-version", "1.0"),
-            -32601,
-        ),
+        (post(&url, "SendMessage", message("hi")).header("a2a-version", "99.0"), -32009),
+        (post(&url, "message/send", message("hi")).header("a2a-version", "1.0"), -32601),
     ];
     for (request, code) in requests {
         assert_eq!(
@@ -173,10 +126,7 @@ async fn each_bad_request_gets_its_own_code() {
 #[tokio::test]
 async fn a_large_body_is_refused() {
     let url = start(limited(json!({"max_body_bytes": 1000}))).await;
-    let response = post(&url, "SendMessage", message(&"x".repeat(1000)))
-        .send()
-        .await
-        .unwrap();
+    let response = post(&url, "SendMessage", message(&"x".repeat(1000))).send().await.unwrap();
     assert_eq!(response.status(), 413);
     assert_says(response.text().await.unwrap(), &["1000 bytes"]);
 }
@@ -191,15 +141,8 @@ async fn every_damaged_request_gets_a_result_or_an_error() {
         request["params"]["configuration"] =
             json!({"historyLength": 1, "returnImmediately": false});
         mutate(&mut request, &mut random);
-        let answer: Value = http
-            .post(&url)
-            .json(&request)
-            .send()
-            .await
-            .unwrap()
-            .json()
-            .await
-            .unwrap();
+        let answer: Value =
+            http.post(&url).json(&request).send().await.unwrap().json().await.unwrap();
         assert!(
             answer["result"].is_object() != answer["error"]["code"].is_i64(),
             "{request} {answer}"
@@ -212,9 +155,7 @@ async fn the_card_has_only_the_fields_of_1_0_when_the_caller_or_the_settings_say
     for (legacy_card_fields, version) in [(true, "1.0"), (false, "")] {
         let server = limited(json!({"legacy_card_fields": legacy_card_fields}));
         let url = start(server.caller("ann", "ann-token")).await;
-        let request = http()
-            .get(format!("{url}{CARD}"))
-            .header("a2a-version", version);
+        let request = http().get(format!("{url}{CARD}")).header("a2a-version", version);
         let card: Value = request.send().await.unwrap().json().await.unwrap();
         for field in ["url", "preferredTransport", "protocolVersion", "security"] {
             assert_eq!(card.get(field), None);

@@ -12,49 +12,27 @@ async fn begin(agent: &RemoteAgent, text: &str) -> String {
 #[tokio::test]
 async fn answers_come_as_text_data_files_or_a_bare_message() {
     let agent = connect(puppet()).await;
-    assert_eq!(
-        agent.send("stream").await.unwrap().text(),
-        "one twö three 🙂"
-    );
+    assert_eq!(agent.send("stream").await.unwrap().text(), "one twö three 🙂");
     assert_eq!(agent.send("flood").await.unwrap().text(), "x".repeat(1000));
-    assert_eq!(
-        agent.send("data").await.unwrap().sections(),
-        [[Part::data(json!({"count": 42}))]]
-    );
+    assert_eq!(agent.send("data").await.unwrap().sections(), [[Part::data(json!({"count": 42}))]]);
     assert!(matches!(
         agent.send("parts").await.unwrap().sections()[..],
-        [[
-            Part {
-                content: Content::Bytes(_),
-                ..
-            },
-            _,
-            _
-        ]]
+        [[Part { content: Content::Bytes(_), .. }, _, _]]
     ));
-    for reply in [
-        agent.send("message hello").await,
-        agent.submit("message hello").await,
-    ] {
+    for reply in [agent.send("message hello").await, agent.submit("message hello").await] {
         assert!(
             matches!(reply.unwrap(), Reply::Message(message) if message.text() == "hello" && message.context_id.is_some())
         );
     }
     let asking = Message::from("id");
-    assert_eq!(
-        agent.send(asking.clone()).await.unwrap().text(),
-        asking.message_id
-    );
+    assert_eq!(agent.send(asking.clone()).await.unwrap().text(), asking.message_id);
     let mixed = Message::new([
         Part::text("a"),
         Part::text("b"),
         Part::data(json!([1])),
         Part::bytes(*b"c", "text/plain").named("c.txt"),
     ]);
-    assert_eq!(
-        agent.send(mixed).await.unwrap().text(),
-        "a\nb\n\n[1]\n\n[file c.txt]\nc"
-    );
+    assert_eq!(agent.send(mixed).await.unwrap().text(), "a\nb\n\n[1]\n\n[file c.txt]\nc");
 }
 
 #[tokio::test]
@@ -64,21 +42,14 @@ async fn what_an_assistant_says_before_a_tool_call_is_not_its_answer() {
         "puppet",
         r#"{"task": "private"}"#,
     )]);
-    let model = ScriptedModel::new()
-        .respond(ModelResponse::new(aside))
-        .say("Done.");
+    let model = ScriptedModel::new().respond(ModelResponse::new(aside)).say("Done.");
     let desk = Assistant::builder("desk")
         .prompt("Help.")
         .model(model)
         .delegate(Puppet(Profile::new("puppet", "")));
     let url = start(Server::new(desk.build().unwrap())).await;
-    let events = results(
-        post(&url, "SendStreamingMessage", message("Go."))
-            .send()
-            .await
-            .unwrap(),
-    )
-    .await;
+    let events =
+        results(post(&url, "SendStreamingMessage", message("Go.")).send().await.unwrap()).await;
     assert!(!json!(events).to_string().contains("private"));
     let task = call(&url, "GetTask", json!({"id": events[0]["task"]["id"]})).await;
     assert_eq!(
@@ -96,10 +67,7 @@ async fn a_failure_tells_the_caller_nothing_private_and_a_rejection_its_reason()
         assert!(!format!("{reply:?}").contains("private"));
     }
     let reply = agent.send("reject").await.unwrap();
-    assert_eq!(
-        (reply.state(), &*reply.text()),
-        (TaskState::Rejected, "Not my job.")
-    );
+    assert_eq!((reply.state(), &*reply.text()), (TaskState::Rejected, "Not my job."));
 }
 
 #[tokio::test]
@@ -116,19 +84,11 @@ async fn a_waiting_task_holds_up_no_other_in_its_conversation() {
     let answered = first.or(second).unwrap();
     assert_eq!(answered.text(), "answer: blue");
     assert_eq!(
-        agent
-            .send(Message::from("recall").after(&answered))
-            .await
-            .unwrap()
-            .text(),
+        agent.send(Message::from("recall").after(&answered)).await.unwrap().text(),
         "aside|aside|ask|answer: blue|recall"
     );
 
-    let history = agent
-        .get_task(&asked.task().unwrap().id)
-        .await
-        .unwrap()
-        .history;
+    let history = agent.get_task(&asked.task().unwrap().id).await.unwrap().history;
     assert_eq!(
         history.iter().map(Message::text).collect::<Vec<_>>(),
         ["ask", "Which colour?", "blue"]
@@ -138,17 +98,11 @@ async fn a_waiting_task_holds_up_no_other_in_its_conversation() {
 #[tokio::test]
 async fn a_question_can_be_answered_with_a_file() {
     let agent = connect(puppet()).await;
-    let paused = agent
-        .run(agent_core::Identity::local(), "ask-file")
-        .await
-        .unwrap();
+    let paused = agent.run(agent_core::Identity::local(), "ask-file").await.unwrap();
     let photo = agent_core::Media::from_bytes("image/png", [1, 2, 3]);
     let answer = agent_core::Message::user([photo.clone().into()]);
-    let done = agent
-        .run(agent_core::Identity::local(), answer)
-        .history(paused.history)
-        .await
-        .unwrap();
+    let done =
+        agent.run(agent_core::Identity::local(), answer).history(paused.history).await.unwrap();
     assert_eq!(done.output().unwrap().media, [photo]);
 }
 
@@ -156,12 +110,7 @@ async fn a_question_can_be_answered_with_a_file() {
 async fn subscribers_get_the_same_events_through_a_pause_to_the_end() {
     let url = start(puppet()).await;
     let id = call(&url, "SendMessage", message("ask")).await["result"]["task"]["id"].take();
-    let subscribe = async || {
-        post(&url, "SubscribeToTask", json!({"id": id}))
-            .send()
-            .await
-            .unwrap()
-    };
+    let subscribe = async || post(&url, "SubscribeToTask", json!({"id": id})).send().await.unwrap();
     let (first, second, leaves) = (subscribe().await, subscribe().await, subscribe().await);
     drop(leaves);
     let mut answer = message("blue");
@@ -170,14 +119,8 @@ async fn subscribers_get_the_same_events_through_a_pause_to_the_end() {
 
     let events = results(first).await;
     assert_eq!(events, results(second).await);
-    assert_eq!(
-        events[0]["task"]["status"]["state"],
-        "TASK_STATE_INPUT_REQUIRED"
-    );
-    assert_eq!(
-        events.last().unwrap()["statusUpdate"]["status"]["state"],
-        "TASK_STATE_COMPLETED"
-    );
+    assert_eq!(events[0]["task"]["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
+    assert_eq!(events.last().unwrap()["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
     assert_says(subscribe().await.text().await.unwrap(), &["-32004"]);
 }
 
@@ -190,14 +133,8 @@ async fn running_tasks_are_bounded_and_cancelling_frees_a_place() {
     assert_says(answer().await.unwrap_err(), &["Try again"]);
 
     let watching = agent.subscribe(&slow).await.unwrap();
-    assert_eq!(
-        agent.cancel_task(&slow).await.unwrap().status.state,
-        TaskState::Canceled
-    );
-    assert_eq!(
-        watching.finish().await.unwrap().state(),
-        TaskState::Canceled
-    );
+    assert_eq!(agent.cancel_task(&slow).await.unwrap().status.state, TaskState::Canceled);
+    assert_eq!(watching.finish().await.unwrap().state(), TaskState::Canceled);
     assert_eq!(
         agent.cancel_task(&slow).await.unwrap_err().code(),
         Some(ErrorCode::TASK_NOT_CANCELABLE)
@@ -223,26 +160,9 @@ async fn kept_tasks_are_bounded_and_open_ones_go_last() {
     for _ in 0..20 {
         last = agent.send("x".repeat(1000)).await.unwrap();
     }
-    assert!(
-        (2..=6).contains(
-            &agent
-                .list_tasks(&TaskQuery::default())
-                .await
-                .unwrap()
-                .total_size
-        )
-    );
-    agent
-        .send(Message::from("x".repeat(2000)).after(&last))
-        .await
-        .unwrap();
-    assert_says(
-        agent
-            .send(Message::from("more").after(&last))
-            .await
-            .unwrap_err(),
-        &["too long"],
-    );
+    assert!((2..=6).contains(&agent.list_tasks(&TaskQuery::default()).await.unwrap().total_size));
+    agent.send(Message::from("x".repeat(2000)).after(&last)).await.unwrap();
+    assert_says(agent.send(Message::from("more").after(&last)).await.unwrap_err(), &["too long"]);
 }
 
 #[tokio::test]
@@ -259,10 +179,7 @@ async fn lists_are_filtered_and_paged_newest_first() {
         listed.extend(page.tasks);
     }
     assert_eq!(
-        listed
-            .iter()
-            .map(|task| task.history[0].text())
-            .collect::<Vec<_>>(),
+        listed.iter().map(|task| task.history[0].text()).collect::<Vec<_>>(),
         ["5", "4", "ask", "2", "1"]
     );
     assert!(query.page_token.is_none() && listed.iter().all(|task| task.artifacts.is_empty()));
@@ -285,10 +202,7 @@ async fn stopping_cancels_open_tasks_and_closes_their_streams() {
     let listening = puppet().bind(0).await.unwrap();
     let (url, (stop, stopped)) = (listening.url(), tokio::sync::oneshot::channel());
     let serving = tokio::spawn(listening.serve_until(async { stopped.await.unwrap() }));
-    let stream = post(&url, "SendStreamingMessage", message("slow"))
-        .send()
-        .await
-        .unwrap();
+    let stream = post(&url, "SendStreamingMessage", message("slow")).send().await.unwrap();
     stop.send(()).unwrap();
     assert_eq!(
         results(stream).await.last().unwrap()["statusUpdate"]["status"]["state"],
@@ -302,10 +216,7 @@ async fn what_was_said_before_a_question_does_not_pass_for_the_answer() {
     let agent = connect(puppet()).await;
     let asked = agent.send("muse").await.unwrap();
     assert_eq!(asked.task().unwrap().artifacts[0].text(), "Let me ask.");
-    let done = agent
-        .send(Message::from("yes").after(&asked))
-        .await
-        .unwrap();
+    let done = agent.send(Message::from("yes").after(&asked)).await.unwrap();
     assert_eq!(done.task().unwrap().artifacts[0].text(), "");
 }
 
@@ -331,10 +242,7 @@ async fn a_link_of_no_stated_type_reaches_the_agent_as_text() {
     let link = "https://files.example.invalid/a.png";
     let photo = agent_core::Media::from_url(agent_core::MediaKind::Image, link);
     let agent = connect(puppet()).await;
-    let run = agent.run(
-        agent_core::Identity::local(),
-        agent_core::Message::user([photo.into()]),
-    );
+    let run = agent.run(agent_core::Identity::local(), agent_core::Message::user([photo.into()]));
     assert_says(run.await.unwrap().text(), &[link]);
 }
 
@@ -342,10 +250,7 @@ async fn a_link_of_no_stated_type_reaches_the_agent_as_text() {
 async fn data_counts_by_what_it_takes_in_memory() {
     let agent = connect(limited(json!({"max_kept_bytes": 1_000_000}))).await;
     let data = |values| Message::new([Part::data(json!(vec![0; values]))]);
-    assert_says(
-        agent.send(data(100_001)).await.unwrap_err(),
-        &["JSON values"],
-    );
+    assert_says(agent.send(data(100_001)).await.unwrap_err(), &["JSON values"]);
     for _ in 0..5 {
         agent.send(data(2000)).await.unwrap();
     }
@@ -353,8 +258,5 @@ async fn data_counts_by_what_it_takes_in_memory() {
     assert_eq!(kept.total_size, 1);
 
     let commas_in_text = format!("id \"{}", ",".repeat(100_001));
-    assert_eq!(
-        agent.send(commas_in_text).await.unwrap().state(),
-        TaskState::Completed
-    );
+    assert_eq!(agent.send(commas_in_text).await.unwrap().state(), TaskState::Completed);
 }

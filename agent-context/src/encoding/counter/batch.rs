@@ -28,12 +28,7 @@ pub(super) struct Batch {
 
 impl Batch {
     pub(super) fn new() -> Box<Self> {
-        Box::new(Self {
-            bytes: [0; _],
-            classes: [0; _],
-            bridged: [0; _],
-            firsts: [0; _],
-        })
+        Box::new(Self { bytes: [0; _], classes: [0; _], bridged: [0; _], firsts: [0; _] })
     }
 
     /// Splits whole pieces from the start of `text` into `parts` and returns their length, which is
@@ -54,11 +49,7 @@ impl Batch {
         }
 
         // A window must not look at bytes of the text that were not copied.
-        let stop = if copied == text.len() {
-            copied
-        } else {
-            copied - WIDTH
-        };
+        let stop = if copied == text.len() { copied } else { copied - WIDTH };
         let mut at = 0;
         while at < stop {
             let (rest, bytes) = (&text[at..], load(simd, &self.bytes, at));
@@ -66,11 +57,7 @@ impl Batch {
             let starts = window.starts();
             if let Some(last) = starts.checked_ilog2() {
                 let len = last as usize;
-                let cuts = if ascii {
-                    0
-                } else {
-                    self.cuts(simd, at, len) & !1
-                };
+                let cuts = if ascii { 0 } else { self.cuts(simd, at, len) & !1 };
                 parts.extend(simd, at, starts | cuts, window.digit);
                 at += len;
             } else {

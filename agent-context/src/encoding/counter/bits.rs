@@ -71,6 +71,5 @@ pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub(super) fn list<S: Simd>(simd: S, mask: u64) -> u16x32<S> {
     let all = u8x64::from_fn(simd, |at| at as u8);
-    simd.widen_u8x64(all.compress(mask8x64::from_bitmask(simd, mask)))
-        .0
+    simd.widen_u8x64(all.compress(mask8x64::from_bitmask(simd, mask))).0
 }

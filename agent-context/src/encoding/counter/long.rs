@@ -45,9 +45,7 @@ fn count_in_stretches(vocabulary: &Vocabulary, mut rest: &[u8], size: usize) -> 
             return Some(tokens + ends.len());
         }
         // The last tokens may yet change with what follows, so the next stretch redoes them.
-        let kept = ends
-            .partition_point(|&end| end <= size - size / 4)
-            .checked_sub(1)?;
+        let kept = ends.partition_point(|&end| end <= size - size / 4).checked_sub(1)?;
         let start = ends[kept.checked_sub(1)?];
         shared_len = Some(ends[kept] - start);
         tokens += kept;

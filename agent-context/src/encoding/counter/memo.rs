@@ -22,11 +22,7 @@ pub(super) struct Memo {
 
 impl Memo {
     pub(super) fn new() -> Self {
-        Self {
-            short: vec![0; SHORT_SLOTS],
-            long: HashMap::default(),
-            long_bytes: 0,
-        }
+        Self { short: vec![0; SHORT_SLOTS], long: HashMap::default(), long_bytes: 0 }
     }
 
     /// The count, or zero if it is not known.

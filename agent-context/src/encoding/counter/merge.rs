@@ -38,11 +38,7 @@ struct Lane<const N: usize> {
 }
 
 impl<const N: usize> Lane<N> {
-    const EMPTY: Self = Self {
-        candidates: [0; N],
-        tokens: [0; N],
-        starts: 0,
-    };
+    const EMPTY: Self = Self { candidates: [0; N], tokens: [0; N], starts: 0 };
 
     /// A span that has a key was looked up whole before it came here, so it is not one token.
     const AT_LEAST_TWO: bool = N - 1 <= Key::MAX_LEN;
@@ -77,16 +73,8 @@ impl<const N: usize> Lane<N> {
         while at < usize::from(span.len()) {
             let [a, b, c, d] = batch.read(span.start() + at as u16);
             let (len, rank, right_theft) = match a {
-                0xe0..0xf0 => (
-                    3,
-                    vocabulary.character([a, b, c]),
-                    vocabulary.first_theft(c, d),
-                ),
-                0xc0..0xe0 => (
-                    2,
-                    vocabulary.merge_bytes(a, b),
-                    vocabulary.first_theft(b, c),
-                ),
+                0xe0..0xf0 => (3, vocabulary.character([a, b, c]), vocabulary.first_theft(c, d)),
+                0xc0..0xe0 => (2, vocabulary.merge_bytes(a, b), vocabulary.first_theft(b, c)),
                 _ => (1, NO_RANK, vocabulary.first_theft(a, b)),
             };
             if rank < left_theft.min(right_theft) {
@@ -195,8 +183,7 @@ impl<const N: usize> Merger<N> {
     ) -> usize {
         let mut total = 0;
         for spans in self.queue.chunks(LANES) {
-            self.lanes
-                .resize(spans.len().max(self.lanes.len()), Lane::EMPTY);
+            self.lanes.resize(spans.len().max(self.lanes.len()), Lane::EMPTY);
             let lanes = &mut self.lanes[..spans.len()];
             for (lane, &span) in lanes.iter_mut().zip(spans) {
                 lane.load(vocabulary, batch, span);

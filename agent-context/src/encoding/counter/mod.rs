@@ -87,8 +87,7 @@ impl Counter {
         total += spans.sift(|span| vocabulary.is_common(batch.small_key(span)));
 
         // This table is too large to stay in cache, so every entry is asked for before any is read.
-        self.probes
-            .resize(spans.len().max(self.probes.len()), Probe::EMPTY);
+        self.probes.resize(spans.len().max(self.probes.len()), Probe::EMPTY);
         for (probe, span) in self.probes.iter_mut().zip(spans.iter()) {
             *probe = vocabulary.probe(simd, batch.key(span));
         }

@@ -103,10 +103,7 @@ fn plain_word(text: &str) -> Option<&str> {
 /// `prefix? upper* lower+ | prefix? upper+ lower*`, where caseless letters and marks are both.
 fn cased_word(text: &str) -> Option<&str> {
     // A mark could be the prefix too, but gives the same match as a letter.
-    let word = Class::SYMBOL
-        .or(Class::BLANK)
-        .skip_one(text)
-        .unwrap_or(text);
+    let word = Class::SYMBOL.or(Class::BLANK).skip_one(text).unwrap_or(text);
     let after_upper = Class::UPPER.or(EITHER_CASE).skip(word);
     if let Some(rest) = Class::LOWER.or(EITHER_CASE).skip_some(after_upper) {
         return Some(rest);
@@ -122,7 +119,5 @@ fn cased_word(text: &str) -> Option<&str> {
 /// `\p{N}{1,3}`
 fn number(text: &str) -> Option<&str> {
     let next = |rest| Class::NUMBER.skip_one(rest);
-    std::iter::successors(next(text), |rest| next(rest))
-        .take(3)
-        .last()
+    std::iter::successors(next(text), |rest| next(rest)).take(3).last()
 }

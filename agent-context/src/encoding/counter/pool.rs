@@ -35,18 +35,13 @@ pub(crate) struct Pool {
 
 impl Pool {
     const fn new(vocabulary: &'static Vocabulary) -> Self {
-        Self {
-            vocabulary,
-            slots: [const { Slot(Mutex::new(None)) }; SLOTS],
-        }
+        Self { vocabulary, slots: [const { Slot(Mutex::new(None)) }; SLOTS] }
     }
 
     pub(crate) fn count(&self, text: &str) -> usize {
         let mut slot = self.free_slot();
         // Taken out, so that a panic cannot leave a half-used counter behind.
-        let mut counter = slot
-            .take()
-            .unwrap_or_else(|| Box::new(Counter::new(self.vocabulary)));
+        let mut counter = slot.take().unwrap_or_else(|| Box::new(Counter::new(self.vocabulary)));
         let tokens = counter.count(Level::new(), text);
         *slot = Some(counter);
         tokens
@@ -60,9 +55,6 @@ impl Pool {
                 return slot;
             }
         }
-        self.slots[last]
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.slots[last].0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -34,10 +34,7 @@ pub(super) struct Spans {
 
 impl Spans {
     fn new() -> Box<Self> {
-        Box::new(Self {
-            items: [[0; 2]; _],
-            len: 0,
-        })
+        Box::new(Self { items: [[0; 2]; _], len: 0 })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -99,11 +96,7 @@ pub(super) struct Parts {
 
 impl Parts {
     pub(super) fn new() -> Self {
-        Self {
-            trivial: 0,
-            spans: Spans::new(),
-            long: Vec::new(),
-        }
+        Self { trivial: 0, spans: Spans::new(), long: Vec::new() }
     }
 
     #[inline(always)]

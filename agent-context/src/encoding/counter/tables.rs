@@ -106,10 +106,7 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub(super) const EMPTY: Self = Self {
-        key: [0; 16],
-        entry: &[u8::MAX; 16],
-    };
+    pub(super) const EMPTY: Self = Self { key: [0; 16], entry: &[u8::MAX; 16] };
 
     #[inline(always)]
     pub(super) fn is_token(&self) -> bool {
@@ -161,10 +158,7 @@ impl Vocabulary {
     pub(super) fn probe<S: Simd>(&self, simd: S, key: Key) -> Probe {
         let entry = self.words.candidate(key.hash());
         prefetch(simd, entry);
-        Probe {
-            key: key.0.to_le_bytes(),
-            entry,
-        }
+        Probe { key: key.0.to_le_bytes(), entry }
     }
 
     /// The token that two tokens merge into, or `NO_RANK`.

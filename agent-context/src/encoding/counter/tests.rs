@@ -58,11 +58,7 @@ fn stretches_too_short_to_agree_are_widened() {
             for stretch in 2..40 {
                 let piece = random_text(&mut rng, alphabet, 300);
                 let tokens = long::count_from(vocabulary, piece.as_bytes(), stretch);
-                assert_eq!(
-                    tokens,
-                    reference.count_ordinary(&piece),
-                    "{stretch} {piece:?}"
-                );
+                assert_eq!(tokens, reference.count_ordinary(&piece), "{stretch} {piece:?}");
             }
         }
     }

@@ -155,11 +155,7 @@ impl<'a> Window<'a> {
             Pattern::O200k => visible | self.end,
             Pattern::Cl100k => visible,
         };
-        let indents = closed(
-            self.newline << 1 & self.blank,
-            self.blank & self.known,
-            closers,
-        );
+        let indents = closed(self.newline << 1 & self.blank, self.blank & self.known, closers);
         firsts(whitespace) | indents | self.blank & visible >> 1
     }
 
@@ -172,11 +168,8 @@ impl<'a> Window<'a> {
         }
         let after_lower = extend(self.lower, self.lower | self.caseless) << 1;
         let closers = self.known & !self.letters() | self.end;
-        let last_capitals = closed(
-            self.caseless << 1 & self.upper,
-            self.upper & self.known,
-            closers,
-        );
+        let last_capitals =
+            closed(self.caseless << 1 & self.upper, self.upper & self.known, closers);
         self.upper & after_lower | last_capitals
     }
 

@@ -14,11 +14,7 @@ impl AskUser {
         let description =
             "Asks the user for something that you cannot go on without, and waits for the answer.";
         let parameters = json!({"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]});
-        Arc::new(Self(ToolDefinition::new(
-            "ask_user",
-            description,
-            parameters,
-        )))
+        Arc::new(Self(ToolDefinition::new("ask_user", description, parameters)))
     }
 }
 
@@ -30,9 +26,6 @@ impl Tool for AskUser {
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         // These are the user's own words, which are never summarised.
-        Ok(
-            ToolOutput::from(context.ask_for_content(value_text(&arguments["question"]))?)
-                .protect(),
-        )
+        Ok(ToolOutput::from(context.ask_for_content(value_text(&arguments["question"]))?).protect())
     }
 }

@@ -23,10 +23,7 @@ pub struct AssistantBuilder {
 
 impl AssistantBuilder {
     pub(super) fn new(key: &str) -> Self {
-        let profile = Profile {
-            kind: Kind::Assistant,
-            ..Profile::new(key, "")
-        };
+        let profile = Profile { kind: Kind::Assistant, ..Profile::new(key, "") };
         Self {
             profile,
             settings: AssistantSettings::default(),
@@ -88,11 +85,7 @@ impl AssistantBuilder {
 
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
-        self.tools.extend(
-            tools
-                .into_iter()
-                .map(|tool| Arc::new(tool) as Arc<dyn Tool>),
-        );
+        self.tools.extend(tools.into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>));
         self
     }
 
@@ -154,18 +147,13 @@ impl AssistantBuilder {
     pub fn build(mut self) -> Result<Assistant, Faults> {
         let mut faults = self.profile.faults();
         if self.profile.model.is_none() && self.profile.parent.is_none() {
-            faults.add(
-                "model",
-                "an assistant needs a model, or a parent to inherit one from",
-            );
+            faults.add("model", "an assistant needs a model, or a parent to inherit one from");
         }
         let prompt = self.settings.compile(self.output.as_ref(), &mut faults);
         let memory_tools = self.memory.iter().flat_map(|memory| memory.tools());
         let asking = self.settings.can_ask.then(AskUser::tool);
-        let tools = Toolbox::new(
-            self.tools.iter().cloned().chain(memory_tools).chain(asking),
-            &mut faults,
-        );
+        let tools =
+            Toolbox::new(self.tools.iter().cloned().chain(memory_tools).chain(asking), &mut faults);
         self.profile.tools = tools.definitions().to_vec();
 
         // Agents named by key are checked by the registry that knows them.
@@ -177,10 +165,6 @@ impl AssistantBuilder {
         };
         faults.nest("", targets.wire(&self.profile, false));
         faults.finish()?;
-        Ok(Assistant(Arc::new(Compiled {
-            source: self,
-            prompt,
-            tools,
-        })))
+        Ok(Assistant(Arc::new(Compiled { source: self, prompt, tools })))
     }
 }

@@ -51,33 +51,24 @@ pub(super) struct Prompt(Vec<(String, Template)>);
 impl AssistantSettings {
     /// Checks the settings and compiles their prompt.
     pub(super) fn compile(&self, output: Option<&OutputSchema>, faults: &mut Faults) -> Prompt {
-        if self
-            .temperature
-            .is_some_and(|temperature| !(0.0..=2.0).contains(&temperature))
-        {
+        if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
             faults.add("temperature", "must be from 0 to 2");
         }
         if self.concurrency == 0 {
             faults.add("concurrency", "must be at least 1");
         }
-        let [prompt, role, scope] = [&self.prompt, &self.role, &self.scope].map(|text| {
-            text.as_deref()
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-        });
+        let [prompt, role, scope] = [&self.prompt, &self.role, &self.scope]
+            .map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
         match (prompt, role, scope) {
-            (None, None, None) => faults.add(
-                "prompt",
-                "an assistant needs a prompt, or a role and a scope",
-            ),
-            (None, Some(_), None) => faults.add(
-                "scope",
-                "is needed beside the role, unless there is a prompt",
-            ),
-            (None, None, Some(_)) => faults.add(
-                "role",
-                "is needed beside the scope, unless there is a prompt",
-            ),
+            (None, None, None) => {
+                faults.add("prompt", "an assistant needs a prompt, or a role and a scope")
+            }
+            (None, Some(_), None) => {
+                faults.add("scope", "is needed beside the role, unless there is a prompt")
+            }
+            (None, None, Some(_)) => {
+                faults.add("role", "is needed beside the scope, unless there is a prompt")
+            }
             _ => {}
         }
 
@@ -89,13 +80,10 @@ impl AssistantSettings {
                 sections.push((lead_in, template));
             }
         };
-        for (field, lead_in, text) in [
-            ("role", "Role: ", role),
-            ("scope", "\nScope: ", scope),
-            ("prompt", "\n\n", prompt),
-        ] {
-            text.into_iter()
-                .for_each(|text| add(field.into(), lead_in.into(), text));
+        for (field, lead_in, text) in
+            [("role", "Role: ", role), ("scope", "\nScope: ", scope), ("prompt", "\n\n", prompt)]
+        {
+            text.into_iter().for_each(|text| add(field.into(), lead_in.into(), text));
         }
         for (index, instruction) in self.instructions.iter().enumerate() {
             let heading = if index == 0 { "\n\nInstructions:" } else { "" };
@@ -109,10 +97,7 @@ impl AssistantSettings {
         sections.extend(output.map(|output| {
             let demand =
                 "Your final reply must be JSON and nothing else, and must fit this JSON Schema:";
-            (
-                format!("\n\n{demand}\n{}", output.json_schema()),
-                Template::default(),
-            )
+            (format!("\n\n{demand}\n{}", output.json_schema()), Template::default())
         }));
         if let Some((first, _)) = sections.first_mut() {
             *first = first.trim_start().to_owned();
@@ -123,10 +108,8 @@ impl AssistantSettings {
 
 impl Prompt {
     pub(super) fn render(&self, context: &Context) -> Result<String, VariableError> {
-        self.0
-            .iter()
-            .try_fold(String::new(), |prompt, (lead_in, template)| {
-                Ok(prompt + lead_in + &template.render(|name| context.public_variable(name))?)
-            })
+        self.0.iter().try_fold(String::new(), |prompt, (lead_in, template)| {
+            Ok(prompt + lead_in + &template.render(|name| context.public_variable(name))?)
+        })
     }
 }

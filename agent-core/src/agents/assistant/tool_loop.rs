@@ -33,29 +33,18 @@ impl<'a> ToolLoop<'a> {
         let model = context.model()?;
 
         let resolve = |links: &[AgentRef]| {
-            links
-                .iter()
-                .map(|link| context.resolve(link))
-                .collect::<Result<_, _>>()
+            links.iter().map(|link| context.resolve(link)).collect::<Result<_, _>>()
         };
-        let (delegates, handoffs) = (
-            resolve(&source.profile.delegates)?,
-            resolve(&source.profile.handoffs)?,
-        );
-        let targets = Targets {
-            delegates,
-            handoffs,
-            globals: context.global_agents(),
-        };
+        let (delegates, handoffs) =
+            (resolve(&source.profile.delegates)?, resolve(&source.profile.handoffs)?);
+        let targets = Targets { delegates, handoffs, globals: context.global_agents() };
         let wires: Vec<_> = targets
             .wire(&source.profile, source.settings.answers_delegates)?
             .into_iter()
             .map(Arc::new)
             .collect();
         let mut tools = Cow::Borrowed(&agent.tools);
-        wires
-            .iter()
-            .for_each(|wire| tools.to_mut().add_built_in(wire.clone()));
+        wires.iter().for_each(|wire| tools.to_mut().add_built_in(wire.clone()));
 
         let recalled = match &source.memory {
             Some(memory) => memory
@@ -64,15 +53,7 @@ impl<'a> ToolLoop<'a> {
                 .map_err(Error::Memory)?,
             None => Recalled::default(),
         };
-        Ok(Self {
-            agent,
-            context,
-            model,
-            prompt,
-            recalled,
-            tools,
-            wires,
-        })
+        Ok(Self { agent, context, model, prompt, recalled, tools, wires })
     }
 
     pub(super) async fn run(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
@@ -81,15 +62,13 @@ impl<'a> ToolLoop<'a> {
         let mut retries = 0;
         loop {
             if turn.has_open_calls() {
-                turn.run_calls(&self.tools, self.agent.source.settings.concurrency)
-                    .await?;
+                turn.run_calls(&self.tools, self.agent.source.settings.concurrency).await?;
                 if let Some(next) = self.chosen_handoff(turn.history()) {
                     return Ok(Reply::Handoff(next));
                 }
             }
-            let ModelResponse {
-                message, finish, ..
-            } = self.ask_model(turn.history(), &correction).await?;
+            let ModelResponse { message, finish, .. } =
+                self.ask_model(turn.history(), &correction).await?;
             correction.clear();
             if finish == Finish::Refusal {
                 turn.push_answer(Message::assistant(message.content));
@@ -108,11 +87,9 @@ impl<'a> ToolLoop<'a> {
                 Some(schema) => match schema.read(&message.text()) {
                     Ok(data) => Output::from_data(data),
                     Err(faults) if retries == schema.retries => {
-                        return Err(Error::Output {
-                            reply: message.text().into_owned(),
-                            faults,
-                        }
-                        .into());
+                        return Err(
+                            Error::Output { reply: message.text().into_owned(), faults }.into()
+                        );
                     }
                     Err(faults) => {
                         retries += 1;
@@ -142,17 +119,12 @@ impl<'a> ToolLoop<'a> {
     }
 
     fn handoff_by(&self, call: &ToolCall) -> Option<AgentRef> {
-        self.wires
-            .iter()
-            .find_map(|wire| wire.takes_over(&call.name))
+        self.wires.iter().find_map(|wire| wire.takes_over(&call.name))
     }
 
     fn chosen_handoff(&self, history: &History) -> Option<AgentRef> {
         let (calls, results) = last_round(history);
-        let mut succeeded = calls
-            .iter()
-            .zip(results)
-            .filter(|(_, result)| !result.is_error);
+        let mut succeeded = calls.iter().zip(results).filter(|(_, result)| !result.is_error);
         succeeded.find_map(|(call, _)| self.handoff_by(call))
     }
 
@@ -180,10 +152,8 @@ impl<'a> ToolLoop<'a> {
             self.context.emit(|| EventKind::Trimmed(view.report));
         }
         // On some servers a schema keeps the model from calling tools, so it waits until the model has tried to answer.
-        let enforced = source
-            .output
-            .as_ref()
-            .filter(|_| tools.is_empty() || !correction.is_empty());
+        let enforced =
+            source.output.as_ref().filter(|_| tools.is_empty() || !correction.is_empty());
         let request = ModelRequest {
             tools,
             temperature: source.settings.temperature,

@@ -33,13 +33,7 @@ pub(crate) struct Cli {
 #[command(next_help_heading = "Shared options")]
 pub(crate) struct Shared {
     /// The project's folder
-    #[arg(
-        long,
-        global = true,
-        value_name = "DIR",
-        default_value = ".",
-        hide_default_value = true
-    )]
+    #[arg(long, global = true, value_name = "DIR", default_value = ".", hide_default_value = true)]
     pub(crate) project: PathBuf,
     /// Print the result as JSON
     #[arg(long, global = true)]
@@ -268,25 +262,18 @@ pub(crate) enum FileKind {
 
 impl Shared {
     pub(crate) fn identity(&self) -> Identity {
-        let tenant = self
-            .tenant
-            .as_ref()
-            .map_or(Identity::local(), Identity::for_tenant);
+        let tenant = self.tenant.as_ref().map_or(Identity::local(), Identity::for_tenant);
         self.user.iter().fold(tenant, Identity::with_user)
     }
 
     pub(crate) fn caller(&self) -> Caller {
-        self.with_variables(
-            self.thread
-                .iter()
-                .fold(self.identity().into(), Caller::thread),
-        )
+        self.with_variables(self.thread.iter().fold(self.identity().into(), Caller::thread))
     }
 
     pub(crate) fn with_variables(&self, caller: Caller) -> Caller {
-        self.variables.iter().fold(caller, |caller, (name, value)| {
-            caller.variable(name, value.as_str())
-        })
+        self.variables
+            .iter()
+            .fold(caller, |caller, (name, value)| caller.variable(name, value.as_str()))
     }
 
     /// The command that goes on with this thread, ready to paste into a shell.
@@ -298,28 +285,18 @@ impl Shared {
             ("--user", self.user.as_deref()),
             ("--thread", Some(thread)),
         ];
-        let variables: Vec<String> = self
-            .variables
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect();
-        let options = options
+        let variables: Vec<String> =
+            self.variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let options = options.into_iter().filter_map(|(option, value)| Some([option, value?]));
+        let words = ["agents", command, agent]
             .into_iter()
-            .filter_map(|(option, value)| Some([option, value?]));
-        let words = ["agents", command, agent].into_iter().chain(
-            options
-                .chain(variables.iter().map(|pair| ["--var", pair]))
-                .flatten(),
-        );
+            .chain(options.chain(variables.iter().map(|pair| ["--var", pair])).flatten());
         words.map(quote).collect::<Vec<_>>().join(" ")
     }
 }
 
 pub(crate) fn quote(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./=+:@".contains(c))
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=+:@".contains(c))
     {
         word.to_owned()
     } else {

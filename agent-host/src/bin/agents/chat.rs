@@ -16,17 +16,11 @@ use crate::{Exit, Result, project, render};
 
 pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
     let agent = project::start(shared, key).await?;
-    let thread = shared
-        .thread
-        .clone()
-        .unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+    let thread = shared.thread.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let mut pending = agent.history(&shared.identity(), &thread).await?.pending();
     let interrupts = Interrupts::listen()?;
-    let mut chat = Chat {
-        caller: shared.caller().thread(&thread),
-        agent,
-        keyboard: Keyboard::new()?,
-    };
+    let mut chat =
+        Chat { caller: shared.caller().thread(&thread), agent, keyboard: Keyboard::new()? };
     if console::is_attended() {
         console::note(
             DIM,
@@ -53,15 +47,8 @@ pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
             }
         };
     }
-    console::note(
-        DIM,
-        format_args!("Go on with: {}", shared.again("chat", key, &thread)),
-    );
-    Ok(if exit == Exit::Done && !pending.is_empty() {
-        Exit::Paused
-    } else {
-        exit
-    })
+    console::note(DIM, format_args!("Go on with: {}", shared.again("chat", key, &thread)));
+    Ok(if exit == Exit::Done && !pending.is_empty() { Exit::Paused } else { exit })
 }
 
 struct Chat {
@@ -124,19 +111,15 @@ impl Keyboard {
             return Ok(Self::Pipe(BufReader::new(text).lines()));
         }
         // The prompt goes to the terminal even when the replies go to a file.
-        let config = Config::builder()
-            .behavior(Behavior::PreferTerm)
-            .auto_add_history(true)
-            .build();
+        let config =
+            Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true).build();
         Ok(Self::Terminal(DefaultEditor::with_config(config)?.into()))
     }
 
     fn read(&mut self, prompt: &str) -> Result<Input> {
         let line = match self {
             Self::Terminal(editor) => editor.readline(prompt),
-            Self::Pipe(lines) => lines
-                .next()
-                .map_or(Err(ReadlineError::Eof), |line| Ok(line?)),
+            Self::Pipe(lines) => lines.next().map_or(Err(ReadlineError::Eof), |line| Ok(line?)),
         };
         match line {
             Ok(line) => Ok(Input::Line(line.trim().to_owned())),

@@ -58,21 +58,14 @@ pub(crate) fn is_attended() -> bool {
 }
 
 pub(crate) fn is_yes(answer: &str) -> bool {
-    ["y", "yes"]
-        .iter()
-        .any(|yes| answer.trim().eq_ignore_ascii_case(yes))
+    ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes))
 }
 
 /// Asks a person. With nobody there, the answer is no.
 pub(crate) fn confirm(question: impl Display) -> bool {
     let mut answer = String::new();
     is_attended()
-        && write!(
-            anstream::stderr(),
-            "{BOLD}{}{BOLD:#} [y/N] ",
-            OneLine(question)
-        )
-        .is_ok()
+        && write!(anstream::stderr(), "{BOLD}{}{BOLD:#} [y/N] ", OneLine(question)).is_ok()
         && io::stdin().read_line(&mut answer).is_ok()
         && is_yes(&answer)
 }
@@ -85,17 +78,15 @@ pub(crate) fn open(file: &Path) -> Result<Box<dyn Read>> {
         }
         return Ok(Box::new(io::stdin()));
     }
-    Ok(Box::new(std::fs::File::open(file).map_err(|error| {
-        format!("cannot read {}: {error}", file.display())
-    })?))
+    Ok(Box::new(
+        std::fs::File::open(file)
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?,
+    ))
 }
 
 /// As UTF-8, with no byte-order mark.
 pub(crate) fn decoded(input: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input)
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 
 /// All of a file as UTF-8, if it is text.

@@ -16,10 +16,7 @@ impl Interrupts {
         #[cfg(unix)]
         let signals = {
             use tokio::signal::unix::{SignalKind, signal};
-            [
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            ]
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
         };
         #[cfg(windows)]
         let signals = [tokio::signal::windows::ctrl_c()?];
@@ -50,9 +47,6 @@ impl Interrupts {
     }
 
     fn replace(&self, token: Option<CancellationToken>) -> Option<CancellationToken> {
-        std::mem::replace(
-            &mut self.0.lock().unwrap_or_else(PoisonError::into_inner),
-            token,
-        )
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), token)
     }
 }

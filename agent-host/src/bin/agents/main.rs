@@ -63,12 +63,12 @@ async fn dispatch(Cli { command, shared }: Cli) -> Result {
         Command::Exchanges => remote::exchanges(&shared),
         Command::Serve { agent, port, host } => remote::serve(shared, &agent, port, host).await,
         Command::Trim(args) => trim::trim(&args),
-        Command::Schema {
-            of: FileKind::Agent,
-        } => print(&format!("{:#}", agent_host::agent_schema())),
-        Command::Schema {
-            of: FileKind::Project,
-        } => print(&format!("{:#}", agent_host::project_schema())),
+        Command::Schema { of: FileKind::Agent } => {
+            print(&format!("{:#}", agent_host::agent_schema()))
+        }
+        Command::Schema { of: FileKind::Project } => {
+            print(&format!("{:#}", agent_host::project_schema()))
+        }
     }
 }
 
@@ -79,9 +79,9 @@ fn print(text: &str) -> Result {
 
 fn report(error: &BoxError) -> Exit {
     match (error.downcast_ref(), error.downcast_ref::<io::Error>()) {
-        (Some(agent_host::Error::Files(found)), _) => found
-            .iter()
-            .for_each(|fault| console::note(project::style_of(fault), fault)),
+        (Some(agent_host::Error::Files(found)), _) => {
+            found.iter().for_each(|fault| console::note(project::style_of(fault), fault))
+        }
         // Whoever was reading has gone, as `head` does.
         (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
         _ => console::error(error_chain(&**error)),
@@ -90,7 +90,5 @@ fn report(error: &BoxError) -> Exit {
 }
 
 fn wrong_usage(message: &str) -> ! {
-    Cli::command()
-        .error(clap::error::ErrorKind::ArgumentConflict, message)
-        .exit()
+    Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
 }

@@ -20,17 +20,12 @@ const DEFAULT_THREAD: &str = "default";
 pub(crate) async fn memory(shared: &Shared, command: &MemoryCommand) -> Result {
     match command {
         MemoryCommand::Add { agent, file, scope } => add(shared, agent, file, *scope).await,
-        MemoryCommand::Search {
-            agent,
-            query,
-            scope,
-            limit,
-        } => search(shared, agent, query, scope, limit.get()).await,
-        MemoryCommand::Forget {
-            agent,
-            no_user,
-            yes,
-        } => forget(shared, agent, *no_user, *yes).await,
+        MemoryCommand::Search { agent, query, scope, limit } => {
+            search(shared, agent, query, scope, limit.get()).await
+        }
+        MemoryCommand::Forget { agent, no_user, yes } => {
+            forget(shared, agent, *no_user, *yes).await
+        }
     }?;
     Ok(Exit::Done)
 }
@@ -49,10 +44,7 @@ fn key(shared: &Shared, memory: &ProjectMemory, scopes: &[Scope]) -> ThreadKey {
             ),
         );
     }
-    memory.key(
-        &shared.identity(),
-        shared.thread.as_deref().unwrap_or(DEFAULT_THREAD),
-    )
+    memory.key(&shared.identity(), shared.thread.as_deref().unwrap_or(DEFAULT_THREAD))
 }
 
 async fn add(shared: &Shared, agent: &str, file: &Path, scope: Option<Scope>) -> Result<()> {
@@ -64,9 +56,7 @@ async fn add(shared: &Shared, agent: &str, file: &Path, scope: Option<Scope>) ->
     let key = key(shared, &memory, &[scope]);
     let added = memory
         .memories
-        .import(&key, scope, console::read(file)?, |done, total| {
-            progress.show(done, total)
-        })
+        .import(&key, scope, console::read(file)?, |done, total| progress.show(done, total))
         .await;
     progress.clear();
     let added = added.map_err(|error| match error {
@@ -80,10 +70,7 @@ async fn add(shared: &Shared, agent: &str, file: &Path, scope: Option<Scope>) ->
         console::warn(format_args!("{} holds no memories", file.display()));
     }
     if !added.ignored_keys.is_empty() {
-        console::warn(format_args!(
-            "these keys were not read: {}",
-            added.ignored_keys.join(", ")
-        ));
+        console::warn(format_args!("these keys were not read: {}", added.ignored_keys.join(", ")));
     }
     if !added.not_embedded.is_empty() {
         console::warn(format_args!(
@@ -126,24 +113,16 @@ async fn search(
         ([], None) => vec![Scope::Agent],
         _ => scopes.to_vec(),
     };
-    let hits = memory
-        .memories
-        .search(&key(shared, &memory, &scopes), &scopes, query, limit)
-        .await?;
+    let hits =
+        memory.memories.search(&key(shared, &memory, &scopes), &scopes, query, limit).await?;
     if shared.json {
         return console::json(&hits);
     }
     if hits.is_empty() {
-        console::note(
-            DIM,
-            "No memory fits. Each --tenant, --user and --scope has its own.",
-        );
+        console::note(DIM, "No memory fits. Each --tenant, --user and --scope has its own.");
     }
     Ok(hits.iter().try_for_each(|hit| {
-        console::result(
-            PLAIN,
-            OneLine(format_args!("{:6.2}  {}  {}", hit.score, hit.id, hit.text)),
-        )
+        console::result(PLAIN, OneLine(format_args!("{:6.2}  {}  {}", hit.score, hit.id, hit.text)))
     })?)
 }
 
@@ -155,10 +134,8 @@ async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Resul
         wrong_usage("all of a user's threads are erased, so --thread does not apply");
     }
     let project = load(shared)?;
-    let whose = shared
-        .user
-        .as_ref()
-        .map_or("that have no user".into(), |user| format!("of {user:?}"));
+    let whose =
+        shared.user.as_ref().map_or("that have no user".into(), |user| format!("of {user:?}"));
     let roots = Vec::from_iter(project.roots_within_reach(agent)?).join(", ");
     let question = format!(
         "Erase all memories and conversations {whose} under {roots}? This cannot be undone."
@@ -177,10 +154,7 @@ async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Resul
         count(erased.conversations, "conversation"),
         count(erased.exchanges, "exchange"),
     ];
-    Ok(console::result(
-        PLAIN,
-        format_args!("Erased {}.", counts.join(", ")),
-    )?)
+    Ok(console::result(PLAIN, format_args!("Erased {}.", counts.join(", ")))?)
 }
 
 /// One line that is rewritten on a terminal, and a new line now and then in a log.
@@ -191,10 +165,7 @@ struct Progress {
 
 impl Progress {
     fn new() -> Self {
-        Self {
-            in_place: io::stderr().is_terminal(),
-            last: Instant::now(),
-        }
+        Self { in_place: io::stderr().is_terminal(), last: Instant::now() }
     }
 
     fn show(&mut self, done: usize, total: usize) {

@@ -21,10 +21,7 @@ pub(crate) fn load(shared: &Shared) -> Result<Project> {
     if !project.warnings().is_empty() {
         console::note(
             DIM,
-            format_args!(
-                "{}: see `agents check`",
-                count(project.warnings().len(), "warning")
-            ),
+            format_args!("{}: see `agents check`", count(project.warnings().len(), "warning")),
         );
     }
     Ok(project)
@@ -78,27 +75,17 @@ pub(crate) fn check(shared: &Shared) -> Result {
     if shared.json {
         console::json(&found)?;
     } else {
-        found
-            .iter()
-            .try_for_each(|fault| console::result(style_of(fault), fault))?;
+        found.iter().try_for_each(|fault| console::result(style_of(fault), fault))?;
     }
     let errors = found.iter().filter(|fault| fault.is_error()).count();
     match found.len() {
         0 => console::note(PLAIN, "No faults."),
         all => console::note(
             BOLD,
-            format_args!(
-                "{}, {}",
-                count(errors, "error"),
-                count(all - errors, "warning")
-            ),
+            format_args!("{}, {}", count(errors, "error"), count(all - errors, "warning")),
         ),
     }
-    Ok(if errors == 0 {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    Ok(if errors == 0 { Exit::Done } else { Exit::Failed })
 }
 
 pub(crate) fn style_of(fault: &Diagnostic) -> Style {
@@ -119,11 +106,7 @@ pub(crate) fn list(shared: &Shared, words: &str) -> Result {
         });
         console::json(&rows.collect::<Vec<_>>())?;
     } else {
-        let width = agents
-            .iter()
-            .map(|agent| agent.profile.key.len())
-            .max()
-            .unwrap_or_default();
+        let width = agents.iter().map(|agent| agent.profile.key.len()).max().unwrap_or_default();
         for agent in &agents {
             let row = format!(
                 "{:width$}  {:8}  {}",

@@ -18,10 +18,7 @@ pub(crate) async fn refresh(shared: &Shared, only: Option<&str>) -> Result {
     let project = load(shared)?;
     let agents = only.map_or_else(|| project.remotes(), |key| Ok(vec![project.remote(key)?]))?;
     if agents.is_empty() {
-        console::note(
-            DIM,
-            "There are no remote agents: add a file with `transport: a2a-remote`.",
-        );
+        console::note(DIM, "There are no remote agents: add a file with `transport: a2a-remote`.");
     } else if !project.role().consumes() {
         return Err(Error::NotEnabled.into());
     }
@@ -64,10 +61,7 @@ pub(crate) fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
         .into());
     }
     agent.approve(&reviewed)?;
-    console::note(
-        PLAIN,
-        format_args!("{key} is approved, until its card or endpoint changes."),
-    );
+    console::note(PLAIN, format_args!("{key} is approved, until its card or endpoint changes."));
     Ok(Exit::Done)
 }
 
@@ -83,22 +77,14 @@ pub(crate) fn revoke(shared: &Shared, key: &str) -> Result {
 pub(crate) fn exchanges(shared: &Shared) -> Result {
     let mut exchanges = load(shared)?.exchanges(&shared.identity())?;
     exchanges.retain(|exchange| {
-        shared
-            .thread
-            .as_ref()
-            .is_none_or(|thread| exchange.conversation.thread == *thread)
+        shared.thread.as_ref().is_none_or(|thread| exchange.conversation.thread == *thread)
     });
     if shared.json {
         console::json(&exchanges)?;
     } else if exchanges.is_empty() {
-        console::note(
-            DIM,
-            "Nothing has been sent to a remote agent for this user.",
-        );
+        console::note(DIM, "Nothing has been sent to a remote agent for this user.");
     } else {
-        exchanges
-            .iter()
-            .try_for_each(|exchange| console::result(PLAIN, exchange))?;
+        exchanges.iter().try_for_each(|exchange| console::result(PLAIN, exchange))?;
     }
     Ok(Exit::Done)
 }
@@ -115,18 +101,12 @@ pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpA
         settings.tenant = shared.tenant.clone().or(settings.tenant.take());
     };
     let server = asking_for_trust(&project, || project.server(key, adjust)).await?;
-    let listening = server
-        .prepare(move |caller| shared.with_variables(caller))
-        .bind(port)
-        .await?;
+    let listening = server.prepare(move |caller| shared.with_variables(caller)).bind(port).await?;
     let announce_and_serve = |stop: agent_core::CancellationToken| async {
         console::result(PLAIN, listening.url())?;
         console::note(
             DIM,
-            format_args!(
-                "Serving {key} over A2A on {}. Ctrl-C stops it.",
-                listening.address()
-            ),
+            format_args!("Serving {key} over A2A on {}. Ctrl-C stops it.", listening.address()),
         );
         listening.serve_until(stop.cancelled_owned()).await
     };

@@ -19,11 +19,8 @@ pub(crate) async fn play(
 ) -> Result<Outcome, RunError> {
     interrupts
         .during(|stop: CancellationToken| async move {
-            let mut screen = Screen {
-                streams,
-                is_watched: io::stderr().is_terminal(),
-                is_mid_line: false,
-            };
+            let mut screen =
+                Screen { streams, is_watched: io::stderr().is_terminal(), is_mid_line: false };
             let mut events = run.cancel_on(&stop).stream();
             while let Some(event) = events.next().await {
                 // Whoever was reading has gone, as `head` does.
@@ -56,19 +53,11 @@ impl Screen {
             EventKind::Started if event.depth > 0 => {
                 self.aside(format_args!("{indent}{} is working", event.agent))
             }
-            EventKind::ToolCall {
-                name, arguments, ..
-            } => {
+            EventKind::ToolCall { name, arguments, .. } => {
                 self.end_line()?;
                 self.aside(format_args!("{indent}→ {name} {}", shortened(arguments)))
             }
-            EventKind::ToolResult {
-                name,
-                text,
-                cause,
-                is_error: true,
-                ..
-            } => {
+            EventKind::ToolResult { name, text, cause, is_error: true, .. } => {
                 self.end_line()?;
                 console::warn(format_args!("{name}: {}", cause.as_ref().unwrap_or(text)));
                 Ok(())
@@ -98,11 +87,7 @@ impl Screen {
     }
 
     fn end_line(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.is_mid_line) {
-            writeln!(io::stdout())
-        } else {
-            Ok(())
-        }
+        if std::mem::take(&mut self.is_mid_line) { writeln!(io::stdout()) } else { Ok(()) }
     }
 }
 

@@ -36,10 +36,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
         console::json(&as_json(&result))?;
     }
     match result {
-        Ok(Outcome {
-            status: Status::Completed(output),
-            ..
-        }) => {
+        Ok(Outcome { status: Status::Completed(output), .. }) => {
             if !shared.json && !streams {
                 console::result(PLAIN, output.text)?;
             }
@@ -64,10 +61,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
         }
         Err(failed) => {
             console::error(explain(&failed.error));
-            if matches!(
-                failed.error,
-                Error::Cancelled | Error::Budget(_) | Error::CutShort
-            ) {
+            if matches!(failed.error, Error::Cancelled | Error::Budget(_) | Error::CutShort) {
                 console::note(
                     DIM,
                     format_args!(
@@ -104,17 +98,10 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
         console::warn("--allow takes no text, so that was not sent");
     }
     let decide = |pending: &Pending| {
-        if args.allow.is_some() {
-            pending.approve()
-        } else {
-            pending.deny(reason)
-        }
+        if args.allow.is_some() { pending.approve() } else { pending.deny(reason) }
     };
-    let decisions: Vec<Decision> = pending_calls(&agent, shared, thread, id.as_deref())
-        .await?
-        .iter()
-        .map(decide)
-        .collect();
+    let decisions: Vec<Decision> =
+        pending_calls(&agent, shared, thread, id.as_deref()).await?.iter().map(decide).collect();
     Ok(agent.resume(shared.caller(), decisions))
 }
 
@@ -163,17 +150,9 @@ pub(crate) fn explain(error: &Error) -> String {
 
 fn as_json(result: &std::result::Result<Outcome, RunError>) -> Value {
     match result {
-        Ok(Outcome {
-            status: Status::Completed(output),
-            usage,
-            thread,
-            ..
-        }) => report(
+        Ok(Outcome { status: Status::Completed(output), usage, thread, .. }) => report(
             "completed",
-            output
-                .data
-                .clone()
-                .unwrap_or_else(|| output.text.as_str().into()),
+            output.data.clone().unwrap_or_else(|| output.text.as_str().into()),
             *usage,
             json!({"thread": thread}),
         ),

@@ -12,10 +12,7 @@ pub(crate) async fn tool(shared: &Shared, args: ToolArgs) -> Result {
     let project = load(shared)?;
     let tool = asking_for_trust(&project, || project.tool(&args.agent, &args.tool)).await?;
     if args.dry_run {
-        console::result(
-            PLAIN,
-            tool.dry_run(shared.caller(), args.args).await?.trim_end(),
-        )?;
+        console::result(PLAIN, tool.dry_run(shared.caller(), args.args).await?.trim_end())?;
         return Ok(Exit::Done);
     }
     let approves = |call: &Pending| {

@@ -15,10 +15,10 @@ pub(crate) fn trim(args: &TrimArgs) -> Result {
         .map(Limit::Messages)
         .or(args.tokens.map(Limit::Tokens))
         .or(args.chars.map(Limit::Chars));
-    let trimmer = args.model.iter().fold(
-        limit.map(Trimmer::new).unwrap_or_default(),
-        |trimmer, model| trimmer.counter(Counter::for_model(model)),
-    );
+    let trimmer =
+        args.model.iter().fold(limit.map(Trimmer::new).unwrap_or_default(), |trimmer, model| {
+            trimmer.counter(Counter::for_model(model))
+        });
     let mut chats = agent_host::trim_chats(
         &trimmer,
         console::open(args.file.as_deref().unwrap_or(Path::new("-")))?,

@@ -9,10 +9,7 @@ use crate::folder::Folder;
 /// Calls the tool that the user names, repeats a tool's result, and otherwise lists what the user has said.
 fn obedient(messages: &[Value]) -> Value {
     let last = messages.last().unwrap();
-    match (
-        last["role"].as_str().unwrap(),
-        last["content"].as_str().unwrap(),
-    ) {
+    match (last["role"].as_str().unwrap(), last["content"].as_str().unwrap()) {
         ("tool", result) => json!({"content": format!("got {result}")}),
         (_, "refund") => tool_call("refund", &json!({})),
         (_, "ask") => tool_call("ask_user", &json!({"question": "Which order?"})),
@@ -57,9 +54,7 @@ async fn requests(server: &MockServer, path: &str) -> usize {
 async fn a_thread_goes_on_across_processes_for_its_own_user_only() {
     let (folder, _server) = shop().await;
     let first = folder
-        .agents(&[
-            "run", "a", "one", "--thread", "t", "--user", "-ana/..", "--json",
-        ])
+        .agents(&["run", "a", "one", "--thread", "t", "--user", "-ana/..", "--json"])
         .await
         .json(0);
     assert_eq!(
@@ -67,9 +62,8 @@ async fn a_thread_goes_on_across_processes_for_its_own_user_only() {
         json!({"status": "completed", "output": "berlin|one", "usage": {"input_tokens": 7, "output_tokens": 2}, "thread": "t"})
     );
     let second = finish(
-        &mut folder.command(&[
-            "--var", "shop=a=b", "run", "a", "-", "--thread", "t", "--user", "-ana/..",
-        ]),
+        &mut folder
+            .command(&["--var", "shop=a=b", "run", "a", "-", "--thread", "t", "--user", "-ana/.."]),
         "two",
     )
     .await;
@@ -80,10 +74,7 @@ async fn a_thread_goes_on_across_processes_for_its_own_user_only() {
         &["--thread", "t", "--user", "-ana/..", "--tenant", "acme"],
     ] {
         assert_eq!(
-            folder
-                .agents(&[&["run", "a", "new"], others].concat())
-                .await
-                .exits(0),
+            folder.agents(&[&["run", "a", "new"], others].concat()).await.exits(0),
             "berlin|new\n"
         );
     }
@@ -100,31 +91,18 @@ async fn a_call_waits_for_allow_and_runs_once() {
     );
     assert_eq!(requests(&server, "refund").await, 0);
 
-    let hint = paused
-        .err
-        .split_once("agents ")
-        .unwrap()
-        .1
-        .split_once(" (or")
-        .unwrap()
-        .0;
+    let hint = paused.err.split_once("agents ").unwrap().1.split_once(" (or").unwrap().0;
     let hint: Vec<&str> = hint.split(' ').collect();
     assert_eq!(folder.agents(&hint).await.exits(0), "got refunded\n");
     folder.agents(&hint).await.fails(1, "settled already");
     assert_eq!(requests(&server, "refund").await, 1);
 
-    folder
-        .agents(&["run", "a", "refund", "--thread", "t"])
-        .await
-        .exits(3);
+    folder.agents(&["run", "a", "refund", "--thread", "t"]).await.exits(3);
     folder
         .agents(&["run", "a", "--thread", "t", "--user", "other", "--allow"])
         .await
         .fails(1, "no such call");
-    folder
-        .agents(&["run", "a", "too late", "--thread", "t", "--deny"])
-        .await
-        .prints("too late");
+    folder.agents(&["run", "a", "too late", "--thread", "t", "--deny"]).await.prints("too late");
     assert_eq!(requests(&server, "refund").await, 1);
 }
 
@@ -132,23 +110,11 @@ async fn a_call_waits_for_allow_and_runs_once() {
 async fn the_next_text_answers_a_question() {
     let (folder, _server) = shop().await;
     assert_eq!(
-        folder
-            .agents(&["run", "a", "ask", "--thread", "t"])
-            .await
-            .exits(3),
+        folder.agents(&["run", "a", "ask", "--thread", "t"]).await.exits(3),
         "Which order?\n"
     );
-    folder
-        .agents(&["run", "a", "--allow", "--thread", "t"])
-        .await
-        .fails(1, "waits for an answer");
-    assert_eq!(
-        folder
-            .agents(&["run", "a", "A-7", "--thread", "t"])
-            .await
-            .exits(0),
-        "got A-7\n"
-    );
+    folder.agents(&["run", "a", "--allow", "--thread", "t"]).await.fails(1, "waits for an answer");
+    assert_eq!(folder.agents(&["run", "a", "A-7", "--thread", "t"]).await.exits(0), "got A-7\n");
 }
 
 #[tokio::test]
@@ -164,12 +130,9 @@ async fn chat_asks_for_approvals_and_answers() {
     assert_eq!(lines[1..], ["got refunded", "Which order?", "got A-7"]);
     assert_eq!(requests(&server, "refund").await, 1);
     assert_eq!(
-        finish(
-            &mut folder.command(&["chat", "a", "--thread", "t"]),
-            "yes\n/exit\nunread"
-        )
-        .await
-        .exits(0),
+        finish(&mut folder.command(&["chat", "a", "--thread", "t"]), "yes\n/exit\nunread")
+            .await
+            .exits(0),
         "got refunded\n"
     );
 }
@@ -178,10 +141,7 @@ async fn chat_asks_for_approvals_and_answers() {
 #[tokio::test]
 async fn an_interrupt_stops_the_run_and_keeps_the_conversation() {
     let (folder, server) = shop().await;
-    let mut child = folder
-        .command(&["run", "a", "hang", "--thread", "t"])
-        .spawn()
-        .unwrap();
+    let mut child = folder.command(&["run", "a", "hang", "--thread", "t"]).spawn().unwrap();
     while requests(&server, "completions").await == 0 {
         assert!(child.try_wait().unwrap().is_none());
         tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -190,14 +150,9 @@ async fn an_interrupt_stops_the_run_and_keeps_the_conversation() {
         .args(["-INT", &child.id().unwrap().to_string()])
         .status()
         .unwrap();
-    super::wait(child)
-        .await
-        .fails(1, "The conversation is kept");
+    super::wait(child).await.fails(1, "The conversation is kept");
     assert_eq!(
-        folder
-            .agents(&["run", "a", "again", "--thread", "t"])
-            .await
-            .exits(0),
+        folder.agents(&["run", "a", "again", "--thread", "t"]).await.exits(0),
         "berlin|hang\n\nagain\n"
     );
 }
@@ -207,12 +162,7 @@ async fn a_model_cannot_send_control_codes() {
     let (folder, _server) = shop().await;
     let shown = "a\\u001b]0;title\\u0007\\u009b2Jb\n";
     assert_eq!(folder.agents(&["run", "a", "paint"]).await.exits(0), shown);
-    assert_eq!(
-        finish(&mut folder.command(&["chat", "a"]), "paint")
-            .await
-            .exits(0),
-        shown
-    );
+    assert_eq!(finish(&mut folder.command(&["chat", "a"]), "paint").await.exits(0), shown);
     let report = folder.agents(&["run", "a", "paint", "--json"]).await;
     assert!(!report.out.trim_end().contains(char::is_control));
     assert_eq!(report.json(0)["output"], "a\u{1b}]0;title\u{7}\u{9b}2J\rb");
@@ -220,35 +170,17 @@ async fn a_model_cannot_send_control_codes() {
 
 #[tokio::test]
 async fn failures_say_what_to_do_next() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let folder = Folder::new(&format!(
         "[models.down]\nprovider = \"openai\"\nmodel = \"m\"\nretries = 0\nbase_url = \"http://{closed}\""
     ));
-    folder
-        .agent("down", "model: down")
-        .agent("bare", "")
-        .file("needy", "---\n---\n#{who}");
+    folder.agent("down", "model: down").agent("bare", "").file("needy", "---\n---\n#{who}");
     let down = folder.agents(&["run", "down", "Hi", "--json"]).await;
     down.fails(1, "start its server");
     assert_eq!(down.json(1)["status"], "failed");
-    assert_eq!(
-        folder
-            .agents(&["run", "nobody", "Hi", "--json"])
-            .await
-            .json(1)["status"],
-        "failed"
-    );
-    folder
-        .agents(&["run", "bare", "Hi"])
-        .await
-        .fails(1, "add [models.default]");
-    folder
-        .agents(&["run", "needy", "Hi"])
-        .await
-        .fails(1, "--var");
+    assert_eq!(folder.agents(&["run", "nobody", "Hi", "--json"]).await.json(1)["status"], "failed");
+    folder.agents(&["run", "bare", "Hi"]).await.fails(1, "add [models.default]");
+    folder.agents(&["run", "needy", "Hi"]).await.fails(1, "--var");
     for wrong in [
         &["run", "bare"][..],
         &["run", "bare", " "],
@@ -267,26 +199,11 @@ async fn tool_sends_nothing_on_a_dry_run_or_without_approval() {
         .agents(&["tool", "a", "refund", "--dry-run"])
         .await
         .prints(&format!("POST {}/refund", server.uri()));
-    folder
-        .agents(&["tool", "a", "refund"])
-        .await
-        .fails(3, "--allow");
-    folder
-        .agents(&["tool", "a", "refnud"])
-        .await
-        .fails(1, "did you mean `refund`?");
-    folder
-        .agents(&["tool", "a", "refund", "--args", "[1]"])
-        .await
-        .fails(2, "JSON object");
+    folder.agents(&["tool", "a", "refund"]).await.fails(3, "--allow");
+    folder.agents(&["tool", "a", "refnud"]).await.fails(1, "did you mean `refund`?");
+    folder.agents(&["tool", "a", "refund", "--args", "[1]"]).await.fails(2, "JSON object");
     assert_eq!(requests(&server, "refund").await, 0);
-    assert_eq!(
-        folder
-            .agents(&["tool", "a", "refund", "--allow"])
-            .await
-            .exits(0),
-        "refunded\n"
-    );
+    assert_eq!(folder.agents(&["tool", "a", "refund", "--allow"]).await.exits(0), "refunded\n");
 }
 
 #[tokio::test]
@@ -296,14 +213,9 @@ async fn a_piped_chat_reads_text_as_people_save_it() {
     let text = "\u{feff}Grüße\r\n-5\r\n";
     let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for input in [text.as_bytes(), &wide] {
-        assert_eq!(
-            finish(&mut chat, input).await.exits(0),
-            "heard Grüße\nheard -5\n"
-        );
+        assert_eq!(finish(&mut chat, input).await.exits(0), "heard Grüße\nheard -5\n");
     }
-    finish(&mut chat, b"Gr\xfc\xdfe\n")
-        .await
-        .fails(1, "save it as UTF-8");
+    finish(&mut chat, b"Gr\xfc\xdfe\n").await.fails(1, "save it as UTF-8");
     folder.agents(&["run", "a", "-5"]).await.prints("heard -5");
 }
 
@@ -314,16 +226,7 @@ async fn tool_reaches_what_a_proxy_offers_and_points_a_delegate_to_run() {
         "desk",
         "type: proxy\nwebhooks: [{ name: w, url: 'https://a.example', mock_response_enabled: true, mock_response: { n: 7 } }]",
     );
-    folder
-        .agents(&["tool", "a", "w"])
-        .await
-        .prints(r#"{"n":7}"#);
-    folder
-        .agents(&["tool", "a", "b"])
-        .await
-        .fails(1, "agents run b");
-    folder
-        .agents(&["tool", "a", "w", "--project", "nowhere"])
-        .await
-        .fails(1, "agents init");
+    folder.agents(&["tool", "a", "w"]).await.prints(r#"{"n":7}"#);
+    folder.agents(&["tool", "a", "b"]).await.fails(1, "agents run b");
+    folder.agents(&["tool", "a", "w", "--project", "nowhere"]).await.fails(1, "agents init");
 }

@@ -12,9 +12,7 @@ use crate::folder::Folder;
 fn example(name: &str, edit: &dyn Fn(String) -> String) -> Folder {
     let (folder, root) = (
         Folder::empty(),
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../examples/projects")
-            .join(name),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/projects").join(name),
     );
     let mut unvisited = vec![root.clone()];
     while let Some(path) = unvisited.pop() {
@@ -32,10 +30,7 @@ fn example(name: &str, edit: &dyn Fn(String) -> String) -> Folder {
 
 fn live(name: &str, server: &MockServer) -> Folder {
     example(name, &|text| {
-        let text = text.replace(
-            "mock_response_enabled: true",
-            "mock_response_enabled: false",
-        );
+        let text = text.replace("mock_response_enabled: true", "mock_response_enabled: false");
         text.replace("mock: true", &format!("base_url: {}", server.uri()))
             .replace("https://shop.example", &server.uri())
             .replace("https://clinic.example", &server.uri())
@@ -62,21 +57,13 @@ async fn the_support_desk_runs_offline() {
         order.exits(0).contains("2027-01-05") && !order.out.contains("cost_price"),
         "{order:?}"
     );
-    say("How many litres does the kettle hold?")
-        .await
-        .prints("1.7 litres");
+    say("How many litres does the kettle hold?").await.prints("1.7 litres");
     say("Is it in stock?").await.prints("14");
-    say("When do I get my refund?")
-        .await
-        .prints("five working days");
+    say("When do I get my refund?").await.prints("five working days");
     say("Please confirm").await.prints("nothing was sent");
     say("I want to send back the kettle").await.exits(3);
-    desk.agents(&["run", "support", "--thread", "t1", "--allow"])
-        .await
-        .prints("R-77");
-    say("Send me the instructions")
-        .await
-        .prints("nothing was sent");
+    desk.agents(&["run", "support", "--thread", "t1", "--allow"]).await.prints("R-77");
+    say("Send me the instructions").await.prints("nothing was sent");
 }
 
 #[tokio::test]
@@ -108,11 +95,9 @@ async fn the_support_desk_begins_a_return_and_sends_its_id_over_whatsapp() {
     .await;
 
     let desk = live("support-desk", &server);
-    for (text, code) in [
-        ("I want to send back the kettle", 3),
-        ("--allow", 0),
-        ("Send me the instructions", 0),
-    ] {
+    for (text, code) in
+        [("I want to send back the kettle", 3), ("--allow", 0), ("Send me the instructions", 0)]
+    {
         let mut command = desk.command(&[
             "run",
             "support",
@@ -154,10 +139,7 @@ async fn the_clinic_runs_offline() {
             .await
     };
     let slots = say("What is free on Monday?").await;
-    assert!(
-        slots.exits(0).contains("09:30") && !slots.out.contains("09:00"),
-        "{slots:?}"
-    );
+    assert!(slots.exits(0).contains("09:30") && !slots.out.contains("09:00"), "{slots:?}");
     say("Book 9:30").await.prints("AP-31");
     say("Confirm it").await.prints("nothing was sent");
     say("Who treats allergies?").await.prints("derm-1");
@@ -181,12 +163,9 @@ async fn the_clinic_puts_the_models_values_in_the_query() {
         "--args",
         r#"{"date": "2027-02-01", "doctor_id": "a&b"}"#,
     ]);
-    finish(
-        command.envs([("AGENTS_TRUST", "1"), ("CLINIC_API_KEY", "clinic-key")]),
-        "",
-    )
-    .await
-    .prints("noon");
+    finish(command.envs([("AGENTS_TRUST", "1"), ("CLINIC_API_KEY", "clinic-key")]), "")
+        .await
+        .prints("noon");
     assert_eq!(
         server.received_requests().await.unwrap()[0].url.query(),
         Some("date=2027-02-01&doctor=a%26b")
@@ -197,17 +176,10 @@ async fn the_clinic_puts_the_models_values_in_the_query() {
 async fn an_invoices_fields_feed_the_second_agent() {
     let invoices = example("invoices", &|text| text);
     let invoice = std::fs::read(invoices.project().join("invoice.txt")).unwrap();
-    let extracted = finish(
-        &mut invoices.command(&["run", "extract", "-", "--json"]),
-        &invoice,
-    )
-    .await
-    .json(0);
+    let extracted =
+        finish(&mut invoices.command(&["run", "extract", "-", "--json"]), &invoice).await.json(0);
     assert_eq!(
-        (
-            &extracted["output"]["total"],
-            &extracted["output"]["currency"]
-        ),
+        (&extracted["output"]["total"], &extracted["output"]["currency"]),
         (&json!(412.5), &json!("EUR"))
     );
     let reviewed = finish(&mut invoices.command(&["run", "invoices", "-"]), &invoice).await;

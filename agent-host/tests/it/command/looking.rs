@@ -9,10 +9,7 @@ async fn init_writes_a_project_that_runs_offline_and_says_that_it_is_a_mock() {
     let folder = Folder::empty();
     folder.agents(&["list"]).await.fails(1, "agents init");
     let written = folder.agents(&["init"]).await;
-    assert!(
-        written.code == 0 && written.err.contains("mock"),
-        "{written:?}"
-    );
+    assert!(written.code == 0 && written.err.contains("mock"), "{written:?}");
     assert_eq!(folder.agents(&["check"]).await.exits(0), "");
     for (text, words) in [
         ("Where is my order?", "2027-01-05"),
@@ -25,20 +22,10 @@ async fn init_writes_a_project_that_runs_offline_and_says_that_it_is_a_mock() {
             "{ended:?}"
         );
     }
-    folder
-        .agents(&["run", "support", "Cancel it"])
-        .await
-        .exits(3);
+    folder.agents(&["run", "support", "Cancel it"]).await.exits(3);
 
-    folder
-        .write("agents.toml", "# mine")
-        .agents(&["init"])
-        .await
-        .fails(1, "nothing was written");
-    assert_eq!(
-        std::fs::read_to_string(folder.project().join("agents.toml")).unwrap(),
-        "# mine"
-    );
+    folder.write("agents.toml", "# mine").agents(&["init"]).await.fails(1, "nothing was written");
+    assert_eq!(std::fs::read_to_string(folder.project().join("agents.toml")).unwrap(), "# mine");
 }
 
 #[tokio::test]
@@ -58,41 +45,19 @@ async fn check_fails_on_errors_and_not_on_warnings() {
             .contains("b.md:2: error: `tool\\u001b` is not a key: did you mean `tools`?")
     );
     let found = folder.agents(&["check", "--json"]).await.json(1);
-    assert_eq!(
-        (&found[1]["line"], &found[1]["severity"]),
-        (&json!(2), &json!("error"))
-    );
-    folder
-        .agents(&["run", "a", "Hi"])
-        .await
-        .fails(1, "b.md:2: error");
+    assert_eq!((&found[1]["line"], &found[1]["severity"]), (&json!(2), &json!("error")));
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "b.md:2: error");
 }
 
 #[tokio::test]
 async fn list_graph_and_schema_describe_the_project() {
     let folder = Folder::new(MOCK);
-    folder
-        .agent("a", "description: Takes orders.\ndelegates: b")
-        .agent("b", "parent: a");
-    let listed = folder
-        .agents(&["list", "ORDERS", "--json", "--project", "../project"])
-        .await
-        .json(0);
-    assert_eq!(
-        listed,
-        json!([{"name": "a", "state": "local", "description": "Takes orders."}])
-    );
-    assert_eq!(
-        folder.agents(&["list"]).await.exits(0),
-        "a  local     Takes orders.\nb  local\n"
-    );
-    folder
-        .agents(&["graph"])
-        .await
-        .prints("a0 -->|delegates| a1");
-    assert_eq!(
-        folder.agents(&["schema"]).await.json(0),
-        agent_host::agent_schema()
-    );
+    folder.agent("a", "description: Takes orders.\ndelegates: b").agent("b", "parent: a");
+    let listed =
+        folder.agents(&["list", "ORDERS", "--json", "--project", "../project"]).await.json(0);
+    assert_eq!(listed, json!([{"name": "a", "state": "local", "description": "Takes orders."}]));
+    assert_eq!(folder.agents(&["list"]).await.exits(0), "a  local     Takes orders.\nb  local\n");
+    folder.agents(&["graph"]).await.prints("a0 -->|delegates| a1");
+    assert_eq!(folder.agents(&["schema"]).await.json(0), agent_host::agent_schema());
     assert!(!folder.home().exists());
 }

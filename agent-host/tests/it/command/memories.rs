@@ -9,9 +9,7 @@ const NOTES: &str = "{\"id\": \"tea\", \"text\": \"Ana drinks rooibos in Zürich
 #[tokio::test]
 async fn memories_are_imported_found_and_forgotten_for_one_user() {
     let folder = Folder::new(MOCK);
-    folder
-        .agent("a", "memory: { store_to: agent }")
-        .write("notes.jsonl", NOTES);
+    folder.agent("a", "memory: { store_to: agent }").write("notes.jsonl", NOTES);
     let search = async |user| {
         let hits = folder
             .agents(&[
@@ -37,32 +35,14 @@ async fn memories_are_imported_found_and_forgotten_for_one_user() {
     };
     for user in ["ana", "ben"] {
         folder
-            .agents(&[
-                "memory",
-                "add",
-                "a",
-                "notes.jsonl",
-                "--scope",
-                "agent",
-                "--user",
-                user,
-            ])
+            .agents(&["memory", "add", "a", "notes.jsonl", "--scope", "agent", "--user", user])
             .await
             .prints("2 added");
     }
-    assert_eq!(
-        (search("ana").await, search("cleo").await),
-        (vec![(json!("tea"), true)], vec![])
-    );
+    assert_eq!((search("ana").await, search("cleo").await), (vec![(json!("tea"), true)], vec![]));
 
-    folder
-        .agents(&["run", "a", "Hello", "--user", "ana"])
-        .await
-        .exits(0);
-    folder
-        .agents(&["memory", "forget", "a"])
-        .await
-        .fails(2, "--user");
+    folder.agents(&["run", "a", "Hello", "--user", "ana"]).await.exits(0);
+    folder.agents(&["memory", "forget", "a"]).await.fails(2, "--user");
     folder
         .agents(&["memory", "forget", "a", "--user", "ana", "--thread", "t"])
         .await
@@ -71,10 +51,7 @@ async fn memories_are_imported_found_and_forgotten_for_one_user() {
         .agents(&["memory", "forget", "a", "--user", "ana"])
         .await
         .prints("4 memories, 1 conversation");
-    assert_eq!(
-        (search("ana").await.len(), search("ben").await.len()),
-        (0, 1)
-    );
+    assert_eq!((search("ana").await.len(), search("ben").await.len()), (0, 1));
 }
 
 #[tokio::test]
@@ -82,24 +59,14 @@ async fn an_import_reads_files_as_people_save_them_and_stores_nothing_from_a_fau
     let folder = Folder::new(MOCK);
     folder.agent("a", "memory: { store_to: agent }");
     let add = async |bytes: Vec<u8>| {
-        folder
-            .write("notes.jsonl", bytes)
-            .agents(&["memory", "add", "a", "notes.jsonl"])
-            .await
+        folder.write("notes.jsonl", bytes).agents(&["memory", "add", "a", "notes.jsonl"]).await
     };
-    add(format!("{NOTES}oops\n").into())
-        .await
-        .fails(1, "line 3");
+    add(format!("{NOTES}oops\n").into()).await.fails(1, "line 3");
     add(NOTES.into()).await.prints("2 added");
-    add(format!("\u{feff}{}\r\n", NOTES.replace('\n', "\r\n")).into())
+    add(format!("\u{feff}{}\r\n", NOTES.replace('\n', "\r\n")).into()).await.prints("2 unchanged");
+    add(format!("\u{feff}{NOTES}").encode_utf16().flat_map(u16::to_le_bytes).collect())
         .await
         .prints("2 unchanged");
-    add(format!("\u{feff}{NOTES}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect())
-    .await
-    .prints("2 unchanged");
 }
 
 #[tokio::test]
@@ -119,19 +86,11 @@ async fn forgetting_erases_under_every_root_that_the_agent_reaches() {
     }
     folder.write("notes.jsonl", NOTES);
     for (key, _) in wiring {
-        folder
-            .agents(&["memory", "add", key, "notes.jsonl", "--user", "ana"])
-            .await
-            .exits(0);
+        folder.agents(&["memory", "add", key, "notes.jsonl", "--user", "ana"]).await.exits(0);
     }
-    folder
-        .agents(&["memory", "forget", "desk", "--user", "ana"])
-        .await
-        .prints("10 memories");
+    folder.agents(&["memory", "forget", "desk", "--user", "ana"]).await.prints("10 memories");
     for (key, _) in wiring {
-        let hits = folder
-            .agents(&["memory", "search", key, "cat", "--user", "ana"])
-            .await;
+        let hits = folder.agents(&["memory", "search", key, "cat", "--user", "ana"]).await;
         assert_eq!(hits.exits(0).contains("grey"), key == "apart", "{key}");
     }
 }

@@ -33,13 +33,8 @@ impl Folder {
             .current_dir(self.project())
             .env("AGENTS_HOME", self.home())
             .kill_on_drop(true);
-        command
-            .env_remove("AGENTS_TRUST")
-            .env_remove("CLICOLOR_FORCE");
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.env_remove("AGENTS_TRUST").env_remove("CLICOLOR_FORCE");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
@@ -57,13 +52,11 @@ async fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Ended {
 }
 
 async fn wait(child: tokio::process::Child) -> Ended {
-    let output = tokio::time::timeout(
-        std::time::Duration::from_secs(120),
-        child.wait_with_output(),
-    )
-    .await
-    .unwrap()
-    .unwrap();
+    let output =
+        tokio::time::timeout(std::time::Duration::from_secs(120), child.wait_with_output())
+            .await
+            .unwrap()
+            .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ended {
         code: output.status.code().unwrap(),
@@ -87,10 +80,7 @@ impl Ended {
 
     #[track_caller]
     fn prints(&self, words: &str) {
-        assert!(
-            self.exits(0).contains(words),
-            "{words:?} is not in {self:#?}"
-        );
+        assert!(self.exits(0).contains(words), "{words:?} is not in {self:#?}");
     }
 
     #[track_caller]
@@ -106,11 +96,7 @@ impl Ended {
 async fn model_server(reply: fn(&[Value]) -> Value) -> (MockServer, String) {
     let server = MockServer::start().await;
     let respond = move |request: &Request| {
-        let delta = reply(
-            request.body_json::<Value>().unwrap()["messages"]
-                .as_array()
-                .unwrap(),
-        );
+        let delta = reply(request.body_json::<Value>().unwrap()["messages"].as_array().unwrap());
         let delay = std::time::Duration::from_secs(if delta.is_null() { 600 } else { 0 });
         let chunks = [
             json!({"choices": [{"index": 0, "delta": delta}]}),
@@ -121,14 +107,9 @@ async fn model_server(reply: fn(&[Value]) -> Value) -> (MockServer, String) {
             .map(|chunk| format!("data: {chunk}\n\n"))
             .chain(["data: [DONE]\n\n".into()])
             .collect();
-        ResponseTemplate::new(200)
-            .set_body_raw(body, "text/event-stream")
-            .set_delay(delay)
+        ResponseTemplate::new(200).set_body_raw(body, "text/event-stream").set_delay(delay)
     };
-    Mock::given(matchers::path("/v1/chat/completions"))
-        .respond_with(respond)
-        .mount(&server)
-        .await;
+    Mock::given(matchers::path("/v1/chat/completions")).respond_with(respond).mount(&server).await;
     let profile = format!(
         "[models.default]\nprovider = \"openai\"\nmodel = \"m\"\nbase_url = \"{}/v1\"\n",
         server.uri()

@@ -7,11 +7,7 @@ const OLD: &str = r#"{"role":"user","content":"Old"},{"role":"assistant","conten
 const NEW: &str = r#"{"content":"Grüße","role":"user","x":1.10}"#;
 
 async fn trim(args: &[&str], input: impl AsRef<[u8]>) -> Ended {
-    finish(
-        &mut Folder::empty().command(&[&["trim"], args].concat()),
-        input,
-    )
-    .await
+    finish(&mut Folder::empty().command(&[&["trim"], args].concat()), input).await
 }
 
 #[tokio::test]
@@ -42,19 +38,11 @@ async fn faults_name_their_line() {
     trim(&["--messages", "1"], format!("[{NEW}]\n[{NEW}"))
         .await
         .fails(1, "line 2: this is not JSON");
-    trim(&["--messages", "1"], format!("[{NEW}]\n{NEW}"))
-        .await
-        .fails(1, "the chat at line 2");
-    trim(&["--messages", "1"], b"[]\n[\"\xfc\"]")
-        .await
-        .fails(1, "line 2: this is not UTF-8");
-    trim(&["--tokens", "2"], format!("[{NEW}]"))
-        .await
-        .fails(1, "the chat at line 1");
+    trim(&["--messages", "1"], format!("[{NEW}]\n{NEW}")).await.fails(1, "the chat at line 2");
+    trim(&["--messages", "1"], b"[]\n[\"\xfc\"]").await.fails(1, "line 2: this is not UTF-8");
+    trim(&["--tokens", "2"], format!("[{NEW}]")).await.fails(1, "the chat at line 1");
     trim(&["--tokens", "2"], " \n").await.fails(1, "empty");
-    trim(&["--tokens", "2", "absent.json"], "")
-        .await
-        .fails(1, "absent.json");
+    trim(&["--tokens", "2", "absent.json"], "").await.fails(1, "absent.json");
     trim(&[], "").await.exits(2);
     trim(&["--tokens", "2", "--chars", "2"], "").await.exits(2);
 }

@@ -32,17 +32,11 @@ async fn a_secret_is_sent_only_from_a_trusted_folder_and_never_printed() {
     call("").await.fails(1, "SHOP_TOKEN");
     folder.agents(&["trust"]).await.exits(0);
     call("").await.exits(0);
-    folder
-        .agents(&["run", "a", "Hi"])
-        .await
-        .fails(1, "SHOP_TOKEN is not set");
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "SHOP_TOKEN is not set");
 
     std::fs::rename(folder.project(), folder.project().with_file_name("clone")).unwrap();
     std::fs::create_dir(folder.project()).unwrap();
-    folder
-        .agents(&["tool", "a", "w", "--project", "../clone"])
-        .await
-        .fails(1, "not trusted");
+    folder.agents(&["tool", "a", "w", "--project", "../clone"]).await.fails(1, "not trusted");
 }
 
 #[cfg(unix)]
@@ -67,10 +61,7 @@ done"#;
     );
     folder.write("server.sh", SERVER).agent("a", "delegates: b");
     folder.agent("b", "type: proxy\nmcp_servers: [{ name: s, command: /bin/sh, args: [server.sh], env: { GREETING: '#{word}' } }]");
-    folder
-        .agents(&["run", "a", "Hi"])
-        .await
-        .fails(1, "start the program /bin/sh server.sh");
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "start the program /bin/sh server.sh");
     folder.agents(&["trust"]).await.exits(0);
     for command in ["check", "list", "graph"] {
         folder.agents(&[command]).await.exits(0);
@@ -78,14 +69,8 @@ done"#;
     assert!(!folder.project().join("started").exists());
 
     assert_eq!(folder.agents(&["run", "a", "Hi"]).await.exits(0), "hello\n");
-    assert_eq!(
-        folder.agents(&["tool", "b", "greet"]).await.exits(0),
-        "hello\n"
-    );
+    assert_eq!(folder.agents(&["tool", "b", "greet"]).await.exits(0), "hello\n");
     assert!(folder.project().join("started").exists());
     folder.agents(&["trust", "--revoke"]).await.exits(0);
-    folder
-        .agents(&["run", "a", "Hi"])
-        .await
-        .fails(1, "not trusted");
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "not trusted");
 }

@@ -31,11 +31,7 @@ pub struct PostgresBuilder {
 
 impl PostgresBuilder {
     pub(super) fn new(url: &str) -> Self {
-        Self {
-            url: Secret::new(url.trim()),
-            connections: 16,
-            timeout: Duration::from_secs(30),
-        }
+        Self { url: Secret::new(url.trim()), connections: 16, timeout: Duration::from_secs(30) }
     }
 
     /// The most connections to hold open: 16 by default.
@@ -63,15 +59,10 @@ impl PostgresBuilder {
             return Err(faults);
         };
         faults.finish()?;
-        let connections = deadpool_postgres::Pool::builder(manager)
-            .max_size(self.connections)
-            .build();
+        let connections =
+            deadpool_postgres::Pool::builder(manager).max_size(self.connections).build();
         let connections = connections.map_err(|error| Faults::one("connections", error))?;
-        Ok(PostgresStore(Arc::new(Pool::new(
-            connections,
-            place,
-            self.timeout,
-        ))))
+        Ok(PostgresStore(Arc::new(Pool::new(connections, place, self.timeout))))
     }
 }
 
@@ -99,11 +90,7 @@ fn manager(url: &str) -> Result<(Manager, String), String> {
         None | Some("allow" | "prefer") => !local || tls.root_certificates.is_some(),
         Some(_) => return Err("has an unknown sslmode; use verify-full or disable".to_owned()),
     };
-    config.ssl_mode(if encrypted {
-        SslMode::Require
-    } else {
-        SslMode::Disable
-    });
+    config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
     if !encrypted {
         return Ok((Manager::new(config, NoTls), place));
     }
@@ -168,10 +155,7 @@ fn client_config(root_certificates: Option<&Path>) -> Result<ClientConfig, BoxEr
 fn is_local(host: &Host) -> bool {
     match host {
         Host::Tcp(name) => {
-            name == "localhost"
-                || name
-                    .parse()
-                    .is_ok_and(|address: IpAddr| address.is_loopback())
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
         }
         #[cfg(unix)]
         Host::Unix(_) => true,

@@ -54,9 +54,7 @@ impl PostgresStore {
         sql: &str,
         more: Parameters<'_>,
     ) -> Result<Vec<Row>, Error> {
-        self.0
-            .run(async |connection| query_in(connection, namespace, sql, more).await)
-            .await
+        self.0.run(async |connection| query_in(connection, namespace, sql, more).await).await
     }
 
     /// Changes a namespace, given its row number, and commits unless the change gives `None`.
@@ -71,12 +69,7 @@ impl PostgresStore {
                       ON CONFLICT (tenant, "user", kind, root, thread) DO UPDATE SET count = n.count
                       RETURNING namespace, set_config('idle_in_transaction_session_timeout', $6, true)"#;
         // A writer that freezes, or whose machine goes away, must not keep the row for ever.
-        let patience = self
-            .0
-            .timeout
-            .as_millis()
-            .clamp(1, i32::MAX as u128)
-            .to_string();
+        let patience = self.0.timeout.as_millis().clamp(1, i32::MAX as u128).to_string();
         let work = async |connection: &mut Object| {
             let transaction = begin(connection).await?;
             let number = integers(&query_in(&transaction, namespace, lock, &[&patience]).await?)?
@@ -100,58 +93,34 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
-        let sql = in_namespace!(
-            "SELECT count, latest, latest_vector FROM agent_memory_namespaces",
-            ""
-        );
-        let head = |row: &Row| {
-            Ok(Head::new(
-                unsigned(row, 0)?,
-                unsigned(row, 1)?,
-                unsigned(row, 2)?,
-            ))
-        };
-        self.look(namespace, sql, &[])
-            .await?
-            .first()
-            .map_or(Ok(Head::default()), head)
+        let sql =
+            in_namespace!("SELECT count, latest, latest_vector FROM agent_memory_namespaces", "");
+        let head =
+            |row: &Row| Ok(Head::new(unsigned(row, 0)?, unsigned(row, 1)?, unsigned(row, 2)?));
+        self.look(namespace, sql, &[]).await?.first().map_or(Ok(Head::default()), head)
     }
 
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
         let rows = match filter {
             Filter::After { version, limit } => {
                 let sql = entries_where!("AND version > $6 ORDER BY version LIMIT $7");
-                self.look(namespace, sql, &[&signed(version), &i64::from(limit)])
-                    .await
+                self.look(namespace, sql, &[&signed(version), &i64::from(limit)]).await
             }
             Filter::Versions(versions) => {
                 let sql = entries_where!("AND version = ANY ($6) ORDER BY version");
-                self.look(
-                    namespace,
-                    sql,
-                    &[&column(&versions, |version| signed(*version))],
-                )
-                .await
+                self.look(namespace, sql, &[&column(&versions, |version| signed(*version))]).await
             }
             Filter::Ids(ids) => {
                 let sql = entries_where!("AND id = ANY ($6) ORDER BY version");
-                self.look(namespace, sql, &[&column(&ids, String::as_bytes)])
-                    .await
+                self.look(namespace, sql, &[&column(&ids, String::as_bytes)]).await
             }
         };
         rows?.iter().map(entry).collect()
     }
 
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
-        let sql = in_namespace!(
-            "SELECT version FROM agent_memory_entries",
-            "ORDER BY version"
-        );
-        self.look(namespace, sql, &[])
-            .await?
-            .iter()
-            .map(|row| unsigned(row, 0))
-            .collect()
+        let sql = in_namespace!("SELECT version FROM agent_memory_entries", "ORDER BY version");
+        self.look(namespace, sql, &[]).await?.iter().map(|row| unsigned(row, 0)).collect()
     }
 
     async fn commit(
@@ -183,13 +152,7 @@ impl Store for PostgresStore {
         let versions = column(&vectors, |(version, _)| signed(*version));
         let data = column(&vectors, |(_, values)| vector_bytes(values));
         self.change(namespace, async |transaction, number| {
-            query(
-                transaction,
-                sql,
-                &[&number, &model.as_bytes(), &versions, &data],
-            )
-            .await
-            .map(Some)
+            query(transaction, sql, &[&number, &model.as_bytes(), &versions, &data]).await.map(Some)
         })
         .await
         .map(drop)
@@ -207,19 +170,11 @@ impl Store for PostgresStore {
             "AND model = $6 AND sequence > $7 ORDER BY sequence LIMIT $8"
         );
         let rows = self
-            .look(
-                namespace,
-                sql,
-                &[&model.as_bytes(), &signed(after), &i64::from(limit)],
-            )
+            .look(namespace, sql, &[&model.as_bytes(), &signed(after), &i64::from(limit)])
             .await?;
         let vector = |row: &Row| {
             let values = vector_values(row.try_get(2).map_err(Error::store)?);
-            Ok(StoredVector::new(
-                unsigned(row, 0)?,
-                unsigned(row, 1)?,
-                values,
-            ))
+            Ok(StoredVector::new(unsigned(row, 0)?, unsigned(row, 1)?, values))
         };
         rows.iter().map(vector).collect()
     }
@@ -231,20 +186,12 @@ impl Store for PostgresStore {
         let rows = self
             .0
             .run(async |connection| {
-                connection
-                    .query(sql, &[&tenant.as_bytes(), &user.map(str::as_bytes)])
-                    .await
+                connection.query(sql, &[&tenant.as_bytes(), &user.map(str::as_bytes)]).await
             })
             .await?;
         let namespace = |row: &Row| {
             let part = |column| string(row, column).map(Option::unwrap_or_default);
-            Ok(Namespace::from_parts([
-                part(0)?,
-                part(1)?,
-                part(2)?,
-                part(3)?,
-                part(4)?,
-            ]))
+            Ok(Namespace::from_parts([part(0)?, part(1)?, part(2)?, part(3)?, part(4)?]))
         };
         rows.iter().map(namespace).collect()
     }
@@ -259,12 +206,9 @@ async fn apply(
 ) -> SqlResult<Option<Vec<u64>>> {
     if !remove.is_empty() {
         let sql = "DELETE FROM agent_memory_entries WHERE namespace = $1 AND version = ANY ($2) RETURNING version";
-        let removed = query(
-            transaction,
-            sql,
-            &[&number, &column(remove, |version| signed(*version))],
-        )
-        .await?;
+        let removed =
+            query(transaction, sql, &[&number, &column(remove, |version| signed(*version))])
+                .await?;
         if removed.len() < remove.len() {
             return Ok(None);
         }
@@ -303,9 +247,7 @@ async fn query(
     sql: &str,
     parameters: Parameters<'_>,
 ) -> SqlResult<Vec<Row>> {
-    client
-        .query(&client.prepare_cached(sql).await?, parameters)
-        .await
+    client.query(&client.prepare_cached(sql).await?, parameters).await
 }
 
 async fn query_in(
@@ -343,14 +285,9 @@ fn entry(row: &Row) -> Result<Entry, Error> {
 
 fn string(row: &Row, column: usize) -> Result<Option<String>, Error> {
     let bytes: Option<Vec<u8>> = row.try_get(column).map_err(Error::store)?;
-    bytes
-        .map(String::from_utf8)
-        .transpose()
-        .map_err(Error::store)
+    bytes.map(String::from_utf8).transpose().map_err(Error::store)
 }
 
 fn unsigned(row: &Row, column: usize) -> Result<u64, Error> {
-    row.try_get(column)
-        .map(i64::cast_unsigned)
-        .map_err(Error::store)
+    row.try_get(column).map(i64::cast_unsigned).map_err(Error::store)
 }

@@ -42,12 +42,7 @@ impl Pool {
         place: String,
         timeout: Duration,
     ) -> Self {
-        Self {
-            connections,
-            place,
-            timeout,
-            tables: OnceCell::new(),
-        }
+        Self { connections, place, timeout, tables: OnceCell::new() }
     }
 
     pub(super) async fn run<T>(
@@ -61,33 +56,22 @@ impl Pool {
             })?;
             let mut loan = Loan(None);
             let connection = loan.0.insert(connection);
-            self.tables
-                .get_or_try_init(|| self.check_tables(connection))
-                .await?;
-            let result = work(connection)
-                .await
-                .map_err(|error| self.explain(error, CHECK_SERVER))?;
+            self.tables.get_or_try_init(|| self.check_tables(connection)).await?;
+            let result =
+                work(connection).await.map_err(|error| self.explain(error, CHECK_SERVER))?;
             drop(loan.0.take());
             Ok(result)
         };
         let late = |_| {
-            self.unavailable(
-                CHECK_SERVER,
-                format!("it did not answer within {:?}", self.timeout),
-            )
+            self.unavailable(CHECK_SERVER, format!("it did not answer within {:?}", self.timeout))
         };
         timeout(self.timeout, operation).await.map_err(late)?
     }
 
     async fn check_tables(&self, connection: &mut Object) -> Result<(), Error> {
-        match format(connection)
-            .await
-            .map_err(|error| self.explain(error, CHECK_SERVER))?
-        {
+        match format(connection).await.map_err(|error| self.explain(error, CHECK_SERVER))? {
             FORMAT => Ok(()),
-            _ => Err(Error::Format {
-                place: self.place.clone(),
-            }),
+            _ => Err(Error::Format { place: self.place.clone() }),
         }
     }
 
@@ -97,10 +81,9 @@ impl Pool {
         };
         // By class: https://www.postgresql.org/docs/current/errcodes-appendix.html
         match state.code().get(..2) {
-            _ if *state == SqlState::DISK_FULL => Error::DiskFull {
-                place: self.place.clone(),
-                source: error.into(),
-            },
+            _ if *state == SqlState::DISK_FULL => {
+                Error::DiskFull { place: self.place.clone(), source: error.into() }
+            }
             _ if *state == SqlState::INSUFFICIENT_PRIVILEGE => {
                 self.unavailable(CHECK_ACCOUNT, error)
             }
@@ -114,21 +97,13 @@ impl Pool {
     }
 
     fn unavailable(&self, remedy: &'static str, source: impl Into<BoxError>) -> Error {
-        Error::Unavailable {
-            place: self.place.clone(),
-            remedy,
-            source: source.into(),
-        }
+        Error::Unavailable { place: self.place.clone(), remedy, source: source.into() }
     }
 }
 
 /// Writers queue on a lock and must then see what the last one did, whatever the server's default.
 pub(super) async fn begin(connection: &mut Object) -> SqlResult<Transaction<'_>> {
-    connection
-        .build_transaction()
-        .isolation_level(IsolationLevel::ReadCommitted)
-        .start()
-        .await
+    connection.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await
 }
 
 /// The version of the tables, which are made if there are none.
@@ -140,17 +115,11 @@ async fn format(connection: &mut Object) -> SqlResult<i32> {
         .await?;
     let sql = "SELECT 1 FROM pg_tables WHERE schemaname = ANY (current_schemas(false)) AND tablename = 'agent_memory_format'";
     if transaction.query(sql, &[]).await?.is_empty() {
-        transaction
-            .batch_execute(include_str!("schema.sql"))
-            .await?;
-        transaction
-            .execute("INSERT INTO agent_memory_format VALUES ($1)", &[&FORMAT])
-            .await?;
+        transaction.batch_execute(include_str!("schema.sql")).await?;
+        transaction.execute("INSERT INTO agent_memory_format VALUES ($1)", &[&FORMAT]).await?;
     }
-    let version = transaction
-        .query_one("SELECT version FROM agent_memory_format", &[])
-        .await?
-        .try_get(0)?;
+    let version =
+        transaction.query_one("SELECT version FROM agent_memory_format", &[]).await?.try_get(0)?;
     transaction.commit().await?;
     Ok(version)
 }

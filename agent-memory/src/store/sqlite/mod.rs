@@ -55,10 +55,7 @@ impl SqliteStore {
     /// about as long again, and a run fails if a write takes 20 seconds.
     #[must_use]
     pub fn with_rewrite_patience(self, rewrite_patience: Duration) -> Self {
-        Self {
-            rewrite_patience,
-            ..self
-        }
+        Self { rewrite_patience, ..self }
     }
 
     /// Reads one snapshot of a namespace, given its row number, and gives its state as well.
@@ -84,10 +81,7 @@ impl SqliteStore {
 impl Store for SqliteStore {
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         let namespace = namespace.clone();
-        let found = self
-            .pool
-            .read(move |connection| find(connection, &namespace))
-            .await?;
+        let found = self.pool.read(move |connection| find(connection, &namespace)).await?;
         Ok(found.unwrap_or_default().1)
     }
 
@@ -106,9 +100,7 @@ impl Store for SqliteStore {
                 rows(connection, sql, (number, signed(version), limit), entry)
             }
             Filter::Versions(versions) => {
-                let keys = versions
-                    .into_iter()
-                    .map(|version| (number, signed(version)));
+                let keys = versions.into_iter().map(|version| (number, signed(version)));
                 entries(connection, entries_where!("version = ?"), keys)
             }
             Filter::Ids(ids) => entries(
@@ -201,11 +193,7 @@ impl Store for SqliteStore {
             }
             None => "SELECT tenant, user, kind, root, thread FROM namespaces WHERE tenant = ?",
         };
-        let parts: Vec<String> = [tenant]
-            .into_iter()
-            .chain(user)
-            .map(str::to_owned)
-            .collect();
+        let parts: Vec<String> = [tenant].into_iter().chain(user).map(str::to_owned).collect();
         let namespace = |row: &Row<'_>| {
             <(_, _, _, _, _)>::try_from(row).map(|parts| Namespace::from_parts(parts.into()))
         };
@@ -264,31 +252,12 @@ fn apply(
         }
     }
     let mut versions = Vec::with_capacity(insert.len());
-    for Entry {
-        id,
-        text,
-        at,
-        speaker,
-        thread,
-        agent,
-        user,
-        ..
-    } in insert
-    {
+    for Entry { id, text, at, speaker, thread, agent, user, .. } in insert {
         let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, speaker, thread, agent, user) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         if !execute(
             connection,
             sql,
-            params![
-                number,
-                id,
-                text,
-                at.as_microsecond(),
-                speaker,
-                thread,
-                agent,
-                user
-            ],
+            params![number, id, text, at.as_microsecond(), speaker, thread, agent, user],
         )? {
             return Ok(None);
         }
@@ -296,11 +265,7 @@ fn apply(
     }
     let latest = signed(*versions.last().unwrap_or(&head.latest));
     match signed(head.count) + insert.len() as i64 - remove.len() as i64 {
-        0 => execute(
-            connection,
-            "DELETE FROM namespaces WHERE namespace = ?",
-            [number],
-        )?,
+        0 => execute(connection, "DELETE FROM namespaces WHERE namespace = ?", [number])?,
         count => execute(
             connection,
             "UPDATE namespaces SET count = ?, latest = ? WHERE namespace = ?",
@@ -314,15 +279,9 @@ fn find(connection: &Connection, namespace: &Namespace) -> SqlResult<Option<(i64
     let sql = "SELECT namespace, count, latest, latest_vector FROM namespaces
                WHERE tenant = ? AND user = ? AND kind = ? AND root = ? AND thread = ?";
     let found = |row: &Row<'_>| {
-        Ok((
-            row.get(0)?,
-            Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?),
-        ))
+        Ok((row.get(0)?, Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?)))
     };
-    connection
-        .prepare_cached(sql)?
-        .query_row(params_from_iter(namespace.parts()), found)
-        .optional()
+    connection.prepare_cached(sql)?.query_row(params_from_iter(namespace.parts()), found).optional()
 }
 
 /// Whether the statement changed a row.
@@ -336,10 +295,7 @@ fn rows<T>(
     parameters: impl Params,
     read: impl FnMut(&Row<'_>) -> SqlResult<T>,
 ) -> SqlResult<Vec<T>> {
-    connection
-        .prepare_cached(sql)?
-        .query_map(parameters, read)?
-        .collect()
+    connection.prepare_cached(sql)?.query_map(parameters, read)?.collect()
 }
 
 fn entries(
@@ -356,27 +312,10 @@ fn entries(
 }
 
 fn entry(row: &Row<'_>) -> SqlResult<Entry> {
-    let EntryRef {
-        version,
-        text,
-        at,
-        speaker,
-        thread,
-        agent,
-        user,
-    } = entry_ref(row)?;
+    let EntryRef { version, text, at, speaker, thread, agent, user } = entry_ref(row)?;
     let [speaker, thread, agent, user] =
         [speaker, thread, agent, user].map(|name| name.map(str::to_owned));
-    Ok(Entry {
-        id: row.get(0)?,
-        version,
-        text: text.to_owned(),
-        at,
-        speaker,
-        thread,
-        agent,
-        user,
-    })
+    Ok(Entry { id: row.get(0)?, version, text: text.to_owned(), at, speaker, thread, agent, user })
 }
 
 fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {

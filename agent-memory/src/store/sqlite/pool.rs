@@ -43,10 +43,7 @@ impl Pool {
         self: &Arc<Self>,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let turn = Arc::clone(&self.readers)
-            .acquire_owned()
-            .await
-            .map_err(Error::store)?;
+        let turn = Arc::clone(&self.readers).acquire_owned().await.map_err(Error::store)?;
         let pool = Arc::clone(self);
         blocking(move || {
             let _turn = turn;
@@ -76,35 +73,22 @@ impl Pool {
             *created = true;
         }
         let connection = connect(&self.path).map_err(|error| self.explain(error))?;
-        connection.ok_or_else(|| Error::Format {
-            place: self.place(),
-        })
+        connection.ok_or_else(|| Error::Format { place: self.place() })
     }
 
     pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
-        let Some(&ffi::Error {
-            code,
-            extended_code,
-            ..
-        }) = error.sqlite_error()
-        else {
+        let Some(&ffi::Error { code, extended_code, .. }) = error.sqlite_error() else {
             return Error::store(error);
         };
         // The extended code is an `i32` in some versions of rusqlite, and non-zero in others.
         match (code, i32::from(extended_code)) {
             (ErrorCode::DiskFull, _) | (_, ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_IOERR_SHMSIZE) => {
-                Error::DiskFull {
-                    place: self.place(),
-                    source: error.into(),
-                }
+                Error::DiskFull { place: self.place(), source: error.into() }
             }
-            (ErrorCode::NotADatabase, _) => Error::Format {
-                place: self.place(),
-            },
-            (ErrorCode::DatabaseBusy, _) => self.unavailable(
-                "another program has it locked; close that and try again",
-                error,
-            ),
+            (ErrorCode::NotADatabase, _) => Error::Format { place: self.place() },
+            (ErrorCode::DatabaseBusy, _) => {
+                self.unavailable("another program has it locked; close that and try again", error)
+            }
             (ErrorCode::DatabaseCorrupt, _) => {
                 self.unavailable("it is damaged; restore it from a backup", error)
             }
@@ -116,11 +100,7 @@ impl Pool {
     }
 
     fn unavailable(&self, remedy: &'static str, source: impl Into<agent_core::BoxError>) -> Error {
-        Error::Unavailable {
-            place: self.place(),
-            remedy,
-            source: source.into(),
-        }
+        Error::Unavailable { place: self.place(), remedy, source: source.into() }
     }
 
     pub(super) fn place(&self) -> String {
@@ -143,9 +123,7 @@ fn create_private(path: &Path) -> io::Result<()> {
         folder.mode(0o700);
         file.mode(0o600);
     }
-    folder
-        .recursive(true)
-        .create(path.parent().unwrap_or(path))?;
+    folder.recursive(true).create(path.parent().unwrap_or(path))?;
     match file.write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),

@@ -69,9 +69,7 @@ impl Scrubber {
         if lock(&self.last).complete {
             return Ok(());
         }
-        Err(Error::CopiesRemain {
-            place: self.pool.place(),
-        })
+        Err(Error::CopiesRemain { place: self.pool.place() })
     }
 
     fn rewrite(&self, patience: Duration) -> Result<Rewrite, Error> {

@@ -34,10 +34,7 @@ struct Write {
 
 impl Writer {
     pub(super) fn new(pool: Arc<Pool>) -> Self {
-        Self {
-            pool,
-            queue: Mutex::default(),
-        }
+        Self { pool, queue: Mutex::default() }
     }
 
     /// Ends once the change is on disk. If it is dropped, the change is made whole or not at all.
@@ -63,10 +60,7 @@ impl Writer {
     /// Gives the duty to work off the queue, unless a thread has it.
     fn enqueue(self: &Arc<Self>, write: Write) -> Option<Shift> {
         let mut queue = lock(&self.queue);
-        let shift = queue.is_none().then(|| Shift {
-            writer: Arc::clone(self),
-            finished: false,
-        });
+        let shift = queue.is_none().then(|| Shift { writer: Arc::clone(self), finished: false });
         queue.get_or_insert_default().push_back(write);
         shift
     }
@@ -90,11 +84,7 @@ impl Writer {
                 }
             }
             // None of them is at fault, and each would wait as long again by itself.
-            Err(Error::Unavailable {
-                place,
-                remedy,
-                source,
-            }) => {
+            Err(Error::Unavailable { place, remedy, source }) => {
                 let source = Arc::<dyn std::error::Error + Send + Sync>::from(source);
                 for write in group {
                     drop(write.answer.send(Err(Error::Unavailable {
@@ -110,9 +100,7 @@ impl Writer {
     }
 
     fn commit_alone(&self, write: Write) {
-        let outcomes = self
-            .pool
-            .lend(|connection| transact(connection, slice::from_ref(&write)));
+        let outcomes = self.pool.lend(|connection| transact(connection, slice::from_ref(&write)));
         let outcome = outcomes.map(|mut outcomes| outcomes.pop().flatten());
         drop(write.answer.send(outcome));
     }
@@ -133,15 +121,7 @@ fn transact(connection: &Connection, group: &[Write]) -> SqlResult<Vec<Outcome>>
     // A savepoint copies every page that changes, which would double the cost of a bulk write.
     if let [only] = group {
         let outcome = (only.change)(connection)?;
-        execute(
-            connection,
-            if outcome.is_some() {
-                "COMMIT"
-            } else {
-                "ROLLBACK"
-            },
-            [],
-        )?;
+        execute(connection, if outcome.is_some() { "COMMIT" } else { "ROLLBACK" }, [])?;
         return Ok(vec![outcome]);
     }
     let outcomes = group.iter().map(apply).collect::<SqlResult<_>>()?;

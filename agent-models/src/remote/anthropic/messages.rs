@@ -85,10 +85,7 @@ pub(super) struct Ephemeral {}
 
 impl<'a> From<Block<'a>> for Marked<'a> {
     fn from(block: Block<'a>) -> Self {
-        Self {
-            block,
-            cache_control: None,
-        }
+        Self { block, cache_control: None }
     }
 }
 
@@ -120,30 +117,18 @@ pub(super) fn write<'a>(entries: &'a [Entry<'a>], endpoint: &Endpoint) -> Vec<Tu
     let mut turns: Vec<Turn<'a>> = Vec::with_capacity(entries.len() * 2);
     let mut add = |role, block: Block<'a>| match turns.last_mut() {
         Some(last) if last.role == role => last.content.push(block.into()),
-        _ => turns.push(Turn {
-            role,
-            content: vec![block.into()],
-        }),
+        _ => turns.push(Turn { role, content: vec![block.into()] }),
     };
     for entry in entries {
         match entry {
             Entry::User(message) => {
-                let speaker = message
-                    .name
-                    .iter()
-                    .map(|name| Piece::text(format!("{name}:")));
+                let speaker = message.name.iter().map(|name| Piece::text(format!("{name}:")));
                 let pieces = speaker.chain(user_pieces(message, accepts));
-                pieces
-                    .filter_map(Block::of_piece)
-                    .for_each(|block| add("user", block));
+                pieces.filter_map(Block::of_piece).for_each(|block| add("user", block));
             }
             Entry::Assistant(message, calls) => {
-                assistant(message, calls, &endpoint.data_key, |block| {
-                    add("assistant", block)
-                });
-                calls
-                    .iter()
-                    .for_each(|call| add("user", result(call, accepts)));
+                assistant(message, calls, &endpoint.data_key, |block| add("assistant", block));
+                calls.iter().for_each(|call| add("user", result(call, accepts)));
             }
         }
     }
@@ -192,9 +177,7 @@ fn tool_use<'a>(call: &'a Call<'a>) -> Block<'a> {
     Block::ToolUse {
         id: &call.id,
         name: call.name(),
-        input: call
-            .arguments()
-            .map_or(Input::Empty(Map::new()), Input::Written),
+        input: call.arguments().map_or(Input::Empty(Map::new()), Input::Written),
     }
 }
 
@@ -208,11 +191,7 @@ fn result<'a>(call: &'a Call<'a>, accepts: impl Fn(&Part) -> bool) -> Block<'a> 
         let blocks = flag.into_iter().chain(pieces).filter_map(Block::of_piece);
         (Output::Blocks(blocks.collect()), false)
     };
-    Block::ToolResult {
-        tool_use_id: &call.id,
-        content,
-        is_error,
-    }
+    Block::ToolResult { tool_use_id: &call.id, content, is_error }
 }
 
 fn accepts(media: &Media) -> bool {

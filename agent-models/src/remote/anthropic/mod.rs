@@ -51,11 +51,7 @@ struct Body<'a> {
 
 impl Messages {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self {
-            endpoint,
-            drops_stale_thinking: AtomicBool::new(false),
-            tools: ToolCache::new(),
-        }
+        Self { endpoint, drops_stale_thinking: AtomicBool::new(false), tools: ToolCache::new() }
     }
 
     fn body<'a>(&self, request: &ModelRequest<'_>, conversation: &'a Conversation<'a>) -> Body<'a> {
@@ -127,16 +123,11 @@ impl Messages {
         let mut body = self.body(request, &conversation);
         let applied = stale.apply(&mut body);
         let post = Request::post(self.endpoint.url("/v1/messages"));
-        let mut post = self
-            .endpoint
-            .prepare(post.header("anthropic-version", VERSION).json(&body));
+        let mut post = self.endpoint.prepare(post.header("anthropic-version", VERSION).json(&body));
         if applied == Some(Stale::ServerDrops) {
             let headers = self.endpoint.settings.headers.iter();
             let own = headers.filter(|(name, _)| name.eq_ignore_ascii_case("anthropic-beta"));
-            let betas: Vec<_> = own
-                .map(|(_, betas)| &**betas)
-                .chain([thinking::BETA])
-                .collect();
+            let betas: Vec<_> = own.map(|(_, betas)| &**betas).chain([thinking::BETA]).collect();
             post = post.header("anthropic-beta", &betas.join(","));
         }
         (post, applied)
@@ -161,10 +152,7 @@ impl Model for Messages {
         };
         loop {
             let (post, applied) = self.post(&request, stale);
-            match endpoint
-                .exchange::<reader::MessageReader>(&post, request.on_text)
-                .await
-            {
+            match endpoint.exchange::<reader::MessageReader>(&post, request.on_text).await {
                 Ok(reply) => {
                     if applied == Some(Stale::ServerDrops) {
                         self.drops_stale_thinking.store(true, Ordering::Relaxed);

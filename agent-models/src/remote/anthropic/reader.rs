@@ -55,10 +55,7 @@ impl Reader for MessageReader {
             "content_block_delta" => self.read_delta(index, &event["delta"])?,
             "message_delta" => {
                 self.read_usage(&event["usage"]);
-                self.finish = event["delta"]["stop_reason"]
-                    .as_str()
-                    .map(finish_of)
-                    .or(self.finish);
+                self.finish = event["delta"]["stop_reason"].as_str().map(finish_of).or(self.finish);
             }
             _ => {}
         }
@@ -142,10 +139,7 @@ impl MessageReader {
 
     fn read_usage(&mut self, usage: &Value) {
         for (count, path) in self.counts.iter_mut().zip(COUNTS) {
-            *count = usage
-                .pointer(path)
-                .and_then(Value::as_u64)
-                .unwrap_or(*count);
+            *count = usage.pointer(path).and_then(Value::as_u64).unwrap_or(*count);
         }
     }
 }

@@ -27,16 +27,13 @@ impl Stale {
     /// Changes the body to suit. It gives `None`, and changes nothing, when there is no thinking.
     pub(super) fn apply(self, body: &mut Body<'_>) -> Option<Self> {
         let is_thinking = |marked: &Marked<'_>| match marked.block {
-            Block::Opaque(block) => matches!(
-                block["type"].as_str(),
-                Some("thinking" | "redacted_thinking")
-            ),
+            Block::Opaque(block) => {
+                matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking"))
+            }
             _ => false,
         };
         let contents = body.messages.iter_mut().map(|turn| &mut turn.content);
-        let mut with_thinking = contents
-            .filter(|blocks| blocks.iter().any(is_thinking))
-            .peekable();
+        let mut with_thinking = contents.filter(|blocks| blocks.iter().any(is_thinking)).peekable();
         with_thinking.peek()?;
         let options = &mut body.options;
         match self {

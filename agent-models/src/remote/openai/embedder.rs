@@ -43,10 +43,7 @@ impl RemoteEmbedder {
             Some(dimensions) => format!("{}@{dimensions}", settings.model),
             None => settings.model.clone(),
         };
-        Self {
-            name: name.into(),
-            endpoint: Arc::new(endpoint),
-        }
+        Self { name: name.into(), endpoint: Arc::new(endpoint) }
     }
 
     async fn embed_all(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
@@ -54,9 +51,7 @@ impl RemoteEmbedder {
         let mut vectors = Vec::with_capacity(texts.len());
         for batch in texts.chunks(BATCH) {
             // OpenAI refuses a whole batch for one empty text.
-            let input = batch
-                .iter()
-                .map(|&text| if text.is_empty() { " " } else { text });
+            let input = batch.iter().map(|&text| if text.is_empty() { " " } else { text });
             let body = endpoint.body(json!({ "input": Value::from_iter(input) }));
             let request = endpoint.prepare(Request::post(endpoint.url("/embeddings")).json(&body));
             let embedded = endpoint.exchange::<Embeddings>(&request, None).await?;
@@ -68,9 +63,7 @@ impl RemoteEmbedder {
         let size = vectors.first().map_or(1, Vec::len);
         let is_sound = |v: &Vec<f32>| v.len() == size && v.iter().all(|x| x.is_finite());
         if size == 0 || !vectors.iter().all(is_sound) {
-            return Err(Failure::malformed(
-                "its vectors are empty, unequal or not finite",
-            ));
+            return Err(Failure::malformed("its vectors are empty, unequal or not finite"));
         }
         Ok(vectors)
     }

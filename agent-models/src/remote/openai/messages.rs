@@ -68,11 +68,7 @@ impl Serialize for Opaque<'_> {
 
 impl<'a> Written<'a> {
     fn text(role: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
-        Self {
-            role,
-            content: Some(Content::Text(text.into())),
-            ..Self::default()
-        }
+        Self { role, content: Some(Content::Text(text.into())), ..Self::default() }
     }
 }
 
@@ -171,9 +167,7 @@ impl<'a> Writer<'a> {
         let mut tool_calls: Vec<_> = calls.iter().map(|call| self.call(call)).collect();
         if let (Dialect::Gemini, [first, ..]) = (self.dialect, &mut tool_calls[..]) {
             let stand_in = || json!({ "google": { "thought_signature": NO_SIGNATURE } });
-            first
-                .extra_content
-                .get_or_insert_with(|| Cow::Owned(stand_in()));
+            first.extra_content.get_or_insert_with(|| Cow::Owned(stand_in()));
         }
         let is_lacking = self.dialect == Dialect::DeepSeek && field("reasoning_content").is_none();
         self.written.push(Written {
@@ -213,10 +207,7 @@ impl<'a> Writer<'a> {
         if call.result().is_error && !text.starts_with("Error") {
             text = format!("Error: {text}").into();
         }
-        self.written.push(Written {
-            tool_call_id: Some(&call.id),
-            ..Written::text("tool", text)
-        });
+        self.written.push(Written { tool_call_id: Some(&call.id), ..Written::text("tool", text) });
     }
 
     /// Mistral refuses the field.

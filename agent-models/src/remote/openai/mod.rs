@@ -50,11 +50,7 @@ impl Chat {
     pub(super) fn new(endpoint: Endpoint) -> Self {
         let chosen = endpoint.settings.dialect;
         let dialect = chosen.unwrap_or_else(|| dialect_of(&endpoint.base));
-        Self {
-            endpoint,
-            dialect,
-            tools: ToolCache::new(),
-        }
+        Self { endpoint, dialect, tools: ToolCache::new() }
     }
 
     fn post(&self, request: &ModelRequest<'_>) -> Request {

@@ -53,11 +53,7 @@ impl Reader for ChatReader {
         let delta = &chunk["choices"][0]["delta"];
         self.read_content(delta);
         for fragment in items(&delta["tool_calls"]).iter().map(PartialCall::from) {
-            match self
-                .calls
-                .iter()
-                .rposition(|call| call.has_id_of(&fragment))
-            {
+            match self.calls.iter().rposition(|call| call.has_id_of(&fragment)) {
                 Some(at) if !self.calls[at].ends_before(&fragment) => self.calls[at].add(fragment),
                 Some(_) => self.start_call(fragment)?,
                 None => self.read_unknown(fragment)?,
@@ -73,9 +69,7 @@ impl Reader for ChatReader {
     fn finish(self) -> Result<Reply, Failure> {
         let finish = self.finish.ok_or_else(Failure::cut)?;
         let calls = self.calls.into_iter().map(|call| {
-            let opaque = call
-                .extra_content
-                .map(|extra| json!({ "extra_content": extra }));
+            let opaque = call.extra_content.map(|extra| json!({ "extra_content": extra }));
             (ToolCall::new(call.id, call.name, call.arguments), opaque)
         });
         Ok(Reply {
@@ -83,11 +77,7 @@ impl Reader for ChatReader {
             calls: calls.collect(),
             opaque: (!self.opaque.is_empty()).then(|| self.opaque.into()),
             usage: self.usage,
-            finish: if self.has_refused {
-                Finish::Refusal
-            } else {
-                finish
-            },
+            finish: if self.has_refused { Finish::Refusal } else { finish },
         })
     }
 }
@@ -181,10 +171,7 @@ impl From<&Value> for PartialCall {
                 Value::String(text) => text.clone(),
                 parsed => parsed.to_string(),
             },
-            extra_content: call
-                .get("extra_content")
-                .filter(|extra| !extra.is_null())
-                .cloned(),
+            extra_content: call.get("extra_content").filter(|extra| !extra.is_null()).cloned(),
         }
     }
 }

@@ -11,11 +11,7 @@ const MAX_NESTED_REFERENCES: usize = 16;
 /// The schema with references inlined, `nullable` for type lists, and known keywords only.
 pub(crate) fn for_gemini(document: &Value) -> Value {
     let mut schema = document.clone();
-    let mut inliner = Inliner {
-        document,
-        open: Vec::new(),
-        budget: MAX_INLINED,
-    };
+    let mut inliner = Inliner { document, open: Vec::new(), budget: MAX_INLINED };
     inliner.rewrite(&mut schema);
     schema
 }
@@ -66,11 +62,8 @@ impl Inliner<'_> {
 /// Turns a null type, option or alternative into `nullable`, and other type lists into `anyOf`.
 fn lift_null(node: &mut Node) {
     let mut nullable = false;
-    let nulls = [
-        ("type", json!("null")),
-        ("enum", Value::Null),
-        ("anyOf", json!({ "type": "null" })),
-    ];
+    let nulls =
+        [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({ "type": "null" }))];
     for (keyword, null) in nulls {
         if let Some(Value::Array(items)) = node.get_mut(keyword) {
             nullable |= items.contains(&null);

@@ -21,14 +21,7 @@ const SCHEMA_MAPS: [&str; 4] = ["properties", "patternProperties", "$defs", "def
 /// Keywords that hold a schema or a list of them.
 const SCHEMA_HOLDERS: [&str; 5] = ["items", "prefixItems", "anyOf", "oneOf", "allOf"];
 /// Keywords that tell a model nothing, and so are not worth moving to a description.
-const ANNOTATIONS: [&str; 6] = [
-    "$schema",
-    "$id",
-    "$comment",
-    "$defs",
-    "definitions",
-    "title",
-];
+const ANNOTATIONS: [&str; 6] = ["$schema", "$id", "$comment", "$defs", "definitions", "title"];
 
 /// Whether only objects fit. Providers hold a reply to no other kind of schema.
 pub(crate) fn is_object(schema: &Value) -> bool {

@@ -14,9 +14,7 @@ pub(crate) fn object_root(original: &Value) -> Value {
     let mut root = flatten(original, original, &mut budget, 0);
     root.insert("type".into(), "object".into());
     root.entry("properties").or_insert_with(|| json!({}));
-    demote(&mut root, |keyword, _| {
-        !matches!(keyword, "$schema" | "enum" | "const" | "not")
-    });
+    demote(&mut root, |keyword, _| !matches!(keyword, "$schema" | "enum" | "const" | "not"));
 
     let mut schema = Value::Object(root);
     walk(&mut schema, &mut |node| {
@@ -29,10 +27,7 @@ pub(crate) fn object_root(original: &Value) -> Value {
 }
 
 fn flatten(schema: &Value, document: &Value, budget: &mut usize, depth: usize) -> Node {
-    let Some(node) = schema
-        .as_object()
-        .filter(|_| *budget > 0 && depth < MAX_DEPTH)
-    else {
+    let Some(node) = schema.as_object().filter(|_| *budget > 0 && depth < MAX_DEPTH) else {
         return Node::new();
     };
     *budget -= 1;
@@ -40,10 +35,7 @@ fn flatten(schema: &Value, document: &Value, budget: &mut usize, depth: usize) -
     let mut flatten = |part: &Value| flatten(part, document, budget, depth + 1);
 
     let referenced = flat.remove("$ref").and_then(|to| resolve(document, &to));
-    for part in referenced
-        .into_iter()
-        .chain(list(flat.remove("allOf").as_ref()))
-    {
+    for part in referenced.into_iter().chain(list(flat.remove("allOf").as_ref())) {
         let mut part = flatten(part);
         require(&mut flat, list(part.remove("required").as_ref()));
         add_properties(&mut flat, part.remove("properties").as_ref(), "allOf");
@@ -51,10 +43,7 @@ fn flatten(schema: &Value, document: &Value, budget: &mut usize, depth: usize) -
     }
     for keyword in ["anyOf", "oneOf"] {
         let alternatives = flat.remove(keyword);
-        let alternatives: Vec<_> = list(alternatives.as_ref())
-            .iter()
-            .map(&mut flatten)
-            .collect();
+        let alternatives: Vec<_> = list(alternatives.as_ref()).iter().map(&mut flatten).collect();
         merge_alternatives(&mut flat, &alternatives);
     }
     flat
@@ -62,10 +51,7 @@ fn flatten(schema: &Value, document: &Value, budget: &mut usize, depth: usize) -
 
 /// Offers every alternative's properties, and requires those that all of them require.
 fn merge_alternatives(flat: &mut Node, alternatives: &[Node]) {
-    let required: Vec<_> = alternatives
-        .iter()
-        .map(|a| list(a.get("required")))
-        .collect();
+    let required: Vec<_> = alternatives.iter().map(|a| list(a.get("required"))).collect();
     let Some(first) = required.first() else {
         return;
     };

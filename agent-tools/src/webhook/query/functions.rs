@@ -63,15 +63,9 @@ pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
             extreme(args, context, Ordering::Greater)
         });
     }
-    define("abs", &[Number], |args, _| {
-        arithmetic(&args[0], i128::saturating_abs, f64::abs)
-    });
-    define("ceil", &[Number], |args, _| {
-        arithmetic(&args[0], |whole| whole, f64::ceil)
-    });
-    define("floor", &[Number], |args, _| {
-        arithmetic(&args[0], |whole| whole, f64::floor)
-    });
+    define("abs", &[Number], |args, _| arithmetic(&args[0], i128::saturating_abs, f64::abs));
+    define("ceil", &[Number], |args, _| arithmetic(&args[0], |whole| whole, f64::ceil));
+    define("floor", &[Number], |args, _| arithmetic(&args[0], |whole| whole, f64::floor));
     define("sum", &numbers, sum);
     define("avg", &numbers, average);
     define("join", &[String, strings], join);

@@ -44,9 +44,7 @@ pub(crate) struct Query(Ast);
 impl Query {
     pub(crate) fn compile(text: &str) -> Result<Self, QueryError> {
         if text.len() > MAX_QUERY_BYTES {
-            return Err(QueryError(format!(
-                "the query is longer than {MAX_QUERY_BYTES} bytes"
-            )));
+            return Err(QueryError(format!("the query is longer than {MAX_QUERY_BYTES} bytes")));
         }
         let compile = || {
             let mut ast = jmespath::parse(text).map_err(syntax_error)?;
@@ -97,9 +95,7 @@ fn syntax_error(error: JmespathError) -> QueryError {
     } else {
         ""
     };
-    QueryError(format!(
-        "not valid JMESPath at character {position}: {reason}{hint}"
-    ))
+    QueryError(format!("not valid JMESPath at character {position}: {reason}{hint}"))
 }
 
 /// JSON parsed straight into the interpreter's form, once for any number of queries.
@@ -117,10 +113,7 @@ impl Document {
         if !redactor.is_empty() {
             mask_strings(&mut root, redactor);
         }
-        Ok(Self {
-            root,
-            bytes: json.len(),
-        })
+        Ok(Self { root, bytes: json.len() })
     }
 }
 

@@ -21,9 +21,7 @@ pub(super) fn harden(ast: &mut Ast) -> Result<(), QueryError> {
 
 fn visit(ast: &mut Ast, depth: usize) -> Result<(), QueryError> {
     if depth > MAX_DEPTH {
-        return Err(QueryError(format!(
-            "the query nests or chains more than {MAX_DEPTH} steps"
-        )));
+        return Err(QueryError(format!("the query nests or chains more than {MAX_DEPTH} steps")));
     }
     for child in children(ast) {
         visit(child, depth + 1)?;
@@ -37,17 +35,12 @@ fn visit(ast: &mut Ast, depth: usize) -> Result<(), QueryError> {
         }
         Ast::Slice { step: 0, .. } => return Err(QueryError("a slice's step cannot be 0".into())),
         Ast::Slice { step, .. } => *step = (*step).clamp(-MAX_STEP, MAX_STEP),
-        Ast::Comparison {
-            comparator,
-            lhs,
-            rhs,
-            ..
-        } => *ast = call(comparison_name(comparator), vec![take(lhs), take(rhs)]),
+        Ast::Comparison { comparator, lhs, rhs, .. } => {
+            *ast = call(comparison_name(comparator), vec![take(lhs), take(rhs)])
+        }
         Ast::Literal { value, .. } => {
             restore_numbers(value);
-            let is_long = value
-                .as_string()
-                .is_some_and(|text| text.len() > SHORT_TEXT);
+            let is_long = value.as_string().is_some_and(|text| text.len() > SHORT_TEXT);
             if is_long || value.is_array() || value.is_object() {
                 *ast = call(WEIGH, vec![take(ast)]);
             }
@@ -66,11 +59,7 @@ fn children(ast: &mut Ast) -> Vec<&mut Ast> {
         | Ast::And { lhs, rhs, .. }
         | Ast::Or { lhs, rhs, .. }
         | Ast::Subexpr { lhs, rhs, .. }
-        | Ast::Condition {
-            predicate: lhs,
-            then: rhs,
-            ..
-        } => vec![lhs, rhs],
+        | Ast::Condition { predicate: lhs, then: rhs, .. } => vec![lhs, rhs],
         Ast::Flatten { node, .. } | Ast::Not { node, .. } | Ast::ObjectValues { node, .. } => {
             vec![node]
         }
@@ -78,12 +67,10 @@ fn children(ast: &mut Ast) -> Vec<&mut Ast> {
         Ast::MultiHash { elements, .. } => elements.iter_mut().map(|e| &mut e.value).collect(),
         Ast::Function { name, args, .. } => {
             let takes_expression = name == "map" || name.ends_with("_by");
-            let arguments = args
-                .iter_mut()
-                .map(|argument| match (takes_expression, argument) {
-                    (true, Ast::Expref { ast, .. }) => ast,
-                    (_, argument) => argument,
-                });
+            let arguments = args.iter_mut().map(|argument| match (takes_expression, argument) {
+                (true, Ast::Expref { ast, .. }) => ast,
+                (_, argument) => argument,
+            });
             arguments.collect()
         }
         Ast::Expref { .. }
@@ -108,19 +95,13 @@ fn check_call(name: &str, arguments: usize) -> Result<(), QueryError> {
                     | RuntimeError::NotEnoughArguments { expected, .. },
                 ),
             ..
-        }) => Err(QueryError(format!(
-            "`{name}` takes {expected} argument(s), not {arguments}"
-        ))),
+        }) => Err(QueryError(format!("`{name}` takes {expected} argument(s), not {arguments}"))),
         _ => Ok(()),
     }
 }
 
 fn call(name: &str, args: Vec<Ast>) -> Ast {
-    Ast::Function {
-        offset: 0,
-        name: name.to_owned(),
-        args,
-    }
+    Ast::Function { offset: 0, name: name.to_owned(), args }
 }
 
 fn take(ast: &mut Ast) -> Ast {

@@ -8,44 +8,24 @@ async fn each_kind_of_credential_reaches_its_place() {
     let api = api().await;
     let run = Context::new(Caller::local().secret("key", "k3y\n").secret("word", "pw"));
     for (auth, header, value) in [
-        (
-            json!({ "type": "bearer", "token": "#{key}" }),
-            "authorization",
-            "Bearer k3y",
-        ),
+        (json!({ "type": "bearer", "token": "#{key}" }), "authorization", "Bearer k3y"),
         (
             json!({ "type": "basic", "username": "ana", "password": "#{word}" }),
             "authorization",
             "Basic YW5hOnB3",
         ),
-        (
-            json!({ "type": "basic", "username": "#{word}" }),
-            "authorization",
-            "Basic cHc6",
-        ),
-        (
-            json!({ "type": "api_key", "header": "X-Key", "key": "#{key}" }),
-            "x-key",
-            "k3y",
-        ),
+        (json!({ "type": "basic", "username": "#{word}" }), "authorization", "Basic cHc6"),
+        (json!({ "type": "api_key", "header": "X-Key", "key": "#{key}" }), "x-key", "k3y"),
     ] {
-        call_in(
-            &hook(json!({ "url": api.url("/"), "auth": auth })),
-            json!({}),
-            &run,
-        )
-        .await
-        .unwrap();
+        call_in(&hook(json!({ "url": api.url("/"), "auth": auth })), json!({}), &run)
+            .await
+            .unwrap();
         assert_eq!(api.header(header).await.unwrap(), value);
     }
     let auth = json!({ "type": "api_key", "query": "key", "key": "#{key}" });
-    call_in(
-        &hook(json!({ "url": api.url("/?a=1"), "auth": auth })),
-        json!({}),
-        &run,
-    )
-    .await
-    .unwrap();
+    call_in(&hook(json!({ "url": api.url("/?a=1"), "auth": auth })), json!({}), &run)
+        .await
+        .unwrap();
     assert_eq!(api.target().await, "/?a=1&key=k3y");
 }
 
@@ -53,17 +33,12 @@ async fn each_kind_of_credential_reaches_its_place() {
 async fn the_api_sees_only_the_tools_own_credential() {
     let api = api().await;
     let run = Context::new(
-        Caller::local()
-            .secret("authorization", "Bearer inbound")
-            .secret("own", "outbound"),
+        Caller::local().secret("authorization", "Bearer inbound").secret("own", "outbound"),
     );
     let tool =
         hook(json!({ "url": api.url("/"), "headers": { "Authorization": "Bearer #{own}" } }));
     call_in(&tool, json!({}), &run).await.unwrap();
-    assert_eq!(
-        api.header("authorization").await.unwrap(),
-        "Bearer outbound"
-    );
+    assert_eq!(api.header("authorization").await.unwrap(), "Bearer outbound");
     assert!(!format!("{:?}", api.last().await).contains("inbound"));
 }
 
@@ -90,10 +65,7 @@ async fn an_oauth2_token_is_kept_for_its_own_client_and_masked() {
             r#"{"you":"Bearer [redacted]"}"#
         );
         assert_eq!(run.render("#{you}").unwrap(), "Bearer [redacted]");
-        assert_eq!(
-            api.header("authorization").await.unwrap(),
-            format!("Bearer fetched-{key}")
-        );
+        assert_eq!(api.header("authorization").await.unwrap(), format!("Bearer fetched-{key}"));
     }
     assert_eq!(issuer.requests().await.len(), 2);
 }
@@ -119,14 +91,8 @@ async fn a_url_that_is_a_secret_is_masked_even_in_part() {
     .await;
     let run = Context::new(Caller::local().secret("chat_url", api.url("/services/T1/B2/s3cret")));
     let tool = hook(json!({ "method": "POST", "url": "#{chat_url}" }));
-    assert_has(
-        call_in(&tool, json!({}), &run).await.unwrap_err(),
-        "Cannot POST [redacted]",
-    );
-    assert_eq!(
-        tool.dry_run(json!({}), &run).await.unwrap(),
-        "POST [redacted]\n"
-    );
+    assert_has(call_in(&tool, json!({}), &run).await.unwrap_err(), "Cannot POST [redacted]");
+    assert_eq!(tool.dry_run(json!({}), &run).await.unwrap(), "POST [redacted]\n");
 }
 
 #[tokio::test]
@@ -137,16 +103,9 @@ async fn secrets_cross_no_network_in_the_clear_unless_allowed() {
     let tool = Webhook::get("hook", "http://shop.invalid/")
         .header("X-Key", "#{token}")
         .client(closed.build().unwrap());
+    assert_has(call(&tool.clone().build().unwrap(), json!({})).await.unwrap_err(), "allow_http");
     assert_has(
-        call(&tool.clone().build().unwrap(), json!({}))
-            .await
-            .unwrap_err(),
-        "allow_http",
-    );
-    assert_has(
-        call(&tool.allow_http().build().unwrap(), json!({}))
-            .await
-            .unwrap_err(),
+        call(&tool.allow_http().build().unwrap(), json!({})).await.unwrap_err(),
         "address policy",
     );
 }
@@ -168,10 +127,7 @@ async fn a_dry_run_shows_the_request_without_its_secrets() {
         "POST {}\nx-key: [redacted]\ncontent-type: application/json\nauthorization: Bearer [redacted]\n\n{{\"key\":\"[redacted]\"}}\n",
         api.url("/a%20b?key=[redacted]")
     );
-    assert_eq!(
-        tool.dry_run(json!({ "id": "a b" }), &run).await.unwrap(),
-        expected
-    );
+    assert_eq!(tool.dry_run(json!({ "id": "a b" }), &run).await.unwrap(), expected);
     assert!(tool.dry_run(json!({}), &run).await.is_err());
     assert!(api.requests().await.is_empty());
 }

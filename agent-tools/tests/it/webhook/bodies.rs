@@ -19,10 +19,7 @@ async fn values_go_into_the_tree_and_keep_their_type() {
         api.body().await,
         json!({ "q": "a \"b\"\nc", "tags": ["a", "b"], "line": ["n=7", 7] })
     );
-    assert_eq!(
-        api.header("content-type").await.unwrap(),
-        "application/json"
-    );
+    assert_eq!(api.header("content-type").await.unwrap(), "application/json");
 }
 
 #[tokio::test]
@@ -35,32 +32,18 @@ async fn parameters_and_body_stand_side_by_side_under_their_own_spelling() {
         "parameters": { "order_id": text() },
         "body_schema": object(json!({ "sessionInfo": text() })),
     }));
-    call(&tool, json!({ "order_id": "7", "sessionInfo": "x" }))
-        .await
-        .unwrap();
+    call(&tool, json!({ "order_id": "7", "sessionInfo": "x" })).await.unwrap();
     assert_eq!(api.body().await, json!({ "sessionInfo": "x" }));
     assert_eq!(
-        api.last()
-            .await
-            .headers
-            .get_all("content-type")
-            .iter()
-            .collect::<Vec<_>>(),
+        api.last().await.headers.get_all("content-type").iter().collect::<Vec<_>>(),
         ["application/merge-patch+json"]
     );
 
     assert_has(
-        call(&tool, json!({ "order_id": "7", "sessionInfo": 1 }))
-            .await
-            .unwrap_err(),
+        call(&tool, json!({ "order_id": "7", "sessionInfo": 1 })).await.unwrap_err(),
         "/sessionInfo",
     );
-    assert_has(
-        call(&tool, json!({ "order_id": "7", "admin": true }))
-            .await
-            .unwrap_err(),
-        "admin",
-    );
+    assert_has(call(&tool, json!({ "order_id": "7", "admin": true })).await.unwrap_err(), "admin");
     assert_eq!(api.requests().await.len(), 1);
 }
 
@@ -80,13 +63,8 @@ async fn a_body_that_clashes_or_is_no_plain_object_moves_under_body() {
         );
         assert_eq!(tool.definition().parameters["type"], "object");
         assert_eq!(tool.definition().parameters.get("anyOf"), None);
-        call(&tool, json!({ "id": "old", "body": body }))
-            .await
-            .unwrap();
-        assert_eq!(
-            (api.target().await, api.body().await),
-            ("/users/old".into(), body)
-        );
+        call(&tool, json!({ "id": "old", "body": body })).await.unwrap();
+        assert_eq!((api.target().await, api.body().await), ("/users/old".into(), body));
     }
 }
 
@@ -105,15 +83,10 @@ async fn fixed_keys_are_neither_seen_nor_overridden() {
         json!({ "method": "POST", "url": api.url("/"), "body_schema": schema, "body": fixed }),
     );
     let shown = tool.definition().parameters.to_string();
-    assert!(
-        !shown.contains("customer") && !shown.contains("source"),
-        "{shown}"
-    );
+    assert!(!shown.contains("customer") && !shown.contains("source"), "{shown}");
 
     let written = json!({ "note": "hi", "customer": "other", "meta": { "mood": "calm" }, "rights": { "write": true } });
-    call_in(&tool, written, &context(json!({ "customer": 17 })))
-        .await
-        .unwrap();
+    call_in(&tool, written, &context(json!({ "customer": 17 }))).await.unwrap();
     let sent = json!({ "note": "hi", "customer": 17, "meta": { "mood": "calm", "source": "bot" }, "rights": { "read": true } });
     assert_eq!(api.body().await, sent);
 }
@@ -129,21 +102,10 @@ async fn the_model_can_name_only_variables_that_it_was_shown_and_never_a_secret(
     }));
     let run =
         context(json!({ "name": "Ana", "order": "#{name}", "shop": "berlin", "margin": 0.4 }));
-    call_in(
-        &tool,
-        json!({ "note": "#{name} #{order} #{shop} #{margin} #{" }),
-        &run,
-    )
-    .await
-    .unwrap();
+    call_in(&tool, json!({ "note": "#{name} #{order} #{shop} #{margin} #{" }), &run).await.unwrap();
     assert_eq!(api.body().await["note"], "Ana #{name} #{shop} #{margin} #{");
 
-    assert_has(
-        call_in(&tool, json!({ "note": "#{token}" }), &run)
-            .await
-            .unwrap_err(),
-        "secret",
-    );
+    assert_has(call_in(&tool, json!({ "note": "#{token}" }), &run).await.unwrap_err(), "secret");
     assert_eq!(api.requests().await.len(), 1);
 }
 
@@ -151,22 +113,10 @@ async fn the_model_can_name_only_variables_that_it_was_shown_and_never_a_secret(
 async fn forms_repeat_lists_and_bracket_nested_keys() {
     let api = api().await;
     let body = json!({ "a": "x&y=#{n}", "b": [1, false], "c": { "d": [{ "e": "é" }] }, "f": null });
-    let tool = Webhook::post("hook", api.url("/"))
-        .body(body)
-        .form()
-        .build()
-        .unwrap();
-    call_in(&tool, json!({}), &context(json!({ "n": 1 })))
-        .await
-        .unwrap();
-    assert_eq!(
-        api.last().await.body,
-        b"a=x%26y%3D1&b=1&b=false&c%5Bd%5D%5B0%5D%5Be%5D=%C3%A9"
-    );
-    assert_eq!(
-        api.header("content-type").await.unwrap(),
-        "application/x-www-form-urlencoded"
-    );
+    let tool = Webhook::post("hook", api.url("/")).body(body).form().build().unwrap();
+    call_in(&tool, json!({}), &context(json!({ "n": 1 }))).await.unwrap();
+    assert_eq!(api.last().await.body, b"a=x%26y%3D1&b=1&b=false&c%5Bd%5D%5B0%5D%5Be%5D=%C3%A9");
+    assert_eq!(api.header("content-type").await.unwrap(), "application/x-www-form-urlencoded");
 }
 
 #[tokio::test]
@@ -181,15 +131,9 @@ async fn references_still_resolve_after_the_body_moves() {
         .mock_response(json!(1))
         .build()
         .unwrap();
-    assert!(
-        call(&tool, json!({ "body": { "child": { "name": "a" } } }))
-            .await
-            .is_ok()
-    );
+    assert!(call(&tool, json!({ "body": { "child": { "name": "a" } } })).await.is_ok());
     assert_has(
-        call(&tool, json!({ "body": { "child": { "name": 1 } } }))
-            .await
-            .unwrap_err(),
+        call(&tool, json!({ "body": { "child": { "name": 1 } } })).await.unwrap_err(),
         "/body/child/name",
     );
 }

@@ -32,10 +32,7 @@ async fn raw_server(answer: &'static str) -> (String, Arc<AtomicUsize>) {
 async fn connections_are_reused_across_calls_and_tools() {
     let (url, connections) = raw_server("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await;
     for _ in 0..5 {
-        assert_eq!(
-            call(&hook(json!({ "url": url })), json!({})).await.unwrap(),
-            "{}"
-        );
+        assert_eq!(call(&hook(json!({ "url": url })), json!({})).await.unwrap(), "{}");
     }
     assert_eq!(connections.load(Ordering::Relaxed), 1);
 }
@@ -60,13 +57,11 @@ async fn a_key_in_the_url_is_in_no_error() {
 async fn redirects_stay_on_the_origin() {
     let other = api().await;
     let elsewhere = other.url("/");
-    let api = Api::answering(
-        move |request: &wiremock::Request| match request.url.path() {
-            "/old" => ResponseTemplate::new(307).insert_header("location", "/new"),
-            "/away" => ResponseTemplate::new(307).insert_header("location", elsewhere.as_str()),
-            _ => ok(json!("moved")),
-        },
-    )
+    let api = Api::answering(move |request: &wiremock::Request| match request.url.path() {
+        "/old" => ResponseTemplate::new(307).insert_header("location", "/new"),
+        "/away" => ResponseTemplate::new(307).insert_header("location", elsewhere.as_str()),
+        _ => ok(json!("moved")),
+    })
     .await;
     let tool = |path| {
         hook(
@@ -74,10 +69,7 @@ async fn redirects_stay_on_the_origin() {
         )
     };
     assert_has(call(&tool("/old"), json!({})).await.unwrap(), "moved");
-    assert_has(
-        call(&tool("/away"), json!({})).await.unwrap_err(),
-        "was not followed",
-    );
+    assert_has(call(&tool("/away"), json!({})).await.unwrap_err(), "was not followed");
     assert!(other.requests().await.is_empty());
 }
 
@@ -88,10 +80,7 @@ async fn retries_are_opt_in_and_do_not_multiply() {
         let tool = Webhook::post("hook", api.url("/"))
             .retries(retries)
             .retry_wait(Duration::from_millis(1));
-        assert_has(
-            call(&tool.build().unwrap(), json!({})).await.unwrap_err(),
-            &status.to_string(),
-        );
+        assert_has(call(&tool.build().unwrap(), json!({})).await.unwrap_err(), &status.to_string());
         assert_eq!(api.requests().await.len(), requests);
     }
 }
@@ -100,16 +89,8 @@ async fn retries_are_opt_in_and_do_not_multiply() {
 async fn a_write_that_times_out_is_reported_as_uncertain() {
     let api = Api::answering(ok(json!(1)).set_delay(Duration::from_secs(30))).await;
     let tool = Webhook::post("hook", api.url("/")).timeout(Duration::from_millis(200));
-    let error = tool
-        .build()
-        .unwrap()
-        .call(json!({}), &context(json!({})))
-        .await
-        .unwrap_err();
-    assert!(
-        matches!(error.downcast_ref(), Some(CallError::UnknownOutcome(_))),
-        "{error}"
-    );
+    let error = tool.build().unwrap().call(json!({}), &context(json!({}))).await.unwrap_err();
+    assert!(matches!(error.downcast_ref(), Some(CallError::UnknownOutcome(_))), "{error}");
 }
 
 #[tokio::test]
@@ -120,10 +101,7 @@ async fn an_address_policy_holds_for_every_spelling_and_for_token_endpoints() {
     for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
         let tool = Webhook::get("hook", format!("http://{host}:{port}/"))
             .client(client(AddressPolicy::public()));
-        assert_has(
-            call(&tool.build().unwrap(), json!({})).await.unwrap_err(),
-            "address policy",
-        );
+        assert_has(call(&tool.build().unwrap(), json!({})).await.unwrap_err(), "address policy");
     }
     let one_host =
         client(AddressPolicy::new(|address| address.is_loopback()).only_hosts(["127.0.0.1"]));
@@ -133,15 +111,8 @@ async fn an_address_policy_holds_for_every_spelling_and_for_token_endpoints() {
         "#{token}",
     );
     let tool = Webhook::get("hook", api.url("/")).client(one_host);
-    let with_grant = tool
-        .clone()
-        .auth(agent_tools::Auth::OAuth2(grant))
-        .build()
-        .unwrap();
-    assert_has(
-        call(&with_grant, json!({})).await.unwrap_err(),
-        "address policy",
-    );
+    let with_grant = tool.clone().auth(agent_tools::Auth::OAuth2(grant)).build().unwrap();
+    assert_has(call(&with_grant, json!({})).await.unwrap_err(), "address policy");
     assert!(api.requests().await.is_empty());
     assert!(call(&tool.build().unwrap(), json!({})).await.is_ok());
 }
@@ -161,10 +132,6 @@ async fn a_write_whose_answer_went_elsewhere_is_reported_as_uncertain() {
         let api = Api::answering(response).await;
         let tool = hook(json!({ "method": method, "url": api.url("/") }));
         let error = call(&tool, json!({})).await.unwrap_err();
-        assert_eq!(
-            error.contains("may have taken effect"),
-            is_uncertain,
-            "{error}"
-        );
+        assert_eq!(error.contains("may have taken effect"), is_uncertain, "{error}");
     }
 }

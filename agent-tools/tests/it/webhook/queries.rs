@@ -6,11 +6,7 @@ async fn search(query: &str, given: &Value) -> Result<String, String> {
     let tool = Webhook::get("hook", "https://shop.example/")
         .jmespath_query(query)
         .mock_response(given.clone());
-    call(
-        &tool.build().map_err(|faults| faults.to_string())?,
-        json!({}),
-    )
-    .await
+    call(&tool.build().map_err(|faults| faults.to_string())?, json!({})).await
 }
 
 #[tokio::test]
@@ -26,25 +22,15 @@ async fn dates_order_and_long_ids_compare_exactly() {
         ("contains([].id, `1700000000000000002`)", json!(false)),
         ("sort([].id)", json!([low, high])),
         ("sort_by(@, &id)[].id", json!([low, high])),
-        (
-            "[min([].id), min_by(@, &id).id, max_by(reverse(@), &id).id]",
-            json!([low, low, high]),
-        ),
-        (
-            "[sum([].id), sum([].x), abs([1].id), ceil([0].x)]",
-            json!([low + high, 2, low, 1]),
-        ),
+        ("[min([].id), min_by(@, &id).id, max_by(reverse(@), &id).id]", json!([low, low, high])),
+        ("[sum([].id), sum([].x), abs([1].id), ceil([0].x)]", json!([low + high, 2, low, 1])),
         (
             "[avg(`[]`), to_number('true'), to_number('1700000000000000001')]",
             json!([null, null, low]),
         ),
         ("[1::2147483647].id", json!([low])),
     ] {
-        assert_eq!(
-            search(query, &given).await.unwrap(),
-            expected.to_string(),
-            "{query}"
-        );
+        assert_eq!(search(query, &given).await.unwrap(), expected.to_string(), "{query}");
     }
 }
 
@@ -80,10 +66,7 @@ async fn no_query_overflows_the_stack() {
         for depth in [7, 20, 31, 63, 99, 800, 1000, 2000, 4000, 100_000] {
             let nested = format!("{}a{}", open.repeat(depth), close.repeat(depth));
             let result = search(&nested, &json!({ "a": 1 })).await;
-            assert!(
-                depth < 800 || open == "(" || result.is_err(),
-                "{open} {depth}"
-            );
+            assert!(depth < 800 || open == "(" || result.is_err(), "{open} {depth}");
             assert!(search(&open.repeat(depth), &json!(1)).await.is_err());
         }
     }
@@ -164,10 +147,7 @@ fn by_value(value: &Value) -> Value {
     match value {
         Value::Number(number) => json!(number.as_f64()),
         Value::Array(items) => items.iter().map(by_value).collect(),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(key, field)| (key, by_value(field)))
-            .collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key, by_value(field))).collect(),
         other => other.clone(),
     }
 }
@@ -176,10 +156,7 @@ fn by_value(value: &Value) -> Value {
 #[ignore = "needs the JMESPath compliance suite under SHARED_DATA"]
 async fn the_compliance_suite_passes() {
     let folder = Path::new(&std::env::var("SHARED_DATA").expect("SHARED_DATA")).join("jmespath");
-    let files = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let (mut cases, mut failed) = (0, Vec::new());
     for file in files.filter(|path| path.extension().is_some_and(|kind| kind == "json")) {
         let suites: Vec<Value> = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();

@@ -18,15 +18,9 @@ async fn reply_to(response: ResponseTemplate, mut settings: Value) -> Result<Str
 #[tokio::test]
 async fn an_empty_success_is_a_success() {
     let empty = ResponseTemplate::new(204).insert_header("content-type", "application/json");
-    let result = reply_to(
-        empty,
-        json!({ "method": "DELETE", "jmespath_query": "length(items)" }),
-    )
-    .await;
-    assert_eq!(
-        result.unwrap(),
-        "HTTP 204 No Content: the request succeeded."
-    );
+    let result =
+        reply_to(empty, json!({ "method": "DELETE", "jmespath_query": "length(items)" })).await;
+    assert_eq!(result.unwrap(), "HTTP 204 No Content: the request succeeded.");
 }
 
 #[tokio::test]
@@ -44,17 +38,9 @@ async fn text_is_text_in_its_charset_and_binary_is_a_note() {
             raw(*b"\x00\x01", "application/octet-stream"),
             "HTTP 200 OK: binary content (application/octet-stream, 2 bytes), not shown.",
         ),
-        (
-            raw(*b"\x00\x01", "text/plain"),
-            "HTTP 200 OK: binary content (text/plain), not shown.",
-        ),
+        (raw(*b"\x00\x01", "text/plain"), "HTTP 200 OK: binary content (text/plain), not shown."),
     ] {
-        assert_eq!(
-            reply_to(response, json!({ "jmespath_query": "a" }))
-                .await
-                .unwrap(),
-            expected
-        );
+        assert_eq!(reply_to(response, json!({ "jmespath_query": "a" })).await.unwrap(), expected);
     }
 }
 
@@ -62,10 +48,7 @@ async fn text_is_text_in_its_charset_and_binary_is_a_note() {
 async fn json_is_shortened_but_keeps_its_digits_and_order() {
     let body = "\u{feff}{\n  \"z\": 123456789012345678901234567890,\n  \"a\": [1.10, \"Jos\\u00e9 \\\" \\/\"]\n}\n";
     let result = reply_to(raw(body, "application/json"), json!({})).await;
-    assert_eq!(
-        result.unwrap(),
-        r#"{"z":123456789012345678901234567890,"a":[1.10,"José \" /"]}"#
-    );
+    assert_eq!(result.unwrap(), r#"{"z":123456789012345678901234567890,"a":[1.10,"José \" /"]}"#);
 }
 
 #[tokio::test]
@@ -86,29 +69,18 @@ async fn shortening_never_changes_what_json_means() {
     ];
     let mut random = fastrand::Rng::with_seed(3);
     let mut string = || format!("\"{}\"", jumble(&mut random, &pieces, 6));
-    let items: Vec<_> = (0..2000)
-        .map(|_| format!("{{ {} :\t[{} ]}}", string(), string()))
-        .collect();
+    let items: Vec<_> =
+        (0..2000).map(|_| format!("{{ {} :\t[{} ]}}", string(), string())).collect();
     let body = format!("[{}]", items.join(" ,\r\n"));
-    let result = reply_to(raw(body.clone(), "application/json"), json!({}))
-        .await
-        .unwrap();
-    assert_eq!(
-        result,
-        serde_json::from_str::<Value>(&body).unwrap().to_string()
-    );
+    let result = reply_to(raw(body.clone(), "application/json"), json!({})).await.unwrap();
+    assert_eq!(result, serde_json::from_str::<Value>(&body).unwrap().to_string());
 }
 
 #[tokio::test]
 async fn an_error_gives_its_status_and_capped_body_without_the_query() {
     let refusal = ResponseTemplate::new(422).set_body_json(json!({ "errors": ["bad date"] }));
-    let error = reply_to(refusal, json!({ "jmespath_query": "data" }))
-        .await
-        .unwrap_err();
-    assert_eq!(
-        error,
-        r#"HTTP 422 Unprocessable Entity: {"errors":["bad date"]}"#
-    );
+    let error = reply_to(refusal, json!({ "jmespath_query": "data" })).await.unwrap_err();
+    assert_eq!(error, r#"HTTP 422 Unprocessable Entity: {"errors":["bad date"]}"#);
 
     let page = ResponseTemplate::new(500).set_body_string("x".repeat(1 << 20));
     assert!(reply_to(page, json!({})).await.unwrap_err().len() < 4200);
@@ -120,9 +92,7 @@ async fn size_is_capped_after_decompression() {
     zipped.write_all(&vec![b' '; 1 << 20]).unwrap();
     let response =
         raw(zipped.finish().unwrap(), "application/json").insert_header("content-encoding", "gzip");
-    let error = reply_to(response, json!({ "max_reply_bytes": 100_000 }))
-        .await
-        .unwrap_err();
+    let error = reply_to(response, json!({ "max_reply_bytes": 100_000 })).await.unwrap_err();
     assert_has(&error, "the request succeeded");
     assert_has(&error, "max_reply_bytes");
 }
@@ -130,9 +100,7 @@ async fn size_is_capped_after_decompression() {
 #[tokio::test]
 async fn a_long_result_is_masked_and_then_cut() {
     let response = raw(format!("é{SECRET} and more"), "text/plain");
-    let result = reply_to(response, json!({ "max_result_chars": 6 }))
-        .await
-        .unwrap();
+    let result = reply_to(response, json!({ "max_result_chars": 6 })).await.unwrap();
     assert_has(result, "é[reda\n[Cut here: 14 more");
 }
 
@@ -142,9 +110,8 @@ async fn what_a_query_cannot_filter_is_not_passed_on() {
         raw(r#"{"card": "4111", "items": NaN}"#, "application/json"),
         ok(json!({ "card": "4111" })),
     ] {
-        let error = reply_to(response, json!({ "jmespath_query": "length(items)" }))
-            .await
-            .unwrap_err();
+        let error =
+            reply_to(response, json!({ "jmespath_query": "length(items)" })).await.unwrap_err();
         assert_has(&error, "the request succeeded");
         assert!(!error.contains("4111"));
     }
@@ -162,18 +129,12 @@ async fn saved_values_serve_later_calls_and_never_go_stale() {
     let using = hook(json!({ "url": empty.url("/#{shop}/#{cart}") }));
     let run = context(json!({ "shop": "berlin" }));
 
-    assert_eq!(
-        call_in(&saving(&found), json!({}), &run).await.unwrap(),
-        "done"
-    );
+    assert_eq!(call_in(&saving(&found), json!({}), &run).await.unwrap(), "done");
     call_in(&using, json!({}), &run).await.unwrap();
     assert_eq!(empty.target().await, "/berlin/42");
 
     call_in(&saving(&empty), json!({}), &run).await.unwrap();
-    assert_has(
-        call_in(&using, json!({}), &run).await.unwrap_err(),
-        "`cart` is null",
-    );
+    assert_has(call_in(&using, json!({}), &run).await.unwrap_err(), "`cart` is null");
 }
 
 #[tokio::test]
@@ -187,10 +148,7 @@ async fn a_mock_is_validated_and_queried_and_opens_no_connection() {
         "mock_response_enabled": true,
         "mock_response": { "status": "shipped", "cost": 3 },
     }));
-    assert_eq!(
-        call(&tool, json!({ "id": "1" })).await.unwrap(),
-        r#"{"state":"shipped"}"#
-    );
+    assert_eq!(call(&tool, json!({ "id": "1" })).await.unwrap(), r#"{"state":"shipped"}"#);
     assert!(call(&tool, json!({ "id": 1 })).await.is_err());
     assert!(call(&tool, json!({ "id": ".." })).await.is_err());
     assert!(api.requests().await.is_empty());
@@ -216,17 +174,10 @@ async fn only_json_is_shortened() {
 
 #[tokio::test]
 async fn broken_json_loses_none_of_its_letters() {
-    let pieces = [
-        "[", "]", "{", "\"", "\\", "\\u", "d83d", "é", "x", " ", ",", "null", "/",
-    ];
+    let pieces = ["[", "]", "{", "\"", "\\", "\\u", "d83d", "é", "x", " ", ",", "null", "/"];
     let mut random = fastrand::Rng::with_seed(5);
     let api = Api::answering(|request: &wiremock::Request| {
-        raw(
-            request.body_json::<Value>().unwrap()["text"]
-                .as_str()
-                .unwrap(),
-            "text/plain",
-        )
+        raw(request.body_json::<Value>().unwrap()["text"].as_str().unwrap(), "text/plain")
     })
     .await;
     let tool =
@@ -276,14 +227,8 @@ async fn a_query_neither_respells_nor_saves_a_secret() {
 #[tokio::test]
 async fn loosely_labelled_text_is_decoded_and_queried() {
     for response in [
-        raw(
-            *b"{\"a\":\"Jos\xe9\",\"card\":1}",
-            "application/javascript; Charset=latin1",
-        ),
-        raw(
-            "\u{feff}{\"a\":\"José\",\"card\":1}",
-            "application/octet-stream",
-        ),
+        raw(*b"{\"a\":\"Jos\xe9\",\"card\":1}", "application/javascript; Charset=latin1"),
+        raw("\u{feff}{\"a\":\"José\",\"card\":1}", "application/octet-stream"),
     ] {
         let result = reply_to(response, json!({ "jmespath_query": "a" })).await;
         assert_eq!(result.unwrap(), "José");
@@ -293,9 +238,7 @@ async fn loosely_labelled_text_is_decoded_and_queried() {
 #[tokio::test]
 async fn a_large_reply_is_queried_and_saved_and_an_unread_one_leaves_nothing_stale() {
     let api = Api::answering(ok(json!({ "id": 7, "text": "x".repeat(3 << 20) }))).await;
-    let tool = Webhook::get("hook", api.url("/"))
-        .save("id", "id")
-        .jmespath_query("id");
+    let tool = Webhook::get("hook", api.url("/")).save("id", "id").jmespath_query("id");
     let run = context(Value::Null);
     let saved = || run.public_variable("id").unwrap().into_owned();
 

@@ -7,9 +7,8 @@ use super::*;
 async fn a_call_that_needs_approval_is_sent_once_and_only_when_approved() {
     for approves in [true, false] {
         let api = api().await;
-        let refund = Webhook::post("refund", api.url("/"))
-            .header("X-Key", "#{token}")
-            .require_approval();
+        let refund =
+            Webhook::post("refund", api.url("/")).header("X-Key", "#{token}").require_approval();
         let model = ScriptedModel::new().call("refund", json!({})).say("Done.");
         let agent = Assistant::builder("desk")
             .prompt("Help.")
@@ -21,22 +20,11 @@ async fn a_call_that_needs_approval_is_sent_once_and_only_when_approved() {
 
         let paused = agent.run(caller.clone(), "Refund me").await.unwrap();
         assert!(api.requests().await.is_empty());
-        assert!(
-            !serde_json::to_string(&paused.history)
-                .unwrap()
-                .contains("s3cret")
-        );
+        assert!(!serde_json::to_string(&paused.history).unwrap().contains("s3cret"));
 
         let pending = &paused.pending()[0];
-        let decision = if approves {
-            pending.approve()
-        } else {
-            pending.deny("no")
-        };
-        Run::resume(agent, caller, [decision])
-            .history(paused.history)
-            .await
-            .unwrap();
+        let decision = if approves { pending.approve() } else { pending.deny("no") };
+        Run::resume(agent, caller, [decision]).history(paused.history).await.unwrap();
         assert_eq!(api.requests().await.len(), usize::from(approves));
     }
 }
@@ -44,9 +32,8 @@ async fn a_call_that_needs_approval_is_sent_once_and_only_when_approved() {
 #[tokio::test]
 async fn an_approval_shows_what_is_sent_and_lapses_when_that_changes() {
     let api = Api::answering(|request: &wiremock::Request| ok(json!(request.url.query()))).await;
-    let open = Webhook::get("open", api.url("/?order=#{id}"))
-        .parameter("id", text())
-        .save("order", "@");
+    let open =
+        Webhook::get("open", api.url("/?order=#{id}")).parameter("id", text()).save("order", "@");
     let refund = Webhook::post("refund", api.url("/#{order}?why=#{why}&cents=#{cents}"))
         .description("Refunds #{customer}.")
         .parameter("why", text())
@@ -66,11 +53,7 @@ async fn an_approval_shows_what_is_sent_and_lapses_when_that_changes() {
     let caller = |name: &str| Caller::local().variable("customer", name);
 
     let paused = agent.run(caller("Ana"), "Refund me").await.unwrap();
-    for part in [
-        r#""why":"for Ana""#,
-        r#""cents":500"#,
-        r##""#{order}":"order=A""##,
-    ] {
+    for part in [r#""why":"for Ana""#, r#""cents":500"#, r##""#{order}":"order=A""##] {
         assert_has(&paused.pending()[0], part);
     }
     let approval = paused.pending()[0].approve();

@@ -16,22 +16,17 @@ mock_response_enabled: false
 mock_response: { status: shipped, delivery: { date: "2027-01-05" } }
 "#;
     let read = WebhookBuilder::from(serde_saphyr::from_str::<WebhookSettings>(yaml).unwrap());
-    let built = Webhook::post(
-        "order-status",
-        "https://shop.example/#{shop}/orders/#{order_id}",
-    )
-    .description("Looks up one order.")
-    .header("Authorization", "Bearer #{token}")
-    .header("X-Version", "2024.10")
-    .parameter("order_id", text())
-    .body_schema(json!({ "type": "object", "properties": { "note": text() } }));
+    let built = Webhook::post("order-status", "https://shop.example/#{shop}/orders/#{order_id}")
+        .description("Looks up one order.")
+        .header("Authorization", "Bearer #{token}")
+        .header("X-Version", "2024.10")
+        .parameter("order_id", text())
+        .body_schema(json!({ "type": "object", "properties": { "note": text() } }));
     let (read, built) = (read.build().unwrap(), built.build().unwrap());
     assert_eq!(read.definition(), built.definition());
 
-    let (arguments, run) = (
-        json!({ "order_id": "7", "note": "hi" }),
-        context(json!({ "shop": "berlin" })),
-    );
+    let (arguments, run) =
+        (json!({ "order_id": "7", "note": "hi" }), context(json!({ "shop": "berlin" })));
     assert_eq!(
         read.dry_run(arguments.clone(), &run).await.unwrap(),
         built.dry_run(arguments, &run).await.unwrap()
@@ -63,18 +58,12 @@ fn every_fault_is_reported_at_once() {
 fn each_fault_names_its_remedy() {
     let optional = json!({ "v": { "type": "string", "required": false } });
     for (mut settings, remedy) in [
-        (
-            json!({ "url": "https://h.example/#{v}", "parameters": optional }),
-            "give it a `default`",
-        ),
+        (json!({ "url": "https://h.example/#{v}", "parameters": optional }), "give it a `default`"),
         (
             json!({ "url": "https://h.example/?q=#{v}+#{w}", "parameters": optional }),
             "give it a `default`",
         ),
-        (
-            json!({ "url": "https://h.example/?#{v}=1" }),
-            "name cannot be a placeholder",
-        ),
+        (json!({ "url": "https://h.example/?#{v}=1" }), "name cannot be a placeholder"),
         (json!({ "url": "https://ana:pw@h.example/" }), "`auth`"),
         (json!({ "url": "https://h.example/#top" }), "%23"),
         (json!({ "url": "https://h.example/#{a b}" }), "##{"),
@@ -85,37 +74,18 @@ fn each_fault_names_its_remedy() {
         ),
         (json!({ "headers": { "Host": "#{v}" } }), "placeholder"),
         (json!({ "headers": { "x-a": "1", "X-A": "2" } }), "twice"),
-        (
-            json!({ "body": "{\"q\": \"#{v}\"}" }),
-            "write it as an object",
-        ),
-        (
-            json!({ "body": [1], "body_schema": { "type": "object" } }),
-            "both must be objects",
-        ),
-        (
-            json!({ "body_schema": { "type": "object", "requierd": ["a"] } }),
-            "write `required`",
-        ),
-        (
-            json!({ "body_schema": { "$ref": "other.json" } }),
-            "not a valid JSON Schema",
-        ),
-        (
-            json!({ "auth": { "type": "api_key", "key": "#{k}" } }),
-            "`header` or `query`",
-        ),
+        (json!({ "body": "{\"q\": \"#{v}\"}" }), "write it as an object"),
+        (json!({ "body": [1], "body_schema": { "type": "object" } }), "both must be objects"),
+        (json!({ "body_schema": { "type": "object", "requierd": ["a"] } }), "write `required`"),
+        (json!({ "body_schema": { "$ref": "other.json" } }), "not a valid JSON Schema"),
+        (json!({ "auth": { "type": "api_key", "key": "#{k}" } }), "`header` or `query`"),
         (
             json!({ "auth": { "type": "bearer", "token": "#{v}" }, "parameters": { "v": text() } }),
             "may not choose",
         ),
     ] {
         settings["method"] = json!("POST");
-        settings
-            .as_object_mut()
-            .unwrap()
-            .entry("url")
-            .or_insert(json!("https://h.example/"));
+        settings.as_object_mut().unwrap().entry("url").or_insert(json!("https://h.example/"));
         assert_has(try_hook(settings).unwrap_err(), remedy);
     }
 }

@@ -24,17 +24,10 @@ async fn dots_and_empty_values_in_a_path_send_nothing() {
     let api = api().await;
     let tool = hook(json!({ "url": api.url("/files/#{name}"), "parameters": { "name": text() } }));
     for name in ["..", ".", "", "../x", "x/../y", "a\\..\\..", "x/."] {
-        assert_has(
-            call(&tool, json!({ "name": name })).await.unwrap_err(),
-            "`name`",
-        );
+        assert_has(call(&tool, json!({ "name": name })).await.unwrap_err(), "`name`");
     }
     let completes_dots = hook(json!({ "url": api.url("/files/.%2#{name}") }));
-    assert!(
-        call_in(&completes_dots, json!({}), &context(json!({ "name": "e" })))
-            .await
-            .is_err()
-    );
+    assert!(call_in(&completes_dots, json!({}), &context(json!({ "name": "e" }))).await.is_err());
     assert!(api.requests().await.is_empty());
 }
 
@@ -52,18 +45,11 @@ async fn false_and_zero_are_sent_and_only_absent_optionals_are_left_out() {
             "trace": { "type": "string", "required": false },
         },
     }));
-    call(&tool, json!({ "active": false, "page": 0, "q": null }))
-        .await
-        .unwrap();
-    assert_eq!(
-        api.target().await,
-        "/items?active=false&page=0&size=20&flag"
-    );
+    call(&tool, json!({ "active": false, "page": 0, "q": null })).await.unwrap();
+    assert_eq!(api.target().await, "/items?active=false&page=0&size=20&flag");
     assert_eq!(api.header("x-trace").await, None);
 
-    call(&tool, json!({ "q": "a", "size": 5.0, "trace": "José" }))
-        .await
-        .unwrap();
+    call(&tool, json!({ "q": "a", "size": 5.0, "trace": "José" })).await.unwrap();
     assert_eq!(api.target().await, "/items?q=name:a&size=5&flag");
     assert_eq!(api.header("x-trace").await.unwrap(), "id José");
 }
@@ -75,16 +61,9 @@ async fn lists_repeat_their_key_or_are_joined_by_commas() {
         "url": api.url("/#{joined}?a=#{joined}&b=#{repeated}"),
         "parameters": { "joined": { "type": "array", "explode": false }, "repeated": { "type": "array" } },
     }));
-    call(
-        &tool,
-        json!({ "joined": ["a", "b,c"], "repeated": ["a", 2] }),
-    )
-    .await
-    .unwrap();
+    call(&tool, json!({ "joined": ["a", "b,c"], "repeated": ["a", 2] })).await.unwrap();
     assert_eq!(api.target().await, "/a,b%2Cc?a=a,b%2Cc&b=a&b=2");
-    call(&tool, json!({ "joined": ["a"], "repeated": [] }))
-        .await
-        .unwrap();
+    call(&tool, json!({ "joined": ["a"], "repeated": [] })).await.unwrap();
     assert_eq!(api.target().await, "/a?a=a&b=");
 }
 
@@ -96,19 +75,13 @@ async fn a_missing_or_null_variable_sends_nothing() {
     assert_has(&missing, "set it");
     assert_has(&missing, "`parameters`");
     assert_has(
-        call_in(&tool, json!({}), &context(json!({ "customer": null })))
-            .await
-            .unwrap_err(),
+        call_in(&tool, json!({}), &context(json!({ "customer": null }))).await.unwrap_err(),
         "null",
     );
     assert!(
-        call_in(
-            &tool,
-            json!({ "customer": "other" }),
-            &context(json!({ "customer": "me" }))
-        )
-        .await
-        .is_err()
+        call_in(&tool, json!({ "customer": "other" }), &context(json!({ "customer": "me" })))
+            .await
+            .is_err()
     );
     assert!(api.requests().await.is_empty());
 }
@@ -117,9 +90,7 @@ async fn a_missing_or_null_variable_sends_nothing() {
 async fn a_doubled_hash_is_literal_and_values_are_filled_once() {
     let api = api().await;
     let tool = hook(json!({ "url": api.url("/##{a}?v=#{v}"), "headers": { "X-A": "##{a} #{v}" } }));
-    call_in(&tool, json!({}), &context(json!({ "v": "#{token}" })))
-        .await
-        .unwrap();
+    call_in(&tool, json!({}), &context(json!({ "v": "#{token}" }))).await.unwrap();
     assert_eq!(api.target().await, "/%23%7Ba%7D?v=%23%7Btoken%7D");
     assert_eq!(api.header("x-a").await.unwrap(), "#{a} #{token}");
 }
@@ -139,44 +110,21 @@ async fn only_the_application_chooses_the_host() {
 
     let api = api().await;
     let based = hook(json!({ "url": "#{base}/orders" }));
-    call_in(
-        &based,
-        json!({}),
-        &context(json!({ "base": api.url("/v1/") })),
-    )
-    .await
-    .unwrap();
+    call_in(&based, json!({}), &context(json!({ "base": api.url("/v1/") }))).await.unwrap();
     assert_eq!(api.target().await, "/v1/orders");
 
     let saved = context(json!({}));
     saved.save_variable("base", api.url("").into());
-    assert_has(
-        call_in(&based, json!({}), &saved).await.unwrap_err(),
-        "may not choose",
-    );
+    assert_has(call_in(&based, json!({}), &saved).await.unwrap_err(), "may not choose");
     assert_eq!(api.requests().await.len(), 1);
 }
 
 #[tokio::test]
 async fn a_variable_in_the_host_cannot_end_it() {
     let tool = hook(json!({ "url": "https://#{tenant}.shop.example/x" }));
-    let show = async |tenant| {
-        tool.dry_run(json!({}), &context(json!({ "tenant": tenant })))
-            .await
-    };
-    assert_eq!(
-        show("acme").await.unwrap(),
-        "GET https://acme.shop.example/x\n"
-    );
-    for tenant in [
-        "other.example/",
-        "other.example#",
-        "other.example?",
-        "a@b",
-        "a\\",
-        "",
-        "a:1",
-    ] {
+    let show = async |tenant| tool.dry_run(json!({}), &context(json!({ "tenant": tenant }))).await;
+    assert_eq!(show("acme").await.unwrap(), "GET https://acme.shop.example/x\n");
+    for tenant in ["other.example/", "other.example#", "other.example?", "a@b", "a\\", "", "a:1"] {
         assert!(show(tenant).await.is_err(), "{tenant}");
     }
 }
@@ -190,15 +138,11 @@ async fn a_value_adds_no_header_or_cookie() {
         "parameters": { "note": text(), "cart": text() },
     }));
     assert_has(
-        call(&tool, json!({ "note": "a\r\nX-Admin: 1", "cart": "1" }))
-            .await
-            .unwrap_err(),
+        call(&tool, json!({ "note": "a\r\nX-Admin: 1", "cart": "1" })).await.unwrap_err(),
         "x-note",
     );
     assert_has(
-        call(&tool, json!({ "note": "a", "cart": "1; admin=1" }))
-            .await
-            .unwrap_err(),
+        call(&tool, json!({ "note": "a", "cart": "1; admin=1" })).await.unwrap_err(),
         "`cart`",
     );
     assert!(api.requests().await.is_empty());
@@ -221,15 +165,9 @@ async fn any_value_arrives_whole_in_its_own_place_or_is_refused() {
     let mut sent = 0;
     for _ in 0..400 {
         let value = jumble(&mut random, &pieces, 5);
-        let climbs = value.is_empty()
-            || value
-                .split(['/', '\\'])
-                .any(|part| part == "." || part == "..");
-        assert_eq!(
-            call(&tool, json!({ "v": value })).await.is_err(),
-            climbs,
-            "{value:?}"
-        );
+        let climbs =
+            value.is_empty() || value.split(['/', '\\']).any(|part| part == "." || part == "..");
+        assert_eq!(call(&tool, json!({ "v": value })).await.is_err(), climbs, "{value:?}");
         if !climbs {
             sent += 1;
             let url = api.last().await.url;
@@ -240,13 +178,7 @@ async fn any_value_arrives_whole_in_its_own_place_or_is_refused() {
                 .collect();
             assert_eq!(path, ["a", &value, "z"]);
             let query: Vec<_> = url.query_pairs().collect();
-            assert_eq!(
-                query,
-                [
-                    ("k".into(), value.as_str().into()),
-                    ("end".into(), "1".into())
-                ]
-            );
+            assert_eq!(query, [("k".into(), value.as_str().into()), ("end".into(), "1".into())]);
             assert_eq!(api.body().await, json!({ "v": format!("<{value}>") }));
         }
     }
@@ -263,9 +195,7 @@ async fn whatever_the_template_a_parameter_never_moves_the_origin() {
     let run = context(json!({ "v": "https://h.example" }));
     let mut compared = 0;
     for _ in 0..3000 {
-        let start = random
-            .choice(["https://h.example", "https://", "https:", "#{v}", ""])
-            .unwrap();
+        let start = random.choice(["https://h.example", "https://", "https:", "#{v}", ""]).unwrap();
         let url = format!("{start}{}", jumble(&mut random, &pieces, 6));
         let Ok(tool) = try_hook(json!({ "url": url, "parameters": { "p": text() } })) else {
             continue;

@@ -23,10 +23,7 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     let tag = Tag::all_in(&subject.to_string()).next().unwrap();
     admit(wave, tag, request, COURIER_KEY);
     if Tag::all_in(&request.body).any(|other| other != tag && other != tag.at(0)) {
-        wave.wrong(
-            tag,
-            format_args!("the courier got more than its task: {call}"),
-        );
+        wave.wrong(tag, format_args!("the courier got more than its task: {call}"));
     }
     if message["contextId"].is_string() {
         wave.saw(Seen::RemoteContextReused);
@@ -40,10 +37,7 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     done["artifacts"] = json!([artifact(&report)]);
     match call["method"].as_str().unwrap() {
         "SendStreamingMessage" => act(wave, tag, Service::Courier, request, |echo| {
-            events(updates(
-                tag,
-                &format!("{report}{}", echo.unwrap_or_default()),
-            ))
+            events(updates(tag, &format!("{report}{}", echo.unwrap_or_default())))
         }),
         "SubscribeToTask" => events(vec![json!({"task": done})]),
         "GetTask" => Response::json(&reply(done)),

@@ -25,11 +25,7 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
 
     let calls = (messages.last() == Some(question)).then(|| calls(wave, tag));
     let streamed = body["stream"] == true;
-    let service = if streamed {
-        Service::StreamedModel
-    } else {
-        Service::PlainModel
-    };
+    let service = if streamed { Service::StreamedModel } else { Service::PlainModel };
     act(wave, tag, service, request, |echo| match (echo, calls) {
         // Providers quote a key when they refuse it.
         (Some(echo), _) => Response::error(401, echo),
@@ -37,35 +33,24 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
             let deltas = calls.iter().map(|call| json!({"tool_calls": [call]}));
             stream(deltas, "tool_calls")
         }
-        (None, Some(calls)) => plain(
-            json!({"role": "assistant", "tool_calls": calls}),
-            "tool_calls",
-        ),
+        (None, Some(calls)) => {
+            plain(json!({"role": "assistant", "tool_calls": calls}), "tool_calls")
+        }
         (None, None) if streamed => {
             let deltas = pieces(&tag.answer()).into_iter();
             stream(deltas.map(|piece| json!({"content": piece})), "stop")
         }
-        (None, None) => plain(
-            json!({"role": "assistant", "content": tag.answer()}),
-            "stop",
-        ),
+        (None, None) => plain(json!({"role": "assistant", "content": tag.answer()}), "stop"),
     })
 }
 
 /// Every conversation gets the same call ids.
 fn calls(wave: &Wave, tag: Tag) -> Vec<Value> {
     let planned = wave.plan.step(tag).calls.iter().map(|service| {
-        let key = if *service == Service::Courier {
-            "task"
-        } else {
-            "parcel"
-        };
+        let key = if *service == Service::Courier { "task" } else { "parcel" };
         (service.name(), json!({key: tag.to_string()}))
     });
-    let search = (
-        "search_conversation_memory",
-        json!({"query": "parcel policy", "limit": 3}),
-    );
+    let search = ("search_conversation_memory", json!({"query": "parcel policy", "limit": 3}));
     let call = |(index, (name, arguments)): (usize, (&str, Value))| {
         let function = json!({"name": name, "arguments": arguments.to_string()});
         json!({"index": index, "id": format!("call_{index}"), "type": "function", "function": function})

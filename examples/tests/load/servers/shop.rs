@@ -12,10 +12,7 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     let tag = Tag::all_in(&request.head).next().unwrap();
     admit(wave, tag, request, &tag.shop_key());
     if request.header("x-customer") != tag.to_string() {
-        wave.wrong(
-            tag,
-            format_args!("another run's variable: {}", request.head),
-        );
+        wave.wrong(tag, format_args!("another run's variable: {}", request.head));
     }
     let service = match request.head.split('/').take(2).collect::<Vec<_>>()[..] {
         ["GET ", "lookup"] => Service::Lookup,

@@ -67,11 +67,7 @@ impl Response {
 
     pub(super) fn events(events: impl IntoIterator<Item = String>) -> Self {
         let events = events.into_iter().map(|data| format!("data: {data}\n\n"));
-        Self::new(
-            200,
-            "text/event-stream",
-            events.collect::<String>().as_bytes(),
-        )
+        Self::new(200, "text/event-stream", events.collect::<String>().as_bytes())
     }
 
     pub(super) fn error(status: u16, message: &str) -> Self {
@@ -83,11 +79,7 @@ impl Response {
         let head = format!(
             "HTTP/1.1 {status} \r\ncontent-type: {media_type}\r\ncontent-length: {}\r\n{}\r\n",
             body.len(),
-            if status == 429 {
-                "retry-after: 0\r\n"
-            } else {
-                ""
-            },
+            if status == 429 { "retry-after: 0\r\n" } else { "" },
         );
         Self {
             media_type,
@@ -112,11 +104,7 @@ impl Response {
             Fault::TooManyRequests => Self::error(429, echo),
             Fault::InternalError => Self::error(500, echo),
             Fault::GarbageBody => Self::new(200, self.media_type, &garbage),
-            Fault::NotHttp => Self {
-                bytes: garbage,
-                then: Then::Cut,
-                ..self
-            },
+            Fault::NotHttp => Self { bytes: garbage, then: Then::Cut, ..self },
             Fault::EchoSecret => self,
         }
     }

@@ -14,11 +14,7 @@ pub(crate) struct Complexity {
 }
 
 impl Complexity {
-    pub(crate) const ALLOWED: Self = Self {
-        schemas: 20,
-        optional: 24,
-        unions: 16,
-    };
+    pub(crate) const ALLOWED: Self = Self { schemas: 20, optional: 24, unions: 16 };
 
     /// Takes a schema's share, if there is room for it.
     pub(crate) fn take(&mut self, share: Self) -> Option<()> {
@@ -39,17 +35,8 @@ pub(crate) fn adapt(schema: &Value) -> Option<(Value, Complexity)> {
     finite_nesting(&closed)?;
     let (mut optional, mut unions) = (0, 0);
     walk(&mut closed, &mut |node| {
-        optional += properties(node)
-            .filter(|(name, _)| !is_required(node, name))
-            .count();
+        optional += properties(node).filter(|(name, _)| !is_required(node, name)).count();
         unions += usize::from(node.contains_key("anyOf") || list(node.get("type")).len() > 1);
     });
-    Some((
-        closed,
-        Complexity {
-            schemas: 1,
-            optional,
-            unions,
-        },
-    ))
+    Some((closed, Complexity { schemas: 1, optional, unions }))
 }

@@ -9,17 +9,8 @@ use serde_json::Value;
 
 use super::{Node, children, demote, has_type, list, resolve, simplify, walk};
 
-const FORMATS: [&str; 9] = [
-    "date-time",
-    "time",
-    "date",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "uuid",
-];
+const FORMATS: [&str; 9] =
+    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
 /// Closes every object and demotes the keywords that are not accepted. It gives `None` for a
 /// schema that leaves room for values of any shape, which strict mode would forbid the model.
@@ -50,9 +41,7 @@ fn has_known_shape(node: &Node, document: &Value) -> bool {
     if let Some(reference) = node.get("$ref") {
         return resolve(document, reference).is_some() && !has("properties");
     }
-    let is_map = node
-        .get("additionalProperties")
-        .is_some_and(|more| *more != false);
+    let is_map = node.get("additionalProperties").is_some_and(|more| *more != false);
     let is_open = is_map || has("patternProperties") || !has("properties") || has("anyOf");
     (has("type") || has("anyOf")) && !has("allOf") && !(has_type(node, "object") && is_open)
 }
@@ -70,12 +59,7 @@ fn is_required(node: &Node, name: &str) -> bool {
 fn nesting(schema: &Value, document: &Value, fuel: &mut usize, hops: usize) -> Option<usize> {
     *fuel = fuel.checked_sub(1)?;
     if let Some(reference) = schema.get("$ref") {
-        return nesting(
-            resolve(document, reference)?,
-            document,
-            fuel,
-            hops.checked_sub(1)?,
-        );
+        return nesting(resolve(document, reference)?, document, fuel, hops.checked_sub(1)?);
     }
     let mut node = schema.as_object()?.clone();
     node.retain(|keyword, _| !matches!(keyword.as_str(), "$defs" | "definitions"));

@@ -23,10 +23,7 @@ pub(crate) fn adapt(schema: &Value) -> Option<Value> {
         fields += names.len();
         options += values.len();
         let texts = values.iter().filter_map(Value::as_str);
-        chars += texts
-            .chain(names.iter().map(String::as_str))
-            .map(str::len)
-            .sum::<usize>();
+        chars += texts.chain(names.iter().map(String::as_str)).map(str::len).sum::<usize>();
 
         for name in &names {
             if !is_required(node, name) {
@@ -57,18 +54,14 @@ fn restore_within(value: &mut Value, schemas: &[&Value], document: &Value) {
     let nodes: Vec<_> = schemas.iter().flat_map(|s| branches(s, document)).collect();
     match value {
         Value::Array(items) => {
-            let held = nodes
-                .iter()
-                .flat_map(|node| [node.get("items"), node.get("prefixItems")]);
+            let held = nodes.iter().flat_map(|node| [node.get("items"), node.get("prefixItems")]);
             let schemas: Vec<_> = held.flat_map(list).collect();
             for item in items {
                 restore_within(item, &schemas, document);
             }
         }
         Value::Object(fields) => fields.retain(|name, field| {
-            let declared = nodes
-                .iter()
-                .filter_map(|node| node.get("properties")?.get(name));
+            let declared = nodes.iter().filter_map(|node| node.get("properties")?.get(name));
             let schemas: Vec<_> = declared.collect();
             restore_within(field, &schemas, document);
             let is_meant = || schemas.iter().any(|schema| admits_null(schema, document));
@@ -81,10 +74,7 @@ fn restore_within(value: &mut Value, schemas: &[&Value], document: &Value) {
 fn admits_null(schema: &Value, document: &Value) -> bool {
     let constraints = ["type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"];
     let admits = |node: &&Node| {
-        has_type(node, "null")
-            || !constraints
-                .iter()
-                .any(|keyword| node.contains_key(*keyword))
+        has_type(node, "null") || !constraints.iter().any(|keyword| node.contains_key(*keyword))
     };
     *schema == true || branches(schema, document).iter().any(admits)
 }
@@ -96,12 +86,7 @@ fn branches<'a>(schema: &'a Value, document: &'a Value) -> Vec<&'a Node> {
     while let Some(&node) = found.get(visited) {
         let referenced = node.get("$ref").and_then(|to| resolve(document, to));
         let listed = ["anyOf", "oneOf", "allOf"].map(|keyword| list(node.get(keyword)));
-        for branch in listed
-            .into_iter()
-            .flatten()
-            .chain(referenced)
-            .filter_map(Value::as_object)
-        {
+        for branch in listed.into_iter().flatten().chain(referenced).filter_map(Value::as_object) {
             if !found.iter().any(|known| std::ptr::eq(*known, branch)) {
                 found.push(branch);
             }
