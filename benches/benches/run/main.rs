@@ -1,6 +1,7 @@
 //! What the run loop itself costs, with scripted models: `cargo bench --bench run --features benches/peers`.
 
 #![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
+#![expect(clippy::result_large_err, reason = "a run's result leaves the timed closure as it is")]
 
 mod at_once;
 mod long_history;
