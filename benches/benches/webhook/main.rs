@@ -1,5 +1,7 @@
 //! A webhook call beside a bare reqwest call that parses the same JSON, on loopback.
 
+#![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
+
 mod replies;
 mod server;
 
@@ -61,7 +63,7 @@ fn main() -> Result<(), BoxError> {
 
 fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>, BoxError> {
     if case.reply.len() > 2 << 20 {
-        eprintln!("A reply over 2 MiB is shaped on another thread: go by the wall ratio.");
+        println!("A reply over 2 MiB is shaped on another thread: go by the wall ratio.");
     }
     let server = Server::start(case.reply.clone())?;
     let webhook = webhook(&server.url, case.query.as_deref())?;
