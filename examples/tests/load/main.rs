@@ -1,7 +1,8 @@
 //! Waves of conversations for many tenants at once, against loopback servers that fail by a seeded plan.
 //!
 //! `LOAD_SIZE=full` plays 1,000 conversations a wave and needs about 8,000 open files. `LOAD_SEED`
-//! picks another plan. The seed fixes what goes wrong in each turn, but not how the turns interleave.
+//! picks another plan, and `LOAD_WAVES` the number of waves. The seed fixes what goes wrong in each turn,
+//! but not how the turns interleave.
 //!
 //! This is the binary's only test, since it watches the whole process's heap and panics.
 
@@ -41,11 +42,12 @@ static PANICS: AtomicUsize = AtomicUsize::new(0);
 
 #[test]
 fn conversations_stay_whole_and_apart_while_servers_fail() -> Result<(), BoxError> {
-    let size = match std::env::var("LOAD_SIZE").as_deref() {
+    let mut size = match std::env::var("LOAD_SIZE").as_deref() {
         Ok("full") => Size::FULL,
         Ok("short") | Err(_) => Size::SHORT,
         Ok(other) => return Err(format!("LOAD_SIZE is `short` or `full`, not `{other}`").into()),
     };
+    size.waves = std::env::var("LOAD_WAVES").map_or(Ok(size.waves), |waves| waves.parse())?;
     let seed = std::env::var("LOAD_SEED").map_or(Ok(1), |seed| seed.parse())?;
     println!("seed {seed}, {size:?}");
 
