@@ -38,6 +38,9 @@ const HEAP_SLACK_PER_CONVERSATION: usize = 128;
 /// Well under the 90 s after which the HTTP client would drop a forgotten connection by itself.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(30);
 
+/// Idle blocking threads hold heap too, so it is measured once they have ended.
+const IDLE_THREADS_END: Duration = Duration::from_millis(100);
+
 static PANICS: AtomicUsize = AtomicUsize::new(0);
 
 #[test]
@@ -67,7 +70,11 @@ fn conversations_stay_whole_and_apart_while_servers_fail() -> Result<(), BoxErro
 }
 
 fn runtime(workers: usize) -> std::io::Result<Runtime> {
-    Builder::new_multi_thread().worker_threads(workers).enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_keep_alive(IDLE_THREADS_END)
+        .enable_all()
+        .build()
 }
 
 async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> {
@@ -111,6 +118,7 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
             seen.entry(*kind).and_modify(|sum| *sum += count);
         }
         drop((ledger, accounts, wave));
+        sleep(5 * IDLE_THREADS_END).await;
 
         // Search indexes grow with what is stored, up to a cap of their own.
         let indexes = desk.memories.index_bytes();
