@@ -8,6 +8,8 @@ use agent_memory::Scope;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::Value;
 
+use crate::trim::TrimArgs;
+
 /// Runs the agents in a folder of Markdown files
 #[derive(Debug, Parser)]
 #[command(
@@ -141,10 +143,6 @@ Examples:
         #[arg(long)]
         host: Option<IpAddr>,
     },
-    /// Trim chats in OpenAI's format; needs no project
-    #[command(
-        after_help = "Examples:\n  agents trim --tokens 8000 chat.json\n  agents trim --messages 20 < chats.jsonl > trimmed.jsonl"
-    )]
     Trim(TrimArgs),
     /// Print a JSON Schema for editors
     #[command(after_help = "Example:\n  agents schema project > agents.schema.json")]
@@ -231,25 +229,6 @@ pub(crate) enum MemoryCommand {
         #[arg(long, short)]
         yes: bool,
     },
-}
-
-#[derive(Debug, Args)]
-#[command(group = clap::ArgGroup::new("limit").required(true))]
-pub(crate) struct TrimArgs {
-    /// One chat, or one a line; standard input by default
-    pub(crate) file: Option<PathBuf>,
-    /// Keep at most N messages, system messages aside
-    #[arg(long, group = "limit", value_name = "N")]
-    pub(crate) messages: Option<usize>,
-    /// Keep at most N tokens
-    #[arg(long, group = "limit", value_name = "N")]
-    pub(crate) tokens: Option<usize>,
-    /// Keep at most N characters
-    #[arg(long, group = "limit", value_name = "N")]
-    pub(crate) chars: Option<usize>,
-    /// Count tokens as this model does, and not by o200k_base
-    #[arg(long, conflicts_with_all = ["messages", "chars"])]
-    pub(crate) model: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -3,11 +3,35 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use std::path::PathBuf;
+
 use agent_context::{Counter, Limit, Trimmer};
 use agent_core::terminal::Plain;
 
-use crate::args::TrimArgs;
 use crate::{Exit, Result, console};
+
+/// Trim chats in OpenAI's format; needs no project
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  agents trim --tokens 8000 chat.json\n  agents trim --messages 20 < chats.jsonl > trimmed.jsonl"
+)]
+#[command(group = clap::ArgGroup::new("limit").required(true))]
+pub(crate) struct TrimArgs {
+    /// One chat, or one a line; standard input by default
+    pub(crate) file: Option<PathBuf>,
+    /// Keep at most N messages, system messages aside
+    #[arg(long, group = "limit", value_name = "N")]
+    pub(crate) messages: Option<usize>,
+    /// Keep at most N tokens
+    #[arg(long, group = "limit", value_name = "N")]
+    pub(crate) tokens: Option<usize>,
+    /// Keep at most N characters
+    #[arg(long, group = "limit", value_name = "N")]
+    pub(crate) chars: Option<usize>,
+    /// Count tokens as this model does, and not by o200k_base
+    #[arg(long, conflicts_with_all = ["messages", "chars"])]
+    pub(crate) model: Option<String>,
+}
 
 pub(crate) fn trim(args: &TrimArgs) -> Result {
     let limit = args
