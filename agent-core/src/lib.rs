@@ -6,6 +6,7 @@
 
 mod env_var;
 mod faults;
+mod hash;
 mod history;
 mod identity;
 mod message;
@@ -45,6 +46,7 @@ pub use async_trait::async_trait;
 
 pub use env_var::{EnvVar, EnvVarError};
 pub use faults::{Fault, Faults};
+pub use hash::{StableHasher, stable_hash};
 pub use history::{History, Notes};
 pub use identity::{Identity, ThreadKey};
 pub use message::{
