@@ -14,6 +14,7 @@ mod model;
 mod policy;
 mod retrieval;
 mod secret;
+pub mod store;
 mod template;
 pub mod terminal;
 mod thread_store;

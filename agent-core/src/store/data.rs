@@ -1,0 +1,210 @@
+//! What passes between a run and its store.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Identity, ThreadKey};
+
+/// One run's hold on a thread. It lapses unless renewed, so a crashed run blocks nobody for long.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lease {
+    /// Unique to the run.
+    pub holder: String,
+    /// How long the hold lasts after each claim or append.
+    pub duration: Duration,
+}
+
+impl Lease {
+    /// A hold of this length.
+    pub fn new(holder: impl Into<String>, duration: Duration) -> Self {
+        Self { holder: holder.into(), duration }
+    }
+}
+
+/// One record of a conversation's log, as a store keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Row {
+    /// Its sequence number. Numbers start at 1 and rise, with gaps where rows were removed.
+    pub seq: u64,
+    /// The position of the message that it holds or is about. Rows may share a position.
+    pub position: Option<u64>,
+    /// Whether it sums up the rows before it.
+    pub is_snapshot: bool,
+    /// The ids of the attachments that it refers to, each once.
+    pub attachments: Vec<String>,
+    /// The record, as JSON text. It holds no NUL byte.
+    pub body: String,
+}
+
+/// A file in a message. It is kept once for a user, for as long as any row of theirs refers to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    /// The SHA-256 hash of the data, in hexadecimal.
+    pub id: String,
+    /// A `data:` URL.
+    pub data: String,
+}
+
+/// Which rows to read. It is exhaustive, since a store must serve every case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rows {
+    /// The first rows above a sequence number.
+    After {
+        /// The last number already seen, or 0.
+        seq: u64,
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+    /// Those whose position is in this range.
+    Positions(Range<u64>),
+    /// Those whose position is among this many, up to and including the highest that the thread has.
+    LastPositions(u32),
+    /// The last snapshot below a sequence number, and the rows between the two.
+    /// If there is no such snapshot, every row below that number.
+    FromSnapshot {
+        /// The first number to leave out. It may be `u64::MAX`.
+        before: u64,
+    },
+}
+
+/// What a claim finds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claimed {
+    /// The highest sequence number that the thread has ever had, or 0.
+    pub last_seq: u64,
+    /// The latest snapshot and every row after it, as [`Rows::FromSnapshot`] gives them.
+    pub rows: Vec<Row>,
+    /// The signals that an earlier holder left unread.
+    pub signals: Vec<Signal>,
+}
+
+/// One write to a thread. An empty one only renews the lease.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// Rows to remove first.
+    pub removal: Option<Removal>,
+    /// Rows to add. If there are any, the thread counts as updated now.
+    pub rows: Vec<Row>,
+    /// The files that these rows bring. Skip those that the user has already. A row that refers to a
+    /// file which is neither here nor stored fails the batch with `NotFound`.
+    pub attachments: Vec<Attachment>,
+    /// Where the conversation stands after these rows. It counts only if there are any.
+    pub progress: Progress,
+    /// The key of the agent that its latest turn began with. It counts only if there are rows.
+    pub agent: String,
+    /// Signals up to this id have been read, and can be deleted.
+    pub signals_read: u64,
+    /// Whether to give the lease back. While a signal is unread, the lease is renewed instead.
+    /// A thread that is given back without ever having had a row should leave no trace.
+    pub release: bool,
+}
+
+/// The rows that a rewind takes out of a thread.
+///
+/// Attachments that no other row of the user's refers to go with them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Removal {
+    /// Their sequence numbers.
+    pub seqs: Vec<Range<u64>>,
+    /// If the store also keeps memories, it erases those of this thread from this time on.
+    pub since: Timestamp,
+}
+
+/// Where a conversation stands, according to its log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    /// Its last turn was answered or cancelled.
+    #[default]
+    Idle,
+    /// A turn is under way, unless its process has died.
+    Working,
+    /// A turn waits for a decision.
+    Paused,
+    /// Its last turn failed.
+    Failed,
+}
+
+/// Something that another process has left for the run that holds a thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signal {
+    /// Above 0, and above that of every signal that the thread has had before.
+    pub id: u64,
+    /// JSON text. It holds no NUL byte.
+    pub body: String,
+}
+
+/// Which threads to list. It is exhaustive, since a store must serve every case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// This thread, if it exists.
+    One(ThreadKey),
+    /// A page of one user's threads under one root agent.
+    OfUser {
+        /// The tenant and the user.
+        identity: Identity,
+        /// The root agent's key.
+        root: String,
+        /// The time and name of the last thread of the page before. Threads come in descending
+        /// order of that pair, with names compared as bytes.
+        before: Option<(Timestamp, String)>,
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+    /// Anyone's threads that are [`Progress::Working`] with no lease running.
+    Abandoned {
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+}
+
+/// A conversation as a list shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadInfo {
+    /// Whose it is, and its name.
+    pub key: ThreadKey,
+    /// The key of the agent that its latest turn began with.
+    pub agent: String,
+    /// When a row was last added, to the microsecond.
+    pub updated: Timestamp,
+    /// Where it stands according to its log.
+    pub progress: Progress,
+    /// Whether a lease on it is running.
+    pub is_held: bool,
+    /// The highest sequence number that it has ever had.
+    pub last_seq: u64,
+    /// The application's own data, such as a title. It is null until it is set.
+    pub metadata: Value,
+}
+
+impl ThreadInfo {
+    /// What the conversation is doing.
+    pub fn status(&self) -> ThreadStatus {
+        match self.progress {
+            _ if self.is_held => ThreadStatus::Running,
+            Progress::Idle => ThreadStatus::Idle,
+            Progress::Paused => ThreadStatus::Paused,
+            Progress::Working | Progress::Failed => ThreadStatus::Interrupted,
+        }
+    }
+}
+
+/// What a conversation is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadStatus {
+    /// It is ready for a message.
+    Idle,
+    /// A run holds it.
+    Running,
+    /// It waits for an approval, an answer or a result.
+    Paused,
+    /// Its last turn crashed or failed, and can be continued.
+    Interrupted,
+}

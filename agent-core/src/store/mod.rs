@@ -1,0 +1,150 @@
+//! Where conversations are kept, and what a store of your own implements.
+//!
+//! A [`ThreadStore`] keeps numbered [`Row`]s and lets one run at a time add to them. It never looks
+//! inside a row: recovery, paging, forking and rewinding are built on it once.
+
+mod data;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+pub use data::{
+    Attachment, Batch, Claimed, Lease, Listing, Progress, Removal, Row, Rows, Signal, ThreadInfo,
+    ThreadStatus,
+};
+
+use crate::{BoxError, Faults, Identity, ThreadKey};
+
+/// Keeps each conversation as a log, and lets one run at a time write to it.
+///
+/// Each method is atomic. Leases are timed by one clock, which should be the database's.
+#[async_trait]
+pub trait ThreadStore: Send + Sync + 'static {
+    /// Takes the thread for this lease, creating it if need be, and gives the end of its log.
+    ///
+    /// It fails with [`ThreadError::Conflict`] while another holder's lease runs. A claim need not
+    /// be durable, since every append checks it again.
+    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError>;
+
+    /// Writes the batch durably and renews the lease, or gives it back if the batch says so.
+    /// Returns the signals that the batch leaves unread.
+    ///
+    /// It works for as long as this holder is the last to have claimed the thread, even if its lease
+    /// has lapsed or was given back. Otherwise it fails with [`ThreadError::Conflict`], or with
+    /// [`ThreadError::NotFound`] if the thread was deleted. A batch whose answer was lost is sent
+    /// again, so skip rows that are not above the thread's highest sequence number.
+    async fn append(
+        &self,
+        key: &ThreadKey,
+        lease: &Lease,
+        batch: &Batch,
+    ) -> Result<Vec<Signal>, ThreadError>;
+
+    /// Leaves a signal for the run that holds the thread. If no lease is running, it stores nothing
+    /// and returns `false`.
+    async fn signal(&self, key: &ThreadKey, body: &str) -> Result<bool, ThreadError>;
+
+    /// The unread signals, oldest first. It fails as [`append`](Self::append) would, and writes nothing.
+    async fn signals(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Signal>, ThreadError>;
+
+    /// These rows in order of sequence number, whoever holds the thread. An unknown thread has none.
+    async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError>;
+
+    /// Those of the user's attachments that have these ids, in any order.
+    async fn attachments(
+        &self,
+        identity: &Identity,
+        ids: &[String],
+    ) -> Result<Vec<Attachment>, ThreadError>;
+
+    /// The threads that match, most recently updated first. It reads no rows, and leaves out
+    /// threads that never had any.
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError>;
+
+    /// Replaces the application's own data about a thread, without changing when it was updated.
+    ///
+    /// It needs no lease, and fails with [`ThreadError::NotFound`] if there is no such thread.
+    async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError>;
+
+    /// Erases the thread, whoever holds it, with the attachments that no other thread has and any
+    /// memories of it that this store keeps. Returns whether there was such a thread.
+    async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError>;
+}
+
+#[async_trait]
+impl<S: ThreadStore + ?Sized> ThreadStore for Arc<S> {
+    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
+        (**self).claim(key, lease).await
+    }
+
+    async fn append(
+        &self,
+        key: &ThreadKey,
+        lease: &Lease,
+        batch: &Batch,
+    ) -> Result<Vec<Signal>, ThreadError> {
+        (**self).append(key, lease, batch).await
+    }
+
+    async fn signal(&self, key: &ThreadKey, body: &str) -> Result<bool, ThreadError> {
+        (**self).signal(key, body).await
+    }
+
+    async fn signals(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Signal>, ThreadError> {
+        (**self).signals(key, lease).await
+    }
+
+    async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError> {
+        (**self).read(key, rows).await
+    }
+
+    async fn attachments(
+        &self,
+        identity: &Identity,
+        ids: &[String],
+    ) -> Result<Vec<Attachment>, ThreadError> {
+        (**self).attachments(identity, ids).await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError> {
+        (**self).list(listing).await
+    }
+
+    async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
+        (**self).set_metadata(key, metadata).await
+    }
+
+    async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
+        (**self).delete(key).await
+    }
+}
+
+impl fmt::Debug for dyn ThreadStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ThreadStore")
+    }
+}
+
+/// Why a [`ThreadStore`] could not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ThreadError {
+    /// Another run holds the thread.
+    #[error("another run holds this thread")]
+    Conflict,
+    /// The thread, or the message or attachment that was named, does not exist or was deleted.
+    #[error("there is no such thread or message")]
+    NotFound,
+    /// The request is one that the store can never serve, such as a name that is too long.
+    #[error(transparent)]
+    Invalid(Faults),
+    /// The store could not be reached or did not answer in time. A run tries again within its lease.
+    #[error(transparent)]
+    Unavailable(BoxError),
+    /// The store failed in a way that trying again would not mend.
+    #[error(transparent)]
+    Backend(BoxError),
+}
