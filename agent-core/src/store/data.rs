@@ -159,6 +159,8 @@ pub enum Listing {
     },
     /// Anyone's threads that are [`Progress::Working`] with no lease running.
     Abandoned {
+        /// Only those that were last updated before this time, to get the next page.
+        before: Option<Timestamp>,
         /// How many to give, unless there are fewer.
         limit: u32,
     },
