@@ -4,6 +4,8 @@
 //! inside a row: recovery, paging, forking and rewinding are built on it once.
 
 mod data;
+#[cfg(feature = "runtime")]
+mod in_memory;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +17,8 @@ pub use data::{
     Attachment, Batch, Claimed, Lease, Listing, Progress, Removal, Row, Rows, Signal, ThreadInfo,
     ThreadStatus,
 };
+#[cfg(feature = "runtime")]
+pub use in_memory::InMemoryThreads;
 
 use crate::{BoxError, Faults, Identity, ThreadKey};
 
