@@ -20,7 +20,8 @@ const MAX_REDIRECTS: usize = 5;
 /// Sends [`Request`]s. Clones share their connections, and so do all default clients.
 ///
 /// Redirects are followed within the request's origin only; any other comes back as its 3xx
-/// response. No `Referer` is sent. The environment's proxy is used, except for loopback and
+/// response. A write is sent again to the place that it moved to, and becomes a GET only after
+/// 302 or 303. No `Referer` is sent. The environment's proxy is used, except for loopback and
 /// under an [`AddressPolicy`].
 #[derive(Debug, Clone)]
 pub struct Client(Transport);
@@ -55,8 +56,8 @@ impl Client {
     /// Sends the request and returns the response, of any status, once its headers have come.
     ///
     /// Nothing is repeated, with one exception: when a server answers 401 to a cached OAuth2
-    /// token, the request goes once more with a new one. A 401 at the end of a redirect does not
-    /// repeat a request that may have had an effect.
+    /// token, the request goes once more with a new one. A write that a redirect turned into a
+    /// GET may have had its effect, and is not repeated.
     pub async fn send(&self, request: &Request) -> Result<Response, Error> {
         let deadline = Deadline::after(request.timeout);
         let mut renewed = false;
@@ -75,7 +76,7 @@ impl Client {
             for token in cached {
                 token.discard().await;
             }
-            if response.was_redirected && !request.method.is_safe() {
+            if response.became_get.is_some() {
                 return Ok(response);
             }
             renewed = true;
@@ -106,18 +107,21 @@ impl Client {
         deadline: Deadline,
     ) -> Result<Response, Error> {
         let mut response = self.exchange(&request, deadline).await?;
-        let mut was_redirected = false;
+        let mut became_get = None;
         for _ in 0..MAX_REDIRECTS {
             let Some(target) = redirect_target(&request, &response) else {
                 break;
             };
-            redirect(request.to_mut(), target, response.status());
+            if leads_to_get(&request, &target, response.status()) {
+                into_get(request.to_mut());
+                became_get = Some(response.status());
+            }
+            request.to_mut().url = target;
             let next = self.exchange(&request, deadline).await;
             response = next.map_err(Error::after_sending)?;
-            was_redirected = true;
         }
         let secrets = request.secrets.clone();
-        Ok(Response::new(response, deadline, secrets, was_redirected))
+        Ok(Response::new(response, deadline, secrets, became_get))
     }
 
     async fn exchange(
@@ -144,20 +148,23 @@ fn redirect_target(request: &Request, response: &reqwest::Response) -> Option<Ur
     (target.origin() == request.url.origin()).then_some(target)
 }
 
-/// Changes the request as browsers do: 303 always leads to a GET, and so do 301 and 302 after POST.
-fn redirect(request: &mut Request, target: Url, status: StatusCode) {
-    request.url = target;
-    let becomes_get = match status.as_u16() {
-        301 | 302 => request.method == Method::POST,
-        303 => request.method != Method::HEAD,
+/// Whether the redirect points to a write's result, and not to the place where the write belongs.
+/// Browsers drop the body after a 301 too, which would lose the write.
+fn leads_to_get(request: &Request, target: &Url, status: StatusCode) -> bool {
+    let (from, to) = (request.url.path(), target.path());
+    let differs_by_slash = from != to && from.trim_end_matches('/') == to.trim_end_matches('/');
+    match status {
+        StatusCode::FOUND => request.method == Method::POST && !differs_by_slash,
+        StatusCode::SEE_OTHER => !request.method.is_safe(),
         _ => false,
-    };
-    if becomes_get {
-        request.method = Method::GET;
-        request.body = None;
-        request.headers.remove(CONTENT_TYPE);
-        request.headers.remove(CONTENT_LENGTH);
     }
+}
+
+fn into_get(request: &mut Request) {
+    request.method = Method::GET;
+    request.body = None;
+    request.headers.remove(CONTENT_TYPE);
+    request.headers.remove(CONTENT_LENGTH);
 }
 
 /// Settings for a [`Client`].

@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 use url::Url;
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, JSON_SPARE_BYTES, check_json_size};
 
 /// Room for field names and line ends, which the cap on an event's data does not count.
 const FRAMING_BYTES: usize = 4096;
@@ -28,6 +28,8 @@ pub struct Event {
 }
 
 /// A stream of [`Event`]s that ends after its first error. Keep-alives yield nothing.
+///
+/// An event of JSON that fails [`check_json_size`] is an error.
 ///
 /// A clean close ends the stream like any other, so the protocol above must tell whether the
 /// last event was really the last. Dropping the stream closes the connection.
@@ -87,7 +89,13 @@ fn to_event(
     })?;
     match block.data {
         Some(data) if data.len() > limit => Err(Error::sent(url, ErrorKind::TooLarge { limit })),
-        Some(data) if !data.is_empty() => Ok(Some(Event { name: block.event, data, id: block.id })),
+        Some(data) if !data.is_empty() => {
+            if data.trim_start().starts_with(['{', '[']) {
+                check_json_size(data.as_bytes(), JSON_SPARE_BYTES)
+                    .map_err(|dense| invalid(dense.to_string()))?;
+            }
+            Ok(Some(Event { name: block.event, data, id: block.id }))
+        }
         _ => Ok(None),
     }
 }

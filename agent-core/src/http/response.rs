@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::retry::Advice;
-use super::{Error, ErrorKind, Events};
+use super::{Error, ErrorKind, Events, JSON_SPARE_BYTES, check_json_size};
 use crate::{Redactor, Secret};
 
 const ERROR_BODY_BYTES: usize = 4096;
@@ -46,7 +46,8 @@ pub struct Response {
     inner: reqwest::Response,
     deadline: Deadline,
     secrets: Vec<Secret>,
-    pub(super) was_redirected: bool,
+    /// The status of the redirect that turned a write into a GET.
+    pub(super) became_get: Option<StatusCode>,
 }
 
 impl Response {
@@ -54,9 +55,9 @@ impl Response {
         inner: reqwest::Response,
         deadline: Deadline,
         secrets: Vec<Secret>,
-        was_redirected: bool,
+        became_get: Option<StatusCode>,
     ) -> Self {
-        Self { inner, deadline, secrets, was_redirected }
+        Self { inner, deadline, secrets, became_get }
     }
 
     /// The status.
@@ -76,9 +77,19 @@ impl Response {
 
     /// Where a redirect that was not followed leads.
     pub fn location(&self) -> Option<Url> {
+        self.location_header().filter(|_| self.status().is_redirection())
+    }
+
+    /// The `Location` header as a whole URL, such as that of what a 201 has created.
+    pub fn location_header(&self) -> Option<Url> {
         let location = str::from_utf8(self.headers().get(LOCATION)?.as_bytes()).ok()?;
-        let location = self.inner.url().join(location).ok()?;
-        self.status().is_redirection().then_some(location)
+        self.inner.url().join(location).ok()
+    }
+
+    /// For a write that a 302 turned into a GET, the path that gave this response. A 302 does not
+    /// say whether the write was done: it leads to a result, and as often to a sign-in page.
+    pub fn fetched_instead(&self) -> Option<&str> {
+        (self.became_get == Some(StatusCode::FOUND)).then(|| self.inner.url().path())
     }
 
     /// The secrets that the request carried, fetched tokens included.
@@ -126,9 +137,11 @@ impl Response {
         Ok(self.decode(&body).into_owned())
     }
 
-    /// The whole body, parsed as JSON.
+    /// The whole body, parsed as JSON if it passes [`check_json_size`].
     pub async fn json<T: DeserializeOwned>(mut self, max_bytes: usize) -> Result<T, Error> {
         let body = self.read_all(max_bytes).await?;
+        check_json_size(&body, JSON_SPARE_BYTES)
+            .map_err(|dense| self.error(ErrorKind::InvalidBody(dense.to_string())))?;
         serde_json::from_str(&UTF_8.decode(&body).0).map_err(|error| {
             let fault = self.redactor().redact(&error.to_string()).into_owned();
             self.error(ErrorKind::InvalidBody(fault))
@@ -138,13 +151,9 @@ impl Response {
     /// The start of the body as masked text, ending in `…` if there was more. A body that breaks
     /// off gives what had come.
     pub async fn excerpt(mut self, max_bytes: usize) -> String {
-        // An unfinished body may end in the first part of a secret, which no mask matches.
-        // Percent-encoding makes that part up to three times as long.
-        let lengths = self.secrets.iter().map(|secret| secret.expose().len());
-        let margin = 3 * lengths.max().unwrap_or(0);
         let mut body = Vec::new();
         let mut whole = false;
-        while !whole && body.len() <= max_bytes.saturating_add(margin) {
+        while !whole && body.len() <= max_bytes {
             match self.chunk().await {
                 Ok(Some(chunk)) => body.extend_from_slice(&chunk),
                 Ok(None) => whole = true,
@@ -152,11 +161,15 @@ impl Response {
             }
         }
         let mut text = self.decode(&body).into_owned();
-        self.redactor().redact_string(&mut text);
-        let unsure = if whole { 0 } else { margin };
-        let end = max_bytes.min(text.len().saturating_sub(unsure));
-        if end < text.len() || !whole {
-            text.truncate(text.floor_char_boundary(end));
+        if whole {
+            self.redactor().redact_string(&mut text);
+        } else {
+            // It may end in the first part of a secret, or of a character.
+            text.truncate(text.trim_end_matches(char::REPLACEMENT_CHARACTER).len());
+            text = self.redactor().redact_prefix(&mut text);
+        }
+        if max_bytes < text.len() || !whole {
+            text.truncate(text.floor_char_boundary(max_bytes));
             text.push('…');
         }
         text

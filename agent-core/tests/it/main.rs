@@ -9,6 +9,7 @@ mod openai_format;
 mod pauses;
 mod recovery;
 mod replay;
+mod schemas;
 mod secrets;
 mod stores;
 mod structured_output;

@@ -100,9 +100,48 @@ fn a_secret_is_masked_in_each_spelling_that_servers_echo() {
         "a%22b%26c%20d",
         "a%22b%26c+d",
         "YSJiJmMgZA",
+        "a&#34;b&#x26;c&#32;d",
+        "a&amp;quot;b&amp;amp;c d",
+        r"\u0061\u0022b\u0026c d",
+        r"a\u0026quot;b\u0026amp;c d",
+        "%61%22b%2526c%20d",
+        "%59SJiJmMgZA",
     ] {
         assert_eq!(redactor.redact(echo), "[redacted]");
     }
+}
+
+#[test]
+fn any_mix_of_escapes_is_masked_whole_or_in_pieces_and_the_text_around_it_is_kept() {
+    let secret = "k+/é😀\\%41&\"z";
+    let redactor: Redactor = [&Secret::new(secret)].into_iter().collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let spell = |c: char| match random.u8(..5) {
+            0 => c.to_string(),
+            1 => format!("&#{};", u32::from(c)),
+            2 => format!("&#x{:X};", u32::from(c)),
+            3 => c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect(),
+            _ => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+        };
+        let text = format!(r"\u00e9 &#43; {} 5%", secret.chars().map(spell).collect::<String>());
+        let masked = r"\u00e9 &#43; [redacted] 5%";
+        assert_eq!(redactor.redact(&text), masked, "{text}");
+
+        let (mut buffer, mut shown) = (String::new(), String::new());
+        for piece in text.chars() {
+            buffer.push(piece);
+            shown += &redactor.redact_prefix(&mut buffer);
+        }
+        assert_eq!(shown + &buffer, masked, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_the_applications_own_tool_escapes_is_masked() {
+    let echo = tool("echo", "", |_: Nothing| async { Ok(r#"{"key": "a\u002Bb&#x2F;c"}"#) });
+    let context = Context::new(Caller::local().secret("key", "a+b/c"));
+    assert_eq!(echo.invoke(json!({}), &context).await.unwrap().text(), r#"{"key": "[redacted]"}"#);
 }
 
 #[test]

@@ -1,20 +1,19 @@
 //! Values that must not be shown, and the means to take them out of text that echoes them.
 
+mod escapes;
+mod search;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::{BoxError, Content, Media, Part, error_chain};
 
 const MASK: &str = "[redacted]";
-const URL_ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-const FORM_ESCAPED: &AsciiSet = &URL_ESCAPED.add(b'~').remove(b'*');
 
 /// A key, token or password. It has no `Display` or `Serialize`, and its `Debug` is a mask.
 #[derive(Clone, PartialEq, Eq)]
@@ -31,40 +30,13 @@ impl Secret {
         &self.0
     }
 
-    /// The forms in which a server may echo the value.
+    /// The forms in which a server may echo the value, escapes aside.
     fn spellings(&self) -> impl Iterator<Item = String> {
         let plain = self.expose();
-        let json = json_escaped(plain);
-        let html = plain
-            .replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-            .replace('"', "&quot;");
-        let url = utf8_percent_encode(plain, URL_ESCAPED).to_string();
-        let form = utf8_percent_encode(plain, FORM_ESCAPED).to_string();
-        [
-            plain.to_owned(),
-            plain.trim().to_owned(),
-            html.replace('\'', "&#39;"),
-            html.replace('\'', "&#x27;"),
-            html,
-            json_escaped(&json),
-            json.replace('/', "\\/"),
-            json,
-            url.replace("%2F", "/"),
-            url,
-            form.replace("%20", "+"),
-            STANDARD_NO_PAD.encode(plain),
-            URL_SAFE_NO_PAD.encode(plain),
-        ]
-        .into_iter()
-        .filter(|spelling| !spelling.is_empty())
+        let encoded = [STANDARD_NO_PAD.encode(plain), URL_SAFE_NO_PAD.encode(plain)];
+        let spellings = [plain, plain.trim()].map(str::to_owned).into_iter().chain(encoded);
+        spellings.filter(|spelling| !spelling.is_empty())
     }
-}
-
-fn json_escaped(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
 }
 
 impl fmt::Debug for Secret {
@@ -85,7 +57,7 @@ impl From<String> for Secret {
     }
 }
 
-/// Masks known secrets, whether plain, escaped for JSON or HTML, percent-encoded or in base64.
+/// Masks known secrets, whether plain or in base64, and with any of their characters escaped for JSON, HTML or a URL.
 ///
 /// ```
 /// use agent_core::{Redactor, Secret};
@@ -95,7 +67,6 @@ impl From<String> for Secret {
 /// ```
 #[derive(Clone, Default)]
 pub struct Redactor {
-    /// Longest first, so that a secret holding another is masked whole.
     spellings: Vec<String>,
 }
 
@@ -112,13 +83,16 @@ impl Redactor {
 
     /// The text with every secret masked. It is borrowed when it holds none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut text = Cow::Borrowed(text);
-        for spelling in &self.spellings {
-            if text.contains(spelling) {
-                text = Cow::Owned(text.replace(spelling, MASK));
-            }
+        let found = if self.is_empty() { Vec::new() } else { search::find(&self.spellings, text) };
+        if found.is_empty() {
+            return Cow::Borrowed(text);
         }
-        text
+        let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+        for range in found {
+            masked.extend([&text[copied..range.start], MASK]);
+            copied = range.end;
+        }
+        Cow::Owned(masked + &text[copied..])
     }
 
     /// Masks every secret in place.
@@ -152,12 +126,7 @@ impl Redactor {
     /// that may be the start of a secret. Add the next piece to what is left, and show the last rest as it is.
     pub fn redact_prefix(&self, buffer: &mut String) -> String {
         self.redact_string(buffer);
-        let longest = self.spellings.first().map_or(0, String::len);
-        let may_start_secret = |start: &usize| {
-            let end = buffer.get(*start..);
-            end.is_some_and(|end| self.spellings.iter().any(|spelling| spelling.starts_with(end)))
-        };
-        let held = (buffer.len().saturating_sub(longest)..buffer.len()).find(may_start_secret);
+        let held = search::find_unfinished(&self.spellings, buffer);
         let rest = buffer.split_off(held.unwrap_or(buffer.len()));
         std::mem::replace(buffer, rest)
     }
@@ -201,7 +170,7 @@ impl Redactor {
 impl<'a> Extend<&'a Secret> for Redactor {
     fn extend<I: IntoIterator<Item = &'a Secret>>(&mut self, secrets: I) {
         self.spellings.extend(secrets.into_iter().flat_map(Secret::spellings));
-        self.spellings.sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.spellings.sort_unstable();
         self.spellings.dedup();
     }
 }

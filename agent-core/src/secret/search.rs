@@ -1,0 +1,90 @@
+//! Finding a secret in text, however each of its characters is escaped.
+
+use std::ops::Range;
+
+use memchr::{memchr_iter, memchr3_iter, memmem};
+
+use super::escapes::{OPENERS, is_unfinished, readings};
+
+/// No character of a secret is spelt longer.
+const MAX_BYTES_PER_BYTE: usize = 24;
+
+/// Where the needles are, in order. Those that overlap count as one.
+pub(super) fn find(needles: &[String], text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for needle in needles.iter().filter(|needle| needle.len() <= text.len()) {
+        let starts = memmem::find_iter(text.as_bytes(), needle);
+        found.extend(starts.map(|start| start..start + needle.len()));
+    }
+    // Any other spelling has a first escape, before which the needle stands as it is.
+    let [a, b, c] = OPENERS;
+    let plus_signs = needles.iter().any(|needle| needle.contains(' '));
+    let plus_signs = plus_signs.then(|| memchr_iter(b'+', text.as_bytes()));
+    for at in memchr3_iter(a, b, c, text.as_bytes()).chain(plus_signs.into_iter().flatten()) {
+        let (before, escape) = text.split_at(at);
+        readings(escape, |character, rest| {
+            let is_plain = rest.len() + 1 == escape.len() && escape.starts_with(character);
+            for needle in needles.iter().filter(|_| !is_plain) {
+                for (index, spelt) in needle.match_indices(character) {
+                    if before.ends_with(&needle[..index])
+                        && let Some(left) = read(&needle[index + spelt.len()..], rest).left
+                    {
+                        found.push(at - index..text.len() - left);
+                    }
+                }
+            }
+        });
+    }
+    found.sort_unstable_by_key(|range| range.start);
+    found.dedup_by(|next, last| {
+        let overlaps = next.start < last.end;
+        if overlaps {
+            last.end = last.end.max(next.end);
+        }
+        overlaps
+    });
+    found
+}
+
+/// Where the text may begin a needle that goes on past its end.
+pub(super) fn find_unfinished(needles: &[String], text: &str) -> Option<usize> {
+    let longest = needles.iter().map(String::len).max()?;
+    let from = text.len().saturating_sub(longest.saturating_mul(MAX_BYTES_PER_BYTE));
+    (from..text.len()).find(|start| {
+        text.get(*start..).is_some_and(|end| {
+            let is_escape = end.starts_with(['\\', '&', '%', '+']);
+            let may_start =
+                |needle: &&String| is_escape || needle.bytes().next() == end.bytes().next();
+            needles.iter().filter(may_start).any(|needle| read(needle, end).ran_out)
+        })
+    })
+}
+
+struct Attempt {
+    /// How many bytes of the text follow the needle, if the text starts with it.
+    left: Option<usize>,
+    /// Whether the text ended before the needle did.
+    ran_out: bool,
+}
+
+fn read(needle: &str, text: &str) -> Attempt {
+    // `&amp;` may be one character or five, so several readings go on side by side.
+    let (mut rests, mut ran_out) = (vec![text], false);
+    for wanted in needle.chars() {
+        for rest in std::mem::take(&mut rests) {
+            ran_out |= rest.is_empty() || is_unfinished(rest);
+            readings(rest, |character, after| {
+                if character == wanted && rests.iter().all(|known| known.len() != after.len()) {
+                    rests.push(after);
+                }
+            });
+        }
+        if rests.is_empty() {
+            break;
+        }
+    }
+    // The shortest reading leaves the escapes of the text around it whole.
+    let ends_in_backslash = needle.ends_with('\\');
+    let lengths = rests.iter().map(|rest| rest.len());
+    Attempt { left: if ends_in_backslash { lengths.min() } else { lengths.max() }, ran_out }
+}
