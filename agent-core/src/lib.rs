@@ -54,8 +54,8 @@ pub use message::{
     Content, FormatError, Media, MediaKind, Message, MessageRef, Part, ProviderData, Role, ToolCall,
 };
 pub use model::{
-    Finish, InvalidName, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, TextSink,
-    ToolDefinition, Usage,
+    Cost, Delta, DeltaSink, Finish, InvalidName, Model, ModelError, ModelErrorKind, ModelRequest,
+    ModelResponse, Price, TextSink, ToolChoice, ToolDefinition, Usage,
 };
 pub use policy::{ContextPolicy, Recalled, View, ViewReport, ViewRequest, ViewServices};
 pub use retrieval::{Embedder, Passage, Retriever};

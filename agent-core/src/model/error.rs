@@ -1,0 +1,128 @@
+//! Why a model gave no reply.
+
+use serde::{Deserialize, Serialize};
+
+use crate::BoxError;
+
+/// A request to a model that gave no reply.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    kind: ModelErrorKind,
+    message: String,
+    status: Option<u16>,
+    context_limit: Option<u64>,
+    input_tokens: Option<u64>,
+    per_minute: bool,
+    source: Option<BoxError>,
+}
+
+/// The kinds of [`ModelError`] that callers treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// The server could not be reached.
+    Unreachable,
+    /// It did not answer in time.
+    Timeout,
+    /// It did not accept the key.
+    Unauthorized,
+    /// Too many requests, or no quota left.
+    RateLimited,
+    /// The request does not fit the model's context.
+    ContextOverflow,
+    /// It refused the request for another reason.
+    Rejected,
+    /// It failed on its own side.
+    Server,
+    /// The reply was cut, too large or malformed.
+    BadReply,
+    /// Anything else.
+    Other,
+}
+
+impl ModelError {
+    /// An error whose message holds no secret.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            status: None,
+            context_limit: None,
+            input_tokens: None,
+            per_minute: false,
+            source: None,
+        }
+    }
+
+    /// Adds the HTTP status.
+    #[must_use]
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.status = Some(status);
+        self
+    }
+
+    /// Adds the cause.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// Adds the limit that an overflow error names, in tokens.
+    #[must_use]
+    pub fn with_context_limit(mut self, tokens: u64) -> Self {
+        self.context_limit = Some(tokens);
+        self
+    }
+
+    /// Adds the size of the request that an overflow error names, in tokens.
+    #[must_use]
+    pub fn with_input_tokens(mut self, tokens: u64) -> Self {
+        self.input_tokens = Some(tokens);
+        self
+    }
+
+    /// Says whether the limit that overflowed is one of tokens a minute.
+    #[must_use]
+    pub fn with_per_minute(mut self, per_minute: bool) -> Self {
+        self.per_minute = per_minute;
+        self
+    }
+
+    /// What kind of failure it was.
+    pub fn kind(&self) -> ModelErrorKind {
+        self.kind
+    }
+
+    /// The HTTP status, if the server gave one.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
+    /// After an overflow, the most input tokens that the provider says it takes.
+    ///
+    /// Where the error counts room for the reply against the window, that room is already taken off.
+    pub fn context_limit(&self) -> Option<u64> {
+        self.context_limit
+    }
+
+    /// After an overflow, the input tokens that the provider counted in the request.
+    pub fn input_tokens(&self) -> Option<u64> {
+        self.input_tokens
+    }
+
+    /// Whether the request overflowed the account's tokens a minute, and not the model's window.
+    pub fn is_per_minute(&self) -> bool {
+        self.per_minute
+    }
+
+    /// Whether the model is down, overloaded or rate-limited, so that a fallback model may answer.
+    ///
+    /// It is false when the request or the key was at fault.
+    pub fn is_unavailable(&self) -> bool {
+        use ModelErrorKind::{BadReply, RateLimited, Server, Timeout, Unreachable};
+        matches!(self.kind, Unreachable | Timeout | RateLimited | Server | BadReply)
+    }
+}
