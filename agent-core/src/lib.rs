@@ -71,7 +71,7 @@ pub use {
         ProxyBuilder, Refiner, RefinerBuilder, Step,
     },
     memory::{FinishedTurn, Memory},
-    output::{Field, FieldType, OutputSchema, OutputSettings},
+    output::{Field, FieldType, OutputSchema, OutputSettings, find_json},
     registry::{Registry, RegistryBuilder},
     run::{
         Budget, BudgetLimit, Caller, CancelGuard, Context, Decision, Error, Event, EventKind, Need,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::ToolDefinition;
+use super::{ToolDefinition, Usage};
 use crate::MessageRef;
 
 /// Receives a reply's text, a piece at a time.
@@ -31,6 +31,8 @@ pub enum Delta<'a> {
         /// The next piece of the arguments' JSON text.
         text: &'a str,
     },
+    /// The request's usage so far, which replaces any earlier figure. A reply that is stopped has no other.
+    Usage(Usage),
 }
 
 /// Whether the model may, must or must not call a tool.
@@ -65,7 +67,7 @@ pub struct ModelRequest<'a> {
     pub output_schema: Option<&'a Value>,
     /// When set, the model should stream and pass text here as it comes.
     pub on_text: Option<TextSink<'a>>,
-    /// When set, the model should stream and pass reasoning and tool arguments here as they come.
+    /// When set, the model should stream and pass reasoning, tool arguments and usage here as they come.
     pub on_delta: Option<DeltaSink<'a>>,
 }
 

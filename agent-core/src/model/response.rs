@@ -1,6 +1,7 @@
 //! What a model answers.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,12 +20,15 @@ pub struct ModelResponse {
     /// Why the model stopped. Whether tools run is decided by the calls, not by this.
     #[serde(default)]
     pub finish: Finish,
+    /// The name of the model that answered, when it is not the one that was asked, as after a fallback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
 }
 
 impl ModelResponse {
     /// A complete reply that reports no usage.
     pub fn new(message: Message) -> Self {
-        Self { message, usage: Usage::default(), finish: Finish::Complete }
+        Self { message, usage: Usage::default(), finish: Finish::Complete, model: None }
     }
 
     /// Sets the tokens that the request used.

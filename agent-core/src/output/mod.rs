@@ -87,7 +87,7 @@ impl OutputSchema {
 }
 
 /// The JSON that is the whole reply, or that fills its one Markdown code block.
-pub(crate) fn find_json(reply: &str) -> Result<Value, serde_json::Error> {
+pub fn find_json(reply: &str) -> Result<Value, serde_json::Error> {
     serde_json::from_str(reply).or_else(|error| {
         let fenced = reply.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
         fenced.map_or(Err(error), |(block, _)| {
