@@ -57,7 +57,8 @@ pub struct ViewRequest<'a> {
 impl<'a> ViewRequest<'a> {
     /// A request with no memories, tools or services, for testing a policy by itself.
     pub fn new(agent: &'a str, prompt: &'a Message, history: &'a History) -> Self {
-        static NOTHING: Recalled = Recalled { preamble: String::new(), items: Vec::new() };
+        static NOTHING: Recalled =
+            Recalled { preamble: String::new(), items: Vec::new(), without_tool_results: None };
         Self {
             agent,
             model: "",
@@ -123,12 +124,25 @@ pub struct Recalled {
     pub preamble: String,
     /// One line each, the best first.
     pub items: Vec<String>,
+    without_tool_results: Option<Box<Recalled>>,
 }
 
 impl Recalled {
     /// Memories, the best first, under a preamble.
     pub fn new(preamble: impl Into<String>, items: Vec<String>) -> Self {
-        Self { preamble: preamble.into(), items }
+        Self { preamble: preamble.into(), items, without_tool_results: None }
+    }
+
+    /// Sets the memories to show instead to an agent from which tool results are hidden.
+    #[must_use]
+    pub fn or_without_tool_results(self, items: Vec<String>) -> Self {
+        let without_tool_results = Some(Box::new(Self::new(&self.preamble, items)));
+        Self { without_tool_results, ..self }
+    }
+
+    /// The memories for an agent from which tool results are hidden.
+    pub fn without_tool_results(&self) -> &Self {
+        self.without_tool_results.as_deref().unwrap_or(self)
     }
 
     /// The best `count` as one system message, or `None` if that would hold none.

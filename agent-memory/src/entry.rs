@@ -3,7 +3,8 @@
 use std::mem::take;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use jiff::tz::Offset;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::Scope;
 
@@ -22,6 +23,8 @@ pub struct NewMemory {
     pub speaker: Option<String>,
     /// When it was said; by default, when it is stored.
     pub at: Option<Timestamp>,
+    /// How many seconds the speaker's clock was ahead of UTC. It decides on which day `at` falls.
+    pub utc_offset: i32,
 }
 
 impl NewMemory {
@@ -57,6 +60,13 @@ impl NewMemory {
         self.at = Some(at);
         self
     }
+
+    /// Sets the offset from UTC in seconds, such as `-8 * 3600` for California in winter.
+    #[must_use]
+    pub fn utc_offset(mut self, seconds: i32) -> Self {
+        self.utc_offset = seconds;
+        self
+    }
 }
 
 impl From<&str> for NewMemory {
@@ -72,7 +82,7 @@ impl From<String> for NewMemory {
 }
 
 /// A stored memory or fact.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
     /// Unique in its scope. A fact's id is its key.
@@ -83,6 +93,8 @@ pub struct Entry {
     pub text: String,
     /// When it was said, to the microsecond.
     pub at: Timestamp,
+    /// How many seconds the speaker's clock was ahead of UTC. It is serialised as part of `at`.
+    pub utc_offset: i32,
     /// Who said it.
     pub speaker: Option<String>,
     /// The conversation that it is a turn of.
@@ -104,8 +116,24 @@ impl Entry {
     }
 }
 
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { id, version, text, at, utc_offset, speaker, thread, agent, user } = self;
+        let mut fields = serializer.serialize_struct("Entry", 8)?;
+        fields.serialize_field("id", id)?;
+        fields.serialize_field("version", version)?;
+        fields.serialize_field("text", text)?;
+        fields.serialize_field("at", &rfc_3339(*at, *utc_offset))?;
+        fields.serialize_field("speaker", speaker)?;
+        fields.serialize_field("thread", thread)?;
+        fields.serialize_field("agent", agent)?;
+        fields.serialize_field("user", user)?;
+        fields.end()
+    }
+}
+
 /// A memory that a search found.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Hit {
     /// The memory's id.
@@ -120,6 +148,8 @@ pub struct Hit {
     pub speaker: Option<String>,
     /// When it was said.
     pub at: Timestamp,
+    /// How many seconds the speaker's clock was ahead of UTC. It is serialised as part of `at`.
+    pub utc_offset: i32,
 }
 
 impl Hit {
@@ -132,6 +162,33 @@ impl Hit {
             scope,
             speaker: entry.speaker.take(),
             at: entry.at,
+            utc_offset: entry.utc_offset,
         }
+    }
+}
+
+impl Serialize for Hit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { id, text, score, scope, speaker, at, utc_offset } = self;
+        let mut fields = serializer.serialize_struct("Hit", 6)?;
+        fields.serialize_field("id", id)?;
+        fields.serialize_field("text", text)?;
+        fields.serialize_field("score", score)?;
+        fields.serialize_field("scope", scope)?;
+        fields.serialize_field("speaker", speaker)?;
+        fields.serialize_field("at", &rfc_3339(*at, *utc_offset))?;
+        fields.end()
+    }
+}
+
+/// `None` for UTC.
+pub(crate) fn offset(seconds: i32) -> Option<Offset> {
+    Offset::from_seconds(seconds).ok().filter(|offset| *offset != Offset::UTC)
+}
+
+fn rfc_3339(at: Timestamp, utc_offset: i32) -> String {
+    match offset(utc_offset) {
+        Some(offset) => at.display_with_offset(offset).to_string(),
+        None => at.to_string(),
     }
 }

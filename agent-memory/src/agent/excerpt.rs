@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::text::{Term, Tokenizer};
-use crate::{Error, Hit, Scope, blocking_unless, rank};
+use crate::{Error, Hit, Scope, blocking_unless, entry, rank};
 
 pub(super) const PAGE_CHARS: usize = 8_000;
 /// An excerpt is two adjacent pieces, so a match near the edge of one keeps its surroundings.
@@ -26,7 +26,16 @@ pub(super) struct Shown {
 
 impl Shown {
     fn new(hit: &Hit, text: &str, part: Option<String>) -> Self {
-        let at = hit.at.strftime("%Y-%m-%d %H:%M UTC").to_string();
+        // As the speaker's clock showed it, since "tomorrow" counts from that day.
+        let at = match entry::offset(hit.utc_offset) {
+            Some(offset) => {
+                let zone = if offset.is_negative() { '-' } else { '+' };
+                let minutes = offset.seconds().abs() / 60;
+                let clock = offset.to_datetime(hit.at).strftime("%Y-%m-%d %H:%M");
+                format!("{clock} UTC{zone}{:02}:{:02}", minutes / 60, minutes % 60)
+            }
+            None => hit.at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
+        };
         Self {
             id: hit.id.clone(),
             scope: hit.scope,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use agent_core::{Faults, ThreadKey};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use serde_json::{Map, Value};
 
@@ -106,10 +107,13 @@ fn memory(line: &str, ignored_keys: &mut BTreeSet<String>) -> Result<NewMemory, 
             Value::Number(number) => Some(number.to_string()),
             _ => faults.check(key, Err("must be a string")),
         });
-    let at = at.and_then(|at| faults.check("at", time(at.trim())));
+    let at = at.as_deref().map(str::trim);
+    let offset = at.and_then(|at| Pieces::parse(at).ok()?.to_numeric_offset());
+    let utc_offset = offset.map_or(0, Offset::seconds);
+    let at = at.and_then(|at| faults.check("at", time(at)));
     faults.finish()?;
     ignored_keys.extend(object.into_iter().map(|(key, _)| key));
-    Ok(NewMemory { text: text.unwrap_or_default(), id, thread, speaker, at })
+    Ok(NewMemory { text: text.unwrap_or_default(), id, thread, speaker, at, utc_offset })
 }
 
 /// RFC 3339; a date, or a date and time, in UTC; or Unix seconds.

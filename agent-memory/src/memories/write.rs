@@ -43,7 +43,7 @@ impl Draft {
     fn matches(&self, stored: &Entry) -> bool {
         let new = &self.entry;
         (&new.text, &new.speaker, &new.thread) == (&stored.text, &stored.speaker, &stored.thread)
-            && (!self.dated || new.at == stored.at)
+            && (!self.dated || (new.at, new.utc_offset) == (stored.at, stored.utc_offset))
     }
 }
 
@@ -62,10 +62,13 @@ impl<'a> Drafter<'a> {
     }
 
     pub(super) fn draft(&mut self, memory: NewMemory) -> Result<Draft, Faults> {
-        let NewMemory { text, id, thread, speaker, at } = memory;
+        let NewMemory { text, id, thread, speaker, at, utc_offset } = memory;
         let mut faults = Faults::default();
         for (field, name) in [("id", &id), ("speaker", &speaker), ("thread", &thread)] {
             check_name(field, name.as_deref(), &mut faults);
+        }
+        if utc_offset % 60 != 0 || utc_offset.unsigned_abs() >= 24 * 3600 {
+            faults.add("utc_offset", "must be the seconds of whole minutes, and less than a day");
         }
         if text.len() > MAX_TEXT_BYTES {
             faults.add(
@@ -104,8 +107,14 @@ impl<'a> Drafter<'a> {
                 }
             }
         };
-        let entry =
-            Entry { speaker, thread, agent, user, ..Entry::new(id, text, at.unwrap_or(self.now)) };
+        let entry = Entry {
+            utc_offset,
+            speaker,
+            thread,
+            agent,
+            user,
+            ..Entry::new(id, text, at.unwrap_or(self.now))
+        };
         Ok(Draft { namespace, entry, dated: at.is_some() })
     }
 }

@@ -177,9 +177,11 @@ pub type Visitor = Box<dyn FnMut(EntryRef<'_>) + Send>;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are those of `Entry`")]
 pub struct EntryRef<'a> {
+    pub id: &'a str,
     pub version: u64,
     pub text: &'a str,
     pub at: Timestamp,
+    pub utc_offset: i32,
     pub speaker: Option<&'a str>,
     pub thread: Option<&'a str>,
     pub agent: Option<&'a str>,
@@ -191,9 +193,11 @@ impl<'a> From<&'a Entry> for EntryRef<'a> {
         let [speaker, thread, agent, user] =
             [&entry.speaker, &entry.thread, &entry.agent, &entry.user].map(Option::as_deref);
         Self {
+            id: &entry.id,
             version: entry.version,
             text: &entry.text,
             at: entry.at,
+            utc_offset: entry.utc_offset,
             speaker,
             thread,
             agent,

@@ -37,7 +37,7 @@ async fn other_spellings_of_a_file_give_the_same_memories() {
         FILE.trim_end().to_owned(),
         FILE.replace('\n', "\r"),
         FILE.replace("2027-01-31T14:30:00Z", "2027-01-31 14:30"),
-        FILE.replace("2027-01-31T14:30:00Z", "2027-01-31T15:30:00+01:00"),
+        FILE.replace("2027-01-31T14:30:00Z", "2027-01-31T14:30:00+00:00"),
         FILE.replace("\"2027-01-31T14:30:00Z\"", "1801405800"),
         FILE.replace("2027-02-01T00:00:00Z", "2027-02-01"),
         FILE.replace("\"id\": 2", "\"id\": 2, \"speaker\": null, \"thread\": \"\""),

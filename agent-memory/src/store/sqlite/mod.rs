@@ -312,20 +312,33 @@ fn entries(
 }
 
 fn entry(row: &Row<'_>) -> SqlResult<Entry> {
-    let EntryRef { version, text, at, speaker, thread, agent, user } = entry_ref(row)?;
+    let EntryRef { id, version, text, at, utc_offset, speaker, thread, agent, user } =
+        entry_ref(row)?;
     let [speaker, thread, agent, user] =
         [speaker, thread, agent, user].map(|name| name.map(str::to_owned));
-    Ok(Entry { id: row.get(0)?, version, text: text.to_owned(), at, speaker, thread, agent, user })
+    Ok(Entry {
+        id: id.to_owned(),
+        version,
+        text: text.to_owned(),
+        at,
+        utc_offset,
+        speaker,
+        thread,
+        agent,
+        user,
+    })
 }
 
 fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {
     let string = |column: usize| SqlResult::<_>::Ok(row.get_ref(column)?.as_str_or_null()?);
     let at = row.get(3)?;
     Ok(EntryRef {
+        id: string(0)?.unwrap_or_default(),
         version: unsigned(row, 1)?,
         text: string(2)?.unwrap_or_default(),
         at: Timestamp::from_microsecond(at)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(3, at))?,
+        utc_offset: 0,
         speaker: string(4)?,
         thread: string(5)?,
         agent: string(6)?,
