@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use agent_core::{BoxError, Message, Part, Role, error_chain};
+use agent_core::{BoxError, Message, Role, error_chain};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -155,19 +155,6 @@ impl Trimmable for Unread<'_> {
 }
 
 fn read(index: usize, json: &str) -> Result<Message, JsonError> {
-    let read = || {
-        let message = Message::from_openai_owned(serde_json::from_str(json)?)?;
-        if message.content.parts().iter().any(is_anthropic_tool_block) {
-            return Err("its tool blocks are in Anthropic's format, where a cut could part them: convert the chat to OpenAI's".into());
-        }
-        Ok(message)
-    };
+    let read = || Ok(Message::from_openai_owned(serde_json::from_str(json)?)?);
     read().map_err(|error: BoxError| JsonError::Message { index, reason: error_chain(&*error) })
-}
-
-fn is_anthropic_tool_block(part: &Part) -> bool {
-    let Part::Opaque(data) = part else {
-        return false;
-    };
-    data.iter().any(|(_, json)| matches!(json["type"].as_str(), Some("tool_use" | "tool_result")))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agent_core::{Faults, History, Notes, ToolDefinition};
 
 use crate::cost::{Counts, Meter, Unit, total};
-use crate::ledger::{Cut, Ledger, Survey};
+use crate::ledger::{Cut, Ledger, Scan};
 use crate::lens::Lens;
 use crate::{Costs, Counter, Keep, Limit, TooLarge, TrimError, Trimmable, Visibility, Window};
 
@@ -124,7 +124,7 @@ impl Trimmer {
         self.validate()?;
         let meter = self.meter(None);
         let hold = self.hold(history, &meter, None);
-        Survey::of_history(history, &meter, self.lens(), |survey| self.fit(survey, hold))
+        Scan::of_history(history, &meter, self.lens(), |scan| self.fit(scan, hold))
     }
 
     /// Gives the window of any slice of messages, such as your own type. It keeps no counts and holds no cut.
@@ -134,44 +134,44 @@ impl Trimmer {
     ) -> Result<Window<'a, M>, TrimError> {
         self.validate()?;
         let (mut counts, mut ledger) = (Counts::new(self.meter(None)), Ledger::default());
-        let mut survey = Survey::new(messages, self.lens(), &mut counts, &mut ledger);
-        self.fit(&mut survey, None)
+        let mut scan = Scan::new(messages, self.lens(), &mut counts, &mut ledger);
+        self.fit(&mut scan, None)
     }
 
     fn fit<'m, M: Trimmable>(
         &self,
-        survey: &mut Survey<'_, 'm, M>,
+        scan: &mut Scan<'_, 'm, M>,
         hold: Option<Hold<'_>>,
     ) -> Result<Window<'m, M>, TrimError> {
-        let tools = survey.counts.tools(self.tools.as_deref().unwrap_or_default());
-        let fixed_cost = total([survey.base_cost(), tools]);
-        survey.read(self.room(fixed_cost));
-        let cut = self.cut(survey, fixed_cost, hold)?;
-        Ok(survey.window(cut, fixed_cost))
+        let tools = scan.counts.tools(self.tools.as_deref().unwrap_or_default());
+        let fixed_cost = total([scan.base_cost(), tools]);
+        scan.read(self.room(fixed_cost));
+        let cut = self.cut(scan, fixed_cost, hold)?;
+        Ok(scan.window(cut, fixed_cost))
     }
 
     /// Chooses the cut, when the rest of the request costs `fixed_cost`.
     pub(crate) fn cut<M: Trimmable>(
         &self,
-        survey: &mut Survey<'_, '_, M>,
+        scan: &mut Scan<'_, '_, M>,
         fixed_cost: usize,
         hold: Option<Hold<'_>>,
     ) -> Result<Cut, TooLarge> {
         let (room, keep) = (self.room(fixed_cost), self.keep);
-        let widest = survey.widest(room, keep);
-        let widest = widest.unwrap_or_else(|| survey.narrowest(keep));
+        let widest = scan.widest(room, keep);
+        let widest = widest.unwrap_or_else(|| scan.narrowest(keep));
         self.check(total([fixed_cost, widest.cost]))?;
         let Some(Hold { notes, key, mark }) = hold.filter(|_| widest.start > 0) else {
             return Ok(widest);
         };
 
         let start = notes.get(&key).and_then(|note| serde_json::from_value(note).ok());
-        if let Some(held) = start.and_then(|start| survey.held(start, room, keep)) {
+        if let Some(held) = start.and_then(|start| scan.held(start, room, keep)) {
             return Ok(held);
         }
         let lower_room = ((self.room(0) as f64 * mark) as usize).saturating_sub(fixed_cost);
-        let cut = survey.widest(lower_room.min(room), keep);
-        let cut = cut.unwrap_or_else(|| survey.narrowest(keep));
+        let cut = scan.widest(lower_room.min(room), keep);
+        let cut = cut.unwrap_or_else(|| scan.narrowest(keep));
         notes.set(&key, cut.start);
         Ok(cut)
     }

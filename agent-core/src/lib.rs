@@ -19,6 +19,7 @@ mod template;
 pub mod terminal;
 mod thread_store;
 mod variables;
+pub mod window;
 
 #[cfg(feature = "runtime")]
 mod agents;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::{BoxError, History, Message, MessageRef, Model, ToolDefinition};
+use crate::{BoxError, History, Message, MessageRef, Model, Role, ToolDefinition};
 
 /// Chooses what a model sees. It runs before every model call and never changes the messages.
 ///
@@ -17,12 +17,21 @@ use crate::{BoxError, History, Message, MessageRef, Model, ToolDefinition};
 pub trait ContextPolicy: Send + Sync + 'static {
     /// Gives the whole list of messages for one request.
     async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError>;
+
+    /// Takes note of how many input tokens the provider counted in the view that was just sent.
+    fn observe(&self, request: ViewRequest<'_>, view: &View<'_>, input_tokens: u64) {
+        let _ = (request, view, input_tokens);
+    }
 }
 
 #[async_trait]
 impl<P: ContextPolicy + ?Sized> ContextPolicy for Arc<P> {
     async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError> {
         (**self).view(request).await
+    }
+
+    fn observe(&self, request: ViewRequest<'_>, view: &View<'_>, input_tokens: u64) {
+        (**self).observe(request, view, input_tokens);
     }
 }
 
@@ -42,14 +51,18 @@ pub struct ViewRequest<'a> {
     pub model: &'a str,
     /// Its system prompt, which always stays.
     pub prompt: &'a Message,
-    /// Memories, of which the weakest may be left out.
-    pub recalled: &'a Recalled,
     /// The conversation.
     pub history: &'a History,
+    /// Memories, of which the weakest may be left out. They go just before the newest user message,
+    /// so that all before them stays the same for a prompt cache.
+    pub recalled: &'a Recalled,
     /// Messages for this request alone, which always stay: a wrong reply and its correction.
     pub trailing: &'a [Message],
     /// The tools on offer, which take room too.
     pub tools: &'a [Arc<ToolDefinition>],
+    /// The most input tokens that the model takes, once an overflow has shown it. A policy that
+    /// keeps to it says so in [`View::tokens`]. The view of any other is cut to fit afterwards.
+    pub limit: Option<usize>,
     /// What the running agent can do for the policy.
     pub services: &'a dyn ViewServices,
 }
@@ -67,6 +80,7 @@ impl<'a> ViewRequest<'a> {
             history,
             trailing: &[],
             tools: &[],
+            limit: None,
             services: &NoServices,
         }
     }
@@ -74,8 +88,11 @@ impl<'a> ViewRequest<'a> {
     /// The view that leaves nothing out.
     pub fn whole(&self) -> View<'a> {
         let memories = self.recalled.message(self.recalled.items.len()).map(MessageRef::from);
-        let conversation = self.history.iter().chain(self.trailing).map(MessageRef::from);
-        View::new([self.prompt.into()].into_iter().chain(memories).chain(conversation).collect())
+        let newest_user = self.history.iter().rposition(|message| message.role == Role::User);
+        let (earlier, latest) = self.history.split_at(newest_user.unwrap_or(0));
+        let earlier = std::iter::once(self.prompt).chain(earlier).map(MessageRef::from);
+        let latest = latest.iter().chain(self.trailing).map(MessageRef::from);
+        View::new(earlier.chain(memories).chain(latest).collect())
     }
 }
 
@@ -145,11 +162,12 @@ impl Recalled {
         self.without_tool_results.as_deref().unwrap_or(self)
     }
 
-    /// The best `count` as one system message, or `None` if that would hold none.
+    /// The best `count` as one message, or `None` if that would hold none. Its role is the user's,
+    /// because providers move system messages to the top.
     pub fn message(&self, count: usize) -> Option<Message> {
         let items = &self.items[..count.min(self.items.len())];
         (!items.is_empty())
-            .then(|| Message::system(format!("{}\n{}", self.preamble, items.join("\n"))))
+            .then(|| Message::user(format!("{}\n{}", self.preamble, items.join("\n"))))
     }
 }
 
@@ -161,12 +179,15 @@ pub struct View<'a> {
     pub messages: Vec<MessageRef<'a>>,
     /// What was left out or changed.
     pub report: ViewReport,
+    /// The request's size in tokens, if the policy counted it and cut what it could to keep to
+    /// [`ViewRequest::limit`].
+    pub tokens: Option<usize>,
 }
 
 impl<'a> View<'a> {
     /// A view with nothing to report.
     pub fn new(messages: Vec<MessageRef<'a>>) -> Self {
-        Self { messages, report: ViewReport::default() }
+        Self { messages, report: ViewReport::default(), tokens: None }
     }
 }
 
@@ -178,8 +199,10 @@ pub struct ViewReport {
     pub dropped: Vec<Range<usize>>,
     /// How many messages are shown as a summary.
     pub summarised: usize,
-    /// How many tool results are shown shortened.
+    /// How many tool results and calls are shown shortened.
     pub shortened: usize,
+    /// Whether a note stands in for what was cut.
+    pub compacted: bool,
     /// How many broken calls and results were mended or left out.
     pub repaired: usize,
     /// How many memories there was no room for.

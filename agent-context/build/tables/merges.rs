@@ -13,7 +13,7 @@ use super::{Result, perfect, write_table};
 pub(super) fn write(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
     let mut merges = HashMap::with_capacity(tokens.len());
     let (mut early, mut late) = (Vec::new(), Vec::new());
-    let [mut byte_pairs, mut characters, mut thefts] = [(); 3].map(|()| vec![NO_RANK; 1 << 16]);
+    let [mut byte_pairs, mut characters, mut crossings] = [(); 3].map(|()| vec![NO_RANK; 1 << 16]);
 
     for (rank, token) in (0..).zip(tokens).skip(256) {
         // The counter relies on this: merges happen in order of rank, and reach every token.
@@ -33,13 +33,13 @@ pub(super) fn write(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
             }
             _ => {}
         }
-        if let Some(place) = theft(&tokens[left as usize], &tokens[right as usize]) {
-            thefts[place] = thefts[place].min(rank);
+        if let Some(place) = crossing(&tokens[left as usize], &tokens[right as usize]) {
+            crossings[place] = crossings[place].min(rank);
         }
     }
 
     for (table, ranks) in
-        [("byte_pairs", byte_pairs), ("characters", characters), ("thefts", thefts)]
+        [("byte_pairs", byte_pairs), ("characters", characters), ("crossings", crossings)]
     {
         let bytes: Vec<u8> = ranks.into_iter().flat_map(Rank::to_le_bytes).collect();
         write_table(&format!("{name}.{table}"), &bytes)?;
@@ -50,7 +50,7 @@ pub(super) fn write(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
 
 /// The bytes where two tokens meet, if that is between characters and one token is only a part of
 /// its character.
-fn theft(left: &[u8], right: &[u8]) -> Option<usize> {
+fn crossing(left: &[u8], right: &[u8]) -> Option<usize> {
     let trailing = |byte: &u8| byte & 0xc0 == 0x80;
     let (last, first) = (left.last()?, right.first()?);
     let partial = left.iter().all(trailing) || right.len() < first.leading_ones() as usize;

@@ -4,17 +4,17 @@ use std::sync::Mutex;
 
 use agent_core::{History, Message};
 
-use super::{Ledger, Survey};
+use super::{Ledger, Scan};
 use crate::Visibility;
 use crate::cost::{Counts, Meter};
 use crate::lens::Lens;
 use crate::recent::Recent;
 
 #[derive(Default)]
-struct Cache(Mutex<Recent<Book>>);
+struct Cache(Mutex<Recent<MeterCache>>);
 
 /// One meter's counts, shared by the ledgers of all lenses and limits.
-struct Book {
+struct MeterCache {
     counts: Counts,
     ledgers: Recent<(LensKey, Ledger)>,
 }
@@ -41,26 +41,28 @@ impl LensKey {
     }
 }
 
-impl<'m> Survey<'_, 'm, Message> {
+impl<'m> Scan<'_, 'm, Message> {
     /// Runs `work` on the history's ledger for this meter and lens.
     pub(crate) fn of_history<T>(
         history: &'m History,
         meter: &Meter,
         lens: Lens<'_>,
-        work: impl FnOnce(&mut Survey<'_, 'm, Message>) -> T,
+        work: impl FnOnce(&mut Scan<'_, 'm, Message>) -> T,
     ) -> T {
         let cache = history.cache::<Cache>();
-        let mut books = cache.0.lock().unwrap_or_else(|poisoned| {
+        let mut meters = cache.0.lock().unwrap_or_else(|poisoned| {
             // A user's counter panicked, perhaps halfway through a ledger.
             cache.0.clear_poison();
-            let mut books = poisoned.into_inner();
-            *books = Recent::default();
-            books
+            let mut meters = poisoned.into_inner();
+            *meters = Recent::default();
+            meters
         });
-        let new_book = || Book { counts: Counts::new(meter.clone()), ledgers: Recent::default() };
-        let Book { counts, ledgers } = books.get(|book| book.counts.meter == *meter, new_book);
+        let new_meter =
+            || MeterCache { counts: Counts::new(meter.clone()), ledgers: Recent::default() };
+        let MeterCache { counts, ledgers } =
+            meters.get(|known| known.counts.meter == *meter, new_meter);
         let new_ledger = || (LensKey::new(lens), Ledger::default());
         let (_, ledger) = ledgers.get(|(key, _)| key.is(lens), new_ledger);
-        work(&mut Survey::new(history, lens, counts, ledger))
+        work(&mut Scan::new(history, lens, counts, ledger))
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Survey;
+use super::Scan;
 use crate::Trimmable;
 
 /// What a window keeps when not everything fits. The latest user message and the newest round always stay.
@@ -32,8 +32,8 @@ pub(crate) struct Cut {
     pub(crate) cost: usize,
 }
 
-/// These hold once [`Survey::read`] has been given at least as much room.
-impl<M: Trimmable> Survey<'_, '_, M> {
+/// These hold once [`Scan::read`] has been given at least as much room.
+impl<M: Trimmable> Scan<'_, '_, M> {
     /// The latest user message and the newest round.
     pub(crate) fn narrowest(&mut self, keep: Keep) -> Cut {
         self.cut_at(self.ledger.pages.newest_round().unwrap_or(0), keep)

@@ -14,7 +14,7 @@ use agent_core::Role;
 
 use crate::compression::Due;
 use crate::cost::Counts;
-use crate::lens::{Lens, Sight};
+use crate::lens::{Lens, Shown};
 use crate::{Trimmable, Window};
 pub(crate) use cut::Cut;
 pub use cut::Keep;
@@ -53,23 +53,23 @@ impl Ledger {
 }
 
 /// A ledger, open beside its messages for one trim.
-pub(crate) struct Survey<'a, 'm, M> {
+pub(crate) struct Scan<'a, 'm, M> {
     messages: &'m [M],
     lens: Lens<'a>,
     pub(crate) counts: &'a mut Counts,
     ledger: &'a mut Ledger,
 }
 
-impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
+impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
     pub(crate) fn new(
         messages: &'m [M],
         lens: Lens<'a>,
         counts: &'a mut Counts,
         ledger: &'a mut Ledger,
     ) -> Self {
-        let mut survey = Self { messages, lens, counts, ledger };
-        survey.outline();
-        survey
+        let mut scan = Self { messages, lens, counts, ledger };
+        scan.outline();
+        scan
     }
 
     /// Notes where the new system and user messages are, and forgets what the new messages make stale.
@@ -126,19 +126,19 @@ impl<'a, 'm, M: Trimmable> Survey<'a, 'm, M> {
         let (mut end, mut spent) = (unread.end, 0_usize);
         while end > unread.start && spent <= room {
             let (start, opening) = (round_start(self.messages, end - 1), ledger.incoming.len());
-            let mut see = |sight: Sight<'_>| match sight {
-                Sight::Stored(index, message) => {
+            let mut see = |shown: Shown<'_>| match shown {
+                Shown::Stored(index, message) => {
                     let cost = counts.stored(index, || message);
                     ledger.incoming.push(Entry::new(index, cost, None));
                 }
-                Sight::Made(index, message, origin) => {
+                Shown::Made(index, message, origin) => {
                     let cost = counts.made(&message);
                     let message = Arc::new(message);
                     let made = Some(Made { message, origin });
                     ledger.incoming.push(Entry::new(index, cost, made));
                 }
-                Sight::Repair(repair) => Arc::make_mut(&mut ledger.pages).note(repair),
-                Sight::Unsummarised(index) => ledger.unsummarised.push(index),
+                Shown::Repair(repair) => Arc::make_mut(&mut ledger.pages).note(repair),
+                Shown::Unsummarised(index) => ledger.unsummarised.push(index),
             };
             let (round, is_latest) = (&self.messages[start..end], latest_user <= Some(start));
             self.lens.show(start, round, is_latest, &mut see);

@@ -21,7 +21,7 @@ pub(crate) struct Lens<'a> {
 }
 
 /// One thing that a lens finds in a round.
-pub(crate) enum Sight<'a> {
+pub(crate) enum Shown<'a> {
     /// The message at this position is shown as it is.
     Stored(usize, &'a Message),
     /// A message is shown for the one at this position.
@@ -59,7 +59,7 @@ impl Lens<'_> {
         start: usize,
         round: &[M],
         in_latest_turn: bool,
-        see: &mut impl FnMut(Sight<'_>),
+        see: &mut impl FnMut(Shown<'_>),
     ) {
         let [head, results @ ..] = round else { return };
         let orphans = match head.role() {
@@ -67,14 +67,14 @@ impl Lens<'_> {
                 return self.show_reply(start, &head.to_message(), results, in_latest_turn, see);
             }
             Role::User => {
-                see(Sight::Stored(start, &head.to_message()));
+                see(Shown::Stored(start, &head.to_message()));
                 start + 1
             }
             Role::System | Role::Developer => start + 1,
             Role::Tool => start,
         };
         for index in orphans..start + round.len() {
-            see(Sight::Repair(Repair::OrphanResult { index }));
+            see(Shown::Repair(Repair::OrphanResult { index }));
         }
     }
 
@@ -84,7 +84,7 @@ impl Lens<'_> {
         reply: &Message,
         results: &[M],
         in_latest_turn: bool,
-        see: &mut impl FnMut(Sight<'_>),
+        see: &mut impl FnMut(Shown<'_>),
     ) {
         let is_own = sender(reply).is_none_or(|sender| Some(sender) == self.agent);
         let hidden = match sender(reply) {
@@ -99,7 +99,7 @@ impl Lens<'_> {
         if !hidden.calls || says_anything(reply) {
             let summary = (!is_own).then(|| self.summary(start, reply, see)).flatten();
             let strip = hidden.calls && !reply.tool_calls.is_empty();
-            see(sight(start, reply, summary, strip.then_some(without_calls)));
+            see(shown(start, reply, summary, strip.then_some(without_calls)));
         }
         if hidden.calls && hidden.responses {
             return;
@@ -109,20 +109,20 @@ impl Lens<'_> {
         for (index, result) in (start + 1..).zip(results) {
             let result = result.to_message();
             if !open.close(&result) {
-                see(Sight::Repair(Repair::OrphanResult { index }));
+                see(Shown::Repair(Repair::OrphanResult { index }));
             } else if hidden.responses {
-                see(sight(index, &result, None, Some(placeholder_for)));
+                see(shown(index, &result, None, Some(placeholder_for)));
             } else {
                 let summary = self.summary(index, &result, see);
-                see(sight(index, &result, summary, hidden.calls.then_some(as_plain_text)));
+                see(shown(index, &result, summary, hidden.calls.then_some(as_plain_text)));
             }
         }
         let ids = open.unanswered();
         if !ids.is_empty() && !hidden.calls {
             for id in &ids {
-                see(Sight::Made(start, Message::interrupted(id), Origin::Interruption));
+                see(Shown::Made(start, Message::interrupted(id), Origin::Interruption));
             }
-            see(Sight::Repair(Repair::UnansweredCalls { index: start, ids }));
+            see(Shown::Repair(Repair::UnansweredCalls { index: start, ids }));
         }
     }
 
@@ -130,11 +130,11 @@ impl Lens<'_> {
         &self,
         index: usize,
         message: &Message,
-        see: &mut impl FnMut(Sight<'_>),
+        see: &mut impl FnMut(Shown<'_>),
     ) -> Option<Message> {
         match self.summaries?.of(index, message) {
             Summary::Ready(summary) => return Some(summary),
-            Summary::Due => see(Sight::Unsummarised(index)),
+            Summary::Due => see(Shown::Unsummarised(index)),
             Summary::None => {}
         }
         None
@@ -142,16 +142,16 @@ impl Lens<'_> {
 }
 
 /// A stored message or its summary, after any edit that visibility asks for.
-fn sight(
+fn shown(
     index: usize,
     stored: &Message,
     summary: Option<Message>,
     edit: Option<impl Fn(&Message) -> Message>,
-) -> Sight<'_> {
+) -> Shown<'_> {
     match (summary, edit) {
-        (None, None) => Sight::Stored(index, stored),
-        (None, Some(edit)) => Sight::Made(index, edit(stored), Origin::Visibility),
-        (Some(summary), None) => Sight::Made(index, summary, Origin::Summary),
-        (Some(summary), Some(edit)) => Sight::Made(index, edit(&summary), Origin::Summary),
+        (None, None) => Shown::Stored(index, stored),
+        (None, Some(edit)) => Shown::Made(index, edit(stored), Origin::Visibility),
+        (Some(summary), None) => Shown::Made(index, summary, Origin::Summary),
+        (Some(summary), Some(edit)) => Shown::Made(index, edit(&summary), Origin::Summary),
     }
 }

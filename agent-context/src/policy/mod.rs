@@ -11,7 +11,7 @@ use agent_core::{
 
 use crate::compression::Summaries;
 use crate::cost::{Meter, total};
-use crate::ledger::{Entry, Survey};
+use crate::ledger::{Entry, Scan};
 use crate::lens::{Lens, Origin};
 use crate::{Compression, TooLarge, Trimmer, Window};
 use shorten::shorten_all;
@@ -61,9 +61,9 @@ impl ContextPolicy for Trimmer {
     async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError> {
         self.validate()?;
         let step = Step::new(self, request, None);
-        Ok(step.survey(|survey| {
-            let fixed_cost = step.read(survey);
-            step.compose(survey, fixed_cost)
+        Ok(step.scan(|scan| {
+            let fixed_cost = step.read(scan);
+            step.compose(scan, fixed_cost)
         })?)
     }
 }
@@ -79,10 +79,10 @@ impl ContextPolicy for Policy {
         let mut warnings = Vec::new();
         // Summaries make room for older messages, which may be due their own. Each is tried once, so this ends.
         loop {
-            let composed = step.survey(|survey| {
-                let fixed_cost = step.read(survey);
-                match survey.take_unsummarised() {
-                    due if due.is_empty() => Break(step.compose(survey, fixed_cost)),
+            let composed = step.scan(|scan| {
+                let fixed_cost = step.read(scan);
+                match scan.take_unsummarised() {
+                    due if due.is_empty() => Break(step.compose(scan, fixed_cost)),
                     due => Continue(due),
                 }
             });
@@ -122,50 +122,57 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         }
     }
 
-    fn survey<T>(&self, work: impl FnOnce(&mut Survey<'_, 'a, Message>) -> T) -> T {
-        Survey::of_history(self.request.history, &self.meter, self.lens, work)
+    fn scan<T>(&self, work: impl FnOnce(&mut Scan<'_, 'a, Message>) -> T) -> T {
+        Scan::of_history(self.request.history, &self.meter, self.lens, work)
     }
 
     /// Reads as far back as there is room, and gives the cost of what every view holds.
-    fn read(&self, survey: &mut Survey<'_, 'a, Message>) -> usize {
+    fn read(&self, scan: &mut Scan<'_, 'a, Message>) -> usize {
         let request = &self.request;
         let tools = self.trimmer.tools.as_deref().unwrap_or(request.tools);
         let trailing = request.trailing.iter();
         let fixed_cost = total([
-            survey.base_cost(),
-            survey.counts.extra(request.prompt),
-            survey.counts.tools(tools),
+            scan.base_cost(),
+            scan.counts.extra(request.prompt),
+            scan.counts.tools(tools),
             total(trailing.map(|message| self.meter.message(message))),
         ]);
-        survey.read(self.trimmer.room(fixed_cost));
+        scan.read(self.trimmer.room(fixed_cost));
         fixed_cost
     }
 
     fn compose(
         &self,
-        survey: &mut Survey<'_, 'a, Message>,
+        scan: &mut Scan<'_, 'a, Message>,
         fixed_cost: usize,
     ) -> Result<View<'a>, TooLarge> {
         let (trimmer, request) = (self.trimmer, &self.request);
-        let go_on = self.ends_on_a_reply(survey).then(|| Message::user(GO_ON));
-        let go_on_cost = go_on.iter().map(|message| survey.counts.extra(message));
+        let go_on = self.ends_on_a_reply(scan).then(|| Message::user(GO_ON));
+        let go_on_cost = go_on.iter().map(|message| scan.counts.extra(message));
         let fixed_cost = total(go_on_cost.chain([fixed_cost]));
 
-        let narrowest = survey.narrowest(trimmer.keep);
+        let narrowest = scan.narrowest(trimmer.keep);
         let spare = trimmer.room(total([fixed_cost, narrowest.cost]));
-        let memories = Memories::within(spare, request.recalled, survey);
+        let memories = Memories::within(spare, request.recalled, scan);
         let fixed_cost = total([fixed_cost, memories.cost]);
         let hold = trimmer.hold(request.history, &self.meter, Some(request.agent));
-        let cut = trimmer.cut(survey, fixed_cost, hold);
-        let window = survey.window(cut.unwrap_or(narrowest), fixed_cost);
+        let cut = trimmer.cut(scan, fixed_cost, hold);
+        let window = scan.window(cut.unwrap_or(narrowest), fixed_cost);
 
-        let before = [Some(request.prompt.into()), memories.message.map(Into::into)];
-        let mut view = View::new(before.into_iter().flatten().collect());
+        let mut view = View::new(vec![request.prompt.into()]);
         self.show(&window, &mut view);
         let mut cost = window.cost();
         if cut.is_err() {
             cost = self.shorten_results(&window, &mut view);
             trimmer.check(cost)?;
+        }
+        if let Some(memories) = memories.message {
+            let question = window
+                .slots()
+                .enumerate()
+                .filter(|(_, (index, _))| request.history[*index].role == Role::User)
+                .last();
+            view.messages.insert(1 + question.map_or(0, |(at, _)| at), memories.into());
         }
         let trailing = request.trailing.iter().map(MessageRef::from);
         view.messages.extend(trailing.chain(go_on.map(Into::into)));
@@ -175,13 +182,13 @@ impl<'s, 'a: 's> Step<'s, 'a> {
     }
 
     /// Whether hiding has left an assistant's message at the end of the request.
-    fn ends_on_a_reply(&self, survey: &Survey<'_, 'a, Message>) -> bool {
+    fn ends_on_a_reply(&self, scan: &Scan<'_, 'a, Message>) -> bool {
         let history = self.request.history;
         let is_reply = |message: &Message| message.role == Role::Assistant;
         let shows_a_reply = |entry: &Entry| is_reply(&self.message(entry.index, Some(entry)));
         self.request.trailing.is_empty()
             && !history.last().is_some_and(is_reply)
-            && survey.newest().is_some_and(shows_a_reply)
+            && scan.newest().is_some_and(shows_a_reply)
     }
 
     fn show(&self, window: &Window<'a>, view: &mut View<'a>) {
@@ -227,10 +234,12 @@ struct Memories {
 }
 
 impl Memories {
-    fn within(room: usize, recalled: &Recalled, survey: &mut Survey<'_, '_, Message>) -> Self {
+    fn within(room: usize, recalled: &Recalled, scan: &mut Scan<'_, '_, Message>) -> Self {
         let mut most_first = (1..=recalled.items.len()).rev().map(|count| {
             let message = recalled.message(count);
-            let cost = message.as_ref().map_or(0, |message| survey.counts.extra(message));
+            let counted =
+                message.as_ref().filter(|_| scan.counts.meter.unit != crate::cost::Unit::Messages);
+            let cost = counted.map_or(0, |message| scan.counts.extra(message));
             Self { message, count, cost }
         });
         most_first.find(|memories| memories.cost <= room).unwrap_or_default()

@@ -207,7 +207,7 @@ async fn the_weakest_memories_give_way_to_the_question() {
     let model = ScriptedModel::new().say("A");
     let (_, reports) =
         ask(agent("me", &model, within(15)).memory(Three), history("U1 A1"), "U").await;
-    let expected = [Message::system("S"), Message::system("M\nbest\ngood"), Message::user("U")];
+    let expected = [Message::system("S"), Message::user("M\nbest\ngood"), Message::user("U")];
     assert_eq!(model.requests()[0].messages, expected);
     assert_eq!((reports[0].memories_dropped, reports[0].cost), (1, Some(13)));
 }

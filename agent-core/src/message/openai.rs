@@ -46,6 +46,11 @@ impl Message {
         let content = match take_if(&mut rest, "content", |content| !content.is_null()) {
             None => Content::None,
             Some(Value::String(text)) => Content::Text(text),
+            Some(Value::Array(parts)) if parts.iter().any(is_anthropic_tool_block) => {
+                return malformed(
+                    "its `tool_use` or `tool_result` blocks are in Anthropic's format, and would not be paired",
+                );
+            }
             Some(Value::Array(parts)) => Content::Parts(parts.into_iter().map(read_part).collect()),
             Some(_) => return malformed("`content` is not a string, a list of parts or null"),
         };
@@ -87,6 +92,10 @@ impl Message {
     fn usual_rest(&self) -> Value {
         if self.content.is_none() { json!({"content": null}) } else { json!({}) }
     }
+}
+
+fn is_anthropic_tool_block(part: &Value) -> bool {
+    matches!(part["type"].as_str(), Some("tool_use" | "tool_result"))
 }
 
 fn usual_call() -> Value {

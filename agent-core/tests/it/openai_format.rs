@@ -115,3 +115,13 @@ fn damaged_messages_are_refused_or_come_back_unchanged() {
     }
     assert!(accepted > 1000);
 }
+
+#[test]
+fn anthropic_tool_blocks_are_refused_because_they_would_not_be_paired() {
+    let call = json!({"type": "tool_use", "id": "c", "name": "look", "input": {}});
+    let result = json!({"type": "tool_result", "tool_use_id": "c", "content": "found"});
+    for (role, block) in [("assistant", call), ("user", result)] {
+        let error = Message::from_openai(&json!({"role": role, "content": [block]})).unwrap_err();
+        assert!(error.to_string().contains("Anthropic's format"), "{error}");
+    }
+}

@@ -257,7 +257,7 @@ async fn the_context_policy_runs_before_every_model_call_at_every_depth() {
 }
 
 #[tokio::test]
-async fn memory_is_looked_up_once_shown_after_the_prompt_and_given_only_the_turn() {
+async fn memory_is_looked_up_once_shown_before_the_question_and_given_only_the_turn() {
     #[derive(Default)]
     struct Diary(Mutex<Vec<String>>);
     #[async_trait]
@@ -288,6 +288,6 @@ async fn memory_is_looked_up_once_shown_after_the_prompt_and_given_only_the_turn
         .unwrap();
 
     assert_eq!(*diary.0.lock().unwrap(), ["recall a Drink?", "remember 4 from 2"]);
-    assert_eq!(last_seen(&model)[1], Message::system("Data:\nlikes tea"));
-    assert!(outcome.history.iter().all(|message| !message.role.is_system()));
+    assert_eq!(last_seen(&model)[3], Message::user("Data:\nlikes tea"));
+    assert!(outcome.history.iter().all(|message| !message.text().contains("likes tea")));
 }

@@ -30,9 +30,11 @@ fn across_threads() -> MemorySettings {
     MemorySettings::default().store_to(Scope::Agent)
 }
 
-/// The texts of the memories that were injected after the prompt.
+/// The texts of the memories that were injected before the newest user message.
 fn injected(request: &SeenRequest) -> Vec<String> {
-    let message = Some(&request.messages[1]).filter(|message| message.role == Role::System);
+    let question = request.messages.iter().rposition(|message| message.role == Role::User).unwrap();
+    let message =
+        Some(&request.messages[question - 1]).filter(|message| message.role == Role::User);
     let text = message.map(|message| message.text()).unwrap_or_default();
     let memory =
         |line| serde_json::from_str::<Value>(line).unwrap()["text"].as_str().unwrap().to_owned();

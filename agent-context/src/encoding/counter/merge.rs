@@ -69,19 +69,19 @@ impl<const N: usize> Lane<N> {
     /// Doing so early changes nothing, since every merge that uses it has a later rank.
     #[inline(always)]
     fn join_characters(&mut self, vocabulary: &Vocabulary, batch: &Batch, span: Span) {
-        let (mut at, mut left_theft) = (0, NO_RANK);
+        let (mut at, mut left_crossing) = (0, NO_RANK);
         while at < usize::from(span.len()) {
             let [a, b, c, d] = batch.read(span.start() + at as u16);
-            let (len, rank, right_theft) = match a {
-                0xe0..0xf0 => (3, vocabulary.character([a, b, c]), vocabulary.first_theft(c, d)),
-                0xc0..0xe0 => (2, vocabulary.merge_bytes(a, b), vocabulary.first_theft(b, c)),
-                _ => (1, NO_RANK, vocabulary.first_theft(a, b)),
+            let (len, rank, right_crossing) = match a {
+                0xe0..0xf0 => (3, vocabulary.character([a, b, c]), vocabulary.first_crossing(c, d)),
+                0xc0..0xe0 => (2, vocabulary.merge_bytes(a, b), vocabulary.first_crossing(b, c)),
+                _ => (1, NO_RANK, vocabulary.first_crossing(a, b)),
             };
-            if rank < left_theft.min(right_theft) {
+            if rank < left_crossing.min(right_crossing) {
                 self.tokens[at % N] = rank;
                 self.starts &= !((before(bit(len)) & !1) << at);
             }
-            (at, left_theft) = (at + len, right_theft);
+            (at, left_crossing) = (at + len, right_crossing);
         }
     }
 

@@ -48,7 +48,7 @@ macro_rules! vocabulary {
             },
             byte_pairs: array!($name, ".byte_pairs"),
             characters: array!($name, ".characters"),
-            thefts: array!($name, ".thefts"),
+            crossings: array!($name, ".crossings"),
             bridges: array!($name, ".bridges"),
         }
     };
@@ -142,7 +142,7 @@ pub(super) struct Vocabulary {
     pub(super) late: Merges<BUCKETS>,
     byte_pairs: &'static [[u8; 4]; 1 << 16],
     characters: &'static [[u8; 4]; 1 << 16],
-    thefts: &'static [[u8; 4]; 1 << 16],
+    crossings: &'static [[u8; 4]; 1 << 16],
     bridges: &'static [[u8; 8]; BRIDGE_ROWS],
 }
 
@@ -184,8 +184,8 @@ impl Vocabulary {
     /// The rank of the first merge that can join part of a character to its neighbour, where two
     /// characters meet with these bytes.
     #[inline(always)]
-    pub(super) fn first_theft(&self, left: u8, right: u8) -> Rank {
-        Rank::from_le_bytes(self.thefts[byte_pair(left, right)])
+    pub(super) fn first_crossing(&self, left: u8, right: u8) -> Rank {
+        Rank::from_le_bytes(self.crossings[byte_pair(left, right)])
     }
 
     /// False only if no token reaches across the start of a three-byte character, given the two

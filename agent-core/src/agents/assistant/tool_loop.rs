@@ -142,6 +142,7 @@ impl<'a> ToolLoop<'a> {
             history,
             trailing: correction,
             tools,
+            limit: None,
             services: self,
         };
         let view = match &source.policy {

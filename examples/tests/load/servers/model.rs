@@ -13,10 +13,11 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     let messages = body["messages"].as_array().unwrap();
     let text = |message: &Value| message["content"].to_string();
     let question = messages.iter().rfind(|it| it["role"] == "user").unwrap();
-    let tag = Tag::all_in(&text(question)).next().unwrap();
+    // Memories come first in the same message.
+    let tag = Tag::all_in(&text(question)).last().unwrap();
     admit(wave, tag, request, MODEL_KEY);
 
-    if Tag::all_in(&text(&messages[0])).any(|recalled| recalled.at(0) != tag.at(0)) {
+    if Tag::all_in(&text(question)).any(|recalled| recalled.at(0) != tag.at(0)) {
         wave.saw(Seen::OtherThreadRecalled);
     }
     if request.body.contains(&tag.policy()) {
