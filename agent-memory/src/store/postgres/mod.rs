@@ -276,6 +276,7 @@ fn entry(row: &Row) -> Result<Entry, Error> {
         text: string(row, 2)?.unwrap_or_default(),
         at: Timestamp::from_microsecond(row.try_get(3).map_err(Error::store)?)
             .map_err(Error::store)?,
+        utc_offset: 0,
         speaker: string(row, 4)?,
         thread: string(row, 5)?,
         agent: string(row, 6)?,
