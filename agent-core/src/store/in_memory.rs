@@ -28,6 +28,11 @@ impl InMemoryThreads {
     pub fn new() -> Self {
         Self::default()
     }
+
+    /// The key of every thread, in order, with those that are claimed but have no rows yet.
+    pub fn keys(&self) -> Vec<ThreadKey> {
+        lock(&self.0).threads.keys().cloned().collect()
+    }
 }
 
 impl fmt::Debug for InMemoryThreads {

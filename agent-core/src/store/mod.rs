@@ -3,6 +3,8 @@
 //! A [`ThreadStore`] keeps numbered [`Row`]s and lets one run at a time add to them. It never looks
 //! inside a row: recovery, paging, forking and rewinding are built on it once.
 
+#[cfg(feature = "runtime")]
+pub mod conformance;
 mod data;
 #[cfg(feature = "runtime")]
 mod in_memory;
