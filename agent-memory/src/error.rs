@@ -1,6 +1,7 @@
 //! What can go wrong.
 
-use agent_core::{BoxError, Faults, ThreadError};
+use agent_core::store::ThreadError;
+use agent_core::{BoxError, Faults, ThreadKey};
 
 /// Why memory could not do as asked. `place` names a database, and never holds a password.
 #[derive(Debug, thiserror::Error)]
@@ -40,9 +41,20 @@ pub enum Error {
         /// The database.
         place: String,
     },
+    /// A conversation that an earlier release stored could not be converted. It is left as it was.
+    #[error(
+        "the conversation {:?} of agent {:?} (tenant {:?}, user {:?}) could not be upgraded; repair it, or erase it with the release that wrote it",
+        key.thread, key.root, key.identity.tenant().unwrap_or_default(), key.identity.user().unwrap_or_default()
+    )]
+    Upgrade {
+        /// Which conversation.
+        key: Box<ThreadKey>,
+        /// What is wrong with it.
+        source: BoxError,
+    },
     /// An erasure removed its rows, but could not destroy every stray copy of their bytes.
     #[error(
-        "the data is erased and nothing can read it, but stray copies may remain in {place}, which was too busy to be rewritten; erase again when it is not in use"
+        "the data is erased and nothing can read it, but stray copies may remain in {place}, which was too busy; erase again when it is not in use"
     )]
     CopiesRemain {
         /// The database.
@@ -61,14 +73,55 @@ impl Error {
     pub fn store(source: impl Into<BoxError>) -> Self {
         Self::Store(source.into())
     }
+
+    /// Whether trying again may mend it. A lost connection is transient, and a wrong password is not.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable { source, .. } if !source.is::<Lasting>())
+    }
+
+    /// A database that stays unavailable until someone applies the remedy.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn lasting(
+        place: String,
+        remedy: &'static str,
+        source: impl Into<BoxError>,
+    ) -> Self {
+        Self::Unavailable { place, remedy, source: Box::new(Lasting(source.into())) }
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Lasting(BoxError);
 
 impl From<Error> for ThreadError {
     fn from(error: Error) -> Self {
         match error {
             Error::Conflict => Self::Conflict,
             Error::Invalid(faults) => Self::Invalid(faults),
-            other => Self::Backend(other.into()),
+            _ if error.is_transient() => Self::Unavailable(error.into()),
+            _ => Self::Backend(error.into()),
+        }
+    }
+}
+
+impl From<ThreadError> for Error {
+    fn from(error: ThreadError) -> Self {
+        match error {
+            ThreadError::Conflict => Self::Conflict,
+            ThreadError::Invalid(faults) => Self::Invalid(faults),
+            ThreadError::Unavailable(source) => source.downcast().map_or_else(
+                |source| Self::Unavailable {
+                    place: "the store of conversations".to_owned(),
+                    remedy: "try again",
+                    source,
+                },
+                |ours| *ours,
+            ),
+            ThreadError::Backend(source) => {
+                source.downcast().map_or_else(Self::Store, |ours| *ours)
+            }
+            other => Self::store(other),
         }
     }
 }

@@ -7,6 +7,8 @@ use agent_core::{Identity, ThreadKey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::store::Origin;
+
 /// How widely a memory is shared within its tenant.
 #[derive(
     Clone,
@@ -109,11 +111,23 @@ impl Selection {
             && (self.root.is_none() || self.root.as_deref() == root)
     }
 
-    pub(crate) fn has_thread(&self, thread: Option<&str>) -> bool {
-        self.thread.is_none() || self.thread.as_deref() == thread
+    /// The one conversation that is selected, if that is all.
+    pub(crate) fn thread_key(&self) -> Option<ThreadKey> {
+        Some(ThreadKey::new(self.identity.clone(), self.root.as_ref()?, self.thread.as_ref()?))
     }
 
-    pub(crate) fn is_whole_tenant(&self) -> bool {
-        self.every_user && self.root.is_none()
+    /// The entries that are selected in a namespace of this scope, given that the namespace is.
+    pub(crate) fn origin(&self, scope: Scope) -> Origin {
+        let thread = self.thread.clone();
+        match scope {
+            Scope::Thread => Origin::ANY,
+            // These entries name no user, and saying so lets a store use its index.
+            Scope::Agent if thread.is_some() => Origin { user: Some(None), thread, ..Origin::ANY },
+            Scope::Agent => Origin::ANY,
+            Scope::Tenant => {
+                let user = (!self.every_user).then(|| self.identity.user().map(str::to_owned));
+                Origin { user, agent: self.root.clone(), thread, ..Origin::ANY }
+            }
+        }
     }
 }

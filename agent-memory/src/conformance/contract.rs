@@ -33,6 +33,7 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
         thread,
         agent,
         user,
+        utc_offset: -28_800,
         ..Entry::new(awkward, awkward, Timestamp::from_microsecond(-1_234_567)?)
     };
     let mut entries = [entry("z"), full, entry("Z")];

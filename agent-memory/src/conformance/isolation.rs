@@ -1,18 +1,9 @@
-//! Who can see, move and erase what.
+//! Who can see and move what.
 
-use std::time::Duration;
-
-use agent_core::{Lease, Message, Record, ThreadKey, ThreadStore};
+use agent_core::ThreadKey;
 
 use super::{Bench, NOTHING, Outcome, TENANTS, same};
-use crate::{Erased, NewMemory, Scope, Selection};
-
-async fn converse(bench: &Bench, key: &ThreadKey, text: &str) -> Outcome {
-    let lease = Lease::new("run", Duration::from_secs(60));
-    bench.memories.claim(key, &lease).await?;
-    bench.memories.append(key, &lease, &[Record::Message(Message::user(text))]).await?;
-    Ok(bench.memories.release(key, &lease).await?)
-}
+use crate::{NewMemory, Scope, Selection};
 
 pub(super) async fn names_are_compared_whole(bench: &Bench) -> Outcome {
     let users = ["john-doe", "john_doe", "John-Doe", "john-doe ", "john-doe\0", "%", "", "a:b"];
@@ -30,20 +21,10 @@ pub(super) async fn names_are_compared_whole(bench: &Bench) -> Outcome {
             .memories
             .set_fact(key, Scope::Thread, "fact", &format!("secret {number}"), None)
             .await?;
-        converse(bench, key, &number.to_string()).await?;
     }
     for (number, key) in keys.iter().enumerate() {
         same(bench.found(key, &Scope::ALL, "secret").await?, [format!("secret {number}")])?;
-        same(
-            bench.memories.read(key).await?,
-            [Record::Message(Message::user(number.to_string()))],
-        )?;
-        let export = bench.memories.export(&Selection::thread(key)).await?;
-        same(export.memories.len(), 1)?;
-        same(
-            export.conversations.iter().map(|conversation| &conversation.key).collect::<Vec<_>>(),
-            [key],
-        )?;
+        same(bench.memories.export(&Selection::thread(key)).await?.memories.len(), 1)?;
     }
     Ok(())
 }
@@ -91,46 +72,4 @@ pub(super) async fn others_cannot_move_a_score(bench: &Bench) -> Outcome {
         .await?;
     same(before.len(), 3)?;
     same(bench.elsewhere().search(&alice, &Scope::ALL, query, 10).await?, before)
-}
-
-pub(super) async fn erasure_takes_all_that_is_selected_and_no_more(bench: &Bench) -> Outcome {
-    let keys = [
-        bench.alice(),
-        bench.key("alice", "shop", "two"),
-        bench.key("alice", "clinic", "one"),
-        bench.key("bob", "shop", "one"),
-        bench.key("bob", "clinic", "one"),
-        ThreadKey::new(bench.tenant("-corp").with_user("alice"), "shop", "one"),
-    ];
-    for (number, key) in keys.iter().enumerate() {
-        converse(bench, key, "hello").await?;
-        for scope in Scope::ALL {
-            let turns = (0..101)
-                .map(|turn| NewMemory::new(format!("owner{number} {turn}")).thread(&key.thread));
-            bench.memories.add(key, scope, turns).await?;
-        }
-    }
-    // Each selection takes what is left of one more key.
-    let selections = [
-        Selection::thread(&keys[0]),
-        Selection::user(&keys[1].identity).under("shop"),
-        Selection::user(&keys[2].identity),
-        Selection::tenant(&keys[3].identity).under("shop"),
-        Selection::tenant(&keys[4].identity),
-    ];
-    for (erased, selection) in selections.iter().enumerate() {
-        let elsewhere = bench.elsewhere();
-        let export = elsewhere.export(selection).await?;
-        same((export.memories.len(), export.conversations.len()), (303, 1))?;
-        same(elsewhere.erase(selection).await?, Erased { memories: 303, conversations: 1 })?;
-        for (number, key) in keys.iter().enumerate() {
-            let left = usize::from(number > erased);
-            same(
-                bench.found(key, &Scope::ALL, &format!("owner{number}")).await?.len(),
-                303 * left,
-            )?;
-            same(bench.memories.read(key).await?.len(), left)?;
-        }
-    }
-    Ok(())
 }

@@ -8,6 +8,7 @@
 //! ```
 
 mod contract;
+mod erasure;
 mod isolation;
 mod search;
 mod writers;
@@ -15,14 +16,17 @@ mod writers;
 use std::fmt::Debug;
 use std::panic::Location;
 use std::sync::Arc;
+use std::time::Duration;
 
+use agent_core::store::{Batch, Lease, Row, Rows, ThreadStore};
 use agent_core::{BoxError, Faults, Identity, ThreadKey, error_chain};
 use uuid::Uuid;
 
 use crate::store::Store;
 use crate::{Memories, Scope, Selection};
 
-/// Runs every check, and gives a fault for each that fails, under its name.
+/// Runs every check, and gives a fault for each that fails, under its name. If the store keeps
+/// conversations, that includes [their suite](agent_core::store::conformance).
 ///
 /// It writes only under tenants with random names, and erases them afterwards.
 pub async fn check(store: impl Store) -> Result<(), Faults> {
@@ -43,14 +47,21 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
         isolation::names_are_compared_whole,
         isolation::scopes_share_what_they_should,
         isolation::others_cannot_move_a_score,
-        isolation::erasure_takes_all_that_is_selected_and_no_more,
+        erasure::erasure_takes_all_that_is_selected_and_no_more,
+        erasure::memories_are_erased_from_a_time_on,
         search::any_text_is_found,
         search::a_kept_index_ranks_as_a_new_one,
         writers::one_of_many_wins_a_fact,
         writers::concurrent_writes_all_arrive,
-        writers::one_run_holds_a_thread,
-        writers::a_lapsed_or_erased_lease_cannot_write,
     );
+    if store.conversations().is_some() {
+        run!(
+            erasure::a_rewind_or_deletion_takes_its_memories,
+            erasure::nothing_of_a_thread_outlasts_it
+        );
+        let memories = Memories::on_shared(Arc::clone(&store));
+        faults.nest("conversations", agent_core::store::conformance::check(memories).await);
+    }
     faults.finish()
 }
 
@@ -100,12 +111,33 @@ impl Bench {
         Ok(texts)
     }
 
+    /// Starts a conversation, if the store keeps any, and gives how many that makes: 1 or 0.
+    async fn converse(&self, key: &ThreadKey) -> Outcome<usize> {
+        if self.store.conversations().is_none() {
+            return Ok(0);
+        }
+        let mut batch = Batch::default();
+        batch.rows.push(Row { seq: 1, body: "{}".to_owned(), ..Row::default() });
+        self.memories.claim(key, &lease("run")).await?;
+        self.memories.append(key, &lease("run"), &batch).await?;
+        Ok(1)
+    }
+
+    async fn rows(&self, key: &ThreadKey) -> Outcome<usize> {
+        let Some(conversations) = self.store.conversations() else { return Ok(0) };
+        Ok(conversations.read(key, Rows::After { seq: 0, limit: 100 }).await?.len())
+    }
+
     async fn clear(&self) -> Outcome {
         for suffix in TENANTS {
             self.memories.erase(&Selection::tenant(&self.tenant(suffix))).await?;
         }
         Ok(())
     }
+}
+
+fn lease(holder: &str) -> Lease {
+    Lease::new(holder, Duration::from_secs(600))
 }
 
 #[track_caller]

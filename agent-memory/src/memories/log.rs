@@ -11,10 +11,21 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::Memories;
-use crate::store::{Kind, LEASE, Namespace};
+use crate::store::{Kind, Namespace};
 use crate::{Entry, Error, QUICK_BYTES, blocking_unless};
 
 const FORMAT: u32 = 1;
+const LEASE: &str = "lease";
+
+impl From<Error> for ThreadError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Conflict => Self::Conflict,
+            Error::Invalid(faults) => Self::Invalid(faults),
+            other => Self::Backend(other.into()),
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<R> {

@@ -7,6 +7,7 @@ mod log;
 mod privacy;
 mod search;
 mod sync;
+mod threads;
 mod write;
 
 use std::fmt;
@@ -33,7 +34,7 @@ const TURNS: usize = 32;
 /// The memories and conversations of one store, with the indexes that search them.
 ///
 /// Make one for each database and clone it: clones share connections and indexes. It is also a
-/// [`ThreadStore`](agent_core::ThreadStore). No constructor touches the database.
+/// [`ThreadStore`](agent_core::store::ThreadStore). No constructor touches the database.
 #[derive(Clone)]
 pub struct Memories {
     store: Arc<dyn Store>,

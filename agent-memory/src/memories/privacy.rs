@@ -1,14 +1,18 @@
 //! Exports and erases everything of a user, thread, agent or tenant.
 
 use agent_core::{Record, ThreadKey};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{MAX_ATTEMPTS, Memories};
-use crate::store::{Kind, Namespace, part};
+use crate::store::{Filter, Kind, Namespace, Origin, Owner, PAGE, part};
 use crate::{Entry, Error, Scope, Selection};
 
 /// Few enough that no commit keeps other writers waiting for long.
 const REMOVALS_PER_COMMIT: usize = 10_000;
+/// How many threads or namespaces are erased at once, so that they share their waits for the disk.
+const AT_ONCE: usize = 8;
 
 /// All that a store holds for a [`Selection`]. Serialise it to hand it over.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -60,109 +64,158 @@ impl Memories {
         for namespace in self.namespaces(selection).await? {
             if namespace.kind() == Some(Kind::Log) {
                 let records = self.records(&namespace).await?;
-                export.conversations.push(Conversation { key: namespace.thread_key(), records });
+                if !records.is_empty() {
+                    export
+                        .conversations
+                        .push(Conversation { key: namespace.thread_key(), records });
+                }
                 continue;
             }
-            self.scan(&namespace, |entry| {
-                if selection.has_entry(&namespace, &entry) {
+            let scope = namespace.scope();
+            let versions = self.versions_from(&namespace, &selection.origin(scope)).await?;
+            for page in versions.chunks(PAGE as usize) {
+                for entry in self.store.read(&namespace, Filter::Versions(page.to_vec())).await? {
                     let [user, agent, thread] =
                         origin(&namespace, &entry).map(|name| name.map(str::to_owned));
                     let entry = Entry { user, agent, thread, ..entry };
-                    export.memories.push(ExportedMemory { scope: namespace.scope(), entry });
+                    export.memories.push(ExportedMemory { scope, entry });
                 }
-            })
-            .await?;
+            }
         }
         Ok(export)
     }
 
-    /// Erases everything selected, with its vectors and indexes. After an error, call it again.
+    /// Erases everything selected, with its vectors, indexes, attachments and signals. After an
+    /// error, call it again.
     pub async fn erase(&self, selection: &Selection) -> Result<Erased, Error> {
-        let mut erased = Erased::default();
-        let is_log = |namespace: &Namespace| namespace.kind() == Some(Kind::Log);
         // Conversations go first. That stops their runs, which could else store memories behind us.
-        for log in self.namespaces(selection).await?.into_iter().filter(is_log) {
-            let removed = self.remove_selected(selection, &log).await?;
-            erased.conversations += usize::from(removed > 0);
+        let delete = |key| async move { Ok(self.conversations()?.delete(&key).await?.into()) };
+        let mut conversations = total(self.threads(selection).await?, delete).await?;
+
+        let is_log = |namespace: &Namespace| namespace.kind() == Some(Kind::Log);
+        let (logs, namespaces): (Vec<_>, _) =
+            self.namespaces(selection).await?.into_iter().partition(is_log);
+        for log in logs {
+            conversations += usize::from(self.remove_from(&log, &Origin::ANY).await? > 0);
         }
-        let namespaces = self.namespaces(selection).await?;
-        for namespace in namespaces.iter().filter(|namespace| !is_log(namespace)) {
-            let removed = self.remove_selected(selection, namespace).await?;
-            if removed > 0 {
-                self.cache.forget(namespace);
-            }
-            erased.memories += removed;
-        }
+        let memories = self.remove_selected(namespaces, selection, Timestamp::MIN).await?;
         self.store.scrub().await?;
-        Ok(erased)
+        Ok(Erased { memories, conversations })
+    }
+
+    /// Erases the memories of one conversation from this time on, and tells how many there were.
+    ///
+    /// Those are its turns in any scope, its compressed messages, and all that is in its thread scope,
+    /// facts included. The conversation itself stays.
+    pub async fn erase_since(&self, key: &ThreadKey, since: Timestamp) -> Result<usize, Error> {
+        let removed = self.remove_since(key, since).await?;
+        self.store.scrub().await?;
+        Ok(removed)
+    }
+
+    pub(super) async fn remove_since(
+        &self,
+        key: &ThreadKey,
+        since: Timestamp,
+    ) -> Result<usize, Error> {
+        let namespaces = Kind::OF_MEMORIES.map(|kind| Namespace::new(key, kind));
+        let namespaces = namespaces.into_iter().collect::<Result<_, _>>()?;
+        self.remove_selected(namespaces, &Selection::thread(key), since).await
+    }
+
+    /// The keys of the selected threads, in order. Some may have no thread.
+    async fn threads(&self, selection: &Selection) -> Result<Vec<ThreadKey>, Error> {
+        let Some(conversations) = self.store.conversations() else { return Ok(Vec::new()) };
+        if let Some(key) = selection.thread_key() {
+            return Ok(vec![key]);
+        }
+        let identity = &selection.identity;
+        let owner = if selection.every_user {
+            Owner::Tenant(identity.tenant())
+        } else {
+            Owner::User(identity)
+        };
+        let mut keys = conversations.keys(owner).await?;
+        keys.retain(|key| selection.has_author(key.identity.user(), Some(&key.root)));
+        keys.sort_unstable();
+        Ok(keys)
     }
 
     /// The namespaces that may hold something selected, in order.
     pub(super) async fn namespaces(&self, selection: &Selection) -> Result<Vec<Namespace>, Error> {
         let identity = &selection.identity;
-        let user = (!selection.every_user).then(|| part(identity.user()));
-        let mut namespaces =
-            self.store.namespaces(&part(identity.tenant()), user.as_deref()).await?;
+        let mut namespaces = if let Some(key) = selection.thread_key() {
+            Kind::all().map(|kind| Namespace::new(&key, kind)).collect::<Result<_, _>>()?
+        } else {
+            let user = (!selection.every_user).then(|| part(identity.user()));
+            self.store.namespaces(&part(identity.tenant()), user.as_deref()).await?
+        };
         namespaces.retain(|namespace| {
             namespace.scope() != Scope::Tenant
                 && selection.has_author(namespace.user(), namespace.root())
-                && (namespace.thread().is_none() || selection.has_thread(namespace.thread()))
         });
         namespaces.sort_unstable();
         namespaces.push(Namespace::new(&ThreadKey::new(identity.clone(), "", ""), Scope::Tenant)?);
         Ok(namespaces)
     }
 
-    /// Ends only when a fresh look finds nothing, so that what a running turn adds goes too.
     async fn remove_selected(
         &self,
+        namespaces: Vec<Namespace>,
         selection: &Selection,
-        namespace: &Namespace,
+        since: Timestamp,
     ) -> Result<usize, Error> {
+        let remove = |namespace: Namespace| async move {
+            let origin = Origin { since, ..selection.origin(namespace.scope()) };
+            self.remove_from(&namespace, &origin).await
+        };
+        total(namespaces, remove).await
+    }
+
+    /// Ends only when a fresh look finds nothing, so that what a running turn adds goes too.
+    async fn remove_from(&self, namespace: &Namespace, origin: &Origin) -> Result<usize, Error> {
         let mut removed = 0;
         for _ in 0..MAX_ATTEMPTS {
-            let versions = self.selected_versions(selection, namespace).await?;
+            let versions = self.versions_from(namespace, origin).await?;
             if versions.is_empty() {
                 return Ok(removed);
             }
-            // The newest go first: a conversation's lease is among them, which stops its holder.
             for batch in versions.rchunks(REMOVALS_PER_COMMIT) {
                 match self.store.commit(namespace, batch, &[]).await {
                     Ok(_) => removed += batch.len(),
                     Err(Error::Conflict) => break,
                     Err(error) => return Err(error),
                 }
+                self.cache.forget(namespace);
             }
         }
         Err(Error::Conflict)
     }
 
-    async fn selected_versions(
+    async fn versions_from(
         &self,
-        selection: &Selection,
         namespace: &Namespace,
+        origin: &Origin,
     ) -> Result<Vec<u64>, Error> {
-        let whole = match namespace.scope() {
-            Scope::Thread => true,
-            Scope::Agent => selection.has_thread(None),
-            Scope::Tenant => selection.is_whole_tenant(),
-        };
-        if whole {
+        if *origin == Origin::ANY {
             return self.store.versions(namespace).await;
         }
-        let mut versions = Vec::new();
-        self.scan(namespace, |entry| {
-            versions.extend(selection.has_entry(namespace, &entry).then_some(entry.version))
-        })
-        .await?;
-        Ok(versions)
+        self.store.versions_from(namespace, origin).await
     }
+}
+
+/// The sum of what the work gives for each item.
+async fn total<T, F: Future<Output = Result<usize, Error>>>(
+    items: Vec<T>,
+    work: impl FnMut(T) -> F,
+) -> Result<usize, Error> {
+    let counts = stream::iter(items).map(work).buffer_unordered(AT_ONCE);
+    Ok(counts.try_collect::<Vec<_>>().await?.into_iter().sum())
 }
 
 impl Selection {
     pub(super) fn has_entry(&self, namespace: &Namespace, entry: &Entry) -> bool {
-        let [user, root, thread] = origin(namespace, entry);
-        self.has_author(user, root) && self.has_thread(thread)
+        self.origin(namespace.scope()).matches(entry)
     }
 }
 

@@ -5,14 +5,18 @@ use std::fmt;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex};
 
+use agent_core::store::InMemoryThreads;
 use async_trait::async_trait;
 
-use super::{Filter, Head, Namespace, Store, StoredVector};
+use super::{Conversations, Filter, Head, Namespace, Store, StoredVector};
 use crate::{Entry, Error, lock};
 
 /// Keeps everything in this process, for tests and short-lived programs. Clones share their data.
 #[derive(Clone, Default)]
-pub struct InMemoryStore(Arc<Mutex<State>>);
+pub struct InMemoryStore {
+    state: Arc<Mutex<State>>,
+    threads: InMemoryThreads,
+}
 
 #[derive(Default)]
 struct State {
@@ -37,7 +41,7 @@ impl InMemoryStore {
         namespace: &Namespace,
         look: impl FnOnce(&Partition) -> T,
     ) -> Result<T, Error> {
-        Ok(lock(&self.0).partitions.get(namespace).map(look).unwrap_or_default())
+        Ok(lock(&self.state).partitions.get(namespace).map(look).unwrap_or_default())
     }
 }
 
@@ -64,6 +68,10 @@ impl Partition {
 
 #[async_trait]
 impl Store for InMemoryStore {
+    fn conversations(&self) -> Option<&dyn Conversations> {
+        Some(&self.threads)
+    }
+
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         self.look(namespace, |partition| partition.head)
     }
@@ -92,7 +100,7 @@ impl Store for InMemoryStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let State { counter, partitions } = &mut *lock(&self.0);
+        let State { counter, partitions } = &mut *lock(&self.state);
         if !partitions.get(namespace).unwrap_or(&Partition::default()).accepts(remove, insert) {
             return Err(Error::Conflict);
         }
@@ -122,7 +130,7 @@ impl Store for InMemoryStore {
         model: &str,
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
-        let State { counter, partitions } = &mut *lock(&self.0);
+        let State { counter, partitions } = &mut *lock(&self.state);
         let Some(partition) = partitions.get_mut(namespace) else {
             return Ok(());
         };
@@ -164,7 +172,7 @@ impl Store for InMemoryStore {
             let [its_tenant, its_user, ..] = namespace.parts();
             its_tenant == tenant && user.is_none_or(|user| its_user == user)
         };
-        let state = lock(&self.0);
+        let state = lock(&self.state);
         Ok(state
             .partitions
             .range(first..)

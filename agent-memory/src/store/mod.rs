@@ -1,8 +1,9 @@
 //! Where memories are kept.
 //!
-//! A [`Store`] holds entries in namespaces, and knows nothing else. Scopes, ranking, facts,
-//! conversations and erasure are built on it once, so they behave alike on every store.
+//! A [`Store`] holds entries in namespaces, with [`Conversations`] beside them. Scopes, ranking,
+//! facts and erasure are built on it once, so they behave alike on every store.
 
+mod conversations;
 mod in_memory;
 mod namespace;
 #[cfg(feature = "postgres")]
@@ -17,6 +18,7 @@ use std::fmt;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+pub use self::conversations::{Conversations, Owner};
 pub use self::in_memory::InMemoryStore;
 pub use self::namespace::Namespace;
 pub(crate) use self::namespace::{Kind, check_name, part};
@@ -29,15 +31,16 @@ use crate::{Entry, Error, blocking};
 /// How many entries or vectors are read at a time.
 pub(crate) const PAGE: u32 = 1_024;
 
-/// The id of the entry of a log whose text is the holder, and whose time is the end of the lease.
-pub(crate) const LEASE: &str = "lease";
-
 /// A database of entries. Check your own with [`conformance::check`](crate::conformance::check).
 ///
 /// Within a namespace, versions and vector sequence numbers are positive, rise in the order that
 /// their writes commit, and are never used again, even after the namespace has been emptied.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// The conversations that are kept with these memories, and exported and erased with them.
+    /// With `None`, a run that is given this store's [`Memories`](crate::Memories) as its store fails.
+    fn conversations(&self) -> Option<&dyn Conversations>;
+
     /// The state of a namespace, or the default if it has no entries.
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error>;
 
@@ -77,6 +80,23 @@ pub trait Store: Send + Sync + 'static {
 
     /// The version of every entry, in order.
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error>;
+
+    /// The versions of the entries that came from here, in order. Override it if the store has an
+    /// index for that, so that erasing one user does not read all that a tenant shares.
+    async fn versions_from(
+        &self,
+        namespace: &Namespace,
+        origin: &Origin,
+    ) -> Result<Vec<u64>, Error> {
+        let (mut filter, mut versions) = (Some(Filter::page_after(0)), Vec::new());
+        while let Some(next) = filter {
+            let page = self.read(namespace, next).await?;
+            filter = Filter::following(&page);
+            let matching = page.iter().filter(|entry| origin.matches(entry));
+            versions.extend(matching.map(|entry| entry.version));
+        }
+        Ok(versions)
+    }
 
     /// Removes entries with their vectors, then inserts others, durably and as one step. Gives the
     /// new entries' versions, in order. A namespace that is left empty leaves no trace.
@@ -166,6 +186,33 @@ impl Filter {
     /// The page after this one, unless it was the last.
     pub(crate) fn following(page: &[Entry]) -> Option<Self> {
         page.get(PAGE as usize - 1).map(|last| Self::page_after(last.version))
+    }
+}
+
+/// Where entries came from, and when. A name that is `None` stands for any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Their [`Entry::user`], which may itself be `None`.
+    pub user: Option<Option<String>>,
+    /// Their [`Entry::agent`].
+    pub agent: Option<String>,
+    /// Their [`Entry::thread`].
+    pub thread: Option<String>,
+    /// The earliest that their [`Entry::at`] may be. Compare it in microseconds.
+    pub since: Timestamp,
+}
+
+impl Origin {
+    pub(crate) const ANY: Self =
+        Self { user: None, agent: None, thread: None, since: Timestamp::MIN };
+
+    /// Whether this entry came from here.
+    pub fn matches(&self, entry: &Entry) -> bool {
+        self.user.as_ref().is_none_or(|user| *user == entry.user)
+            && (self.agent.is_none() || self.agent == entry.agent)
+            && (self.thread.is_none() || self.thread == entry.thread)
+            && entry.at.as_microsecond() >= self.since.as_microsecond()
     }
 }
 

@@ -13,12 +13,23 @@ pub(crate) enum Kind {
     Memories(Scope),
     /// The full texts of a thread's compressed messages.
     Archive,
-    /// A thread's records and its lease.
+    /// A conversation as version 1 kept it, which a store of a user's own may still hold.
     Log,
 }
 
 impl Kind {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) const OF_MEMORIES: [Self; 4] = [
+        Self::Memories(Scope::Thread),
+        Self::Memories(Scope::Agent),
+        Self::Memories(Scope::Tenant),
+        Self::Archive,
+    ];
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::OF_MEMORIES.into_iter().chain([Self::Log])
+    }
+
+    fn name(self) -> &'static str {
         match self {
             Self::Memories(scope) => scope.name(),
             Self::Archive => "archive",
@@ -77,8 +88,7 @@ impl Namespace {
 
     /// `None` for a kind that this version does not know.
     pub(crate) fn kind(&self) -> Option<Kind> {
-        let mut kinds = Scope::ALL.map(Kind::from).into_iter().chain([Kind::Archive, Kind::Log]);
-        kinds.find(|kind| kind.name() == self.0[2])
+        Kind::all().find(|kind| kind.name() == self.0[2])
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -98,14 +108,23 @@ impl Namespace {
     }
 
     pub(crate) fn thread_key(&self) -> ThreadKey {
-        let tenant = self.name(0).map_or(Identity::local(), Identity::for_tenant);
-        let identity = self.user().into_iter().fold(tenant, Identity::with_user);
-        ThreadKey::new(identity, self.root().unwrap_or_default(), self.thread().unwrap_or_default())
+        let [tenant, user, _, root, thread] = self.0.clone();
+        thread_key([tenant, user, root, thread])
     }
 
     fn name(&self, part: usize) -> Option<&str> {
         self.0[part].strip_prefix('=')
     }
+}
+
+/// The key whose tenant, user, root agent and thread have these [parts](part).
+pub(super) fn thread_key(parts: [String; 4]) -> ThreadKey {
+    let [tenant, user, root, thread] = parts.each_ref().map(|part| part.strip_prefix('='));
+    let mut identity = tenant.map_or(Identity::local(), Identity::for_tenant);
+    if let Some(user) = user {
+        identity = identity.with_user(user);
+    }
+    ThreadKey::new(identity, root.unwrap_or_default(), thread.unwrap_or_default())
 }
 
 /// The mark keeps "no user" apart from a user whose name is empty.

@@ -7,10 +7,16 @@ mod import;
 mod index;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_connections;
+#[cfg(feature = "postgres")]
+mod postgres_costs;
 mod races;
 mod ranking;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod sqlite_erasure;
 #[cfg(feature = "sqlite")]
 mod sqlite_writers;
 mod support;

@@ -4,6 +4,7 @@ use std::env;
 use std::time::Duration;
 
 use agent_core::error_chain;
+use agent_core::store::{ThreadError, ThreadStore};
 use agent_memory::store::PostgresStore;
 use agent_memory::{Error, Memories, Scope, conformance};
 use futures_util::FutureExt;
@@ -11,26 +12,26 @@ use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio_postgres::{Client, NoTls};
 
-use crate::support::{add, ana, found};
+use crate::support::{add, ana, found, lease};
 
-async fn connect(url: &str) -> Client {
+pub(crate) async fn connect(url: &str) -> Client {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
     tokio::spawn(connection);
     client
 }
 
-fn server() -> String {
+pub(crate) fn server() -> String {
     env::var("AGENT_MEMORY_POSTGRES_URL").expect("AGENT_MEMORY_POSTGRES_URL names a server")
 }
 
 /// The URL of an empty schema, with connections that go by the same name.
-async fn empty(name: &str) -> String {
+pub(crate) async fn empty(name: &str) -> String {
     let sql = format!("DROP SCHEMA IF EXISTS {name} CASCADE; CREATE SCHEMA {name}");
     connect(&server()).await.batch_execute(&sql).await.unwrap();
     format!("{}?application_name={name}&options=-csearch_path%3D{name}", server())
 }
 
-async fn failure(memories: &Memories) -> String {
+pub(crate) async fn failure(memories: &Memories) -> String {
     let error = memories.add(&ana(), Scope::Agent, ["tea"]).await.unwrap_err();
     assert!(matches!(error, Error::Unavailable { .. }), "{error:?}");
     error_chain(&error)
@@ -39,7 +40,14 @@ async fn failure(memories: &Memories) -> String {
 #[tokio::test]
 #[ignore = "needs a PostgreSQL server"]
 async fn conforms() {
-    let url = empty("conforms").await + "%20-cdefault_transaction_isolation%3Dserializable";
+    let url = empty("conforms").await;
+    conformance::check(PostgresStore::builder(&url).build().unwrap()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server"]
+async fn conforms_when_the_default_isolation_is_strict() {
+    let url = empty("strict").await + "%20-cdefault_transaction_isolation%3Dserializable";
     conformance::check(PostgresStore::builder(&url).build().unwrap()).await.unwrap();
 }
 
@@ -80,37 +88,19 @@ async fn a_lost_connection_is_a_clear_error_and_the_next_call_recovers() {
 #[tokio::test]
 #[ignore = "needs a PostgreSQL server"]
 async fn a_server_that_freezes_in_a_write_does_not_block_the_others() {
-    let (url, admin) = (empty("frozen").await, connect(&server()).await);
-    let store = PostgresStore::builder(&url).timeout(Duration::from_secs(4));
-    let (frozen, other) =
-        (Memories::new(store.build().unwrap()), Memories::postgres(&url).unwrap());
-    add(&other, ["tea"]).await;
+    let url = empty("frozen").await;
+    let [frozen, other] = [(); 2].map(|()| Memories::postgres(&url).unwrap());
     add(&frozen, ["milk"]).await;
+    // It is frozen after each of its steps in turn.
     let mut write = Box::pin(add(&frozen, ["coffee"]));
-    let holds_a_row = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'frozen' AND backend_xid IS NOT NULL";
-    while admin.query(holds_a_row, &[]).await.unwrap().is_empty() {
-        assert!(write.as_mut().now_or_never().is_none());
+    for step in 0.. {
+        if write.as_mut().now_or_never().is_some() {
+            assert!(step >= 2);
+            break;
+        }
         tokio::time::sleep(Duration::from_millis(20)).await;
+        assert_eq!(add(&other, [format!("tea {step}")]).await.added, 1);
     }
-    assert_eq!(add(&other, ["more tea"]).await.added, 1);
-}
-
-#[tokio::test]
-#[ignore = "needs a PostgreSQL server"]
-async fn tls_needs_a_trusted_certificate() {
-    let url = empty("tls").await;
-    let untrusted = failure(&Memories::postgres(&format!("{url}&sslmode=require")).unwrap()).await;
-    assert!(
-        untrusted.contains("sslrootcert") && untrusted.contains("UnknownIssuer"),
-        "{untrusted}"
-    );
-
-    let authority = env::var("AGENT_MEMORY_POSTGRES_CA").unwrap();
-    let memories =
-        Memories::postgres(&format!("{url}&sslmode=verify-full&sslrootcert={authority}")).unwrap();
-    add(&memories, ["tea"]).await;
-    let sql = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'tls'";
-    assert!(connect(&server()).await.query_one(sql, &[]).await.unwrap().get::<_, bool>(0));
 }
 
 #[tokio::test]
@@ -122,6 +112,7 @@ async fn a_wrong_password_is_explained_and_never_shown() {
         message.contains("check the user, password") && !message.contains("hunter2"),
         "{message}"
     );
+    assert!(matches!(memories.claim(&ana(), &lease()).await, Err(ThreadError::Backend(_))));
 }
 
 #[tokio::test]
@@ -129,7 +120,7 @@ async fn a_wrong_password_is_explained_and_never_shown() {
 async fn a_newer_format_is_refused() {
     let url = empty("newer").await;
     add(&Memories::postgres(&url).unwrap(), ["tea"]).await;
-    connect(&url).await.batch_execute("UPDATE agent_memory_format SET version = 2").await.unwrap();
+    connect(&url).await.batch_execute("UPDATE agent_memory_format SET version = 3").await.unwrap();
     let result = Memories::postgres(&url).unwrap().get(&ana(), Scope::Agent, "id").await;
     assert!(matches!(result, Err(Error::Format { .. })));
 }
@@ -139,7 +130,9 @@ async fn a_server_that_never_answers_times_out() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("postgres://user@{}/database", silent.local_addr().unwrap());
     let store = PostgresStore::builder(&url).timeout(Duration::from_millis(50)).build().unwrap();
-    assert!(failure(&Memories::new(store)).await.contains("did not answer within 50ms"));
+    let memories = Memories::new(store);
+    assert!(failure(&memories).await.contains("did not answer within 50ms"));
+    assert!(matches!(memories.claim(&ana(), &lease()).await, Err(ThreadError::Unavailable(_))));
 }
 
 #[test]
@@ -151,6 +144,8 @@ fn a_bad_url_is_refused_without_showing_it() {
         "postgres://user:hunter2@/db",
         "postgres://user:hunter2@localhost/db?sslmode=sometimes",
         "postgres://user:hunter2@localhost/db?sslrootcert=/no/such/file",
+        "postgres://user:hunter2@localhost/db?sslcert=/without/a/key",
+        "postgres://user:hunter2@localhost/db?sslcert=/no/such/file&sslkey=/no/such/file",
     ];
     for url in urls {
         let message = Memories::postgres(url).expect_err(url).to_string();

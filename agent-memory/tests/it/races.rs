@@ -1,11 +1,9 @@
 //! Another writer comes between two steps, at each point in turn.
 
-use std::time::Duration;
-
-use agent_core::{Lease, ThreadStore};
+use agent_core::store::{Batch, ThreadStore};
 use agent_memory::{Memories, NewMemory, Scope, Selection};
 
-use crate::support::{Watched, add, ana, found};
+use crate::support::{Watched, add, ana, found, lease};
 
 fn plan(text: &str) -> [NewMemory; 1] {
     [NewMemory::new(text).id("plan")]
@@ -32,12 +30,12 @@ async fn a_memory_that_is_replaced_during_a_search_is_still_found() {
 #[tokio::test]
 async fn a_run_that_still_has_its_thread_stores_nothing_that_an_erasure_misses() {
     for step in 0.. {
-        let (store, lease) = (Watched::default(), Lease::new("run", Duration::from_secs(600)));
+        let (store, lease) = (Watched::default(), lease());
         let run = Memories::new(store.inner.clone());
         add(&run, ["tea"]).await;
         run.claim(&ana(), &lease).await.unwrap();
         store.intrude(step, async move {
-            if run.append(&ana(), &lease, &[]).await.is_ok() {
+            if run.append(&ana(), &lease, &Batch::default()).await.is_ok() {
                 for scope in Scope::ALL {
                     run.add(&ana(), scope, ["more tea"]).await.unwrap();
                 }

@@ -7,13 +7,12 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use agent_core::{Lease, Message, Record, ThreadStore};
 use agent_memory::store::SqliteStore;
 use agent_memory::{Error, Memories, NewMemory, Scope, Selection, conformance};
 use fastrand::Rng;
 use tempfile::TempDir;
 
-use crate::support::{add, ana, found, key};
+use crate::support::{add, ana, found};
 
 pub(crate) fn new_path() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -65,7 +64,7 @@ async fn stored(path: &Path) -> HashSet<String> {
     export.memories.iter().map(|memory| format!("stored {}", memory.entry.id)).collect()
 }
 
-fn assert_intact(path: &Path) {
+pub(crate) fn assert_intact(path: &Path) {
     let verdict =
         rusqlite::Connection::open(path)
             .unwrap()
@@ -176,33 +175,6 @@ async fn waiting_for_a_lock_does_not_block_the_runtime() {
 }
 
 #[tokio::test]
-async fn erased_text_and_names_are_gone_from_the_files() {
-    let ((_folder, path), mut rng) = (new_path(), Rng::with_seed(1));
-    let (memories, lease) = (Memories::sqlite(&path), Lease::new("run", Duration::from_secs(60)));
-    // Entries of mixed sizes and owners, replaced at random, make SQLite move rows between pages.
-    for round in 0..120 {
-        let user = ["walrus", "bob", "eve"][round % 3];
-        let key = key(user, "one");
-        let ids: std::collections::BTreeSet<u16> = (0..100).map(|_| rng.u16(..3_000)).collect();
-        let memory = |id| {
-            NewMemory::new(format!("{user} ").repeat(rng.usize(1..40))).id(format!("{id}{user}"))
-        };
-        memories.add(&key, Scope::Tenant, ids.into_iter().map(memory)).await.unwrap();
-        memories.claim(&key, &lease).await.unwrap();
-        memories.append(&key, &lease, &[Record::Message(Message::user(user))]).await.unwrap();
-    }
-    let copies = || -> usize {
-        let files = fs::read_dir(path.parent().unwrap())
-            .unwrap()
-            .map(|file| fs::read(file.unwrap().path()).unwrap());
-        files.map(|bytes| String::from_utf8_lossy(&bytes).matches("walrus").count()).sum()
-    };
-    assert!(copies() > 0);
-    memories.erase(&Selection::user(&key("walrus", "").identity)).await.unwrap();
-    assert_eq!(copies(), 0);
-}
-
-#[tokio::test]
 async fn a_file_of_another_format_is_refused_and_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let [text, foreign, newer] = ["text", "foreign", "newer"].map(|name| folder.path().join(name));
@@ -214,7 +186,7 @@ async fn a_file_of_another_format_is_refused_and_left_alone() {
     add(&Memories::sqlite(&newer), ["tea"]).await;
     rusqlite::Connection::open(&newer)
         .unwrap()
-        .execute_batch("PRAGMA user_version = 2; PRAGMA wal_checkpoint(TRUNCATE)")
+        .execute_batch("PRAGMA user_version = 3; PRAGMA wal_checkpoint(TRUNCATE)")
         .unwrap();
     for path in [text, foreign, newer] {
         let before = fs::read(&path).unwrap();

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agent_core::{Lease, Message, Record, ThreadError, ThreadStore};
+use agent_core::store::{Batch, Rows, ThreadError, ThreadStore};
 use agent_memory::store::{Filter, Namespace, SqliteStore, Store};
 use agent_memory::{Entry, Error, Memories, NewMemory, Scope, Selection, Timestamp};
 use futures_util::FutureExt;
@@ -13,7 +13,7 @@ use tokio::task::unconstrained;
 use tokio::time::{sleep, timeout};
 
 use crate::sqlite::new_path;
-use crate::support::{add, ana, found, key};
+use crate::support::{add, ana, found, key, lease, releasing, saying};
 
 fn namespace() -> Namespace {
     Namespace::from_parts(["=acme", "", "tenant", "", ""].map(str::to_owned))
@@ -124,14 +124,18 @@ async fn a_long_rewrite_gives_way_to_a_conversation_in_another_process() {
     let bulk = (0..300).map(|id| NewMemory::new("x".repeat(100_000)).id(id.to_string()));
     server.add(&bob, Scope::Agent, bulk).await.unwrap();
     add(&server, ["tea"]).await;
-    let lease = Lease::new("run", Duration::from_secs(600));
+    let lease = lease();
     server.claim(&bob, &lease).await.unwrap();
+    Connection::open(&path)
+        .unwrap()
+        .execute("INSERT INTO rewrite_due VALUES ('test')", [])
+        .unwrap();
 
     let selection = Selection::user(&ana().identity);
     let error = eraser.erase(&selection).await.unwrap_err();
     assert!(matches!(error, Error::CopiesRemain { .. }), "{error}");
     assert!(found(&server, "tea").await.is_empty());
-    server.release(&bob, &lease).await.unwrap();
+    server.append(&bob, &lease, &releasing(Batch::default())).await.unwrap();
     eraser.erase(&selection).await.unwrap();
 }
 
@@ -139,7 +143,7 @@ async fn a_long_rewrite_gives_way_to_a_conversation_in_another_process() {
 async fn conversations_go_on_while_erasures_wait_for_a_backup() {
     let (_folder, path) = new_path();
     let (memories, bob) = (Memories::sqlite(&path), key("bob", "one"));
-    let lease = Lease::new("run", Duration::from_secs(600));
+    let lease = lease();
     add(&memories, ["tea"]).await;
     memories.claim(&bob, &lease).await.unwrap();
     let backup = Connection::open(&path).unwrap();
@@ -148,10 +152,9 @@ async fn conversations_go_on_while_erasures_wait_for_a_backup() {
     let selection = Selection::user(&ana().identity);
     let erasures = join_all((0..20).map(|_| memories.erase(&selection)));
     let conversation = async {
-        for _ in 0..5 {
+        for seq in 1..=5 {
             sleep(Duration::from_millis(100)).await;
-            let records = [Record::Message(Message::user("hello"))];
-            memories.append(&bob, &lease, &records).await.unwrap();
+            memories.append(&bob, &lease, &saying(seq, "hello")).await.unwrap();
         }
         backup.execute_batch("COMMIT").unwrap();
     };
@@ -166,14 +169,12 @@ async fn the_last_instant_of_all_can_be_read_back() {
     let memories = Memories::sqlite(path);
     add(&memories, [NewMemory::new("tea").at(Timestamp::MAX)]).await;
     assert_eq!(found(&memories, "tea").await, ["tea"]);
-    let for_ever = Lease::new("run", Duration::MAX);
-    memories.claim(&ana(), &for_ever).await.unwrap();
-    memories.release(&ana(), &for_ever).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_name_that_is_too_long_is_the_callers_fault() {
     let (_folder, path) = new_path();
-    let read = Memories::sqlite(path).read(&key("ana", &"x".repeat(600))).await;
+    let read =
+        Memories::sqlite(path).read(&key("ana", &"x".repeat(600)), Rows::LastPositions(1)).await;
     assert!(matches!(read, Err(ThreadError::Invalid(_))), "{read:?}");
 }

@@ -2,9 +2,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use agent_core::store::{Batch, Lease, Row};
 use agent_core::{Identity, ThreadKey, async_trait};
-use agent_memory::store::{Filter, Head, InMemoryStore, Namespace, Store, StoredVector};
+use agent_memory::store::{
+    Conversations, Filter, Head, InMemoryStore, Namespace, Store, StoredVector,
+};
 use agent_memory::{Entry, Error, Memories, NewMemory, Scope};
 use futures_util::future::BoxFuture;
 
@@ -14,6 +18,22 @@ pub(crate) fn key(user: &str, thread: &str) -> ThreadKey {
 
 pub(crate) fn ana() -> ThreadKey {
     key("ana", "one")
+}
+
+pub(crate) fn lease() -> Lease {
+    Lease::new("run", Duration::from_secs(600))
+}
+
+/// A batch of one row, which holds this text and has its own number for a position.
+pub(crate) fn saying(seq: u64, text: &str) -> Batch {
+    let (mut batch, body) = (Batch::default(), serde_json::Value::from(text).to_string());
+    batch.rows.push(Row { seq, position: Some(seq), body, ..Row::default() });
+    batch
+}
+
+pub(crate) fn releasing(mut batch: Batch) -> Batch {
+    batch.release = true;
+    batch
 }
 
 /// Stores these in Ana's agent scope.
@@ -78,6 +98,10 @@ impl Watched {
 
 #[async_trait]
 impl Store for Watched {
+    fn conversations(&self) -> Option<&dyn Conversations> {
+        self.inner.conversations()
+    }
+
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         self.inner.head(&self.place(namespace)).await
     }

@@ -3,12 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use agent_core::async_trait;
-use agent_memory::store::{Filter, Head, Namespace, Store, StoredVector};
+use agent_core::store::InMemoryThreads;
+use agent_memory::store::{Conversations, Filter, Head, Namespace, Store, StoredVector};
 use agent_memory::{Entry, Error};
 use tokio::sync::Mutex;
 
 #[derive(Default)]
-pub(crate) struct ListStore(Mutex<Tables>);
+pub(crate) struct ListStore {
+    tables: Mutex<Tables>,
+    /// A store on a database would implement `ThreadStore` and `Conversations` on it too.
+    threads: InMemoryThreads,
+}
 
 #[derive(Default)]
 struct Tables {
@@ -32,13 +37,17 @@ impl ListStore {
         namespace: &Namespace,
         query: impl FnOnce(&Table) -> T,
     ) -> Result<T, Error> {
-        let tables = self.0.lock().await;
+        let tables = self.tables.lock().await;
         Ok(query(tables.by_namespace.get(namespace).unwrap_or(&Table::default())))
     }
 }
 
 #[async_trait]
 impl Store for ListStore {
+    fn conversations(&self) -> Option<&dyn Conversations> {
+        Some(&self.threads)
+    }
+
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         self.query(namespace, |table| table.head).await
     }
@@ -71,7 +80,7 @@ impl Store for ListStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let Tables { counter, by_namespace } = &mut *self.0.lock().await;
+        let Tables { counter, by_namespace } = &mut *self.tables.lock().await;
 
         let old = by_namespace.get(namespace).map_or(&[][..], |table| &table.entries);
         let (gone, kept): (Vec<_>, Vec<_>) =
@@ -106,7 +115,7 @@ impl Store for ListStore {
         model: &str,
         vectors: Vec<(u64, Vec<f32>)>,
     ) -> Result<(), Error> {
-        let Tables { counter, by_namespace } = &mut *self.0.lock().await;
+        let Tables { counter, by_namespace } = &mut *self.tables.lock().await;
         let Some(table) = by_namespace.get_mut(namespace) else {
             return Ok(());
         };
@@ -141,7 +150,7 @@ impl Store for ListStore {
     }
 
     async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {
-        let tables = self.0.lock().await;
+        let tables = self.tables.lock().await;
         let matching = tables.by_namespace.keys().filter(|namespace| {
             let [its_tenant, its_user, ..] = namespace.parts();
             its_tenant == tenant && user.is_none_or(|user| its_user == user)

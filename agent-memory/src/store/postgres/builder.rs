@@ -1,24 +1,20 @@
 //! From a URL to a pool.
 
 use std::fmt;
-use std::net::IpAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::{BoxError, Faults, Secret, error_chain};
+use agent_core::{Faults, Secret};
 use deadpool_postgres::Manager;
 use percent_encoding::percent_decode_str;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::{Config, NoTls};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::Config;
+use tokio_postgres::config::Host;
 
 use super::PostgresStore;
 use super::pool::Pool;
+use super::tls::TlsOptions;
+
+/// PostgreSQL would cut a longer name short.
+const MAX_SCHEMA_BYTES: usize = 63;
 
 /// Sets up a [`PostgresStore`].
 #[derive(Clone, Debug)]
@@ -27,11 +23,17 @@ pub struct PostgresBuilder {
     url: Secret,
     connections: usize,
     timeout: Duration,
+    schema: Option<String>,
 }
 
 impl PostgresBuilder {
     pub(super) fn new(url: &str) -> Self {
-        Self { url: Secret::new(url.trim()), connections: 16, timeout: Duration::from_secs(30) }
+        Self {
+            url: Secret::new(url.trim()),
+            connections: 16,
+            timeout: Duration::from_secs(30),
+            schema: None,
+        }
     }
 
     /// The most connections to hold open: 16 by default.
@@ -46,6 +48,13 @@ impl PostgresBuilder {
         self
     }
 
+    /// The schema that holds the tables, which is made if it is missing. It takes the place of
+    /// `schema=NAME` in the URL. With neither, the search path decides.
+    pub fn schema(mut self, schema: impl Into<String>) -> Self {
+        self.schema = Some(schema.into());
+        self
+    }
+
     /// Checks the settings. It opens no connection.
     pub fn build(self) -> Result<PostgresStore, Faults> {
         let mut faults = Faults::default();
@@ -55,22 +64,29 @@ impl PostgresBuilder {
         if self.timeout.is_zero() {
             faults.add("timeout", "must be more than zero");
         }
-        let Some((manager, place)) = faults.check("url", manager(self.url.expose())) else {
+        let (url, Options { schema, tls }) = Options::take_from(self.url.expose());
+        let schema = self.schema.or(schema);
+        let is_bad =
+            |name: &str| name.is_empty() || name.len() > MAX_SCHEMA_BYTES || name.contains('\0');
+        if schema.as_deref().is_some_and(is_bad) {
+            faults
+                .add("schema", format!("must be 1 to {MAX_SCHEMA_BYTES} bytes long, with no NUL"));
+        }
+        let Some((manager, place)) = faults.check("url", manager(&url, &tls)) else {
             return Err(faults);
         };
         faults.finish()?;
         let connections =
             deadpool_postgres::Pool::builder(manager).max_size(self.connections).build();
         let connections = connections.map_err(|error| Faults::one("connections", error))?;
-        Ok(PostgresStore(Arc::new(Pool::new(connections, place, self.timeout))))
+        Ok(PostgresStore::new(Pool::new(connections, place, self.timeout, schema)))
     }
 }
 
 /// The source of connections, and a name for the database that is safe to show.
-fn manager(url: &str) -> Result<(Manager, String), String> {
-    let (url, tls) = TlsOptions::take_from(url);
+fn manager(url: &str, tls: &TlsOptions) -> Result<(Manager, String), String> {
     // The parser's own message can quote a piece of a password that was not percent-encoded.
-    let mut config: Config = url.parse().ok().filter(|_| is_url(&url)).ok_or(
+    let config: Config = url.parse().ok().filter(|_| is_url(url)).ok_or(
         "must look like postgres://user:password@host:5432/database, with only options that tokio-postgres knows; percent-encode any @ : / ? or % in the password",
     )?;
     let host = config
@@ -82,22 +98,7 @@ fn manager(url: &str) -> Result<(Manager, String), String> {
         HostName(host),
         config.get_ports().first().unwrap_or(&5432)
     );
-    let local = config.get_hosts().iter().all(is_local)
-        && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
-    let encrypted = match tls.mode.as_deref() {
-        Some("disable") => false,
-        Some("require" | "verify-ca" | "verify-full") => true,
-        None | Some("allow" | "prefer") => !local || tls.root_certificates.is_some(),
-        Some(_) => return Err("has an unknown sslmode; use verify-full or disable".to_owned()),
-    };
-    config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
-    if !encrypted {
-        return Ok((Manager::new(config, NoTls), place));
-    }
-    let tls = client_config(tls.root_certificates.as_deref()).map_err(|error| {
-        format!("TLS could not be set up ({}); sslrootcert must name a PEM file of trusted certificates", error_chain(&*error))
-    })?;
-    Ok((Manager::new(config, MakeRustlsConnect::new(tls)), place))
+    Ok((tls.manager(config)?, place))
 }
 
 /// Without percent-encoding, what follows an `@` in a password would be taken for the host.
@@ -107,58 +108,34 @@ fn is_url(url: &str) -> bool {
         && address.matches('@').count() <= 1
 }
 
-/// The options of libpq that tokio-postgres does not read.
+/// The options of a URL that tokio-postgres does not read.
 #[derive(Default)]
-struct TlsOptions {
-    mode: Option<String>,
-    root_certificates: Option<PathBuf>,
+struct Options {
+    schema: Option<String>,
+    tls: TlsOptions,
 }
 
-impl TlsOptions {
+impl Options {
     fn take_from(url: &str) -> (String, Self) {
         let Some((address, query)) = url.rsplit_once('?') else {
             return (url.to_owned(), Self::default());
         };
         let (mut options, mut others) = (Self::default(), Vec::new());
         for pair in query.split('&') {
-            match pair.split_once('=') {
-                Some(("sslmode", mode)) => options.mode = Some(mode.to_owned()),
-                Some(("sslrootcert", "system")) => {}
-                Some(("sslrootcert", path)) => {
-                    options.root_certificates =
-                        Some(percent_decode_str(path).decode_utf8_lossy().as_ref().into());
+            let (option, value) = match pair.split_once('=') {
+                Some(("schema", value)) => (&mut options.schema, value),
+                Some(("sslmode", value)) => (&mut options.tls.mode, value),
+                Some(("sslrootcert", value)) => (&mut options.tls.roots, value),
+                Some(("sslcert", value)) => (&mut options.tls.certificate, value),
+                Some(("sslkey", value)) => (&mut options.tls.key, value),
+                _ => {
+                    others.push(pair);
+                    continue;
                 }
-                _ => others.push(pair),
-            }
+            };
+            *option = Some(percent_decode_str(value).decode_utf8_lossy().into_owned());
         }
         (format!("{address}?{}", others.join("&")), options)
-    }
-}
-
-fn client_config(root_certificates: Option<&Path>) -> Result<ClientConfig, BoxError> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let Some(path) = root_certificates else {
-        return Ok(builder.with_platform_verifier()?.with_no_client_auth());
-    };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(path)? {
-        roots.add(certificate?)?;
-    }
-    if roots.is_empty() {
-        return Err("the file holds no certificate".into());
-    }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
-}
-
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
     }
 }
 

@@ -1,7 +1,11 @@
 //! The embedded store.
 
+mod format;
 mod pool;
+mod records;
 mod scrub;
+mod threads;
+mod vfs;
 mod writer;
 
 use std::path::PathBuf;
@@ -16,14 +20,17 @@ use rusqlite::{
 
 use self::pool::Pool;
 use self::scrub::Scrubber;
-use self::writer::Writer;
+use self::threads::Threads;
+use self::writer::{Outcome, Writer};
 use super::sql::{signed, vector_bytes, vector_values};
-use super::{EntryRef, Filter, Head, Namespace, Store, StoredVector, Visitor};
+use super::{
+    Conversations, EntryRef, Filter, Head, Namespace, Origin, Store, StoredVector, Visitor,
+};
 use crate::{Entry, Error};
 
 macro_rules! entries_where {
     ($condition:literal) => {
-        concat!("SELECT id, version, text, at, speaker, thread, agent, user FROM entries WHERE namespace = ? AND ", $condition)
+        concat!("SELECT id, version, text, at, speaker, thread, agent, user, utc_offset FROM entries WHERE namespace = ? AND ", $condition)
     };
 }
 
@@ -34,6 +41,7 @@ pub struct SqliteStore {
     pool: Arc<Pool>,
     writer: Arc<Writer>,
     scrubber: Arc<Scrubber>,
+    threads: Threads,
     rewrite_patience: Duration,
 }
 
@@ -44,15 +52,16 @@ impl SqliteStore {
         let writer = Arc::new(Writer::new(Arc::clone(&pool)));
         Self {
             scrubber: Arc::new(Scrubber::new(Arc::clone(&pool), Arc::clone(&writer))),
+            threads: Threads { pool: Arc::clone(&pool), writer: Arc::clone(&writer) },
             pool,
             writer,
             rewrite_patience: Duration::from_secs(3),
         }
     }
 
-    /// How long the rewrite that follows an erasure may keep others from writing before it gives
-    /// way, with [`Error::CopiesRemain`]: 3 seconds by default. One that is nearly done goes on, for
-    /// about as long again, and a run fails if a write takes 20 seconds.
+    /// How long a rewrite of the file may keep others from writing before it gives way, with
+    /// [`Error::CopiesRemain`]: 3 seconds by default. An erasure needs one only if the file is over
+    /// 64 GiB, uses `auto_vacuum`, or could not be rewritten when it was upgraded.
     #[must_use]
     pub fn with_rewrite_patience(self, rewrite_patience: Duration) -> Self {
         Self { rewrite_patience, ..self }
@@ -65,20 +74,20 @@ impl SqliteStore {
         look: impl FnOnce(&Connection, i64) -> SqlResult<T> + Send + 'static,
     ) -> Result<(T, Head), Error> {
         let namespace = namespace.clone();
-        let work = move |connection: &Connection| {
-            // Prepared once, unlike those of a `Transaction`. After an error the pool closes the connection.
-            execute(connection, "BEGIN", [])?;
-            let seen = find(connection, &namespace)?
-                .map(|(number, head)| look(connection, number).map(|seen| (seen, head)));
-            execute(connection, "COMMIT", [])?;
-            seen.unwrap_or_else(|| Ok(Default::default()))
+        let work = move |connection: &Connection| match find(connection, &namespace)? {
+            Some((number, head)) => Ok((look(connection, number)?, head)),
+            None => Ok(Default::default()),
         };
-        self.pool.read(work).await
+        self.pool.snapshot(work).await
     }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn conversations(&self) -> Option<&dyn Conversations> {
+        Some(&self.threads)
+    }
+
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         let namespace = namespace.clone();
         let found = self.pool.read(move |connection| find(connection, &namespace)).await?;
@@ -140,6 +149,27 @@ impl Store for SqliteStore {
         .map(|(seen, _)| seen)
     }
 
+    async fn versions_from(
+        &self,
+        namespace: &Namespace,
+        origin: &Origin,
+    ) -> Result<Vec<u64>, Error> {
+        let Origin { user, agent, thread, since } = origin.clone();
+        let sql = format!(
+            "SELECT version FROM entries WHERE namespace = ?1 AND {} AND {} AND {} AND at >= ?5",
+            if user.is_some() { "user IS ?2" } else { "true" },
+            if agent.is_some() { "agent = ?3" } else { "true" },
+            if thread.is_some() { "thread = ?4" } else { "true" },
+        );
+        let look = move |connection: &Connection, number| {
+            let origin = (number, user, agent, thread, since.as_microsecond());
+            rows(connection, &sql, origin, |row| unsigned(row, 0))
+        };
+        let (mut versions, _) = self.look(namespace, look).await?;
+        versions.sort_unstable();
+        Ok(versions)
+    }
+
     async fn commit(
         &self,
         namespace: &Namespace,
@@ -162,9 +192,9 @@ impl Store for SqliteStore {
             if let Some((number, _)) = find(connection, &namespace)? {
                 replace_vectors(connection, number, &model, &vectors)?;
             }
-            Ok(Some(Vec::new()))
+            Ok(Ok(()))
         };
-        self.writer.write(change).await.map(drop)
+        self.writer.write(change).await
     }
 
     async fn vectors(
@@ -189,9 +219,9 @@ impl Store for SqliteStore {
     async fn namespaces(&self, tenant: &str, user: Option<&str>) -> Result<Vec<Namespace>, Error> {
         let sql = match user {
             Some(_) => {
-                "SELECT tenant, user, kind, root, thread FROM namespaces WHERE tenant = ? AND user = ?"
+                "SELECT tenant, user, kind, root, thread FROM partitions WHERE tenant = ? AND user = ?"
             }
-            None => "SELECT tenant, user, kind, root, thread FROM namespaces WHERE tenant = ?",
+            None => "SELECT tenant, user, kind, root, thread FROM partitions WHERE tenant = ?",
         };
         let parts: Vec<String> = [tenant].into_iter().chain(user).map(str::to_owned).collect();
         let namespace = |row: &Row<'_>| {
@@ -219,25 +249,25 @@ fn replace_vectors(
         let row = (model, vector_bytes(values), number, signed(*version));
         if execute(connection, sql, row)? {
             let sql =
-                "UPDATE namespaces SET latest_vector = last_insert_rowid() WHERE namespace = ?";
+                "UPDATE partitions SET latest_vector = last_insert_rowid() WHERE namespace = ?";
             execute(connection, sql, [number])?;
         }
     }
     Ok(())
 }
 
-/// The new versions, or `None` on a conflict.
+/// Gives the new versions.
 fn apply(
     connection: &Connection,
     namespace: &Namespace,
     remove: &[u64],
     insert: &[Entry],
-) -> SqlResult<Option<Vec<u64>>> {
+) -> Outcome<Vec<u64>, Error> {
     let (number, head) = match find(connection, namespace)? {
         Some(found) => found,
         None => {
             let sql =
-                "INSERT INTO namespaces (tenant, user, kind, root, thread) VALUES (?, ?, ?, ?, ?)";
+                "INSERT INTO partitions (tenant, user, kind, root, thread) VALUES (?, ?, ?, ?, ?)";
             execute(connection, sql, params_from_iter(namespace.parts()))?;
             (connection.last_insert_rowid(), Head::default())
         }
@@ -248,45 +278,64 @@ fn apply(
             "DELETE FROM entries WHERE namespace = ? AND version = ?",
             [number, signed(*version)],
         )? {
-            return Ok(None);
+            return Ok(Err(Error::Conflict));
         }
     }
     let mut versions = Vec::with_capacity(insert.len());
-    for Entry { id, text, at, speaker, thread, agent, user, .. } in insert {
-        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, speaker, thread, agent, user) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    for Entry { id, text, at, utc_offset, speaker, thread, agent, user, .. } in insert {
+        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, utc_offset, speaker, thread, agent, user) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
         if !execute(
             connection,
             sql,
-            params![number, id, text, at.as_microsecond(), speaker, thread, agent, user],
+            params![
+                number,
+                id,
+                text,
+                at.as_microsecond(),
+                utc_offset,
+                speaker,
+                thread,
+                agent,
+                user
+            ],
         )? {
-            return Ok(None);
+            return Ok(Err(Error::Conflict));
         }
         versions.push(connection.last_insert_rowid().cast_unsigned());
     }
     let latest = signed(*versions.last().unwrap_or(&head.latest));
     match signed(head.count) + insert.len() as i64 - remove.len() as i64 {
-        0 => execute(connection, "DELETE FROM namespaces WHERE namespace = ?", [number])?,
+        0 => execute(connection, "DELETE FROM partitions WHERE namespace = ?", [number])?,
         count => execute(
             connection,
-            "UPDATE namespaces SET count = ?, latest = ? WHERE namespace = ?",
+            "UPDATE partitions SET count = ?, latest = ? WHERE namespace = ?",
             [count, latest, number],
         )?,
     };
-    Ok(Some(versions))
+    Ok(Ok(versions))
 }
 
 fn find(connection: &Connection, namespace: &Namespace) -> SqlResult<Option<(i64, Head)>> {
-    let sql = "SELECT namespace, count, latest, latest_vector FROM namespaces
+    let sql = "SELECT namespace, count, latest, latest_vector FROM partitions
                WHERE tenant = ? AND user = ? AND kind = ? AND root = ? AND thread = ?";
     let found = |row: &Row<'_>| {
         Ok((row.get(0)?, Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?)))
     };
-    connection.prepare_cached(sql)?.query_row(params_from_iter(namespace.parts()), found).optional()
+    row(connection, sql, params_from_iter(namespace.parts()), found)
 }
 
 /// Whether the statement changed a row.
 fn execute(connection: &Connection, sql: &str, parameters: impl Params) -> SqlResult<bool> {
     Ok(connection.prepare_cached(sql)?.execute(parameters)? > 0)
+}
+
+fn row<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    read: impl FnOnce(&Row<'_>) -> SqlResult<T>,
+) -> SqlResult<Option<T>> {
+    connection.prepare_cached(sql)?.query_row(parameters, read).optional()
 }
 
 fn rows<T>(
@@ -338,7 +387,7 @@ fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {
         text: string(2)?.unwrap_or_default(),
         at: Timestamp::from_microsecond(at)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(3, at))?,
-        utc_offset: 0,
+        utc_offset: row.get(8)?,
         speaker: string(4)?,
         thread: string(5)?,
         agent: string(6)?,

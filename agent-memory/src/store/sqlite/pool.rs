@@ -4,20 +4,18 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use tokio::sync::Semaphore;
 
-use crate::store::sql::FORMAT;
+use super::{execute, format, vfs};
 use crate::{Error, blocking, lock};
 
 const READERS: usize = 8;
 /// How long to wait for another process's write.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const BUSY_POLL: Duration = Duration::from_millis(1);
-/// "AMEM": tells our files from other programs' databases.
-const APPLICATION_ID: i32 = 0x414d_454d;
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -52,6 +50,20 @@ impl Pool {
         .await?
     }
 
+    /// Reads with several statements, which all see the same state.
+    pub(super) async fn snapshot<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.read(|connection| {
+            // Prepared once, unlike those of a `Transaction`.
+            execute(connection, "BEGIN", [])?;
+            let seen = work(connection)?;
+            execute(connection, "COMMIT", []).map(|_| seen)
+        })
+        .await
+    }
+
     /// Blocks. A connection that is left inside a transaction is closed.
     pub(super) fn lend<T>(
         &self,
@@ -69,11 +81,13 @@ impl Pool {
     pub(super) fn open(&self) -> Result<Connection, Error> {
         let mut created = lock(&self.created);
         if !*created {
-            create_private(&self.path).map_err(|error| self.unavailable(CHECK_PATH, error))?;
+            create_private(&self.path)
+                .map_err(|error| Error::lasting(self.place(), CHECK_PATH, error))?;
             *created = true;
         }
-        let connection = connect(&self.path).map_err(|error| self.explain(error))?;
-        connection.ok_or_else(|| Error::Format { place: self.place() })
+        let mut connection = connect(&self.path).map_err(|error| self.explain(error))?;
+        let is_ours = format::prepare(&mut connection).map_err(|error| self.explain(error))??;
+        is_ours.then_some(connection).ok_or_else(|| Error::Format { place: self.place() })
     }
 
     pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
@@ -86,21 +100,19 @@ impl Pool {
                 Error::DiskFull { place: self.place(), source: error.into() }
             }
             (ErrorCode::NotADatabase, _) => Error::Format { place: self.place() },
-            (ErrorCode::DatabaseBusy, _) => {
-                self.unavailable("another program has it locked; close that and try again", error)
-            }
+            (ErrorCode::DatabaseBusy, _) => Error::Unavailable {
+                place: self.place(),
+                remedy: "another program has it locked; close that and try again",
+                source: error.into(),
+            },
             (ErrorCode::DatabaseCorrupt, _) => {
-                self.unavailable("it is damaged; restore it from a backup", error)
+                Error::lasting(self.place(), "it is damaged; restore it from a backup", error)
             }
             (ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied, _) => {
-                self.unavailable(CHECK_PATH, error)
+                Error::lasting(self.place(), CHECK_PATH, error)
             }
             _ => Error::store(error),
         }
-    }
-
-    fn unavailable(&self, remedy: &'static str, source: impl Into<agent_core::BoxError>) -> Error {
-        Error::Unavailable { place: self.place(), remedy, source: source.into() }
     }
 
     pub(super) fn place(&self) -> String {
@@ -130,54 +142,19 @@ fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
-/// `None`, with the file untouched, if it holds anything but our format.
-fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
+    let mut connection = Connection::open_with_flags_and_vfs(path, flags, vfs::register())?;
     connection.busy_handler(Some(wait_for_lock))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON",
     )?;
-    if format(&connection)?.is_none() {
-        use_write_ahead_log(&connection)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if format(&transaction)?.is_none() {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", FORMAT)?;
-        }
-        transaction.commit()?;
-    }
-    Ok((format(&connection)? == Some((APPLICATION_ID, FORMAT))).then_some(connection))
-}
-
-/// The application and its format version, or `None` for an empty database.
-fn format(connection: &Connection) -> rusqlite::Result<Option<(i32, i32)>> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM sqlite_master), * FROM pragma_application_id, pragma_user_version";
-    let (has_tables, application, version): (bool, _, _) =
-        connection.query_row(sql, [], |row| row.try_into())?;
-    Ok(has_tables.then_some((application, version)))
+    Ok(connection)
 }
 
 /// SQLite's own handler backs off to 100 ms, and a busy writer in another process would starve it.
 fn wait_for_lock(attempts: i32) -> bool {
     std::thread::sleep(BUSY_POLL);
     BUSY_POLL * attempts.unsigned_abs() < BUSY_TIMEOUT
-}
-
-/// This fails at once, without the busy handler, when it meets a lock.
-fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
-    let started = Instant::now();
-    loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && started.elapsed() < BUSY_TIMEOUT =>
-            {
-                std::thread::sleep(BUSY_POLL);
-            }
-            result => return result,
-        }
-    }
 }

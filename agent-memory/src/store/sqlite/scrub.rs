@@ -1,7 +1,8 @@
-//! Rewrites the file after an erasure. Deleted rows are overwritten at once, but stray copies stay
-//! in the write-ahead log, and where pages were once rearranged.
+//! Destroys the copies that an erasure leaves.
 //!
-//! A rewrite holds the write lock, so it gives way before it could make a conversation fail.
+//! Deleted rows are overwritten at once, and the [VFS](super::vfs) keeps stray copies out of the file,
+//! so emptying the write-ahead log is enough. Only a file that the VFS cannot vouch for is rewritten.
+//! That holds the write lock, so it gives way before it could make a conversation fail.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,12 +10,12 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, Result as SqlResult};
 
 use super::pool::{BUSY_TIMEOUT, Pool};
+use super::threads::is_any_held;
+use super::vfs::MAX_PAGES;
 use super::writer::Writer;
-use crate::store::{Kind, LEASE};
 use crate::{Error, blocking, lock};
 
 /// How long the lock is held, and then left free, while a reader keeps the log from being emptied.
@@ -28,12 +29,12 @@ pub(super) struct Scrubber {
     asked: AtomicU64,
     /// Makes callers wait their turn without a thread each.
     turn: Arc<tokio::sync::Mutex<()>>,
-    /// The last rewrite, which serves all who had asked before it began.
-    last: Mutex<Rewrite>,
+    /// The last pass, which serves all who had asked before it began.
+    last: Mutex<Pass>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Rewrite {
+struct Pass {
     serves: u64,
     complete: bool,
 }
@@ -56,8 +57,8 @@ impl Scrubber {
             let scrubber = Arc::clone(self);
             return blocking(move || {
                 let _turn = turn;
-                let rewrite = scrubber.rewrite(patience)?;
-                *lock(&scrubber.last) = rewrite;
+                let pass = scrubber.pass(patience)?;
+                *lock(&scrubber.last) = pass;
                 scrubber.verdict()
             })
             .await?;
@@ -72,18 +73,23 @@ impl Scrubber {
         Err(Error::CopiesRemain { place: self.pool.place() })
     }
 
-    fn rewrite(&self, patience: Duration) -> Result<Rewrite, Error> {
+    fn pass(&self, patience: Duration) -> Result<Pass, Error> {
         let serves = self.asked.load(SeqCst);
         // Not the pool's: an interruption that comes late must not meet another caller's statement.
+        // And the pool's connections drop the pages that they have cached when another empties the log.
         let connection = self.pool.open()?;
-        let steps = || Ok(self.vacuum(&connection, patience)? & empty_log(&connection)?);
+        let steps = || {
+            let is_clean =
+                !needs_rewrite(&connection)? || self.try_rewrite(&connection, patience)?;
+            Ok(empty_log(&connection)? && is_clean)
+        };
         let complete = steps().map_err(|error| self.pool.explain(error))?;
-        Ok(Rewrite { serves, complete })
+        Ok(Pass { serves, complete })
     }
 
     /// False if it gave way.
-    fn vacuum(&self, connection: &Connection, patience: Duration) -> SqlResult<bool> {
-        let (leased, handle) = (is_leased(connection)?, connection.get_interrupt_handle());
+    fn try_rewrite(&self, connection: &Connection, patience: Duration) -> SqlResult<bool> {
+        let (leased, handle) = (is_any_held(connection)?, connection.get_interrupt_handle());
         let (running, ended) = mpsc::channel::<()>();
         let result = thread::scope(|scope| {
             scope.spawn(move || {
@@ -96,7 +102,7 @@ impl Scrubber {
                 }
             });
             let _running = running;
-            connection.execute_batch("VACUUM")
+            rewrite(connection)
         });
         match result {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
@@ -107,12 +113,14 @@ impl Scrubber {
     }
 }
 
-/// Whether a conversation is running, in any process.
-fn is_leased(connection: &Connection) -> SqlResult<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM namespaces CROSS JOIN entries USING (namespace)
-                              WHERE kind = ? AND id = ? AND at > ?)";
-    let now = Timestamp::now().as_microsecond();
-    connection.query_row(sql, (Kind::Log.name(), LEASE, now), |row| row.get(0))
+fn needs_rewrite(connection: &Connection) -> SqlResult<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM rewrite_due) OR auto_vacuum > 0 OR page_count >= ?
+               FROM pragma_auto_vacuum, pragma_page_count";
+    connection.query_row(sql, [MAX_PAGES], |row| row.get(0))
+}
+
+pub(super) fn rewrite(connection: &Connection) -> SqlResult<()> {
+    connection.execute_batch("VACUUM; DELETE FROM rewrite_due")
 }
 
 /// False if a reader, such as a backup, needs the log for too long.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{fmt, slice, thread};
+use std::{fmt, thread};
 
 use rusqlite::{Connection, Result as SqlResult};
 use tokio::sync::oneshot;
@@ -17,19 +17,55 @@ const MAX_GROUP: usize = 256;
 /// Other processes poll for the lock, and would never find it free between two groups.
 const PAUSE_EVERY: Duration = Duration::from_millis(100);
 
+/// The outer error is the database's. The inner is a refusal, which undoes only that one change.
+pub(super) type Outcome<T, E> = SqlResult<Result<T, E>>;
+
 pub(super) struct Writer {
     pool: Arc<Pool>,
     /// `Some` for as long as a thread is at work on it.
-    queue: Mutex<Option<VecDeque<Write>>>,
+    queue: Mutex<Option<VecDeque<Box<dyn Write>>>>,
 }
 
-/// Gives the versions that it drew, or `None` on a conflict. It runs again if its group fails.
-type Change = dyn Fn(&Connection) -> SqlResult<Outcome> + Send;
-type Outcome = Option<Vec<u64>>;
+/// A [`Change`] of any type, so that different ones can wait in one queue.
+trait Write: Send {
+    fn is_awaited(&self) -> bool;
+    fn needs_sync(&self) -> bool;
+    /// Gives false if it refuses. It runs again if its group fails.
+    fn apply(&mut self, connection: &Connection) -> SqlResult<bool>;
+    fn answer(self: Box<Self>, committed: Result<(), Error>);
+}
 
-struct Write {
-    change: Box<Change>,
-    answer: oneshot::Sender<Result<Outcome, Error>>,
+struct Change<F, T, E> {
+    apply: F,
+    needs_sync: bool,
+    outcome: Option<Result<T, E>>,
+    answer: oneshot::Sender<Result<T, E>>,
+}
+
+impl<F, T, E> Write for Change<F, T, E>
+where
+    F: Fn(&Connection) -> Outcome<T, E> + Send,
+    T: Send,
+    E: From<Error> + Send,
+{
+    fn is_awaited(&self) -> bool {
+        !self.answer.is_closed()
+    }
+
+    fn needs_sync(&self) -> bool {
+        self.needs_sync
+    }
+
+    fn apply(&mut self, connection: &Connection) -> SqlResult<bool> {
+        Ok(self.outcome.insert((self.apply)(connection)?).is_ok())
+    }
+
+    fn answer(self: Box<Self>, committed: Result<(), Error>) {
+        let failure = committed.err().map(|error| Err(error.into()));
+        if let Some(outcome) = failure.or(self.outcome) {
+            drop(self.answer.send(outcome));
+        }
+    }
 }
 
 impl Writer {
@@ -38,19 +74,33 @@ impl Writer {
     }
 
     /// Ends once the change is on disk. If it is dropped, the change is made whole or not at all.
-    pub(super) async fn write(
+    pub(super) async fn write<T: Send + 'static, E: From<Error> + Send + 'static>(
         self: &Arc<Self>,
-        change: impl Fn(&Connection) -> SqlResult<Outcome> + Send + 'static,
-    ) -> Result<Vec<u64>, Error> {
+        change: impl Fn(&Connection) -> Outcome<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        self.submit(change, true).await
+    }
+
+    /// Ends once every process can see the change, which a power cut may still undo.
+    pub(super) async fn write_unsynced<T: Send + 'static, E: From<Error> + Send + 'static>(
+        self: &Arc<Self>,
+        change: impl Fn(&Connection) -> Outcome<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        self.submit(change, false).await
+    }
+
+    async fn submit<T: Send + 'static, E: From<Error> + Send + 'static>(
+        self: &Arc<Self>,
+        apply: impl Fn(&Connection) -> Outcome<T, E> + Send + 'static,
+        needs_sync: bool,
+    ) -> Result<T, E> {
         let (answer, answered) = oneshot::channel();
-        let change = Box::new(change);
-        if let Some(shift) = self.enqueue(Write { change, answer }) {
+        let change = Change { apply, needs_sync, outcome: None, answer };
+        if let Some(shift) = self.enqueue(Box::new(change)) {
             tokio::task::spawn_blocking(move || shift.work());
         }
-        let outcome = answered
-            .await
-            .map_err(|_| Error::store("its writer stopped, as when the runtime shuts down"))?;
-        outcome?.ok_or(Error::Conflict)
+        let stopped = |_| Error::store("its writer stopped, as when the runtime shuts down");
+        answered.await.map_err(stopped)?
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -58,75 +108,64 @@ impl Writer {
     }
 
     /// Gives the duty to work off the queue, unless a thread has it.
-    fn enqueue(self: &Arc<Self>, write: Write) -> Option<Shift> {
+    fn enqueue(self: &Arc<Self>, write: Box<dyn Write>) -> Option<Shift> {
         let mut queue = lock(&self.queue);
         let shift = queue.is_none().then(|| Shift { writer: Arc::clone(self), finished: false });
         queue.get_or_insert_default().push_back(write);
         shift
     }
 
-    fn next_group(&self) -> Option<Vec<Write>> {
+    fn next_group(&self) -> Option<Vec<Box<dyn Write>>> {
         let mut queue = lock(&self.queue);
         queue.take_if(|waiting| waiting.is_empty());
         let waiting = queue.as_mut()?;
         Some(waiting.drain(..waiting.len().min(MAX_GROUP)).collect())
     }
 
-    fn commit(&self, mut group: Vec<Write>) {
-        group.retain(|write| !write.answer.is_closed());
+    fn commit(&self, mut group: Vec<Box<dyn Write>>) {
+        group.retain(|write| write.is_awaited());
         if group.is_empty() {
             return;
         }
-        match self.pool.lend(|connection| transact(connection, &group)) {
-            Ok(outcomes) => {
-                for (write, outcome) in group.into_iter().zip(outcomes) {
-                    drop(write.answer.send(Ok(outcome)));
-                }
-            }
+        let committed = self.pool.lend(|connection| transact(connection, &mut group));
+        match (committed.as_ref().is_err_and(Error::is_transient), committed) {
+            (_, Ok(())) => group.into_iter().for_each(|write| write.answer(Ok(()))),
             // None of them is at fault, and each would wait as long again by itself.
-            Err(Error::Unavailable { place, remedy, source }) => {
+            (true, Err(Error::Unavailable { place, remedy, source })) => {
                 let source = Arc::<dyn std::error::Error + Send + Sync>::from(source);
                 for write in group {
-                    drop(write.answer.send(Err(Error::Unavailable {
-                        place: place.clone(),
-                        remedy,
-                        source: Box::new(Arc::clone(&source)),
-                    })));
+                    let (place, source) = (place.clone(), Box::new(Arc::clone(&source)));
+                    write.answer(Err(Error::Unavailable { place, remedy, source }));
                 }
             }
+            (_, Err(error)) if group.len() == 1 => group.remove(0).answer(Err(error)),
             // One may be too large for the disk, so each gets a transaction of its own.
-            Err(_) => group.into_iter().for_each(|write| self.commit_alone(write)),
+            (_, Err(_)) => group.into_iter().for_each(|write| self.commit(vec![write])),
         }
-    }
-
-    fn commit_alone(&self, write: Write) {
-        let outcomes = self.pool.lend(|connection| transact(connection, slice::from_ref(&write)));
-        let outcome = outcomes.map(|mut outcomes| outcomes.pop().flatten());
-        drop(write.answer.send(outcome));
     }
 }
 
 /// After an error the pool closes the connection, which undoes the whole group.
-fn transact(connection: &Connection, group: &[Write]) -> SqlResult<Vec<Outcome>> {
-    let apply = |write: &Write| {
-        execute(connection, "SAVEPOINT write", [])?;
-        let outcome = (write.change)(connection)?;
-        if outcome.is_none() {
-            execute(connection, "ROLLBACK TO write", [])?;
-        }
-        execute(connection, "RELEASE write", [])?;
-        Ok(outcome)
-    };
+fn transact(connection: &Connection, group: &mut [Box<dyn Write>]) -> SqlResult<()> {
+    // This pragma acts when it is prepared, so it cannot be cached.
+    connection.execute_batch(match group.iter().any(|write| write.needs_sync()) {
+        true => "PRAGMA synchronous = FULL",
+        false => "PRAGMA synchronous = NORMAL",
+    })?;
     execute(connection, "BEGIN IMMEDIATE", [])?;
     // A savepoint copies every page that changes, which would double the cost of a bulk write.
     if let [only] = group {
-        let outcome = (only.change)(connection)?;
-        execute(connection, if outcome.is_some() { "COMMIT" } else { "ROLLBACK" }, [])?;
-        return Ok(vec![outcome]);
+        let end = if only.apply(connection)? { "COMMIT" } else { "ROLLBACK" };
+        return execute(connection, end, []).map(drop);
     }
-    let outcomes = group.iter().map(apply).collect::<SqlResult<_>>()?;
-    execute(connection, "COMMIT", [])?;
-    Ok(outcomes)
+    for write in group {
+        execute(connection, "SAVEPOINT write", [])?;
+        if !write.apply(connection)? {
+            execute(connection, "ROLLBACK TO write", [])?;
+        }
+        execute(connection, "RELEASE write", [])?;
+    }
+    execute(connection, "COMMIT", []).map(drop)
 }
 
 /// One thread's turn at the queue.

@@ -2,7 +2,7 @@
 
 CREATE TABLE agent_memory_format (version integer NOT NULL);
 
-CREATE TABLE agent_memory_namespaces (
+CREATE TABLE agent_memory_partitions (
     namespace     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     tenant        bytea NOT NULL,
     "user"        bytea NOT NULL,
@@ -16,17 +16,17 @@ CREATE TABLE agent_memory_namespaces (
 );
 
 CREATE TABLE agent_memory_entries (
-    namespace bigint NOT NULL,
-    version   bigint GENERATED ALWAYS AS IDENTITY,
-    id        bytea NOT NULL,
-    at        bigint NOT NULL,
-    speaker   bytea,
-    thread    bytea,
-    agent     bytea,
-    "user"    bytea,
-    text      bytea NOT NULL,
-    PRIMARY KEY (namespace, version),
-    UNIQUE (namespace, id)
+    namespace  bigint NOT NULL,
+    version    bigint GENERATED ALWAYS AS IDENTITY,
+    id         bytea NOT NULL,
+    at         bigint NOT NULL,
+    speaker    bytea,
+    thread     bytea,
+    agent      bytea,
+    "user"     bytea,
+    text       bytea NOT NULL,
+    utc_offset integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (namespace, version)
 );
 
 CREATE TABLE agent_memory_vectors (
@@ -36,6 +36,7 @@ CREATE TABLE agent_memory_vectors (
     model     bytea NOT NULL,
     data      bytea NOT NULL,
     PRIMARY KEY (namespace, version),
-    UNIQUE (namespace, sequence),
     FOREIGN KEY (namespace, version) REFERENCES agent_memory_entries ON DELETE CASCADE
 );
+
+INSERT INTO agent_memory_format VALUES (0);

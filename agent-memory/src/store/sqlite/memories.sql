@@ -1,4 +1,4 @@
-CREATE TABLE namespaces (
+CREATE TABLE partitions (
     namespace     INTEGER PRIMARY KEY,
     tenant        TEXT NOT NULL,
     user          TEXT NOT NULL,
@@ -12,18 +12,20 @@ CREATE TABLE namespaces (
 );
 
 CREATE TABLE entries (
-    version   INTEGER PRIMARY KEY AUTOINCREMENT,
-    namespace INTEGER NOT NULL,
-    id        TEXT NOT NULL,
-    at        INTEGER NOT NULL,
-    speaker   TEXT,
-    thread    TEXT,
-    agent     TEXT,
-    user      TEXT,
-    text      TEXT NOT NULL,
+    version    INTEGER PRIMARY KEY AUTOINCREMENT,
+    namespace  INTEGER NOT NULL,
+    id         TEXT NOT NULL,
+    at         INTEGER NOT NULL,
+    speaker    TEXT,
+    thread     TEXT,
+    agent      TEXT,
+    user       TEXT,
+    text       TEXT NOT NULL,
+    utc_offset INTEGER NOT NULL DEFAULT 0,
     UNIQUE (namespace, id)
 );
 CREATE INDEX entries_in_order ON entries (namespace);
+CREATE INDEX entries_by_origin ON entries (namespace, user, thread);
 
 CREATE TABLE vectors (
     sequence  INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -33,3 +35,6 @@ CREATE TABLE vectors (
     data      BLOB NOT NULL
 );
 CREATE INDEX vectors_in_order ON vectors (namespace);
+
+-- It has a row for as long as the file may hold stray copies that only a rewrite removes.
+CREATE TABLE rewrite_due (reason TEXT NOT NULL);

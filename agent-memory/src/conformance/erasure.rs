@@ -1,0 +1,150 @@
+//! What an erasure, a rewind and a deletion take, and what they leave.
+
+use agent_core::ThreadKey;
+use agent_core::store::{Attachment, Batch, Claimed, Removal, Row, ThreadError, ThreadStore};
+use jiff::Timestamp;
+
+use super::{Bench, Outcome, lease, same};
+use crate::store::{Kind, Namespace};
+use crate::{Erased, NewMemory, Scope, Selection};
+
+pub(super) async fn erasure_takes_all_that_is_selected_and_no_more(bench: &Bench) -> Outcome {
+    let keys = [
+        bench.alice(),
+        bench.key("alice", "shop", "two"),
+        bench.key("alice", "clinic", "one"),
+        bench.key("bob", "shop", "one"),
+        bench.key("bob", "clinic", "one"),
+        ThreadKey::new(bench.tenant("-corp").with_user("alice"), "shop", "one"),
+    ];
+    let mut conversations = 0;
+    for (number, key) in keys.iter().enumerate() {
+        conversations = bench.converse(key).await?;
+        for scope in Scope::ALL {
+            let turns = (0..101)
+                .map(|turn| NewMemory::new(format!("owner{number} {turn}")).thread(&key.thread));
+            bench.memories.add(key, scope, turns).await?;
+        }
+    }
+    // Each selection takes what is left of one more key.
+    let selections = [
+        Selection::thread(&keys[0]),
+        Selection::user(&keys[1].identity).under("shop"),
+        Selection::user(&keys[2].identity),
+        Selection::tenant(&keys[3].identity).under("shop"),
+        Selection::tenant(&keys[4].identity),
+    ];
+    for (erased, selection) in selections.iter().enumerate() {
+        let elsewhere = bench.elsewhere();
+        let export = elsewhere.export(selection).await?;
+        same(export.memories.len(), 303)?;
+        same(elsewhere.erase(selection).await?, Erased { memories: 303, conversations })?;
+        for (number, key) in keys.iter().enumerate() {
+            let left = usize::from(number > erased);
+            same(
+                bench.found(key, &Scope::ALL, &format!("owner{number}")).await?.len(),
+                303 * left,
+            )?;
+            same(bench.rows(key).await?, left * conversations)?;
+        }
+    }
+    Ok(())
+}
+
+/// Alice's thread, and those that differ from it in one part.
+fn neighbours(bench: &Bench) -> [ThreadKey; 6] {
+    [
+        bench.alice(),
+        bench.key("alice", "shop", "two"),
+        bench.key("alice", "clinic", "one"),
+        bench.key("bob", "shop", "one"),
+        bench.key("", "shop", "one"),
+        ThreadKey::new(bench.tenant(""), "shop", "one"),
+    ]
+}
+
+/// Gives each thread a memory of each kind at each of the microseconds 1, 2 and 3.
+async fn remember(bench: &Bench, keys: &[ThreadKey]) -> Outcome {
+    for key in keys {
+        for kind in Kind::OF_MEMORIES {
+            let mut turns = Vec::new();
+            for micros in 1..=3 {
+                let at = Timestamp::from_microsecond(micros)?;
+                turns.push(NewMemory::new("tea").thread(&key.thread).at(at));
+            }
+            bench.memories.add_to(key, kind, turns).await?;
+        }
+    }
+    Ok(())
+}
+
+/// How many memories each thread has.
+async fn counts(bench: &Bench, keys: &[ThreadKey]) -> Outcome<Vec<usize>> {
+    let mut counts = vec![0; keys.len()];
+    for (key, count) in keys.iter().zip(&mut counts) {
+        for kind in Kind::OF_MEMORIES {
+            let (namespace, selection) = (Namespace::new(key, kind)?, Selection::thread(key));
+            let (_, entries) = bench.memories.latest(&namespace, 100).await?;
+            let origin = selection.origin(kind.scope());
+            *count += entries.iter().filter(|entry| origin.matches(entry)).count();
+        }
+    }
+    Ok(counts)
+}
+
+pub(super) async fn memories_are_erased_from_a_time_on(bench: &Bench) -> Outcome {
+    let (memories, keys) = (&bench.memories, neighbours(bench));
+    remember(bench, &keys).await?;
+    memories.set_fact(&keys[0], Scope::Thread, "topic", "green tea", None).await?;
+    memories.set_fact(&keys[0], Scope::Agent, "plan", "green plan", None).await?;
+    same(bench.found(&keys[0], &Scope::ALL, "green").await?.len(), 2)?;
+
+    // A memory that was said in the same microsecond may have been said later.
+    same(memories.erase_since(&keys[0], Timestamp::from_nanosecond(2_500)?).await?, 9)?;
+    same(memories.erase_since(&keys[5], Timestamp::from_microsecond(3)?).await?, 4)?;
+    same(counts(bench, &keys).await?, [4, 12, 12, 12, 12, 8])?;
+    same(bench.found(&keys[0], &Scope::ALL, "green").await?, ["green plan"])
+}
+
+pub(super) async fn a_rewind_or_deletion_takes_its_memories(bench: &Bench) -> Outcome {
+    let (memories, keys) = (&bench.memories, neighbours(bench));
+    remember(bench, &keys).await?;
+    bench.converse(&keys[0]).await?;
+    let mut rewind = Batch::default();
+    let since = Timestamp::from_microsecond(3)?;
+    rewind.removal = Some(Removal { seqs: Vec::from_iter(Some(1..2)), since });
+
+    let refused = memories.append(&keys[0], &lease("intruder"), &rewind).await;
+    same(matches!(refused, Err(ThreadError::Conflict)), true)?;
+    same(counts(bench, &keys).await?, [12; 6])?;
+    memories.append(&keys[0], &lease("run"), &rewind).await?;
+    same(counts(bench, &keys).await?, [8, 12, 12, 12, 12, 12])?;
+    same(memories.delete(&keys[0]).await?, true)?;
+    same(memories.delete(&keys[4]).await?, false)?;
+    same(counts(bench, &keys).await?, [0, 12, 12, 12, 0, 12])
+}
+
+pub(super) async fn nothing_of_a_thread_outlasts_it(bench: &Bench) -> Outcome {
+    let (memories, [alice, starting, ..]) = (&bench.memories, neighbours(bench));
+    let (ids, mut batch) = (vec!["0".repeat(64)], Batch::default());
+    batch.attachments.push(Attachment { id: ids[0].clone(), data: "data:,tea".to_owned() });
+    batch.rows.push(Row {
+        seq: 1,
+        attachments: ids.clone(),
+        body: "{}".to_owned(),
+        ..Row::default()
+    });
+    memories.claim(&alice, &lease("run")).await?;
+    memories.append(&alice, &lease("run"), &batch).await?;
+    memories.signal(&alice, "{}").await?;
+    memories.claim(&starting, &lease("run")).await?;
+
+    memories.erase(&Selection::user(&alice.identity)).await?;
+    same(memories.attachments(&alice.identity, &ids).await?, [])?;
+    for key in [alice, starting] {
+        let refused = memories.append(&key, &lease("run"), &batch).await;
+        same(matches!(refused, Err(ThreadError::NotFound)), true)?;
+        same(memories.claim(&key, &lease("next")).await?, Claimed::default())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+-- Whatever a process of version 1 does begins at this table, so under a new name it all fails.
+-- The renaming waits for the writes that it has under way.
+ALTER TABLE agent_memory_namespaces RENAME TO agent_memory_partitions;
+
+ALTER TABLE agent_memory_entries
+    ADD COLUMN utc_offset integer NOT NULL DEFAULT 0,
+    DROP CONSTRAINT agent_memory_entries_namespace_id_key;
+ALTER TABLE agent_memory_vectors DROP CONSTRAINT agent_memory_vectors_namespace_sequence_key;

@@ -1,0 +1,149 @@
+-- `_parts` are a namespace's tenant, user, kind, root agent and thread.
+-- The error AM409 is a conflict, and undoes all that the function has done.
+
+CREATE FUNCTION agent_memory_head(_parts bytea[]) RETURNS SETOF agent_memory_partitions
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM agent_memory_partitions
+    WHERE (tenant, "user", kind, root, thread) = (_parts[1], _parts[2], _parts[3], _parts[4], _parts[5]);
+END $$;
+
+CREATE FUNCTION agent_memory_namespaces_of(_tenant bytea, _user bytea) RETURNS SETOF agent_memory_partitions
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF _user IS NULL THEN
+        RETURN QUERY SELECT * FROM agent_memory_partitions WHERE tenant = _tenant;
+    ELSE
+        RETURN QUERY SELECT * FROM agent_memory_partitions WHERE tenant = _tenant AND "user" = _user;
+    END IF;
+END $$;
+
+CREATE FUNCTION agent_memory_entries_after(_parts bytea[], _version bigint, _limit bigint)
+RETURNS SETOF agent_memory_entries LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+BEGIN
+    RETURN QUERY SELECT * FROM agent_memory_entries
+    WHERE namespace = _namespace AND version > _version ORDER BY version LIMIT _limit;
+END $$;
+
+CREATE FUNCTION agent_memory_entries_with_versions(_parts bytea[], _versions bigint[])
+RETURNS SETOF agent_memory_entries LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+    _version bigint;
+BEGIN
+    -- `= ANY` on an index's second column may become a filter.
+    FOREACH _version IN ARRAY _versions LOOP
+        RETURN QUERY SELECT * FROM agent_memory_entries WHERE namespace = _namespace AND version = _version;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION agent_memory_entries_with_ids(_parts bytea[], _ids bytea[])
+RETURNS SETOF agent_memory_entries LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+BEGIN
+    RETURN QUERY SELECT * FROM agent_memory_entries
+    WHERE int8send(namespace) || id = ANY (ARRAY(SELECT int8send(_namespace) || unnest(_ids)));
+END $$;
+
+CREATE FUNCTION agent_memory_versions(_parts bytea[]) RETURNS SETOF bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+BEGIN
+    RETURN QUERY SELECT version FROM agent_memory_entries WHERE namespace = _namespace ORDER BY version;
+END $$;
+
+-- A null agent or thread stands for any, but a null user is no user unless `_any_user`.
+CREATE FUNCTION agent_memory_versions_from(
+    _parts bytea[], _any_user boolean, _user bytea, _agent bytea, _thread bytea, _since bigint
+) RETURNS SETOF bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+BEGIN
+    IF _any_user THEN
+        RETURN QUERY SELECT version FROM agent_memory_entries
+        WHERE namespace = _namespace AND (_thread IS NULL OR thread = _thread)
+          AND (_agent IS NULL OR agent = _agent) AND at >= _since;
+    ELSIF _thread IS NULL THEN
+        RETURN QUERY SELECT version FROM agent_memory_entries
+        WHERE -namespace = -_namespace AND coalesce("user", '\xff') = coalesce(_user, '\xff')
+          AND (_agent IS NULL OR agent = _agent) AND at >= _since;
+    ELSE
+        RETURN QUERY SELECT version FROM agent_memory_entries
+        WHERE -namespace = -_namespace AND coalesce("user", '\xff') = coalesce(_user, '\xff') AND thread = _thread
+          AND (_agent IS NULL OR agent = _agent) AND at >= _since;
+    END IF;
+END $$;
+
+CREATE FUNCTION agent_memory_commit(
+    _parts bytea[], _remove bigint[], _ids bytea[], _texts bytea[], _times bigint[], _offsets bigint[],
+    _speakers bytea[], _threads bytea[], _agents bytea[], _users bytea[]
+) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+DECLARE
+    _namespace bigint;
+    _count bigint;
+    _version bigint;
+    _versions bigint[];
+BEGIN
+    -- The namespace's row is locked before any version is drawn, so versions commit in order.
+    INSERT INTO agent_memory_partitions AS known (tenant, "user", kind, root, thread)
+    VALUES (_parts[1], _parts[2], _parts[3], _parts[4], _parts[5])
+    ON CONFLICT (tenant, "user", kind, root, thread) DO UPDATE SET count = known.count
+    RETURNING namespace, count + cardinality(_ids) - cardinality(_remove) INTO _namespace, _count;
+
+    FOREACH _version IN ARRAY _remove LOOP
+        DELETE FROM agent_memory_entries WHERE namespace = _namespace AND version = _version;
+        IF NOT FOUND THEN
+            RAISE 'an entry was removed by another writer' USING ERRCODE = 'AM409';
+        END IF;
+    END LOOP;
+    WITH written AS (
+        INSERT INTO agent_memory_entries (namespace, id, text, at, utc_offset, speaker, thread, agent, "user")
+        SELECT _namespace, * FROM unnest(_ids, _texts, _times, _offsets, _speakers, _threads, _agents, _users)
+        ON CONFLICT DO NOTHING RETURNING version)
+    SELECT coalesce(array_agg(version ORDER BY version), '{}'), max(version) INTO _versions, _version FROM written;
+    IF cardinality(_versions) < cardinality(_ids) THEN
+        RAISE 'an entry was added by another writer' USING ERRCODE = 'AM409';
+    END IF;
+
+    IF _count = 0 THEN
+        DELETE FROM agent_memory_partitions WHERE namespace = _namespace;
+    ELSE
+        UPDATE agent_memory_partitions SET count = _count, latest = greatest(latest, _version)
+        WHERE namespace = _namespace;
+    END IF;
+    RETURN QUERY SELECT unnest(_versions);
+END $$;
+
+CREATE FUNCTION agent_memory_set_vectors(_parts bytea[], _model bytea, _versions bigint[], _vectors bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _namespace bigint;
+    _new record;
+    _sequence bigint;
+    _latest bigint;
+BEGIN
+    SELECT namespace INTO _namespace FROM agent_memory_partitions
+    WHERE (tenant, "user", kind, root, thread) = (_parts[1], _parts[2], _parts[3], _parts[4], _parts[5])
+    FOR UPDATE;
+    FOR _new IN SELECT * FROM unnest(_versions, _vectors) AS given (version, data) LOOP
+        INSERT INTO agent_memory_vectors (namespace, version, model, data)
+        SELECT namespace, version, _model, _new.data FROM agent_memory_entries
+        WHERE namespace = _namespace AND version = _new.version
+        ON CONFLICT (namespace, version) DO UPDATE SET sequence = DEFAULT, model = _model, data = excluded.data
+        RETURNING sequence INTO _sequence;
+        _latest := greatest(_latest, _sequence);
+    END LOOP;
+    UPDATE agent_memory_partitions SET latest_vector = greatest(latest_vector, _latest) WHERE namespace = _namespace;
+END $$;
+
+CREATE FUNCTION agent_memory_vectors_after(_parts bytea[], _model bytea, _sequence bigint, _limit bigint)
+RETURNS SETOF agent_memory_vectors LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+BEGIN
+    RETURN QUERY SELECT * FROM agent_memory_vectors
+    WHERE -namespace = -_namespace AND sequence > _sequence AND model = _model ORDER BY sequence LIMIT _limit;
+END $$;

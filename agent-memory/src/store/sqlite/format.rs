@@ -1,0 +1,72 @@
+//! Makes the tables of a new file, and upgrades those of version 1.
+
+use std::time::Instant;
+
+use rusqlite::{Connection, ErrorCode, Result as SqlResult, TransactionBehavior};
+
+use super::pool::{BUSY_POLL, BUSY_TIMEOUT};
+use super::writer::Outcome;
+use crate::Error;
+use crate::store::sql::FORMAT;
+
+/// "AMEM": tells our files from other programs' databases.
+const APPLICATION_ID: i32 = 0x414d_454d;
+
+/// Brings the file to this format in one transaction. It gives false, with the file untouched, if
+/// that holds another program's data or a newer format.
+pub(super) fn prepare(connection: &mut Connection) -> Outcome<bool, Error> {
+    match format(connection)? {
+        None => use_write_ahead_log(connection)?,
+        Some((APPLICATION_ID, 1)) => {}
+        other => return Ok(Ok(other == Some((APPLICATION_ID, FORMAT)))),
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have come first.
+    let found = format(&transaction)?;
+    match found {
+        None => {
+            transaction.execute_batch(include_str!("memories.sql"))?;
+            transaction.execute_batch(include_str!("threads.sql"))?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        }
+        Some((APPLICATION_ID, 1)) => {
+            transaction.execute_batch(include_str!("threads.sql"))?;
+            transaction.execute_batch(include_str!("from_v1.sql"))?;
+        }
+        other => return Ok(Ok(other == Some((APPLICATION_ID, FORMAT)))),
+    }
+    transaction.pragma_update(None, "user_version", FORMAT)?;
+    transaction.commit()?;
+
+    // No conversation has to wait for this yet. If it fails, the first erasure does it.
+    if found.is_some()
+        && let Err(error) = super::scrub::rewrite(connection)
+    {
+        tracing::warn!(%error, "the upgraded database could not be rewritten");
+    }
+    Ok(Ok(true))
+}
+
+/// The application and its format version, or `None` for an empty database.
+fn format(connection: &Connection) -> SqlResult<Option<(i32, i32)>> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM sqlite_master), * FROM pragma_application_id, pragma_user_version";
+    let (has_tables, application, version): (bool, _, _) =
+        connection.query_row(sql, [], |row| row.try_into())?;
+    Ok(has_tables.then_some((application, version)))
+}
+
+/// This fails at once, without the busy handler, when it meets a lock.
+fn use_write_ahead_log(connection: &Connection) -> SqlResult<()> {
+    let started = Instant::now();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && started.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(BUSY_POLL);
+            }
+            result => return result,
+        }
+    }
+}

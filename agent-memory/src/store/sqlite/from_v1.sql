@@ -1,0 +1,8 @@
+-- Whatever a process of version 1 does begins at this table, so under a new name it all fails.
+ALTER TABLE namespaces RENAME TO partitions;
+
+ALTER TABLE entries ADD COLUMN utc_offset INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX entries_by_origin ON entries (namespace, user, thread);
+
+CREATE TABLE rewrite_due (reason TEXT NOT NULL);
+INSERT INTO rewrite_due VALUES ('written by version 1');
