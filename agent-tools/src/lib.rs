@@ -1,12 +1,13 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
-mod escapes;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "openapi")]
+mod openapi;
 mod request;
 mod webhook;
 mod whatsapp;
@@ -18,6 +19,8 @@ pub use error::CallError;
 pub use knowledge::{Contents, KnowledgeBase, KnowledgeBuilder, KnowledgeSettings, LoadError};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpBuilder, McpError, McpServer, McpSettings, McpTool};
+#[cfg(feature = "openapi")]
+pub use openapi::{LeftOut, OpenApi, OpenApiBuilder, OpenApiSettings, OperationSettings};
 pub use webhook::{
     Auth, BodyFormat, Method, OAuth2Settings, Webhook, WebhookBuilder, WebhookSettings,
 };

@@ -17,6 +17,7 @@ pages! {
     mcp: "docs/mcp.md",
     memory: "docs/memory.md",
     models: "docs/models.md",
+    openapi: "docs/openapi.md",
     runs: "docs/runs.md",
     stores: "docs/stores.md",
     tokens: "docs/tokens.md",

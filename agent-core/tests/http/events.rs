@@ -83,3 +83,12 @@ async fn a_broken_connection_is_an_error() {
     assert_eq!(data, ["one"]);
     assert!(matches!(error.unwrap().kind(), ErrorKind::Interrupted(_)));
 }
+
+#[tokio::test]
+async fn an_event_of_tiny_json_values_is_refused_before_anyone_parses_it() {
+    let event = |item: &str| format!("data: [{}1]\n\n", item.repeat(300_000)).into_bytes();
+    let request = chunked([event(r#""{\"a\"}","#), event(r#"{"a":1},"#)], Duration::ZERO).await;
+    let (data, error) = read(request, 16 << 20, PATIENT).await;
+    assert_eq!(data.len(), 1);
+    assert!(error.unwrap().to_string().contains("so many small values"));
+}

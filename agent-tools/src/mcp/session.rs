@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::transport::{Endpoint, Service};
 use super::{Compiled, McpError};
-use crate::{escapes, limits};
+use crate::limits;
 
 pub(super) struct Session {
     pub(super) server: Arc<Compiled>,
@@ -68,7 +68,7 @@ impl Session {
 
     /// A server's words about a failure, masked and cut.
     fn quote(&self, mut text: String) -> String {
-        escapes::mask(&mut text, &self.redactor);
+        self.redactor.redact_string(&mut text);
         limits::shorten_error(&mut text);
         text
     }

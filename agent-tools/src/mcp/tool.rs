@@ -9,7 +9,6 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceC
 use serde_json::Value;
 
 use super::session::Session;
-use crate::escapes::mask;
 use crate::limits::shorten;
 
 const MAX_NAME_CHARS: usize = 64;
@@ -59,8 +58,8 @@ impl Tool for McpTool {
 
         let is_error = result.is_error == Some(true);
         let mut text = result_text(result);
-        mask(&mut text, &self.session.redactor);
-        mask(&mut text, context.redactor());
+        self.session.redactor.redact_string(&mut text);
+        context.redactor().redact_string(&mut text);
         shorten(&mut text, settings.max_result_chars);
         match (is_error, text.is_empty()) {
             (true, true) => Err("the tool failed, and gave no reason".into()),

@@ -6,7 +6,8 @@ use agent_core::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use agent_core::{Faults, Template};
 use serde_json::Value;
 
-use super::{Parameters, Problem, Slot, Values};
+use super::style::{check_keys, percent_encode};
+use super::{Location, Parameters, Problem, Slot, Values};
 use crate::CallError;
 
 #[derive(Debug)]
@@ -52,20 +53,58 @@ impl Headers {
                 continue;
             }
             let text = template.render(|name| {
-                let text = values.joined(name, ",")?;
+                let text = values.styled(name, str::to_owned)?;
                 if header == header::COOKIE && template.sole_name().is_none() && text.contains(';')
                 {
                     return Err(CallError::value(name, "holds a `;`, which would add a cookie"));
                 }
                 Ok(Value::from(text))
             })?;
-            let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).map_err(|_| {
-                let problem = "is a header, and cannot hold a line break or a control character";
-                CallError::value(header.as_str(), problem)
-            })?;
-            value.set_sensitive(true);
-            headers.insert(header, value);
+            set(&mut headers, header, &text)?;
         }
+        for placed in values.parameters.placed(Location::Header) {
+            if let Some(value) = values.of_placed(placed)? {
+                let header = HeaderName::try_from(&placed.name)
+                    .map_err(|_| CallError::value(&placed.name, "is not a header name"))?;
+                set(
+                    &mut headers,
+                    &header,
+                    &placed.encoding.text(&placed.name, &value, str::to_owned)?,
+                )?;
+            }
+        }
+        add_cookies(&mut headers, values)?;
         Ok(headers)
     }
+}
+
+fn add_cookies(headers: &mut HeaderMap, values: &mut Values<'_>) -> Result<(), CallError> {
+    let parameters = values.parameters;
+    for placed in parameters.placed(Location::Cookie) {
+        let Some(value) = values.of_placed(placed)? else { continue };
+        let earlier = headers.get(header::COOKIE).map_or(&[][..], HeaderValue::as_bytes);
+        let earlier = String::from_utf8_lossy(earlier).into_owned();
+        let mut cookies =
+            Vec::from_iter(earlier.split(';').map(str::trim).filter(|c| !c.is_empty()));
+
+        let pairs = placed.encoding.pairs(&placed.name, &value)?;
+        let declared = parameters.placed(Location::Cookie).map(|other| other.name.as_str());
+        let others = cookies.iter().filter_map(|cookie| cookie.split('=').next()).chain(declared);
+        check_keys(&placed.name, &pairs, others.filter(|other| *other != placed.name))?;
+        let added =
+            Vec::from_iter(pairs.iter().map(|(key, v)| format!("{}={v}", percent_encode(key))));
+        cookies.extend(added.iter().map(String::as_str));
+        set(headers, &header::COOKIE, &cookies.join("; "))?;
+    }
+    Ok(())
+}
+
+fn set(headers: &mut HeaderMap, header: &HeaderName, text: &str) -> Result<(), CallError> {
+    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).map_err(|_| {
+        let problem = "is a header, and cannot hold a line break or a control character";
+        CallError::value(header.as_str(), problem)
+    })?;
+    value.set_sensitive(true);
+    headers.insert(header, value);
+    Ok(())
 }

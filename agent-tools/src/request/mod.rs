@@ -3,8 +3,10 @@
 mod approval;
 mod headers;
 mod parameters;
+mod placed;
 pub(crate) mod schema;
 mod signature;
+pub(crate) mod style;
 mod url;
 mod values;
 
@@ -16,7 +18,9 @@ use agent_core::{Context, Redactor, Secret};
 pub(crate) use self::approval::Approval;
 pub(crate) use self::headers::Headers;
 pub(crate) use self::parameters::{Parameters, Slot};
+pub(crate) use self::placed::{Location, Placed, Source};
 pub(crate) use self::signature::Signature;
+pub(crate) use self::style::{Encoding, Style};
 pub(crate) use self::url::{UrlTemplate, encode_path};
 pub(crate) use self::values::Values;
 use crate::CallError;

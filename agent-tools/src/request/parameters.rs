@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use agent_core::{Faults, Schema, Template};
 use serde_json::Value;
 
-use super::{Problem, schema};
+use super::{Encoding, Location, Placed, Problem, Style, schema};
 
 /// What a template's place in the request allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,8 +24,10 @@ pub(super) struct Parameter {
     /// Whether the model may leave it out.
     pub(super) optional: bool,
     pub(super) default: Option<Value>,
-    pub(super) explode: bool,
-    pub(super) integer: bool,
+    style: Option<Style>,
+    explode: Option<bool>,
+    /// Whether `#{name}` means it. A description's parameter must not take over the author's variable.
+    pub(super) is_placeholder: bool,
     used: bool,
 }
 
@@ -42,28 +44,31 @@ impl Parameter {
         let (required, explode) = (take_flag("required"), take_flag("explode"));
         let default = keywords.get("default").filter(|d| !d.is_null()).cloned();
         let optional = !required.unwrap_or(!keywords.contains_key("default"));
-        let integer = keywords.get("type").is_some_and(|kind| kind == "integer");
+        let style = keywords.remove("style").map(serde_json::from_value).transpose();
+        let style = style.map_err(|error| format!("its `style` is wrong: {error}"))?;
 
-        let mut schema = schema::normalise(keywords.into())?;
+        let schema = schema::normalise(keywords.into())?;
         if let (Some(default), Ok(compiled)) = (&default, Schema::new(&schema)) {
             (compiled.check(default)).map_err(|why| format!("its default does not fit: {why}"))?;
         }
-        if optional {
-            // Many models write null for what they mean to leave out.
-            schema::allow_null(&mut schema);
-        }
-        Ok(Self {
-            schema,
-            optional,
-            default,
-            explode: explode.unwrap_or(true),
-            integer,
-            used: false,
-        })
+        Ok(Self { schema, optional, default, style, explode, is_placeholder: true, used: false })
     }
 
     fn may_be_absent(&self) -> bool {
-        self.optional && self.default.is_none()
+        self.is_placeholder && self.optional && self.default.is_none()
+    }
+
+    /// How the value is written into a query. An object's keys stay under the parameter's own
+    /// unless the author says otherwise.
+    pub(super) fn query_encoding(&self, value: &Value) -> Encoding {
+        let nests = value.is_object() && self.explode.is_none();
+        let usual = if nests { Style::DeepObject } else { Style::Form };
+        Encoding::new(self.style.unwrap_or(usual), self.explode)
+    }
+
+    /// How the value is written into a path or a header, if the author has said.
+    pub(super) fn encoding(&self) -> Option<Encoding> {
+        self.style.map(|style| Encoding::new(style, self.explode))
     }
 }
 
@@ -71,6 +76,7 @@ impl Parameter {
 #[derive(Debug, Default)]
 pub(crate) struct Parameters {
     pub(super) by_name: BTreeMap<String, Parameter>,
+    placed: Vec<Placed>,
     /// The other placeholders that templates have named.
     pub(super) variables: BTreeSet<String>,
     /// After a template that could not be read, nobody knows which parameters are used.
@@ -86,8 +92,37 @@ impl Parameters {
         Self { by_name: checked.collect(), ..Self::default() }
     }
 
+    /// Adds a description's parameter. If the model supplies it, this is its schema and whether it is required.
+    #[cfg(feature = "openapi")]
+    pub(crate) fn place(&mut self, placed: Placed, argument: Option<(Value, bool)>) {
+        if let (super::Source::Argument(name), Some((schema, required))) =
+            (&placed.source, argument)
+        {
+            let parameter = Parameter {
+                schema,
+                optional: !required,
+                default: None,
+                style: None,
+                explode: None,
+                is_placeholder: false,
+                used: true,
+            };
+            self.by_name.insert(name.clone(), parameter);
+        }
+        self.placed.push(placed);
+    }
+
+    pub(super) fn placed(&self, location: Location) -> impl Iterator<Item = &Placed> {
+        self.placed.iter().filter(move |placed| placed.location == location)
+    }
+
+    /// The parameter that `#{name}` stands for.
+    pub(super) fn get(&self, name: &str) -> Option<&Parameter> {
+        self.by_name.get(name).filter(|parameter| parameter.is_placeholder)
+    }
+
     pub(crate) fn contains(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+        self.get(name).is_some()
     }
 
     pub(super) fn may_be_absent(&self, name: &str) -> bool {
@@ -123,7 +158,7 @@ impl Parameters {
 
     pub(crate) fn mark_used<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         for name in names {
-            match self.by_name.get_mut(name) {
+            match self.by_name.get_mut(name).filter(|parameter| parameter.is_placeholder) {
                 Some(parameter) => parameter.used = true,
                 None => _ = self.variables.insert(name.to_owned()),
             }

@@ -1,37 +1,42 @@
 //! Edits to an author's JSON Schemas, before they become part of a tool's.
 
 use agent_core::Schema;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Problem;
 
 type Keywords = Map<String, Value>;
 
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-const HOLD_SCHEMAS_BY_NAME: &str =
-    "$defs definitions dependentSchemas patternProperties properties";
-const HOLD_SCHEMAS: &str = "additionalItems additionalProperties allOf anyOf contains else if items \
-    not oneOf prefixItems propertyNames then unevaluatedItems unevaluatedProperties";
-const CONSTRAINTS: &str = "$ref const dependencies dependentRequired enum exclusiveMaximum \
-    exclusiveMinimum format maxContains maxItems maxLength maxProperties maximum minContains \
-    minItems minLength minProperties minimum multipleOf pattern required type uniqueItems";
-const ANNOTATIONS: &str = "$comment $id $schema default deprecated description example examples \
-    id nullable readOnly title writeOnly";
-
-fn is_in(keywords: &str, word: &str) -> bool {
-    keywords.split(' ').any(|keyword| keyword == word)
-}
+pub(crate) const HOLD_SCHEMAS_BY_NAME: &[&str] =
+    &["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
+#[rustfmt::skip]
+pub(crate) const HOLD_SCHEMAS: &[&str] = &[
+    "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "else", "if", "items", "not",
+    "oneOf", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
+];
+#[rustfmt::skip]
+pub(crate) const CONSTRAINTS: &[&str] = &[
+    "$ref", "const", "dependencies", "dependentRequired", "enum", "exclusiveMaximum", "exclusiveMinimum",
+    "format", "maxContains", "maxItems", "maxLength", "maxProperties", "maximum", "minContains", "minItems",
+    "minLength", "minProperties", "minimum", "multipleOf", "pattern", "required", "type", "uniqueItems",
+];
+#[rustfmt::skip]
+const ANNOTATIONS: &[&str] = &[
+    "$comment", "$id", "$schema", "default", "deprecated", "description", "example", "examples", "id",
+    "nullable", "readOnly", "title", "writeOnly",
+];
 
 /// Calls `visit` on a schema and then on every schema inside it.
-fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Keywords)) {
+pub(crate) fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Keywords)) {
     match schema {
         Value::Array(schemas) => schemas.iter_mut().for_each(|schema| walk(schema, visit)),
         Value::Object(keywords) => {
             visit(keywords);
             for (keyword, inner) in keywords {
-                if is_in(HOLD_SCHEMAS, keyword) {
+                if HOLD_SCHEMAS.contains(&keyword.as_str()) {
                     walk(inner, visit);
-                } else if is_in(HOLD_SCHEMAS_BY_NAME, keyword)
+                } else if HOLD_SCHEMAS_BY_NAME.contains(&keyword.as_str())
                     && let Value::Object(named) = inner
                 {
                     named.values_mut().for_each(|schema| walk(schema, visit));
@@ -48,25 +53,30 @@ pub(crate) fn normalise(mut schema: Value) -> Result<Value, Problem> {
     let mut problems = Vec::new();
     walk(&mut schema, &mut |keywords| {
         problems.extend(keywords.keys().filter_map(|word| misspelling(word)));
-        lift_required(keywords);
-        if keywords.remove("nullable") == Some(true.into()) {
-            add_null(keywords);
-        }
-        if !names_draft {
-            merge_bound(keywords, "exclusiveMinimum", "minimum");
-            merge_bound(keywords, "exclusiveMaximum", "maximum");
-        }
+        translate(keywords, names_draft);
     });
     problems.extend(Schema::new(&schema).err().map(|error| error.to_string()));
     if problems.is_empty() { Ok(schema) } else { Err(problems.join("; ")) }
 }
 
+/// Rewrites the keywords that OpenAPI 3.0 spells in its own way, in one schema and none inside it.
+pub(crate) fn translate(keywords: &mut Keywords, names_draft: bool) {
+    lift_required(keywords);
+    if !names_draft {
+        merge_bound(keywords, "exclusiveMinimum", "minimum");
+        merge_bound(keywords, "exclusiveMaximum", "maximum");
+    }
+    if keywords.remove("nullable") == Some(true.into()) {
+        add_null(keywords);
+    }
+}
+
 fn misspelling(word: &str) -> Option<Problem> {
     let lists = [CONSTRAINTS, HOLD_SCHEMAS, HOLD_SCHEMAS_BY_NAME, ANNOTATIONS];
-    if lists.iter().any(|list| is_in(list, word)) {
+    if lists.iter().any(|list| list.contains(&word)) {
         return None;
     }
-    let mut keywords = lists.iter().flat_map(|list| list.split(' '));
+    let mut keywords = lists.iter().flat_map(|list| list.iter());
     let meant = keywords.find(|known| known.len() > 3 && strsim::osa_distance(known, word) == 1)?;
     Some(format!("`{word}` is no JSON Schema keyword: write `{meant}`"))
 }
@@ -93,12 +103,6 @@ fn merge_bound(keywords: &mut Keywords, exclusive: &str, inclusive: &str) {
     }
 }
 
-pub(super) fn allow_null(schema: &mut Value) {
-    if let Value::Object(keywords) = schema {
-        add_null(keywords);
-    }
-}
-
 fn add_null(keywords: &mut Keywords) {
     if let Some(kinds) = keywords.get_mut("type") {
         if kinds.is_string() {
@@ -108,6 +112,12 @@ fn add_null(keywords: &mut Keywords) {
     }
     if let Some(choices) = keywords.get_mut("enum") {
         add_once(choices, Value::Null);
+    }
+    // These would still refuse a null, so it becomes an alternative to them.
+    let strict = ["$ref", "allOf", "anyOf", "oneOf"].map(|keyword| keywords.remove_entry(keyword));
+    let strict = Keywords::from_iter(strict.into_iter().flatten());
+    if !strict.is_empty() {
+        keywords.insert("anyOf".into(), json!([strict, { "type": "null" }]));
     }
 }
 
@@ -121,20 +131,18 @@ fn add_once(list: &mut Value, item: Value) {
 
 /// Whether a schema says no more than which properties an object has.
 pub(crate) fn is_plain_object(schema: &Value) -> bool {
-    let Value::Object(keywords) = schema else {
-        return false;
-    };
-    let says_more = |keyword: &str| match keyword {
-        "type" | "properties" | "required" | "additionalProperties" => false,
-        _ if DEFINITIONS.contains(&keyword) => false,
-        _ => {
-            [CONSTRAINTS, HOLD_SCHEMAS, HOLD_SCHEMAS_BY_NAME].map(|list| is_in(list, keyword))
-                != [false; 3]
-        }
-    };
-    let kind = keywords.get("type");
-    kind.map_or(keywords.contains_key("properties"), |kind| kind == "object")
-        && !keywords.keys().any(|keyword| says_more(keyword))
+    let kind = schema.get("type");
+    kind.map_or(schema.get("properties").is_some(), |kind| kind == "object") && !says_more(schema)
+}
+
+fn says_more(schema: &Value) -> bool {
+    schema.as_object().into_iter().flat_map(Keywords::keys).any(|keyword| match keyword.as_str() {
+        "type" | "properties" | "required" | "additionalProperties" | "description" => false,
+        keyword if DEFINITIONS.contains(&keyword) => false,
+        keyword => [CONSTRAINTS, HOLD_SCHEMAS, HOLD_SCHEMAS_BY_NAME]
+            .iter()
+            .any(|list| list.contains(&keyword)),
+    })
 }
 
 /// Lets an object that lists its properties have no others, unless the author allowed them. A
@@ -143,7 +151,8 @@ pub(crate) fn close(schema: &mut Value) {
     if let Some(items) = schema.get_mut("items") {
         close(items);
     }
-    let is_plain = is_plain_object(schema);
+    let is_nullable = schema.get("type").is_some_and(|kind| *kind == json!(["object", "null"]));
+    let is_plain = is_plain_object(schema) || (is_nullable && !says_more(schema));
     let required = schema.get("required").and_then(Value::as_array).cloned();
     let Some(Value::Object(properties)) = schema.get_mut("properties") else {
         return;

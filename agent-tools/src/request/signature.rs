@@ -54,13 +54,18 @@ impl Signature {
         })
     }
 
+    /// Fills no placeholder that the model writes. For a definition that someone other than the author wrote.
+    pub(crate) fn show_no_variables(&mut self) {
+        self.shown.clear();
+    }
+
     /// Checks the arguments, and fills in their defaults and the placeholders that were shown.
     pub(super) fn complete(
         &self,
         mut arguments: Value,
         context: &Context,
     ) -> Result<Map<String, Value>, CallError> {
-        self.schema.check(&arguments)?;
+        self.schema.read(&mut arguments)?;
         let mut arguments = (arguments.as_object_mut()).map(std::mem::take).unwrap_or_default();
         let optional = self.parameters.by_name.iter().filter(|(_, p)| p.optional);
         for (name, parameter) in optional {
@@ -85,14 +90,7 @@ impl Signature {
     ) -> Result<(Values<'a>, Option<Value>), CallError> {
         let mut rest = self.complete(arguments, context)?;
         let mut supplied = Map::new();
-        for (name, parameter) in &self.parameters.by_name {
-            if let Some((name, mut value)) = rest.remove_entry(name) {
-                if parameter.integer {
-                    drop_fraction(&mut value);
-                }
-                supplied.insert(name, value);
-            }
-        }
+        supplied.extend(self.parameters.by_name.keys().filter_map(|name| rest.remove_entry(name)));
         let body = match self.layout {
             Layout::NoBody => None,
             Layout::BesideParameters => Some(rest.into()),
@@ -117,15 +115,6 @@ impl Signature {
     }
 }
 
-/// JSON Schema counts `7.0` as an integer, and a URL does not.
-fn drop_fraction(value: &mut Value) {
-    if value.is_f64()
-        && let Some(Ok(whole)) = value.as_f64().map(|float| float.to_string().parse::<i64>())
-    {
-        *value = whole.into();
-    }
-}
-
 fn combine(parameters: &Parameters, body: Option<Value>, faults: &mut Faults) -> (Value, Layout) {
     let mut root = Map::new();
     let mut properties = Map::new();
@@ -146,7 +135,9 @@ fn combine(parameters: &Parameters, body: Option<Value>, faults: &mut Faults) ->
         if fits_beside && !schema::refers_to_itself(&mut body) {
             layout = Layout::BesideParameters;
             faults.check("body_schema", schema::embed(&mut body, "", &mut root));
-            properties.extend(body["properties"].as_object().cloned().unwrap_or_default());
+            if let Some(Value::Object(own)) = body.get_mut("properties") {
+                properties.append(own);
+            }
             for name in body["required"].as_array().into_iter().flatten() {
                 required.extend((!required.contains(name)).then(|| name.clone()));
             }
@@ -176,7 +167,7 @@ fn collect_placeholders(shown: &Value, names: &mut BTreeSet<String>) {
     match shown {
         Value::Array(items) => items.iter().for_each(|v| collect_placeholders(v, names)),
         Value::Object(fields) => fields.values().for_each(|v| collect_placeholders(v, names)),
-        Value::String(text) => {
+        Value::String(text) if text.contains("#{") => {
             // Prose and patterns may hold a `#{` that opens nothing.
             let lenient = |_| Template::parse_known(text, |_| true);
             let template = Template::parse(text).unwrap_or_else(lenient);

@@ -2,13 +2,13 @@
 
 use agent_core::http::Url;
 use agent_core::{Segment, Template};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::{Parameters, Problem, Slot, Values};
+use super::style::{self, check_keys, percent_encode};
+use super::{Encoding, Location, Parameters, Placed, Problem, Slot, Style, Values};
 use crate::CallError;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// The path of a URL that is a secret is masked by itself too, unless it is as short as `/api/v1`.
 const SHORTEST_SECRET_PATH: usize = 16;
 
@@ -24,6 +24,8 @@ pub(crate) struct UrlTemplate {
 struct Pair {
     /// With its `=`, if it has one.
     key: String,
+    /// The key as a server reads it.
+    name: String,
     value: Template,
 }
 
@@ -68,16 +70,40 @@ impl UrlTemplate {
             url.push_str(&encode_path(segment, values)?);
         }
         let mut separator = if url.contains('?') { '&' } else { '?' };
-        for pair in &self.query {
-            for value in pair.render(values)? {
-                url.push(std::mem::replace(&mut separator, '&'));
-                url.extend([pair.key.as_str(), &value]);
-            }
+        for pair in self.query(values)? {
+            url.push(std::mem::replace(&mut separator, '&'));
+            url.push_str(&pair);
         }
         parse_web_url(&url).ok_or_else(|| {
             let problem = "is not a valid http:// or https:// URL with these variables";
             CallError::value("url", problem)
         })
+    }
+
+    /// Each `key=value` of the query, encoded.
+    fn query(&self, values: &mut Values<'_>) -> Result<Vec<String>, CallError> {
+        // For each parameter: its name, how the author spelt its key, and its pairs.
+        let mut groups = Vec::new();
+        for pair in &self.query {
+            groups.push((&pair.name, Some(&pair.key), pair.render(values)?));
+        }
+        for placed in values.parameters.placed(Location::Query) {
+            let pairs = values.of_placed(placed)?.map(|v| placed.encoding.pairs(&placed.name, &v));
+            groups.push((&placed.name, None, pairs.transpose()?.unwrap_or_default()));
+        }
+        let mut query = Vec::new();
+        for (name, spelling, pairs) in &groups {
+            let others =
+                groups.iter().filter(|(other, ..)| other != name).flat_map(|(other, _, pairs)| {
+                    pairs.iter().map(|(key, _)| key.as_str()).chain([other.as_str()])
+                });
+            check_keys(name, pairs, others)?;
+            query.extend(pairs.iter().map(|(key, value)| match spelling {
+                Some(spelling) if key == *name => format!("{spelling}{value}"),
+                _ => format!("{}={value}", percent_encode(key)),
+            }));
+        }
+        Ok(query)
     }
 
     fn base_url(&self, name: &str, values: &mut Values<'_>) -> Result<String, CallError> {
@@ -108,23 +134,27 @@ impl Pair {
                 "a query parameter's name cannot be a placeholder: write `name=#{value}`".into()
             );
         }
-        Ok(Self { key: key.to_owned(), value: parameters.template(value, Slot::Omissible)? })
+        let name = percent_decode_str(key.trim_end_matches('=')).decode_utf8_lossy().into_owned();
+        Ok(Self { key: key.to_owned(), name, value: parameters.template(value, Slot::Omissible)? })
     }
 
-    /// One encoded value for each time that the key is sent.
-    fn render(&self, values: &mut Values<'_>) -> Result<Vec<String>, CallError> {
+    fn render(&self, values: &mut Values<'_>) -> Result<Vec<style::Pair>, CallError> {
         if self.value.names().any(|name| values.is_absent(name)) {
             return Ok(Vec::new());
         }
-        if let Some(name) = self.value.sole_name().filter(|name| values.explodes(name)) {
-            let items = values.items(name)?;
-            // An empty list is sent as `key=`: without the key, a filter would match everything.
-            if !items.is_empty() {
-                return Ok(items.iter().map(|item| encode(item)).collect());
-            }
+        if let Some(name) = self.value.sole_name() {
+            let value = values.get(name)?;
+            style::scalar(name, &value)?;
+            let encoding = match values.parameters.get(name) {
+                Some(parameter) => parameter.query_encoding(&value),
+                None if value.is_object() => Encoding::new(Style::Json, None),
+                None => Encoding::new(Style::Form, None),
+            };
+            return encoding.pairs(&self.name, &value);
         }
-        let joined = self.value.render(|name| encode_items(name, values).map(Value::from))?;
-        Ok(vec![joined])
+        let joined =
+            self.value.render(|name| values.styled(name, percent_encode).map(Value::from))?;
+        Ok(vec![(self.name.clone(), joined)])
     }
 }
 
@@ -183,28 +213,51 @@ pub(crate) fn encode_path(
             "is part of the URL's path, and cannot be empty or have `.` or `..` as a part";
         CallError::value(name, problem)
     };
-    let segment = template.render(|name| match encode_items(name, values)? {
-        text if leaves_its_segment(&text) => Err(refuse(name)),
-        text => Ok(Value::from(text)),
-    })?;
-    // Harmless values may still add up to `..` with the text around them.
-    match template.names().next() {
-        Some(name) if leaves_its_segment(&segment) => Err(refuse(name)),
-        _ => Ok(segment),
+    let (mut path, mut filled) = (String::new(), None);
+    let mut fill = |path: &mut String, name: &str, text: String| {
+        path.push_str(&text);
+        filled.get_or_insert_with(|| name.to_owned());
+        if leaves_its_segment(&text) { Err(refuse(name)) } else { Ok(()) }
+    };
+    for segment in template.segments() {
+        let mut rest = match segment {
+            Segment::Text(text) => text.as_str(),
+            Segment::Placeholder(name) => {
+                fill(&mut path, name, values.styled(name, percent_encode)?)?;
+                continue;
+            }
+        };
+        while let Some((before, placed, after)) = next_placed(rest, values.parameters) {
+            path.push_str(before);
+            let value = values.of_placed(placed)?.unwrap_or_default();
+            fill(
+                &mut path,
+                &placed.name,
+                placed.encoding.text(&placed.name, &value, percent_encode)?,
+            )?;
+            rest = after;
+        }
+        path.push_str(rest);
     }
+    // Harmless values may still add up to `..` with the text around them.
+    match filled {
+        Some(name) if leaves_its_segment(&path) => Err(refuse(&name)),
+        _ => Ok(path),
+    }
+}
+
+/// The text before the first `{name}`, the description's parameter of that name, and the text after.
+fn next_placed<'t, 'p>(
+    text: &'t str,
+    parameters: &'p Parameters,
+) -> Option<(&'t str, &'p Placed, &'t str)> {
+    let (before, rest) = text.split_once('{')?;
+    let (name, after) = rest.split_once('}')?;
+    Some((before, parameters.placed(Location::Path).find(|placed| placed.name == name)?, after))
 }
 
 /// Encoding does not disarm dots, and some gateways decode `%2F` before they route.
 fn leaves_its_segment(encoded: &str) -> bool {
     let text = percent_decode_str(encoded).decode_utf8_lossy();
     text.is_empty() || text.split(['/', '\\']).any(|part| matches!(part, "." | ".."))
-}
-
-fn encode_items(name: &str, values: &mut Values<'_>) -> Result<String, CallError> {
-    let items: Vec<String> = values.items(name)?.iter().map(|item| encode(item)).collect();
-    Ok(items.join(","))
-}
-
-fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
 }

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use agent_core::{Context, Secret, Template, Variable, VariableError, Variables, value_text};
+use agent_core::{Context, Secret, Template, Variable, VariableError, Variables};
 use serde_json::{Map, Value};
 
-use super::Parameters;
+use super::style::scalar;
+use super::{Parameters, Placed, Source};
 use crate::CallError;
 
 /// Where variables come from: a run, or the project alone.
@@ -28,7 +29,7 @@ impl Scope for Variables {
 }
 
 pub(crate) struct Values<'a> {
-    parameters: &'a Parameters,
+    pub(super) parameters: &'a Parameters,
     supplied: Map<String, Value>,
     scope: &'a dyn Scope,
     /// Every secret that has been handed out, and so may be echoed.
@@ -49,9 +50,16 @@ impl<'a> Values<'a> {
         self.parameters.contains(name) && !self.supplied.contains_key(name)
     }
 
-    /// Whether a list under this name repeats its query key, rather than being joined by commas.
-    pub(super) fn explodes(&self, name: &str) -> bool {
-        (self.parameters.by_name.get(name)).is_none_or(|parameter| parameter.explode)
+    /// The value of a description's parameter, unless the model left it out.
+    pub(super) fn of_placed(&mut self, placed: &Placed) -> Result<Option<Value>, CallError> {
+        match &placed.source {
+            Source::Argument(name) => Ok(self.supplied.get(name).cloned()),
+            Source::Bound(template) => {
+                let value = template.render(&mut |name| self.get(name))?;
+                scalar(&placed.name, &value)?;
+                Ok(Some(value))
+            }
+        }
     }
 
     pub(crate) fn get(&mut self, name: &str) -> Result<Cow<'a, Value>, CallError> {
@@ -66,26 +74,29 @@ impl<'a> Values<'a> {
         Ok(variable.expose())
     }
 
-    /// The value as text, or each item of a list. A null has no text: to drop it or to send
-    /// `null` would quietly ask the server something else.
-    pub(super) fn items(&mut self, name: &str) -> Result<Vec<String>, CallError> {
-        let text = |value: &Value| match value {
-            Value::Null => Err(CallError::value(name, "is null, and a value is needed")),
-            value => Ok(value_text(value).into_owned()),
-        };
+    /// The value as text for a path or a header: in its parameter's style, or else joined by commas.
+    pub(super) fn styled(
+        &mut self,
+        name: &str,
+        escape: fn(&str) -> String,
+    ) -> Result<String, CallError> {
+        match self.parameters.get(name).and_then(|parameter| parameter.encoding()) {
+            Some(encoding) => encoding.text(name, &*self.get(name)?, escape),
+            None => Ok(Vec::from_iter(self.items(name)?.iter().map(|item| escape(item))).join(",")),
+        }
+    }
+
+    /// The value as text, or each item of a list.
+    fn items(&mut self, name: &str) -> Result<Vec<String>, CallError> {
         match &*self.get(name)? {
-            Value::Array(items) => items.iter().map(text).collect(),
-            value => Ok(vec![text(value)?]),
+            Value::Array(items) => items.iter().map(|item| scalar(name, item)).collect(),
+            value => Ok(vec![scalar(name, value)?]),
         }
     }
 
     /// The value as text, with the items of a list joined by `separator`.
-    pub(super) fn joined(&mut self, name: &str, separator: &str) -> Result<String, CallError> {
-        let mut items = self.items(name)?;
-        Ok(match &mut items[..] {
-            [only] => std::mem::take(only),
-            items => items.join(separator),
-        })
+    fn joined(&mut self, name: &str, separator: &str) -> Result<String, CallError> {
+        Ok(self.items(name)?.join(separator))
     }
 
     /// Fills a template with plain text. The items of a list are joined by `separator`.

@@ -1,12 +1,14 @@
 //! A request's body: what the model wrote, under what the author fixed.
 
-use agent_core::{Faults, JsonTemplate, Template, value_text};
+use std::collections::BTreeMap;
+
+use agent_core::{Faults, JsonTemplate, Template};
 use serde_json::{Map, Value};
-use url::form_urlencoded::Serializer;
 
 use super::{BodyFormat, Method, WebhookSettings};
 use crate::CallError;
-use crate::request::{Parameters, Problem, Slot, Values, schema};
+use crate::request::style::{bracketed, check_keys, percent_encode};
+use crate::request::{Encoding, Parameters, Problem, Slot, Values, schema};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -14,6 +16,16 @@ const FORM: &str = "application/x-www-form-urlencoded";
 pub(super) struct Body {
     fixed: Option<Fixed>,
     format: BodyFormat,
+    /// The fields of a form that a description gives a style.
+    encodings: BTreeMap<String, Encoding>,
+}
+
+/// A body as an API's description has it, in place of `body_schema`.
+#[derive(Debug)]
+pub(crate) struct DescribedBody {
+    /// In JSON Schema's own dialect.
+    pub(crate) schema: Value,
+    pub(crate) encodings: BTreeMap<String, Encoding>,
 }
 
 #[derive(Debug)]
@@ -30,12 +42,13 @@ impl Body {
     /// The body, and the schema of the part that is left to the model.
     pub(super) fn new(
         settings: &WebhookSettings,
+        described: Option<DescribedBody>,
         parameters: &mut Parameters,
         faults: &mut Faults,
     ) -> (Self, Option<Value>) {
         // Forms that export a webhook write `{}` for what was left blank.
         let is_filled = |value: &&Value| value.as_object().is_none_or(|keys| !keys.is_empty());
-        let is_get = settings.method == Method::Get;
+        let is_get = matches!(settings.method, Method::Get | Method::Head);
         let fixed = settings.body.as_ref().filter(|body| !is_get || is_filled(body));
         let declared = settings.body_schema.as_ref().filter(is_filled);
         if is_get && (fixed.is_some() || declared.is_some()) {
@@ -43,11 +56,10 @@ impl Body {
             faults.add("method", remedy);
         }
 
-        let mut schema = declared.and_then(|declared| {
-            let mut schema = faults.check("body_schema", schema::normalise(declared.clone()))?;
-            schema::close(&mut schema);
-            Some(schema)
-        });
+        let (described, encodings) = described.map(|body| (body.schema, body.encodings)).unzip();
+        let mut schema =
+            described.or_else(|| faults.check("body_schema", schema::normalise(declared?.clone())));
+        schema.iter_mut().for_each(schema::close);
         let fixed = fixed.filter(|fixed| schema.is_none() || is_filled(fixed));
         let fixed = fixed.and_then(|fixed| {
             let compiled = Fixed::new(fixed, schema.as_mut(), parameters);
@@ -62,7 +74,7 @@ impl Body {
             let remedy = "must be `form`, since the Content-Type header says that the body is one";
             faults.add("body_format", remedy);
         }
-        (Self { fixed, format }, schema)
+        (Self { fixed, format, encodings: encodings.unwrap_or_default() }, schema)
     }
 
     /// The content type and the encoded body, if there is one.
@@ -79,21 +91,38 @@ impl Body {
             (None, _) => Ok(None),
             (Some(body), BodyFormat::Json) => Ok(Some(("application/json", body.to_string()))),
             (Some(Value::Object(fields)), BodyFormat::Form) => {
-                let mut form = Serializer::new(String::new());
-                for (key, value) in &fields {
-                    if reaches_another(key, &fields) {
-                        let problem =
-                            "is a form, and one of its keys is empty or leads into another";
-                        return Err(CallError::value("body", problem));
-                    }
-                    append_field(&mut form, "", key, value)?;
-                }
-                Ok(Some((FORM, form.finish())))
+                Ok(Some((FORM, self.form(&fields)?)))
             }
             (Some(_), BodyFormat::Form) => {
                 Err(CallError::value("body", "is a form, and must be an object"))
             }
         }
+    }
+
+    fn form(&self, fields: &Map<String, Value>) -> Result<String, CallError> {
+        let mut form = Vec::new();
+        for (key, value) in fields {
+            if reaches_another(key, fields) {
+                let problem = "is a form, and one of its keys is empty or leads into another";
+                return Err(CallError::value("body", problem));
+            }
+            let mut pairs = Vec::new();
+            match self.encodings.get(key).filter(|_| !value.is_null()) {
+                Some(encoding) => {
+                    pairs = encoding.pairs(key, value)?;
+                    check_keys(
+                        key,
+                        &pairs,
+                        fields.keys().map(String::as_str).filter(|k| k != key),
+                    )?;
+                }
+                None => bracketed(key, value, false, &mut pairs)?,
+            }
+            form.extend(
+                pairs.iter().map(|(key, value)| format!("{}={value}", percent_encode(key))),
+            );
+        }
+        Ok(form.join("&").replace("%20", "+"))
     }
 }
 
@@ -191,42 +220,4 @@ fn hide(schema: &mut Value, key: &str) {
 fn reaches_another(key: &str, fields: &Map<String, Value>) -> bool {
     let mut parents = key.match_indices('[').map(|(at, _)| &key[..at]);
     key.is_empty() || parents.any(|parent| parent.is_empty() || fields.contains_key(parent))
-}
-
-fn append_field(
-    form: &mut Serializer<'_, String>,
-    parent: &str,
-    key: &str,
-    value: &Value,
-) -> Result<(), CallError> {
-    let name = match parent {
-        "" => key.to_owned(),
-        // A bracket would let a key reach out of its object, and over one that the author fixed.
-        _ if key.contains(['[', ']']) => {
-            return Err(CallError::value(
-                "body",
-                "is a form, whose nested keys cannot hold brackets",
-            ));
-        }
-        _ => format!("{parent}[{key}]"),
-    };
-    match value {
-        Value::Null => {}
-        Value::Object(fields) => {
-            for (key, field) in fields {
-                append_field(form, &name, key, field)?;
-            }
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                if item.is_object() || item.is_array() {
-                    append_field(form, &name, &index.to_string(), item)?;
-                } else {
-                    append_field(form, "", &name, item)?;
-                }
-            }
-        }
-        scalar => _ = form.append_pair(&name, &value_text(scalar)),
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use agent_core::http::{Client, Credential};
 use serde_json::Value;
 
 use super::auth::Authenticator;
-use super::body::Body;
+use super::body::{Body, DescribedBody};
 use super::reply::Shaper;
 use super::{Auth, BodyFormat, Compiled, Webhook, WebhookSettings};
 use crate::limits;
@@ -24,6 +24,15 @@ pub struct WebhookBuilder {
     settings: WebhookSettings,
     client: Client,
     credential: Option<Credential>,
+}
+
+/// What an API's description says about a webhook, in place of `parameters` and `body_schema`.
+#[cfg_attr(not(feature = "openapi"), expect(dead_code, reason = "only `OpenApi` makes one"))]
+pub(crate) struct Described<'a> {
+    pub(crate) parameters: Parameters,
+    pub(crate) body: Option<DescribedBody>,
+    /// The webhook whose credential it shares, so that one OAuth2 token serves the whole API.
+    pub(crate) sibling: &'a Webhook,
 }
 
 impl From<WebhookSettings> for WebhookBuilder {
@@ -118,7 +127,7 @@ impl WebhookBuilder {
         self
     }
 
-    /// Repeats a request that failed in passing. Set it only where a repeat is safe.
+    /// Retries after a transient failure. Set it only where a repeat is safe.
     pub fn retries(mut self, retries: u32) -> Self {
         self.settings.retries = retries;
         self
@@ -150,22 +159,34 @@ impl WebhookBuilder {
 
     /// Compiles every template, schema and query. It opens no connection.
     pub fn build(self) -> Result<Webhook, Faults> {
-        let compiled = crate::compile(|faults| self.compile(faults))?;
+        self.build_with(None)
+    }
+
+    pub(crate) fn build_with(self, described: Option<Described<'_>>) -> Result<Webhook, Faults> {
+        let compiled = crate::compile(|faults| self.compile(described, faults))?;
         Ok(Webhook(Arc::new(compiled)))
     }
 
-    fn compile(self, faults: &mut Faults) -> Option<Compiled> {
+    fn compile(self, described: Option<Described<'_>>, faults: &mut Faults) -> Option<Compiled> {
         let settings = &self.settings;
-        let mut parameters = Parameters::new(&settings.parameters, faults);
+        let (mut parameters, body, sibling) = match described {
+            Some(Described { parameters, body, sibling }) => (parameters, body, Some(sibling)),
+            None => (Parameters::new(&settings.parameters, faults), None, None),
+        };
         let url = faults.check("url", UrlTemplate::new(&settings.url, &mut parameters));
-        let (body, body_schema) = Body::new(settings, &mut parameters, faults);
+        let (body, body_schema) = Body::new(settings, body, &mut parameters, faults);
         // Before the headers and `auth`, whose saved values may be session tokens.
         let approval = (settings.require_approval).then(|| Approval::new(&parameters));
         let headers = Headers::new(&settings.headers, &mut parameters, faults);
         let auth = (settings.auth.as_ref())
             .and_then(|auth| Authenticator::new(auth, &mut parameters, faults));
-        let signature =
+        let mut signature =
             Signature::new(&settings.name, &settings.description, parameters, body_schema, faults);
+        let mut auth = self.credential.map(Authenticator::Given).or(auth).map(Arc::new);
+        if let (Some(sibling), Some(signature)) = (sibling, &mut signature) {
+            signature.show_no_variables();
+            auth.clone_from(&sibling.0.auth);
+        }
         let shaper = Shaper::new(settings, faults);
 
         let mock = settings.mock_response.as_ref().filter(|_| settings.mock_response_enabled);
@@ -184,9 +205,10 @@ impl WebhookBuilder {
             signature: signature?,
             method: settings.method.into(),
             url: url?,
+            declared_url: settings.url.clone(),
             headers,
             body,
-            auth: self.credential.map(Authenticator::Given).or(auth),
+            auth,
             allow_http: settings.allow_http,
             shaper,
             mock: mock.map(Value::to_string),

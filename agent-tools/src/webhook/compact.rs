@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-use crate::escapes::read_escape;
-
 /// Drops the white space and needless escapes that cost tokens. It takes one pass and checks only
 /// the tokens, so JSON Lines and JSON that was cut short work too. Other text comes back as it is.
 pub(super) fn compact(text: String) -> String {
@@ -94,4 +92,23 @@ impl Shortened<'_> {
         self.short.push_str(replacement);
         self.copied = end;
     }
+}
+
+/// The character that `/` or `uXXXX` stands for after a backslash, and the text that follows.
+fn read_escape(text: &str) -> Option<(char, &str)> {
+    if let Some(rest) = text.strip_prefix('/') {
+        return Some(('/', rest));
+    }
+    let (first, rest) = read_unit(text)?;
+    if let Some(single) = char::from_u32(first.into()) {
+        return Some((single, rest));
+    }
+    let (second, rest) = read_unit(rest.strip_prefix('\\')?)?;
+    Some((char::decode_utf16([first, second]).next()?.ok()?, rest))
+}
+
+fn read_unit(text: &str) -> Option<(u16, &str)> {
+    let (digits, rest) = text.strip_prefix('u')?.split_at_checked(4)?;
+    let unit = u16::from_str_radix(digits, 16).ok()?;
+    (!digits.starts_with('+')).then_some((unit, rest))
 }

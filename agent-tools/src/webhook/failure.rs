@@ -7,7 +7,7 @@ use agent_core::{Context, Secret};
 
 use super::compact::compact;
 use crate::request::redactor_for;
-use crate::{CallError, escapes, limits};
+use crate::{CallError, limits};
 
 /// Far more is read than is shown, so that the cut comes after masking.
 const READ_BYTES: usize = 64 * 1024;
@@ -46,7 +46,7 @@ impl Failure {
                     true => "binary content, not shown".into(),
                     false => compact(body.clone()),
                 };
-                escapes::mask(&mut body, &redactor_for(&self.secrets, context));
+                redactor_for(&self.secrets, context).redact_string(&mut body);
                 limits::shorten_error(&mut body);
                 let status = *status;
                 CallError::Status { status, body }

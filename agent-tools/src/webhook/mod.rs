@@ -23,6 +23,9 @@ pub use self::auth::{Auth, OAuth2Settings};
 pub use self::builder::WebhookBuilder;
 pub use self::settings::{BodyFormat, Method, WebhookSettings};
 
+#[cfg(feature = "openapi")]
+pub(crate) use self::{body::DescribedBody, builder::Described};
+
 use self::auth::Authenticator;
 use self::body::Body;
 use self::failure::Failure;
@@ -56,9 +59,10 @@ struct Compiled {
     signature: Signature,
     method: http::Method,
     url: UrlTemplate,
+    declared_url: String,
     headers: Headers,
     body: Body,
-    auth: Option<Authenticator>,
+    auth: Option<Arc<Authenticator>>,
     allow_http: bool,
     shaper: Shaper,
     mock: Option<String>,
@@ -101,6 +105,16 @@ impl Webhook {
     /// Starts a DELETE webhook.
     pub fn delete(name: impl Into<String>, url: impl Into<String>) -> WebhookBuilder {
         WebhookSettings::new(name, Method::Delete, url).into()
+    }
+
+    /// Its URL as declared, with the placeholders still open.
+    pub fn url(&self) -> &str {
+        &self.0.declared_url
+    }
+
+    /// Whether it answers with its `mock_response`, and sends nothing.
+    pub fn is_mock(&self) -> bool {
+        self.0.mock.is_some()
     }
 }
 

@@ -9,12 +9,14 @@ use super::WebhookSettings;
 use super::compact::compact;
 use super::query::{Document, Query};
 use crate::request::redactor_for;
-use crate::{CallError, escapes, limits};
+use crate::{CallError, limits};
 
 /// A 2xx reply, read to its end.
 pub(super) struct Reply {
     status: StatusCode,
     content: Content,
+    /// What the model must know from the headers.
+    note: Option<String>,
     /// What the request carried, fetched tokens included.
     secrets: Vec<Secret>,
 }
@@ -29,11 +31,17 @@ enum Content {
 
 impl Reply {
     pub(super) fn mock(json: String) -> Self {
-        Self { status: StatusCode::OK, content: Content::Text(json), secrets: Vec::new() }
+        Self {
+            status: StatusCode::OK,
+            content: Content::Text(json),
+            note: None,
+            secrets: Vec::new(),
+        }
     }
 
     pub(super) async fn read(response: Response, max_bytes: usize) -> Self {
         let (status, secrets) = (response.status(), response.secrets().to_vec());
+        let note = note(&response);
         let content = Content::read(response, max_bytes).await.unwrap_or_else(|error| {
             Content::Unreadable(match error.kind() {
                 kind @ ErrorKind::TooLarge { .. } => {
@@ -42,7 +50,7 @@ impl Reply {
                 kind => kind.to_string(),
             })
         });
-        Self { status, content, secrets }
+        Self { status, content, note, secrets }
     }
 
     /// The bytes of text to be shaped.
@@ -52,6 +60,22 @@ impl Reply {
             Content::Binary(_) | Content::Unreadable(_) => 0,
         }
     }
+}
+
+fn note(response: &Response) -> Option<String> {
+    let mut note = match (response.fetched_instead(), response.status()) {
+        (Some(path), _) => format!(
+            "[The server answered the request with a redirect (302). The above is the page at {path}, \
+             which does not confirm that the request took effect.]"
+        ),
+        (None, StatusCode::CREATED | StatusCode::ACCEPTED) => {
+            format!("Location: {}", response.location_header()?)
+        }
+        _ => return None,
+    };
+    response.redactor().redact_string(&mut note);
+    limits::shorten_error(&mut note);
+    Some(note)
 }
 
 impl Content {
@@ -92,6 +116,8 @@ pub(super) struct Shaper {
     query: Option<Query>,
     saves: Vec<(String, Query)>,
     max_chars: usize,
+    /// The memory that any parsed reply may take, beyond its share for its size.
+    spare_bytes: usize,
 }
 
 impl Shaper {
@@ -109,7 +135,7 @@ impl Shaper {
         let saves = saves.collect();
         let max_chars = settings.max_result_chars;
         faults.check("max_result_chars", limits::within(max_chars, 1..=usize::MAX));
-        Self { query, saves, max_chars }
+        Self { query, saves, max_chars, spare_bytes: settings.max_reply_bytes.saturating_mul(4) }
     }
 
     pub(super) fn shape(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
@@ -118,7 +144,7 @@ impl Shaper {
         let unusable = |reason: String| CallError::UnusableReply { status, reason };
         let document = match &content {
             Content::Text(text) if self.query.is_some() || !self.saves.is_empty() => {
-                Some(Document::parse(text, &redactor))
+                Some(self.parse(text, &redactor))
             }
             _ => None,
         };
@@ -139,14 +165,23 @@ impl Shaper {
             (Content::Text(text), Some((_, Err(error))))
                 if text.trim_start().starts_with(['{', '[']) =>
             {
-                return Err(unusable(format!("it is not valid JSON: {error}")));
+                return Err(unusable(error));
             }
             (Content::Text(text), _) => compact(text),
         };
         // After the cut, half a secret would match no mask.
-        escapes::mask(&mut result, &redactor);
+        redactor.redact_string(&mut result);
         limits::shorten(&mut result, self.max_chars);
+        if let Some(note) = reply.note {
+            result = format!("{result}\n{}", redactor.redact(&note));
+        }
         Ok(result)
+    }
+
+    fn parse(&self, json: &str, redactor: &Redactor) -> Result<Document, String> {
+        http::check_json_size(json.as_bytes(), self.spare_bytes)
+            .map_err(|dense| format!("{dense}; ask for less, or raise `max_reply_bytes`"))?;
+        Document::parse(json, redactor).map_err(|error| format!("it is not valid JSON: {error}"))
     }
 
     /// What a reply lacks is saved as null, so that no value of an earlier call stays in use.

@@ -29,7 +29,7 @@ pub struct WebhookSettings {
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// The placeholders that the model supplies, each with its JSON Schema. `required: false` or a
-    /// `default` makes one optional; `explode: false` joins a list in the query by commas.
+    /// `default` makes one optional; `style` and `explode` say how a list or an object is written, as in OpenAPI.
     #[serde(default)]
     pub parameters: BTreeMap<String, Value>,
     /// The JSON Schema of the body that the model writes.
@@ -130,6 +130,10 @@ pub enum Method {
     Patch,
     #[serde(alias = "delete", alias = "Delete")]
     Delete,
+    #[serde(alias = "head", alias = "Head")]
+    Head,
+    #[serde(alias = "options", alias = "Options")]
+    Options,
 }
 
 impl From<Method> for http::Method {
@@ -140,6 +144,8 @@ impl From<Method> for http::Method {
             Method::Put => Self::PUT,
             Method::Patch => Self::PATCH,
             Method::Delete => Self::DELETE,
+            Method::Head => Self::HEAD,
+            Method::Options => Self::OPTIONS,
         }
     }
 }

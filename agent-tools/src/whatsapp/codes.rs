@@ -1,5 +1,7 @@
 //! What the Cloud API's error codes mean for whoever asked to send.
 
+use std::time::Duration;
+
 /// What became of a message that the API did not accept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
@@ -11,6 +13,12 @@ pub(super) enum Fate {
     Unknown,
 }
 
+/// How long a refusal lasts, where WhatsApp sends no `Retry-After` and the usual waits are too short.
+pub(super) fn window(code: i64) -> Option<Duration> {
+    // One message to a recipient about every six seconds.
+    (code == 131_056).then_some(Duration::from_secs(6))
+}
+
 /// The fate of the message, and the cause with its remedy. `None` for a code that we do not know.
 pub(super) fn explain(code: i64) -> Option<(Fate, &'static str)> {
     use Fate::{Deferred, Refused, Unknown};
@@ -19,8 +27,13 @@ pub(super) fn explain(code: i64) -> Option<(Fate, &'static str)> {
         0 | 190 => {
             (Refused, "the access token is invalid or has expired; the operator must renew it")
         }
-        10 | 200..=299 => (Refused, "the access token lacks permission to send from this number"),
+        3 | 10 | 200..=299 => {
+            (Refused, "the access token lacks permission to send from this number")
+        }
         100 | 131_008 | 131_009 => (Refused, "a value in the request is missing or invalid"),
+        368 | 131_031 => (Refused, "the account is restricted for breaking WhatsApp's policy"),
+        131_005 => (Refused, "the access token lacks permission, or it was withdrawn"),
+        131_042 => (Refused, "the account has a problem with its payment method"),
         131_026 => {
             (Refused, "the recipient cannot be reached; check that the number uses WhatsApp")
         }

@@ -9,6 +9,8 @@ use crate::request::{Parameters, Slot, UrlTemplate, Values, encode_path};
 
 const MAX_HEADER_CHARS: usize = 60;
 const MAX_BODY_CHARS: usize = 1024;
+/// For a message with no header and no buttons.
+const MAX_LONE_BODY_CHARS: usize = 32_768;
 const MAX_BUTTONS: usize = 10;
 
 #[derive(Debug)]
@@ -147,8 +149,14 @@ impl Message {
             components.push(json!({ "type": "header", "parameters": [header.render(values)?] }));
         }
         if !self.body.is_empty() {
-            let mut chars_left = MAX_BODY_CHARS;
-            let too_long = "takes the message past WhatsApp's 1,024 characters: shorten it";
+            let (mut chars_left, too_long) = if self.header.is_none() && self.buttons.is_empty() {
+                (
+                    MAX_LONE_BODY_CHARS,
+                    "takes the message past WhatsApp's 32,768 characters: shorten it",
+                )
+            } else {
+                (MAX_BODY_CHARS, "takes the message past WhatsApp's 1,024 characters: shorten it")
+            };
             let parameters = (self.body.iter())
                 .map(|value| value.render(values, &mut chars_left, too_long))
                 .collect::<Result<Value, _>>()?;
@@ -243,6 +251,7 @@ impl Text {
 
 /// The key and the value that address a phone number, or a business-scoped user id like `US.1349`.
 fn recipient(label: &str, address: String) -> Result<(&'static str, String), CallError> {
+    let address: String = address.chars().filter_map(as_typed).collect();
     if let Some((country, id)) = address.split_once('.')
         && matches!(country.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z'])
         && !id.is_empty()
@@ -264,5 +273,23 @@ fn recipient(label: &str, address: String) -> Result<(&'static str, String), Cal
             label,
             "must be a phone number with `+` and its country code, such as +15555550100",
         )),
+    }
+}
+
+/// The plain character for one that an address book or another keyboard put into a number.
+fn as_typed(c: char) -> Option<char> {
+    // Arabic-Indic, Persian, Devanagari, Bengali, Thai and full-width digits.
+    const ZEROS: [u32; 6] = [0x660, 0x6f0, 0x966, 0x9e6, 0xe50, 0xff10];
+    let digit =
+        ZEROS.iter().find_map(|zero| char::from_digit(u32::from(c).checked_sub(*zero)?, 10));
+    match c {
+        // Marks of direction, and others that cannot be seen.
+        '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => None,
+        '\u{2060}'..='\u{2069}' | '\u{feff}' => None,
+        '\u{2010}'..='\u{2015}' | '\u{2212}' | '－' => Some('-'),
+        '＋' => Some('+'),
+        '（' => Some('('),
+        '）' => Some(')'),
+        _ => digit.or(Some(c)),
     }
 }

@@ -6,9 +6,9 @@ use agent_core::http::{self, ErrorKind, Response, Retryable};
 use agent_core::{Context, Redactor};
 use serde_json::Value;
 
-use super::codes::{Fate, explain};
+use super::codes::{Fate, explain, window};
 use crate::request::redactor_for;
-use crate::{CallError, escapes, limits};
+use crate::{CallError, limits};
 
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 
@@ -28,7 +28,10 @@ impl Retryable for Failure {
     }
 
     fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
+        match self.error {
+            CallError::NotSent { code, .. } => self.retry_after.max(window(code)),
+            _ => self.retry_after,
+        }
     }
 }
 
@@ -75,7 +78,7 @@ fn refusal(error: http::Error, redactor: &Redactor) -> CallError {
     let fault = &reply["error"];
     let detail = (fault["error_data"]["details"].as_str()).or(fault["message"].as_str());
     let mut detail = detail.unwrap_or(body).to_owned();
-    escapes::mask(&mut detail, redactor);
+    redactor.redact_string(&mut detail);
     limits::shorten_error(&mut detail);
 
     let Some(code) = fault["code"].as_i64() else {

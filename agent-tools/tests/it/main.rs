@@ -6,6 +6,8 @@
 mod knowledge;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "openapi")]
+mod openapi;
 mod support;
 mod webhook;
 mod whatsapp;

@@ -151,8 +151,8 @@ async fn values_are_checked_before_sending_and_by_a_mock_too() {
             "`note` is empty",
         );
         assert_has(
-            call_in(&plain, json!({ "note": "é".repeat(1022) }), &run()).await.unwrap_err(),
-            "1,024",
+            call_in(&plain, json!({ "note": "é".repeat(32_766) }), &run()).await.unwrap_err(),
+            "32,768",
         );
         assert_has(
             call_in(&headed, json!({ "note": "é".repeat(61) }), &run()).await.unwrap_err(),
@@ -253,4 +253,47 @@ async fn an_escaped_token_is_masked_in_the_details() {
     let tool = note(&api).build().unwrap();
     // Not through `invoke`, which would mask once more.
     assert_has(tool.call(hello(), &run()).await.unwrap_err(), "Details: [redacted]");
+}
+
+#[tokio::test]
+async fn a_body_may_be_long_only_when_it_stands_alone() {
+    let api = Api::answering(accepted()).await;
+    let long = json!({ "note": "é".repeat(1022) });
+    call_in(&note(&api).build().unwrap(), long.clone(), &run()).await.unwrap();
+    let headed = note(&api).header(TemplateHeader::Text { text: "Hi".into(), name: None });
+    assert_has(call_in(&headed.build().unwrap(), long, &run()).await.unwrap_err(), "1,024");
+}
+
+#[tokio::test]
+async fn a_pasted_number_is_read() {
+    let api = Api::answering(accepted()).await;
+    let tool = note(&api).build().unwrap();
+    for pasted in [
+        "\u{202a}+1\u{a0}555\u{2011}555\u{2011}0100\u{202c}",
+        "＋１（５５５）５５５０１００",
+        "\u{200e}+١٥٥٥٥٥٥٠١٠٠",
+    ] {
+        call_in(&tool, hello(), &run_for(pasted)).await.unwrap();
+        assert_eq!(api.body().await["to"], "+15555550100");
+    }
+}
+
+#[tokio::test]
+async fn a_lack_of_permission_is_not_sent_whatever_the_status() {
+    let api = Api::answering(refused(500, 3)).await;
+    let refusal = call_in(&note(&api).build().unwrap(), hello(), &run()).await.unwrap_err();
+    assert!(refusal.starts_with("not sent: the access token lacks permission"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_retry_waits_out_the_limit_for_one_recipient() {
+    let first = std::sync::OnceLock::new();
+    let api = Api::answering(move |_: &wiremock::Request| {
+        let is_over =
+            first.get_or_init(std::time::Instant::now).elapsed() >= Duration::from_secs(6);
+        if is_over { accepted() } else { refused(400, 131_056) }
+    })
+    .await;
+    call_in(&note(&api).retries(3).build().unwrap(), hello(), &run()).await.unwrap();
+    assert_eq!(api.requests().await.len(), 2);
 }

@@ -13,8 +13,6 @@ use jmespath::ast::Ast;
 use jmespath::{Context, ErrorReason, JmespathError, Rcvar, Variable};
 use serde_json::Value;
 
-use crate::escapes;
-
 const MAX_QUERY_BYTES: usize = 4096;
 /// The parser recurses up to once a byte, with no limit of its own.
 const PARSER_STACK_PER_BYTE: usize = 16 * 1024;
@@ -120,7 +118,7 @@ impl Document {
 fn mask_strings(value: &mut Rcvar, redactor: &Redactor) {
     let mask = |inner| mask_strings(inner, redactor);
     match Rcvar::make_mut(value) {
-        Variable::String(text) => escapes::mask(text, redactor),
+        Variable::String(text) => redactor.redact_string(text),
         Variable::Array(items) => items.iter_mut().for_each(mask),
         Variable::Object(fields) => fields.values_mut().for_each(mask),
         _ => {}

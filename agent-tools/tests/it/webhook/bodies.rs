@@ -184,3 +184,16 @@ fn json_is_not_sent_under_the_label_of_a_form() {
     assert_eq!(fields(tool.clone().build().unwrap_err()), ["body_format"]);
     assert!(tool.form().build().is_ok());
 }
+
+#[tokio::test]
+async fn a_models_slips_are_corrected_at_any_depth() {
+    let api = api().await;
+    let line = json!({ "type": "object", "properties": { "due": text(), "quantity": { "type": "integer" } } });
+    let schema =
+        json!({ "properties": { "due": text(), "lines": { "type": "array", "items": line } } });
+    let hook = hook(json!({ "method": "POST", "url": api.url("/"), "body_schema": schema }));
+    call(&hook, json!({ "due": null, "lines": r#"[{"due": null, "quantity": 3.0}]"# }))
+        .await
+        .unwrap();
+    assert_eq!(api.last().await.body, br#"{"lines":[{"quantity":3}]}"#);
+}

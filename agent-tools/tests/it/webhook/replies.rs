@@ -248,3 +248,58 @@ async fn a_large_reply_is_queried_and_saved_and_an_unread_one_leaves_nothing_sta
     assert!(call_in(&capped, json!({}), &run).await.is_err());
     assert_eq!(saved(), Value::Null);
 }
+
+#[tokio::test]
+async fn the_model_learns_the_address_of_what_was_created() {
+    let created = ResponseTemplate::new(201).insert_header("location", "/notes/7");
+    for (response, start) in [
+        (created.clone(), "HTTP 201 Created: the request succeeded."),
+        (created.set_body_json(json!({ "id": 7 })), r#"{"id":7}"#),
+    ] {
+        let api = Api::answering(response).await;
+        let result =
+            call(&hook(json!({ "method": "POST", "url": api.url("/notes") })), json!({})).await;
+        assert_eq!(result.unwrap(), format!("{start}\nLocation: {}", api.url("/notes/7")));
+    }
+}
+
+#[tokio::test]
+async fn a_redirected_write_is_sent_again_or_not_reported_as_done() {
+    for (status, target, method) in [
+        (301, "/notes/", "POST"),
+        (301, "/v2", "POST"),
+        (302, "/notes/", "POST"),
+        (302, "/login", "GET"),
+    ] {
+        let api = Api::answering(move |request: &wiremock::Request| match request.url.path() {
+            "/notes" => ResponseTemplate::new(status).insert_header("location", target),
+            _ => ok(json!("page")),
+        })
+        .await;
+        let hook = hook(json!({ "method": "POST", "url": api.url("/notes"), "body": { "a": 1 } }));
+        let (result, last) = (call(&hook, json!({})).await.unwrap(), api.last().await);
+        assert_eq!((last.method.as_str(), last.body.is_empty()), (method, method == "GET"));
+        assert_eq!(result.contains("does not confirm"), method == "GET", "{result}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_of_tiny_objects_is_refused_before_it_is_parsed() {
+    let tiny = format!("[{}1]", r#"{"a":1},"#.repeat(300_000));
+    let api =
+        Api::answering(ResponseTemplate::new(200).set_body_raw(tiny, "application/json")).await;
+    let queried =
+        call(&hook(json!({ "url": api.url("/"), "jmespath_query": "[0]" })), json!({})).await;
+    assert_has(queried.unwrap_err(), "so many small values");
+    assert_has(call(&hook(json!({ "url": api.url("/") })), json!({})).await.unwrap(), "Cut here");
+}
+
+#[tokio::test]
+async fn a_secret_behind_html_entities_is_masked() {
+    let page = "<p>t0p&#43;s3cret&#x2F;k&lt;ey</p>";
+    let api = Api::answering(ResponseTemplate::new(200).set_body_raw(page, "text/html")).await;
+    assert_eq!(
+        call(&hook(json!({ "url": api.url("/") })), json!({})).await.unwrap(),
+        "<p>[redacted]</p>"
+    );
+}

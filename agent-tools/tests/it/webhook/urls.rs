@@ -210,3 +210,26 @@ async fn whatever_the_template_a_parameter_never_moves_the_origin() {
     }
     assert!(compared > 20, "{compared}");
 }
+
+#[tokio::test]
+async fn an_object_in_the_query_follows_its_style() {
+    let api = api().await;
+    let with = |mut parameter: Value| {
+        parameter["type"] = json!("object");
+        hook(
+            json!({ "url": api.url("/?shop=1&created=#{range}"), "parameters": { "range": parameter } }),
+        )
+    };
+    for (parameter, query) in [
+        (json!({}), "created%5Bgte%5D=1&created%5Blt%5D=2"),
+        (json!({ "style": "deepObject", "explode": true }), "created%5Bgte%5D=1&created%5Blt%5D=2"),
+        (json!({ "explode": true }), "gte=1&lt=2"),
+        (json!({ "explode": false }), "created=gte,1,lt,2"),
+        (json!({ "style": "json" }), "created=%7B%22gte%22%3A1%2C%22lt%22%3A2%7D"),
+    ] {
+        call(&with(parameter), json!({ "range": { "gte": 1, "lt": 2 } })).await.unwrap();
+        assert_eq!(api.target().await, format!("/?shop=1&{query}"));
+    }
+    let taken = call(&with(json!({ "explode": true })), json!({ "range": { "shop": 2 } })).await;
+    assert_has(taken.unwrap_err(), "belongs to another parameter");
+}
