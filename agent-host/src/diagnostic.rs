@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use agent_core::terminal::OneLine;
 
-/// Whether a [`Diagnostic`] keeps the project from loading.
+/// Whether a [`Diagnostic`] keeps an agent from running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -48,7 +48,7 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..self }
     }
 
-    /// Whether it keeps the project from loading.
+    /// Whether it keeps an agent from running.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -70,7 +70,7 @@ impl fmt::Display for Diagnostic {
 pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
-    /// Whether any of them keeps the project from loading.
+    /// Whether any of them keeps an agent from running.
     pub fn has_errors(&self) -> bool {
         self.iter().any(Diagnostic::is_error)
     }

@@ -17,11 +17,18 @@ pub enum Error {
     /// The folder has neither `agents.toml` nor `.agents/agents/`, and there are no other agents.
     #[error("there is no project in {}: start one with `agents init`, or name its folder with `--project`", .0.display())]
     NoProject(PathBuf),
-    /// There is nowhere to keep approvals and conversations.
-    #[error(
-        "this user has no home folder: set AGENTS_HOME to a folder for approvals and conversations"
-    )]
+    /// There is nowhere to keep trust and approvals.
+    #[error("this user has no home folder: set AGENTS_HOME to a folder for trust and approvals")]
     NoHome,
+    /// The default database has no place in the project, as in a read-only folder.
+    #[error("cannot keep data in {}: {source}; make it writable, or set [databases.default] in agents.toml", folder.display())]
+    #[non_exhaustive]
+    NoDataFolder {
+        /// The project's `.agents/data`.
+        folder: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
     /// A name fits no agent or tool.
     #[error("there is no {what} `{name}`: {remedy}")]
     #[non_exhaustive]
@@ -33,11 +40,11 @@ pub enum Error {
         /// The closest name, or the choice.
         remedy: String,
     },
-    /// The project needs this, and [is not trusted](crate::Loader::require_trust).
+    /// The project needs this, and [has not been trusted](crate::Loader::require_trust) with it.
     #[error(
-        "this project is not trusted, and it would:\n{0}\nIf you trust its files, run `agents trust` or set AGENTS_TRUST=1"
+        "this project is not trusted to:\n{0}\nIf you trust its files, run `agents trust` or set AGENTS_TRUST=1"
     )]
-    Untrusted(Access),
+    Untrusted(Box<Access>),
     /// [`init`](crate::init) would have to overwrite this file.
     #[error("{} is there already, and nothing was written: use an empty folder", .0.display())]
     Exists(PathBuf),

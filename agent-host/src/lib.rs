@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod assemble;
+mod attachment;
 mod chats;
 mod diagnostic;
 mod document;
@@ -16,6 +17,7 @@ mod suggest;
 pub use {agent_a2a, agent_context, agent_core, agent_memory};
 
 pub use assemble::Access;
+pub use attachment::attachment;
 pub use chats::{ChatError, TrimmedChat, TrimmedChats, trim_chats};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use error::Error;

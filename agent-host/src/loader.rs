@@ -1,18 +1,21 @@
 //! Reading a project's folder, with what the application adds to it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent_core::{Model, Secret, Subagent, Tool, http};
+use agent_core::{AgentRef, Model, Registry, Secret, Subagent, Tool, http};
 use agent_memory::Memories;
 use serde_json::Value;
 
 use crate::assemble::{Assembler, Sources, check_documents, check_links, check_role};
-use crate::files::{AGENTS_FOLDER, AgentFile, PROJECT_FILE, ProjectFile, key_of, list_agent_files};
+use crate::files::{
+    AGENTS_FOLDER, AgentFile, Candidate, PROJECT_FILE, ProjectFile, keep_reachable, key_of,
+    list_agent_files,
+};
 use crate::home::{Home, default_home};
-use crate::{Diagnostic, Diagnostics, Error, Project};
+use crate::{Access, Diagnostic, Diagnostics, Error, Project};
 
 pub(crate) type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
@@ -23,6 +26,7 @@ pub struct Loader {
     pub(crate) folder: PathBuf,
     pub(crate) home: Option<PathBuf>,
     user_agents: bool,
+    only: Option<String>,
     pub(crate) require_trust: bool,
     pub(crate) tools: BTreeMap<String, Arc<dyn Tool>>,
     pub(crate) models: BTreeMap<String, Arc<dyn Model>>,
@@ -40,6 +44,7 @@ impl Loader {
             folder: folder.strip_prefix(".").unwrap_or(folder).to_owned(),
             home: None,
             user_agents: true,
+            only: None,
             require_trust: false,
             tools: BTreeMap::new(),
             models: BTreeMap::new(),
@@ -111,46 +116,58 @@ impl Loader {
         Self { user_agents, ..self }
     }
 
+    /// Reads and builds only this agent and those that it can reach, which is much quicker in a large project.
+    pub fn only(self, agent: impl Into<String>) -> Self {
+        Self { only: Some(agent.into()), ..self }
+    }
+
     /// For files that others wrote: nothing that needs [`Access`](crate::Access) starts until the project
-    /// is [trusted](Project::trust).
+    /// is [trusted](Project::trust) with it.
     pub fn require_trust(self, require_trust: bool) -> Self {
         Self { require_trust, ..self }
     }
 
     /// Reads and checks the files. It starts no process, opens no connection and reads no variable that they name.
     ///
+    /// An agent whose file has a fault cannot be started, nor can those that reach it: see [`Project::errors`].
     /// One of the user's own agents that does not fit this project is left out, with a warning.
+    ///
+    /// # Errors
+    ///
+    /// There is no project, `agents.toml` has a fault, or one of the application's agents reaches a faulty file.
     pub fn load(self) -> Result<Project, Error> {
         let (mut sources, mut found) = self.read()?;
-        let mut left_out = Vec::new();
+        let mut set_aside = Vec::new();
         loop {
             let mut all = found.clone();
             let registry = Self::examine(&sources, &mut all);
-            let faulty: BTreeSet<PathBuf> = all
-                .iter()
-                .filter(|fault| fault.is_error())
-                .map(|fault| fault.file.clone())
-                .collect();
-            let is_the_users = |file: &PathBuf| sources.user_files.contains(file);
+            let errors = all.iter().filter(|fault| fault.is_error());
+            let faulty: HashSet<PathBuf> = errors.map(|fault| fault.file.clone()).collect();
+            let agents =
+                sources.agents.iter().filter(|agent| faulty.contains(agent.document.file()));
             match registry {
                 Some(registry) if faulty.is_empty() => {
-                    return Ok(Project::new(
-                        sources,
-                        registry,
-                        all.into_iter().chain(left_out).collect(),
-                    ));
+                    return Ok(Project::new(sources, registry, all.into_iter().chain(set_aside)));
                 }
-                _ if faulty.is_empty() || !faulty.iter().all(is_the_users) => {
-                    return Err(Error::Files(all.into_iter().chain(left_out).collect()));
+                _ if faulty.is_empty() || agents.count() < faulty.len() => {
+                    return Err(Error::Files(all.into_iter().chain(set_aside).collect()));
                 }
                 _ => {}
             }
-            left_out.extend(all.into_iter().filter(Diagnostic::is_error).map(|fault| Diagnostic {
+            let left_out = &faulty & &sources.user_files;
+            if left_out.is_empty() {
+                set_aside.extend(all.into_iter().filter(Diagnostic::is_error));
+                found.retain(|fault| !fault.is_error());
+                set_broken_aside(&mut sources, &faulty);
+                continue;
+            }
+            all.retain(|fault| fault.is_error() && left_out.contains(&fault.file));
+            set_aside.extend(all.into_iter().map(|fault| Diagnostic {
                 message: format!("{} (this agent is left out)", fault.message),
                 ..fault.into_warning()
             }));
-            found.retain(|fault| !faulty.contains(&fault.file));
-            sources.agents.retain(|agent| !faulty.contains(agent.document.file()));
+            found.retain(|fault| !left_out.contains(&fault.file));
+            sources.agents.retain(|agent| !left_out.contains(agent.document.file()));
         }
     }
 
@@ -163,9 +180,18 @@ impl Loader {
         Ok(found.into_iter().collect())
     }
 
-    /// Does what [`Project::trust`] does, whether or not the files load.
-    pub fn trust(&self, trusted: bool) -> Result<(), Error> {
-        self.find_home()?.1.set_trusted(trusted)
+    /// Allows the project exactly what its files need now, whether or not they load, and gives that.
+    /// With `false`, it withdraws all trust.
+    pub fn trust(&self, trusted: bool) -> Result<Access, Error> {
+        if !trusted {
+            let (_, home) = self.find_home()?;
+            home.take_over()?;
+            return home.revoke().map(|()| Access::default());
+        }
+        let (sources, _) = Self { only: None, ..self.clone() }.read()?;
+        let access = sources.access();
+        sources.home.grant(access.clone())?;
+        Ok(access)
     }
 
     /// The user's folder, and this project's place in it.
@@ -175,49 +201,97 @@ impl Loader {
         Ok((folder, home))
     }
 
-    fn examine(sources: &Sources, found: &mut Vec<Diagnostic>) -> Option<agent_core::Registry> {
+    fn examine(sources: &Sources, found: &mut Vec<Diagnostic>) -> Option<Registry> {
         check_links(sources, found);
         Assembler::inert(sources).registry(&sources.agents, found)
     }
 
-    fn read(self) -> Result<(Sources, Vec<Diagnostic>), Error> {
+    fn read(mut self) -> Result<(Sources, Vec<Diagnostic>), Error> {
         let (home_folder, home) = self.find_home()?;
+        let is_project =
+            [PROJECT_FILE, AGENTS_FOLDER].iter().any(|part| self.folder.join(part).exists());
+        let users = self.user_agents.then(|| home_folder.join("agents"));
         let mut found = Vec::new();
+        let users = users.map(|folder| list_agent_files(&folder, &mut found)).unwrap_or_default();
+        if !is_project && users.is_empty() && self.agents.is_empty() {
+            return Err(Error::NoProject(home.project().to_owned()));
+        }
+        home.take_over()?;
+        let has_blanket_trust = home.has_blanket_trust()?;
+        if has_blanket_trust {
+            self.only = None;
+        }
         let settings = ProjectFile::read(&self.folder, &mut found);
 
         let own = list_agent_files(&self.folder.join(AGENTS_FOLDER), &mut found);
-        let mut agents: Vec<AgentFile> =
-            own.iter().map(|file| AgentFile::read(file, &self.folder, &mut found)).collect();
-        let users = if self.user_agents {
-            list_agent_files(&home_folder.join("agents"), &mut found)
-        } else {
-            Vec::new()
-        };
-        let taken = agents
-            .iter()
-            .map(|agent| agent.key())
-            .chain(self.agents.iter().map(|agent| &*agent.profile().key));
+        let open = |file, base| Candidate::new(file, base, self.only.is_some());
+        let mut candidates = Vec::from_iter(own.into_iter().map(|file| open(file, &self.folder)));
+        let given = self.agents.iter().map(|agent| agent.profile());
         let taken: HashSet<String> =
-            taken.map(str::to_owned).chain(own.iter().map(|file| key_of(file))).collect();
-        let mut user_files = HashSet::new();
-        for file in users.into_iter().filter(|file| !taken.contains(&key_of(file))) {
-            let mut faults = Vec::new();
-            let agent = AgentFile::read(&file, &home_folder, &mut faults);
-            if !taken.contains(agent.key()) {
-                agents.push(agent);
-                found.extend(faults);
-                user_files.insert(file);
-            }
+            (candidates.iter().flat_map(|own| [own.key.clone(), key_of(&own.file)]))
+                .chain(given.clone().map(|profile| profile.key.to_string()))
+                .collect();
+        let users = users.into_iter().filter(|file| !taken.contains(&key_of(file)));
+        let users = Vec::from_iter(
+            users.map(|file| open(file, &home_folder)).filter(|user| !taken.contains(&user.key)),
+        );
+        let user_files = users.iter().map(|user| user.file.clone()).collect();
+        candidates.extend(users);
+
+        let mut unread =
+            BTreeSet::from_iter(candidates.iter().map(|candidate| candidate.key.clone()));
+        if let Some(only) = &self.only {
+            let starts = named_by(&self.agents).into_iter().chain([only.clone()]);
+            keep_reachable(&mut candidates, starts.collect());
         }
-        if agents.is_empty()
-            && self.agents.is_empty()
-            && ![PROJECT_FILE, AGENTS_FOLDER].iter().any(|part| self.folder.join(part).exists())
-        {
-            return Err(Error::NoProject(home.project().to_owned()));
+        candidates.iter().for_each(|candidate| _ = unread.remove(&candidate.key));
+        let agents =
+            candidates.into_iter().map(|candidate| candidate.into_agent(&mut found)).collect();
+        let sources = Sources::new(self, home, settings, agents, unread, user_files, &mut found);
+        if has_blanket_trust {
+            sources.home.grant(sources.access())?;
         }
-        let sources = Sources::new(self, home, settings, agents, user_files, &mut found);
         Ok((sources, found))
     }
+}
+
+/// The keys that the application's agents name, themselves or through those that they hold.
+fn named_by(agents: &[Arc<dyn Subagent>]) -> Vec<String> {
+    let (mut unvisited, mut keys) = (agents.to_vec(), Vec::new());
+    while let Some(agent) = unvisited.pop() {
+        let profile = agent.profile();
+        for link in profile
+            .parent
+            .iter()
+            .chain(&profile.delegates)
+            .chain(&profile.handoffs)
+            .chain(&profile.steps)
+        {
+            match link {
+                AgentRef::Agent(held) => unvisited.push(Arc::clone(held)),
+                link => keys.push(link.key().to_owned()),
+            }
+        }
+    }
+    keys
+}
+
+/// Takes out the agents of these files, and all that reach them.
+fn set_broken_aside(sources: &mut Sources, faulty: &HashSet<PathBuf>) {
+    let mut reached_from = HashMap::<&str, Vec<&AgentFile>>::new();
+    for agent in &sources.agents {
+        agent.wiring().for_each(|key| reached_from.entry(key).or_default().push(agent));
+    }
+    let is_faulty = |agent: &&AgentFile| faulty.contains(agent.document.file());
+    let (mut unvisited, mut broken) =
+        (Vec::from_iter(sources.agents.iter().filter(is_faulty)), HashSet::new());
+    while let Some(agent) = unvisited.pop() {
+        if broken.insert(agent.key().to_owned()) && agent.profile.global {
+            unvisited.extend(sources.agents.iter().filter(|other| other.assistant().is_some()));
+        }
+        unvisited.extend(reached_from.remove(agent.key()).unwrap_or_default());
+    }
+    sources.broken.extend(sources.agents.extract_if(.., |agent| broken.contains(agent.key())));
 }
 
 impl fmt::Debug for Loader {

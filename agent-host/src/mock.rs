@@ -35,7 +35,7 @@ enum MockProvider {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "MockRule")]
 struct Rule {
-    /// Text that the message must hold, in any case. Without it, every message fits.
+    /// Text that the message or the name of an attached file must hold, in any case. Without it, every message fits.
     when: String,
     /// A tool to call first. The rule fits only agents that have it.
     call: Option<String>,
@@ -66,7 +66,10 @@ impl Model for MockSettings {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
         let latest = request.messages.iter().rfind(|message| message.role == Role::User);
         let input = latest.map(|message| message.text()).unwrap_or_default();
-        let in_lower_case = input.to_lowercase();
+        let files = latest.into_iter().flat_map(|message| message.content.media());
+        let names = files.filter_map(|file| file.filename.as_deref());
+        let in_lower_case =
+            Vec::from_iter([&*input].into_iter().chain(names)).join("\n").to_lowercase();
         let is_offered = |name: &String| request.tools.iter().any(|tool| tool.name == *name);
         let rule = self.rules.iter().find(|rule| {
             in_lower_case.contains(&rule.when.to_lowercase()) && rule.call.iter().all(is_offered)

@@ -25,5 +25,6 @@ pub fn init(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
         };
         write().map_err(Error::file(file))?;
     }
+    crate::home::mark_as_new(folder.as_ref())?;
     Ok(files.map(|(file, _)| file).into())
 }

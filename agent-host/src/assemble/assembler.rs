@@ -254,7 +254,7 @@ fn faulty(file: &AgentFile) -> Arc<dyn Subagent> {
 fn in_file(file: &AgentFile, field: &str) -> String {
     let tool = field
         .strip_prefix("tools.")
-        .and_then(|name| file.tools.declared.iter().rfind(|tool| tool.name() == Some(name)));
+        .and_then(|name| file.tools.declared.iter().rfind(|tool| tool.names().contains(&name)));
     match (field, tool) {
         (_, Some(tool)) => format!("{}.name", tool.field),
         ("key", _) => "name".to_owned(),

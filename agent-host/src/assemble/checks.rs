@@ -1,11 +1,13 @@
 //! The faults that no builder can see: names that lead nowhere, and documents that cannot be read.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use agent_core::{Memory, Template, error_chain};
 
+use super::needs::real;
 use super::stand_ins::NO_MODEL;
-use super::{Assembler, INHERIT, Sources};
+use super::{Access, Assembler, INHERIT, Sources};
 use crate::files::{AgentFile, Body, DEFAULT, Declared, Source};
 use crate::{Diagnostic, suggest};
 
@@ -23,7 +25,9 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
         agents: sources
             .agents
             .iter()
+            .chain(&sources.broken)
             .map(AgentFile::key)
+            .chain(sources.unread.iter().map(String::as_str))
             .chain(given.agents.iter().map(|agent| &*agent.profile().key))
             .collect(),
         models: table("models").chain(given.models.keys().cloned()).collect(),
@@ -37,6 +41,7 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
     for file in &sources.agents {
         checker.agents_in(file);
         checker.tools_in(file);
+        checker.operations_in(file);
         checker.secrets_in_prompt(file);
         if sources.settings.is_legible {
             checker.profiles_in(file);
@@ -98,7 +103,7 @@ impl Checker<'_> {
             .and_then(Result::ok)
             .map(|memory| memory.tools())
             .unwrap_or_default();
-        let declared: Vec<&str> = file.tools.declared.iter().filter_map(Declared::name).collect();
+        let declared: Vec<&str> = file.tools.declared.iter().flat_map(Declared::names).collect();
         let others = memory_tools
             .iter()
             .chain(self.sources.given.tools.values())
@@ -127,6 +132,17 @@ impl Checker<'_> {
                 "does not keep `{name}` from the agent, which gets every tool that its file declares: remove that tool, or list it"
             );
             self.found.push(document.error("tools", message).into_warning());
+        }
+    }
+
+    fn operations_in(&mut self, file: &AgentFile) {
+        for declared in &file.tools.declared {
+            if let Source::OpenApi(api) = &declared.source {
+                let left_out = api.built.iter().flat_map(|built| built.left_out());
+                self.found.extend(
+                    left_out.map(|one| file.document.error(&declared.field, one).into_warning()),
+                );
+            }
         }
     }
 
@@ -220,6 +236,11 @@ pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
 /// Reads each knowledge base's documents, except those that an untrusted project has no business with.
 pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
     let (mut assembler, mut seen) = (Assembler::inert(sources), HashSet::new());
+    let granted = sources.granted().unwrap_or_else(|_| Some(Access::default()));
+    let may_read = |path: &Path| {
+        sources.home.is_in_project(path)
+            || granted.as_ref().is_none_or(|g| g.paths.contains(&real(path)))
+    };
     for (file, declared) in sources
         .agents
         .iter()
@@ -236,9 +257,7 @@ pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
             continue;
         };
         let fault = |message: String| file.document.error(&declared.field, message);
-        if !settings.paths.iter().all(|path| sources.home.is_in_project(&file.base.join(path)))
-            && !sources.is_trusted()
-        {
+        if !settings.paths.iter().all(|path| may_read(&file.base.join(path))) {
             found.push(fault("its documents are outside the project, and were not checked: run `agents trust` first".into()).into_warning());
             continue;
         }

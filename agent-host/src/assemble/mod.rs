@@ -3,6 +3,7 @@
 //! Agents are put together twice by the same code. Loading does it with stand-ins for models, databases and
 //! servers, which finds every fault and starts nothing. Starting does it for the agents that will run, with the real ones.
 
+mod access;
 mod assembler;
 mod checks;
 mod needs;
@@ -10,21 +11,22 @@ mod stand_ins;
 mod supply;
 mod tools;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use agent_a2a::{RemoteAgent, RemoteSettings};
 use agent_core::Faults;
+use agent_tools::OpenApiBuilder;
 
+pub use access::Access;
 pub(crate) use assembler::Assembler;
 pub(crate) use checks::{check_documents, check_links, check_role};
-pub use needs::Access;
 pub(crate) use needs::Needs;
 
-use crate::files::{AgentFile, AssistantKeys, DEFAULT, ProjectFile};
+use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT, ProjectFile, Source};
 use crate::home::Home;
-use crate::{Diagnostic, Loader};
+use crate::{Diagnostic, Error, Loader};
 
 /// What `model` says to take the parent's.
 const INHERIT: &str = "inherit";
@@ -36,6 +38,10 @@ pub(crate) struct Sources {
     pub(crate) home: Home,
     pub(crate) settings: ProjectFile,
     pub(crate) agents: Vec<AgentFile>,
+    /// The agents that have faults, or that reach one which does.
+    pub(crate) broken: Vec<AgentFile>,
+    /// The keys of the agents whose files were not read, since nothing that was asked for reaches them.
+    pub(crate) unread: BTreeSet<String>,
     /// The agent files that are the user's own, and not the project's.
     pub(crate) user_files: HashSet<PathBuf>,
     pub(crate) a2a: agent_a2a::Client,
@@ -46,7 +52,8 @@ impl Sources {
         given: Loader,
         home: Home,
         settings: ProjectFile,
-        agents: Vec<AgentFile>,
+        mut agents: Vec<AgentFile>,
+        unread: BTreeSet<String>,
         user_files: HashSet<PathBuf>,
         found: &mut Vec<Diagnostic>,
     ) -> Self {
@@ -57,17 +64,45 @@ impl Sources {
         if let Some(http) = &given.client {
             a2a = a2a.with_client(http.clone());
         }
-        // Remote agents read their credentials only when called, so the check stands here too.
-        let (environment, place, require_trust) =
-            (Arc::clone(&given.environment), home.clone(), given.require_trust);
-        let a2a = a2a.with_store(agent_a2a::Store::folder(home.remote_agents())).with_environment(
-            move |name| (!require_trust || place.is_trusted()).then(|| environment(name))?,
-        );
-        Self { given, home, settings, agents, user_files, a2a }
+        read_descriptions(&mut agents, &given);
+        let calls_remotes = agents.iter().any(|file| matches!(file.body, Body::Remote(_)));
+        a2a = a2a.with_store(agent_a2a::Store::folder(home.remote_agents(calls_remotes)));
+        let mut sources =
+            Self { given, home, settings, agents, broken: Vec::new(), unread, user_files, a2a };
+        sources.a2a = sources.a2a.clone().with_environment(sources.credentials());
+        sources
     }
 
-    pub(crate) fn is_trusted(&self) -> bool {
-        !self.given.require_trust || self.home.is_trusted()
+    /// Remote agents read their credentials only when called, so the check of trust stands here too.
+    fn credentials(&self) -> impl Fn(&str) -> Option<String> + Send + Sync + use<> {
+        let mut needs = Needs::new(self);
+        let remotes = self.agents.iter().filter(|file| matches!(file.body, Body::Remote(_)));
+        remotes.for_each(|file| needs.add_agent(file));
+        let (environment, access) = (Arc::clone(&self.given.environment), needs.access());
+        let home = self.given.require_trust.then(|| self.home.clone());
+        move |name| {
+            let is_withheld = |home: &Home| {
+                let granted = home.granted().unwrap_or_default();
+                !granted.variables.contains(name)
+                    || access.beyond(&granted).destinations.iter().any(|(sent, _)| sent == name)
+            };
+            (!home.as_ref().is_some_and(is_withheld)).then(|| environment(name))?
+        }
+    }
+
+    /// What the project may reach, or `None` if the application has set no bounds.
+    pub(crate) fn granted(&self) -> Result<Option<Access>, Error> {
+        self.given.require_trust.then(|| self.home.granted()).transpose()
+    }
+
+    /// All that the agents which were read reach for, broken ones included.
+    pub(crate) fn access(&self) -> Access {
+        let mut needs = Needs::new(self);
+        self.databases().for_each(|name| needs.add_database(name));
+        needs.add_embedder();
+        self.agents.iter().chain(&self.broken).for_each(|file| needs.add_agent(file));
+        needs.add_callers();
+        needs.access()
     }
 
     pub(crate) fn remote(
@@ -103,6 +138,23 @@ impl Sources {
             Some(INHERIT) if agent.profile.parent.is_some() => None,
             Some(INHERIT) | None => Some(DEFAULT),
             named => named,
+        }
+    }
+}
+
+/// Makes the webhooks of each API. Agents that declare the same one share them.
+fn read_descriptions(agents: &mut [AgentFile], given: &Loader) {
+    let mut done = Vec::new();
+    for AgentFile { base, tools, .. } in agents {
+        for declared in &mut tools.declared {
+            let Source::OpenApi(api) = &mut declared.source else { continue };
+            let key = (&*base, api.settings.clone());
+            let place = done.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
+                let builder = OpenApiBuilder::from(api.settings.clone()).base_dir(&*base);
+                done.push((key, builder.client(given.client.clone().unwrap_or_default()).build()));
+                done.len() - 1
+            });
+            api.built = done[place].1.clone();
         }
     }
 }

@@ -21,7 +21,7 @@ impl Model for NoModel {
     }
 }
 
-/// An agent whose file has faults. A project that holds one is never loaded.
+/// An agent whose file has faults. It stands in while the others are checked, and never runs.
 pub(super) struct Faulty(pub(super) Profile);
 
 #[async_trait]

@@ -6,7 +6,7 @@ use agent_core::{Embedder, EnvVar, Faults, Model, Secret};
 use agent_memory::Memories;
 use agent_models::{ChatModel, ModelBuilder, ModelSettings, RemoteEmbedder};
 
-use super::{Assembler, Needs, Sources};
+use super::{Access, Assembler, Needs, Sources};
 use crate::Error;
 use crate::files::{DatabaseSettings, EmbedderSettings, ModelProfile};
 
@@ -16,14 +16,14 @@ const MOCK_SECRET: &str = "unset-secret-of-a-mock";
 impl<'a> Assembler<'a> {
     /// Starts all that is needed, if the project may have it.
     pub(crate) async fn supplied(sources: &'a Sources, needs: &Needs<'a>) -> Result<Self, Error> {
-        let is_trusted = sources.is_trusted();
-        let access = needs.access(sources);
-        if !is_trusted && !access.is_empty() {
-            return Err(Error::Untrusted(access));
+        let granted = sources.granted()?;
+        let missing = granted.as_ref().map(|granted| needs.access().beyond(granted));
+        if let Some(missing) = missing.filter(|missing| !missing.is_empty()) {
+            return Err(Error::Untrusted(missing.into()));
         }
         let mut assembler = Self::inert(sources);
         let (mut faults, mut found) = (Faults::default(), Vec::new());
-        assembler.read_secrets(needs, is_trusted, &mut faults);
+        assembler.read_secrets(needs, granted.as_ref(), &mut faults);
         assembler.build_models(needs, &mut faults);
         if let Some(settings) = sources.settings.embedder.as_ref().filter(|_| needs.embedder) {
             assembler.embedder = faults.nest("embedder", assembler.build_embedder(settings).await);
@@ -40,16 +40,17 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// A trusted project's secrets are all read, so that each is masked wherever it turns up.
-    fn read_secrets(&mut self, needs: &Needs<'_>, is_trusted: bool, faults: &mut Faults) {
+    /// Every secret that may be read is read, so that each is masked wherever it turns up.
+    fn read_secrets(&mut self, needs: &Needs<'_>, granted: Option<&Access>, faults: &mut Faults) {
         let Sources { given, settings, .. } = self.sources;
+        let may_read = |name: &str| granted.is_none_or(|granted| granted.variables.contains(name));
         for (name, variable) in
             settings.secrets.iter().filter(|(name, _)| !given.secrets.contains_key(*name))
         {
             let secret = match variable
-                .read_with(|name| is_trusted.then(|| (given.environment)(name))?)
+                .read_with(|name| may_read(name).then(|| (given.environment)(name))?)
             {
-                missing @ Err(_) if needs.placeholders.contains(name) => {
+                missing @ Err(_) if needs.placeholders.contains_key(name) => {
                     faults.check(format!("secrets.{name}"), missing)
                 }
                 Err(_) => needs.mock_placeholders.contains(name).then(|| Secret::new(MOCK_SECRET)),

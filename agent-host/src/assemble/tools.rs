@@ -43,6 +43,9 @@ impl<'a> Assembler<'a> {
             Source::Webhook(settings) => {
                 vec![Arc::new(WebhookBuilder::from(*settings.clone()).client(client).build()?)]
             }
+            Source::OpenApi(api) => {
+                api.built.clone()?.into_iter().map(|webhook| Arc::new(webhook) as _).collect()
+            }
             Source::WhatsApp(settings) => {
                 vec![Arc::new(WhatsAppBuilder::from(*settings.clone()).client(client).build()?)]
             }

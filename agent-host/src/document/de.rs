@@ -71,6 +71,12 @@ impl de::Error for Mistake {
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
         let keys = || expected.iter().copied();
+        if let Some((_, ours)) =
+            crate::files::our_keys(field).find(|(_, ours)| expected.contains(ours))
+        {
+            let message = format!("`{field}` is not a key here: write `{ours}`");
+            return Self { about: About::Misspelling(ours), ..Self::custom(message) };
+        }
         Self {
             about: suggest::closest(field, keys()).map_or(About::Value, About::Misspelling),
             ..Self::custom(format!(

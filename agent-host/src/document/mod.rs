@@ -11,6 +11,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use agent_core::Faults;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use self::de::{About, Mistake, Share};
@@ -25,6 +26,11 @@ pub(crate) const NO_BREAK_SPACE: &str =
 
 /// The key that stands for an agent file's body.
 const BODY: &str = "prompt";
+
+/// The text of a file's front matter, if it has any.
+pub(crate) fn front_matter(file: &Path) -> Option<String> {
+    Some(text::split(file, &text::read(file).ok()?).ok()?.front_matter.to_owned())
+}
 
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -82,6 +88,32 @@ impl Document {
         );
         self.known.extend(fields);
         taken.unwrap_or_default()
+    }
+
+    /// Lets `key: true` stand for a block with its defaults, and `key: false` for no block.
+    pub(crate) fn read_switch_as_block(&mut self, key: &str) {
+        if let Some(node) = self.root.get_mut(key)
+            && let Ok(is_on) = bool::deserialize(&*node)
+        {
+            node.kind = if is_on { Kind::Map(Vec::new()) } else { Kind::Bare(String::new()) };
+        }
+    }
+
+    /// Lets a list of sentences be written as one text, and its items hold a colon.
+    pub(crate) fn read_as_sentences(&mut self, key: &str) {
+        let Some(node) = self.root.get_mut(key).filter(|node| !node.is_null()) else { return };
+        if let Some(text) = node.text() {
+            let item = |text| Node { line: node.line, kind: Kind::Text(text) };
+            node.kind = Kind::List(prose::split_list(text).into_iter().map(item).collect());
+        } else if let Kind::List(items) = &mut node.kind {
+            for item in items {
+                if let [(label, rest)] = item.entries()
+                    && let Some(rest) = rest.text()
+                {
+                    item.kind = Kind::Text(format!("{label}: {rest}"));
+                }
+            }
+        }
     }
 
     /// Reads the table under these keys, for when its type depends on what it says.

@@ -45,6 +45,11 @@ impl Node {
         self.entries().iter().find_map(|(name, node)| (name == key).then_some(node))
     }
 
+    pub(super) fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let position = self.entries().iter().position(|(name, _)| name == key)?;
+        Some(self.child_mut(position)?.1)
+    }
+
     /// Each item of a list, or each value of a map with its key.
     pub(super) fn children(&self) -> impl Iterator<Item = (Option<&str>, &Self)> {
         let items = match &self.kind {

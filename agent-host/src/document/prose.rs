@@ -1,7 +1,7 @@
 //! The two things that people write in front matter and YAML does not allow: `#{name}` and `: ` without quotes.
 
 /// The keys whose values are sentences.
-const PROSE_KEYS: [&str; 4] = ["description", "display_name", "role", "scope"];
+const PROSE_KEYS: [&str; 5] = ["description", "display_name", "instructions", "role", "scope"];
 
 /// Unicode sets these characters aside for a program's own use.
 const MASKS: [(char, char); 3] = [('#', '\u{fdd0}'), ('{', '\u{fdd1}'), ('}', '\u{fdd2}')];
@@ -69,6 +69,55 @@ pub(super) fn quote_sentences(yaml: &str) -> String {
         quoted.push(format!("{}{text}", &line[..line.len() - value.len()]));
     }
     quoted.join("\n") + "\n"
+}
+
+/// Puts quotes around each item of `instructions` that holds a colon, which YAML would read as a key.
+pub(super) fn quote_instructions(yaml: &str) -> String {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let (mut quoted, mut is_inside) = (String::with_capacity(yaml.len()), false);
+    let mut lines = yaml.lines().peekable();
+    while let Some(line) = lines.next() {
+        let Some(item) = line.trim_start().strip_prefix("- ").filter(|_| is_inside) else {
+            if line.starts_with(|c: char| !c.is_whitespace() && c != '#') {
+                is_inside =
+                    line.split(" #").next().is_some_and(|key| key.trim_end() == "instructions:");
+            }
+            quoted.extend([line, "\n"]);
+            continue;
+        };
+        let mut text = item.trim_start().to_owned();
+        let is_block = text.starts_with(['|', '>']);
+        let goes_on = |next: &&str| match next.trim_start().chars().next() {
+            None | Some('#' | '-') if !is_block => false,
+            first => first.is_none() || indent(next) > indent(line),
+        };
+        while let Some(next) = lines.next_if(goes_on) {
+            text.extend(["\n", next]);
+        }
+        let has_colon = text.split_whitespace().any(|word| word.ends_with(':'));
+        if has_colon && !text.starts_with(['"', '\'', '|', '>', '&', '*', '!', '[', '{', '#']) {
+            text = format!("'{}'", text.trim_end().replace('\'', "''"));
+        }
+        quoted.extend([&line[..line.len() - item.trim_start().len()], &text, "\n"]);
+    }
+    quoted
+}
+
+/// The items of a text that is written as a list, with bullets or numbers. Any other text is one item.
+pub(super) fn split_list(text: &str) -> Vec<String> {
+    fn after_marker(line: &str) -> Option<&str> {
+        let after_digits = line.trim_start_matches(|c: char| c.is_ascii_digit());
+        let markers: &[char] = if after_digits == line { &['-', '*', '•'] } else { &['.', ')'] };
+        after_digits.strip_prefix(markers)?.strip_prefix(' ')
+    }
+    let mut items: Vec<String> = Vec::new();
+    for line in text.trim().lines() {
+        match (after_marker(line), items.last_mut()) {
+            (None, Some(last)) => last.extend(["\n", line]),
+            (item, _) => items.push(item.unwrap_or(line).to_owned()),
+        }
+    }
+    items.iter().map(|item| item.trim().to_owned()).collect()
 }
 
 fn looks_like_entry(line: &str) -> bool {

@@ -37,7 +37,7 @@ pub(super) fn parse(
         };
         reader.document().map(|root| (root, reader.found))
     };
-    let masked = prose::mask_placeholders(yaml);
+    let masked = prose::quote_instructions(&prose::mask_placeholders(yaml));
     let (root, faults) = read(&masked).or_else(|_| read(&prose::quote_sentences(&masked)))?;
     found.extend(faults);
     Ok(root)

@@ -9,7 +9,7 @@ use agent_memory::MemorySettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::{Names, ShortStep};
+use super::lists::{Names, ShortStep, switch_or};
 use super::tools::{ToolKeys, Tools};
 use super::{DEFAULT, key_of, other_keys};
 use crate::Diagnostic;
@@ -70,7 +70,8 @@ pub(crate) struct AssistantKeys {
     pub(crate) delegates: Names,
     /// The agents that it can hand the conversation to.
     pub(crate) handoffs: Names,
-    /// Long-term memory. Without this key the agent has none.
+    /// Long-term memory: `true`, or its settings. Without this key the agent has none.
+    #[schemars(schema_with = "switch_or::<MemorySettings>")]
     pub(crate) memory: Option<MemorySettings>,
     /// The database in agents.toml that keeps its memories.
     pub(crate) database: Option<String>,
@@ -170,6 +171,14 @@ impl AgentFile {
         self.assistant().and_then(|keys| keys.database.as_deref()).unwrap_or(DEFAULT)
     }
 
+    /// The agents that it cannot run without.
+    pub(crate) fn wiring(&self) -> impl Iterator<Item = &str> {
+        self.links()
+            .into_iter()
+            .filter(|(field, _)| !field.starts_with("context."))
+            .map(|(_, key)| key)
+    }
+
     /// Every agent that it names, with the field that does.
     pub(crate) fn links(&self) -> Vec<(String, &str)> {
         fn listed<'a>(
@@ -246,6 +255,8 @@ impl CommonKeys {
                 return (Body::Illegible, tools);
             }
             (_, Kind::Assistant) => {
+                document.read_switch_as_block("memory");
+                document.read_as_sentences("instructions");
                 let mut settings: AssistantSettings = document.take(found);
                 if settings.prompt.is_some() && text.is_some() {
                     found.push(document.error(

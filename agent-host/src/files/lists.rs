@@ -107,3 +107,8 @@ impl JsonSchema for ShortStep {
         json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<Step>()]})
     }
 }
+
+/// The schema of a block that may also be written as `true` or `false`.
+pub(super) fn switch_or<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"anyOf": [{"type": ["boolean", "null"]}, generator.subschema_for::<T>()]})
+}

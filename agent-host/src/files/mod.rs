@@ -2,15 +2,19 @@
 
 mod agent;
 mod discover;
+mod labels;
 mod lists;
 mod other_keys;
 mod project;
+mod reach;
 mod schema;
 mod tools;
 
 pub(crate) use agent::{AgentFile, AssistantKeys, Body};
 pub(crate) use discover::{key_of, list_agent_files};
+pub(crate) use labels::our_keys;
 pub(crate) use project::{DatabaseSettings, EmbedderSettings, ModelProfile, ProjectFile};
+pub(crate) use reach::{Candidate, keep_reachable};
 pub use schema::{agent_schema, project_schema};
 pub(crate) use tools::{Declared, Source};
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::agent_schema;
+use super::{agent_schema, our_keys};
 use crate::document::{Document, NO_BREAK_SPACE};
 use crate::{Diagnostic, suggest};
 
@@ -52,6 +52,16 @@ pub(super) fn report(document: &Document, kind: &str, found: &mut Vec<Diagnostic
             .or_else(|| holders().find(|_| is_distinct));
         let warning = |message| error(message).into_warning();
         let is_word = key.chars().all(|c| c.is_ascii_alphanumeric() || "_-.$".contains(c));
+        if let Some((block, ours)) = our_keys(key).next() {
+            let place = block.map(|block| format!(" under `{block}`")).unwrap_or_default();
+            let or_model = if ours == "endpoint" {
+                ", or `base_url` in a model's profile in agents.toml"
+            } else {
+                ""
+            };
+            found.push(error(format!("`{key}` is not a key: write `{ours}`{place}{or_model}")));
+            continue;
+        }
         found.push(match (meant, block) {
             _ if key.contains('\u{a0}') => error(NO_BREAK_SPACE.to_owned()),
             _ if ours.contains(key) => error(format!("`{key}` does not apply to {kind}: remove it, or change `type` or `transport`")),

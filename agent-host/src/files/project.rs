@@ -28,7 +28,7 @@ pub(super) struct ProjectKeys {
     variables: BTreeMap<String, Value>,
     /// For each secret `#{name}`, the environment variable that holds it.
     secrets: BTreeMap<String, String>,
-    /// Where memories are kept. `default` also keeps the conversations, and is a SQLite file under `$AGENTS_HOME` unless set.
+    /// Where memories are kept. `default` also keeps the conversations, and is a SQLite file in `.agents/data/` unless set.
     databases: BTreeMap<String, DatabaseSettings>,
     /// Makes memories and knowledge bases search by meaning as well as by words.
     #[schemars(with = "Option<EmbedderSettings>")]
@@ -48,6 +48,13 @@ struct Provided<P> {
 enum ModelProvider {
     OpenAi,
     Anthropic,
+    Gemini,
+    Mistral,
+    DeepSeek,
+    Groq,
+    OpenRouter,
+    XAi,
+    Ollama,
     Mock,
 }
 
@@ -55,6 +62,10 @@ enum ModelProvider {
 #[serde(rename_all = "lowercase")]
 enum EmbedderProvider {
     OpenAi,
+    Gemini,
+    Mistral,
+    OpenRouter,
+    Ollama,
     Local,
 }
 
@@ -140,12 +151,10 @@ impl ProjectFile {
         });
         let models = models.collect();
         let embedder = keys.embedder.and_then(|Provided { provider }| match provider {
-            EmbedderProvider::OpenAi => {
-                document.table(&["embedder"], found).map(EmbedderSettings::Served)
-            }
             EmbedderProvider::Local => {
                 document.table(&["embedder"], found).map(EmbedderSettings::Local)
             }
+            _ => document.table(&["embedder"], found).map(EmbedderSettings::Served),
         });
         let mut faults = Faults::default();
         let secrets = keys.secrets.into_iter().filter_map(|(name, variable)| {

@@ -32,7 +32,9 @@ struct FrontMatter {
 
 /// The JSON Schema of an agent file's front matter.
 pub fn agent_schema() -> Value {
-    schema::<FrontMatter>()
+    let mut schema = schema::<FrontMatter>();
+    schema["properties"]["instructions"]["type"] = serde_json::json!(["array", "string"]);
+    schema
 }
 
 /// The JSON Schema of `agents.toml`.

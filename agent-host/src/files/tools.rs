@@ -1,6 +1,9 @@
 //! The tools that an agent file declares.
 
-use agent_tools::{KnowledgeSettings, WebhookSettings, WhatsAppSettings};
+use agent_core::{Faults, Tool};
+use agent_tools::{
+    KnowledgeSettings, OpenApi, OpenApiSettings, Webhook, WebhookSettings, WhatsAppSettings,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,6 +21,8 @@ pub(super) struct ToolKeys {
     tools: Names,
     /// HTTP requests that the model can make.
     webhooks: Vec<WebhookSettings>,
+    /// APIs whose operations become webhooks, each from its OpenAPI description.
+    openapi: Vec<OpenApiSettings>,
     /// Documents that it can search.
     knowledge_bases: Vec<KnowledgeSettings>,
     /// WhatsApp templates that it can send.
@@ -42,9 +47,23 @@ pub(crate) struct Declared {
 #[derive(Debug)]
 pub(crate) enum Source {
     Webhook(Box<WebhookSettings>),
+    OpenApi(Box<Api>),
     Knowledge(KnowledgeSettings),
     WhatsApp(Box<WhatsAppSettings>),
     Mcp(Box<McpSettings>),
+}
+
+/// An API, whose description is read once, when the project is loaded.
+#[derive(Debug)]
+pub(crate) struct Api {
+    pub(crate) settings: OpenApiSettings,
+    pub(crate) built: Result<OpenApi, Faults>,
+}
+
+impl Api {
+    pub(crate) fn webhooks(&self) -> &[Webhook] {
+        self.built.as_ref().map_or(&[], OpenApi::webhooks)
+    }
 }
 
 impl From<ToolKeys> for Tools {
@@ -61,6 +80,9 @@ impl From<ToolKeys> for Tools {
         }
         let declared =
             declare("webhooks", keys.webhooks, |webhook| Source::Webhook(webhook.into()))
+                .chain(declare("openapi", keys.openapi, |settings| {
+                    Source::OpenApi(Api { settings, built: Err(Faults::default()) }.into())
+                }))
                 .chain(declare("knowledge_bases", keys.knowledge_bases, Source::Knowledge))
                 .chain(declare("whatsapp_templates", keys.whatsapp_templates, |template| {
                     Source::WhatsApp(template.into())
@@ -76,18 +98,33 @@ impl Tools {
     /// Whether the file names or declares this tool.
     pub(crate) fn has(&self, name: &str) -> bool {
         self.named.iter().any(|named| named == name)
-            || self.declared.iter().any(|tool| tool.name() == Some(name))
+            || self.declared.iter().any(|tool| tool.names().contains(&name))
+    }
+
+    /// Whether this tool answers without sending anything.
+    pub(crate) fn is_mock(&self, name: &str) -> bool {
+        self.declared.iter().any(|tool| match &tool.source {
+            Source::Webhook(settings) => settings.mock_response_enabled && settings.name == name,
+            Source::WhatsApp(settings) => settings.mock && settings.name == name,
+            Source::OpenApi(api) => {
+                api.webhooks().iter().any(|w| w.is_mock() && w.definition().name == name)
+            }
+            Source::Knowledge(_) | Source::Mcp(_) => false,
+        })
     }
 }
 
 impl Declared {
-    /// The tool's name. A server's tools have none until it runs.
-    pub(crate) fn name(&self) -> Option<&str> {
+    /// The names of its tools. A server's have none until it runs.
+    pub(crate) fn names(&self) -> Vec<&str> {
         match &self.source {
-            Source::Webhook(settings) => Some(&settings.name),
-            Source::Knowledge(settings) => Some(&settings.name),
-            Source::WhatsApp(settings) => Some(&settings.name),
-            Source::Mcp(_) => None,
+            Source::Webhook(settings) => vec![&settings.name],
+            Source::Knowledge(settings) => vec![&settings.name],
+            Source::WhatsApp(settings) => vec![&settings.name],
+            Source::OpenApi(api) => {
+                api.webhooks().iter().map(|w| w.definition().name.as_str()).collect()
+            }
+            Source::Mcp(_) => Vec::new(),
         }
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::Project;
 use crate::Error;
 use crate::assemble::{Assembler, Needs};
+use crate::files::DEFAULT;
 
 /// The database that keeps one agent's memories, and what they are stored under.
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ pub struct Forgotten {
     pub conversations: usize,
     /// Records of what was sent to remote agents.
     pub exchanges: usize,
-    /// The roots that they were looked for under.
+    /// The roots that they were looked for under, in databases that other projects may share.
     pub roots: BTreeSet<String>,
 }
 
@@ -47,54 +48,95 @@ impl Project {
     /// Opens an agent's memories, and nothing else: its model needs no key.
     pub async fn memory(&self, agent: &str) -> Result<ProjectMemory, Error> {
         let file = self.file(agent)?;
-        let mut needs = Needs::default();
+        let mut needs = Needs::new(&self.0.sources);
         needs.add_database(file.database());
         needs.add_embedder();
+        let assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let root = self.root_of(agent)?;
+        self.note_roots(&needs, [root]);
         Ok(ProjectMemory {
-            memories: Assembler::supplied(&self.0.sources, &needs)
-                .await?
-                .database(file.database())
-                .clone(),
-            root: self.root_of(agent)?.to_owned(),
+            memories: assembler.database(file.database()).clone(),
+            root: root.to_owned(),
             settings: file.assistant().and_then(|keys| keys.memory.clone()),
         })
     }
 
-    /// Each root under which a conversation with this agent, or with another under its root, can leave data.
-    pub fn roots_within_reach(&self, agent: &str) -> Result<BTreeSet<&str>, Error> {
-        let root = self.root_of(agent)?;
-        self.reach(|key| self.0.outline.root_of(key) == Some(root))
-            .into_iter()
-            .map(|key| self.root_of(key))
-            .collect()
+    /// Every root that this project has, or has stored data under. Of the user's own agents, which are in
+    /// every project, it has those that have run in it and those that `agent` reaches.
+    fn roots(&self, agent: Option<&str>) -> Result<BTreeSet<String>, Error> {
+        let sources = &self.0.sources;
+        let mut roots = sources.home.roots()?;
+        let files = || sources.agents.iter().chain(&sources.broken);
+        if let Some(agent) =
+            agent.filter(|key| !roots.contains(*key) && files().all(|file| file.key() != *key))
+        {
+            self.root_of(agent)?;
+        }
+        let is_users = |key: &str| {
+            self.file(key).is_ok_and(|file| sources.user_files.contains(file.document.file()))
+        };
+        let reached = self.reach(|key| agent == Some(key) || !is_users(key));
+        let broken = sources
+            .broken
+            .iter()
+            .filter(|file| file.profile.parent.is_none())
+            .map(|file| file.key());
+        roots.extend(
+            reached
+                .into_iter()
+                .filter_map(|key| self.0.outline.root_of(key))
+                .chain(broken)
+                .map(str::to_owned),
+        );
+        Ok(roots)
     }
 
-    /// Erases a user's memories and conversations under [each root that this agent reaches](Self::roots_within_reach),
-    /// from every database of the project, and all of the user's exchanges with remote agents.
+    /// Erases all that the project holds of a user: memories, conversations and exchanges with remote agents.
     ///
-    /// If one database fails, the others are erased all the same.
-    pub async fn forget(&self, agent: &str, user: &Identity) -> Result<Forgotten, Error> {
-        let (sources, roots) = (&self.0.sources, self.roots_within_reach(agent)?);
+    /// A database that `agents.toml` or the application names may serve other projects too. There, only what
+    /// lies under a root that this project has or has had is erased. If one database fails, the others are
+    /// erased all the same.
+    ///
+    /// An `agent`, if one is named, must be or have been the project's, which guards against a wrong folder.
+    pub async fn forget(
+        &self,
+        agent: impl Into<Option<&str>>,
+        user: &Identity,
+    ) -> Result<Forgotten, Error> {
+        let (sources, roots) = (&self.0.sources, self.roots(agent.into())?);
         // Not only those that the agents name today: one of them may have named another before.
         let databases: BTreeSet<&str> = sources.databases().collect();
-        let mut needs = Needs::default();
+        let mut needs = Needs::new(sources);
         databases.iter().for_each(|name| needs.add_database(name));
         let assembler = Assembler::supplied(sources, &needs).await?;
 
-        let mut forgotten = Forgotten {
-            roots: roots.iter().copied().map(str::to_owned).collect(),
-            ..Forgotten::default()
+        let is_named = |name: &str| {
+            sources.settings.databases.contains_key(name)
+                || sources.given.databases.contains_key(name)
         };
-        let mut failure = None;
-        for database in databases.into_iter().map(|name| assembler.database(name)) {
-            for root in &roots {
-                match database.erase(&Selection::user(user).under(*root)).await {
-                    Ok(erased) => {
-                        forgotten.memories += erased.memories;
-                        forgotten.conversations += erased.conversations;
-                    }
-                    Err(error) => failure = failure.or(Some(error)),
+        let mut selections = Vec::new();
+        for name in databases.into_iter().filter(|name| is_named(name)) {
+            let database = assembler.database(name);
+            selections.extend(
+                roots.iter().map(|root| (database.clone(), Selection::user(user).under(root))),
+            );
+        }
+        // The project's own file may hold data from before another default was named.
+        let own = sources.home.database_path();
+        if !is_named(DEFAULT) {
+            selections.push((assembler.database(DEFAULT).clone(), Selection::user(user)));
+        } else if own.exists() && sources.home.is_in_project(&own) {
+            selections.push((Memories::sqlite(own), Selection::user(user)));
+        }
+
+        let (mut forgotten, mut failure) = (Forgotten { roots, ..Forgotten::default() }, None);
+        for (database, selection) in selections {
+            match database.erase(&selection).await {
+                Ok(erased) => {
+                    forgotten.memories += erased.memories;
+                    forgotten.conversations += erased.conversations;
                 }
+                Err(error) => failure = failure.or(Some(error)),
             }
         }
         forgotten.exchanges = sources.a2a.store().erase_user(user)?;

@@ -18,9 +18,9 @@ pub use tool::ProjectTool;
 
 use crate::assemble::{Assembler, Needs, Sources};
 use crate::files::{AgentFile, DEFAULT};
-use crate::{Access, Diagnostics, Error, Loader};
+use crate::{Access, Diagnostic, Diagnostics, Error, Loader};
 
-/// A folder of agent files with no faults in them. Nothing runs until an agent is [started](Self::start). Cheap to clone.
+/// A folder of agent files that have been checked. Nothing runs until an agent is [started](Self::start). Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Project(Arc<Loaded>);
 
@@ -32,6 +32,7 @@ struct Loaded {
     /// Each key's place among the agent files.
     places: HashMap<Arc<str>, usize>,
     warnings: Diagnostics,
+    errors: Diagnostics,
 }
 
 impl Project {
@@ -48,19 +49,30 @@ impl Project {
         Loader::new(folder.as_ref())
     }
 
-    pub(crate) fn new(sources: Sources, outline: Registry, warnings: Diagnostics) -> Self {
+    pub(crate) fn new(
+        sources: Sources,
+        outline: Registry,
+        found: impl Iterator<Item = Diagnostic>,
+    ) -> Self {
+        let (errors, warnings): (Vec<_>, Vec<_>) = found.partition(Diagnostic::is_error);
+        let (errors, warnings) = (Diagnostics::from_iter(errors), Diagnostics::from_iter(warnings));
         let places = sources
             .agents
             .iter()
             .enumerate()
             .map(|(place, file)| (Arc::clone(&file.profile.key), place))
             .collect();
-        Self(Arc::new(Loaded { sources, outline, places, warnings }))
+        Self(Arc::new(Loaded { sources, outline, places, warnings, errors }))
     }
 
     /// What is odd about the files, and did not keep them from loading.
     pub fn warnings(&self) -> &Diagnostics {
         &self.0.warnings
+    }
+
+    /// The faults that keep some agents from starting. Those agents are not listed, and the others work.
+    pub fn errors(&self) -> &Diagnostics {
+        &self.0.errors
     }
 
     /// The agents, their grouping and their wiring, as a Mermaid flowchart.
@@ -72,29 +84,35 @@ impl Project {
     ///
     /// Keep the agent, since it serves any number of runs. Each start has connections and indexes of its own.
     pub async fn start(&self, key: &str) -> Result<Agent, Error> {
-        self.start_with(key, Needs::default()).await
+        self.start_with(key, Needs::new(&self.0.sources)).await
     }
 
     /// Readies every agent, on one set of connections and indexes.
     pub async fn start_all(&self) -> Result<Registry, Error> {
+        if !self.errors().is_empty() {
+            return Err(Error::Files(self.errors().clone()));
+        }
+        let sources = &self.0.sources;
         let (registry, _) =
-            self.assemble(self.0.sources.agents.iter().collect(), Needs::default()).await?;
+            self.assemble(sources.agents.iter().collect(), Needs::new(sources)).await?;
         Ok(registry)
     }
 
-    /// All that the project's agents reach for beyond its folder.
+    /// All that the loaded agents reach for beyond the project's folder.
     pub fn access(&self) -> Access {
-        let (sources, mut needs) = (&self.0.sources, Needs::default());
-        sources.databases().for_each(|name| needs.add_database(name));
-        needs.add_embedder();
-        sources.agents.iter().for_each(|file| needs.add_agent(sources, file));
-        needs.add_variables(self.caller_variables());
-        needs.access(sources)
+        self.0.sources.access()
     }
 
-    /// Records under `$AGENTS_HOME` whether this folder may have its [`Access`], now and after its files change.
+    /// The part of [`access`](Self::access) that the project has not been trusted with.
+    pub fn untrusted_access(&self) -> Result<Access, Error> {
+        Ok(self.access().beyond(&self.0.sources.home.granted()?))
+    }
+
+    /// Adds its [`access`](Self::access), as it is now, to what the project is trusted with, or withdraws all trust.
+    /// The record is kept under `$AGENTS_HOME`, and holds for this folder at this path.
     pub fn trust(&self, trusted: bool) -> Result<(), Error> {
-        self.0.sources.home.set_trusted(trusted)
+        let home = &self.0.sources.home;
+        if trusted { home.grant(home.granted()?.with(&self.access())) } else { home.revoke() }
     }
 
     async fn start_with<'a>(&'a self, key: &str, needs: Needs<'a>) -> Result<Agent, Error> {
@@ -111,11 +129,17 @@ impl Project {
     ) -> Result<(Registry, Assembler<'a>), Error> {
         let sources = &self.0.sources;
         needs.add_database(DEFAULT);
-        files.iter().for_each(|file| needs.add_agent(sources, file));
+        files.iter().for_each(|file| needs.add_agent(file));
         let mut assembler = Assembler::supplied(sources, &needs).await?;
         let mut found = Vec::new();
         match assembler.registry(files, &mut found) {
-            Some(registry) if found.is_empty() => Ok((registry, assembler)),
+            Some(registry) if found.is_empty() => {
+                self.note_roots(
+                    &needs,
+                    registry.profiles().filter_map(|profile| registry.root_of(&profile.key)),
+                );
+                Ok((registry, assembler))
+            }
             _ => Err(Error::Files(found.into_iter().collect())),
         }
     }
@@ -162,8 +186,41 @@ impl Project {
         self.0.outline.root_of(key).ok_or_else(|| self.unknown_agent(key))
     }
 
+    /// An application that brings its own databases has nothing written for it, and one whose home is read-only still starts.
+    fn note_roots<'a>(&self, needs: &Needs<'_>, roots: impl IntoIterator<Item = &'a str>) {
+        if needs.opens_database()
+            && let Err(error) = self.0.sources.home.add_roots(roots)
+        {
+            tracing::warn!(
+                "{error}; after an agent is renamed, `memory forget` will miss its data"
+            );
+        }
+    }
+
+    /// The faults in the files of this agent and of those that it reaches.
+    fn faults_of(&self, key: &str) -> Diagnostics {
+        let broken = &self.0.sources.broken;
+        let (mut keys, mut files) = (BTreeSet::from([key]), BTreeSet::new());
+        while let Some(agent) = broken.iter().find(|agent| {
+            (agent.profile.global || keys.contains(agent.key()))
+                && files.insert(agent.document.file())
+        }) {
+            keys.extend(agent.wiring());
+        }
+        self.errors().iter().filter(|fault| files.contains(&*fault.file)).cloned().collect()
+    }
+
     fn unknown_agent(&self, key: &str) -> Error {
-        let otherwise = if self.warnings().is_empty() {
+        let sources = &self.0.sources;
+        if sources.broken.iter().any(|agent| agent.key() == key) {
+            return Error::Files(self.faults_of(key));
+        }
+        let others = sources
+            .broken
+            .iter()
+            .map(AgentFile::key)
+            .chain(sources.unread.iter().map(String::as_str));
+        let otherwise = if self.warnings().is_empty() && self.errors().is_empty() {
             "see `agents list`"
         } else {
             "see `agents list` and `agents check`"
@@ -171,7 +228,11 @@ impl Project {
         Error::unknown(
             "agent",
             key,
-            self.0.outline.profiles().map(|profile| &*profile.key),
+            self.0
+                .outline
+                .profiles()
+                .map(|profile| &*profile.key)
+                .chain(others.filter(|other| *other != key)),
             otherwise,
         )
     }

@@ -40,6 +40,9 @@ impl Project {
     /// A remote agent, to refresh, approve or revoke. Approvals are kept under `$AGENTS_HOME`, for this project alone.
     pub fn remote(&self, key: &str) -> Result<RemoteAgent, Error> {
         self.as_remote(key).unwrap_or_else(|| {
+            if self.0.sources.broken.iter().any(|file| file.key() == key) {
+                return Err(self.unknown_agent(key));
+            }
             let remotes =
                 self.0.sources.agents.iter().filter(|file| matches!(file.body, Body::Remote(_)));
             Err(Error::unknown(
@@ -81,25 +84,12 @@ impl Project {
             );
             return Err(Error::Files([fault].into_iter().collect()));
         }
-        let mut needs = crate::assemble::Needs::default();
-        needs.add_variables(self.caller_variables());
+        let mut needs = crate::assemble::Needs::new(sources);
+        needs.add_callers();
         let agent = self.start_with(key, needs).await?;
         let mut settings = sources.settings.a2a.clone();
         adjust(&mut settings.server);
         Ok(agent_a2a::server::Server::load(agent, &settings, &*sources.given.environment))
-    }
-
-    /// The environment variables that hold the tokens of those who may call our server.
-    pub(super) fn caller_variables(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .sources
-            .settings
-            .a2a
-            .server
-            .callers
-            .values()
-            .map(String::as_str)
-            .filter(|_| self.role().exposes())
     }
 
     fn as_remote(&self, key: &str) -> Option<Result<RemoteAgent, Error>> {

@@ -26,15 +26,11 @@ impl Project {
     pub async fn tool(&self, agent: &str, name: &str) -> Result<ProjectTool, Error> {
         let file = self.holder_of(self.file(agent)?, name)?;
         let root = self.root_of(file.key())?;
-        let mut needs = Needs::default();
+        let mut needs = Needs::new(&self.0.sources);
         needs.add_tools(file, Some(name));
         let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
-        let mut found = Vec::new();
-        let mut tools = assembler.tools(file, &mut found);
-        if !found.is_empty() {
-            return Err(Error::Files(found.into_iter().collect()));
-        }
-        tools.extend(assembler.memory(file).transpose()?.iter().flat_map(Memory::tools));
+        let tools = tools_of(file, &mut assembler).await?;
+        self.note_roots(&needs, [root]);
 
         let names = || tools.iter().map(|tool| tool.definition().name.as_str());
         let unknown = || {
@@ -55,6 +51,33 @@ impl Project {
             .agent(Proxy::builder(root).tool(Arc::clone(&tool)).build()?)
             .build()?;
         Ok(ProjectTool { proxy: registry.get(root).ok_or_else(unknown)?, tool })
+    }
+
+    /// The tools that an agent's model is offered, its own and its proxy delegates'. Only their MCP servers are started.
+    pub async fn tools(&self, agent: &str) -> Result<Vec<ToolDefinition>, Error> {
+        let agent = self.file(agent)?;
+        let delegates = agent.assistant().into_iter().flat_map(|keys| keys.delegates.iter());
+        let proxies = delegates
+            .filter_map(|key| self.file(key).ok())
+            .filter(|file| matches!(file.body, Body::Proxy));
+        let files = Vec::from_iter([agent].into_iter().chain(proxies));
+        let mut needs = Needs::new(&self.0.sources);
+        files.iter().for_each(|file| needs.add_servers(file));
+        let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let mut definitions = Vec::new();
+        for file in files {
+            definitions.extend(
+                tools_of(file, &mut assembler).await?.iter().map(|tool| tool.definition().clone()),
+            );
+        }
+        Ok(definitions)
+    }
+
+    /// Whether this tool of an agent answers from its file, and sends nothing.
+    pub fn is_mock(&self, agent: &str, tool: &str) -> bool {
+        self.file(agent)
+            .and_then(|file| self.holder_of(file, tool))
+            .is_ok_and(|file| file.tools.is_mock(tool))
     }
 
     /// The agent itself, or the proxy among its delegates through which its model is offered this tool.
@@ -78,6 +101,19 @@ impl Project {
         }
         Ok(agent)
     }
+}
+
+async fn tools_of<'a>(
+    file: &'a AgentFile,
+    assembler: &mut Assembler<'a>,
+) -> Result<Vec<Arc<dyn Tool>>, Error> {
+    let mut found = Vec::new();
+    let mut tools = assembler.tools(file, &mut found);
+    if !found.is_empty() {
+        return Err(Error::Files(found.into_iter().collect()));
+    }
+    tools.extend(assembler.memory(file).transpose()?.iter().flat_map(Memory::tools));
+    Ok(tools)
 }
 
 impl ProjectTool {

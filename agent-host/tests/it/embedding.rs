@@ -151,7 +151,16 @@ async fn the_users_own_agents_join_unless_the_project_has_their_name_or_they_do_
         listed(&folder.loader().user_agents(false).load().unwrap()),
         ["shared the project's"]
     );
-    assert!(folder.agent("needs", "delegates: odd").loader().load().is_err());
+    assert!(
+        folder
+            .agent("needs", "delegates: odd")
+            .loader()
+            .load()
+            .unwrap()
+            .start("needs")
+            .await
+            .is_err()
+    );
 }
 
 #[tokio::test]

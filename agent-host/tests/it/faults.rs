@@ -72,7 +72,7 @@ fn each_slip_gets_one_fault_with_its_remedy() {
         ("description: One\n  global: true".into(), "3: error", "not valid YAML"),
         ("description: a\ndescription: b".into(), "3: error", "given twice"),
         ("memory:\n\tlimit: 3".into(), "3: error", "indent with spaces"),
-        ("instructions:\n  - Note: be brief".into(), "3: error", "in quotes if it holds a colon"),
+        ("role: { Note: be brief }".into(), "2: error", "in quotes if it holds a colon"),
         ("tools: Agent(a, b)".into(), "2: error", "no tool `Agent(a, b)`"),
         ("prompt: Another.".into(), "4: error", "given both"),
         ("type: proxxy\ntemperature: 1".into(), "2: error", "did you mean `proxy`?"),
@@ -216,8 +216,8 @@ fn a_misspelt_tool_of_the_application_suggests_the_right_one() {
         .agent("a", "tools: lookup_ordr")
         .loader()
         .tool(own_tool("lookup_order"))
-        .load()
-        .unwrap_err();
+        .check()
+        .unwrap();
     assert!(
         error.to_string().contains(
             "a.md:2: error: tools: there is no tool `lookup_ordr`: did you mean `lookup_order`?"

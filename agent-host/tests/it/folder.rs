@@ -70,7 +70,10 @@ impl Folder {
                 "expected {place} {words:?} in\n{found}"
             );
         }
-        assert_eq!(self.loader().load().is_err(), found.has_errors());
+        assert_eq!(
+            !self.loader().load().is_ok_and(|project| project.errors().is_empty()),
+            found.has_errors()
+        );
     }
 }
 

@@ -193,3 +193,64 @@ fn public_agent_files_load_or_name_their_fault() {
     folder.file("explore", std::fs::read(profiles.join("no-front-matter.md")).unwrap());
     folder.assert_faults(&[("explore.md:2: error", "begins with front matter")]);
 }
+
+#[tokio::test]
+async fn instructions_may_be_a_text_or_hold_colons() {
+    for (written, expected) in [
+        ("instructions: Be brief.", &["Be brief."][..]),
+        ("instructions: Tone: warm", &["Tone: warm"]),
+        (
+            "instructions: |\n  - Be brief.\n  2. Tone: warm,\n  and calm.",
+            &["Be brief.", "Tone: warm,\nand calm."],
+        ),
+        ("instructions: >\n  Be\n  brief.", &["Be brief."]),
+        (
+            "instructions:\n- Say: \"it's 5\"\n- Steps: one: two\n  three\n- 'Quoted: yes'\n- Ends with:",
+            &["Say: \"it's 5\"", "Steps: one: two three", "Quoted: yes", "Ends with:"],
+        ),
+        ("instructions: [Tone: warm, Be brief.]", &["Tone: warm", "Be brief."]),
+    ] {
+        let (ours, plain) = (Folder::new(""), Folder::new(""));
+        ours.agent("a", &format!("{written}\ntemperature: 0"))
+            .assert_faults(&[("a.md:1: warning", "no model")]);
+        plain.agent("a", &format!("instructions: {}", serde_json::json!(expected)));
+        let prompt = async |folder: &Folder| {
+            first_request(folder.loader(), "a").await.messages[0].text().into_owned()
+        };
+        assert_eq!(prompt(&ours).await, prompt(&plain).await);
+    }
+}
+
+#[tokio::test]
+async fn memory_may_be_a_switch() {
+    let folder = Folder::new("");
+    for (written, like) in [("memory: true", "memory: {}"), ("memory: off", "")] {
+        folder.agent("a", written).agent("b", like);
+        let (a, b) =
+            (first_request(folder.loader(), "a").await, first_request(folder.loader(), "b").await);
+        assert_eq!((a.tools.len(), a.tools.is_empty()), (b.tools.len(), like.is_empty()));
+    }
+}
+
+#[test]
+fn another_products_label_is_an_error_that_names_our_key() {
+    let folder = Folder::new(crate::folder::MOCK);
+    for (keys, remedy) in [
+        ("memory_enabled: true", "write `enabled` under `memory`"),
+        ("Store to scope: agent", "write `store_to` under `memory`"),
+        ("memory: { store_to_scope: agent }", "write `store_to`"),
+        ("maxContextTokens: 8000", "write `max_tokens` under `context`"),
+        ("context: { max_active_messages: 9 }", "write `max_messages`"),
+        ("global_node: true", "write `global`"),
+        ("agent_type: proxy", "write `type`"),
+        ("webhooks: [{ name: w, url: 'https://a.example', http_method: POST }]", "write `method`"),
+        ("base_url: https://a.example", "write `endpoint` under `a2a`"),
+        ("a2a: { base_url: 'https://a.example' }\ntransport: a2a-remote", "write `endpoint`"),
+    ] {
+        let found = folder.agent("a", keys).check();
+        assert!(
+            found.iter().any(|fault| fault.is_error() && fault.message.contains(remedy)),
+            "{keys}: {found}"
+        );
+    }
+}

@@ -70,19 +70,19 @@ pub(crate) enum Command {
 Examples:
   agents run support \"Where is my order?\" --thread t1 --var shop=paris
   agents run support --thread t1 --allow
-  agents run extract - --json < invoice.txt")]
+  agents run extract --file invoice.pdf --json")]
     Run(RunArgs),
     /// Hold a conversation, and be asked for approvals
     #[command(
-        after_help = "Ctrl-C stops a reply and keeps the conversation. Ctrl-D or /exit leaves.\n\nExample:\n  agents chat support --thread t1"
+        after_help = "Ctrl-C stops a reply and keeps the conversation. Ctrl-D or /exit leaves, and /help lists the other commands.\n\nExample:\n  agents chat support --thread t1"
     )]
     Chat {
         /// The agent's name
         agent: String,
     },
-    /// Call one tool as the model would, and print what the model would get
+    /// List an agent's tools, or call one as the model would and print what the model would get
     #[command(
-        after_help = "Example:\n  agents tool support order-status --args '{\"order_id\": \"A-1001\"}' --dry-run"
+        after_help = "Examples:\n  agents tool support\n  agents tool support order-status --args '{\"order_id\": \"A-1001\"}' --dry-run"
     )]
     Tool(ToolArgs),
     /// List the agents, with each remote one's card and state
@@ -95,7 +95,7 @@ Examples:
     /// Print the agents, their grouping and their wiring, as Mermaid
     #[command(after_help = "Example:\n  agents graph > agents.mmd")]
     Graph,
-    /// Let this folder read environment variables, start programs and use files outside itself
+    /// Allow this project the environment variables, programs and outside files that it needs now
     #[command(
         after_help = "AGENTS_TRUST=1 does the same for one command.\n\nExample:\n  agents trust --project shop"
     )]
@@ -158,8 +158,11 @@ pub(crate) struct RunArgs {
     /// The agent's name
     pub(crate) agent: String,
     /// The message, the answer to an open question, or the reason for --deny; `-` reads standard input
-    #[arg(required_unless_present = "decision", allow_negative_numbers = true)]
+    #[arg(required_unless_present_any = ["decision", "files"], allow_negative_numbers = true)]
     pub(crate) text: Option<String>,
+    /// Attach a document or an image; may be repeated
+    #[arg(long = "file", value_name = "PATH", conflicts_with = "decision")]
+    pub(crate) files: Vec<PathBuf>,
     /// Let the thread's pending calls run, or only the one with this id
     #[arg(long, group = "decision", value_name = "ID", require_equals = true)]
     pub(crate) allow: Option<Option<String>>,
@@ -172,16 +175,16 @@ pub(crate) struct RunArgs {
 pub(crate) struct ToolArgs {
     /// The agent's name
     pub(crate) agent: String,
-    /// The tool's name
-    pub(crate) tool: String,
+    /// The tool's name; without one, the tools are listed
+    pub(crate) tool: Option<String>,
     /// The arguments, as a JSON object
-    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json_object)]
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json_object, requires = "tool")]
     pub(crate) args: Value,
     /// Print the request, with secrets masked, and send nothing
-    #[arg(long)]
+    #[arg(long, requires = "tool")]
     pub(crate) dry_run: bool,
     /// Approve the call, if it needs that
-    #[arg(long)]
+    #[arg(long, requires = "tool")]
     pub(crate) allow: bool,
 }
 
@@ -217,11 +220,11 @@ pub(crate) enum MemoryCommand {
         #[arg(long, default_value = "10")]
         limit: std::num::NonZeroUsize,
     },
-    /// Erase a user's memories and conversations
-    #[command(after_help = "Example:\n  agents memory forget support --user ana")]
+    /// Erase all that the project holds of a user
+    #[command(after_help = "Example:\n  agents memory forget --user ana")]
     Forget {
-        /// The agent's name; all that share its root, and all that they can reach, go too
-        agent: String,
+        /// An agent that the project must have or have had, as a guard against a wrong folder
+        agent: Option<String>,
         /// In place of --user: erase what was stored for no user
         #[arg(long)]
         no_user: bool,

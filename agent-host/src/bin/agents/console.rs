@@ -63,11 +63,16 @@ pub(crate) fn is_yes(answer: &str) -> bool {
 
 /// Asks a person. With nobody there, the answer is no.
 pub(crate) fn confirm(question: impl Display) -> bool {
+    is_yes(&ask(format_args!("{question} [y/N]")))
+}
+
+/// Asks a person for a line. With nobody there, the answer is empty.
+pub(crate) fn ask(question: impl Display) -> String {
     let mut answer = String::new();
-    is_attended()
-        && write!(anstream::stderr(), "{BOLD}{}{BOLD:#} [y/N] ", OneLine(question)).is_ok()
-        && io::stdin().read_line(&mut answer).is_ok()
-        && is_yes(&answer)
+    if is_attended() && write!(anstream::stderr(), "{BOLD}{}{BOLD:#} ", OneLine(question)).is_ok() {
+        let _ = io::stdin().read_line(&mut answer);
+    }
+    answer.trim().to_owned()
 }
 
 /// A file, or standard input for `-`.

@@ -11,7 +11,7 @@ use agent_memory::Scope;
 
 use crate::args::{MemoryCommand, Shared};
 use crate::console::{self, DIM, PLAIN, count};
-use crate::project::{asking_for_trust, load};
+use crate::project::{asking_for_trust, load, load_for};
 use crate::{Exit, Result, wrong_usage};
 
 /// Where thread scope is when no `--thread` is given.
@@ -24,14 +24,14 @@ pub(crate) async fn memory(shared: &Shared, command: &MemoryCommand) -> Result {
             search(shared, agent, query, scope, limit.get()).await
         }
         MemoryCommand::Forget { agent, no_user, yes } => {
-            forget(shared, agent, *no_user, *yes).await
+            forget(shared, agent.as_deref(), *no_user, *yes).await
         }
     }?;
     Ok(Exit::Done)
 }
 
 async fn open(shared: &Shared, agent: &str) -> Result<ProjectMemory> {
-    let project = load(shared)?;
+    let project = load_for(shared, agent)?;
     asking_for_trust(&project, || project.memory(agent)).await
 }
 
@@ -126,7 +126,7 @@ async fn search(
     })?)
 }
 
-async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Result<()> {
+async fn forget(shared: &Shared, agent: Option<&str>, no_user: bool, yes: bool) -> Result<()> {
     if shared.user.is_some() == no_user {
         wrong_usage("say whom to forget, with either --user or --no-user");
     }
@@ -136,16 +136,14 @@ async fn forget(shared: &Shared, agent: &str, no_user: bool, yes: bool) -> Resul
     let project = load(shared)?;
     let whose =
         shared.user.as_ref().map_or("that have no user".into(), |user| format!("of {user:?}"));
-    let roots = Vec::from_iter(project.roots_within_reach(agent)?).join(", ");
     let question = format!(
-        "Erase all memories and conversations {whose} under {roots}? This cannot be undone."
+        "Erase all memories and conversations {whose} in this project? This cannot be undone."
     );
     if !yes && console::is_attended() && !console::confirm(question) {
         return Err("nothing was erased".into());
     }
     let identity = shared.identity();
     let erased = asking_for_trust(&project, || project.forget(agent, &identity)).await?;
-    console::note(DIM, format_args!("Looked under {roots}."));
     if shared.json {
         return console::json(&erased);
     }

@@ -16,20 +16,32 @@ fn loader(shared: &Shared) -> Loader {
         .require_trust(std::env::var_os("AGENTS_TRUST").is_none_or(|trust| trust != "1"))
 }
 
+/// Loads every agent.
 pub(crate) fn load(shared: &Shared) -> Result<Project> {
     let project = loader(shared).load()?;
-    if !project.warnings().is_empty() {
-        console::note(
-            DIM,
-            format_args!("{}: see `agents check`", count(project.warnings().len(), "warning")),
-        );
-    }
+    mention(project.errors(), "error");
+    mention(project.warnings(), "warning");
     Ok(project)
 }
 
-pub(crate) async fn start(shared: &Shared, key: &str) -> Result<Agent> {
-    let project = load(shared)?;
-    asking_for_trust(&project, || project.start(key)).await
+/// Loads one agent and those that it can reach. Its errors are reported when it is used.
+pub(crate) fn load_for(shared: &Shared, agent: &str) -> Result<Project> {
+    let project = loader(shared).only(agent).load()?;
+    mention(project.warnings(), "warning");
+    Ok(project)
+}
+
+fn mention(found: &[Diagnostic], noun: &str) {
+    if let Some(first) = found.first() {
+        let style = if first.is_error() { RED } else { DIM };
+        console::note(style, format_args!("{}: see `agents check`", count(found.len(), noun)));
+    }
+}
+
+pub(crate) async fn start(shared: &Shared, key: &str) -> Result<(Project, Agent)> {
+    let project = load_for(shared, key)?;
+    let agent = asking_for_trust(&project, || project.start(key)).await?;
+    Ok((project, agent))
 }
 
 /// Does something that may need trust, and asks for it if a person is there.
@@ -39,9 +51,9 @@ pub(crate) async fn asking_for_trust<T, F: Future<Output = std::result::Result<T
 ) -> Result<T> {
     match attempt().await {
         Err(Error::Untrusted(_)) if console::is_attended() => {
-            let access = project.access();
-            console::note(PLAIN, format_args!("This project's files can:\n{access}"));
-            if !console::confirm("Trust this folder, now and after its files change?") {
+            let access = project.untrusted_access()?;
+            console::note(PLAIN, format_args!("This project's files ask to:\n{access}"));
+            if !console::confirm("Allow this from now on?") {
                 return Err("the project is not trusted, so nothing was started".into());
             }
             project.trust(true)?;
@@ -144,23 +156,16 @@ pub(crate) fn list(shared: &Shared, words: &str) -> Result {
 }
 
 pub(crate) fn trust(shared: &Shared, trusted: bool) -> Result {
-    let loader = loader(shared);
-    loader.trust(trusted)?;
-    console::note(
-        PLAIN,
-        if trusted {
-            "This folder is trusted, now and after its files change."
-        } else {
-            "This folder is not trusted."
-        },
-    );
-    if let Some(access) = loader
-        .load()
-        .ok()
-        .map(|project| project.access())
-        .filter(|access| trusted && !access.is_empty())
-    {
-        console::note(PLAIN, format_args!("Today they can:\n{access}"));
-    }
+    let access = loader(shared).trust(trusted)?;
+    let verdict = match (trusted, access.is_empty()) {
+        (false, _) => "This project is not trusted.".to_owned(),
+        (true, true) => {
+            "This project needs no trust. If that changes, you will be asked.".to_owned()
+        }
+        (true, false) => {
+            format!("This project is trusted to:\n{access}\nFor anything more, you will be asked.")
+        }
+    };
+    console::note(PLAIN, verdict);
     Ok(Exit::Done)
 }

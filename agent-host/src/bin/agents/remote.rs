@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use crate::args::Shared;
 use crate::console::{self, DIM, PLAIN};
 use crate::interrupt::Interrupts;
-use crate::project::{asking_for_trust, load};
+use crate::project::{asking_for_trust, load, load_for};
 use crate::{Exit, Result, wrong_usage};
 
 const DOWNLOADS_AT_ONCE: usize = 16;
@@ -95,7 +95,7 @@ pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpA
             "each caller is a user with threads of its own, so --user and --thread do not apply",
         );
     }
-    let project = load(&shared)?;
+    let project = load_for(&shared, key)?;
     let adjust = |settings: &mut agent_a2a::ServerSettings| {
         settings.host = host.unwrap_or(settings.host);
         settings.tenant = shared.tenant.clone().or(settings.tenant.take());

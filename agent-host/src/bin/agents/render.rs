@@ -1,12 +1,14 @@
 //! Shows a run as it happens.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use agent_core::terminal::{OneLine, Plain};
 use agent_core::{CancellationToken, Event, EventKind, Outcome, Run, RunError};
+use agent_host::Project;
 
-use crate::console::{self, DIM};
+use crate::console::{self, DIM, YELLOW};
 use crate::interrupt::Interrupts;
 
 const MAX_SHOWN_CHARS: usize = 200;
@@ -14,13 +16,19 @@ const MAX_SHOWN_CHARS: usize = 200;
 /// Plays one turn. With `streams`, the agent's words go to standard output as they come.
 pub(crate) async fn play(
     run: Run,
+    project: &Project,
     streams: bool,
     interrupts: &Interrupts,
 ) -> Result<Outcome, RunError> {
     interrupts
         .during(|stop: CancellationToken| async move {
-            let mut screen =
-                Screen { streams, is_watched: io::stderr().is_terminal(), is_mid_line: false };
+            let mut screen = Screen {
+                project,
+                mocks: BTreeSet::new(),
+                streams,
+                is_watched: io::stderr().is_terminal(),
+                is_mid_line: false,
+            };
             let mut events = run.cancel_on(&stop).stream();
             while let Some(event) = events.next().await {
                 // Whoever was reading has gone, as `head` does.
@@ -34,14 +42,17 @@ pub(crate) async fn play(
         .await
 }
 
-struct Screen {
+struct Screen<'a> {
+    project: &'a Project,
+    /// The mocks that have answered in this turn.
+    mocks: BTreeSet<String>,
     streams: bool,
     /// A log gets only what went wrong.
     is_watched: bool,
     is_mid_line: bool,
 }
 
-impl Screen {
+impl Screen<'_> {
     fn show(&mut self, event: &Event) -> io::Result<()> {
         let indent = "  ".repeat(event.depth as usize);
         match &event.kind {
@@ -60,6 +71,13 @@ impl Screen {
             EventKind::ToolResult { name, text, cause, is_error: true, .. } => {
                 self.end_line()?;
                 console::warn(format_args!("{name}: {}", cause.as_ref().unwrap_or(text)));
+                Ok(())
+            }
+            EventKind::ToolResult { name, .. } if self.project.is_mock(&event.agent, name) => {
+                if self.mocks.insert(name.clone()) {
+                    self.end_line()?;
+                    mark_mock(name);
+                }
                 Ok(())
             }
             EventKind::Retry { faults } => {
@@ -89,6 +107,14 @@ impl Screen {
     fn end_line(&mut self) -> io::Result<()> {
         if std::mem::take(&mut self.is_mid_line) { writeln!(io::stdout()) } else { Ok(()) }
     }
+}
+
+/// The model takes a mock's answer for real, so the person must be told.
+pub(crate) fn mark_mock(tool: &str) {
+    console::note(
+        YELLOW,
+        format_args!("(mock) {} answered from its file, and nothing was sent.", OneLine(tool)),
+    );
 }
 
 pub(crate) fn shortened(text: &str) -> String {

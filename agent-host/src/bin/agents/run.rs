@@ -1,14 +1,14 @@
 //! `agents run`.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agent_core::terminal::OneLine;
 use agent_core::{
-    Decision, Error, ModelErrorKind, Outcome, Pending, Run, RunError, Status, Subagent, Usage,
-    error_chain,
+    Content, Decision, Error, Message, ModelErrorKind, Outcome, Part, Pending, Run, RunError,
+    Status, Subagent, Usage, error_chain,
 };
-use agent_host::Agent;
+use agent_host::{Agent, Project};
 use serde_json::{Value, json};
 
 use crate::args::{RunArgs, Shared};
@@ -18,8 +18,8 @@ use crate::{Exit, Result, project, render, wrong_usage};
 
 pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
     let streams = !shared.json && io::stdout().is_terminal();
-    let run = match prepare(shared, args).await {
-        Ok(run) => run,
+    let (project, run) = match prepare(shared, args).await {
+        Ok(prepared) => prepared,
         Err(error) if shared.json => {
             console::json(&report(
                 "failed",
@@ -31,7 +31,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
         }
         Err(error) => return Err(error),
     };
-    let result = render::play(run, streams, &Interrupts::listen()?).await;
+    let result = render::play(run, &project, streams, &Interrupts::listen()?).await;
     if shared.json {
         console::json(&as_json(&result))?;
     }
@@ -75,7 +75,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
     }
 }
 
-async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
+async fn prepare(shared: &Shared, args: &RunArgs) -> Result<(Project, Run)> {
     let chosen = args.allow.as_ref().or(args.deny.as_ref());
     if chosen.is_some() && shared.thread.is_none() {
         wrong_usage("--allow and --deny need the --thread that is paused");
@@ -86,12 +86,13 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
         }
         text => text.unwrap_or_default().to_owned(),
     };
-    if chosen.is_none() && text.trim().is_empty() {
+    if chosen.is_none() && text.trim().is_empty() && args.files.is_empty() {
         wrong_usage("the message is empty");
     }
-    let agent = project::start(shared, &args.agent).await?;
+    let message = message(&text, &args.files)?;
+    let (project, agent) = project::start(shared, &args.agent).await?;
     let (Some(id), Some(thread)) = (chosen, &shared.thread) else {
-        return Ok(agent.run(shared.caller(), text));
+        return Ok((project, agent.run(shared.caller(), Message::user(message))));
     };
     let reason = text.trim();
     if args.allow.is_some() && !reason.is_empty() {
@@ -102,7 +103,18 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<Run> {
     };
     let decisions: Vec<Decision> =
         pending_calls(&agent, shared, thread, id.as_deref()).await?.iter().map(decide).collect();
-    Ok(agent.resume(shared.caller(), decisions))
+    Ok((project, agent.resume(shared.caller(), decisions)))
+}
+
+fn message(text: &str, files: &[PathBuf]) -> Result<Content> {
+    if files.is_empty() {
+        return Ok(text.into());
+    }
+    let mut parts = Vec::from_iter((!text.trim().is_empty()).then(|| Part::text(text)));
+    for file in files {
+        parts.push(agent_host::attachment(file)?.into());
+    }
+    Ok(Content::Parts(parts))
 }
 
 async fn pending_calls(

@@ -17,6 +17,8 @@ fn example(name: &str, edit: &dyn Fn(String) -> String) -> Folder {
     let mut unvisited = vec![root.clone()];
     while let Some(path) = unvisited.pop() {
         match path.read_dir() {
+            // Someone has run the example where it lies.
+            _ if path.ends_with(".agents/data") => {}
             Ok(entries) => unvisited.extend(entries.map(|entry| entry.unwrap().path())),
             Err(_) => drop(folder.write(
                 path.strip_prefix(&root).unwrap().to_str().unwrap(),
@@ -185,4 +187,8 @@ async fn an_invoices_fields_feed_the_second_agent() {
     let reviewed = finish(&mut invoices.command(&["run", "invoices", "-"]), &invoice).await;
     reviewed.prints("Review invoice INV-2027-014 from Example Paper Ltd, for 412.5 EUR.");
     reviewed.prints("362.5");
+    invoices
+        .agents(&["run", "invoices", "--file", "invoice.pdf"])
+        .await
+        .prints("Review invoice INV-2027-014");
 }

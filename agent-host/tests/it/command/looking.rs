@@ -46,7 +46,7 @@ async fn check_fails_on_errors_and_not_on_warnings() {
     );
     let found = folder.agents(&["check", "--json"]).await.json(1);
     assert_eq!((&found[1]["line"], &found[1]["severity"]), (&json!(2), &json!("error")));
-    folder.agents(&["run", "a", "Hi"]).await.fails(1, "b.md:2: error");
+    folder.agents(&["run", "b", "Hi"]).await.fails(1, "b.md:2: error");
 }
 
 #[tokio::test]

@@ -68,29 +68,3 @@ async fn an_import_reads_files_as_people_save_them_and_stores_nothing_from_a_fau
         .await
         .prints("2 unchanged");
 }
-
-#[tokio::test]
-async fn forgetting_erases_under_every_root_that_the_agent_reaches() {
-    let folder = Folder::new(MOCK);
-    let wiring = [
-        ("desk", "delegates: billing"),
-        ("billing", "handoffs: legal"),
-        ("legal", ""),
-        ("night", "parent: desk\ndelegates: pager"),
-        ("pager", ""),
-        ("human", "global: true"),
-        ("apart", ""),
-    ];
-    for (key, keys) in wiring {
-        folder.agent(key, &format!("memory: {{ store_to: agent }}\n{keys}"));
-    }
-    folder.write("notes.jsonl", NOTES);
-    for (key, _) in wiring {
-        folder.agents(&["memory", "add", key, "notes.jsonl", "--user", "ana"]).await.exits(0);
-    }
-    folder.agents(&["memory", "forget", "desk", "--user", "ana"]).await.prints("10 memories");
-    for (key, _) in wiring {
-        let hits = folder.agents(&["memory", "search", key, "cat", "--user", "ana"]).await;
-        assert_eq!(hits.exits(0).contains("grey"), key == "apart", "{key}");
-    }
-}

@@ -1,9 +1,12 @@
 //! The `agents` command, as a real process.
 
+mod apis;
 mod conversations;
+mod data;
 mod examples;
 mod looking;
 mod memories;
+mod reach;
 mod remote;
 mod trimming;
 #[cfg(feature = "mcp")]

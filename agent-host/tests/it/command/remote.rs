@@ -106,3 +106,32 @@ async fn a_changed_card_is_pending_again_and_shown_without_control_codes() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_chat_has_commands_for_remote_agents() {
+    let server = MockServer::start().await;
+    let card = json!({"name": "Ops", "description": "Deploys.", "version": "1", "protocolVersion": "0.3.0", "url": server.uri(), "capabilities": {}, "skills": []});
+    Mock::given(matchers::method("GET"))
+        .respond_with(ResponseTemplate::new(200).set_body_json(card))
+        .mount(&server)
+        .await;
+    let folder = Folder::new(&format!("{MOCK}{CONSUME}"));
+    folder
+        .agent("a", "")
+        .agent("devops", &format!("transport: a2a-remote\na2a:\n  endpoint: {}", server.uri()));
+    let chat = async |lines| finish(&mut folder.command(&["chat", "a"]), lines).await;
+
+    let ended = chat("/help\n/agents\n/refresh-agents\n/approve devops --yes\n/a2a\n/agnets\n/etc/hosts is gone\n").await;
+    for words in ["/refresh-agents [AGENT]", "devops  pending", "agents approve devops", "Deploys."]
+    {
+        ended.prints(words);
+    }
+    ended.fails(0, "`/agnets` is not a whole command");
+    assert_eq!(
+        Vec::from_iter(ended.out.lines().filter(|line| line.starts_with("heard"))),
+        ["heard /etc/hosts is gone"]
+    );
+    assert_eq!(state(&folder).await, "approved");
+    chat("/revoke devops\n").await.exits(0);
+    assert_eq!(state(&folder).await, "pending");
+}

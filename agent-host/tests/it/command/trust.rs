@@ -74,3 +74,48 @@ done"#;
     folder.agents(&["trust", "--revoke"]).await.exits(0);
     folder.agents(&["run", "a", "Hi"]).await.fails(1, "not trusted");
 }
+
+#[tokio::test]
+async fn trust_covers_what_was_shown_and_anything_new_asks_again() {
+    let settings = |host: &str| {
+        format!(
+            "{MOCK}[variables]\napi = \"https://{host}\"\n[secrets]\ntoken = \"SHOP_TOKEN\"\nother = \"OTHER\""
+        )
+    };
+    let hook = |path: &str, secret: &str| {
+        format!(
+            "webhooks: [{{ name: w, url: '#{{api}}/{path}', headers: {{ Key: '#{{{secret}}}' }} }}]"
+        )
+    };
+    let folder = Folder::new(&settings("shop.example"));
+    folder.agent("a", &hook("orders", "token")).write("../docs/a.md", "Text.");
+    folder.agents(&["trust"]).await.fails(0, "SHOP_TOKEN, for https://shop.example");
+    let run = async || {
+        finish(folder.command(&["run", "a", "Hi"]).env("SHOP_TOKEN", "t0p-s3cret"), "").await
+    };
+
+    folder.file("a", format!("---\n{}\n---\nOther words.", hook("returns", "token")));
+    run().await.exits(0);
+    for (keys, news) in [
+        (hook("orders", "other"), "read the environment variable OTHER, for https://shop.example"),
+        (
+            hook("orders", "token")
+                + "\nmcp_servers: [{ name: s, command: ./serve, env: { A: b c } }]",
+            "start the program ./serve, with A=\"b c\"",
+        ),
+        (
+            hook("orders", "token")
+                + "\nknowledge_bases: [{ name: k, description: d, paths: [../docs] }]",
+            "docs, outside its folder",
+        ),
+    ] {
+        folder.agent("a", &keys);
+        let refused = run().await;
+        refused.fails(1, news);
+        assert!(!refused.err.contains("SHOP_TOKEN"), "{refused:?}");
+    }
+    folder.agent("a", &hook("orders", "token")).write("agents.toml", settings("elsewhere.example"));
+    run().await.fails(1, "SHOP_TOKEN, for https://elsewhere.example");
+    folder.agents(&["trust"]).await.exits(0);
+    run().await.exits(0);
+}

@@ -1,5 +1,7 @@
 //! `agents chat`.
 
+mod commands;
+
 use std::io::{self, BufRead, BufReader, Read};
 
 use agent_core::terminal::OneLine;
@@ -15,22 +17,24 @@ use crate::run::{explain, show_pending};
 use crate::{Exit, Result, project, render};
 
 pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
-    let agent = project::start(shared, key).await?;
+    let (project, agent) = project::start(shared, key).await?;
     let thread = shared.thread.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let mut pending = agent.history(&shared.identity(), &thread).await?.pending();
     let interrupts = Interrupts::listen()?;
     let mut chat =
-        Chat { caller: shared.caller().thread(&thread), agent, keyboard: Keyboard::new()? };
+        Chat { shared, caller: shared.caller().thread(&thread), agent, keyboard: Keyboard::new()? };
     if console::is_attended() {
         console::note(
             DIM,
-            format_args!("Talking to {key}. Ctrl-C stops a reply, and Ctrl-D leaves."),
+            format_args!(
+                "Talking to {key}. Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands."
+            ),
         );
     }
 
     let mut exit = Exit::Done;
-    while let Some(run) = chat.next_run(&pending)? {
-        pending = match render::play(run, true, &interrupts).await {
+    while let Some(run) = chat.next_run(&pending).await? {
+        pending = match render::play(run, &project, true, &interrupts).await {
             Ok(outcome) => outcome.pending().to_vec(),
             Err(failed) => {
                 if matches!(failed.error, Error::Cancelled) {
@@ -51,15 +55,16 @@ pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
     Ok(if exit == Exit::Done && !pending.is_empty() { Exit::Paused } else { exit })
 }
 
-struct Chat {
+struct Chat<'a> {
+    shared: &'a Shared,
     agent: Agent,
     caller: Caller,
     keyboard: Keyboard,
 }
 
-impl Chat {
+impl Chat<'_> {
     /// Asks for what the conversation waits for, or else for the next message. `None` when the user leaves.
-    fn next_run(&mut self, pending: &[Pending]) -> Result<Option<Run>> {
+    async fn next_run(&mut self, pending: &[Pending]) -> Result<Option<Run>> {
         let mut decisions = Vec::new();
         for call in pending.iter().filter(|pending| !pending.is_question()) {
             console::note(BOLD, OneLine(call));
@@ -81,7 +86,11 @@ impl Chat {
             match self.keyboard.read("> ")? {
                 Input::Line(line) if line.is_empty() => {}
                 Input::Line(line) if !["/exit", "/quit"].contains(&&*line) => {
-                    return Ok(Some(self.agent.run(self.caller.clone(), line)));
+                    match commands::perform(self.shared, &line).await {
+                        None => return Ok(Some(self.agent.run(self.caller.clone(), line))),
+                        Some(Ok(_)) => {}
+                        Some(Err(error)) => _ = crate::report(&error),
+                    }
                 }
                 Input::Interrupted if !std::mem::replace(&mut was_interrupted, true) => {
                     console::note(DIM, "Ctrl-C again, or Ctrl-D, leaves.")

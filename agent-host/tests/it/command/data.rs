@@ -1,0 +1,163 @@
+//! A project's data follows its folder, and its trust does not.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::finish;
+use crate::folder::{Folder, MOCK};
+
+const NOTES: &str = "{\"text\": \"Her cat is grey\"}\n";
+const REMEMBERS: &str = "memory: { store_to: agent }";
+
+fn copy(from: &Path, to: &Path) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        for entry in from.read_dir().unwrap().map(Result::unwrap) {
+            copy(&entry.path(), &to.join(entry.file_name()));
+        }
+    } else {
+        fs::copy(from, to).unwrap();
+    }
+}
+
+impl Folder {
+    async fn remember(&self, agent: &str, user: &str) {
+        let add = ["memory", "add", agent, "-", "--user", user];
+        finish(self.command(&add).env("AGENTS_TRUST", "1"), NOTES).await.prints("1 added");
+    }
+
+    async fn recalls(&self, agent: &str, user: &str) -> bool {
+        let search = ["memory", "search", agent, "cat", "--user", user];
+        finish(self.command(&search).env("AGENTS_TRUST", "1"), "").await.exits(0).contains("grey")
+    }
+}
+
+#[tokio::test]
+async fn data_moves_with_the_folder_and_is_ignored_by_git() {
+    let folder = Folder::new(MOCK);
+    folder.agent("a", REMEMBERS);
+    for command in ["check", "list", "graph"] {
+        folder.agents(&[command]).await.exits(0);
+    }
+    assert!(!folder.project().join(".agents/data").exists());
+    folder.remember("a", "ana").await;
+    folder.agents(&["run", "a", "Hi", "--user", "ana", "--thread", "t"]).await.exits(0);
+    assert_eq!(
+        fs::read_to_string(folder.project().join(".agents/data/.gitignore")).unwrap(),
+        "*\n"
+    );
+
+    fs::rename(folder.project(), folder.project().with_file_name("moved")).unwrap();
+    fs::create_dir(folder.project()).unwrap();
+    let moved = ["--project", "../moved", "--user", "ana"];
+    folder.agents(&[&["run", "a", "Again", "--thread", "t"][..], &moved].concat()).await.exits(0);
+    folder
+        .agents(&[&["memory", "forget"][..], &moved].concat())
+        .await
+        .prints("5 memories, 1 conversation,");
+}
+
+#[tokio::test]
+async fn a_copy_or_a_new_project_at_the_same_path_has_no_trust() {
+    let folder = Folder::new(&format!("{MOCK}[databases.default]\nsqlite = \"../shared.db\""));
+    folder.agent("a", "").agents(&["trust"]).await.exits(0);
+    folder.agents(&["run", "a", "Hi"]).await.exits(0);
+
+    let original = folder.project().with_file_name("original");
+    fs::rename(folder.project(), &original).unwrap();
+    copy(&original, &folder.project());
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "not trusted");
+    fs::remove_dir_all(folder.project()).unwrap();
+    fs::rename(&original, folder.project()).unwrap();
+    folder.agents(&["run", "a", "Hi"]).await.exits(0);
+    fs::remove_dir_all(folder.project().join(".agents/data")).unwrap();
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "not trusted");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_data_folder_that_leads_outside_needs_trust() {
+    let folder = Folder::new(MOCK);
+    let outside = folder.agent("a", "").project().with_file_name("outside");
+    fs::create_dir(&outside).unwrap();
+    std::os::unix::fs::symlink(&outside, folder.project().join(".agents/data")).unwrap();
+    folder.agents(&["run", "a", "Hi"]).await.fails(1, "outside/memory.sqlite, outside its folder");
+    assert_eq!(outside.read_dir().unwrap().count(), 0);
+    folder.agents(&["trust"]).await.exits(0);
+    for _ in 0..2 {
+        folder.agents(&["run", "a", "Hi"]).await.exits(0);
+    }
+}
+
+#[tokio::test]
+async fn forgetting_covers_every_root_that_the_project_has_had_and_no_other_projects() {
+    let shared = tempfile::tempdir().unwrap();
+    let database =
+        format!("[databases.default]\nsqlite = {}", json!(shared.path().join("shared.db")));
+    for settings in [MOCK.to_owned(), format!("{MOCK}{database}")] {
+        let (ours, theirs) = (Folder::new(&settings), Folder::new(&settings));
+        theirs.agent("other", REMEMBERS).remember("other", "ana").await;
+        for (agent, user) in [("old", "ana"), ("old", "ben"), ("apart", "ana")] {
+            ours.agent(agent, REMEMBERS).remember(agent, user).await;
+        }
+        ours.agent("old", &format!("name: new\n{REMEMBERS}")).agent("apart", "model: nothing");
+        ours.agents(&["trust"]).await.exits(0);
+        ours.agents(&["memory", "forget", "other", "--user", "ana"])
+            .await
+            .fails(1, "no agent `other`");
+        ours.agents(&["memory", "forget", "new", "--user", "ana"]).await.prints("2 memories");
+
+        ours.agent("old", REMEMBERS);
+        assert!(!ours.recalls("old", "ana").await && ours.recalls("old", "ben").await);
+        assert!(theirs.recalls("other", "ana").await);
+    }
+}
+
+/// Puts what release 0.1 wrote for `tests/data/v1/project` where that release would have kept it for this folder.
+fn add_state_of_release_one(folder: &Folder) {
+    let path = folder.project().canonicalize().unwrap();
+    let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path.as_os_str().as_encoded_bytes());
+    copy(&fixture("state"), &folder.home().join(format!("projects/project-{}", id.simple())));
+}
+
+fn fixture(name: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/v1").join(name)
+}
+
+#[tokio::test]
+async fn what_the_first_release_kept_is_taken_over_whole() {
+    let folder = Folder::empty();
+    copy(&fixture("project"), &folder.project());
+    add_state_of_release_one(&folder);
+    let call = async |agent| {
+        finish(
+            folder.command(&["tool", agent, "w", "--dry-run"]).env("SHOP_TOKEN", "t0p-s3cret"),
+            "",
+        )
+        .await
+    };
+
+    assert!(folder.recalls("desk", "ana").await);
+    call("billing").await.prints("[redacted]");
+    assert_eq!(folder.agents(&["list", "devops", "--json"]).await.json(0)[0]["state"], "approved");
+    folder.agent("added", "webhooks: [{ name: w, url: 'https://elsewhere.example/#{token}' }]");
+    call("added").await.fails(1, "not trusted");
+
+    fs::rename(folder.project(), folder.project().with_file_name("moved")).unwrap();
+    fs::create_dir(folder.project()).unwrap();
+    let forget = ["memory", "forget", "--user", "ana", "--project", "../moved"];
+    folder.agents(&forget).await.prints("3 memories, 2 conversations, 1 exchange");
+}
+
+#[tokio::test]
+async fn a_new_project_takes_over_nothing_from_a_deleted_one() {
+    let folder = Folder::empty();
+    add_state_of_release_one(&folder);
+    folder.agents(&["init"]).await.exits(0);
+    copy(&fixture("project"), &folder.project());
+    assert!(!folder.recalls("desk", "ana").await);
+    folder.agents(&["tool", "billing", "w"]).await.fails(1, "not trusted");
+    assert_eq!(folder.agents(&["list", "devops", "--json"]).await.json(0)[0]["state"], "pending");
+}
