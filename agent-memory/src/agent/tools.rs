@@ -12,7 +12,8 @@ use serde_json::{Value, from_value};
 
 use super::excerpt::{Excerpter, Shown};
 use super::settings::MAX_LIMIT;
-use super::{ARCHIVE_PREFIX, AgentMemory, SPARE, distinct, json_line};
+use super::{ARCHIVE_PREFIX, AgentMemory, json_line};
+use crate::rank::Limit;
 use crate::store::{Kind, Namespace};
 use crate::{Error, Hit, Scope};
 
@@ -124,8 +125,9 @@ impl MemoryTool {
     }
 
     async fn best(&self, key: &ThreadKey, query: &str, limit: usize) -> Result<Vec<Hit>, Error> {
-        let hits = self.memory.memories.search_in(self.reach(key)?, query, limit + SPARE).await?;
-        Ok(distinct(hits).take(limit).collect())
+        let distinct = Limit { count: limit, distinct: true };
+        let found = self.memory.memories.search_in(self.reach(key)?, query, distinct).await?;
+        Ok(found.into_hits(limit))
     }
 
     async fn search(

@@ -4,14 +4,19 @@
 mod node;
 mod postings;
 mod vectors;
+mod vocabulary;
+
+use std::borrow::Cow;
 
 use foldhash::HashMap;
 
 pub(crate) use self::node::{Links, Node};
-use self::postings::Postings;
-pub(crate) use self::postings::{MAX_DOCUMENTS, Posting};
+use self::postings::Lists;
+pub(crate) use self::postings::{MAX_DOCUMENTS, Occurrences, Places, Posting, WINDOW_WORDS};
 pub(crate) use self::vectors::Vector;
-use crate::text::{Term, Tokenizer};
+use self::vocabulary::Vocabulary;
+use crate::text::forms::Edges;
+use crate::text::{Kind, QUESTION_MARKS, Term, Tokenizer, digest};
 
 /// A document's or thread's place in the index's arrays.
 pub(crate) type Slot = u32;
@@ -19,6 +24,9 @@ pub(crate) type Slot = u32;
 /// Stands for "no neighbour" and "no thread". It is a real place that is never reported, so that
 /// the ranking's inner loops need no branch.
 pub(crate) const NOWHERE: Slot = 0;
+
+/// The lists are swept when more than one in this many of their documents has been replaced.
+const SWEEP_SHARE: u64 = 16;
 
 /// Speakers that are roles, not names: "user manual" asks about no one.
 const ROLES: [&str; 8] =
@@ -29,10 +37,14 @@ const ROLES: [&str; 8] =
 pub(crate) struct Document<'a> {
     /// Positive, and higher than every key added before.
     pub(crate) key: u64,
+    /// A document takes the place of an earlier one with the same id.
+    pub(crate) id: Option<Term>,
     pub(crate) text: &'a str,
     pub(crate) speaker: Option<&'a str>,
     pub(crate) thread: Option<Term>,
-    /// Days since 1970.
+    /// Microseconds since 1970.
+    pub(crate) at: i64,
+    /// Days since 1970, on the speaker's calendar.
     pub(crate) day: Option<i32>,
 }
 
@@ -40,12 +52,16 @@ pub(crate) struct Document<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Details {
     pub(crate) key: u64,
-    /// The first and last word of the speaker's name.
-    pub(crate) name: Option<[Term; 2]>,
-    pub(crate) live: bool,
-    pub(crate) tells_time: bool,
+    pub(crate) at: i64,
+    /// The digest of the whole text.
+    pub(crate) text: Term,
+    /// The first and last word of the speaker's name, or [`NO_NAME`].
+    pub(crate) name: [Term; 2],
+    pub(crate) by_assistant: bool,
     pub(crate) ends_in_question: bool,
 }
+
+const NO_NAME: [Term; 2] = [0; 2];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Thread {
@@ -64,7 +80,7 @@ pub(crate) struct Totals {
 pub(crate) struct Index {
     pub(crate) nodes: Vec<Node>,
     pub(crate) links: Vec<Links>,
-    /// In words. BM25 treats all very long texts alike.
+    /// In words, and 0 only once a document is removed. BM25 treats all very long texts alike.
     pub(crate) lengths: Vec<u16>,
     /// [`i32::MIN`] where there is no date.
     pub(crate) days: Vec<i32>,
@@ -74,7 +90,15 @@ pub(crate) struct Index {
     pub(crate) threads: Vec<Thread>,
     pub(crate) document_totals: Totals,
     pub(crate) thread_totals: Totals,
-    postings: Postings,
+    /// How many documents are in a thread.
+    pub(crate) turns: u64,
+    postings: Lists<Posting>,
+    /// Only of documents that are longer than a window.
+    places: Lists<Places>,
+    vocabulary: Vocabulary,
+    /// How many removed documents the lists still hold.
+    unswept: u64,
+    ids: HashMap<Term, Slot>,
     thread_slots: HashMap<Term, Slot>,
     /// How many documents have each word in their speaker's name.
     names: HashMap<Term, u32>,
@@ -93,7 +117,12 @@ impl Default for Index {
             threads: vec![Thread::default()],
             document_totals: Totals::default(),
             thread_totals: Totals::default(),
-            postings: Postings::default(),
+            turns: 0,
+            postings: Lists::default(),
+            places: Lists::default(),
+            vocabulary: Vocabulary::default(),
+            unswept: 0,
+            ids: HashMap::default(),
             thread_slots: HashMap::default(),
             names: HashMap::default(),
             vector_bytes: 0,
@@ -105,10 +134,14 @@ impl Index {
     /// Adds a document. The caller keeps their number under [`MAX_DOCUMENTS`].
     pub(crate) fn add(&mut self, document: Document<'_>, tokenizer: &mut Tokenizer) {
         let slot = self.slots() as Slot;
-        let words = tokenizer.words(document.text);
-        words.iter().for_each(|word| self.postings.add(word.term(), slot));
-        let length = u16::try_from(words.len()).unwrap_or(u16::MAX);
-        let tells_time = words.iter().any(|word| word.tells_time());
+        let replaced = document.id.and_then(|id| self.ids.insert(id, slot));
+        if let Some(old) = replaced.map(|old| old as usize).filter(|old| self.is_live(*old)) {
+            self.remove(old);
+            if self.unswept > self.document_totals.count / SWEEP_SHARE {
+                self.sweep();
+            }
+        }
+        let length = self.add_words(document.text, slot, tokenizer);
         let name = document.speaker.and_then(|speaker| name(speaker, tokenizer));
         for word in name.into_iter().flatten() {
             *self.names.entry(word).or_default() += 1;
@@ -120,9 +153,12 @@ impl Index {
         self.days.push(document.day.unwrap_or(i32::MIN));
         self.details.push(Details {
             key: document.key,
-            name,
-            live: true,
-            tells_time,
+            at: document.at,
+            text: digest(document.text),
+            name: name.unwrap_or(NO_NAME),
+            by_assistant: document
+                .speaker
+                .is_some_and(|role| role.eq_ignore_ascii_case("assistant")),
             ends_in_question,
         });
         self.document_totals.count += 1;
@@ -132,26 +168,53 @@ impl Index {
         }
     }
 
-    /// Removes every document whose key is not in `keys`, which is sorted.
-    pub(crate) fn retain(&mut self, keys: &[u64]) {
-        let mut keys = keys.iter().peekable();
-        let mut removed = None;
-        for slot in 1..self.slots() {
-            let Details { key, live, .. } = self.details[slot];
-            while keys.next_if(|kept| **kept < key).is_some() {}
-            if live && keys.peek() != Some(&&key) {
-                self.remove(slot);
-                removed.get_or_insert((slot, slot)).1 = slot;
+    /// Gives the text's length.
+    fn add_words(&mut self, text: &str, slot: Slot, tokenizer: &mut Tokenizer) -> u16 {
+        let tokens = tokenizer.tokens(text);
+        for &token in tokens.all {
+            if self.postings.add(token.term, Posting::new(slot)) {
+                self.vocabulary.add(tokens.stem(token));
             }
         }
-        if let Some((first, last)) = removed {
-            self.postings.retain(first..=last, |slot| self.details[slot].live);
+        let length = tokens.words().count();
+        if length > WINDOW_WORDS {
+            let mut position = 0;
+            for token in tokens.all {
+                position += usize::from(token.kind == Kind::Word);
+                self.places.add(token.term, Places::new(slot, position.saturating_sub(1)));
+            }
+        }
+        u16::try_from(length.max(1)).unwrap_or(u16::MAX)
+    }
+
+    /// Removes every document whose key is not in `keys`, which is sorted. No word of theirs stays.
+    pub(crate) fn retain(&mut self, keys: &[u64]) {
+        let mut keys = keys.iter().peekable();
+        for slot in 1..self.slots() {
+            let key = self.details[slot].key;
+            while keys.next_if(|kept| **kept < key).is_some() {}
+            if self.is_live(slot) && keys.peek() != Some(&&key) {
+                self.remove(slot);
+            }
+        }
+        self.sweep();
+    }
+
+    /// Takes removed documents out of the lists, which costs a pass over all of them.
+    fn sweep(&mut self) {
+        if std::mem::take(&mut self.unswept) == 0 {
+            return;
+        }
+        let is_live = |slot: usize| self.lengths[slot] > 0;
+        self.places.retain(is_live);
+        if self.postings.retain(is_live) {
+            self.vocabulary.retain(|stem| !self.postings.get(digest(stem)).is_empty());
         }
     }
 
     pub(crate) fn set_vector(&mut self, key: u64, vector: Vector) {
         let found = self.details.binary_search_by_key(&key, |details| details.key);
-        let Some(slot) = found.ok().filter(|slot| self.details[*slot].live) else {
+        let Some(slot) = found.ok().filter(|slot| self.is_live(*slot)) else {
             return;
         };
         if self.vectors.len() <= slot {
@@ -171,12 +234,38 @@ impl Index {
             .details
             .iter()
             .enumerate()
-            .filter(|(slot, details)| details.live && !embedded(*slot));
+            .filter(|(slot, _)| self.is_live(*slot) && !embedded(*slot));
         missing.map(|(_, details)| details.key).collect()
     }
 
-    pub(crate) fn postings(&self, term: Term) -> &[Posting] {
-        self.postings.get(term)
+    pub(crate) fn postings(&self, term: Term) -> Cow<'_, [Posting]> {
+        self.live(self.postings.get(term))
+    }
+
+    pub(crate) fn places(&self, term: Term) -> Cow<'_, [Places]> {
+        self.live(self.places.get(term))
+    }
+
+    /// At least the length of [`Self::postings`], at no cost.
+    pub(crate) fn most_postings(&self, term: Term) -> usize {
+        self.postings.get(term).len()
+    }
+
+    /// Visits each stem that shares an edge with one of `wanted`, with the place of that one.
+    pub(crate) fn stems<'a>(&'a self, wanted: &[Option<Edges>], visit: impl FnMut(usize, &'a str)) {
+        self.vocabulary.find(wanted, visit);
+    }
+
+    fn live<'a, T: Occurrences>(&self, list: &'a [T]) -> Cow<'a, [T]> {
+        let is_live = |item: &T| self.is_live(item.slot());
+        match self.unswept == 0 || list.iter().all(is_live) {
+            true => list.into(),
+            false => list.iter().copied().filter(is_live).collect(),
+        }
+    }
+
+    fn is_live(&self, slot: usize) -> bool {
+        self.lengths[slot] > 0
     }
 
     pub(crate) fn is_name(&self, term: Term) -> bool {
@@ -190,17 +279,16 @@ impl Index {
 
     /// The memory held, apart from the allocator's own.
     pub(crate) fn bytes(&self) -> usize {
-        fn of<T>(items: &Vec<T>) -> usize {
-            items.capacity() * size_of::<T>()
-        }
-        let documents = of(&self.nodes)
-            + of(&self.links)
-            + of(&self.lengths)
-            + of(&self.days)
-            + of(&self.details);
-        let maps = table_bytes(&self.thread_slots) + table_bytes(&self.names);
-        let vectors = of(&self.vectors) + self.vector_bytes;
-        size_of::<Self>() + documents + of(&self.threads) + maps + vectors + self.postings.bytes()
+        let documents = vec_bytes(&self.nodes)
+            + vec_bytes(&self.links)
+            + vec_bytes(&self.lengths)
+            + vec_bytes(&self.days)
+            + vec_bytes(&self.details)
+            + table_bytes(&self.ids);
+        let threads = vec_bytes(&self.threads) + table_bytes(&self.thread_slots);
+        let words = self.postings.bytes() + self.places.bytes() + self.vocabulary.bytes();
+        let vectors = vec_bytes(&self.vectors) + self.vector_bytes;
+        size_of::<Self>() + documents + threads + words + table_bytes(&self.names) + vectors
     }
 
     fn join_thread(&mut self, slot: Slot, thread: Term) {
@@ -214,6 +302,7 @@ impl Index {
         thread.length += length;
         self.thread_totals.count += u64::from(previous == NOWHERE);
         self.thread_totals.length += length;
+        self.turns += 1;
         let node = &mut self.nodes[slot as usize];
         *node = Node::new(thread_slot, node.asks());
         self.link(previous, slot);
@@ -235,7 +324,7 @@ impl Index {
     fn remove(&mut self, slot: usize) {
         let Links { previous, next } = std::mem::take(&mut self.links[slot]);
         let thread = std::mem::take(&mut self.nodes[slot]).thread();
-        let length = u64::from(self.lengths[slot]);
+        let length = u64::from(std::mem::take(&mut self.lengths[slot]));
         self.document_totals.count -= 1;
         self.document_totals.length -= length;
         if thread != NOWHERE {
@@ -247,8 +336,11 @@ impl Index {
             thread.length -= length;
             self.thread_totals.count -= u64::from(thread.last == NOWHERE);
             self.thread_totals.length -= length;
+            self.turns -= 1;
         }
-        for word in self.details[slot].name.take().into_iter().flatten() {
+        for word in
+            Some(self.details[slot].name).filter(|name| *name != NO_NAME).into_iter().flatten()
+        {
             match self.names.get_mut(&word) {
                 Some(count @ 2..) => *count -= 1,
                 _ => drop(self.names.remove(&word)),
@@ -258,7 +350,7 @@ impl Index {
             self.vector_bytes -= std::mem::take(vector).dimensions();
         }
         self.days[slot] = i32::MIN;
-        self.details[slot].live = false;
+        self.unswept += 1;
     }
 }
 
@@ -266,15 +358,18 @@ fn name(speaker: &str, tokenizer: &mut Tokenizer) -> Option<[Term; 2]> {
     if ROLES.iter().any(|role| role.eq_ignore_ascii_case(speaker)) {
         return None;
     }
-    let words = tokenizer.words(speaker);
-    Some([words.first()?.term(), words.last()?.term()])
+    let tokens = tokenizer.tokens(speaker);
+    Some([tokens.words().next()?, tokens.words().next_back()?])
 }
 
 /// Whether the text holds a question, and whether it ends in one.
 fn questions(text: &str) -> (bool, bool) {
-    const MARKS: [char; 3] = ['?', '？', '؟'];
-    let asks = if text.is_ascii() { text.contains('?') } else { text.contains(MARKS) };
-    (asks, asks && text.trim_end().ends_with(MARKS))
+    let asks = if text.is_ascii() { text.contains('?') } else { text.contains(QUESTION_MARKS) };
+    (asks, asks && text.trim_end().ends_with(QUESTION_MARKS))
+}
+
+fn vec_bytes<T>(items: &Vec<T>) -> usize {
+    items.capacity() * size_of::<T>()
 }
 
 /// A hash table keeps one control byte a bucket, and an eighth of its buckets empty.

@@ -1,7 +1,5 @@
 //! For each term, the documents that hold it.
 
-use std::ops::RangeInclusive;
-
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -14,13 +12,21 @@ const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
 
 pub(crate) const MAX_DOCUMENTS: usize = (1 << (u32::BITS - COUNT_BITS)) - 1;
 
+/// What a list records of a term's occurrences in one document.
+pub(crate) trait Occurrences: Copy {
+    fn slot(self) -> usize;
+
+    /// Takes in a further occurrence in the same document.
+    fn merge(&mut self, other: Self);
+}
+
 /// A document, and how often it holds a term.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Posting(u32);
 
 impl Posting {
-    pub(crate) fn slot(self) -> usize {
-        (self.0 >> COUNT_BITS) as usize
+    pub(super) fn new(slot: Slot) -> Self {
+        Self(slot << COUNT_BITS | 1)
     }
 
     pub(crate) fn count(self) -> u32 {
@@ -28,66 +34,109 @@ impl Posting {
     }
 }
 
-#[derive(Debug, Default)]
-struct List {
-    /// Most terms are rare, and a list of up to four needs no allocation.
-    postings: SmallVec<[Posting; 4]>,
-    /// The last slot added, kept here because reading it from the list would miss the cache.
-    newest: Slot,
-}
+impl Occurrences for Posting {
+    fn slot(self) -> usize {
+        (self.0 >> COUNT_BITS) as usize
+    }
 
-impl List {
-    fn heap_bytes(&self) -> usize {
-        usize::from(self.postings.spilled()) * self.postings.capacity() * size_of::<Posting>()
+    fn merge(&mut self, _: Self) {
+        self.0 += u32::from(self.count() < MAX_COUNT);
     }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Postings {
-    lists: HashMap<Term, List>,
+/// How many words are close together. Each window begins halfway through the one before.
+pub(crate) const WINDOW_WORDS: usize = 32;
+
+/// A long document, and where in it a term is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Places {
+    slot: Slot,
+    /// A bit for each window that holds the term. After the last, they begin again.
+    pub(crate) windows: u32,
+}
+
+impl Places {
+    pub(super) fn new(slot: Slot, position: usize) -> Self {
+        Self { slot, windows: 0b11_u32.rotate_left((position / (WINDOW_WORDS / 2)) as u32) }
+    }
+}
+
+impl Occurrences for Places {
+    fn slot(self) -> usize {
+        self.slot as usize
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.windows |= other.windows;
+    }
+}
+
+#[derive(Debug)]
+struct List<T> {
+    /// Most terms are rare, and a short list needs no allocation.
+    items: SmallVec<[T; 4]>,
+    /// The last slot added, kept here because reading it from the list would miss the cache.
+    newest: usize,
+}
+
+impl<T> List<T> {
+    fn heap_bytes(&self) -> usize {
+        usize::from(self.items.spilled()) * self.items.capacity() * size_of::<T>()
+    }
+}
+
+/// A list for each term, in order of slot.
+#[derive(Debug)]
+pub(super) struct Lists<T> {
+    lists: HashMap<Term, List<T>>,
     list_bytes: usize,
 }
 
-impl Postings {
-    /// Counts one occurrence in the newest document.
+impl<T> Default for Lists<T> {
+    fn default() -> Self {
+        Self { lists: HashMap::default(), list_bytes: 0 }
+    }
+}
+
+impl<T: Occurrences> Lists<T> {
+    /// Records one occurrence in the newest document, and tells whether the term is new.
     #[inline]
-    pub(super) fn add(&mut self, term: Term, slot: Slot) {
-        let first = Posting(slot << COUNT_BITS | 1);
+    pub(super) fn add(&mut self, term: Term, occurrence: T) -> bool {
+        let newest = occurrence.slot();
         let Some(list) = self.lists.get_mut(&term) else {
-            self.lists.insert(term, List { postings: smallvec![first], newest: slot });
-            return;
+            self.lists.insert(term, List { items: smallvec![occurrence], newest });
+            return true;
         };
-        if std::mem::replace(&mut list.newest, slot) == slot
-            && let Some(last) = list.postings.last_mut()
+        if std::mem::replace(&mut list.newest, newest) == newest
+            && let Some(last) = list.items.last_mut()
         {
-            last.0 += u32::from(last.count() < MAX_COUNT);
-            return;
+            last.merge(occurrence);
+            return false;
         }
-        if list.postings.len() == list.postings.capacity() {
+        if list.items.len() == list.items.capacity() {
             self.list_bytes -= list.heap_bytes();
-            list.postings.reserve(1);
+            list.items.reserve(1);
             self.list_bytes += list.heap_bytes();
         }
-        list.postings.push(first);
+        list.items.push(occurrence);
+        false
     }
 
-    pub(super) fn get(&self, term: Term) -> &[Posting] {
-        self.lists.get(&term).map_or(&[], |list| &list.postings)
+    pub(super) fn get(&self, term: Term) -> &[T] {
+        self.lists.get(&term).map_or(&[], |list| &list.items)
     }
 
-    /// Drops the documents that `keep` refuses, all of which lie in `slots`.
-    pub(super) fn retain(&mut self, slots: RangeInclusive<usize>, keep: impl Fn(usize) -> bool) {
+    /// Drops the documents that `keep` refuses, and tells whether a term went with them.
+    pub(super) fn retain(&mut self, keep: impl Fn(usize) -> bool) -> bool {
+        let terms = self.lists.len();
         self.lists.retain(|_, list| {
-            let start = list.postings.partition_point(|posting| posting.slot() < *slots.start());
-            if list.postings.get(start).is_some_and(|posting| slots.contains(&posting.slot())) {
-                list.postings
-                    .retain(|posting| !slots.contains(&posting.slot()) || keep(posting.slot()));
-            }
-            if list.postings.is_empty() {
+            list.items.retain(|item| keep(item.slot()));
+            if list.items.is_empty() {
                 self.list_bytes -= list.heap_bytes();
             }
-            !list.postings.is_empty()
+            !list.items.is_empty()
         });
+        self.lists.len() < terms
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -11,7 +11,18 @@ impl Vector {
         let largest =
             values.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
         let scaled = |value: &f32| (value / largest * f32::from(i8::MAX)).round() as i8;
-        let values: Box<[i8]> = values.iter().map(scaled).collect();
+        Self::of(values.iter().map(scaled).collect())
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        Self::of(bytes.iter().map(|byte| byte.cast_signed()).collect())
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        self.values.iter().map(|value| value.cast_unsigned()).collect()
+    }
+
+    fn of(values: Box<[i8]>) -> Self {
         let inverse_norm = (dot(&values, &values).max(1) as f32).sqrt().recip();
         Self { values, inverse_norm }
     }

@@ -1,11 +1,13 @@
 //! Gives stored memories their vectors. Their text is durable by then, so a failure loses nothing.
 
+use std::sync::Arc;
+
 use agent_core::{Embedder, Faults, error_chain};
 use serde::Serialize;
 
 use super::Memories;
 use crate::embedding::{self, BATCH};
-use crate::store::{Filter, Kind, Namespace, PAGE};
+use crate::store::{Filter, Kind, Namespace, PAGE, Store};
 use crate::{Entry, Error, Selection};
 
 /// What embedding did.
@@ -19,6 +21,11 @@ pub struct Embedded {
 }
 
 impl Memories {
+    /// Where a retriever keeps the vectors of its passages.
+    pub(crate) fn store(&self) -> Arc<dyn Store> {
+        Arc::clone(&self.store)
+    }
+
     /// Embeds the selected memories that have no vector of this model, as after a failure or a
     /// change of model. Progress is saved as it is made, so it can be stopped and called again.
     pub async fn embed_missing(&self, selection: &Selection) -> Result<Embedded, Error> {
@@ -61,7 +68,6 @@ impl Memories {
                 result.embedded += batch.len();
                 continue;
             };
-            tracing::warn!(error = error_chain(&error), "memories were stored without vectors");
             let texts_at_fault = matches!(error, Error::Embedder(_))
                 && embedding::dimensions(embedder).await.is_ok();
             let given_up = match batch {
@@ -74,6 +80,7 @@ impl Memories {
                     [batch].into_iter().chain(batches.drain(..).rev()).flatten().copied().collect()
                 }
             };
+            tracing::warn!(error = error_chain(&error), "memories were stored without vectors");
             result.failed.extend(given_up.iter().map(|entry| entry.id.clone()));
         }
         result

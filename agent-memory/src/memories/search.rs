@@ -10,7 +10,7 @@ use super::Memories;
 use super::cache::Shared;
 use super::sync::Replica;
 use crate::index::{Index, Vector};
-use crate::rank::{self, Ranked};
+use crate::rank::{self, Limit, Ranked, Ranking};
 use crate::store::{Filter, Head, Namespace};
 use crate::{Error, Hit, Scope, blocking_unless, embedding};
 
@@ -27,15 +27,16 @@ impl Memories {
         limit: usize,
     ) -> Result<Vec<Hit>, Error> {
         let namespaces = scopes.iter().map(|scope| Namespace::new(key, *scope));
-        self.search_in(namespaces.collect::<Result<_, _>>()?, query, limit).await
+        let found = self.search_in(namespaces.collect::<Result<_, _>>()?, query, limit.into());
+        Ok(found.await?.into_hits(limit))
     }
 
     pub(crate) async fn search_in(
         &self,
         mut namespaces: Vec<Namespace>,
         query: &str,
-        limit: usize,
-    ) -> Result<Vec<Hit>, Error> {
+        limit: Limit,
+    ) -> Result<Found, Error> {
         // One order for all searches, so that two cannot wait for each other's locks.
         namespaces.sort_unstable();
         namespaces.dedup();
@@ -44,10 +45,10 @@ impl Memories {
         // an embedder, a second attempt would cost more than that saves.
         if self.embedder.is_none()
             && let Some(replicas) = self.cache.likely_current(&namespaces)
-            && let Attempt { hits, current: true, .. } =
+            && let Attempt { found, current: true, .. } =
                 self.attempt(&namespaces, &replicas, query, limit).await?
         {
-            return Ok(hits);
+            return Ok(found);
         }
         let mut attempt = self.attempt_afresh(&namespaces, query, limit).await?;
         for _ in 0..MAX_RESTARTS {
@@ -56,14 +57,14 @@ impl Memories {
             }
             attempt = self.attempt_afresh(&namespaces, query, limit).await?;
         }
-        Ok(attempt.hits)
+        Ok(attempt.found)
     }
 
     async fn attempt_afresh(
         &self,
         namespaces: &[Namespace],
         query: &str,
-        limit: usize,
+        limit: Limit,
     ) -> Result<Attempt, Error> {
         let replicas =
             try_join_all(namespaces.iter().map(|namespace| self.replica(namespace))).await?;
@@ -79,7 +80,7 @@ impl Memories {
         namespaces: &[Namespace],
         replicas: &[Option<Shared>],
         query: &str,
-        limit: usize,
+        limit: Limit,
     ) -> Result<Attempt, Error> {
         let vector = self.query_vector(replicas, query).await;
         let held = hold(replicas).await;
@@ -90,27 +91,34 @@ impl Memories {
         let quick = vector.is_none() && rank::is_quick(&indexes(&held), query);
         let (query, rules) = (query.to_owned(), self.rules);
         let work = move || rank::rank(&indexes(&held), &query, vector.as_ref(), rules, limit);
-        let ranked = blocking_unless(quick, work).await?;
+        let Ranking { best, update } = blocking_unless(quick, work).await?;
 
         let read = |(index, namespace)| {
-            let winners = ranked.iter().filter(|ranked| ranked.index == index);
-            self.store.read_with_head(
-                namespace,
-                Filter::Versions(winners.map(|ranked| ranked.key).collect()),
-            )
+            let winners = best.iter().chain(&update).filter(|ranked| ranked.index == index);
+            let mut versions = Vec::from_iter(winners.map(|ranked| ranked.details.key));
+            versions.sort_unstable();
+            versions.dedup();
+            self.store.read_with_head(namespace, Filter::Versions(versions))
         };
-        let mut found = try_join_all(namespaces.iter().enumerate().map(read)).await?;
-        let hit = |ranked: &Ranked| {
-            let (entries, _) = &mut found[ranked.index];
-            let place = entries.binary_search_by_key(&ranked.key, |entry| entry.version).ok()?;
-            Some(Hit::take(&mut entries[place], namespaces[ranked.index].scope(), ranked.score))
-        };
-        let hits: Vec<Hit> = ranked.iter().filter_map(hit).collect();
-        let current = found
+        let read = try_join_all(namespaces.iter().enumerate().map(read)).await?;
+        let current = read
             .iter()
             .zip(heads)
             .all(|((_, now), seen)| (now.count, now.latest) == (seen.count, seen.latest));
-        Ok(Attempt { complete: hits.len() == ranked.len(), hits, current })
+        let mut entries = Vec::from_iter(read.into_iter().map(|(entries, _)| entries));
+        let mut complete = true;
+        // The update may be among the best as well, so its entry is copied.
+        let mut hit = |ranked: &Ranked, copy: bool| {
+            let (entries, scope) = (&mut entries[ranked.index], namespaces[ranked.index].scope());
+            let place = entries.binary_search_by_key(&ranked.details.key, |entry| entry.version);
+            complete &= place.is_ok();
+            let entry = &mut entries[place.ok()?];
+            let mut copied = copy.then(|| entry.clone());
+            Some(Hit::take(copied.as_mut().unwrap_or(entry), scope, ranked.score))
+        };
+        let update = update.and_then(|ranked| hit(&ranked, true));
+        let best = best.iter().filter_map(|ranked| hit(ranked, false)).collect();
+        Ok(Attempt { found: Found { best, update }, current, complete })
     }
 
     async fn query_vector(&self, replicas: &[Option<Shared>], query: &str) -> Option<Vector> {
@@ -125,8 +133,35 @@ impl Memories {
     }
 }
 
+/// What a search found.
+#[derive(Clone, Debug)]
+pub(crate) struct Found {
+    best: Vec<Hit>,
+    /// A newer statement with the words of the best, which may also be among them.
+    update: Option<Hit>,
+}
+
+impl Found {
+    pub(crate) fn filter(mut self, keep: impl Fn(&Hit) -> bool) -> Self {
+        self.best.retain(&keep);
+        Self { update: self.update.filter(keep), ..self }
+    }
+
+    /// The best `limit`, of which the last gives way to the update. The first never does.
+    pub(crate) fn into_hits(self, limit: usize) -> Vec<Hit> {
+        let mut hits = self.best;
+        hits.truncate(limit);
+        let is_missing = |update: &Hit| hits.iter().all(|hit| hit.text != update.text);
+        if let Some(update) = self.update.filter(|update| limit > 1 && is_missing(update)) {
+            hits.truncate(limit - 1);
+            hits.push(update);
+        }
+        hits
+    }
+}
+
 struct Attempt {
-    hits: Vec<Hit>,
+    found: Found,
     /// Whether the indexes turned out to be up to date.
     current: bool,
     /// Whether every winner was still there to be read.

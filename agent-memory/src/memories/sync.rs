@@ -42,11 +42,13 @@ impl Replica {
     fn add(&mut self, entry: EntryRef<'_>, tokenizer: &mut Tokenizer) {
         let document = Document {
             key: entry.version,
+            id: Some(digest(entry.id)),
             text: entry.text,
             speaker: entry.speaker,
             // In tenant scope, two users' threads may have the same name.
             thread: entry.thread.map(|thread| digest((thread, entry.agent, entry.user))),
-            day: Some(rank::day(entry.at)),
+            at: entry.at.as_microsecond(),
+            day: Some(rank::day(entry.at, entry.utc_offset)),
         };
         self.index.add(document, tokenizer);
         self.latest = entry.version;
@@ -128,7 +130,8 @@ impl Memories {
             lock(update).replica.latest = head.latest;
         }
 
-        // The index now has every live entry, so any surplus was removed from the store.
+        // The index now has every live entry, and has dropped those that they replaced. Any
+        // surplus was removed from the store.
         if lock(update).replica.head().count != head.count {
             let versions = self.store.versions(namespace).await?;
             apply(update, move |replica| replica.index.retain(&versions)).await?;

@@ -3,20 +3,27 @@
 use std::mem::take;
 
 use super::Rules;
-use super::query::{Query, documents_with};
-use crate::index::{Index, NOWHERE, Node, Posting, Totals};
+use super::query::{Query, Word};
+use super::scan::higher;
+use crate::index::{Index, NOWHERE, Node, Occurrences, Posting, Totals};
 
-/// A turn is short and says a thing once, so repetition and length tell little.
-const TURNS: Bm25 = Bm25 { k1: 0.5, b: 0.25 };
-const DOCUMENTS: Bm25 = Bm25 { k1: 1.2, b: 0.75 };
+const DOCUMENTS: Bm25 = Bm25 { k1: 0.9, b: 0.75 };
+const THREADS: Bm25 = Bm25 { k1: 1.2, b: 0.75 };
+const TURNS: Bm25 = Bm25 { k1: 0.55, b: 0.45 };
+/// A turn's length is measured against what a person says in one go, and not against the mean: an
+/// assistant's long replies would raise that until they passed for normal. A shorter turn
+/// gains nothing by it, since those that say least are the shortest.
+const USUAL_TURN_WORDS: f32 = 20.0;
+/// A longer turn lends its neighbours no more in all than one of this many words.
+const MAX_LENT_WORDS: u32 = 30;
 
 /// People seldom say their own name, so a speaker's name in a text is weak evidence.
 const NAME_WEIGHT: f32 = 0.2;
 /// A speaker's name that is in more texts than this is a form of address, and no evidence at all.
-const MAX_MENTIONS: usize = 500;
+const MAX_MENTIONS: f32 = 500.0;
 
-/// Shares of an occurrence are counted in tenths, so that a count fits a byte.
-const WHOLE: u8 = 10;
+/// One occurrence, in the fractions by which occurrences are counted.
+const WHOLE: f32 = 512.0;
 
 /// The scores of one index, by slot.
 #[derive(Debug)]
@@ -25,58 +32,60 @@ pub(super) struct Scores {
     pub(super) threads: Vec<f32>,
 }
 
-/// Scores several indexes as if they were one.
-pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> Vec<Scores> {
+/// Scores several indexes as if they were one. Also gives the weight of each word of the query.
+pub(super) fn score(
+    indexes: &[&Index],
+    query: &Query<'_>,
+    rules: Rules,
+) -> (Vec<Scores>, Vec<f32>) {
     let documents = pooled(indexes, |index| index.document_totals);
     let threads = pooled(indexes, |index| index.thread_totals);
-    let conversational = threads.count > 0;
-    let document_norm = if conversational { TURNS } else { DOCUMENTS }.norm(documents);
-    let thread_norm = DOCUMENTS.norm(threads);
+    let turns: u64 = indexes.iter().map(|index| index.turns).sum();
+    let others =
+        Totals { count: documents.count - turns, length: documents.length - threads.length };
+    let turn_norm = Norm { min_length: USUAL_TURN_WORDS, ..TURNS.norm(USUAL_TURN_WORDS) };
+    let norms = [turn_norm, DOCUMENTS.norm(mean_length(others))];
+    let thread_norm = THREADS.norm(mean_length(threads));
     let mut scorers: Vec<Scorer<'_>> = indexes.iter().map(|index| Scorer::new(index)).collect();
-    for &term in &query.terms {
-        let is_name = rules.speakers && query.names.contains(&term);
-        let weight = if is_name { NAME_WEIGHT } else { 1.0 };
-        let with_term = documents_with(term, indexes);
-        if is_name && with_term > MAX_MENTIONS && query.has_subject() {
-            continue;
+    let score_word = |word: &Word<'_>| {
+        let is_name = rules.speakers && query.names.contains(&word.term);
+        if is_name && word.documents() > MAX_MENTIONS && query.has_subject() {
+            return 0.0;
         }
-        let in_documents = weight * idf(with_term, documents);
-        let mut threads_with_term = 0;
-        for scorer in &mut scorers {
-            let postings = scorer.index.postings(term);
-            if conversational {
-                scorer.fetch_nodes(postings);
-                threads_with_term += scorer.count_in_threads(postings);
+        let weight = word.weight * if is_name { NAME_WEIGHT } else { 1.0 };
+        let in_documents = weight * idf(word.documents(), documents);
+        for (position, scorer) in scorers.iter_mut().enumerate() {
+            for form in &word.forms {
+                scorer.count(&form.postings[position], form.share, rules);
             }
-            if conversational && rules.neighbours {
-                scorer.score_with_neighbours(postings, in_documents, document_norm);
-            } else {
-                scorer.score_alone(postings, in_documents, document_norm);
-            }
+            scorer.score_documents(in_documents, norms);
         }
-        for scorer in &mut scorers {
-            scorer.score_threads(weight * idf(threads_with_term, threads), thread_norm);
-        }
-    }
-    scorers.into_iter().map(|scorer| scorer.scores).collect()
+        let in_threads = weight * idf(scorers.iter().map(Scorer::threads_found).sum(), threads);
+        scorers.iter_mut().for_each(|scorer| scorer.score_threads(in_threads, thread_norm));
+        in_documents
+    };
+    let weights = query.words.iter().map(score_word).collect();
+    (scorers.into_iter().map(|scorer| scorer.scores).collect(), weights)
 }
 
-/// What an occurrence counts for each of a turn's neighbours. An answer seldom repeats its question,
-/// and a speaker stays on a subject across a reply.
-fn shares(node: Node) -> [u8; 4] {
-    [6 * u8::from(node.asks()), 3, 2, 1]
+/// What an occurrence counts for each of a turn's neighbours, in 32nds. An answer seldom repeats its
+/// question, and a speaker stays on a subject across a reply.
+fn shares(node: Node) -> [u32; 4] {
+    [18 * u32::from(node.asks()), 10, 5, 3]
 }
 
 struct Scorer<'a> {
     index: &'a Index,
     scores: Scores,
-    /// Occurrences of the current term, and all zero between terms.
-    counts: Vec<u8>,
+    /// Occurrences of the current word, and all zero between words.
+    counts: Vec<u16>,
     thread_counts: Vec<u32>,
-    /// The node of each posting of the current term.
-    nodes: Vec<Node>,
-    /// The threads that hold the current term.
-    threads: Vec<usize>,
+    /// The slots that have a count: turns, then other documents. A slot may come more than once.
+    counted: [Vec<u32>; 2],
+    /// The threads that have a count, each once.
+    threads: Vec<u32>,
+    /// The node and length of each posting of the current form.
+    fetched: Vec<(Node, u16)>,
 }
 
 impl<'a> Scorer<'a> {
@@ -87,75 +96,75 @@ impl<'a> Scorer<'a> {
             scores: Scores { documents: vec![0.0; slots], threads: vec![0.0; threads] },
             counts: vec![0; slots],
             thread_counts: vec![0; threads],
-            nodes: Vec::new(),
+            counted: Default::default(),
             threads: Vec::new(),
+            fetched: Vec::new(),
         }
     }
 
-    /// In a loop of their own, the cache misses overlap.
-    fn fetch_nodes(&mut self, postings: &[Posting]) {
-        let nodes = &self.index.nodes[..];
-        self.nodes.clear();
-        self.nodes.extend(postings.iter().map(|posting| nodes[posting.slot()]));
-    }
+    /// Counts the occurrences of one form of the current word.
+    fn count(&mut self, postings: &[Posting], share: f32, rules: Rules) {
+        let Index { nodes, links, lengths, .. } = self.index;
+        // In a loop of their own, the cache misses overlap.
+        let fetch = |posting: &Posting| (nodes[posting.slot()], lengths[posting.slot()]);
+        self.fetched.clear();
+        self.fetched.extend(postings.iter().map(fetch));
 
-    fn score_alone(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
-        let (lengths, scores) = (&self.index.lengths[..], &mut self.scores.documents[..]);
-        for posting in postings {
-            let slot = posting.slot();
-            scores[slot] += weight * norm.saturate(posting.count() as f32, lengths[slot].into());
+        let (one, counts) = ((share * WHOLE) as u32, &mut self.counts[..]);
+        let mut add =
+            |slot: usize, count: u32| counts[slot] = counts[slot].saturating_add(count as u16);
+        let [turns, others] = &mut self.counted;
+        let mut threads_found = self.threads.len();
+        self.threads.resize(threads_found + postings.len(), NOWHERE);
+        for (posting, &(node, length)) in postings.iter().zip(&self.fetched) {
+            let (own, count, thread) = (posting.slot(), one * posting.count(), node.thread());
+            add(own, count);
+            if thread == NOWHERE {
+                others.push(own as u32);
+                continue;
+            }
+            let lent = count * MAX_LENT_WORDS / u32::from(length).max(MAX_LENT_WORDS);
+            let neighbours = if rules.neighbours { node.neighbours(links, own) } else { [own; 4] };
+            for (slot, share) in neighbours.into_iter().zip(shares(node)) {
+                add(slot, if slot == own { 0 } else { lent * share / 32 });
+            }
+            let [first, second, third, fourth] = neighbours;
+            turns.extend([own, first, second, third, fourth].map(|slot| slot as u32));
+
+            // Written every time and kept only if new, since a branch would be a coin toss.
+            let in_thread = &mut self.thread_counts[thread as usize];
+            self.threads[threads_found] = thread;
+            threads_found += usize::from(*in_thread == 0);
+            *in_thread = in_thread.saturating_add(count);
         }
+        self.threads.truncate(threads_found);
     }
 
-    fn score_with_neighbours(&mut self, postings: &[Posting], weight: f32, norm: Norm) {
-        let (links, lengths) = (&self.index.links[..], &self.index.lengths[..]);
+    fn score_documents(&mut self, weight: f32, norms: [Norm; 2]) {
+        let lengths = &self.index.lengths[..];
         // One length for all three lets one bounds check serve them.
         let (counts, scores) =
             (&mut self.counts[..lengths.len()], &mut self.scores.documents[..lengths.len()]);
-        for (posting, node) in postings.iter().zip(&self.nodes) {
-            let own = posting.slot();
-            let occurrences = posting.count().min((u8::MAX / WHOLE).into()) as u8;
-            for (slot, share) in node.neighbours(links, own).into_iter().zip(shares(*node)) {
-                let share = if slot == own { 0 } else { share * occurrences };
-                counts[slot] = counts[slot].saturating_add(share);
-            }
-            counts[own] = counts[own].saturating_add(WHOLE * occurrences);
-        }
-        let norm = norm.scaled(WHOLE.into());
-        // A slot that is visited again has a count of zero by then, and gains nothing.
-        let mut score = |slot: usize| {
-            scores[slot] +=
-                weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
-        };
-        for (posting, node) in postings.iter().zip(&self.nodes) {
-            score(posting.slot());
-            for slot in node.neighbours(links, posting.slot()) {
-                score(slot);
+        for (slots, norm) in self.counted.iter_mut().zip(norms) {
+            // A slot that comes again has a count of zero by then, and gains nothing.
+            for slot in slots.drain(..).map(|slot| slot as usize) {
+                scores[slot] +=
+                    weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
             }
         }
     }
 
-    /// Gives the number of threads that hold the term.
-    fn count_in_threads(&mut self, postings: &[Posting]) -> usize {
-        self.threads.resize(postings.len(), 0);
-        let (counts, threads) = (&mut self.thread_counts[..], &mut self.threads[..]);
-        let mut found = 0;
-        for (posting, node) in postings.iter().zip(&self.nodes) {
-            let thread = node.thread() as usize;
-            // Written every time and kept only if new, since a branch would be a coin toss.
-            threads[found] = thread;
-            found += usize::from((counts[thread] == 0) & (thread != NOWHERE as usize));
-            counts[thread] += posting.count();
-        }
-        counts[NOWHERE as usize] = 0;
-        self.threads.truncate(found);
-        found
+    /// How many threads hold the current word, with those of other forms counted in part.
+    fn threads_found(&self) -> f32 {
+        let count =
+            |thread: &u32| u64::from(self.thread_counts[*thread as usize].min(WHOLE as u32));
+        self.threads.iter().map(count).sum::<u64>() as f32 / WHOLE
     }
 
     fn score_threads(&mut self, weight: f32, norm: Norm) {
         let (counts, scores) = (&mut self.thread_counts[..], &mut self.scores.threads[..]);
         let threads = &self.index.threads[..];
-        for &thread in &self.threads {
+        for thread in self.threads.drain(..).map(|thread| thread as usize) {
             scores[thread] += weight
                 * norm.saturate(take(&mut counts[thread]) as f32, threads[thread].length as f32);
         }
@@ -169,9 +178,9 @@ struct Bm25 {
 }
 
 impl Bm25 {
-    fn norm(self, totals: Totals) -> Norm {
-        let mean_length = totals.length.max(1) as f32 / totals.count.max(1) as f32;
-        Norm { base: self.k1 * (1.0 - self.b), per_word: self.k1 * self.b / mean_length }
+    fn norm(self, usual_length: f32) -> Norm {
+        let k1 = self.k1 * WHOLE;
+        Norm { base: k1 * (1.0 - self.b), per_word: k1 * self.b / usual_length, min_length: 0.0 }
     }
 }
 
@@ -179,22 +188,23 @@ impl Bm25 {
 struct Norm {
     base: f32,
     per_word: f32,
+    min_length: f32,
 }
 
 impl Norm {
-    /// For counts that are multiplied by `factor`.
-    fn scaled(self, factor: f32) -> Self {
-        Self { base: self.base * factor, per_word: self.per_word * factor }
-    }
-
     fn saturate(self, count: f32, length: f32) -> f32 {
-        count / (count + self.base + self.per_word * length)
+        count / (count + self.base + self.per_word * higher(length, self.min_length))
     }
 }
 
-fn idf(with_term: usize, totals: Totals) -> f32 {
-    let (with_term, all) = (with_term as f32, totals.count as f32);
-    ((all - with_term + 0.5) / (with_term + 0.5)).ln_1p()
+fn idf(with_word: f32, totals: Totals) -> f32 {
+    let all = totals.count as f32;
+    let with_word = with_word.min(all);
+    ((all - with_word + 0.5) / (with_word + 0.5)).ln_1p()
+}
+
+fn mean_length(totals: Totals) -> f32 {
+    totals.length.max(1) as f32 / totals.count.max(1) as f32
 }
 
 fn pooled(indexes: &[&Index], totals: impl Fn(&Index) -> Totals) -> Totals {

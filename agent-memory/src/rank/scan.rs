@@ -33,6 +33,10 @@ impl<'a> Peaks<'a> {
         Self { scores, peaks }
     }
 
+    pub(super) fn highest(&self) -> f32 {
+        highest(&self.peaks)
+    }
+
     /// The slots whose score is above `floor` and at most `ceiling`.
     pub(super) fn between(&self, floor: f32, ceiling: f32) -> Vec<usize> {
         let (mut chunks, mut slots) = (Vec::new(), Vec::new());
@@ -61,6 +65,6 @@ fn select(places: &mut Vec<usize>, first: usize, values: &[f32], wanted: impl Fn
 }
 
 /// Not `max`, whose care for NaN costs several instructions.
-fn higher(left: f32, right: f32) -> f32 {
+pub(super) fn higher(left: f32, right: f32) -> f32 {
     if left > right { left } else { right }
 }

@@ -1,24 +1,21 @@
-//! What search knows of English. Words of other languages are matched as they are written.
+//! What search knows of English.
 
 use std::borrow::Cow;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// Drops what an apostrophe attaches: "anna's" is "anna", "l'ecole" is "ecole", "don't" is "dont".
-pub(super) fn without_clitics(word: &str) -> Cow<'_, str> {
-    let word = word.trim_matches('\'');
-    match word.split_once('\'') {
-        None => word.into(),
-        Some((head, "s" | "m" | "d" | "ll" | "re" | "ve")) => head.into(),
-        Some((head, tail)) if head.len() <= 2 && tail.len() > 2 => tail.into(),
-        Some(_) => word.replace('\'', "").into(),
+/// "anna's" is "anna" and "don't" is "dont". `None` for any other use of an apostrophe.
+pub(super) fn without_contraction(word: &str) -> Option<Cow<'_, str>> {
+    match word.rsplit_once('\'')? {
+        (head, "s" | "m" | "d" | "ll" | "re" | "ve") => Some(head.into()),
+        (head, "t") => Some([head, "t"].concat().into()),
+        _ => None,
     }
 }
 
 /// The form that all inflections of a word share.
 pub(super) fn stem(word: &str) -> Cow<'_, str> {
-    // The stemmer has no business with identifiers, or with a megabyte of one letter.
-    if word.len() > 32 || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+    if !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
         return word.into();
     }
     Stemmer::create(Algorithm::English).stem(regular(word))
@@ -42,21 +39,30 @@ pub(super) fn is_stop_word(word: &str) -> bool {
     )
 }
 
-/// Whether the word places something in time.
-#[rustfmt::skip]
-pub(super) fn is_time_word(word: &str) -> bool {
-    matches!(
-        word,
-        "yesterday" | "today" | "tonight" | "tomorrow" | "ago" | "last" | "next" | "recently"
-        | "since" | "week" | "weeks" | "weekend" | "month" | "months" | "year" | "years" | "monday"
-        | "tuesday" | "wednesday" | "thursday" | "friday" | "saturday" | "sunday"
-    ) || (word != "may" && MONTHS.contains(&word))
+/// Whether a reply opens by saying that the speaker does not know, and offers nothing in its place.
+pub(crate) fn admits_ignorance(reply: &str) -> bool {
+    let words = super::words(reply);
+    let is = |word: &String, choices: &[&str]| choices.contains(&&**word);
+    let denies = |pair: &[String]| {
+        is(&pair[0], &["not", "dont", "cannot", "cant"])
+            && is(&pair[1], &["know", "recall", "remember"])
+    };
+    let opening =
+        words.iter().position(|word| !is(word, &["i", "am", "sorry", "afraid", "but", "do"]));
+    let rest = &words[opening.unwrap_or(0)..];
+    rest.get(..2).is_some_and(denies)
+        && !rest.iter().any(|word| is(word, &["but", "though", "however"]))
 }
 
 /// The number of a month, from its name or the first three letters or more.
 pub(crate) fn month(word: &str) -> Option<i8> {
     let named = |(_, name): &(i8, &str)| word.len() >= 3 && name.starts_with(word);
     (1..).zip(MONTHS).find(named).map(|(number, _)| number)
+}
+
+/// The number of a month, from its whole name.
+pub(crate) fn whole_month(word: &str) -> Option<i8> {
+    month(word).filter(|_| MONTHS.contains(&word))
 }
 
 #[rustfmt::skip]

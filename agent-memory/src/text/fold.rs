@@ -1,18 +1,19 @@
-//! Brings text to one spelling: lower case, no accents, and a space between words.
+//! Brings text to one spelling.
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-/// Appends the folded form of `text` to `folded`, as UTF-8.
-pub(super) fn fold(mut text: &str, folded: &mut Vec<u8>) {
+/// Appends the words of `text` to `words` as UTF-8: in lower case, with their accents, and with
+/// spaces between them.
+pub(super) fn separate(mut text: &str, words: &mut Vec<u8>) {
     if text.is_ascii() {
-        return folded.extend(text.bytes().map(fold_ascii));
+        return words.extend(text.bytes().map(fold_ascii));
     }
     while !text.is_empty() {
         let (ascii, rest) = split_run(text, true);
         let (other, rest) = split_run(rest, false);
-        folded.extend(ascii.bytes().map(fold_ascii));
-        fold_unicode(other, folded);
+        words.extend(ascii.bytes().map(fold_ascii));
+        separate_unicode(other, words);
         text = rest;
     }
 }
@@ -27,27 +28,32 @@ fn fold_ascii(byte: u8) -> u8 {
     if in_word { byte.to_ascii_lowercase() } else { b' ' }
 }
 
-fn fold_unicode(text: &str, folded: &mut Vec<u8>) {
+fn separate_unicode(text: &str, words: &mut Vec<u8>) {
     // Symbols go first: normalising would turn "Acme™" into one word, "acmetm".
-    let letters = text.chars().filter_map(without_symbols).nfkd();
-    let letters = letters.filter(|letter| !is_accent(*letter));
-    let mut previous = None;
-    let mut letters = letters.flat_map(char::to_lowercase).nfc().peekable();
+    let letters = text.chars().filter_map(without_symbols).nfkc().flat_map(char::to_lowercase);
+    let mut letters = letters.map(ascii_digit).peekable();
+    let (mut second_last, mut last) = (None, None);
     while let Some(letter) = letters.next() {
         if !is_unspaced(letter) {
-            previous = None;
-            push_letter(letter, folded);
+            (second_last, last) = (None, None);
+            match u8::try_from(letter) {
+                Ok(byte @ ..0x80) => words.push(fold_ascii(byte)),
+                _ => push_letter(letter, words),
+            }
             continue;
         }
-        // Without spaces to find words by, every pair of characters counts as one.
-        if let Some(previous) = previous {
-            push_word(&[previous, letter], folded);
+        // Without spaces to find words by, every pair of characters counts as one. So do three
+        // letters of an alphabet, and a character that has a meaning of its own.
+        if let Some(last) = last {
+            push_word(&[last, letter], words);
         }
-        let alone = previous.is_none() && !letters.peek().copied().is_some_and(is_unspaced);
+        let alone = last.is_none() && !letters.peek().copied().is_some_and(is_unspaced);
         if alone || is_word_by_itself(letter) {
-            push_word(&[letter], folded);
+            push_word(&[letter], words);
+        } else if let (Some(second_last), Some(last)) = (second_last, last) {
+            push_word(&[second_last, last, letter], words);
         }
-        previous = Some(letter);
+        (second_last, last) = (last, Some(letter));
     }
 }
 
@@ -61,13 +67,56 @@ fn without_symbols(character: char) -> Option<char> {
     }
 }
 
+/// Turns a digit of another script into the ASCII one, and leaves other characters alone.
+fn ascii_digit(character: char) -> char {
+    let code = u32::from(character);
+    let zero = match code {
+        // From Devanagari to Sinhala, each script has a block of 128 with its digits in one place.
+        0x900..0xe00 => code & !0x7f | 0x66,
+        // Arabic, Persian, Thai, Lao, Tibetan, Burmese and Khmer.
+        0x660..0x670 | 0x6f0..0x700 | 0xe50..0xe60 | 0xed0..0xee0 => code & !0xf,
+        0xf20..0xf30 | 0x1040..0x1050 | 0x17e0..0x17f0 => code & !0xf,
+        _ => return character,
+    };
+    char::from_digit(code.wrapping_sub(zero), 10).unwrap_or(character)
+}
+
+/// A word without its accents, and with one form for letters that have several.
+pub(super) fn plain(word: &str) -> String {
+    let mut plain = String::with_capacity(word.len());
+    for letter in word.nfd().filter(|letter| !is_accent(*letter)).nfc() {
+        match letter {
+            'ß' => plain.push_str("ss"),
+            'æ' => plain.push_str("ae"),
+            'œ' => plain.push_str("oe"),
+            'þ' => plain.push_str("th"),
+            _ => plain.push(usual_form(letter)),
+        }
+    }
+    plain
+}
+
+/// For letters that Unicode does not decompose.
+#[rustfmt::skip]
+fn usual_form(letter: char) -> char {
+    match letter {
+        'ø' => 'o', 'ł' => 'l', 'đ' | 'ð' => 'd', 'ħ' => 'h', 'ı' => 'i',
+        // Forms for the end of a word, in Greek and Hebrew.
+        'ς' => 'σ', '\u{5da}' => '\u{5db}', '\u{5dd}' => '\u{5de}', '\u{5df}' => '\u{5e0}',
+        '\u{5e3}' => '\u{5e4}', '\u{5e5}' => '\u{5e6}',
+        // Arabic and Persian keyboards differ in yeh and kaf, and teh marbuta is often typed as heh.
+        '\u{649}' | '\u{6cc}' => '\u{64a}', '\u{6a9}' => '\u{643}', '\u{629}' => '\u{647}',
+        _ => letter,
+    }
+}
+
 /// Marks that writers often leave out: Latin, Greek and Cyrillic accents, and Hebrew and Arabic
 /// vowel points. The marks of Indic scripts, Thai and kana tell words apart, so they stay.
 fn is_accent(character: char) -> bool {
     matches!(character, '\u{300}'..='\u{36f}' | '\u{591}'..='\u{5c7}' | '\u{640}' | '\u{64b}'..='\u{65f}')
 }
 
-fn is_unspaced(letter: char) -> bool {
+pub(super) fn is_unspaced(letter: char) -> bool {
     let thai_or_lao = '\u{e00}'..='\u{eff}';
     let myanmar = '\u{1000}'..='\u{109f}';
     let khmer = '\u{1780}'..='\u{17ff}';
@@ -81,30 +130,19 @@ fn is_word_by_itself(letter: char) -> bool {
     matches!(letter, '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
 }
 
-fn push_letter(letter: char, folded: &mut Vec<u8>) {
-    let mut buffer = [0; 4];
-    let spelling = match letter {
-        _ if letter.is_ascii() => return folded.push(fold_ascii(letter as u8)),
-        // Letters that Unicode does not decompose.
-        'ß' => "ss",
-        'æ' => "ae",
-        'œ' => "oe",
-        'þ' => "th",
-        'ø' => "o",
-        'ł' => "l",
-        'đ' | 'ð' => "d",
-        'ħ' => "h",
-        'ı' => "i",
-        'ς' => "σ",
-        _ => letter.encode_utf8(&mut buffer),
-    };
-    folded.extend_from_slice(spelling.as_bytes());
+fn push_letter(letter: char, words: &mut Vec<u8>) {
+    words.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
 }
 
-fn push_word(letters: &[char], folded: &mut Vec<u8>) {
-    folded.push(b' ');
-    for letter in letters {
-        folded.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-    folded.push(b' ');
+fn push_word(letters: &[char], words: &mut Vec<u8>) {
+    words.push(b' ');
+    letters.iter().for_each(|letter| push_letter(*letter, words));
+    words.push(b' ');
+}
+
+/// Arabic writes its article, and a conjunction or preposition before that, as part of the word.
+pub(super) fn without_article(word: &str) -> &str {
+    const ARTICLES: [&str; 6] = ["ال", "وال", "بال", "كال", "فال", "لل"];
+    let noun = ARTICLES.iter().find_map(|article| word.strip_prefix(article));
+    noun.filter(|noun| noun.chars().nth(1).is_some()).unwrap_or(word)
 }

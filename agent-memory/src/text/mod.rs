@@ -2,40 +2,44 @@
 
 pub(crate) mod english;
 mod fold;
+pub(crate) mod forms;
+mod interrogatives;
+mod token;
 
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-/// A 64-bit digest. Indexes hold these in place of words and names, so they hold no readable text.
+pub(crate) use self::interrogatives::is_interrogative;
+pub(crate) use self::token::{Kind, Token};
+use self::token::{Lexicon, STOP};
+
+pub(crate) const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
+
+/// The 64-bit digest of a word or name.
 pub(crate) type Term = u64;
 
 pub(crate) fn digest(value: impl Hash) -> Term {
     FixedState::default().hash_one(value)
 }
 
-/// A term, with one bit given up to say whether the word places something in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Word(u64);
+/// The tokens of one text, without stop words.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tokens<'a> {
+    pub(crate) all: &'a [Token],
+    lexicon: &'a Lexicon,
+}
 
-impl Word {
-    const STOP: Self = Self(0);
-
-    fn parse(folded: &[u8]) -> Self {
-        let word = english::without_clitics(str::from_utf8(folded).unwrap_or_default());
-        if english::is_stop_word(&word) {
-            return Self::STOP;
-        }
-        Self(digest(english::stem(&word)) << 1 | u64::from(english::is_time_word(&word)))
+impl<'a> Tokens<'a> {
+    /// The spelling by which other [`forms`] are found. Empty for numbers, codes and the like.
+    pub(crate) fn stem(self, token: Token) -> &'a str {
+        &self.lexicon.stems[token.stem as usize]
     }
 
-    pub(crate) fn term(self) -> Term {
-        self.0 >> 1
-    }
-
-    pub(crate) fn tells_time(self) -> bool {
-        self.0 & 1 == 1
+    /// One term for each word.
+    pub(crate) fn words(self) -> impl DoubleEndedIterator<Item = Term> {
+        self.all.iter().filter(|token| token.kind == Kind::Word).map(|token| token.term)
     }
 }
 
@@ -44,49 +48,62 @@ impl Word {
 pub(crate) struct Tokenizer {
     folded: Vec<u8>,
     edges: Vec<usize>,
-    words: Vec<Word>,
-    known: HashMap<[u64; 2], Word>,
+    tokens: Vec<Token>,
+    short_words: HashMap<[u64; 2], Token>,
+    long_words: HashMap<Box<[u8]>, Token>,
+    lexicon: Lexicon,
 }
 
-/// The longest word, in bytes, that fits a key of [`Tokenizer::known`].
+/// The longest word, in bytes, that fits a key of [`Tokenizer::short_words`].
 const KEY_BYTES: usize = size_of::<u128>();
-const MAX_KNOWN: usize = 100_000;
+const MAX_KNOWN_WORDS: usize = 100_000;
 
 impl Tokenizer {
-    /// The words of `text`, without stop words.
-    pub(crate) fn words(&mut self, text: &str) -> &[Word] {
-        if self.known.len() > MAX_KNOWN {
-            self.known.clear();
+    pub(crate) fn tokens(&mut self, text: &str) -> Tokens<'_> {
+        if self.short_words.len() + self.long_words.len() > MAX_KNOWN_WORDS {
+            *self = Self::default();
         }
         let edges = self.split(text);
-        self.words.resize(edges / 2, Word::STOP);
+        self.tokens.resize(edges / 2, STOP);
         let mut kept = 0;
         for &[start, end] in self.edges[..edges].as_chunks().0 {
-            let parse = || Word::parse(&self.folded[start..end]);
-            let word = match self.folded[start..].first_chunk() {
-                Some(bytes) if end - start <= KEY_BYTES => {
-                    let key = u128::from_le_bytes(*bytes) << (8 * (KEY_BYTES - (end - start)));
+            let word = &self.folded[start..end];
+            let parse = || self.lexicon.parse(word);
+            // A plain look-up first: nearly all words are known, and `entry` is slower.
+            let mut token = match self.folded[start..].first_chunk() {
+                Some(bytes) if word.len() <= KEY_BYTES => {
+                    let key = u128::from_le_bytes(*bytes) << (8 * (KEY_BYTES - word.len()));
                     let key = [key as u64, (key >> 64) as u64];
-                    // A plain look-up first: nearly all words are known, and `entry` is slower.
-                    let known = self.known.get(&key).copied();
-                    known.unwrap_or_else(|| *self.known.entry(key).or_insert_with(parse))
+                    let known = self.short_words.get(&key).copied();
+                    known.unwrap_or_else(|| *self.short_words.entry(key).or_insert_with(parse))
                 }
-                _ => parse(),
+                _ => {
+                    let known = self.long_words.get(word).copied();
+                    known.unwrap_or_else(|| {
+                        *self.long_words.entry(word.into()).or_insert_with(parse)
+                    })
+                }
             };
-            self.words[kept] = word;
-            kept += usize::from(word != Word::STOP);
+            while token.next != 0 {
+                self.tokens.push(STOP);
+                self.tokens[kept] = token;
+                kept += 1;
+                token = self.lexicon.tokens[token.next as usize];
+            }
+            self.tokens[kept] = token;
+            kept += usize::from(token.kind != Kind::Stop);
         }
-        &self.words[..kept]
+        Tokens { all: &self.tokens[..kept], lexicon: &self.lexicon }
     }
 
     pub(crate) fn terms(&mut self, text: &str) -> Vec<Term> {
-        self.words(text).iter().map(|word| word.term()).collect()
+        self.tokens(text).all.iter().map(|token| token.term).collect()
     }
 
     /// Folds `text`, finds where each word starts and ends, and gives the number of those edges.
     fn split(&mut self, text: &str) -> usize {
         self.folded.clear();
-        fold::fold(text, &mut self.folded);
+        fold::separate(text, &mut self.folded);
         let length = self.folded.len() + 1;
         // The padding ends the last word and lets its key be read in one load.
         self.folded.extend([b' '; KEY_BYTES]);
@@ -104,9 +121,10 @@ impl Tokenizer {
     }
 }
 
-/// `text` in lower case and without accents or punctuation, stop words included.
-pub(crate) fn folded(text: &str) -> String {
+/// The words of `text` in lower case, stop words included.
+pub(crate) fn words(text: &str) -> Vec<String> {
     let mut folded = Vec::new();
-    fold::fold(text, &mut folded);
-    String::from_utf8_lossy(&folded).into_owned()
+    fold::separate(text, &mut folded);
+    let word = |word: &str| english::without_contraction(word).unwrap_or(word.into()).into_owned();
+    String::from_utf8_lossy(&folded).split_ascii_whitespace().map(word).collect()
 }

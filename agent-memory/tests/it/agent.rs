@@ -5,7 +5,7 @@ use agent_core::{
     Assistant, AssistantBuilder, Caller, FinishedTurn, Memory, Message, Registry, Role, Subagent,
     ThreadStore, tool,
 };
-use agent_memory::{Memories, MemorySettings, Scope, Selection};
+use agent_memory::{Memories, MemorySettings, NewMemory, Scope, Selection};
 use serde_json::{Value, json};
 
 use crate::support::{add, ana, holding};
@@ -185,6 +185,84 @@ async fn injected_text_is_limited_and_stays_data() {
             .all(|item| item.len() < 1_200 && item.contains("tea") && !item.contains('\n'))
     );
     assert_eq!(serde_json::from_str::<Value>(&recalled.items[0]).unwrap()["text"], attack);
+}
+
+async fn recalled(new: impl IntoIterator<Item = NewMemory>, query: &str) -> agent_core::Recalled {
+    holding(new).await.for_agent(across_threads()).unwrap().recall(&ana(), query).await.unwrap()
+}
+
+fn texts(recalled: &agent_core::Recalled) -> Vec<String> {
+    let text = |line: &String| {
+        serde_json::from_str::<Value>(line).unwrap()["text"].as_str().unwrap().to_owned()
+    };
+    recalled.items.iter().map(text).collect()
+}
+
+#[tokio::test]
+async fn an_answer_is_recalled_and_not_the_times_that_it_was_asked_for() {
+    let asked = [
+        ("What is my locker code?", "I do not know."),
+        ("Do you remember my locker code?", "Sorry, I don't know your locker code."),
+        ("What's the code for my locker?", "I do not know."),
+        ("Can you tell me my locker code?", "I'm afraid I don’t recall."),
+        ("My locker code, please?", "I do not know."),
+    ];
+    let statement = "the code for my locker is 5521";
+    for threads in [1, 6] {
+        let turns = asked.into_iter().chain([(statement, "")]).enumerate();
+        let turns = turns.flat_map(|(number, (user, assistant))| {
+            [("user", user), ("assistant", assistant)].map(|(speaker, text)| {
+                NewMemory::new(text).speaker(speaker).thread((number % threads).to_string())
+            })
+        });
+        let turns = turns.filter(|turn| !turn.text.is_empty());
+        assert_eq!(texts(&recalled(turns, "Which code opens my locker?").await), [statement]);
+    }
+}
+
+#[tokio::test]
+async fn a_question_or_doubt_that_tells_something_is_recalled() {
+    let told = [
+        ("user", "Is my locker code 5521?"),
+        ("user", "Lost. What is my locker code?"),
+        ("user", "Can the gym reset the locker code of my daughter?"),
+        ("assistant", "I do not know the locker code, but the front desk does."),
+    ];
+    for (speaker, text) in told {
+        let new = [NewMemory::new(text).speaker(speaker).thread("old")];
+        assert_eq!(texts(&recalled(new, "What is my locker code?").await), [text]);
+    }
+}
+
+#[tokio::test]
+async fn no_number_of_repeats_crowds_out_another_memory() {
+    for repeats in [60, 2_000] {
+        let orders = std::iter::repeat_n("Coffee order placed", repeats);
+        let allergy = "I cannot have coffee with milk";
+        let new = [allergy].into_iter().chain(orders).map(NewMemory::new);
+        assert_eq!(texts(&recalled(new, "coffee order").await), ["Coffee order placed", allergy]);
+    }
+}
+
+#[tokio::test]
+async fn the_newest_statement_is_recalled_among_many_older_ones() {
+    let old = (0..80).map(|number| NewMemory::new(format!("I live in Porto ({number})")));
+    let new = old.chain([NewMemory::new("I have moved house, and now live in sunny Graz")]);
+    let texts = texts(&recalled(new, "Where do I live?").await);
+    assert!(texts.len() == 5 && texts[4].contains("Graz"), "{texts:?}");
+}
+
+#[tokio::test]
+async fn other_memories_stand_ready_for_an_agent_that_hides_tool_results() {
+    let results = (0..6).map(|number| NewMemory::new(format!("salary {number}")).speaker("tool"));
+    let new =
+        [NewMemory::new("My salary is paid on the first of the month")].into_iter().chain(results);
+    let recalled = recalled(new, "salary").await;
+    assert_eq!(texts(&recalled), ["salary 5", "salary 4", "salary 3", "salary 2", "salary 1"]);
+    assert_eq!(
+        texts(recalled.without_tool_results()),
+        ["My salary is paid on the first of the month"]
+    );
 }
 
 #[test]

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use agent_core::{BoxError, Embedder, Identity, Passage, Retriever, async_trait};
-use agent_memory::store::InMemoryStore;
-use agent_memory::{LocalRetriever, Memories, Scope, Selection};
+use agent_memory::store::{Filter, InMemoryStore, Namespace, Store};
+use agent_memory::{LocalRetriever, Memories, Scope, Selection, Timestamp};
+use tracing::span;
 
 use crate::support::{add, ana, found};
 
@@ -17,6 +18,7 @@ struct Topics {
     topics: &'static [&'static str],
     down: AtomicBool,
     calls: AtomicUsize,
+    texts: AtomicUsize,
 }
 
 const PETS: &str = "dog puppy";
@@ -34,6 +36,7 @@ impl Embedder for Topics {
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BoxError> {
         self.calls.fetch_add(1, Relaxed);
+        self.texts.fetch_add(texts.len(), Relaxed);
         if self.down.load(Relaxed) || texts.iter().any(|text| text.contains("poison")) {
             return Err("refused".into());
         }
@@ -122,4 +125,107 @@ async fn the_retriever_embeds_each_text_once_and_survives_a_failed_update() {
     assert_eq!(model.calls.load(Relaxed), 1);
     retriever.index(vec![Passage::new("c", "poison")]).await.unwrap_err();
     assert_eq!(retriever.search("dog", 5, &Identity::local()).await.unwrap(), passages[..1]);
+}
+
+/// Indexes these texts as a new process would, and gives how many it embedded.
+async fn load(memories: &Memories, model: &Arc<Topics>, texts: &[&str]) -> (LocalRetriever, usize) {
+    let retriever = LocalRetriever::new().with_embedder(Arc::clone(model)).with_store(memories);
+    model.texts.store(0, Relaxed);
+    retriever.index(texts.iter().map(|text| Passage::new("a", *text)).collect()).await.unwrap();
+    (retriever, model.texts.load(Relaxed))
+}
+
+async fn best(retriever: &LocalRetriever, query: &str) -> String {
+    retriever.search(query, 1, &Identity::local()).await.unwrap().remove(0).text
+}
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_passage_is_embedded_once_for_each_model_across_processes() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Memories::sqlite(folder.path().join("agents.db"));
+    let (model, other) = (embedder("a", &[PETS, CARS]), embedder("b", &[CARS, PETS]));
+    assert_eq!(load(&open(), &model, &["my puppy", "my car", "my car"]).await.1, 2);
+    let (retriever, embedded) = load(&open(), &model, &["my car", "my puppy", "tea"]).await;
+    assert_eq!((embedded, &*best(&retriever, "dog").await), (1, "my puppy"));
+    assert_eq!(load(&open(), &other, &["my puppy", "my car"]).await.1, 2);
+    assert_eq!(load(&open(), &model, &["my puppy", "my car"]).await.1, 0);
+    let local = Selection::tenant(&Identity::local());
+    assert_eq!(open().export(&local).await.unwrap().memories, []);
+
+    // The same name, with vectors of another length.
+    let (changed, texts) = (embedder("a", &["tea", CARS, PETS]), ["my car", "my puppy"]);
+    assert_eq!(best(&load(&open(), &changed, &texts).await.0, "dog").await, "my puppy");
+    assert_eq!(best(&load(&open(), &changed, &texts).await.0, "dog").await, "my puppy");
+    assert_eq!(changed.texts.load(Relaxed), 1);
+
+    let (retriever, embedded) = load(&Memories::sqlite(folder.path()), &model, &texts).await;
+    assert_eq!((embedded, &*best(&retriever, "dog").await), (2, "my puppy"));
+}
+
+#[tokio::test]
+async fn the_vectors_of_passages_that_are_gone_are_dropped_in_time() {
+    let (store, model) = (InMemoryStore::default(), embedder("a", &[PETS, CARS]));
+    let memories = Memories::new(store.clone());
+    load(&memories, &model, &["my puppy", "my car"]).await;
+    let place = Namespace::from_parts(["knowledge", "", "passages", "", ""].map(str::to_owned));
+    let mut kept = store.read(&place, Filter::After { version: 0, limit: 9 }).await.unwrap();
+    kept.iter_mut().for_each(|entry| entry.at = Timestamp::UNIX_EPOCH);
+    store.commit(&place, &store.versions(&place).await.unwrap(), &kept).await.unwrap();
+
+    assert_eq!(load(&memories, &model, &["my puppy"]).await.1, 0);
+    assert_eq!(store.head(&place).await.unwrap().count, 1);
+    assert_eq!(load(&memories, &model, &["my puppy"]).await.1, 0);
+}
+
+/// Takes one text at a time.
+struct Narrow;
+
+#[async_trait]
+impl Embedder for Narrow {
+    fn model(&self) -> &str {
+        "narrow"
+    }
+
+    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BoxError> {
+        match texts {
+            [text] if *text != "poison" => Ok(vec![vec![1.0]]),
+            _ => Err("refused".into()),
+        }
+    }
+}
+
+/// Counts warnings.
+struct Warnings(Arc<AtomicUsize>);
+
+impl tracing::Subscriber for Warnings {
+    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
+        *metadata.level() == tracing::Level::WARN
+    }
+
+    fn event(&self, _: &tracing::Event<'_>) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
+
+#[tokio::test]
+async fn a_refused_batch_that_is_then_embedded_singly_gives_no_warning() {
+    let warnings = Arc::new(AtomicUsize::new(0));
+    // With a single subscriber, tracing lets a thread that has none switch a warning off for all.
+    let _second = tracing::Dispatch::new(Warnings(Arc::default()));
+    let _listening = tracing::subscriber::set_default(Warnings(Arc::clone(&warnings)));
+    let memories = Memories::in_memory().with_embedder(Narrow);
+    assert!(add(&memories, ["tea", "jazz"]).await.not_embedded.is_empty());
+    assert_eq!(warnings.load(Relaxed), 0);
+    assert_eq!(add(&memories, ["milk", "poison"]).await.not_embedded.len(), 1);
+    assert_eq!(warnings.load(Relaxed), 1);
 }

@@ -1,7 +1,9 @@
 //! JSON Lines, as people save them.
 
-use agent_memory::{Added, Entry, Error, Memories, Scope, Selection};
+use agent_core::Memory;
+use agent_memory::{Added, Entry, Error, Memories, MemorySettings, Scope, Selection};
 use fastrand::Rng;
+use serde_json::json;
 
 use crate::support::{ana, key};
 
@@ -45,6 +47,22 @@ async fn other_spellings_of_a_file_give_the_same_memories() {
     for variant in variants {
         assert_eq!(read(&variant).await, clean, "{variant}");
     }
+}
+
+#[tokio::test]
+async fn a_time_keeps_its_offset() {
+    let memories = Memories::in_memory();
+    import(&memories, r#"{"text": "The plumber comes tomorrow", "at": "2026-03-09T19:30-08:00"}"#)
+        .await
+        .unwrap();
+    let hits = memories.search(&ana(), &Scope::ALL, "plumber", 1).await.unwrap();
+    assert_eq!(hits[0].at, "2026-03-10T03:30:00Z".parse().unwrap());
+    for shown in [json!(hits[0]), json!(stored(&memories).await[0])] {
+        assert_eq!(shown["at"], "2026-03-09T19:30:00-08:00");
+    }
+    let memory = memories.for_agent(MemorySettings::default().store_to(Scope::Agent)).unwrap();
+    let recalled = memory.recall(&ana(), "plumber").await.unwrap();
+    assert!(recalled.items[0].contains("2026-03-09 19:30 UTC-08:00"), "{recalled:?}");
 }
 
 #[tokio::test]

@@ -45,8 +45,21 @@ async fn a_search_reads_only_what_was_written_since_the_last() {
 }
 
 #[tokio::test]
+async fn a_replacement_is_followed_without_listing_the_scope() {
+    let store = Watched::default();
+    let (here, elsewhere) = (Memories::new(store.clone()), Memories::new(store.inner.clone()));
+    add(&elsewhere, notes(500)).await;
+    for round in 0..100 {
+        add(&elsewhere, [NewMemory::new(format!("walrus {round}")).id("7")]).await;
+        assert_eq!(found(&here, "walrus").await, [format!("walrus {round}")]);
+    }
+    assert_eq!(store.listed.load(Relaxed), 0);
+}
+
+#[tokio::test]
 async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
-    let words = ["tea", "cat", "Rome", "tax", "today", "why?", "Ben", "3 May 1970", "the"];
+    let long = "filler ".repeat(20);
+    let words = ["tea", "cat", "Rome", "Romeo", "Römer", "why?", "Ben", "3 May 1970", "the", &long];
     for seed in 0..20 {
         let (mut rng, memories) = (Rng::with_seed(seed), Memories::in_memory());
         let text = |rng: &mut Rng| {
@@ -55,6 +68,8 @@ async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
+        // With many others, replaced memories stay in the lists for a while.
+        add(&memories, (0..seed * 10).map(|number| format!("other {number}"))).await;
         for _ in 0..150 {
             let (id, scope) = (rng.u8(..25).to_string(), Scope::ALL[rng.usize(1..3)]);
             let at = Timestamp::from_second(rng.i64(100..140) * 86_400).unwrap();
@@ -69,12 +84,13 @@ async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
             if rng.bool() {
                 let (query, fresh) = (text(&mut rng), memories.clone().with_index_cap(usize::MAX));
                 let mut all = fresh.search(&ana(), &Scope::ALL, &query, usize::MAX).await.unwrap();
+                let kept = async |limit| memories.search(&ana(), &Scope::ALL, &query, limit).await;
+                assert_eq!(kept(usize::MAX).await.unwrap(), all, "seed {seed}");
+                // The last place may go to a newer statement.
+                let mut best = kept(5).await.unwrap();
                 all.truncate(4);
-                assert_eq!(
-                    memories.search(&ana(), &Scope::ALL, &query, 4).await.unwrap(),
-                    all,
-                    "seed {seed}"
-                );
+                best.truncate(4);
+                assert_eq!(best, all, "seed {seed}");
             }
         }
     }

@@ -13,6 +13,7 @@ mod postgres_connections;
 mod postgres_costs;
 mod races;
 mod ranking;
+mod recall;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "sqlite")]
@@ -21,3 +22,4 @@ mod sqlite_erasure;
 mod sqlite_writers;
 mod support;
 mod tools;
+mod words;

@@ -1,8 +1,7 @@
-//! What a query matches, and what comes first.
+//! What comes first.
 
 use agent_core::{Identity, Passage, Retriever};
 use agent_memory::{LocalRetriever, NewMemory, Rules, Scope};
-use fastrand::Rng;
 
 use crate::support::{ana, found, holding};
 
@@ -10,74 +9,8 @@ fn turn(speaker: &str, thread: &str, text: &str) -> NewMemory {
     NewMemory::new(text).speaker(speaker).thread(thread)
 }
 
-#[tokio::test]
-async fn spellings_of_one_word_match_both_ways() {
-    let pairs = [
-        ("Café", "cafe"),
-        ("cafe\u{301}", "CAFÉ"),
-        ("Straße", "STRASSE"),
-        ("Łódź", "lodz"),
-        ("Việt", "viet"),
-        ("İstanbul", "istanbul"),
-        ("ΟΔΟΣ", "οδός"),
-        ("ＡＢＣ１", "abc1"),
-        ("ｶﾞｲﾄﾞ", "ガイド"),
-        ("ﬁnance", "finance"),
-        ("Acme™", "acme"),
-        ("hy\u{ad}phen", "hyphen"),
-        ("don’t", "dont"),
-        ("Anna's", "anna"),
-        ("l'école", "école"),
-        ("مُحَمَّد", "محمد"),
-        ("running", "runs"),
-        ("bought", "buying"),
-        ("antidisestablishmentarianism", "Antidisestablishmentarianism"),
-    ];
-    for (text, query) in pairs.into_iter().flat_map(|(left, right)| [(left, right), (right, left)])
-    {
-        assert_eq!(found(&holding([text, "other"]).await, query).await, [text], "{query}");
-    }
-}
-
-#[tokio::test]
-async fn words_are_found_inside_scripts_without_spaces() {
-    let cases = [
-        ("我买了iPhone手机", "iphone"),
-        ("我的猫很可爱", "猫"),
-        ("明日は東京へ行きます", "東京"),
-        ("コーヒーが好きです", "コーヒー"),
-        ("집에 갑니다", "집"),
-        ("ผมชอบกินข้าวผัด", "ข้าวผัด"),
-        ("मुझे किताब चाहिए", "किताब"),
-    ];
-    let memories = holding(cases.map(|(text, _)| text)).await;
-    for (text, query) in cases {
-        assert_eq!(found(&memories, query).await, [text]);
-    }
-}
-
-#[tokio::test]
-async fn any_text_can_be_stored_and_asked() {
-    let pieces = [
-        "a", "'", "’", " ", "\0", "\"", "*", "é", "\u{301}", "\u{200d}", "咖", "ー", "ำ", "ﷺ",
-        "🙂", "-", "31", "of", "may ", "9999 ", "zebra",
-    ];
-    let mut rng = Rng::with_seed(1);
-    for _ in 0..500 {
-        let noise: String =
-            (0..rng.usize(..30)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-        let text = format!("{noise} walrus");
-        assert_eq!(found(&holding([&*text]).await, &text).await, [text]);
-    }
-}
-
-#[tokio::test]
-async fn a_huge_query_is_searched_by_its_rarest_words() {
-    let common: String = (0..1_000).map(|word| format!("w{word} ")).collect();
-    let memories =
-        holding([format!("{common} a1"), format!("{common} a2"), "walrus".to_owned()]).await;
-    let query = format!("{common} walrus {}", "x".repeat(5_000_000));
-    assert!(found(&memories, &query).await.contains(&"walrus".to_owned()));
+fn said(text: &str, day: &str) -> NewMemory {
+    NewMemory::new(text).at(format!("{day}T03:00:00Z").parse().unwrap())
 }
 
 /// Asserts that `wanted` ranks above `rival` by this rule, and not without it.
@@ -136,6 +69,80 @@ async fn a_date_favours_its_time() {
 }
 
 #[tokio::test]
+async fn a_month_without_a_year_is_the_latest() {
+    let new = [("rice", "2022-06-09"), ("pasta", "2023-06-09"), ("soup", "2024-02-01")];
+    let new = new.map(|(dish, day)| said(&format!("cooked {dish}"), day));
+    assert_eq!(found(&holding(new).await, "What did I cook in June?").await[0], "cooked pasta");
+}
+
+#[tokio::test]
+async fn a_date_is_the_speakers_day() {
+    let late = said("plumber", "2026-03-01").utc_offset(-8 * 3600);
+    assert_eq!(found(&holding([late.clone()]).await, "21 February 2026").await, ["plumber"]);
+    assert!(found(&holding([late.utc_offset(0)]).await, "21 February 2026").await.is_empty());
+}
+
+#[tokio::test]
+async fn ties_go_to_what_was_said_later() {
+    let new = [said("address: Elm Road", "2026-01-01"), said("address: Oak Road", "2024-01-01")];
+    let hits = holding(new).await.search(&ana(), &Scope::ALL, "address", 1).await.unwrap();
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| &*hit.text)), ["address: Elm Road"]);
+}
+
+#[tokio::test]
+async fn the_last_place_goes_to_a_newer_statement() {
+    let moved = "I have moved, and now live in Graz with two cats and a view of the river";
+    for (repeats, thread) in [(5, None), (5, Some("old")), (200, None), (200, Some("old"))] {
+        let mut new = vec![said(moved, "2026-05-01"), said("Where do I live?", "2026-06-01")];
+        new.extend((0..repeats).map(|_| said("I live in Porto", "2024-05-01")));
+        new[2..].iter_mut().for_each(|memory| memory.thread = thread.map(Into::into));
+        new[1].thread = Some("new".into());
+        let memories = holding(new).await;
+        for limit in [1, 3, 5] {
+            let hits =
+                memories.search(&ana(), &Scope::ALL, "Where do I live?", limit).await.unwrap();
+            assert_eq!(hits.len(), limit);
+            assert_eq!(hits.iter().any(|hit| hit.text == moved), limit > 1, "{hits:?}");
+            assert!(hits.is_sorted_by(|left, right| left.score >= right.score));
+        }
+    }
+}
+
+/// An assistant's reply of some hundred words, with these in the middle.
+fn long_reply(number: usize, middle: &str) -> String {
+    let half = |from: usize| String::from_iter((from..from + 150).map(|word| format!("w{word} ")));
+    format!("{}{middle} {}", half(number), half(number + 150))
+}
+
+#[tokio::test]
+async fn a_short_turn_is_not_buried_under_long_replies() {
+    let mut new = vec![turn("user", "a", "My sprint ends on 29 March")];
+    for number in 0..20 {
+        new.push(turn("assistant", "a", &long_reply(number, &"The sprint ends. ".repeat(3))));
+        new.push(turn("user", "a", "Thanks, go on"));
+    }
+    let first = found(&holding(new).await, "When does my sprint end?").await.remove(0);
+    assert_eq!(first, "My sprint ends on 29 March");
+}
+
+#[tokio::test]
+async fn one_sentence_of_a_long_reply_is_found_by_its_words_together() {
+    let together = long_reply(0, "Stay at the hotel Sol in Zanzibar.");
+    let apart = format!("hotel {} Zanzibar", long_reply(0, "stay at Sol"));
+    let mut new = vec![turn("assistant", "a", &together), turn("assistant", "b", &apart)];
+    new.extend((0..5).map(|thread| turn("user", &thread.to_string(), "a hotel")));
+    new.extend((5..50).map(|thread| turn("user", &thread.to_string(), "something else")));
+    assert_eq!(found(&holding(new).await, "hotel Zanzibar").await[0], together);
+}
+
+#[tokio::test]
+async fn a_users_word_beats_an_assistants_echo() {
+    let new = vec![turn("user", "a", "I keep bees"), turn("assistant", "b", "You keep bees")];
+    assert_rule(|rules| rules.speakers = false, new, "bees", ["I keep bees", "You keep bees"])
+        .await;
+}
+
+#[tokio::test]
 async fn a_name_favours_its_speaker() {
     let new = vec![
         turn("Ana Silva", "a", "I paint boats"),
@@ -164,13 +171,6 @@ async fn a_role_is_not_a_name() {
     let memories =
         holding([turn("assistant", "a", "user manual"), turn("user", "b", "manual")]).await;
     assert_eq!(found(&memories, "user manual").await[0], "user manual");
-}
-
-#[tokio::test]
-async fn when_favours_a_time() {
-    let new = vec![turn("Ana", "a", "moved flat yesterday"), turn("Ana", "b", "moved")];
-    let texts = ["moved flat yesterday", "moved"];
-    assert_rule(|rules| rules.when = false, new, "When did she move?", texts).await;
 }
 
 #[tokio::test]

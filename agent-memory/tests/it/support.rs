@@ -61,6 +61,7 @@ pub(crate) async fn found(memories: &Memories, query: &str) -> Vec<String> {
 pub(crate) struct Watched {
     pub(crate) inner: InMemoryStore,
     pub(crate) scanned: Arc<AtomicUsize>,
+    pub(crate) listed: Arc<AtomicUsize>,
     pub(crate) ignores_case: bool,
     pub(crate) intruder: Arc<Mutex<Option<Intruder>>>,
 }
@@ -115,6 +116,7 @@ impl Store for Watched {
     }
 
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
+        self.listed.fetch_add(1, Relaxed);
         self.inner.versions(&self.place(namespace)).await
     }
 

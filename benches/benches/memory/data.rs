@@ -3,6 +3,7 @@
 use agent_memory::{NewMemory, Timestamp};
 use fastrand::Rng;
 use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Deserialize)]
 pub(crate) struct Conversation {
@@ -10,24 +11,29 @@ pub(crate) struct Conversation {
     pub(crate) questions: Vec<Question>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub(crate) struct Turn {
     pub(crate) id: String,
-    pub(crate) thread: String,
-    pub(crate) speaker: String,
-    pub(crate) at: Timestamp,
+    pub(crate) thread: Option<String>,
+    pub(crate) speaker: Option<String>,
+    pub(crate) at: Option<Timestamp>,
     pub(crate) text: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(crate) struct Question {
     pub(crate) text: String,
     pub(crate) evidence: Vec<String>,
+    /// In XQuAD, the language.
+    pub(crate) category: Value,
 }
 
 impl From<&Turn> for NewMemory {
     fn from(turn: &Turn) -> Self {
-        Self::new(&turn.text).id(&turn.id).thread(&turn.thread).speaker(&turn.speaker).at(turn.at)
+        let Turn { id, thread, speaker, at, text } = turn.clone();
+        let mut memory = Self::new(text).id(id);
+        (memory.thread, memory.speaker, memory.at) = (thread, speaker, at);
+        memory
     }
 }
 
@@ -42,7 +48,12 @@ pub(crate) fn splice(conversations: &[Conversation], count: usize, rng: &mut Rng
         let [first, second] = [(); 2].map(|()| turns[rng.usize(..turns.len())]);
         let text =
             [&first.text[..middle(&first.text)], &second.text[middle(&second.text)..]].concat();
-        Turn { id: number.to_string(), thread: (number / 20).to_string(), text, ..first.clone() }
+        Turn {
+            id: number.to_string(),
+            thread: Some((number / 20).to_string()),
+            text,
+            ..first.clone()
+        }
     };
     (0..count).map(turn).collect()
 }
@@ -51,13 +62,13 @@ pub(crate) fn generate() -> Vec<Conversation> {
     let mut rng = Rng::with_seed(1);
     let turn = |number: usize| Turn {
         id: number.to_string(),
-        thread: (number / 20).to_string(),
-        speaker: ["Ana", "Ben"][number % 2].to_owned(),
-        at: Timestamp::UNIX_EPOCH,
+        thread: Some((number / 20).to_string()),
+        speaker: Some(["Ana", "Ben"][number % 2].to_owned()),
+        at: Some(Timestamp::UNIX_EPOCH),
         text: sentence(8..45, &mut rng),
     };
     let turns = (0..5_000).map(turn).collect();
-    let question = |_| Question { text: sentence(6..14, &mut rng), evidence: Vec::new() };
+    let question = |_| Question { text: sentence(6..14, &mut rng), ..Question::default() };
     vec![Conversation { turns, questions: (0..500).map(question).collect() }]
 }
 

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use rusqlite::{Connection, Result};
 
+use crate::data::Turn;
+
 const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being both but by can \
     could d did do does doing during each for from had has have having he her here hers herself him himself his how i if \
     in into is it its itself just ll m me more most my myself of on or other our ours out over own re s she should so \
@@ -69,6 +71,66 @@ impl Fts5 {
                        SELECT rowid AS found, bm25(memories) AS score FROM memories WHERE memories MATCH ? ORDER BY score LIMIT ?
                    ) CROSS JOIN memories ON memories.rowid = found ORDER BY score";
         self.0.prepare_cached(sql)?.query_map((expression, limit), |row| row.try_into())?.collect()
+    }
+}
+
+/// FTS5 set up for recall.
+pub(crate) struct Finder(Connection, Setup);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Setup {
+    /// The text alone.
+    Plain,
+    /// Also the speaker, the date in words, and the turns around, in columns with their own weights.
+    Context,
+    /// Runs of three characters, FTS5's way with languages that it cannot stem or split.
+    Trigrams,
+}
+
+impl Finder {
+    pub(crate) fn new(turns: &[Turn], setup: Setup) -> Result<Self> {
+        let connection = Connection::open_in_memory()?;
+        let tokenizer = if setup == Setup::Trigrams {
+            "trigram"
+        } else {
+            "porter unicode61 remove_diacritics 2"
+        };
+        connection.execute_batch(&format!(
+            "CREATE VIRTUAL TABLE turns USING fts5(id UNINDEXED, text, about, before, after, tokenize = '{tokenizer}')"
+        ))?;
+        for (place, turn) in turns.iter().enumerate() {
+            let nearby = |steps: [isize; 2]| {
+                let others =
+                    steps.iter().filter_map(|step| turns.get(place.checked_add_signed(*step)?));
+                let others =
+                    others.filter(|other| turn.thread.is_some() && other.thread == turn.thread);
+                Vec::from_iter(others.map(|other| &*other.text)).join("\n")
+            };
+            let date = turn.at.map(|at| at.strftime("%-d %B %Y").to_string()).unwrap_or_default();
+            let about = format!("{} {date}", turn.speaker.as_deref().unwrap_or_default());
+            let context = [about, nearby([-2, -1]), nearby([1, 2])];
+            let [about, before, after] =
+                context.map(|text| Some(text).filter(|_| setup == Setup::Context));
+            let row = (&turn.id, &turn.text, about, before, after);
+            connection.prepare_cached("INSERT INTO turns VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+        }
+        Ok(Self(connection, setup))
+    }
+
+    pub(crate) fn ids(&self, question: &str, limit: usize) -> Result<Vec<String>> {
+        let expression = match self.1 {
+            Setup::Trigrams => {
+                let letters = Vec::from_iter(question.chars().filter(|letter| *letter != '"'));
+                let trigrams = Vec::from_iter(letters.windows(3).map(String::from_iter));
+                format!("\"{}\"", trigrams.join("\" OR \""))
+            }
+            Setup::Plain | Setup::Context => expression(question),
+        };
+        let sql = "SELECT id FROM turns WHERE turns MATCH ? ORDER BY bm25(turns, 0, 1, 2, 0.3, 0.1) LIMIT ?";
+        self.0
+            .prepare_cached(sql)?
+            .query_map((expression, limit as u32), |row| row.get(0))?
+            .collect()
     }
 }
 

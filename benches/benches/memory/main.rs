@@ -12,9 +12,12 @@ use std::path::{Path, PathBuf};
 use agent_core::BoxError;
 use clap::{Parser, ValueEnum};
 
+use crate::data::Conversation;
+
 #[derive(Parser)]
 struct Arguments {
-    /// LoCoMo as `[{"turns": [..], "questions": [..]}]`. Without it, text is generated and recall is not measured.
+    /// The folder with `beam/beam.json`, `locomo/locomo.json` and `xquad/xquad.json`, each
+    /// `[{"turns": [..], "questions": [..]}]`. Without it, text is generated and recall is not measured.
     data: Option<PathBuf>,
     /// A JSON array of passages, for recall on documents. Without it, they are generated.
     #[arg(long)]
@@ -36,6 +39,8 @@ struct Arguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Recall,
+    /// Recall with an embedder, if built with `local-embedder`.
+    Meaning,
     Documents,
     Scope,
     Tenants,
@@ -45,17 +50,25 @@ enum Part {
 async fn main() -> Result<(), BoxError> {
     let arguments = Arguments::parse();
     let wanted = |part| arguments.only.is_empty() || arguments.only.contains(&part);
-    let conversations = match &arguments.data {
-        Some(path) if from_root(path).is_dir() => read(&path.join("locomo.json"))?,
-        Some(path) => read(path)?,
-        None => data::generate(),
-    };
-    if wanted(Part::Recall) {
-        match arguments.data {
-            Some(_) => recall::conversations(&conversations).await?,
-            None => println!(
-                "Recall on conversations needs labelled data: pass the path of locomo.json.\n"
-            ),
+    let set = |data: &Path, name: &str| read(&data.join(name).join(name).with_extension("json"));
+    let conversations: Vec<Conversation> = arguments
+        .data
+        .as_deref()
+        .map_or_else(|| Ok(data::generate()), |data| set(data, "locomo"))?;
+    if wanted(Part::Recall) || wanted(Part::Meaning) {
+        match &arguments.data {
+            Some(data) => {
+                let (beam, xquad) = (set(data, "beam")?, set(data, "xquad")?);
+                let sets = recall::Sets { beam: &beam, locomo: &conversations, xquad: &xquad };
+                if wanted(Part::Recall) {
+                    sets.by_keywords().await?;
+                }
+                #[cfg(feature = "local-embedder")]
+                if wanted(Part::Meaning) {
+                    sets.by_meaning().await?;
+                }
+            }
+            None => println!("Recall needs labelled data: pass the path of its folder.\n"),
         }
     }
     if wanted(Part::Documents) {

@@ -1,0 +1,100 @@
+//! Turns a word into the terms by which it is found.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Term, digest, english, fold};
+
+/// A word as an index sees it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Token {
+    pub(crate) term: Term,
+    pub(crate) kind: Kind,
+    /// Its place in [`Lexicon::stems`].
+    pub(super) stem: u32,
+    /// The place in [`Lexicon::tokens`] of the next token of the same word, or 0.
+    pub(super) next: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Stop,
+    Word,
+    /// A shorter or longer run of characters at the place of a pair, in a script without spaces.
+    Overlap,
+    /// The word before it, with its accents. In Vietnamese they tell most words apart.
+    Accented,
+}
+
+/// Anything longer is no word of any language, and is matched only whole.
+const MAX_WORD_BYTES: usize = 96;
+
+/// What a tokenizer has made of the words that it has seen.
+#[derive(Debug)]
+pub(super) struct Lexicon {
+    pub(super) tokens: Vec<Token>,
+    pub(super) stems: Vec<Box<str>>,
+}
+
+pub(super) const STOP: Token = Token { term: 0, kind: Kind::Stop, stem: 0, next: 0 };
+
+impl Default for Lexicon {
+    fn default() -> Self {
+        Self { tokens: vec![STOP], stems: vec![Box::default()] }
+    }
+}
+
+impl Lexicon {
+    /// The first token of a word, which leads to the others.
+    pub(super) fn parse(&mut self, word: &[u8]) -> Token {
+        let word = str::from_utf8(word).unwrap_or_default().trim_matches('\'');
+        let word = english::without_contraction(word).unwrap_or(word.into());
+        // What an apostrophe attaches may come first ("dell'ordine") or last ("Ankara'da").
+        let is_clitic = |part: &&str| part.len() < word.len() && part.chars().nth(2).is_none();
+        let mut first = STOP;
+        for part in word.rsplit('\'').filter(|part| !is_clitic(part)) {
+            first = self.parse_part(part, first);
+        }
+        if first.kind == Kind::Stop && word.split('\'').all(|part| is_clitic(&part)) {
+            first = self.parse_part(&word.replace('\'', ""), first);
+        }
+        first
+    }
+
+    fn parse_part(&mut self, word: &str, mut next: Token) -> Token {
+        if word.starts_with(fold::is_unspaced) {
+            let kind = if word.chars().count() == 2 { Kind::Word } else { Kind::Overlap };
+            return self.link(digest(word), kind, "", next);
+        }
+        if english::is_stop_word(word) {
+            return next;
+        }
+        let plain = if word.is_ascii() { Cow::from(word) } else { fold::plain(word).into() };
+        if plain.is_empty() {
+            return next;
+        }
+        if plain != word {
+            let accented = String::from_iter(word.nfc());
+            next = self.link(digest(&*accented), Kind::Accented, "", next);
+        }
+        if plain.len() > MAX_WORD_BYTES || plain.bytes().any(|byte| byte.is_ascii_digit()) {
+            return self.link(digest(&*plain), Kind::Word, "", next);
+        }
+        let stem = english::stem(fold::without_article(&plain));
+        self.link(digest(&*stem), Kind::Word, &stem, next)
+    }
+
+    fn link(&mut self, term: Term, kind: Kind, stem: &str, next: Token) -> Token {
+        let mut token = Token { term, kind, ..STOP };
+        if !stem.is_empty() {
+            token.stem = self.stems.len() as u32;
+            self.stems.push(stem.into());
+        }
+        if next.kind != Kind::Stop {
+            token.next = self.tokens.len() as u32;
+            self.tokens.push(next);
+        }
+        token
+    }
+}
