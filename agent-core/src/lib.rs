@@ -9,15 +9,16 @@ mod faults;
 mod hash;
 mod history;
 mod identity;
+pub mod log;
 mod message;
 mod model;
+mod pause;
 mod policy;
 mod retrieval;
 mod secret;
 pub mod store;
 mod template;
 pub mod terminal;
-mod thread_store;
 mod variables;
 pub mod window;
 
@@ -27,6 +28,8 @@ mod agents;
 pub mod http;
 #[cfg(feature = "runtime")]
 mod memory;
+#[cfg(feature = "runtime")]
+pub mod middleware;
 #[cfg(feature = "runtime")]
 mod output;
 #[cfg(feature = "runtime")]
@@ -40,6 +43,8 @@ mod subagent;
 #[cfg(feature = "runtime")]
 pub mod testing;
 #[cfg(feature = "runtime")]
+pub mod threads;
+#[cfg(feature = "runtime")]
 mod tool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -49,20 +54,22 @@ pub use async_trait::async_trait;
 pub use env_var::{EnvVar, EnvVarError};
 pub use faults::{Fault, Faults};
 pub use hash::{StableHasher, stable_hash};
-pub use history::{History, Notes};
+pub use history::{History, Note, Notes};
 pub use identity::{Identity, ThreadKey};
 pub use message::{
-    Content, FormatError, Media, MediaKind, Message, MessageRef, Part, ProviderData, Role, ToolCall,
+    Content, FormatError, Media, MediaKind, Message, MessageRef, Output, Part, ProviderData, Role,
+    ToolCall,
 };
 pub use model::{
     Cost, Delta, DeltaSink, Finish, InvalidName, Model, ModelError, ModelErrorKind, ModelRequest,
     ModelResponse, Price, TextSink, ToolChoice, ToolDefinition, Usage,
 };
+pub use pause::{Decision, Need, Pending};
 pub use policy::{ContextPolicy, Recalled, View, ViewReport, ViewRequest, ViewServices};
 pub use retrieval::{Embedder, Passage, Retriever};
 pub use secret::{Redactor, Secret};
+pub use store::{ThreadError, ThreadStore};
 pub use template::{JsonTemplate, Segment, Template, TemplateError, value_text};
-pub use thread_store::{Lease, Record, ThreadError, ThreadStore};
 pub use variables::{Variable, VariableError, Variables};
 
 #[cfg(feature = "runtime")]
@@ -72,17 +79,20 @@ pub use {
         ProxyBuilder, Refiner, RefinerBuilder, Step,
     },
     memory::{FinishedTurn, Memory},
+    middleware::{Middleware, Refusal},
     output::{Field, FieldType, OutputSchema, OutputSettings, find_json},
     registry::{Registry, RegistryBuilder},
     run::{
-        Budget, BudgetLimit, Caller, CancelGuard, Context, Decision, Error, Event, EventKind, Need,
-        Outcome, Pending, Run, RunError, RunStream, Status, Turn,
+        AgentContext, Budget, BudgetLimit, Caller, CancelGuard, Consulted, Context, Error, Event,
+        EventKind, Outcome, PublicError, Run, RunError, RunStream, Status, Turn,
     },
     schema::{Schema, SchemaError, Violations, schema_of},
-    subagent::{AgentRef, Output, Profile, Reply, Subagent},
+    subagent::{AgentRef, Profile, Reply, Subagent},
+    threads::Threads,
     tokio_util::sync::CancellationToken,
     tool::{
-        FunctionTool, Tool, ToolError, ToolExt, ToolFunction, ToolOutput, ToolResult, Wrapped, tool,
+        FunctionTool, Offer, Tool, ToolError, ToolExt, ToolFunction, ToolOutput, ToolResult,
+        Toolbox, Toolset, Wrapped, tool,
     },
 };
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 use crate::{BoxError, Message, Recalled, ThreadKey, Tool};
 
@@ -25,6 +26,15 @@ pub trait Memory: Send + Sync + 'static {
     ) -> Result<Option<String>, BoxError> {
         let _ = (key, message);
         Ok(None)
+    }
+
+    /// Erases what was stored from this conversation, from a time on or else altogether.
+    ///
+    /// [`Threads`](crate::Threads) calls it when it rewinds or deletes. The default fails, so that
+    /// text which was meant to go never stays unnoticed.
+    async fn forget(&self, key: &ThreadKey, since: Option<Timestamp>) -> Result<(), BoxError> {
+        let _ = (key, since);
+        Err("this memory cannot forget: implement `Memory::forget`".into())
     }
 
     /// Tools with which the model can look things up itself.
@@ -51,6 +61,10 @@ impl<M: Memory + ?Sized> Memory for Arc<M> {
         (**self).archive(key, message).await
     }
 
+    async fn forget(&self, key: &ThreadKey, since: Option<Timestamp>) -> Result<(), BoxError> {
+        (**self).forget(key, since).await
+    }
+
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
         (**self).tools()
     }
@@ -72,12 +86,14 @@ pub struct FinishedTurn<'a> {
     pub position: usize,
     /// The user's message and all that followed. The prompt and recalled memories are not among them.
     pub messages: &'a [Message],
+    /// When it ended, by the conversation's own clock. A rewind [forgets](Memory::forget) by this time.
+    pub at: Timestamp,
 }
 
 impl<'a> FinishedTurn<'a> {
     /// A turn, for testing a [`Memory`] by itself.
     pub fn new(agent: &'a str, position: usize, messages: &'a [Message]) -> Self {
-        Self { agent, position, messages }
+        Self { agent, position, messages, at: Timestamp::now() }
     }
 
     /// The messages that are this agent's to store, with their positions: all but what other agents

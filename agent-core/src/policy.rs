@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{BoxError, History, Message, MessageRef, Model, Role, ToolDefinition};
 
@@ -22,6 +22,15 @@ pub trait ContextPolicy: Send + Sync + 'static {
     fn observe(&self, request: ViewRequest<'_>, view: &View<'_>, input_tokens: u64) {
         let _ = (request, view, input_tokens);
     }
+
+    /// Whether the view could use messages from before those in the request's history.
+    ///
+    /// It is asked only while a store [has earlier ones](History::has_earlier), and more are loaded
+    /// until it says no. By default the policy gets the whole conversation.
+    fn needs_earlier(&self, request: ViewRequest<'_>) -> bool {
+        let _ = request;
+        true
+    }
 }
 
 #[async_trait]
@@ -32,6 +41,10 @@ impl<P: ContextPolicy + ?Sized> ContextPolicy for Arc<P> {
 
     fn observe(&self, request: ViewRequest<'_>, view: &View<'_>, input_tokens: u64) {
         (**self).observe(request, view, input_tokens);
+    }
+
+    fn needs_earlier(&self, request: ViewRequest<'_>) -> bool {
+        (**self).needs_earlier(request)
     }
 }
 
@@ -192,7 +205,8 @@ impl<'a> View<'a> {
 }
 
 /// How a [`View`] differs from the history.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ViewReport {
     /// The stretches of the history that were cut to fit the limit.

@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::{JsonSchema, SchemaGenerator};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
-    BoxError, Budget, Caller, Content, Context, Decision, Error, Faults, Identity, Media, Message,
-    Model, Part, Registry, Run, ThreadKey, ToolDefinition, Turn,
+    BoxError, Budget, Caller, Context, Decision, Error, Faults, Identity, Message, Middleware,
+    Model, Output, Registry, Run, ThreadKey, ToolDefinition, Turn,
 };
 
 /// Anything that can take a turn in a conversation.
 ///
 /// An agent holds no conversation and serves many runs at once. Budget, cancellation, events and
-/// pauses reach it through the turn's [`Context`].
+/// pauses reach it through the turn's [context](Turn::context).
 ///
 /// ```
 /// use agent_core::{BoxError, Identity, Profile, Reply, Subagent, Turn, async_trait};
@@ -48,7 +47,7 @@ pub trait Subagent: Send + Sync + 'static {
 
     /// Answers the turn's request.
     ///
-    /// After a pause this is called again from the top, and the context replays what had finished.
+    /// After a pause, a crash or a failure this is called again from the top, and the context replays what had finished.
     /// Cancelling drops the future.
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError>;
 
@@ -72,7 +71,7 @@ pub trait Subagent: Send + Sync + 'static {
         Run::resume(self.clone(), caller, decisions)
     }
 
-    /// Prepares [another try](Run::retry) at a turn that failed.
+    /// Prepares to [continue](Run::retry) a turn that crashed or failed.
     fn retry(&self, caller: impl Into<Caller>) -> Run
     where
         Self: Clone,
@@ -132,6 +131,12 @@ pub struct Profile {
     pub model: Option<Arc<dyn Model>>,
     /// The budget of runs that start with it.
     pub budget: Budget,
+    /// What wraps its turns, and those of every agent below it, the outermost first.
+    pub middleware: Vec<Arc<dyn Middleware>>,
+    /// Whether a stored conversation is loaded whole before the agent responds. That is the default.
+    ///
+    /// If not, [`Turn::history`] has the present turn and perhaps more, and [`Turn::load_earlier`] fetches the rest.
+    pub reads_whole_history: bool,
     pub(crate) kind: Kind,
     pub(crate) registry: Option<Registry>,
 }
@@ -162,6 +167,8 @@ impl Profile {
             kind: Kind::Other,
             model: None,
             budget: Budget::default(),
+            middleware: Vec::new(),
+            reads_whole_history: true,
             registry: None,
         }
     }
@@ -271,72 +278,5 @@ pub enum Reply {
 impl<T: Into<Output>> From<T> for Reply {
     fn from(output: T) -> Self {
         Self::Done(output.into())
-    }
-}
-
-/// An agent's answer.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Output {
-    /// The answer as text. For structured output it is the JSON.
-    pub text: String,
-    /// The answer as data, when it is structured.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub data: Option<Value>,
-    /// Files that come with it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub media: Vec<Media>,
-}
-
-impl Output {
-    /// A structured answer.
-    pub fn from_data(data: Value) -> Self {
-        Self { text: data.to_string(), data: Some(data), media: Vec::new() }
-    }
-
-    /// The data, or else the text: parsed if it is a JSON object or array, and a string otherwise.
-    pub fn to_value(&self) -> Value {
-        let parsed = || {
-            serde_json::from_str(&self.text)
-                .ok()
-                .filter(|json: &Value| json.is_object() || json.is_array())
-        };
-        self.data.clone().or_else(parsed).unwrap_or_else(|| self.text.as_str().into())
-    }
-}
-
-impl From<String> for Output {
-    fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
-    }
-}
-
-impl From<&str> for Output {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
-    }
-}
-
-impl From<&Content> for Output {
-    fn from(content: &Content) -> Self {
-        Self {
-            text: content.text().into_owned(),
-            data: None,
-            media: content.media().cloned().collect(),
-        }
-    }
-}
-
-impl From<Output> for Content {
-    fn from(output: Output) -> Self {
-        let text = match output.data {
-            Some(data) if output.text.is_empty() => data.to_string(),
-            _ => output.text,
-        };
-        if output.media.is_empty() {
-            return Self::Text(text);
-        }
-        let text = (!text.is_empty()).then(|| Part::text(text));
-        Self::Parts(text.into_iter().chain(output.media.into_iter().map(Part::Media)).collect())
     }
 }

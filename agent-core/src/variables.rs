@@ -38,6 +38,11 @@ impl Variables {
         self.secrets.get(name)
     }
 
+    /// Every value that is no secret, with its name.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// Every secret.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         self.secrets.values()

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use agent_core::{BoxError, CancelGuard, Context, Output, Profile, Subagent, Turn, async_trait};
+use agent_core::{
+    AgentContext, BoxError, CancelGuard, Context, Note, Output, Profile, PublicError, Subagent,
+    Turn, async_trait,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,7 +35,9 @@ impl Subagent for RemoteAgent {
         let context = turn.context();
         let mut message = Message::new(parts::from_content(&turn.request().content));
         loop {
-            match context.once("send", async { Ok(self.exchange(context, message).await?) }).await?
+            match context
+                .once("send", async { Ok(self.exchange(context, message).await.map_err(public)?) })
+                .await?
             {
                 Step::Done(output) => return Ok(output.into()),
                 Step::Question { text, task_id, context_id } => {
@@ -48,7 +53,7 @@ impl Subagent for RemoteAgent {
 }
 
 impl RemoteAgent {
-    async fn exchange(&self, context: &Context, mut message: Message) -> Result<Step, Error> {
+    async fn exchange(&self, context: &AgentContext, mut message: Message) -> Result<Step, Error> {
         let connection = self.standing.connection().await?;
         let remote_context = RemoteContext::of(context, &connection);
         message.context_id = message.context_id.or_else(|| remote_context.get());
@@ -82,7 +87,7 @@ impl RemoteAgent {
 
 /// One message on its way.
 struct Delegation<'a> {
-    context: &'a Context,
+    context: &'a AgentContext,
     connection: Arc<Connection>,
     store: &'a Store,
     exchange: Exchange,
@@ -178,6 +183,11 @@ impl Delegation<'_> {
     }
 }
 
+/// A parent's model needs to know why a task failed. The client's errors hold no credential.
+fn public(error: Error) -> PublicError {
+    PublicError::new(error.to_string()).with_source(error)
+}
+
 fn output(reply: &Reply) -> Output {
     parts::to_output(reply.sections(), "")
 }
@@ -192,17 +202,22 @@ async fn log(store: &Store, exchange: Exchange) {
 /// The remote side's id for this conversation. As a note of the conversation it is stored, and erased, with it.
 struct RemoteContext<'a> {
     context: &'a Context,
-    note: String,
     interface: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RemoteContextNote {
+    owner: serde_json::Value,
+    id: String,
+}
+
+impl Note for RemoteContextNote {
+    const KEY: &'static str = "a2a.context";
 }
 
 impl<'a> RemoteContext<'a> {
     fn of(context: &'a Context, connection: &Connection) -> Self {
-        Self {
-            context,
-            note: format!("a2a.context.{}", context.agent()),
-            interface: address::shown(&connection.offered.url),
-        }
+        Self { context, interface: address::shown(&connection.offered.url) }
     }
 
     /// An id is given back only to the agent that issued it, and for the user that it was issued to.
@@ -211,16 +226,16 @@ impl<'a> RemoteContext<'a> {
     }
 
     fn get(&self) -> Option<String> {
-        let note =
-            self.context.notes().get(&self.note).filter(|note| note["owner"] == self.owner())?;
-        note["id"].as_str().map(str::to_owned)
+        let note = self.context.notes().read::<RemoteContextNote>(self.context.agent())?;
+        (note.owner == self.owner()).then_some(note.id)
     }
 
     fn set(&self, id: &str) {
-        self.context.notes().set(&self.note, json!({"owner": self.owner(), "id": id}));
+        let note = RemoteContextNote { owner: self.owner(), id: id.to_owned() };
+        self.context.notes().write(self.context.agent(), &note);
     }
 
     fn forget(&self) {
-        self.context.notes().remove(&self.note);
+        self.context.notes().clear::<RemoteContextNote>(self.context.agent());
     }
 }

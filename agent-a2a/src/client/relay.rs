@@ -1,13 +1,13 @@
 //! A remote task's updates, as the events of a run.
 
-use agent_core::{Context, Redactor};
+use agent_core::{AgentContext, Redactor};
 
 use super::Updates;
 use crate::protocol::{TaskState, TaskStatus, Update};
 
 /// Streams the first artifact's text as it comes. The rest follows at the end, since chunks of several may interleave.
 pub(super) struct Relay<'a> {
-    context: &'a Context,
+    context: &'a AgentContext,
     state: TaskState,
     /// The text that has been passed on since the agent last started over.
     shown: String,
@@ -16,7 +16,7 @@ pub(super) struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    pub(super) fn new(context: &'a Context) -> Self {
+    pub(super) fn new(context: &'a AgentContext) -> Self {
         Self { context, state: TaskState::Unknown, shown: String::new(), held: String::new() }
     }
 

@@ -32,10 +32,17 @@ macro_rules! profile_setters {
             self.profile.budget = budget;
             self
         }
+
+        /// Wraps the agent and all below it in this middleware, inside any that was added before.
+        pub fn middleware(mut self, middleware: impl $crate::Middleware) -> Self {
+            self.profile.middleware.push(std::sync::Arc::new(middleware));
+            self
+        }
     };
 }
 
 mod assistant;
+mod attachments;
 mod pipeline;
 mod proxy;
 mod refiner;
@@ -48,10 +55,12 @@ pub use refiner::{Refiner, RefinerBuilder};
 
 use crate::Profile;
 
-/// How many of a round's tool calls run at once, unless an agent says otherwise.
-const DEFAULT_CONCURRENCY: usize = 16;
-
 impl Profile {
+    /// An agent that loads no more of a stored conversation than it needs.
+    fn built_in(key: impl AsRef<str>) -> Self {
+        Self { reads_whole_history: false, ..Self::new(key, "") }
+    }
+
     /// Starts a copy under another key. A name that was only the old key follows it.
     fn rekey(&mut self, key: &str) {
         if *self.name == *self.key {

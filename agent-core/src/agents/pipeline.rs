@@ -55,7 +55,7 @@ impl<A: Into<AgentRef>> From<A> for Step {
 impl Pipeline {
     /// Starts a pipeline with this key.
     pub fn builder(key: impl AsRef<str>) -> PipelineBuilder {
-        PipelineBuilder { profile: Profile::new(key, ""), inputs: Vec::new() }
+        PipelineBuilder { profile: Profile::built_in(key), inputs: Vec::new() }
     }
 
     /// Starts a copy under a new key. Changing it leaves this one as it is.
@@ -88,7 +88,7 @@ impl Subagent for Pipeline {
                 }
                 None => Message::user(output),
             };
-            output = context.delegate_as(format!("step {index}"), agent.clone(), task).await?;
+            output = context.delegate_as(&format!("step {index}"), agent, task).await?;
         }
         Ok(output.into())
     }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::DEFAULT_CONCURRENCY;
-use crate::run::last_round;
 use crate::subagent::Kind;
-use crate::tool::Toolbox;
 use crate::{
-    BoxError, Content, Faults, Message, Output, Profile, Reply, Subagent, Tool, ToolCall, Turn,
+    BoxError, Content, Faults, Message, Output, Profile, PublicError, Reply, Subagent, Tool,
+    ToolCall, Toolbox, Turn,
 };
 
 const EXPECTED: &str = r#"a proxy takes {"tool": NAME, "arguments": {...}}, or a list of those"#;
@@ -26,7 +24,7 @@ impl Proxy {
     /// Starts a proxy with this key.
     pub fn builder(key: impl AsRef<str>) -> ProxyBuilder {
         ProxyBuilder {
-            profile: Profile { kind: Kind::Proxy, ..Profile::new(key, "") },
+            profile: Profile { kind: Kind::Proxy, ..Profile::built_in(key) },
             tools: Vec::new(),
         }
     }
@@ -47,28 +45,21 @@ impl Subagent for Proxy {
 
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
         let request: Value = serde_json::from_str(&turn.request().text())
-            .map_err(|error| format!("{EXPECTED}: {error}"))?;
-        if !turn.has_open_calls() {
+            .map_err(|error| PublicError::new(format!("{EXPECTED}: {error}")))?;
+        if turn.last_round().0.is_empty() {
             let calls = request.as_array().map_or(std::slice::from_ref(&request), Vec::as_slice);
-            let calls = calls
-                .iter()
-                .map(read_call)
-                .collect::<Option<Vec<_>>>()
-                .filter(|calls| !calls.is_empty());
-            turn.push_calls(
-                Message::assistant(Content::None).with_calls(calls.ok_or(EXPECTED)?),
-                false,
-                |_| Ok(()),
-            )?;
+            let calls = calls.iter().map(read_call).collect::<Option<Vec<_>>>();
+            let calls =
+                calls.filter(|calls| !calls.is_empty()).ok_or(PublicError::new(EXPECTED))?;
+            turn.push_calls(Message::assistant(Content::None).with_calls(calls));
         }
-        turn.run_calls(&self.0.1, DEFAULT_CONCURRENCY).await?;
+        turn.run_calls(&self.0.1).await?;
 
-        let (calls, results) = last_round(turn.history());
+        let (calls, results) = turn.last_round();
         if let Some((call, failed)) = calls.iter().zip(results).find(|(_, result)| result.is_error)
         {
-            return Err(
-                format!("{}: {}", call.name, failed.text().trim_start_matches("Error: ")).into()
-            );
+            let fault = format!("{}: {}", call.name, failed.text().trim_start_matches("Error: "));
+            return Err(PublicError::new(fault).into());
         }
         let mut outputs = results.iter().map(|result| Output::from(&result.content));
         Ok(match request {
@@ -115,7 +106,7 @@ impl ProxyBuilder {
         if self.tools.is_empty() {
             faults.add("tools", "a proxy needs at least one tool");
         }
-        let tools = Toolbox::new(self.tools.iter().cloned(), &mut faults);
+        let tools = Toolbox::gather(self.tools.iter().cloned(), &mut faults);
         self.profile.tools = tools.definitions().to_vec();
         faults.finish().map(|()| Proxy(Arc::new((self, tools))))
     }

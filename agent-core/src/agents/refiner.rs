@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use crate::output::find_json;
-use crate::{AgentRef, BoxError, Faults, Message, Output, Profile, Reply, Subagent, Turn};
+use crate::{
+    AgentRef, BoxError, Faults, Message, Output, Profile, PublicError, Reply, Subagent, Turn,
+};
 
 const DEFAULT_ROUNDS: u32 = 3;
 
@@ -34,7 +36,7 @@ impl Refiner {
     ) -> RefinerBuilder {
         let (optimizer, evaluator) = (optimizer.into(), evaluator.into());
         let profile =
-            Profile { steps: vec![optimizer.clone(), evaluator.clone()], ..Profile::new(key, "") };
+            Profile { steps: vec![optimizer.clone(), evaluator.clone()], ..Profile::built_in(key) };
         RefinerBuilder {
             profile,
             optimizer,
@@ -90,11 +92,10 @@ impl Subagent for Refiner {
         if settings.settle_for_last {
             return Ok(draft.into());
         }
-        Err(format!(
-            "no draft was accepted in {} rounds; the last feedback was: {feedback}",
-            settings.max_rounds
-        )
-        .into())
+        let rounds = settings.max_rounds;
+        let fault =
+            format!("no draft was accepted in {rounds} rounds; the last feedback was: {feedback}");
+        Err(PublicError::new(fault).into())
     }
 }
 

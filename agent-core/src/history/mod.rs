@@ -1,27 +1,27 @@
 //! A conversation: its messages, and what is kept beside them.
 
 mod notes;
+mod saved;
 
 use std::any::Any;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 
-pub use notes::Notes;
-#[cfg(feature = "runtime")]
-pub(crate) use notes::Values as NoteValues;
+pub(crate) use notes::OWN_PREFIX;
+pub use notes::{Note, Notes};
 
-use crate::{Message, lock};
-
-/// The version of a history's JSON, and so of a saved pause.
-const FORMAT_VERSION: u32 = 1;
+use crate::log::{Entry, State};
+use crate::{Message, Pending, lock};
 
 /// The messages of a conversation, in order. It dereferences to a slice.
 ///
 /// A history only grows, so what was worked out about a message, such as its token count, stays true.
-/// Its JSON is versioned and holds all that is needed to go on, a pause included.
+/// Its JSON is versioned and holds all that is needed to go on, a pause or a failed turn included.
+///
+/// The history of a stored run may hold [only the end](History::has_earlier) of its conversation.
 ///
 /// ```
 /// use agent_core::{History, Message};
@@ -36,24 +36,79 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Default)]
 pub struct History {
     messages: Vec<Message>,
-    notes: Notes,
+    /// While a run has the state, this holds only the notes and the thread's name.
+    state: Box<State>,
+    /// How many messages at the end only stand in for those that an unfinished turn has yet to add.
+    provisional: usize,
+    /// Set if the conversation is kept in a store.
+    stored: Option<Tail>,
     caches: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
+/// Which of a stored conversation's messages are loaded: some system messages, and then all from `start` on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Tail {
+    pinned: Vec<usize>,
+    start: usize,
+}
+
 impl History {
-    /// Adds a message at the end.
+    /// Adds a message at the end, and gives up any turn that had failed.
+    ///
+    /// While something is [pending](History::pending), the message waits, and enters after the round's last result.
     pub fn push(&mut self, message: impl Into<Message>) {
+        let origin = self.state.top_origin();
+        if self.state.open.is_some() && !self.pending().is_empty() {
+            self.state.add(origin, Entry::Queued { message: message.into() });
+            return;
+        }
+        if self.state.open.is_some() {
+            self.drop_provisional();
+            self.state
+                .abandonment()
+                .into_iter()
+                .for_each(|entry| _ = self.state.add(origin, entry));
+            self.settle();
+        }
         self.messages.push(message.into());
     }
 
-    /// The messages, without the notes.
+    /// The messages, without the notes or any unfinished turn.
     pub fn into_messages(self) -> Vec<Message> {
         self.messages
     }
 
+    /// The approvals, answers and results that the conversation waits for.
+    pub fn pending(&self) -> Vec<Pending> {
+        self.state.pending()
+    }
+
+    /// The conversation's name, once it has had a run.
+    pub fn thread(&self) -> Option<&str> {
+        self.state.thread.as_deref()
+    }
+
+    /// Whether a store has earlier messages than these. The system messages among them are here all the same.
+    pub fn has_earlier(&self) -> bool {
+        self.stored.as_ref().is_some_and(|tail| tail.start > 0)
+    }
+
+    /// The position in the whole conversation of the message at this index. It never changes,
+    /// and is the index itself unless there are [earlier messages](History::has_earlier).
+    pub fn position(&self, index: usize) -> usize {
+        let Some(Tail { pinned, start }) = &self.stored else { return index };
+        pinned.get(index).copied().unwrap_or_else(|| start.saturating_add(index - pinned.len()))
+    }
+
+    /// The index of the first message here whose [position](History::position) is at least this.
+    pub fn index_from(&self, position: usize) -> usize {
+        let Some(Tail { pinned, start }) = &self.stored else { return position };
+        pinned.partition_point(|at| *at < position).saturating_add(position.saturating_sub(*start))
+    }
+
     /// Values that are saved with the conversation and never shown to a model.
     pub fn notes(&self) -> &Notes {
-        &self.notes
+        &self.state.top.notes
     }
 
     /// This history's one value of type `T`, made on first use. It is neither saved nor cloned.
@@ -65,6 +120,86 @@ impl History {
             caches.push(cache.clone());
             cache
         })
+    }
+
+    /// Takes the state's new messages, and closes any turn that is unfinished and waits for nothing.
+    pub(crate) fn settle(&mut self) {
+        self.messages.append(&mut self.state.top.messages);
+        if self.state.open.is_some() && self.pending().is_empty() {
+            let mut closing = self.state.top.held.clone();
+            closing.extend(self.state.closing());
+            self.provisional = closing.len();
+            self.messages.extend(closing.into_values());
+        }
+    }
+
+    fn drop_provisional(&mut self) {
+        if self.provisional > 0 {
+            self.messages.truncate(self.messages.len() - std::mem::take(&mut self.provisional));
+            lock(&self.caches).clear();
+        }
+    }
+}
+
+/// What a run does with a history.
+#[cfg(feature = "runtime")]
+impl History {
+    /// A stored conversation of which no message has been loaded yet.
+    pub(crate) fn of_stored(state: &State, thread: &str) -> Self {
+        let (pinned, messages) = state.pinned.iter().cloned().unzip();
+        let stored = Some(Tail { pinned, start: state.top.length });
+        Self { messages, stored, ..Self::sharing(&state.top.notes, thread) }
+    }
+
+    /// An empty history of a conversation whose state a run has.
+    pub(crate) fn sharing(notes: &Notes, thread: &str) -> Self {
+        let mut history = Self::default();
+        (history.state.top.notes, history.state.thread) = (notes.share(), Some(thread.to_owned()));
+        history
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// The position of the first message of the loaded end.
+    pub(crate) fn tail_start(&self) -> usize {
+        self.stored.as_ref().map_or(0, |tail| tail.start)
+    }
+
+    /// Puts the messages that come just before the loaded end in front of it.
+    pub(crate) fn prepend(&mut self, earlier: Vec<Message>) {
+        let Some(Tail { pinned, start }) = &mut self.stored else { return };
+        *start -= earlier.len();
+        let (kept, all) = (pinned.partition_point(|at| at < start), pinned.len());
+        pinned.truncate(kept);
+        self.messages.splice(kept..all, earlier);
+        lock(&self.caches).clear();
+    }
+
+    /// Hands the state to a run. The notes are shared with it.
+    pub(crate) fn lend_state(&mut self, thread: &str) -> State {
+        self.drop_provisional();
+        let mut state = std::mem::take(&mut *self.state);
+        if state.open.is_none() {
+            state.top.length = self.position(self.len());
+            (state.top.round, state.top.held) = Default::default();
+        }
+        (self.state.top.notes, self.state.thread) = (state.top.notes.share(), Some(thread.into()));
+        state
+    }
+
+    pub(crate) fn return_state(&mut self, mut state: State) {
+        if !self.is_stored() {
+            state.pinned.clear();
+        }
+        *self.state = state;
+        self.settle();
+    }
+
+    /// The messages, for a run to add what its state has gained.
+    pub(crate) fn messages_mut(&mut self) -> &mut Vec<Message> {
+        &mut self.messages
     }
 }
 
@@ -87,7 +222,9 @@ impl<'a> IntoIterator for &'a History {
 
 impl Extend<Message> for History {
     fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
-        if self.messages.is_empty() {
+        if self.state.open.is_some() {
+            messages.into_iter().for_each(|message| self.push(message));
+        } else if self.messages.is_empty() {
             // Collecting a `Vec` takes over its buffer, where extending would copy it.
             self.messages = messages.into_iter().collect();
         } else {
@@ -110,13 +247,22 @@ impl FromIterator<Message> for History {
 
 impl Clone for History {
     fn clone(&self) -> Self {
-        Self { notes: self.notes.snapshot().into(), ..self.messages.clone().into() }
+        Self {
+            messages: self.messages.clone(),
+            state: self.state.clone(),
+            provisional: self.provisional,
+            stored: self.stored.clone(),
+            caches: Mutex::default(),
+        }
     }
 }
 
+/// Two histories are equal if they have the same messages and notes, and wait for the same things.
 impl PartialEq for History {
     fn eq(&self, other: &Self) -> bool {
-        self.messages == other.messages && self.notes.snapshot() == other.notes.snapshot()
+        self.messages == other.messages
+            && self.notes() == other.notes()
+            && self.pending() == other.pending()
     }
 }
 
@@ -124,39 +270,7 @@ impl fmt::Debug for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("History")
             .field("messages", &self.messages)
-            .field("notes", &self.notes)
-            .finish()
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Saved<M> {
-    #[serde(deserialize_with = "known_version")]
-    version: u32,
-    messages: M,
-    #[serde(default)]
-    notes: notes::Values,
-}
-
-fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match u32::deserialize(deserializer)? {
-        FORMAT_VERSION => Ok(FORMAT_VERSION),
-        other => Err(de::Error::custom(format_args!(
-            "this history has format version {other}, and this release reads version {FORMAT_VERSION}: upgrade to open it"
-        ))),
-    }
-}
-
-impl Serialize for History {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Saved { version: FORMAT_VERSION, messages: &self.messages, notes: self.notes.snapshot() }
-            .serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for History {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let saved = Saved::<Vec<Message>>::deserialize(deserializer)?;
-        Ok(Self { notes: saved.notes.into(), ..saved.messages.into() })
+            .field("state", &self.state)
+            .finish_non_exhaustive()
     }
 }

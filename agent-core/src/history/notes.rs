@@ -4,96 +4,203 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::lock;
 
-pub(crate) type Values = BTreeMap<String, Value>;
+/// Starts the key of each of the application's own notes, so that none can be taken for a typed one.
+pub(crate) const OWN_PREFIX: &str = "own.";
 
-/// Named JSON values beside a history: a held cut, summaries, saved variables, a pause.
+/// A type that is kept in [`Notes`]. Keep the type private, and no other code can write it.
 ///
-/// They last across turns and processes. Keys that start with `run.` belong to the run loop; start
-/// yours with a name of your own. A store writes each changed note whole, so keep them small and many.
+/// ```
+/// use agent_core::{History, Note};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Warnings(u32);
+///
+/// impl Note for Warnings {
+///     const KEY: &'static str = "moderation.warnings";
+/// }
+///
+/// let history = History::default();
+/// history.notes().write("spam", &Warnings(1));
+/// assert!(matches!(history.notes().read("spam"), Some(Warnings(1))));
+/// ```
+pub trait Note: Serialize + DeserializeOwned {
+    /// What its values are stored under. Start it with the name of your crate.
+    const KEY: &'static str;
+}
+
+/// Values beside a history that last across turns and processes, such as a held cut or a summary.
+///
+/// No model sees them. Every turn loads every named note, so keep those few. A note about one
+/// message is loaded only with that message.
 #[derive(Default)]
-pub struct Notes(Arc<Mutex<State>>);
+pub struct Notes(Arc<Mutex<Contents>>);
+
+/// The position of the message that a note is about, if any, and its key.
+type Slot = (Option<usize>, String);
 
 #[derive(Default)]
-struct State {
-    values: Values,
-    changed: BTreeSet<String>,
+struct Contents {
+    /// JSON text.
+    values: BTreeMap<Slot, String>,
+    changed: BTreeSet<Slot>,
+}
+
+fn named<T: Note>(name: &str) -> Slot {
+    (None, [T::KEY, ".", name].concat())
+}
+
+fn own(key: &str) -> Slot {
+    (None, [OWN_PREFIX, key].concat())
 }
 
 impl Notes {
-    /// The value under this key.
+    /// The note of this type and name. One that no longer fits the type counts as absent.
+    pub fn read<T: Note>(&self, name: &str) -> Option<T> {
+        self.parse(&named::<T>(name))
+    }
+
+    /// Sets the note of this type and name.
+    pub fn write<T: Note>(&self, name: &str, value: &T) {
+        self.put(named::<T>(name), serde_json::to_string(value).ok());
+    }
+
+    /// Removes the note of this type and name.
+    pub fn clear<T: Note>(&self, name: &str) {
+        self.put(named::<T>(name), None);
+    }
+
+    /// The note of this type about the message at this [position](crate::History::position).
+    pub fn read_at<T: Note>(&self, position: usize) -> Option<T> {
+        self.parse(&(Some(position), T::KEY.to_owned()))
+    }
+
+    /// Sets the note of this type about the message at this [position](crate::History::position).
+    pub fn write_at<T: Note>(&self, position: usize, value: &T) {
+        self.put((Some(position), T::KEY.to_owned()), serde_json::to_string(value).ok());
+    }
+
+    /// The application's own JSON under this key. No key reaches a typed note.
     pub fn get(&self, key: &str) -> Option<Value> {
-        lock(&self.0).values.get(key).cloned()
+        self.parse(&own(key))
     }
 
-    /// Sets the value under this key.
+    /// Sets the application's own JSON under this key.
     pub fn set(&self, key: &str, value: impl Into<Value>) {
-        let value = value.into();
-        let mut state = lock(&self.0);
-        if state.values.get(key) != Some(&value) {
-            state.changed.insert(key.to_owned());
-            state.values.insert(key.to_owned(), value);
-        }
+        self.put(own(key), Some(value.into().to_string()));
     }
 
-    /// Removes the value under this key, and gives it.
+    /// Removes the application's own JSON under this key, and gives it.
     pub fn remove(&self, key: &str) -> Option<Value> {
-        let mut state = lock(&self.0);
-        let (key, value) = state.values.remove_entry(key)?;
-        state.changed.insert(key);
-        Some(value)
+        self.get(key).inspect(|_| self.put(own(key), None))
     }
 
-    pub(crate) fn snapshot(&self) -> Values {
-        lock(&self.0).values.clone()
+    fn parse<T: DeserializeOwned>(&self, slot: &Slot) -> Option<T> {
+        serde_json::from_str(lock(&self.0).values.get(slot)?).ok()
     }
 
-    /// Makes the notes what they were in a snapshot.
-    #[cfg(feature = "runtime")]
-    pub(crate) fn restore(&self, snapshot: Values) {
-        for added in self.snapshot().into_keys().filter(|key| !snapshot.contains_key(key)) {
-            self.remove(&added);
+    fn put(&self, slot: Slot, value: Option<String>) {
+        let mut contents = lock(&self.0);
+        if contents.values.get(&slot) != value.as_ref() {
+            contents.changed.insert(slot.clone());
+            contents.put(slot, value);
         }
-        snapshot.into_iter().for_each(|(key, value)| self.set(&key, value));
     }
 
-    /// Removes every note whose key starts with `prefix`.
-    #[cfg(feature = "runtime")]
-    pub(crate) fn remove_all(&self, prefix: &str) {
-        let State { values, changed } = &mut *lock(&self.0);
-        let keys = prefix.to_owned()..format!("{prefix}{}", char::MAX);
-        changed.extend(values.extract_if(keys, |_, _| true).map(|(key, _)| key));
+    /// Sets a note that came from the log, and so is not to be written to it again.
+    pub(crate) fn load(&self, position: Option<usize>, key: String, value: Option<String>) {
+        lock(&self.0).put((position, key), value);
+    }
+
+    pub(crate) fn keep_message_notes_of(&self, other: &Self) {
+        let mut about_messages = lock(&other.0).values.split_off(&(Some(0), String::new()));
+        lock(&self.0).values.append(&mut about_messages);
+    }
+}
+
+#[cfg(feature = "runtime")]
+impl Notes {
+    pub(crate) fn forget_message_notes(&self) {
+        lock(&self.0).values.retain(|(position, _), _| position.is_none());
     }
 
     /// Another handle on the same notes.
-    #[cfg(feature = "runtime")]
     pub(crate) fn share(&self) -> Self {
         Self(Arc::clone(&self.0))
     }
 
-    /// Each note that was set or removed since the last call, with its present value.
-    pub(crate) fn take_changes(&self) -> Vec<(String, Option<Value>)> {
-        let mut state = lock(&self.0);
-        let changed = std::mem::take(&mut state.changed);
-        changed
-            .into_iter()
-            .map(|key| (state.values.get(&key).cloned(), key))
-            .map(|(value, key)| (key, value))
-            .collect()
+    /// An entry for each note that was set or removed since the last call.
+    pub(crate) fn take_changes(&self) -> Vec<crate::log::Entry> {
+        let Contents { values, changed } = &mut *lock(&self.0);
+        let entry = |slot: Slot| {
+            let value = values.get(&slot).cloned();
+            crate::log::Entry::Note { key: slot.1, value, position: slot.0 }
+        };
+        std::mem::take(changed).into_iter().map(entry).collect()
     }
 }
 
-impl From<Values> for Notes {
-    fn from(values: Values) -> Self {
-        Self(Arc::new(Mutex::new(State { values, changed: BTreeSet::new() })))
+impl Contents {
+    fn put(&mut self, slot: Slot, value: Option<String>) {
+        match value {
+            Some(value) => self.values.insert(slot, value),
+            None => self.values.remove(&slot),
+        };
+    }
+}
+
+impl Notes {
+    fn values(&self) -> BTreeMap<Slot, String> {
+        lock(&self.0).values.clone()
+    }
+
+    fn from_values(values: BTreeMap<Slot, String>) -> Self {
+        Self(Arc::new(Mutex::new(Contents { values, changed: BTreeSet::new() })))
+    }
+}
+
+/// A clone is a copy: changing it leaves the original as it is.
+impl Clone for Notes {
+    fn clone(&self) -> Self {
+        Self::from_values(self.values())
+    }
+}
+
+impl PartialEq for Notes {
+    fn eq(&self, other: &Self) -> bool {
+        self.values() == other.values()
     }
 }
 
 impl fmt::Debug for Notes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.snapshot().fmt(f)
+        self.values().fmt(f)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    key: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    position: Option<usize>,
+    value: String,
+}
+
+impl Serialize for Notes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let saved = |((position, key), value)| Saved { key, position, value };
+        serializer.collect_seq(self.values().into_iter().map(saved))
+    }
+}
+
+impl<'de> Deserialize<'de> for Notes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let saved = Vec::<Saved>::deserialize(deserializer)?.into_iter();
+        Ok(Self::from_values(saved.map(|note| ((note.position, note.key), note.value)).collect()))
     }
 }

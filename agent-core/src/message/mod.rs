@@ -2,6 +2,7 @@
 
 mod content;
 mod openai;
+mod output;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -12,6 +13,10 @@ use serde_json::Value;
 
 pub use content::{Content, Media, MediaKind, Part};
 pub use openai::FormatError;
+pub use output::Output;
+
+const INTERRUPTED: &str =
+    "The call was interrupted, outcome unknown. It may or may not have taken effect.";
 
 /// Who speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,6 +87,12 @@ pub struct Message {
     /// A protected message is never summarised.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
+    /// Whether a reply stopped before its end: the run was stopped, or the model ran out of tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+    /// Whether a tool result is the agent's answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_turn: bool,
     /// What a provider needs back unchanged, such as reasoning.
     #[serde(default, skip_serializing_if = "ProviderData::is_empty")]
     pub provider_data: ProviderData,
@@ -99,6 +110,8 @@ impl Message {
             name: None,
             sender: None,
             protected: false,
+            cut: false,
+            ends_turn: false,
             provider_data: ProviderData::default(),
         }
     }
@@ -130,7 +143,12 @@ impl Message {
 
     /// The result of a call that never got one.
     pub fn interrupted(call_id: impl Into<String>) -> Self {
-        Self::tool_error(call_id, "The call was interrupted. It may or may not have taken effect.")
+        Self::tool_error(call_id, INTERRUPTED)
+    }
+
+    /// Whether this is the result of a call whose outcome is unknown.
+    pub fn is_interrupted(&self) -> bool {
+        self.is_error && self.text().starts_with(INTERRUPTED)
     }
 
     /// Adds tool calls.
@@ -185,6 +203,8 @@ pub struct ToolCall {
     /// What a provider needs back unchanged, such as a thought signature.
     #[serde(default, skip_serializing_if = "ProviderData::is_empty")]
     pub provider_data: ProviderData,
+    #[serde(skip)]
+    pub(crate) refusal: Option<Box<str>>,
 }
 
 impl ToolCall {
@@ -199,7 +219,18 @@ impl ToolCall {
             name: name.into(),
             arguments: arguments.into(),
             provider_data: ProviderData::default(),
+            refusal: None,
         }
+    }
+
+    /// Makes the call fail with this reason instead of running, when a turn is given it.
+    pub fn refuse(&mut self, reason: impl Into<String>) {
+        self.refusal = Some(reason.into().into());
+    }
+
+    /// Whether it has been [refused](ToolCall::refuse).
+    pub fn is_refused(&self) -> bool {
+        self.refusal.is_some()
     }
 }
 

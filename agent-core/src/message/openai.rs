@@ -131,7 +131,13 @@ fn read_call(json: Value) -> Result<ToolCall, FormatError> {
     };
     let id = id.as_ref().and_then(Value::as_str).unwrap_or_default();
     let usual = if id.is_empty() || arguments.is_empty() { Value::Null } else { usual_call() };
-    Ok(ToolCall { id: id.to_owned(), name, arguments, provider_data: keep(rest, &usual) })
+    Ok(ToolCall {
+        refusal: None,
+        id: id.to_owned(),
+        name,
+        arguments,
+        provider_data: keep(rest, &usual),
+    })
 }
 
 fn write_call(call: &ToolCall) -> Value {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Contents, NO_MODEL, Registry};
-use crate::agents::wiring::Targets;
+use crate::agents::wiring::{Extras, Targets};
 use crate::subagent::Kind;
-use crate::{AgentRef, Faults, Profile, Secret, Subagent, ThreadStore, Variables};
+use crate::{AgentRef, Faults, Middleware, Profile, Secret, Subagent, ThreadStore, Variables};
 
 /// Builds a [`Registry`]. Each fault's field starts with the key of the agent that has it.
 #[derive(Debug, Default)]
@@ -18,6 +19,8 @@ pub struct RegistryBuilder {
     agents: Vec<Arc<dyn Subagent>>,
     variables: Variables,
     store: Option<Arc<dyn ThreadStore>>,
+    lease: Option<Duration>,
+    middleware: Vec<Arc<dyn Middleware>>,
 }
 
 impl RegistryBuilder {
@@ -45,12 +48,23 @@ impl RegistryBuilder {
         self
     }
 
+    /// Sets the [lease](crate::Run::lease) of runs that have none of their own.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = Some(lease);
+        self
+    }
+
+    /// Wraps every agent in this middleware, inside any that was added before and outside the agents' own.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
+        self
+    }
+
     /// Refuses duplicate keys, unknown references, parent cycles and clashing tool names.
     pub fn build(self) -> Result<Registry, Faults> {
         let mut faults = Faults::default();
-        let mut contents =
-            Contents { variables: self.variables, store: self.store, ..Contents::default() };
-        let mut unvisited = self.agents;
+        let Self { agents: mut unvisited, variables, store, lease, middleware } = self;
+        let mut contents = Contents { variables, store, lease, middleware, ..Contents::default() };
         while let Some(agent) = unvisited.pop() {
             let profile = agent.profile();
             match contents.agents.entry(Arc::clone(&profile.key)) {
@@ -142,7 +156,7 @@ impl Contents {
                 handoffs: known(&profile.handoffs),
                 globals: &self.globals,
             };
-            faults.nest("", targets.wire(profile, false));
+            faults.nest("", targets.wire(profile, Extras::default()));
         }
         faults.finish()
     }

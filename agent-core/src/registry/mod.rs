@@ -6,12 +6,13 @@ mod graph;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 pub use builder::RegistryBuilder;
 
-use crate::{BoxError, Profile, Reply, Subagent, ThreadStore, Turn, Variables};
+use crate::{BoxError, Middleware, Profile, Reply, Subagent, ThreadStore, Turn, Variables};
 
 pub(crate) const NO_MODEL: &str =
     "neither this agent nor any of its parents has a model: give one of them a model";
@@ -41,6 +42,8 @@ struct Contents {
     globals: Vec<Arc<dyn Subagent>>,
     variables: Variables,
     store: Option<Arc<dyn ThreadStore>>,
+    lease: Option<Duration>,
+    middleware: Vec<Arc<dyn Middleware>>,
 }
 
 impl Registry {
@@ -96,6 +99,14 @@ impl Registry {
 
     pub(crate) fn store(&self) -> Option<Arc<dyn ThreadStore>> {
         self.0.store.clone()
+    }
+
+    pub(crate) fn lease(&self) -> Option<Duration> {
+        self.0.lease
+    }
+
+    pub(crate) fn middleware(&self) -> &[Arc<dyn Middleware>] {
+        &self.0.middleware
     }
 }
 

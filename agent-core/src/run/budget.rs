@@ -6,9 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Faults;
+use crate::{Cost, Faults};
 
-/// A pause nests one level of JSON state in another, and JSON readers stop at 128 levels.
+/// Each level is polled inside the one above it, on one stack.
 const MAX_DEPTH: u32 = 16;
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
@@ -23,6 +23,10 @@ pub struct Budget {
     pub tool_calls: u32,
     /// Input and output tokens, checked before each model call. The default is 10 million.
     pub tokens: u64,
+    /// What the models' tokens may cost, checked before each model call. There is no cap by default.
+    /// With one, every model needs a price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     /// Levels of agents below the first. The default is 8, and the most is 16.
     pub depth: u32,
     /// Seconds from start to end. The default is 1,800.
@@ -31,7 +35,14 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { steps: 50, tool_calls: 500, tokens: 10_000_000, depth: 8, time_secs: 1800.0 }
+        Self {
+            steps: 50,
+            tool_calls: 500,
+            tokens: 10_000_000,
+            cost: None,
+            depth: 8,
+            time_secs: 1800.0,
+        }
     }
 }
 
@@ -54,6 +65,12 @@ impl Budget {
         Self { tokens, ..self }
     }
 
+    /// Sets the most that the models' tokens may cost, in the currency of their prices.
+    #[must_use]
+    pub fn cost(self, cost: f64) -> Self {
+        Self { cost: Some(Cost::new(cost)), ..self }
+    }
+
     /// Sets the most levels of agents below the first.
     #[must_use]
     pub fn depth(self, depth: u32) -> Self {
@@ -73,6 +90,9 @@ impl Budget {
             if limit == 0 {
                 faults.add(field, "must be at least 1");
             }
+        }
+        if self.cost == Some(Cost::default()) {
+            faults.add("cost", "must be more than 0");
         }
         if self.depth > MAX_DEPTH {
             faults.add("depth", format!("must be at most {MAX_DEPTH}"));
@@ -98,6 +118,8 @@ pub enum BudgetLimit {
     ToolCalls(u32),
     /// Tokens.
     Tokens(u64),
+    /// Money.
+    Cost(Cost),
     /// Levels of agents.
     Depth(u32),
     /// Time.
@@ -110,6 +132,7 @@ impl fmt::Display for BudgetLimit {
             Self::Steps(most) => write!(f, "{most} steps (`budget.steps`)"),
             Self::ToolCalls(most) => write!(f, "{most} tool calls (`budget.tool_calls`)"),
             Self::Tokens(most) => write!(f, "{most} tokens (`budget.tokens`)"),
+            Self::Cost(most) => write!(f, "{most} in cost (`budget.cost`)"),
             Self::Depth(most) => write!(f, "{most} levels of agents (`budget.depth`)"),
             Self::Time(most) => write!(f, "{most:?} (`budget.time_secs`)"),
         }

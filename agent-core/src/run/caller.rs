@@ -1,6 +1,7 @@
 //! What the application brings to a run.
 
 use std::any::Any;
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -24,6 +25,16 @@ pub struct Caller {
     pub(super) thread: Option<String>,
     pub(super) variables: Variables,
     pub(super) values: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(super) trace: Option<TraceHeaders>,
+}
+
+#[derive(Clone)]
+pub(super) struct TraceHeaders(pub(super) Arc<dyn Fn() -> Vec<(String, String)> + Send + Sync>);
+
+impl fmt::Debug for TraceHeaders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TraceHeaders")
+    }
 }
 
 impl Caller {
@@ -64,6 +75,17 @@ impl Caller {
         self
     }
 
+    /// Sends these headers, such as `traceparent`, to webhooks, MCP servers and remote agents.
+    ///
+    /// The function is called inside the span of each request, so it can inject the current context.
+    pub fn trace_headers(
+        mut self,
+        headers: impl Fn() -> Vec<(String, String)> + Send + Sync + 'static,
+    ) -> Self {
+        self.trace = Some(TraceHeaders(Arc::new(headers)));
+        self
+    }
+
     /// The tenant and the user.
     pub fn identity(&self) -> &Identity {
         &self.identity
@@ -72,6 +94,12 @@ impl Caller {
 
 impl From<Identity> for Caller {
     fn from(identity: Identity) -> Self {
-        Self { identity, thread: None, variables: Variables::default(), values: Vec::new() }
+        Self {
+            identity,
+            thread: None,
+            variables: Variables::default(),
+            values: Vec::new(),
+            trace: None,
+        }
     }
 }

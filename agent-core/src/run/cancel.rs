@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use crate::log::Entry;
 use crate::{Context, lock};
 
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -18,11 +19,14 @@ impl Context {
 
     /// Resolves when the run is cancelled or ends, for tasks that a tool spawned itself.
     pub async fn cancelled(&self) {
-        self.tree.options.stop.cancelled().await;
+        self.tree.stop().cancelled().await;
     }
 
     /// Runs `cleanup` if the guard is dropped before it is [disarmed](CancelGuard::disarm), as it is when the
-    /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it. A pause does not set it off.
+    /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it. The call or turn cannot be continued afterwards.
+    ///
+    /// A pause does not set it off, and neither does a run that is suspended or loses its store:
+    /// another run will go on with that work.
     pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
         CancelGuard { context: self.clone(), cleanup: Some(Box::pin(cleanup)) }
     }
@@ -44,15 +48,19 @@ impl CancelGuard {
 
 impl Drop for CancelGuard {
     fn drop(&mut self) {
-        if self.context.is_pausing() && self.context.tree.check_running().is_ok() {
+        let context = &self.context;
+        if context.tree.is_suspended()
+            || context.is_pausing() && context.tree.check_running().is_ok()
+        {
             return;
         }
         if let (Some(cleanup), Ok(runtime)) =
             (self.cleanup.take(), tokio::runtime::Handle::try_current())
         {
+            context.record(Entry::Undone { frame: context.scope.frame });
             let bounded =
                 async { tokio::time::timeout(CLEANUP_TIMEOUT, cleanup).await.unwrap_or_default() };
-            lock(&self.context.tree.cleanups).push(runtime.spawn(bounded));
+            lock(&context.tree.cleanups).push(runtime.spawn(bounded));
         }
     }
 }

@@ -1,268 +1,277 @@
 //! The top of the run tree: loads the conversation, plays one turn, and leaves everything in order.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::journal::{self, Journal};
-use super::node::Node;
-use super::pause::{PausedTurn, Verdict};
-use super::trail::Trail;
+use super::input::Input;
+use super::journal::Request;
+use super::play::{announce, play};
 use super::tree::Tree;
-use super::turn::{Start, announce, take_turn};
-use super::{Input, Run, round, unique_id};
-use crate::history::NoteValues;
+use super::writer::{Claim, DEFAULT_LEASE};
+use super::{Run, unique_id};
+use crate::log::Entry;
 use crate::subagent::Kind;
+use crate::threads::Reader;
 use crate::{
-    AgentRef, Context, Decision, Error, Faults, History, Message, Outcome, Pending, Role, RunError,
-    Status, ThreadStore, lock,
+    AgentContext, Error, Faults, History, Message, Outcome, Output, Registry, RunError, Status,
+    ThreadStore, lock,
 };
 
-const THREAD_NOTE: &str = "run.thread";
-/// Who may resume the pause, and with which agent.
-const OWNER_NOTE: &str = "run.owner";
+const MIN_LEASE: Duration = Duration::from_millis(100);
+
+/// The state that outlives the turn's future when that is dropped.
+pub(super) struct Driver {
+    /// The agent that the run began with, and the one that is speaking.
+    pub(super) first: AgentContext,
+    pub(super) context: AgentContext,
+    pub(super) history: History,
+    pub(super) store: Option<Reader>,
+    claim: Option<Claim>,
+    /// Whether the journal has the conversation's state.
+    has_state: bool,
+    /// The number of this run's first record, once it has taken its input.
+    pub(super) began: Option<u64>,
+    pub(super) answers_by_message: bool,
+    /// The answer of a turn that is over, which stands even if the run is stopped just afterwards.
+    answer: Option<Output>,
+}
+
+/// Where a run's conversation comes from.
+struct Source {
+    store: Result<Option<Arc<dyn ThreadStore>>, &'static str>,
+    lease: Duration,
+}
 
 pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
-    let Run { agent, input, history, store, options } = run;
-    let named = history
-        .as_ref()
-        .and_then(|history| Some(history.notes().get(THREAD_NOTE)?.as_str()?.to_owned()));
-    let thread = options.caller.thread.clone().or(named).unwrap_or_else(unique_id);
-    let tree = Arc::new(Tree::new(options, thread.clone()));
-    let _stop_spawned_work = tree.options.stop.clone().drop_guard();
-
-    let store = match (&history, store) {
-        (None, store) => match store.or_else(|| agent.profile().registry.as_ref()?.store()) {
-            None if !matches!(input, Input::Message(_)) => {
-                Err("there is nothing to go on from: give the run `.history(..)` or `.store(..)`")
-            }
-            store => Ok(store),
-        },
-        (Some(_), Some(_)) => Err("a run takes a history or a store, not both"),
-        // Its pause could be resumed a second time from the store, and new turns would not be saved.
-        (Some(history), None) if journal::is_stored(history) => Err(
-            "this conversation is kept in a store: name its thread instead of passing it, or pass `history.into_messages()` to go on from a copy",
-        ),
-        (Some(_), None) => Ok(None),
-    };
-    let mut driver = Driver {
-        context: Context::from_parts(Arc::clone(&tree), Node::first(agent, &tree)),
-        history: history.unwrap_or_default(),
-        journal: None,
-        stage: Stage::Opening,
-    };
+    let (mut driver, source, input) = Driver::new(run);
+    let tree = Arc::clone(&driver.first.tree);
+    let _stop_spawned_work = tree.stop().clone().drop_guard();
     let result = tokio::select! {
         biased;
-        result = async { driver.play(store.map_err(|fault| Faults::one("history", fault))?, input).await } => result,
+        result = driver.run(source, input) => result,
         error = tree.stopped() => Err(error),
     };
     let result = driver.wind_up(result).await;
     announce(&driver.context, &result);
 
-    let (history, usage) = (std::mem::take(&mut driver.history), tree.usage());
+    let (history, usage, thread) =
+        (std::mem::take(&mut driver.history), tree.usage(), tree.thread.clone());
     match result {
         Ok(status) => Ok(Outcome { status, history, usage, thread }),
         Err(error) => Err(RunError { error, history, usage, thread }),
     }
 }
 
-/// The state that outlives the turn's future when that is dropped.
-struct Driver {
-    context: Context,
-    history: History,
-    journal: Option<Journal>,
-    stage: Stage,
-}
-
-/// How far the run has come, which decides what a failure leaves behind.
-enum Stage {
-    /// The input is not accepted yet, and the conversation is untouched.
-    Opening,
-    /// The pause is put back as it was if the run fails before it acts.
-    Resuming {
-        notes: NoteValues,
-        length: usize,
-        by_message: bool,
-    },
-    Running,
+/// Leaves the run's message for the turn that is running on its thread.
+pub(super) async fn enqueue(run: Run) -> Result<(), Error> {
+    let (driver, source, input) = Driver::new(run);
+    let (Ok(Some(store)), Input::Message(mut message)) = (source.store, input) else {
+        return Err(
+            Faults::one("store", "only a message on a stored thread can be enqueued").into()
+        );
+    };
+    driver.first.node.find_root()?;
+    let reader = Reader { store, key: driver.first.thread_key() };
+    // The agent that has the conversation may have middleware of its own.
+    let speakers = reader.state().await?.speakers;
+    driver.first.tree.journal.lock().state.speakers = speakers;
+    let speaker = driver.speaker();
+    speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
+    if reader.signal(&Request::Message(message)).await? { Ok(()) } else { Err(Error::NotRunning) }
 }
 
 impl Driver {
-    async fn play(
-        &mut self,
-        store: Option<Arc<dyn ThreadStore>>,
-        input: Input,
-    ) -> Result<Status, Error> {
-        let tree = Arc::clone(&self.context.tree);
-        tree.options.budget.validate()?;
-        tree.check_running()?;
-        self.context.node.find_root()?;
-        if let Some(store) = store {
-            let (journal, history) = Journal::open(store, self.context.thread_key(), &tree).await?;
-            (self.journal, self.history) = (Some(journal), history);
-        }
-        tree.notes.get_or_init(|| self.history.notes().share());
-
-        let start = self.accept(input)?;
-        self.history.notes().set(THREAD_NOTE, self.context.thread());
-        take_turn(&mut self.context, &mut self.history, start, self.journal.as_mut()).await
-    }
-
-    fn accept(&mut self, input: Input) -> Result<Start, Error> {
-        let mut pending = self.history.pending();
-        if !pending.is_empty() && self.history.notes().get(OWNER_NOTE) != Some(self.owner()) {
-            pending.clear();
-        }
-        match input {
-            Input::Decisions(decisions) => self.resume(decisions, &pending, false),
-            Input::Message(message) => match pending.iter().find(|pending| pending.is_question()) {
-                Some(question) => {
-                    self.resume(vec![question.answer(message.content)], &pending, true)
-                }
-                None => {
-                    self.begin()?;
-                    self.history.push(message);
-                    Ok(Start::Request)
-                }
+    fn new(run: Run) -> (Self, Source, Input) {
+        let Run { agent, input, history, store, lease, options } = run;
+        let registry = agent.profile().registry.as_ref();
+        let store = match (&history, store) {
+            (None, store) => match store.or_else(|| registry?.store()) {
+                None if !matches!(input, Input::Message(_)) => Err(
+                    "there is nothing to go on from: give the run `.history(..)` or `.store(..)`",
+                ),
+                store => Ok(store),
             },
-            Input::Retry => self.retry(&pending),
-        }
+            (Some(_), Some(_)) => Err("a run takes a history or a store, not both"),
+            // Its pause could be resumed a second time from the store, and new turns would not be saved.
+            (Some(history), None) if history.is_stored() => Err(
+                "this conversation is kept in a store: name its thread instead of passing it, or fork it with `Threads::fork`",
+            ),
+            (Some(_), None) => Ok(None),
+        };
+        let lease = lease.or_else(|| registry.and_then(Registry::lease)).unwrap_or(DEFAULT_LEASE);
+
+        let named = || history.as_ref()?.thread().map(str::to_owned);
+        let thread = options.caller.thread.clone().or_else(named).unwrap_or_else(unique_id);
+        let tree = Arc::new(Tree::new(options, thread));
+        let first = AgentContext::first(agent, &tree);
+        let driver = Self {
+            context: first.clone(),
+            first,
+            history: history.unwrap_or_default(),
+            store: None,
+            claim: None,
+            has_state: false,
+            began: None,
+            answers_by_message: false,
+            answer: None,
+        };
+        (driver, Source { store, lease }, input)
     }
 
-    fn retry(&mut self, pending: &[Pending]) -> Result<Start, Error> {
-        // Only an assistant's finished work is all in the history, where a second try can go on from it.
-        if self.speaker()?.node.agent.profile().kind != Kind::Assistant {
-            return Err(Faults::one("agent", "only an assistant's turn can be retried without repeating what was done: send a new message").into());
-        }
-        let is_answer =
-            |message: &Message| message.role == Role::Assistant && message.tool_calls.is_empty();
-        let request = self.history.iter().rposition(|message| message.role == Role::User);
-        let request =
-            request.filter(|_| pending.is_empty() && !self.history.last().is_some_and(is_answer));
-        let request = request.ok_or_else(|| {
-            Faults::one("history", "it has no failed turn to retry: send a new message")
-        })?;
-        self.begin()?;
-        Ok(Start::Retry(request))
-    }
-
-    fn resume(
-        &mut self,
-        decisions: Vec<Decision>,
-        pending: &[Pending],
-        by_message: bool,
-    ) -> Result<Start, Error> {
-        if pending.is_empty() {
-            return Err(Error::NotPending);
-        }
-        let ids: HashSet<&str> = decisions.iter().map(|decision| decision.id.as_str()).collect();
-        if ids.is_empty() || ids.len() < decisions.len() {
-            return Err(Faults::one(
-                "decisions",
-                "resuming needs at least one, and no two for the same id",
-            )
-            .into());
-        }
-        decisions.iter().try_for_each(|decision| decision.check(pending))?;
-        // Denying is the way out of a pause that can no longer be resumed, so a denial is never put back.
-        self.stage =
-            if decisions.iter().all(|decision| matches!(decision.verdict, Verdict::Denied(_))) {
-                Stage::Running
-            } else {
-                Stage::Resuming {
-                    notes: self.history.notes().snapshot(),
-                    length: self.history.len(),
-                    by_message,
-                }
+    async fn run(&mut self, source: Source, input: Input) -> Result<Status, Error> {
+        self.load(source).await?;
+        let journal = Arc::clone(&self.first.tree.journal);
+        let Some(mut origin) = self.accept(input).await? else {
+            return Ok(Status::Paused(journal.lock().state.pending()));
+        };
+        loop {
+            let status =
+                play(&mut self.context, origin, &mut self.history, self.store.as_ref()).await?;
+            let Status::Completed(output) = &status else { return Ok(status) };
+            if self.store.is_none() && journal.lock().state.queue.is_empty() {
+                return Ok(status);
+            }
+            self.answer = Some(output.clone());
+            let reads_messages = self.context.node.agent.profile().kind == Kind::Assistant;
+            if reads_messages && journal.lock().state.queue.is_empty() {
+                journal.release().await?;
+            }
+            // A message that came after the model's last step gets a turn of its own.
+            let (position, late) = {
+                let state = &journal.lock().state;
+                (state.top.length, state.deliveries(state.top.length))
             };
-        self.context.tree.decide(decisions);
-        Ok(Start::Resume)
-    }
-
-    /// An agent that was handed the conversation keeps it, for as long as it can be found.
-    fn speaker(&self) -> Result<Context, Error> {
-        let noted = self.history.notes().get(&self.context.speaker_note());
-        let key = noted.as_ref().and_then(Value::as_str).filter(|key| *key != self.context.agent());
-        match key.and_then(|key| self.context.node.find(key)) {
-            Some(speaker) => self.context.handed_to(&AgentRef::Agent(speaker)),
-            None => Ok(self.context.clone()),
+            if late.is_empty() || !reads_messages {
+                return Ok(status);
+            }
+            origin = self.begin_turn(position, late);
         }
     }
 
-    fn begin(&mut self) -> Result<(), Error> {
-        self.context = self.speaker()?;
-        end_turn(&mut self.history, None);
-        self.stage = Stage::Running;
+    async fn load(&mut self, Source { store, lease }: Source) -> Result<(), Error> {
+        let tree = Arc::clone(&self.first.tree);
+        let store = store.map_err(|fault| Faults::one("history", fault))?;
+        tree.options.budget.validate()?;
+        if lease < MIN_LEASE {
+            return Err(Faults::one("lease", format!("must be at least {MIN_LEASE:?}")).into());
+        }
+        tree.check_running()?;
+        self.first.node.find_root()?;
+        if let Some(store) = store {
+            let reader = Reader { store, key: self.first.thread_key() };
+            let claim = Claim::new(reader.clone(), &tree.journal, lease, tree.deadline);
+            if !self.claim.insert(claim).is_loaded().await {
+                // Closing the claim gives the cause.
+                return Err(Error::Cancelled);
+            }
+            self.history = History::of_stored(&tree.journal.lock().state, &tree.thread);
+            self.store = Some(reader);
+        } else {
+            tree.journal.lock().state = self.history.lend_state(&tree.thread);
+        }
+        self.has_state = true;
+        tree.notes.get_or_init(|| self.history.notes().share());
         Ok(())
     }
 
-    /// Leaves the history as the run's result requires, and starts saving it.
-    fn settle(&mut self, result: &Result<Status, Error>) {
-        match (std::mem::replace(&mut self.stage, Stage::Running), result) {
-            (Stage::Opening, _) => {}
-            (_, Ok(Status::Paused(_))) => self.history.notes().set(OWNER_NOTE, self.owner()),
-            (_, Ok(Status::Completed(_))) => {
-                Trail::of(self.history.notes(), None).take();
-                end_turn(&mut self.history, None);
-            }
-            // If the agent that asked is gone, its question must not catch every later message too.
-            (Stage::Resuming { by_message: true, .. }, Err(Error::Invalid(_))) => {
-                end_turn(&mut self.history, None)
-            }
-            (Stage::Resuming { notes, length, .. }, Err(_))
-                if length == self.history.len() && !self.context.tree.has_acted() =>
-            {
-                self.history.notes().restore(notes)
-            }
-            (_, Err(_)) => end_turn(&mut self.history, Some(&self.context)),
+    /// Records how an unfinished turn stands after a failure.
+    fn record_failure(&mut self, error: &Error) {
+        let tree = &self.first.tree;
+        let open = tree.journal.lock().state.open;
+        let Some((began, turn)) = self.began.zip(open) else { return };
+        let shown = self.context.take_shown_text();
+        self.context.emit_usage();
+        // If the agent that asked is gone, its question must not catch every later message too.
+        if !(self.answers_by_message && matches!(error, Error::Invalid(_))) {
+            self.first.put_back(turn);
         }
-        if let Some(journal) = &mut self.journal {
-            drop(journal.write(&self.history));
+
+        let mut log = tree.journal.lock();
+        // Nobody has been told of these, so they are asked again when the turn is continued.
+        let waits = log.state.waits(turn).into_iter();
+        let unannounced = waits.filter(|(id, wait)| *id > began && wait.verdict.is_none());
+        for frame in unannounced.map(|(id, _)| id).collect::<Vec<_>>() {
+            log.append_about(frame, Entry::Withdrawn { frame });
+        }
+        if tree.is_suspended() {
+            log.append_top(Entry::Resumed { frame: turn });
+        } else if !log.state.pending().is_empty() {
+            log.append_top(Entry::Paused { frame: turn });
+        } else {
+            if !shown.is_empty()
+                && log.state.top.round.is_none()
+                && !matches!(error, Error::Blocked(_) | Error::Output { .. })
+            {
+                let reply = Message::assistant(shown).with_sender(self.context.node.key().clone());
+                let position = log.state.top.length;
+                log.append_top(Entry::message(position, Message { cut: true, ..reply }));
+            }
+            let text = self.context.masked(&error.public_message());
+            log.append_top(Entry::Stopped { code: error.code().into(), error: text });
+        }
+    }
+
+    /// Tells listeners how each call that was under way now reads.
+    fn announce_open_calls(&mut self) {
+        let results = {
+            let state = &mut self.first.tree.journal.lock().state;
+            self.history.messages_mut().append(&mut state.top.messages);
+            let turn = state.open.filter(|_| self.began.is_some() && state.pending().is_empty());
+            turn.map(|turn| state.missing_results(turn)).unwrap_or_default()
+        };
+        let calls = self.history.iter().rfind(|message| !message.tool_calls.is_empty());
+        for (_, result) in results {
+            let mut calls = calls.into_iter().flat_map(|message| &message.tool_calls);
+            if let Some(call) = calls.find(|call| result.tool_call_id.as_ref() == Some(&call.id)) {
+                self.context.announce_result(call, &result, None);
+            }
         }
     }
 
     async fn wind_up(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
-        self.settle(&result);
-        let saved = match self.journal.take() {
-            Some(journal) => journal.close().await,
+        let tree = Arc::clone(&self.first.tree);
+        let is_over = tree.journal.lock().state.open.is_none();
+        let result = match (result, self.answer.take(), lock(&tree.undecided).take()) {
+            (Err(_), Some(answer), _) if is_over => Ok(Status::Completed(answer)),
+            (Ok(Status::Paused(_)), _, Some(error)) => Err(error),
+            (result, ..) => result,
+        };
+        if let Err(error) = &result {
+            self.record_failure(error);
+            if self.context.is_streaming() {
+                self.announce_open_calls();
+            }
+        }
+        let saved = match self.claim.take() {
+            Some(claim) => claim.close().await,
             None => Ok(()),
         };
-        let tree = &self.context.tree;
         let cleanups = std::mem::take(&mut *lock(&tree.cleanups));
         futures_util::future::join_all(cleanups).await;
-        match (saved.and(result)?, lock(&tree.deferred).take()) {
+        if self.has_state {
+            self.history.return_state(std::mem::take(&mut tree.journal.lock().state));
+        }
+        saved?;
+        match (result?, lock(&tree.deferred).take()) {
             (Status::Completed(_), Some(error)) => Err(error),
-            (status, deferred) => {
+            (Status::Paused(_), deferred) => {
                 // Failing would hide the pause, which is saved and waits for the caller.
                 deferred
                     .inspect(|error| tracing::error!(%error, "a run that paused had a failure"));
-                Ok(status)
+                // Another process may have cancelled the turn, or left a message, as it paused.
+                let pending = self.history.pending();
+                if pending.is_empty() { Err(Error::Cancelled) } else { Ok(Status::Paused(pending)) }
             }
+            (completed, None) => Ok(completed),
         }
-    }
-
-    fn owner(&self) -> Value {
-        json!({"identity": self.context.identity(), "agent": self.context.node.first_speaker(), "thread": self.context.thread()})
     }
 }
 
 impl Drop for Driver {
     /// A run that is dropped leaves its store as one that was cancelled would.
     fn drop(&mut self) {
-        if self.journal.is_some() && !std::thread::panicking() {
-            self.settle(&Err(Error::Cancelled));
+        if self.claim.is_some() && !std::thread::panicking() {
+            self.record_failure(&Error::Cancelled);
         }
-    }
-}
-
-/// Clears away a turn that ended, paused or crashed, so that the next one starts from a valid history.
-fn end_turn(history: &mut History, listening: Option<&Context>) {
-    PausedTurn::discard(history);
-    history.notes().remove(OWNER_NOTE);
-    let trail = Trail::of(history.notes(), None).take();
-    round::close(history, listening);
-    if let Some(trail) = trail {
-        history.push(Message::assistant(format!("The task was not finished. {trail}")));
     }
 }

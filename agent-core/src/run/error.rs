@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 
 use crate::{
-    BoxError, BudgetLimit, Faults, History, ModelError, ThreadError, ToolError, Usage,
+    BoxError, BudgetLimit, Faults, History, ModelError, Refusal, ThreadError, ToolError, Usage,
     VariableError,
 };
 
@@ -17,12 +17,21 @@ pub enum Error {
     /// The run was cancelled.
     #[error("the run was cancelled")]
     Cancelled,
+    /// The run was [suspended](crate::Run::suspend_on), and its turn can be continued.
+    #[error("the run was suspended, and can be continued")]
+    Suspended,
+    /// A guardrail or another middleware refused to let the run go on.
+    #[error(transparent)]
+    Blocked(#[from] Refusal),
     /// The budget ran out.
     #[error("the run reached its limit of {0}")]
     Budget(BudgetLimit),
     /// Another run is using the thread.
     #[error("another run is using this thread: try again when it has ended")]
     Busy,
+    /// A message was [left](crate::Run::enqueue) for a turn that is not running.
+    #[error("no turn is running on this thread: send the message as a new turn")]
+    NotRunning,
     /// There is no such pause for this caller, most likely because it was resumed already.
     #[error(
         "nothing is waiting for this decision: it was settled already, or belongs to another conversation"
@@ -62,6 +71,9 @@ pub enum Error {
     /// The conversation could not be read or saved.
     #[error("the conversation store failed: {0}")]
     Store(#[source] BoxError),
+    /// A middleware failed with an error of its own.
+    #[error("a middleware failed: {0}")]
+    Middleware(#[source] BoxError),
     /// An agent failed with an error of its own, which the source downcasts to.
     #[error("the agent `{agent}` failed: {source}")]
     #[non_exhaustive]
@@ -76,13 +88,17 @@ pub enum Error {
 impl Error {
     /// Whether another run got there first, which a web service reports as 409.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Busy | Self::NotPending)
+        matches!(self, Self::Busy | Self::NotPending | Self::NotRunning)
     }
 
     /// The variant's name in snake case, for clients to branch on.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Cancelled => "cancelled",
+            Self::Suspended => "suspended",
+            Self::Blocked(_) => "blocked",
+            Self::NotRunning => "not_running",
+            Self::Middleware(_) => "middleware",
             Self::Budget(_) => "budget",
             Self::Busy => "busy",
             Self::NotPending => "not_pending",
@@ -100,8 +116,18 @@ impl Error {
     }
 
     /// The message without what only an operator should read, such as a server's address or a database's path.
+    ///
+    /// The error of an agent, a policy or a middleware is left out unless it is a [`PublicError`].
     pub fn public_message(&self) -> String {
         match self {
+            Self::Agent { source, .. } | Self::Policy(source) | Self::Middleware(source)
+                if source.is::<PublicError>() =>
+            {
+                self.to_string()
+            }
+            Self::Agent { agent, .. } => format!("the agent `{agent}` failed"),
+            Self::Policy(_) => "the model's context could not be prepared".into(),
+            Self::Middleware(_) => "a middleware failed".into(),
             Self::Model(_) => "the model gave no reply".into(),
             Self::Memory(_) => "memory failed".into(),
             Self::Store(_) => "the conversation store failed".into(),
@@ -115,8 +141,53 @@ impl From<ThreadError> for Error {
         match error {
             ThreadError::Conflict => Self::Busy,
             ThreadError::Invalid(faults) => Self::Invalid(faults),
-            ThreadError::Backend(source) => Self::Store(source),
+            ThreadError::NotFound => Self::Store(error.into()),
+            ThreadError::Unavailable(source) | ThreadError::Backend(source) => Self::Store(source),
         }
+    }
+}
+
+/// Every [code](Error::code).
+pub(super) const CODES: [&str; 18] = [
+    "agent",
+    "blocked",
+    "budget",
+    "busy",
+    "cancelled",
+    "cut_short",
+    "invalid",
+    "memory",
+    "middleware",
+    "model",
+    "not_pending",
+    "not_running",
+    "output",
+    "policy",
+    "refused",
+    "store",
+    "suspended",
+    "variable",
+];
+
+/// An agent's, a policy's or a middleware's error whose message end users and a parent's model may read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct PublicError {
+    message: String,
+    source: Option<BoxError>,
+}
+
+impl PublicError {
+    /// A failure that anyone may read.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), source: None }
+    }
+
+    /// Adds a cause, which only the operator sees.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
     }
 }
 
@@ -125,7 +196,7 @@ impl From<ThreadError> for Error {
 pub struct RunError {
     /// Why it failed.
     pub error: Error,
-    /// The conversation so far. Calls that were under way have an "interrupted" result.
+    /// The conversation so far. Calls that were under way have an "interrupted" result, until the turn is continued.
     pub history: History,
     /// The tokens that it had used.
     pub usage: Usage,

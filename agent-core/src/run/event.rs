@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
+use super::error::CODES;
 use crate::{Output, Pending, Usage, ViewReport};
 
 /// One thing that happened. It serialises as a flat object with a `type`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// The key of the agent that it happened to.
@@ -19,13 +21,19 @@ pub struct Event {
     /// The turn that started this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_turn: Option<u32>,
+    /// In a stored run, the last record that was durable by then. [Follow](crate::Threads::follow) from it to miss nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    /// The name of the model, in a `Usage` event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
 }
 
 /// What an [`Event`] reports. A run's last event is `Completed`, `Paused` or `Failed`, at depth 0.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -35,6 +43,25 @@ pub enum EventKind {
     Text {
         /// The piece.
         text: String,
+    },
+    /// The next piece of a model's reasoning, which is no part of its answer.
+    Reasoning {
+        /// The piece.
+        text: String,
+    },
+    /// The next piece of the arguments of a call that the model is still writing.
+    ToolArguments {
+        /// The call's id, as the provider gave it.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// The piece of JSON text.
+        text: String,
+    },
+    /// As much of a structured answer as has been written. It has not been validated.
+    PartialOutput {
+        /// The JSON so far, closed where it was cut.
+        data: Value,
     },
     /// A tool is about to run.
     ToolCall {
@@ -61,7 +88,7 @@ pub enum EventKind {
     },
     /// The model is shown less than the whole history.
     Trimmed(ViewReport),
-    /// A model call used these tokens.
+    /// A model call used these tokens. The event names the [model](Event::model).
     Usage(Usage),
     /// The text so far did not fit the output schema, and the model tries again.
     Retry {
@@ -91,11 +118,21 @@ pub enum EventKind {
     /// The agent failed.
     Failed {
         /// The [kind](crate::Error::code) of failure.
-        code: &'static str,
+        #[serde(deserialize_with = "known_code")]
+        code: Code,
         /// Why, in words that an end user may read.
         error: String,
         /// The failure with all its causes, for the operator. It is not serialised.
         #[serde(skip)]
         cause: String,
     },
+}
+
+// The alias keeps serde from trying to borrow it from the input.
+type Code = &'static str;
+
+/// A code that a later release adds reads as `unknown`.
+fn known_code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Code, D::Error> {
+    let code = String::deserialize(deserializer)?;
+    Ok(CODES.into_iter().find(|known| *known == code).unwrap_or("unknown"))
 }

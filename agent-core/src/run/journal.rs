@@ -1,177 +1,264 @@
-//! Writes a run's conversation to its [`ThreadStore`].
-//!
-//! The writing is done by a task of its own, so that cancelling or dropping the run never cuts a
-//! write in half, and the lease is renewed however the run is polled. The task ends with the run:
-//! it writes what it was sent and frees the thread.
+//! A run's handle on its log: the state, and the records that its store has yet to get.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, oneshot};
 
-use super::tree::Tree;
-use crate::{Error, History, Lease, Record, ThreadError, ThreadKey, ThreadStore};
+use super::stop::{Reason, Stop};
+use crate::log::{Entry, Origin, Record, Snapshot, State, codec};
+use crate::store::{Batch, Row, Signal};
+use crate::{Error, Message, lock};
 
-const LEASE: Duration = Duration::from_secs(30);
-const RENEW_EVERY: Duration = Duration::from_secs(10);
-/// A write that takes longer could outlast the lease.
-const WRITE_TIMEOUT: Duration = LEASE.saturating_sub(RENEW_EVERY);
-const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
+/// A snapshot is written after at least this many records.
+const SNAPSHOT_EVERY: usize = 16;
 
-/// In the first write to every log, so that its format is known whatever store keeps it.
-const VERSION_NOTE: &str = "run.log_version";
-const LOG_VERSION: u32 = 1;
-
-/// Whether the history came from a store.
-pub(super) fn is_stored(history: &History) -> bool {
-    history.notes().get(VERSION_NOTE).is_some()
+#[derive(Default)]
+pub(crate) struct Journal {
+    log: Mutex<Log>,
+    pub(super) stop: Stop,
+    /// Tells the writer that somebody waits for it.
+    pub(super) wake: Notify,
+    /// The number of the last record that is durable, or 0 without a store.
+    pub(super) saved: AtomicU64,
 }
 
-pub(super) struct Journal {
-    writes: mpsc::UnboundedSender<Write>,
-    writer: JoinHandle<Result<(), ThreadError>>,
-    /// How many of the history's messages the writer has been sent.
-    sent: usize,
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(crate) state: State,
+    /// Only a run with a store has one.
+    pub(crate) outbox: Option<Box<Outbox>>,
 }
 
-struct Write {
-    records: Vec<Record>,
-    done: oneshot::Sender<()>,
+#[derive(Default)]
+pub(crate) struct Outbox {
+    pub(crate) batch: Batch,
+    /// The time of the last record.
+    pub(crate) clock: Timestamp,
+    pub(super) waiters: Vec<oneshot::Sender<()>>,
+    pub(super) is_closing: bool,
+    pub(super) has_closed: bool,
+    /// Whether another process has asked for the turn to be cancelled.
+    pub(super) must_cancel: bool,
+    last_signal: u64,
+    growth: Growth,
+}
+
+/// How far the log has grown since its last snapshot.
+#[derive(Default)]
+struct Growth {
+    rows: usize,
+    bytes: usize,
+    snapshot_bytes: usize,
+}
+
+/// What another process can ask of a running turn.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Cancel,
+    Message(Message),
 }
 
 impl Journal {
-    /// Claims the thread and loads its history.
-    pub(super) async fn open(
-        store: Arc<dyn ThreadStore>,
-        key: ThreadKey,
-        tree: &Tree,
-    ) -> Result<(Self, History), Error> {
-        let (writes, queue) = mpsc::unbounded_channel();
-        let (loaded, log) = oneshot::channel();
-        let writer = Writer {
-            store,
-            key,
-            lease: Lease::new(super::unique_id(), LEASE),
-            deadline: tree.deadline,
-            stop: tree.options.stop.clone(),
+    pub(super) fn new(stop: Stop) -> Self {
+        Self { stop, ..Self::default() }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Log> {
+        lock(&self.log)
+    }
+
+    /// Waits until every record so far is durable.
+    pub(super) async fn save(&self) -> Result<(), Error> {
+        self.write(false).await
+    }
+
+    /// Saves, and frees the thread unless a signal has come.
+    pub(super) async fn release(&self) -> Result<(), Error> {
+        self.write(true).await
+    }
+
+    async fn write(&self, release: bool) -> Result<(), Error> {
+        let written = {
+            let log = &mut *self.lock();
+            log.record_notes();
+            let Some(outbox) = &mut log.outbox else { return Ok(()) };
+            if !release && self.saved.load(Ordering::Acquire) == log.state.seq {
+                return Ok(());
+            }
+            let (done, written) = oneshot::channel();
+            if !outbox.has_closed {
+                outbox.batch.release |= release;
+                outbox.waiters.push(done);
+            }
+            written
         };
-        let mut journal = Self { writes, writer: tokio::spawn(writer.run(loaded, queue)), sent: 0 };
-        match log.await {
-            Ok(records) => {
-                let history = History::from_iter(records);
-                journal.sent = history.len();
-                if let Some(version) =
-                    history.notes().get(VERSION_NOTE).filter(|version| *version != LOG_VERSION)
-                {
-                    journal.close().await?;
-                    let fault = format!(
-                        "this conversation has format version {version}, and this release reads version {LOG_VERSION}: upgrade to open it"
-                    );
-                    return Err(Error::Store(fault.into()));
-                }
-                Ok((journal, history))
-            }
-            Err(_) => Err(journal.close().await.err().unwrap_or(Error::Cancelled)),
-        }
+        self.wake.notify_one();
+        written.await.map_err(|_| self.stop.halt(Reason::StoreLost))
     }
 
-    /// Starts writing what the history has gained. The receiver fails if the write does.
-    pub(super) fn write(&mut self, history: &History) -> oneshot::Receiver<()> {
-        if !history.is_empty() {
-            history.notes().set(VERSION_NOTE, LOG_VERSION);
-        }
-        let messages = history[self.sent..].iter().cloned().map(Record::Message);
-        let notes = history.notes().take_changes().into_iter().map(|(key, value)| match value {
-            Some(value) => Record::Note { key, value },
-            None => Record::NoteRemoved(key),
-        });
-        let (done, written) = oneshot::channel();
-        // A writer that has stopped drops `done`, and `close` says why it stopped.
-        let _ = self.writes.send(Write { records: messages.chain(notes).collect(), done });
-        self.sent = history.len();
-        written
+    /// Has what is new written, without waiting for it.
+    pub(super) fn save_soon(&self) {
+        self.wake.notify_one();
     }
 
-    /// Waits until everything is written and the thread is free.
-    pub(super) async fn close(self) -> Result<(), Error> {
-        drop(self.writes);
-        Ok(self.writer.await.map_err(|crash| Error::Store(crash.into()))??)
-    }
-}
-
-struct Writer {
-    store: Arc<dyn ThreadStore>,
-    key: ThreadKey,
-    lease: Lease,
-    deadline: Instant,
-    /// Stops the run, which must not go on without its thread.
-    stop: CancellationToken,
-}
-
-impl Writer {
-    async fn run(
-        self,
-        loaded: oneshot::Sender<Vec<Record>>,
-        queue: mpsc::UnboundedReceiver<Write>,
-    ) -> Result<(), ThreadError> {
-        let _ = loaded.send(in_time(LOAD_TIMEOUT, self.store.claim(&self.key, &self.lease)).await?);
-        let written = self.write_all(queue).await.map_err(|error| {
-            self.stop.cancel();
-            match error {
-                // Unlike a thread that was busy from the start, this is no invitation to try again.
-                ThreadError::Conflict => ThreadError::Backend(
-                    "the run lost its thread, which was erased or taken over".into(),
-                ),
-                backend => backend,
-            }
-        });
-        // All is saved by now, and a lease that could not be given back lapses by itself.
-        if let Err(error) = in_time(WRITE_TIMEOUT, self.store.release(&self.key, &self.lease)).await
-        {
-            tracing::warn!(%error, "a thread could not be released, and stays busy until its lease lapses");
-        }
-        written
-    }
-
-    async fn write_all(
-        &self,
-        mut queue: mpsc::UnboundedReceiver<Write>,
-    ) -> Result<(), ThreadError> {
-        let mut renewed = Instant::now();
-        loop {
-            match timeout(RENEW_EVERY, queue.recv()).await {
-                Ok(Some(write)) => {
-                    if !write.records.is_empty() {
-                        self.append(&write.records).await?;
-                        renewed = Instant::now();
-                    }
-                    let _ = write.done.send(());
-                }
-                Ok(None) => return Ok(()),
-                // A run that is held but never polled must not keep its thread for ever.
-                Err(_) if Instant::now() > self.deadline => {}
-                Err(_) => match self.append(&[]).await {
-                    Ok(()) => renewed = Instant::now(),
-                    // There is time for another try before the lease lapses.
-                    Err(ThreadError::Backend(_)) if renewed.elapsed() + RENEW_EVERY < LEASE => {}
-                    Err(error) => return Err(error),
-                },
+    /// Takes in what other processes have left for this run.
+    pub(super) fn receive(&self, signals: Vec<Signal>) {
+        let mut log = self.lock();
+        for signal in signals {
+            let Some(outbox) = log.outbox.as_mut().filter(|it| signal.id > it.last_signal) else {
+                continue;
+            };
+            outbox.last_signal = signal.id;
+            match serde_json::from_str(&signal.body) {
+                Ok(Request::Cancel) => outbox.must_cancel = true,
+                Ok(Request::Message(message)) => _ = log.append_top(Entry::Queued { message }),
+                Err(error) => tracing::warn!(%error, "a signal for a thread could not be read"),
             }
         }
     }
+}
 
-    async fn append(&self, records: &[Record]) -> Result<(), ThreadError> {
-        in_time(WRITE_TIMEOUT, self.store.append(&self.key, &self.lease, records)).await
+impl Log {
+    /// Adds a record, and gives its number.
+    pub(crate) fn append(&mut self, origin: Origin, entry: Entry) -> u64 {
+        if self.outbox.is_none() {
+            return self.state.add(origin, entry);
+        }
+        let ends_top_turn =
+            origin.depth == 0 && matches!(entry, Entry::Completed { .. } | Entry::Abandoned);
+        if ends_top_turn {
+            self.record_notes();
+        }
+        let (seq, at, Origin { turn, depth }) = (self.state.seq + 1, self.tick(), origin);
+        let mut record = Record { seq, at, turn, depth, entry };
+        if let Some(outbox) = &mut self.outbox {
+            codec::encode(&mut record, &mut outbox.batch);
+            outbox.batch.rows.last().into_iter().for_each(|row| outbox.growth.count(row));
+        }
+        self.state.apply(record);
+        // A queued message can be removed by a rewind to a later record, so no snapshot may hold one.
+        let is_due = self.outbox.as_ref().is_some_and(|outbox| outbox.growth.needs_snapshot());
+        if ends_top_turn && is_due && self.state.queue.is_empty() {
+            self.append_top(Entry::Snapshot(Snapshot::of(&self.state)));
+        }
+        seq
+    }
+
+    /// Adds a record about the top conversation.
+    pub(crate) fn append_top(&mut self, entry: Entry) -> u64 {
+        self.append(self.state.top_origin(), entry)
+    }
+
+    /// Adds a record to the turn that this frame belongs to.
+    pub(super) fn append_about(&mut self, frame: u64, entry: Entry) -> u64 {
+        self.append(self.state.origin(frame), entry)
+    }
+
+    /// Begins a turn at this depth, and gives where its records belong.
+    pub(super) fn begin_turn(
+        &mut self,
+        depth: u32,
+        agent: &Arc<str>,
+        position: usize,
+        (parent, key): (u64, String),
+    ) -> Origin {
+        let origin = Origin { turn: self.state.seq + 1, depth };
+        self.append(origin, Entry::Turn { agent: Arc::clone(agent), position, parent, key });
+        origin
+    }
+
+    /// Gives up the top turn, if there is one, and lets any queued messages in.
+    pub(crate) fn abandon(&mut self) {
+        for entry in self.state.abandonment() {
+            self.append_top(entry);
+        }
+    }
+
+    /// Moves the queued messages into the top conversation.
+    pub(super) fn deliver(&mut self) {
+        for entry in self.state.deliveries(self.state.top.length) {
+            self.append_top(entry);
+        }
+    }
+
+    /// The time now, or just after the last record's if this machine's clock is behind another's.
+    pub(super) fn tick(&mut self) -> Timestamp {
+        const TICK: SignedDuration = SignedDuration::from_micros(1);
+        let now = Timestamp::now();
+        let Some(outbox) = &mut self.outbox else { return now };
+        let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
+        outbox.clock = now.max(outbox.clock.checked_add(TICK).unwrap_or(now));
+        outbox.clock
+    }
+
+    /// Adds a record for each note that has changed, in any conversation of the turn.
+    pub(super) fn record_notes(&mut self) {
+        if self.outbox.is_none() {
+            return;
+        }
+        let state = &self.state;
+        let below = state
+            .frames
+            .iter()
+            .filter_map(|(id, frame)| Some((*id, &frame.as_turn()?.conversation.as_ref()?.notes)));
+        let changes: Vec<_> = (below.chain([(state.top_origin().turn, &state.top.notes)]))
+            .flat_map(|(turn, notes)| notes.take_changes().into_iter().map(move |it| (turn, it)))
+            .collect();
+        for (turn, entry) in changes {
+            self.append_about(turn, entry);
+        }
+    }
+
+    /// Whether another process has asked for the turn to be cancelled.
+    pub(super) fn must_cancel(&self) -> bool {
+        self.outbox.as_ref().is_some_and(|outbox| outbox.must_cancel)
+    }
+
+    /// Does what a request to cancel asks, once nothing is running. Says whether there was one.
+    pub(super) fn cancel_if_asked(&mut self) -> bool {
+        let asked = self.outbox.as_mut().is_some_and(|it| std::mem::take(&mut it.must_cancel));
+        if asked {
+            self.abandon();
+        }
+        asked
+    }
+
+    /// All that is to be written, and those who wait for it.
+    pub(super) fn take_batch(&mut self) -> (Batch, Vec<oneshot::Sender<()>>) {
+        let Some(outbox) = &mut self.outbox else { return Default::default() };
+        let mut batch = std::mem::take(&mut outbox.batch);
+        batch.release |= outbox.is_closing;
+        batch.progress = self.state.progress();
+        batch.agent = self.state.agent.as_deref().unwrap_or_default().to_owned();
+        // A request to cancel stays in the store until it has been carried out.
+        batch.signals_read = if outbox.must_cancel { 0 } else { outbox.last_signal };
+        (batch, std::mem::take(&mut outbox.waiters))
     }
 }
 
-async fn in_time<T>(
-    limit: Duration,
-    operation: impl Future<Output = Result<T, ThreadError>>,
-) -> Result<T, ThreadError> {
-    let late = |_| ThreadError::Backend(format!("it did not answer within {limit:?}").into());
-    timeout(limit, operation).await.map_err(late)?
+impl Outbox {
+    /// Goes on after these rows.
+    pub(super) fn follow(&mut self, rows: &[Row], clock: Timestamp) {
+        rows.iter().for_each(|row| self.growth.count(row));
+        self.clock = clock;
+    }
+}
+
+impl Growth {
+    fn count(&mut self, row: &Row) {
+        if row.is_snapshot {
+            *self = Self { snapshot_bytes: row.body.len(), ..Self::default() };
+        } else {
+            (self.rows, self.bytes) = (self.rows + 1, self.bytes + row.body.len());
+        }
+    }
+
+    /// Waiting until the records outweigh the last snapshot keeps the log linear in size.
+    fn needs_snapshot(&self) -> bool {
+        self.rows >= SNAPSHOT_EVERY && self.bytes >= self.snapshot_bytes
+    }
 }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use super::node::Node;
-use super::pause::Verdict;
 use super::tree::{Options, Tree};
-use super::unique_id;
+use super::{run_id, unique_id};
+use crate::log::Verdict;
 use crate::{
     BoxError, Budget, Caller, Content, Context, Error, Profile, Reply, Subagent, Turn, lock,
 };
@@ -31,6 +31,7 @@ impl Context {
         let thread = caller.thread.clone().unwrap_or_else(unique_id);
         let mut tree = Tree::new(Options::new(caller, Budget::default()), thread);
         tree.prepared = Some(Mutex::default());
+        tree.journal.lock().state.run = run_id();
         Arc::new(tree)
     }
 
@@ -40,7 +41,7 @@ impl Context {
         self.preparing(Verdict::Approved)
     }
 
-    /// Answers the next question. Inside a run this does nothing.
+    /// Answers the next question, or supplies the next result. Inside a run this does nothing.
     #[must_use]
     pub fn answering(self, answer: impl Into<Content>) -> Self {
         self.preparing(Verdict::Answered(answer.into()))

@@ -1,50 +1,63 @@
 //! The run tree: one turn of an agent and of every agent and tool below it.
 
+mod agent_context;
 mod budget;
+mod call;
 mod caller;
 mod cancel;
+mod completion;
 mod context;
 mod delegation;
 mod driver;
-mod effects;
 mod error;
 mod event;
+mod input;
 mod journal;
 mod lone;
+mod mask;
 mod node;
+mod once;
 mod outcome;
-mod pause;
-mod replay;
+mod partial_json;
+mod play;
 mod round;
 mod scope;
+mod speech;
+mod stop;
 mod stream;
 mod trace;
-mod trail;
 mod tree;
 mod turn;
+mod variables;
+mod waiting;
+mod writer;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+pub use agent_context::AgentContext;
 pub use budget::{Budget, BudgetLimit};
 pub use caller::Caller;
 pub use cancel::CancelGuard;
 pub use context::Context;
-pub(crate) use delegation::{Errand, Heard};
+pub use delegation::Consulted;
 pub(crate) use error::catch_panic;
-pub use error::{Error, RunError};
+pub use error::{Error, PublicError, RunError};
 pub use event::{Event, EventKind};
+use input::Input;
+pub(crate) use journal::{Journal, Log, Request};
 pub use outcome::{Outcome, Status};
-pub use pause::{Decision, Need, Pending};
-pub(crate) use round::last_round;
 pub use stream::RunStream;
 use tree::Options;
 pub use turn::Turn;
+pub(crate) use writer::{Claim, DEFAULT_LEASE, in_time};
 
-use crate::{History, Message, Model, Subagent, ThreadStore};
+use crate::log::RunId;
+use crate::{Decision, History, Message, Middleware, Model, Subagent, ThreadStore};
 
 /// One turn, ready to start. Await it for its [`Outcome`], or [stream](Run::stream) it.
 ///
@@ -68,18 +81,13 @@ pub struct Run {
     input: Input,
     history: Option<History>,
     store: Option<Arc<dyn ThreadStore>>,
+    lease: Option<Duration>,
     options: Options,
-}
-
-enum Input {
-    Message(Message),
-    Decisions(Vec<Decision>),
-    Retry,
 }
 
 impl Run {
     /// A new turn. If the conversation waits for an answer, `input` is that answer. If it waits only
-    /// for approvals, those calls are given up.
+    /// for approvals or results, the message is kept until they have come, and the run is paused.
     pub fn new(agent: impl Subagent, caller: impl Into<Caller>, input: impl Into<Message>) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Message(input.into()))
     }
@@ -98,15 +106,15 @@ impl Run {
         )
     }
 
-    /// Another try at an assistant's turn that failed before its answer, from its history or store.
-    /// It goes on from the results that it has.
+    /// The rest of a turn that crashed, failed or was stopped, from its history or store.
+    /// Nothing that had finished is repeated, at any depth.
     pub fn retry(agent: impl Subagent, caller: impl Into<Caller>) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Retry)
     }
 
     fn with_input(agent: Arc<dyn Subagent>, caller: Caller, input: Input) -> Self {
         let options = Options::new(caller, agent.profile().budget);
-        Self { agent, input, history: None, store: None, options }
+        Self { agent, input, history: None, store: None, lease: None, options }
     }
 
     /// Goes on from this conversation, which the outcome or the error gives back.
@@ -121,13 +129,27 @@ impl Run {
         self
     }
 
+    /// Sets how long a stored thread stays busy after this run's process has died. The default is 30 seconds.
+    ///
+    /// It is also how long the run outlasts a store that is away.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = Some(lease);
+        self
+    }
+
+    /// Wraps the whole tree in this middleware, inside any that was added before and outside the agents' own.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.options.middleware.push(Arc::new(middleware));
+        self
+    }
+
     /// Replaces the agent's own budget.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.options.budget = budget;
         self
     }
 
-    /// Makes every assistant in the tree use this model.
+    /// Replaces every model in the tree with this one.
     pub fn model(mut self, model: impl Model) -> Self {
         self.options.model = Some(Arc::new(model));
         self
@@ -135,7 +157,15 @@ impl Run {
 
     /// Ends the run with [`Error::Cancelled`] when the token is cancelled.
     pub fn cancel_on(mut self, token: &CancellationToken) -> Self {
-        self.options.stop = token.child_token();
+        self.options.cancel = Some(token.child_token());
+        self
+    }
+
+    /// Ends the run with [`Error::Suspended`] when the token is cancelled, as before a deploy.
+    ///
+    /// The turn is left as a crash would leave it, but with its thread free at once. Remote tasks go on.
+    pub fn suspend_on(mut self, token: &CancellationToken) -> Self {
+        self.options.suspend = Some(token.clone());
         self
     }
 
@@ -161,6 +191,14 @@ impl Run {
     pub async fn start(self) -> Result<RunStream, RunError> {
         self.stream().started().await
     }
+
+    /// Instead of taking a turn, leaves the message for the one that is running on the stored thread,
+    /// in any process. Its model reads the message at its next step.
+    ///
+    /// It fails with [`Error::NotRunning`] if there is none.
+    pub async fn enqueue(self) -> Result<(), Error> {
+        driver::enqueue(self).await
+    }
 }
 
 impl IntoFuture for Run {
@@ -183,4 +221,8 @@ impl fmt::Debug for Run {
 
 fn unique_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
+}
+
+fn run_id() -> RunId {
+    uuid::Uuid::new_v4().as_u64_pair().into()
 }

@@ -1,12 +1,12 @@
-//! One agent's place in the run tree, and how it finds the agents that it names.
+//! One agent's place in the run tree, what it inherits there, and how it finds the agents that it names.
 
 use std::collections::HashSet;
-
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::trail::Trail;
+use super::speech::Speech;
 use super::tree::Tree;
-use crate::{AgentRef, Error, Faults, Notes, Redactor, Registry, Subagent};
+use crate::middleware::TextFilter;
+use crate::{AgentRef, Error, Faults, Middleware, Redactor, Registry, Subagent};
 
 pub(super) struct Node {
     pub(super) agent: Arc<dyn Subagent>,
@@ -14,15 +14,11 @@ pub(super) struct Node {
     previous: Option<Arc<Node>>,
     pub(super) registry: Option<Registry>,
     pub(super) redactor: Arc<Redactor>,
+    pub(super) chain: Chain,
     /// The topmost parent, if the agent has one.
     root: OnceLock<Arc<dyn Subagent>>,
     pub(super) place: Place,
-    /// The notes of the conversation that began here, unless that is the top one.
-    pub(super) notes: Option<Notes>,
-    /// Where the calls that succeed in that conversation are counted for the level above.
-    pub(super) trail: Option<Trail>,
-    /// Once the agent has streamed text, the end of it that is held back because a secret may start there.
-    pub(super) held_text: Mutex<Option<String>>,
+    pub(super) speech: Mutex<Option<Box<Speech>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,15 +28,34 @@ pub(super) struct Place {
     pub(super) parent_turn: Option<u32>,
 }
 
+/// The middleware that holds for an agent, the outermost first.
+#[derive(Clone, Default)]
+pub(super) struct Chain {
+    pub(super) middleware: Vec<Arc<dyn Middleware>>,
+    pub(super) filters: Vec<Arc<dyn TextFilter>>,
+    pub(super) withholds_text: bool,
+}
+
+impl Chain {
+    fn extend(&mut self, added: &[Arc<dyn Middleware>]) {
+        for middleware in added {
+            // Agents may form a cycle, and a registry's comes with each agent that it gives.
+            if !self.middleware.iter().any(|known| Arc::ptr_eq(known, middleware)) {
+                self.filters.extend(middleware.text_filter());
+                self.withholds_text |= middleware.withholds_text();
+                self.middleware.push(Arc::clone(middleware));
+            }
+        }
+    }
+}
+
 impl Node {
     pub(super) fn first(agent: Arc<dyn Subagent>, tree: &Tree) -> Self {
         let redactor = Arc::new(tree.options.caller.variables.secrets().collect());
-        Self::new(
-            agent,
-            None,
-            redactor,
-            Place { depth: 0, turn: tree.next_turn(), parent_turn: None },
-        )
+        let mut chain = Chain::default();
+        chain.extend(&tree.options.middleware);
+        let place = Place { depth: 0, turn: tree.next_turn(), parent_turn: None };
+        Self::new(agent, None, redactor, chain, place)
     }
 
     pub(super) fn after(
@@ -48,8 +63,20 @@ impl Node {
         agent: Arc<dyn Subagent>,
         place: Place,
     ) -> Result<Self, Error> {
-        let node =
-            Self::new(agent, Some(Arc::clone(previous)), Arc::clone(&previous.redactor), place);
+        let (redactor, chain) = (Arc::clone(&previous.redactor), previous.chain.clone());
+        let node = Self::new(agent, Some(Arc::clone(previous)), redactor, chain, place);
+        node.find_root()?;
+        Ok(node)
+    }
+
+    /// The agent that takes this turn over. Handing back to an earlier one undoes the handoffs since.
+    pub(super) fn successor(self: &Arc<Self>, agent: Arc<dyn Subagent>) -> Result<Self, Error> {
+        let Some(earlier) = self.speakers().find(|node| *node.key() == agent.profile().key) else {
+            return Self::after(self, agent, self.place);
+        };
+        let (agent, previous) = (Arc::clone(&earlier.agent), earlier.previous.clone());
+        let redactor = Arc::clone(&self.redactor);
+        let node = Self::new(agent, previous, redactor, earlier.chain.clone(), self.place);
         node.find_root()?;
         Ok(node)
     }
@@ -58,25 +85,19 @@ impl Node {
         agent: Arc<dyn Subagent>,
         previous: Option<Arc<Self>>,
         mut redactor: Arc<Redactor>,
+        mut chain: Chain,
         place: Place,
     ) -> Self {
         let profile = agent.profile();
         if let Some(registry) = &profile.registry {
             Arc::make_mut(&mut redactor).extend(registry.variables().secrets());
+            chain.extend(registry.middleware());
         }
+        chain.extend(&profile.middleware);
         let registry =
             profile.registry.as_ref().or_else(|| previous.as_ref()?.registry.as_ref()).cloned();
-        Self {
-            root: OnceLock::new(),
-            agent,
-            previous,
-            registry,
-            redactor,
-            place,
-            notes: None,
-            trail: None,
-            held_text: Mutex::default(),
-        }
+        let (root, speech) = (OnceLock::new(), Mutex::default());
+        Self { agent, previous, registry, redactor, chain, root, place, speech }
     }
 
     /// Follows the agent's parents, which must be done before anything is stored.
@@ -119,10 +140,20 @@ impl Node {
         }
     }
 
-    /// The key of the agent that this turn began with, before any handoff.
-    pub(super) fn first_speaker(&self) -> &str {
-        let first = self.lineage().take_while(|node| node.place.turn == self.place.turn).last();
-        &first.unwrap_or(self).agent.profile().key
+    /// The agents that have had this turn, from this one back to the one that began it.
+    fn speakers(&self) -> impl Iterator<Item = &Self> {
+        self.lineage().take_while(|node| node.place.turn == self.place.turn)
+    }
+
+    /// The keys of the agent that began this turn and of those that it was handed on to.
+    pub(super) fn path(&self) -> Vec<Arc<str>> {
+        let mut path: Vec<_> = self.speakers().map(|node| node.key().clone()).collect();
+        path.reverse();
+        path
+    }
+
+    pub(super) fn key(&self) -> &Arc<str> {
+        &self.agent.profile().key
     }
 
     /// This node and those that led to it, the nearest first.

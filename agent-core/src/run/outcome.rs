@@ -12,7 +12,7 @@ use crate::{History, Output, Pending, Usage};
 pub struct Outcome {
     /// The answer, or what the run waits for.
     pub status: Status,
-    /// The conversation. Pass it to the next run, or save it as JSON, unless a store keeps it.
+    /// The conversation, to pass to the next run or save as JSON. If a store keeps it, this is only its end.
     pub history: History,
     /// The tokens that the whole tree used.
     pub usage: Usage,

@@ -1,212 +1,114 @@
-//! One round: an assistant's tool calls, run at the same time, with results in call order.
-//!
-//! A result that must wait for an earlier call, or a call that paused, is kept in the history's
-//! notes. The history therefore holds the round's whole state at every moment, whether the run is
-//! then cancelled, saved or killed.
+//! One round: a model's tool calls, run at the same time, with results in call order.
 
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
-use super::effects::{self, Effect};
-use super::pause::{read_note, write_note};
+use super::call::safety;
+use super::scope::Scope;
 use super::trace;
-use super::trail::Trail;
-use crate::tool::Toolbox;
+use crate::log::Entry;
 use crate::{
-    BoxError, Context, Error, EventKind, History, Message, Notes, Pending, Role, ToolCall,
-    ToolError, ToolResult, Turn, error_chain,
+    BoxError, Context, Error, EventKind, Message, Role, ToolCall, ToolError, ToolResult, Toolbox,
+    Turn, error_chain,
 };
 
-/// Starts the key of every note that matters only while a round is open.
-pub(super) const NOTE_PREFIX: &str = "run.call.";
 const MAX_QUOTED_BYTES: usize = 500;
 
-/// How far a call without a result in the history has come.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Progress {
-    Done(Message),
-    Paused(Vec<Effect>),
+/// A call that is to be run.
+struct Ready<'a> {
+    call: &'a ToolCall,
+    /// Where its result goes.
+    position: usize,
+    /// Its frame, if an earlier run began it.
+    earlier: Option<u64>,
 }
 
-impl Progress {
-    fn note(call: &ToolCall) -> String {
-        format!("{NOTE_PREFIX}progress.{}", call.id)
-    }
-
-    fn read(history: &History, call: &ToolCall) -> Result<Option<Self>, Error> {
-        history.notes().get(&Self::note(call)).map(read_note).transpose()
-    }
-
-    fn write(&self, history: &History, call: &ToolCall) -> Result<(), Error> {
-        write_note(history.notes(), &Self::note(call), self)
-    }
-
-    fn clear(history: &History, call: &ToolCall) {
-        history.notes().remove(&Self::note(call));
-    }
-}
-
-/// The calls of the last round, if the history ends with one, and the results that they have so far.
-pub(crate) fn last_round(messages: &[Message]) -> (&[ToolCall], &[Message]) {
-    let Some(asked) = messages.iter().rposition(|message| message.role != Role::Tool) else {
-        return (&[], &[]);
-    };
-    (&messages[asked].tool_calls, &messages[asked + 1..])
-}
-
-fn unanswered(history: &History) -> Vec<ToolCall> {
-    let (calls, results) = last_round(history);
-    let answered = |call: &ToolCall| {
-        results.iter().any(|result| result.tool_call_id.as_ref() == Some(&call.id))
-    };
-    calls.iter().filter(|call| !answered(call)).cloned().collect()
-}
-
-/// What the round's paused calls wait for.
-pub(super) fn pending(history: &History) -> Result<Vec<Pending>, Error> {
-    let mut pending = Vec::new();
-    for call in unanswered(history) {
-        if let Some(Progress::Paused(effects)) = Progress::read(history, &call)? {
-            pending.extend(effects::pending(&effects));
-        }
-    }
-    Ok(pending)
-}
-
-/// Gives every open call a result, so that the conversation can go on. Finished results are kept.
-pub(super) fn close(history: &mut History, listening: Option<&Context>) {
-    let sender = history
-        .iter()
-        .rfind(|message| message.role != Role::Tool)
-        .and_then(|asked| asked.sender.clone());
-    for call in unanswered(history) {
-        let mut result = match Progress::read(history, &call) {
-            Ok(Some(Progress::Done(result))) => {
-                history.push(Message { sender: sender.clone(), ..result });
-                continue;
-            }
-            Ok(Some(Progress::Paused(_))) => Message::tool_error(
-                &call.id,
-                "The call was waiting for an approval or an answer, and got none.",
-            ),
-            Ok(None) | Err(_) => Message::interrupted(&call.id),
-        };
-        add_trail(&mut result, history.notes());
-        listening.inspect(|context| context.announce_result(&call, &result, None));
-        history.push(Message { sender: sender.clone(), ..result });
-    }
-    history.notes().remove_all(NOTE_PREFIX);
-}
-
-/// Ends the call's trail. A failure then says which calls below it had succeeded.
-fn add_trail(result: &mut Message, notes: &Notes) {
-    if let Some(trail) =
-        Trail::of(notes, result.tool_call_id.as_deref()).take().filter(|_| result.is_error)
-    {
-        result.content = format!("{}\n{trail}", result.text()).into();
-    }
-}
-
+/// Tool calls.
+///
+/// An agent of your own that loops over these is as durable as an [`Assistant`](crate::Assistant).
+/// All that it needs to go on is in the history, so begin each pass of the loop with [`Turn::run_calls`].
 impl Turn<'_> {
-    /// Adds a message with calls, mended so that any provider takes it back: ids are distinct and
-    /// arguments are JSON objects. A call that had to be mended, or that `allow` refuses, fails instead of running.
-    pub(crate) fn push_calls(
-        &mut self,
-        mut message: Message,
-        cut_short: bool,
-        mut allow: impl FnMut(&ToolCall) -> Result<(), String>,
-    ) -> Result<(), Error> {
-        let mut ids = HashSet::new();
-        let count = message.tool_calls.len();
-        for (index, call) in message.tool_calls.iter_mut().enumerate() {
+    /// Adds a reply with tool calls, mended so that any provider takes it back: ids are distinct and
+    /// arguments are JSON objects. A call whose arguments had to be mended, or that was
+    /// [refused](ToolCall::refuse), fails instead of running.
+    ///
+    /// Set the reply's `cut` if the model ran out of tokens.
+    pub fn push_calls(&mut self, mut reply: Message) {
+        self.context.mask_message(&mut reply);
+        let (mut ids, mut refused) = (HashSet::new(), Vec::new());
+        let (count, is_cut) = (reply.tool_calls.len(), std::mem::take(&mut reply.cut));
+        for (index, call) in reply.tool_calls.iter_mut().enumerate() {
             if call.id.is_empty() || (count > 1 && !ids.insert(call.id.clone())) {
                 call.id = format!("call_{}", &super::unique_id()[..12]);
             }
-            if let Err(fault) =
-                check_arguments(call, cut_short && index + 1 == count).and_then(|()| allow(call))
-            {
+            let broken = check_arguments(call, is_cut && index + 1 == count).err();
+            let refusal = call.refusal.take().map(String::from);
+            if let Some(fault) = broken.clone().or(refusal) {
                 self.context.announce_call(call);
-                let result = self.context.finish_call(call, Err(fault.into()));
+                refused.push((index, self.context.result_of(call, None, Err(fault.into()))));
+            }
+            if broken.is_some() {
                 call.arguments = "{}".into();
-                Progress::Done(result).write(self.history, call)?;
             }
         }
-        self.append_masked(message);
-        Ok(())
-    }
-
-    /// Whether the turn ends in calls without results, as it does after a model's step or a pause.
-    pub(crate) fn has_open_calls(&self) -> bool {
-        let (calls, results) = last_round(&self.history[self.position() + 1..]);
-        results.len() < calls.len()
-    }
-
-    /// Runs the last round's open calls. If any of them waits, the turn pauses.
-    pub(crate) async fn run_calls(
-        &mut self,
-        tools: &Toolbox,
-        concurrency: usize,
-    ) -> Result<(), BoxError> {
-        let calls = unanswered(self.history);
-        let context = self.context.clone();
-        let mut results: Vec<Option<Message>> = vec![None; calls.len()];
-        let mut ready = Vec::with_capacity(calls.len());
-        for (index, call) in calls.iter().enumerate() {
-            match Progress::read(self.history, call)? {
-                None => ready.push((index, Vec::new())),
-                Some(Progress::Done(result)) => results[index] = Some(result),
-                Some(Progress::Paused(effects))
-                    if context.tree.decides_any(&effects::pending(&effects)) =>
-                {
-                    Progress::clear(self.history, call);
-                    ready.push((index, effects));
-                }
-                Some(Progress::Paused(_)) => {}
-            }
-        }
-        context.tree.spend_tool_calls(ready.len())?;
-        // Nothing takes effect before the store knows that it might.
-        self.save().await?;
-
-        let mut answered = self.append_in_order(&calls, &mut results, 0);
-        let running = stream::iter(ready).map(|(index, effects): (usize, Vec<Effect>)| {
-            let (call, waited_for) = (&calls[index], effects::pending(&effects));
-            let context = context.with_effects(effects, Some(&call.id));
-            async move { (index, context.run_call(tools, call, &waited_for).await) }
+        // A refusal is recorded with its call, or a crash in between would let the call run.
+        self.add(reply, |position| {
+            refused
+                .into_iter()
+                .map(move |(index, result)| Entry::message(position + 1 + index, result))
         });
-        let mut running = running.buffer_unordered(concurrency);
-        while let Some((index, progress)) = running.next().await {
-            let progress = progress?;
-            if index != answered || matches!(progress, Progress::Paused(_)) {
-                progress.write(self.history, &calls[index])?;
-            }
-            if let Progress::Done(result) = progress {
-                results[index] = Some(result);
-                answered = self.append_in_order(&calls, &mut results, answered);
-            }
-            self.save_soon();
-        }
-        if answered == calls.len() { Ok(()) } else { Err(context.effects.pause()) }
     }
 
-    /// Moves into the history each result that no earlier call holds up, and says how many are there.
-    fn append_in_order(
-        &mut self,
-        calls: &[ToolCall],
-        results: &mut [Option<Message>],
-        mut answered: usize,
-    ) -> usize {
-        while let Some(result) = results.get_mut(answered).and_then(Option::take) {
-            Progress::clear(self.history, &calls[answered]);
-            self.append(result);
-            answered += 1;
+    /// The calls of this agent's last reply in this turn, and the results that they have so far.
+    pub fn last_round(&self) -> (&[ToolCall], &[Message]) {
+        let Some(index) = self.last_reply() else { return (&[], &[]) };
+        let (calls, after) = (&self.history[index].tool_calls, &self.history[index + 1..]);
+        let answered = after.iter().take_while(|message| message.role == Role::Tool).count();
+        (calls, &after[..answered])
+    }
+
+    fn last_reply(&self) -> Option<usize> {
+        let since = self.history.index_from(self.since);
+        let own = self.history.get(since..)?;
+        let index =
+            own.iter().rposition(|message| message.role == Role::Assistant && !message.cut)?;
+        (own[index].sender.as_ref() == Some(self.context.node.key())).then_some(since + index)
+    }
+
+    /// Runs the calls of the last reply that have no result, if there are any.
+    ///
+    /// Each call's start is durable before it runs. One that an earlier run left in flight is run
+    /// again only if its tool is [idempotent](crate::Tool::idempotent). If any call waits, this
+    /// returns the error that pauses the turn, once the others have finished.
+    pub async fn run_calls(&mut self, tools: &Toolbox) -> Result<(), BoxError> {
+        let (calls, results) = self.last_round();
+        if results.len() >= calls.len() {
+            return Ok(());
         }
-        answered
+        let context: &Context = self.context;
+        let ready = context.sort_out(calls, tools);
+        let result = async {
+            context.tree.spend_tool_calls(ready.len())?;
+            if let [only] = ready.as_slice() {
+                return context.run_call(tools, only).await;
+            }
+            let running =
+                stream::iter(0..ready.len()).map(|at| context.run_call(tools, &ready[at]));
+            let mut running = running.buffer_unordered(tools.concurrency);
+            while let Some(ended) = running.next().await {
+                ended?;
+                context.tree.journal.save_soon();
+            }
+            Ok(())
+        };
+        let result = result.await;
+        self.sync();
+        result?;
+        let (calls, results) = self.last_round();
+        if results.len() < calls.len() { Err(self.context.scope.pause()) } else { Ok(()) }
     }
 }
 
@@ -228,80 +130,140 @@ fn check_arguments(call: &mut ToolCall, cut_short: bool) -> Result<(), String> {
 }
 
 impl Context {
-    async fn run_call(
-        &self,
-        tools: &Toolbox,
-        call: &ToolCall,
-        waited_for: &[Pending],
-    ) -> Result<Progress, Error> {
-        self.tree.check_running()?;
-        if waited_for.is_empty() {
-            self.tree.mark_acted();
+    /// Finds the open calls that can be run, and ends those that were cut off and cannot.
+    fn sort_out<'a>(&self, calls: &'a [ToolCall], tools: &Toolbox) -> Vec<Ready<'a>> {
+        let turn = self.scope.origin.turn;
+        let mut ready = Vec::with_capacity(calls.len());
+        {
+            let state = &self.tree.journal.lock().state;
+            let conversation = state.conversation(turn);
+            let first = conversation.round.as_ref().map_or(0, |round| round.first);
+            for (position, _) in conversation.open_calls() {
+                let earlier = state.call_at(turn, position).map(|(frame, _)| frame);
+                if let Some(call) = calls.get(position - first)
+                    && !earlier.is_some_and(|frame| state.is_blocked(frame))
+                {
+                    ready.push(Ready { call, position, earlier });
+                }
+            }
         }
-        self.announce_call(call);
-        let span = trace::execute_tool(self, call);
-        let output = tools.call(call, self).instrument(span.clone()).await;
-        if let Some(effects) = self.effects.take_if_pausing() {
-            return Ok(Progress::Paused(effects));
+        ready.retain(|Ready { call, position, earlier }| {
+            let safety = || tools.get(&call.name).map(|it| safety(it.tool)).unwrap_or_default();
+            if earlier.is_none_or(|frame| self.may_repeat(frame, safety())) {
+                return true;
+            }
+            let result = self.tree.journal.lock().state.unfinished(turn, *position, &call.id);
+            self.announce_result(call, &result, None);
+            self.record(Entry::message(*position, result));
+            false
+        });
+        ready
+    }
+
+    /// Records the call's start at once, so that calls which start together share one write.
+    fn run_call<'a>(
+        &'a self,
+        tools: &'a Toolbox,
+        &Ready { call, position, earlier }: &'a Ready<'_>,
+    ) -> impl Future<Output = Result<(), Error>> + Send + 'a {
+        let (tool, origin) = (tools.get(&call.name), self.scope.origin);
+        let scope = self.tree.check_running().map(|()| {
+            let mut log = self.tree.journal.lock();
+            if let Some(frame) = earlier {
+                log.append(origin, Entry::Resumed { frame });
+                return Scope::replaying(&log.state, frame, origin);
+            }
+            let entry = Entry::Call {
+                parent: origin.turn,
+                position: Some(position),
+                key: String::new(),
+                tool: call.name.clone(),
+                arguments: call.arguments.clone(),
+                safety: tool.map(|tool| safety(tool.tool)).unwrap_or_default(),
+            };
+            Scope::new(log.append(origin, entry), origin)
+        });
+        async move {
+            let scope = scope?;
+            let frame = scope.frame;
+            self.save().await?;
+            self.announce_call(call);
+            let span = trace::execute_tool(self, call);
+            let output = match (tool, serde_json::from_str(&call.arguments)) {
+                (Some(tool), Ok(arguments)) => {
+                    self.pass_through(scope, tool, arguments).instrument(span.clone()).await
+                }
+                (None, _) => Some(Err(tools.no_such_tool(&call.name))),
+                (_, Err(error)) => Some(Err(error.into())),
+            };
+            let output = match output {
+                None => return Ok(()),
+                Some(Ok(output)) => Ok(output),
+                Some(Err(error)) => {
+                    // A call that failed because the run is stopping was interrupted, not answered.
+                    self.tree.check_running()?;
+                    Err(for_the_model(error))
+                }
+            };
+            let result = self.result_of(call, Some(frame), output);
+            trace::record_result(self, &span, &result);
+            self.record(Entry::message(position, result));
+            Ok(())
         }
-        let output = match output.map_err(|error| error.downcast::<Error>()) {
-            Ok(output) => {
-                self.node
-                    .lineage()
-                    .filter_map(|node| node.trail.as_ref())
-                    .for_each(|trail| trail.add(self.agent(), &call.name));
-                Ok(output)
-            }
-            // A child that failed before it reached its decision must not use the decision up.
-            Err(Ok(error)) if self.tree.decides_any(waited_for) && !self.tree.has_acted() => {
-                return Err(*error);
-            }
-            Err(error) => {
-                // A call that failed because the run is stopping was interrupted, not answered.
-                self.tree.check_running()?;
-                Err(error.map_or_else(
-                    |other| other,
-                    |child| ToolError::new(child.public_message()).with_source(*child).into(),
-                ))
-            }
-        };
-        self.tree.mark_acted();
-        let result = self.finish_call(call, output);
-        trace::record_result(self, &span, &result);
-        Ok(Progress::Done(result))
     }
 
     fn announce_call(&self, call: &ToolCall) {
         self.emit(|| EventKind::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
-            arguments: self.redactor().redact(&call.arguments).into_owned(),
+            arguments: call.arguments.clone(),
         });
     }
 
-    fn finish_call(&self, call: &ToolCall, output: ToolResult) -> Message {
-        let (mut result, cause) = match output {
-            Ok(output) => (
-                Message {
-                    protected: output.protected,
-                    ..Message::tool_result(&call.id, output.content)
-                },
-                None,
-            ),
-            Err(error) => (Message::tool_error(&call.id, format!("Error: {error}")), Some(error)),
+    fn result_of(&self, call: &ToolCall, frame: Option<u64>, output: ToolResult) -> Message {
+        let (result, cause) = match output {
+            Ok(output) => {
+                let (protected, ends_turn) = (output.protected, output.ends_turn);
+                (
+                    Message {
+                        protected,
+                        ends_turn,
+                        ..Message::tool_result(&call.id, output.content)
+                    },
+                    None,
+                )
+            }
+            Err(error) => {
+                let mut result =
+                    Message::tool_error(&call.id, self.masked(&format!("Error: {error}")));
+                frame.inspect(|it| self.tree.journal.lock().state.add_account(*it, &mut result));
+                (result, Some(error))
+            }
         };
-        add_trail(&mut result, self.own_notes());
         self.announce_result(call, &result, cause);
-        result
+        result.with_sender(self.node.key().clone())
     }
 
-    fn announce_result(&self, call: &ToolCall, result: &Message, cause: Option<BoxError>) {
+    pub(super) fn announce_result(
+        &self,
+        call: &ToolCall,
+        result: &Message,
+        cause: Option<BoxError>,
+    ) {
         self.emit(|| EventKind::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
             text: result.text().into_owned(),
             is_error: result.is_error,
-            cause: cause.map(|error| error_chain(&*error)),
+            cause: cause.map(|error| self.masked(&error_chain(&*error))),
         });
+    }
+}
+
+/// Of a delegate's failure, its parent's model reads only what an end user may.
+fn for_the_model(error: BoxError) -> BoxError {
+    match error.downcast::<Error>() {
+        Ok(child) => ToolError::new(child.public_message()).with_source(*child).into(),
+        Err(other) => other,
     }
 }

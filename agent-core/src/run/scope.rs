@@ -1,67 +1,93 @@
-//! Where a run's variables are looked up and saved.
+//! What lets ordinary async code pause, and go on in another process.
+//!
+//! A turn or a tool call records its effects: questions, approvals, child agents, calls and `once`
+//! work. To go on, the code is called again from the top, and each effect that it had is found by its
+//! key instead of happening again. Code that runs several at once may ask for them in any order.
 
-use std::borrow::Cow;
+use std::sync::Mutex;
 
-use serde_json::Value;
+use crate::log::{Origin, State};
+use crate::{BoxError, lock};
 
-use crate::variables::descend;
-use crate::{BoxError, Context, Notes, Registry, Template, Variable, VariableError};
-
-/// Variables.
-impl Context {
-    /// Looks among the secrets, the run's values, agents' outputs and saved responses, and the project's values.
-    pub fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError> {
-        let own = &self.tree.options.caller.variables;
-        let project = self.node.registry.as_ref().map(Registry::variables);
-        let derived = || {
-            let saved = |name| {
-                let json = self.scopes().find_map(|notes| notes.get(&variable_note(name)))?;
-                serde_json::from_str::<Value>(json.as_str()?).ok()
-            };
-            saved(name).or_else(|| {
-                name.split_once('.').and_then(|(name, path)| descend(&saved(name)?, path).cloned())
-            })
-        };
-        (own.secret(name).map(Variable::Secret))
-            .or_else(|| own.get(name).map(Variable::Given))
-            .or_else(|| project?.secret(name).map(Variable::Secret))
-            .or_else(|| derived().map(Variable::Derived))
-            .or_else(|| project?.get(name).map(Variable::Given))
-            .ok_or_else(|| VariableError::Missing(name.to_owned()))
-    }
-
-    /// A variable's value for text that a model will read, which a secret's never is.
-    pub fn public_variable(&self, name: &str) -> Result<Cow<'_, Value>, VariableError> {
-        match self.variable(name)? {
-            Variable::Secret(_) => Err(VariableError::Secret(name.to_owned())),
-            public => Ok(public.expose()),
-        }
-    }
-
-    /// Fills the placeholders of an author's text with [public variables](Context::public_variable).
-    pub fn render(&self, template: &str) -> Result<String, BoxError> {
-        Ok(Template::parse(template)?.render(|name| self.public_variable(name))?)
-    }
-
-    /// Keeps a value for the rest of the conversation. It never hides one that the run was given.
-    pub fn save_variable(&self, name: &str, mut value: Value) {
-        self.redactor().redact_value(&mut value);
-        // As text, so that however deep it is, the conversation can be read back.
-        let (key, json) = (variable_note(name), value.to_string());
-        self.scopes().for_each(|notes| notes.set(&key, json.as_str()));
-    }
-
-    /// The notes of this agent's conversation, and of each one above it. Reading the nearest first
-    /// keeps two tasks that run at once from seeing each other's variables in place of their own.
-    pub(super) fn scopes(&self) -> impl Iterator<Item = &Notes> {
-        self.node.lineage().filter_map(|node| node.notes.as_ref()).chain([self.notes()])
-    }
-
-    pub(super) fn own_notes(&self) -> &Notes {
-        self.scopes().next().unwrap_or(self.notes())
-    }
+/// One pass through the code of a turn or a tool call.
+#[derive(Default)]
+pub(super) struct Scope {
+    /// The turn's or the call's frame. It is 0 where nothing is recorded: outside a run, and before its turn begins.
+    pub(super) frame: u64,
+    pub(super) origin: Origin,
+    replay: Mutex<Replay>,
 }
 
-fn variable_note(name: &str) -> String {
-    format!("run.variable.{name}")
+#[derive(Default)]
+struct Replay {
+    /// The effects of earlier passes that this one has not asked for yet, each with its key.
+    unclaimed: Vec<(u64, String)>,
+    /// This, and not the error, decides that the code has paused: an error can be wrapped or ignored.
+    is_pausing: bool,
+    /// The edit that this pass came upon, or that it was started for.
+    edit: Option<Edit>,
+}
+
+/// An approval that came with other arguments.
+#[derive(Clone)]
+pub(super) struct Edit {
+    pub(super) wait: u64,
+    pub(super) tool: String,
+    pub(super) arguments: String,
+    pub(super) by: Option<String>,
+    /// Whether the call has been started again with these arguments.
+    pub(super) is_applied: bool,
+}
+
+/// The error that unwinds a tool or an agent to where its pause is recorded.
+#[derive(Debug, thiserror::Error)]
+#[error("the run pauses here for an approval, an answer or a result")]
+pub(super) struct Paused;
+
+impl Scope {
+    /// The first pass through a frame.
+    pub(super) fn new(frame: u64, origin: Origin) -> Self {
+        Self { frame, origin, replay: Mutex::default() }
+    }
+
+    /// Any pass through a frame.
+    pub(super) fn replaying(state: &State, frame: u64, origin: Origin) -> Self {
+        let effects = state.children(frame).filter(|(_, effect)| !effect.key.is_empty());
+        let unclaimed = effects.map(|(id, effect)| (id, effect.key.clone())).collect();
+        Self { frame, origin, replay: Mutex::new(Replay { unclaimed, ..Replay::default() }) }
+    }
+
+    /// The first unclaimed effect that has this key.
+    pub(super) fn claim(&self, key: &str) -> Option<u64> {
+        self.claim_if(|_, known| known == key)
+    }
+
+    pub(super) fn claim_if(&self, is_it: impl Fn(u64, &str) -> bool) -> Option<u64> {
+        let unclaimed = &mut lock(&self.replay).unclaimed;
+        let place = unclaimed.iter().position(|(id, key)| is_it(*id, key))?;
+        Some(unclaimed.remove(place).0)
+    }
+
+    pub(super) fn unclaimed(&self, key_prefix: &str) -> Vec<u64> {
+        let replay = lock(&self.replay);
+        let matching = replay.unclaimed.iter().filter(|(_, key)| key.starts_with(key_prefix));
+        matching.map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn pause(&self) -> BoxError {
+        lock(&self.replay).is_pausing = true;
+        Paused.into()
+    }
+
+    pub(super) fn is_pausing(&self) -> bool {
+        lock(&self.replay).is_pausing
+    }
+
+    pub(super) fn set_edit(&self, edit: Edit) {
+        lock(&self.replay).edit = Some(edit);
+    }
+
+    pub(super) fn take_edit_if(&self, is_it: impl FnOnce(&mut Edit) -> bool) -> Option<Edit> {
+        lock(&self.replay).edit.take_if(is_it)
+    }
 }

@@ -15,6 +15,7 @@ pub(super) fn invoke_agent(context: &Context) -> Span {
         gen_ai.agent.id = &*profile.key,
         gen_ai.agent.name = profile.name,
         gen_ai.conversation.id = context.thread(),
+        otel.status_code = Empty,
         "error.type" = Empty,
     )
 }
@@ -36,6 +37,8 @@ pub(super) fn chat(context: &Context, model: &dyn Model, request: &ModelRequest<
         gen_ai.usage.cache_creation.input_tokens = Empty,
         gen_ai.input.messages = Empty,
         gen_ai.output.messages = Empty,
+        gen_ai.response.model = Empty,
+        otel.status_code = Empty,
         "error.type" = Empty,
     );
     record_content(context, &span, "gen_ai.input.messages", || {
@@ -59,12 +62,34 @@ pub(super) fn record_reply(
         Finish::Complete if response.message.tool_calls.is_empty() => "stop",
         Finish::Complete => "tool_call",
     };
-    span.record("gen_ai.response.finish_reasons", reason)
-        .record("gen_ai.usage.input_tokens", response.usage.input_tokens)
-        .record("gen_ai.usage.output_tokens", response.usage.output_tokens)
-        .record("gen_ai.usage.cache_read.input_tokens", response.usage.cache_read_tokens)
-        .record("gen_ai.usage.cache_creation.input_tokens", response.usage.cache_write_tokens);
+    if span.is_disabled() {
+        return;
+    }
+    record_finish_reason(span, reason);
+    // OpenTelemetry has no unsigned numbers, and exports a `u64` as text.
+    let signed = |count| i64::try_from(count).unwrap_or(i64::MAX);
+    span.record("gen_ai.response.model", response.model.as_deref())
+        .record("gen_ai.usage.input_tokens", signed(response.usage.input_tokens))
+        .record("gen_ai.usage.output_tokens", signed(response.usage.output_tokens))
+        .record("gen_ai.usage.cache_read.input_tokens", signed(response.usage.cache_read_tokens))
+        .record(
+            "gen_ai.usage.cache_creation.input_tokens",
+            signed(response.usage.cache_write_tokens),
+        );
     record_content(context, span, "gen_ai.output.messages", || messages_json([&response.message]));
+}
+
+/// The conventions ask for an array, which a `tracing` field cannot hold.
+fn record_finish_reason(span: &Span, reason: &'static str) {
+    const KEY: &str = "gen_ai.response.finish_reasons";
+    #[cfg(feature = "opentelemetry")]
+    {
+        use tracing_opentelemetry::OpenTelemetrySpanExt;
+        let reasons = vec![opentelemetry::StringValue::from(reason)];
+        span.set_attribute(KEY, opentelemetry::Value::Array(reasons.into()));
+    }
+    #[cfg(not(feature = "opentelemetry"))]
+    span.record(KEY, format_args!(r#"["{reason}"]"#));
 }
 
 pub(super) fn execute_tool(context: &Context, call: &ToolCall) -> Span {
@@ -76,6 +101,7 @@ pub(super) fn execute_tool(context: &Context, call: &ToolCall) -> Span {
         gen_ai.tool.call.id = call.id,
         gen_ai.tool.call.arguments = Empty,
         gen_ai.tool.call.result = Empty,
+        otel.status_code = Empty,
         "error.type" = Empty,
     );
     record_content(context, &span, "gen_ai.tool.call.arguments", || call.arguments.clone());
@@ -90,12 +116,12 @@ pub(super) fn record_result(context: &Context, span: &Span, result: &Message) {
 }
 
 pub(super) fn record_error(span: &Span, kind: &str) {
-    span.record("error.type", kind);
+    span.record("error.type", kind).record("otel.status_code", "ERROR");
 }
 
 fn record_content(context: &Context, span: &Span, field: &str, content: impl FnOnce() -> String) {
     if context.tree.options.trace_content && !span.is_disabled() {
-        span.record(field, &*context.redactor().redact(&content()));
+        span.record(field, context.masked(&content()));
     }
 }
 

@@ -1,16 +1,19 @@
-//! What every agent and tool in one run shares: the caller, the budget, and the means to stop.
+//! What every agent and tool in one run shares: the caller, the log, the budget, and the means to stop.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::pause::Verdict;
+use super::journal::Journal;
+use super::stop::{Reason, Stop};
+use crate::log::Verdict;
 use crate::{
-    Budget, BudgetLimit, Caller, Decision, Error, Event, Model, Notes, Pending, Usage, lock,
+    Budget, BudgetLimit, Caller, Error, Event, Faults, Middleware, Model, Notes, Usage, Variables,
+    lock,
 };
 
 pub(super) type Listener = Box<dyn Fn(&Event) + Send + Sync>;
@@ -20,8 +23,10 @@ pub(super) struct Options {
     pub(super) caller: Caller,
     pub(super) budget: Budget,
     pub(super) model: Option<Arc<dyn Model>>,
+    pub(super) middleware: Vec<Arc<dyn Middleware>>,
     pub(super) listeners: Vec<Listener>,
-    pub(super) stop: CancellationToken,
+    pub(super) cancel: Option<CancellationToken>,
+    pub(super) suspend: Option<CancellationToken>,
     pub(super) trace_content: bool,
 }
 
@@ -31,8 +36,10 @@ impl Options {
             caller,
             budget,
             model: None,
+            middleware: Vec::new(),
             listeners: Vec::new(),
-            stop: CancellationToken::new(),
+            cancel: None,
+            suspend: None,
             trace_content: false,
         }
     }
@@ -42,37 +49,44 @@ pub(super) struct Tree {
     pub(super) options: Options,
     pub(super) thread: String,
     pub(super) deadline: Instant,
+    pub(super) journal: Arc<Journal>,
     /// The top conversation's notes, once it is loaded.
     pub(super) notes: OnceLock<Notes>,
+    /// The variables that earlier runs of this turn were given.
+    pub(super) inherited: OnceLock<Variables>,
     pub(super) cleanups: Mutex<Vec<JoinHandle<()>>>,
     /// Outside a run, the decisions that a test made beforehand.
     pub(super) prepared: Option<Mutex<VecDeque<Verdict>>>,
+    /// The decided waits that no code has read yet, and so that nothing can have acted on.
+    pub(super) unused: Mutex<BTreeSet<u64>>,
+    /// The failure that kept a decision from being acted on.
+    pub(super) undecided: Mutex<Option<Error>>,
     /// A failure that lets the turn finish, and is reported at its end.
     pub(super) deferred: Mutex<Option<Error>>,
-    verdicts: Mutex<HashMap<String, Verdict>>,
-    /// Whether the run has used a decision or done anything that cannot be taken back.
-    acted: AtomicBool,
-    exhausted: OnceLock<BudgetLimit>,
     usage: Mutex<Usage>,
+    /// The name of a model that used tokens and gave no cost.
+    unpriced: OnceLock<Arc<str>>,
     steps: AtomicU32,
     tool_calls: AtomicU32,
     turns: AtomicU32,
 }
 
 impl Tree {
-    pub(super) fn new(options: Options, thread: String) -> Self {
+    pub(super) fn new(mut options: Options, thread: String) -> Self {
         Self {
             deadline: Instant::now() + options.budget.duration(),
+            journal: Arc::new(Journal::new(Stop::new(options.cancel.take().unwrap_or_default()))),
             options,
             thread,
             notes: OnceLock::new(),
+            inherited: OnceLock::new(),
             cleanups: Mutex::default(),
             prepared: None,
+            unused: Mutex::default(),
+            undecided: Mutex::default(),
             deferred: Mutex::default(),
-            verdicts: Mutex::default(),
-            acted: AtomicBool::new(false),
-            exhausted: OnceLock::new(),
             usage: Mutex::default(),
+            unpriced: OnceLock::new(),
             steps: AtomicU32::new(0),
             tool_calls: AtomicU32::new(0),
             turns: AtomicU32::new(0),
@@ -83,63 +97,61 @@ impl Tree {
         self.turns.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub(super) fn decide(&self, decisions: impl IntoIterator<Item = Decision>) {
-        lock(&self.verdicts)
-            .extend(decisions.into_iter().map(|decision| (decision.id, decision.verdict)));
-    }
-
-    pub(super) fn take_verdict(&self, id: &str) -> Option<Verdict> {
-        lock(&self.verdicts).remove(id).inspect(|_| self.mark_acted())
-    }
-
-    pub(super) fn mark_acted(&self) {
-        self.acted.store(true, Ordering::Relaxed);
-    }
-
-    pub(super) fn has_acted(&self) -> bool {
-        self.acted.load(Ordering::Relaxed)
-    }
-
-    /// Whether a decision for any of these has yet to be acted on.
-    pub(super) fn decides_any(&self, pending: &[Pending]) -> bool {
-        pending.iter().any(|pending| lock(&self.verdicts).contains_key(&pending.id))
-    }
-
     pub(super) fn usage(&self) -> Usage {
         *lock(&self.usage)
     }
 
-    pub(super) fn add_usage(&self, usage: Usage) {
+    pub(super) fn add_usage(&self, model: &Arc<str>, usage: Usage) {
         *lock(&self.usage) += usage;
+        if usage.cost.is_none() && usage.total_tokens() > 0 {
+            self.unpriced.get_or_init(|| Arc::clone(model));
+        }
     }
 
-    /// Stops the whole tree, so that no tool can swallow the error and carry on.
+    /// Cancelled when the run stops, for any reason.
+    pub(super) fn stop(&self) -> &CancellationToken {
+        self.journal.stop.token()
+    }
+
+    pub(super) fn halt(&self, reason: Reason) -> Error {
+        self.journal.stop.halt(reason)
+    }
+
     pub(super) fn exhaust(&self, limit: BudgetLimit) -> Error {
-        let first = *self.exhausted.get_or_init(|| limit);
-        self.options.stop.cancel();
-        Error::Budget(first)
+        self.halt(Reason::Budget(limit))
     }
 
-    fn stop_reason(&self) -> Error {
-        self.exhausted.get().map_or(Error::Cancelled, |limit| Error::Budget(*limit))
+    /// Whether the run is stopping and leaves its turn for another to continue.
+    pub(super) fn is_suspended(&self) -> bool {
+        self.check_running().is_err() && self.journal.stop.leaves_work_to_another()
+    }
+
+    /// Resolves when the run is cancelled or suspended, or its budget runs out.
+    pub(super) async fn stopped(&self) -> Error {
+        let suspended = async {
+            match &self.options.suspend {
+                Some(token) => token.cancelled().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.stop().cancelled() => self.journal.stop.error(),
+            () = suspended => self.halt(Reason::Suspended),
+            () = tokio::time::sleep_until(self.deadline) => self.time_out(),
+        }
     }
 
     fn time_out(&self) -> Error {
         self.exhaust(BudgetLimit::Time(self.options.budget.duration()))
     }
 
-    /// Resolves when the run is cancelled or its budget runs out.
-    pub(super) async fn stopped(&self) -> Error {
-        match tokio::time::timeout_at(self.deadline, self.options.stop.cancelled()).await {
-            Ok(()) => self.stop_reason(),
-            Err(_) => self.time_out(),
-        }
-    }
-
     /// The same as [`Tree::stopped`], for work that never yields.
     pub(super) fn check_running(&self) -> Result<(), Error> {
-        if self.options.stop.is_cancelled() {
-            Err(self.stop_reason())
+        if self.stop().is_cancelled() {
+            Err(self.journal.stop.error())
+        } else if self.options.suspend.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            Err(self.halt(Reason::Suspended))
         } else if Instant::now() >= self.deadline {
             Err(self.time_out())
         } else {
@@ -147,19 +159,32 @@ impl Tree {
         }
     }
 
-    pub(super) fn check_tokens(&self) -> Result<(), Error> {
+    /// Whether the budget allows another model call.
+    pub(super) fn check_usage(&self) -> Result<(), Error> {
         self.check_running()?;
-        let most = self.options.budget.tokens;
-        if self.usage().total_tokens() < most {
-            Ok(())
-        } else {
-            Err(self.exhaust(BudgetLimit::Tokens(most)))
+        let (budget, usage) = (&self.options.budget, self.usage());
+        if usage.total_tokens() >= budget.tokens {
+            return Err(self.exhaust(BudgetLimit::Tokens(budget.tokens)));
+        }
+        match (budget.cost, self.unpriced.get()) {
+            (Some(most), _) if usage.cost >= Some(most) => {
+                Err(self.exhaust(BudgetLimit::Cost(most)))
+            }
+            (Some(_), Some(model)) => {
+                let fault = format!("cannot be kept, since the model `{model}` has no `price`");
+                Err(Faults::one("budget.cost", fault).into())
+            }
+            _ => Ok(()),
         }
     }
 
     pub(super) fn spend_step(&self) -> Result<(), Error> {
         let most = self.options.budget.steps;
         self.spend(&self.steps, 1, most, BudgetLimit::Steps(most))
+    }
+
+    pub(super) fn refund_step(&self) {
+        self.steps.fetch_sub(1, Ordering::Relaxed);
     }
 
     pub(super) fn spend_tool_calls(&self, count: usize) -> Result<(), Error> {

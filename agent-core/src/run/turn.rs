@@ -1,179 +1,219 @@
-//! One turn of one conversation, through its handoffs, to an answer or a pause.
+//! An agent's view of its turn: the conversation, and adding to it.
 
 use std::fmt;
 
-use tracing::Instrument;
-
-use super::effects;
 use super::error::catch_panic;
-use super::journal::Journal;
-use super::pause::PausedTurn;
-use super::{round, trace};
-use crate::{
-    AgentRef, BoxError, BudgetLimit, Content, Context, Error, EventKind, History, Message, Output,
-    Reply, Role, Status, error_chain,
-};
+use crate::log::Entry;
+use crate::threads::Reader;
+use crate::{AgentContext, Content, Error, FinishedTurn, History, Message, Output, Role};
 
 /// An agent's view of the turn that it is taking.
 pub struct Turn<'a> {
     /// That of the agent that is speaking, which a handoff changes.
-    pub(super) context: &'a mut Context,
+    pub(super) context: &'a mut AgentContext,
     pub(super) history: &'a mut History,
-    /// Only the top conversation is stored.
-    journal: Option<&'a mut Journal>,
-    start: usize,
-    answered: bool,
+    /// Where earlier messages are. Only the top conversation is loaded in parts.
+    pub(super) store: Option<&'a Reader>,
+    /// The lasting position of the request, and of the first message that this agent may have written.
+    pub(super) request: usize,
+    pub(super) since: usize,
 }
 
 impl Turn<'_> {
-    /// The run: identity, variables, events, pauses and other agents.
-    pub fn context(&self) -> &Context {
+    /// The run: identity, variables, events, pauses, models and other agents.
+    pub fn context(&self) -> &AgentContext {
         self.context
     }
 
     /// The message that began the turn.
     pub fn request(&self) -> &Message {
-        &self.history[self.start]
+        &self.history[self.position()]
     }
 
-    /// The whole conversation. A delegate's holds only its own task.
+    /// The whole conversation, unless the agent's [profile](crate::Profile::reads_whole_history) asks for less.
+    /// A delegate's holds only its own task.
     pub fn history(&self) -> &History {
         self.history
     }
 
-    /// The position of the request in the history.
+    /// The index of the request in the history.
     pub fn position(&self) -> usize {
-        self.start
+        self.history.index_from(self.request)
     }
 
-    /// Adds a message from this agent, once even if the turn pauses. The run adds the answer itself.
-    pub fn push(&mut self, message: Message) {
-        let effects = &self.context.effects;
-        if effects.claim("push").is_none() && !effects.is_pausing() {
-            effects.start("push".into());
-            self.append_masked(message);
-        }
-    }
-
-    /// Adds the answer in the form that the model gave it, in place of the run's.
-    pub(crate) fn push_answer(&mut self, message: Message) {
-        self.answered = true;
-        self.append_masked(message);
-    }
-
-    pub(super) fn append_masked(&mut self, mut message: Message) {
-        self.context.redactor().redact_content(&mut message.content);
-        self.append(message);
-    }
-
-    pub(super) fn append(&mut self, message: Message) {
-        self.history.push(message.with_sender(self.context.node.agent.profile().key.clone()));
-    }
-
-    /// Starts writing what is new to the store, if there is one.
-    pub(super) fn save_soon(&mut self) {
-        if let Some(journal) = &mut self.journal {
-            drop(journal.write(self.history));
-        }
-    }
-
-    /// Waits until what is new is in the store, if there is one.
-    pub(crate) async fn save(&mut self) -> Result<(), Error> {
-        match &mut self.journal {
-            Some(journal) => {
-                journal.write(self.history).await.map_err(|stopped| Error::Store(stopped.into()))
-            }
+    /// Loads about as many earlier messages as the history has, if [there are any](History::has_earlier).
+    pub async fn load_earlier(&mut self) -> Result<(), Error> {
+        let count = self.history.len();
+        match self.store {
+            Some(store) => Ok(store.load_earlier(self.history, count).await?),
             None => Ok(()),
         }
     }
 
-    async fn play(&mut self, start: Start) -> Result<Status, Error> {
-        if let Start::Resume = start {
-            let paused = PausedTurn::take(self.history)?;
-            self.start = paused.start;
-            if paused.agent != self.context.agent() {
-                *self.context = self.context.handed_to(&AgentRef::Key(paused.agent))?;
-            }
-            *self.context = self.context.with_effects(paused.effects, None);
+    /// Adds a message from this agent, once even if the turn is continued. The run adds the answer itself.
+    pub fn push(&mut self, mut message: Message) {
+        let (scope, key) = (&self.context.scope, "push");
+        if scope.claim(key).is_none() && !scope.is_pausing() {
+            let marker =
+                Entry::Value { parent: scope.frame, key: key.into(), value: String::new() };
+            self.context.mask_message(&mut message);
+            self.add(message, |_| [marker]);
         }
-        // With the pause gone from the store, no other process can resume it, even if this one dies.
-        self.save().await?;
-        let most_handoffs = self.context.tree.options.budget.steps;
-        for _ in 0..=most_handoffs {
-            let reply = self.respond().await;
-            if let Some(effects) = self.context.effects.take_if_pausing() {
-                return self.pause(effects);
-            }
-            match reply.map_err(|error| self.blame(error))? {
-                Reply::Done(output) => return Ok(Status::Completed(self.conclude(output))),
-                Reply::Handoff(next) => self.hand_off(&next)?,
-            }
-        }
-        Err(self.context.tree.exhaust(BudgetLimit::Steps(most_handoffs)))
     }
 
-    async fn respond(&mut self) -> Result<Reply, BoxError> {
-        self.context.tree.check_running()?;
-        self.context.emit(|| EventKind::Started);
-        let agent = self.context.node.agent.clone();
-        let span = trace::invoke_agent(self.context);
-        let reply = catch_panic("it", agent.respond(self)).instrument(span.clone()).await;
-        self.context.flush_text();
-        if reply.is_err() && !self.context.is_pausing() {
-            trace::record_error(&span, "agent_error");
-        }
-        reply
+    /// Adds a reply that stopped before its end, marked as [cut](Message::cut).
+    pub fn push_cut(&mut self, mut reply: Message) {
+        self.context.mask_message(&mut reply);
+        self.add(Message { cut: true, ..reply }, |_| []);
     }
 
-    fn hand_off(&mut self, next: &AgentRef) -> Result<(), Error> {
-        // The next turn, or the rest of this one after a pause, will have only its key to find it by.
-        self.context.resolve(&AgentRef::Key(next.key().to_owned()))?;
-        let successor = self.context.handed_to(next)?;
-        self.context.emit(|| EventKind::Handoff { to: next.key().to_owned() });
-        self.context.set_speaker(next.key());
-        *self.context = successor;
-        self.save_soon();
+    /// Adds the messages that the user has [sent meanwhile](crate::Run::enqueue). Call it between
+    /// a round's last result and the next model call. A delegate gets none.
+    pub async fn read_queued(&mut self) -> Result<(), Error> {
+        // The write also brings what other processes have left.
+        self.context.save().await?;
+        self.deliver_queued();
         Ok(())
     }
 
-    fn conclude(&mut self, mut output: Output) -> Output {
-        let redactor = self.context.redactor();
-        redactor.redact_string(&mut output.text);
-        output.data.iter_mut().for_each(|data| redactor.redact_value(data));
-        output.media.iter_mut().for_each(|media| redactor.redact_media(media));
-        if !self.context.has_spoken() {
-            self.context.emit_text(&output.text);
-            self.context.flush_text();
+    fn deliver_queued(&mut self) {
+        if self.context.depth() == 0 && !self.context.tree.journal.lock().state.queue.is_empty() {
+            self.close_round();
+            self.context.tree.journal.lock().deliver();
+            self.sync();
         }
-        round::close(self.history, None);
-        if !self.answered {
-            let answer = Content::from(output.clone());
-            let last = self.history[self.start + 1..].last();
-            if !last.is_some_and(|last| last.role == Role::Assistant && last.content == answer) {
-                self.append(Message::assistant(answer));
+    }
+
+    /// Checks the answer with the run's middleware and records it, in the form that the model gave it.
+    /// Returns it as it was stored, for [`Subagent::respond`](crate::Subagent::respond) to return.
+    pub async fn answer(&mut self, output: Output, reply: Message) -> Result<Output, Error> {
+        self.record_answer(output, Some(reply)).await
+    }
+
+    /// The answer, if an earlier run had recorded it before it stopped.
+    pub fn answered(&self) -> Option<Output> {
+        let log = self.context.tree.journal.lock();
+        Some(log.state.turn(self.context.scope.frame)?.answer.as_ref()?.0.clone())
+    }
+
+    /// The turn so far, for a [`Memory`](crate::Memory) to store.
+    pub fn finished(&self) -> FinishedTurn<'_> {
+        let at = self.context.tree.journal.lock().tick();
+        let messages = &self.history[self.position()..];
+        FinishedTurn { agent: self.context.agent(), position: self.request, messages, at }
+    }
+
+    /// Ends the turn with what the agent returned.
+    pub(super) async fn conclude(&mut self, output: Output) -> Result<Output, Error> {
+        match self.answered() {
+            Some(answered) if answered == output => return Ok(output),
+            Some(_) => {}
+            // An agent that takes no steps cannot read these, but they belong before its answer.
+            None => self.deliver_queued(),
+        }
+        self.record_answer(output, None).await
+    }
+
+    async fn record_answer(
+        &mut self,
+        mut output: Output,
+        mut reply: Option<Message>,
+    ) -> Result<Output, Error> {
+        let context = &*self.context;
+        context.mask_output(&mut output);
+        if !context.node.chain.middleware.is_empty() {
+            let checked = self.check_output(output.clone()).await?;
+            reply.take_if(|_| checked != output);
+            output = checked;
+        }
+        if !context.has_spoken() && context.is_streaming() {
+            context.show(output.text.clone());
+        }
+
+        let answer = Entry::Answer { output: output.clone() };
+        let reply = reply.or_else(|| {
+            let content = Content::from(output.clone());
+            let last = self.history[self.position() + 1..].last();
+            let is_there = last
+                .is_some_and(|it| it.role == Role::Assistant && it.content == content && !it.cut);
+            (!is_there && self.answered().is_none()).then(|| Message::assistant(content))
+        });
+        match reply {
+            Some(mut reply) => {
+                context.mask_message(&mut reply);
+                self.add(reply, |_| [answer]);
+            }
+            None => {
+                self.close_round();
+                self.context.take_shown_text();
+                self.context.record(answer);
             }
         }
-        output
+        Ok(output)
     }
 
-    fn pause(&mut self, effects: Vec<effects::Effect>) -> Result<Status, Error> {
-        let mut pending = effects::pending(&effects);
-        pending.extend(round::pending(self.history)?);
-        let paused = PausedTurn {
-            agent: self.context.agent().to_owned(),
-            start: self.start,
-            length: self.history.len(),
-            effects,
-            pending: pending.iter().cloned().map(Into::into).collect(),
-        };
-        paused.save(self.history)?;
-        Ok(Status::Paused(pending))
+    async fn check_output(&self, mut output: Output) -> Result<Output, Error> {
+        let (context, before) = (&*self.context, output.clone());
+        for middleware in context.node.chain.middleware.iter().rev() {
+            let checked = catch_panic("it", middleware.output(&mut output, context)).await;
+            checked.map_err(|error| context.blame_middleware(error))?;
+        }
+        // The text and the data are two forms of one answer, so a change to either is a change to both.
+        match (output.text != before.text, output.data != before.data) {
+            (true, false) if output.data.is_some() => {
+                output.data = serde_json::from_str(&output.text).ok()
+            }
+            (false, true) => output.data.iter().for_each(|data| output.text = data.to_string()),
+            _ => {}
+        }
+        if output != before {
+            context.mask_output(&mut output);
+        }
+        Ok(output)
     }
 
-    fn blame(&self, error: BoxError) -> Error {
-        match self.context.redactor().redact_error(error).downcast::<Error>() {
-            Ok(error) => *error,
-            Err(source) => Error::Agent { agent: self.context.agent().to_owned(), source },
+    /// Records a message of this agent's, and in the same write the entries that go with it.
+    pub(super) fn add<E>(&mut self, message: Message, with: impl FnOnce(usize) -> E)
+    where
+        E: IntoIterator<Item = Entry>,
+    {
+        if message.role != Role::Tool {
+            self.close_round();
+        }
+        if message.role == Role::Assistant && self.context.is_streaming() {
+            self.context.take_shown_text();
+        }
+        let message = message.with_sender(self.context.node.key().clone());
+        {
+            let (mut log, origin) = (self.context.tree.journal.lock(), self.context.scope.origin);
+            let position = log.state.conversation(origin.turn).length;
+            for entry in [Entry::message(position, message)].into_iter().chain(with(position)) {
+                log.append(origin, entry);
+            }
+        }
+        self.sync();
+    }
+
+    /// Gives each call that the agent has left open a result, so that the conversation stays valid.
+    pub(super) fn close_round(&mut self) {
+        {
+            let (mut log, origin) = (self.context.tree.journal.lock(), self.context.scope.origin);
+            for (position, result) in log.state.missing_results(origin.turn) {
+                log.append(origin, Entry::message(position, result));
+            }
+        }
+        self.sync();
+    }
+
+    /// Brings the history up to date with the log.
+    pub(super) fn sync(&mut self) {
+        let (mut log, origin) = (self.context.tree.journal.lock(), self.context.scope.origin);
+        let messages = self.history.messages_mut();
+        if origin.depth == 0 {
+            messages.append(&mut log.state.top.messages);
+        } else {
+            let all = &log.state.conversation(origin.turn).messages;
+            messages.extend_from_slice(all.get(messages.len()..).unwrap_or_default());
         }
     }
 }
@@ -182,45 +222,7 @@ impl fmt::Debug for Turn<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn")
             .field("context", &self.context)
-            .field("position", &self.start)
+            .field("position", &self.request)
             .finish_non_exhaustive()
     }
-}
-
-/// Where a turn begins.
-#[derive(Clone, Copy)]
-pub(super) enum Start {
-    /// At the history's last message.
-    Request,
-    /// At the request with this position, which an earlier run left unanswered.
-    Retry(usize),
-    /// At the history's pause.
-    Resume,
-}
-
-/// Plays a turn. Afterwards `context` is that of the agent that spoke last.
-pub(super) async fn take_turn(
-    context: &mut Context,
-    history: &mut History,
-    start: Start,
-    journal: Option<&mut Journal>,
-) -> Result<Status, Error> {
-    let position = match start {
-        Start::Retry(position) => position,
-        Start::Request | Start::Resume => history.len().saturating_sub(1),
-    };
-    Turn { context, history, journal, start: position, answered: false }.play(start).await
-}
-
-/// The event that ends a turn.
-pub(super) fn announce(context: &Context, result: &Result<Status, Error>) {
-    context.emit(|| match result {
-        Ok(Status::Completed(output)) => EventKind::Completed { output: output.clone() },
-        Ok(Status::Paused(pending)) => EventKind::Paused { pending: pending.clone() },
-        Err(error) => EventKind::Failed {
-            code: error.code(),
-            error: error.public_message(),
-            cause: error_chain(error),
-        },
-    });
 }

@@ -8,6 +8,8 @@ pub mod conformance;
 mod data;
 #[cfg(feature = "runtime")]
 mod in_memory;
+#[cfg(feature = "runtime")]
+mod upgrade;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,6 +23,8 @@ pub use data::{
 };
 #[cfg(feature = "runtime")]
 pub use in_memory::InMemoryThreads;
+#[cfg(feature = "runtime")]
+pub use upgrade::upgrade;
 
 use crate::{BoxError, Faults, Identity, ThreadKey};
 
@@ -78,6 +82,12 @@ pub trait ThreadStore: Send + Sync + 'static {
     /// Erases the thread, whoever holds it, with the attachments that no other thread has and any
     /// memories of it that this store keeps. Returns whether there was such a thread.
     async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError>;
+
+    /// The whole conversation as it stands. To show a long one, read it in [pages](crate::Threads::messages).
+    #[cfg(feature = "runtime")]
+    async fn history(&self, key: &ThreadKey) -> Result<crate::History, ThreadError> {
+        crate::threads::Reader { store: self, key: key.clone() }.history().await
+    }
 }
 
 #[async_trait]

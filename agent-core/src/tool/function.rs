@@ -1,5 +1,6 @@
 //! An async function as a tool.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Tool, ToolOutput, ToolResult};
-use crate::{Context, ToolDefinition, schema_of};
+use crate::{Content, Context, Media, ToolDefinition, schema_of};
 
 /// Makes a tool of an async function or closure. Its argument type gives the schema, doc comments included.
 ///
@@ -57,8 +58,22 @@ where
             let arguments = serde_json::from_value(arguments)
                 .map_err(|error| format!("invalid arguments: {error}"))?;
             let running = function.start(arguments, context);
-            Ok(Box::pin(async move { Ok(ToolOutput::json(&running.await?)?) }))
+            Ok(Box::pin(async move { to_output(running.await?) }))
         }),
+    }
+}
+
+/// Content stays what it is, so that an image reaches the model as an image. Anything else is JSON.
+fn to_output<T: Serialize + 'static>(value: T) -> ToolResult {
+    fn take<U: 'static>(slot: &mut dyn Any) -> Option<U> {
+        slot.downcast_mut::<Option<U>>()?.take()
+    }
+    let mut slot = Some(value);
+    let content =
+        take(&mut slot).or_else(|| take::<Media>(&mut slot).map(|it| Content::from([it.into()])));
+    match (content.map(ToolOutput::from).or_else(|| take(&mut slot)), slot) {
+        (_, Some(value)) => Ok(ToolOutput::json(&value)?),
+        (output, None) => Ok(output.unwrap_or_default()),
     }
 }
 
@@ -99,7 +114,7 @@ pub trait ToolFunction<Shape>: Send + Sync + 'static {
     /// What the model supplies.
     type Arguments: DeserializeOwned + JsonSchema;
     /// What the model gets back.
-    type Output: Serialize;
+    type Output: Serialize + 'static;
     /// The call in progress.
     type Future: Future<Output = ToolResult<Self::Output>> + Send + 'static;
 
@@ -111,7 +126,7 @@ impl<F, A, T, Fut> ToolFunction<(A,)> for F
 where
     F: Fn(A) -> Fut + Send + Sync + 'static,
     A: DeserializeOwned + JsonSchema,
-    T: Serialize,
+    T: Serialize + 'static,
     Fut: Future<Output = ToolResult<T>> + Send + 'static,
 {
     type Arguments = A;
@@ -127,7 +142,7 @@ impl<F, A, T, Fut> ToolFunction<(A, Context)> for F
 where
     F: Fn(A, Context) -> Fut + Send + Sync + 'static,
     A: DeserializeOwned + JsonSchema,
-    T: Serialize,
+    T: Serialize + 'static,
     Fut: Future<Output = ToolResult<T>> + Send + 'static,
 {
     type Arguments = A;

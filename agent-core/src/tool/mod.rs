@@ -2,6 +2,7 @@
 
 mod function;
 mod toolbox;
+mod toolset;
 mod wrapped;
 
 use std::fmt;
@@ -13,7 +14,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use function::{FunctionTool, ToolFunction, tool};
-pub(crate) use toolbox::{CheckedTool, Toolbox};
+pub(crate) use toolbox::CheckedTool;
+pub use toolbox::Toolbox;
+pub use toolset::{Offer, Toolset};
 pub use wrapped::{ToolExt, Wrapped};
 
 use crate::{BoxError, Content, Context, ToolDefinition};
@@ -56,12 +59,38 @@ pub trait Tool: Send + Sync + 'static {
         Some(DEFAULT_TIMEOUT)
     }
 
+    /// Whether a call changes nothing. The default is `false`.
+    fn read_only(&self) -> bool {
+        false
+    }
+
+    /// Whether a call that a crash cut off may be made again, under the same [id](Context::call_id).
+    /// If not, the model reads that its outcome is unknown. By default only a read-only tool is.
+    fn idempotent(&self) -> bool {
+        self.read_only()
+    }
+
+    /// Whether every call asks for [approval](Context::approval) before it does anything.
+    /// Such a call is known not to have run until it has been approved.
+    fn needs_approval(&self) -> bool {
+        false
+    }
+
+    /// Whether the tool, or the server behind it, checks its own arguments, so that its schema is only shown to the model.
+    fn checks_arguments(&self) -> bool {
+        false
+    }
+
     /// What [`Tool::call`] would send, with secrets masked, without sending it.
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
         let _ = (arguments, context);
-        Err(format!("the tool `{}` has no dry run", self.definition().name).into())
+        Err(NoDryRun(self.definition().name.clone()).into())
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the tool `{0}` has no dry run")]
+struct NoDryRun(String);
 
 #[async_trait]
 impl<T: Tool + ?Sized> Tool for Arc<T> {
@@ -77,6 +106,22 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
         (**self).timeout()
     }
 
+    fn read_only(&self) -> bool {
+        (**self).read_only()
+    }
+
+    fn idempotent(&self) -> bool {
+        (**self).idempotent()
+    }
+
+    fn needs_approval(&self) -> bool {
+        (**self).needs_approval()
+    }
+
+    fn checks_arguments(&self) -> bool {
+        (**self).checks_arguments()
+    }
+
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
         (**self).dry_run(arguments, context).await
     }
@@ -89,13 +134,15 @@ impl fmt::Debug for dyn Tool {
 }
 
 /// What the model gets back from a tool. Text, JSON and [`Content`] convert into it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// The result.
     pub content: Content,
     /// Whether it must never be summarised.
     pub protected: bool,
+    /// Whether it is the agent's answer, so that the model is not called again.
+    pub ends_turn: bool,
 }
 
 impl ToolOutput {
@@ -116,6 +163,13 @@ impl ToolOutput {
         self
     }
 
+    /// Makes the result the agent's answer.
+    #[must_use]
+    pub fn end_turn(mut self) -> Self {
+        self.ends_turn = true;
+        self
+    }
+
     /// The result's text.
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         self.content.text()
@@ -124,7 +178,7 @@ impl ToolOutput {
 
 impl From<Content> for ToolOutput {
     fn from(content: Content) -> Self {
-        Self { content, protected: false }
+        Self { content, protected: false, ends_turn: false }
     }
 }
 

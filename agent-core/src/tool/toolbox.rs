@@ -1,52 +1,46 @@
 //! An agent's tools, checked once and then called safely.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{Tool, ToolResult};
 use crate::run::catch_panic;
-use crate::{Context, Faults, Schema, ToolCall, ToolDefinition};
+use crate::{BoxError, Context, Faults, Schema, ToolDefinition};
 
 /// A tool with its compiled schema.
-#[derive(Clone, Debug)]
-pub(crate) struct CheckedTool<T = Arc<dyn Tool>> {
-    tool: T,
-    /// `None` for the loop's own tools, which check their arguments themselves.
-    schema: Option<Schema>,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CheckedTool<'a> {
+    pub(crate) tool: &'a dyn Tool,
+    /// `None` for a tool that checks its own arguments.
+    pub(super) schema: Option<&'a Schema>,
 }
 
-impl<T: Deref<Target: Tool>> CheckedTool<T> {
-    pub(crate) fn new(tool: T) -> Result<Self, Faults> {
-        let definition = tool.definition();
-        let mut faults = Faults::default();
-        faults.check("name", ToolDefinition::check_name(&definition.name));
-        let schema = faults.check("parameters", Schema::new(&definition.parameters));
-        if definition.parameters.get("type").is_some_and(|kind| kind != "object") {
-            faults.add(
-                "parameters",
-                "must describe an object: put the arguments in a struct with named fields",
-            );
-        }
-        faults.finish().map(|()| Self { tool, schema })
+/// Checks a tool's definition, and compiles its schema if that is to be used.
+pub(super) fn compile(tool: &dyn Tool) -> Result<Option<Schema>, Faults> {
+    let definition = tool.definition();
+    let mut faults = Faults::default();
+    faults.check("name", ToolDefinition::check_name(&definition.name));
+    let schema = (!tool.checks_arguments()).then(|| Schema::new(&definition.parameters));
+    let schema = schema.and_then(|schema| faults.check("parameters", schema));
+    if definition.parameters.get("type").is_some_and(|kind| kind != "object") {
+        faults.add(
+            "parameters",
+            "must describe an object: put the arguments in a struct with named fields",
+        );
+    }
+    faults.finish().map(|()| schema)
+}
+
+impl<'a> CheckedTool<'a> {
+    pub(crate) fn name(self) -> &'a str {
+        &self.tool.definition().name
     }
 
-    pub(crate) async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        let redactor = context.redactor();
-        let mut output = self
-            .call_unmasked(arguments, context)
-            .await
-            .map_err(|error| redactor.redact_error(error))?;
-        redactor.redact_content(&mut output.content);
-        Ok(output)
-    }
-
-    async fn call_unmasked(&self, arguments: Value, context: &Context) -> ToolResult {
-        if let Some(schema) = &self.schema {
-            schema
-                .check(&arguments)
-                .map_err(|violations| format!("invalid arguments: {violations}"))?;
+    pub(crate) async fn call(self, mut arguments: Value, context: &Context) -> ToolResult {
+        if let Some(schema) = self.schema {
+            let read = schema.read(&mut arguments);
+            read.map_err(|violations| format!("invalid arguments: {violations}"))?;
         }
         let call = catch_panic("the tool", self.tool.call(arguments, context));
         match self.tool.timeout() {
@@ -60,55 +54,80 @@ impl<T: Deref<Target: Tool>> CheckedTool<T> {
     }
 }
 
-/// Tools with valid, distinct names.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Toolbox {
+/// Tools with valid, distinct names and compiled schemas, for [`Turn::run_calls`](crate::Turn::run_calls).
+#[derive(Clone, Debug)]
+pub struct Toolbox {
     definitions: Vec<Arc<ToolDefinition>>,
-    tools: Vec<CheckedTool>,
+    tools: Vec<(Arc<dyn Tool>, Option<Schema>)>,
+    pub(crate) concurrency: usize,
+}
+
+impl Default for Toolbox {
+    fn default() -> Self {
+        Self { definitions: Vec::new(), tools: Vec::new(), concurrency: Self::DEFAULT_CONCURRENCY }
+    }
 }
 
 impl Toolbox {
-    /// Keeps the good tools, and records what is wrong with the others.
-    pub(crate) fn new(tools: impl IntoIterator<Item = Arc<dyn Tool>>, faults: &mut Faults) -> Self {
+    /// How many of a round's calls run at once, unless [set](Toolbox::concurrency).
+    pub const DEFAULT_CONCURRENCY: usize = 16;
+
+    /// Checks the tools, and reports all that is wrong with them at once.
+    pub fn new(tools: impl IntoIterator<Item = impl Tool>) -> Result<Self, Faults> {
+        let mut faults = Faults::default();
+        let toolbox = Self::gather(tools, &mut faults);
+        faults.finish().map(|()| toolbox)
+    }
+
+    /// Keeps the good tools, and adds what is wrong with the others to `faults`.
+    pub fn gather(tools: impl IntoIterator<Item = impl Tool>, faults: &mut Faults) -> Self {
         let mut toolbox = Self::default();
         for tool in tools {
-            let field = format!("tools.{}", tool.definition().name);
-            if let Some(checked) = faults.nest(&field, CheckedTool::new(tool)) {
-                if toolbox.get(&checked.tool.definition().name).is_some() {
-                    faults.add(field, "two tools have this name: rename one");
-                }
-                toolbox.push(checked);
-            }
+            faults.nest(format!("tools.{}", tool.definition().name), toolbox.add(tool));
         }
         toolbox
     }
 
-    /// Adds one of the loop's own tools, whose name is known to be free.
-    pub(crate) fn add_built_in(&mut self, tool: Arc<dyn Tool>) {
-        self.push(CheckedTool { tool, schema: None });
+    /// Checks one more tool and adds it.
+    pub fn add(&mut self, tool: impl Tool) -> Result<(), Faults> {
+        let schema = compile(&tool)?;
+        if self.get(&tool.definition().name).is_some() {
+            return Err(Faults::one("", "two tools have this name: rename one"));
+        }
+        self.definitions.push(Arc::new(tool.definition().clone()));
+        self.tools.push((Arc::new(tool), schema));
+        Ok(())
     }
 
-    fn push(&mut self, checked: CheckedTool) {
-        self.definitions.push(Arc::new(checked.tool.definition().clone()));
-        self.tools.push(checked);
+    /// Adds those of another's tools whose names are free.
+    pub fn merge(&mut self, other: &Self) {
+        for (definition, tool) in other.definitions.iter().zip(&other.tools) {
+            if self.get(&definition.name).is_none() {
+                self.definitions.push(Arc::clone(definition));
+                self.tools.push(tool.clone());
+            }
+        }
     }
 
-    pub(crate) fn definitions(&self) -> &[Arc<ToolDefinition>] {
+    /// Sets how many of a round's calls run at once: at least 1.
+    #[must_use]
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency: concurrency.max(1), ..self }
+    }
+
+    /// What to tell a model about the tools.
+    pub fn definitions(&self) -> &[Arc<ToolDefinition>] {
         &self.definitions
     }
 
-    fn get(&self, name: &str) -> Option<&CheckedTool> {
-        self.tools.get(self.definitions.iter().position(|definition| definition.name == name)?)
+    pub(crate) fn get(&self, name: &str) -> Option<CheckedTool<'_>> {
+        let place = self.definitions.iter().position(|definition| definition.name == name)?;
+        let (tool, schema) = self.tools.get(place)?;
+        Some(CheckedTool { tool: &**tool, schema: schema.as_ref() })
     }
 
-    pub(crate) async fn call(&self, call: &ToolCall, context: &Context) -> ToolResult {
-        let Some(tool) = self.get(&call.name) else {
-            let names: Vec<&str> =
-                self.definitions.iter().map(|definition| definition.name.as_str()).collect();
-            return Err(
-                format!("there is no tool named {:?}; the tools are {names:?}", call.name).into()
-            );
-        };
-        tool.call(serde_json::from_str(&call.arguments)?, context).await
+    pub(crate) fn no_such_tool(&self, name: &str) -> BoxError {
+        let names: Vec<&str> = self.definitions.iter().map(|it| it.name.as_str()).collect();
+        format!("there is no tool named {name:?}; the tools are {names:?}").into()
     }
 }

@@ -5,46 +5,70 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{CheckedTool, Tool, ToolResult};
+use super::toolbox::compile;
+use super::{CheckedTool, NoDryRun, Tool, ToolOutput, ToolResult};
 use crate::{Context, ToolDefinition};
 
 /// Methods that every [`Tool`] has.
 pub trait ToolExt: Tool + Sized {
     /// Makes each call pause the run until the top caller approves or denies it.
     fn require_approval(self) -> Wrapped<Self> {
-        Wrapped { timeout: self.timeout(), needs_approval: true, tool: self }
+        Wrapped { tool: self, change: Change::Approval }
     }
 
     /// Sets how long a call may take.
     fn with_timeout(self, timeout: Duration) -> Wrapped<Self> {
-        Wrapped { timeout: Some(timeout), needs_approval: false, tool: self }
+        Wrapped { tool: self, change: Change::Timeout(timeout) }
     }
 
-    /// Calls the tool as an agent would: arguments checked, time limited, a panic caught, secrets masked.
+    /// Declares that the tool [changes nothing](Tool::read_only).
+    fn assume_read_only(self) -> Wrapped<Self> {
+        Wrapped { tool: self, change: Change::ReadOnly }
+    }
+
+    /// Declares that a call is [safe to make again](Tool::idempotent) after a crash.
+    fn assume_idempotent(self) -> Wrapped<Self> {
+        Wrapped { tool: self, change: Change::Idempotent }
+    }
+
+    /// Makes a successful result the agent's answer, so that the model is not called again.
+    fn ending_turn(self) -> Wrapped<Self> {
+        Wrapped { tool: self, change: Change::EndsTurn }
+    }
+
+    /// Calls the tool as an agent would: through the middleware, arguments checked, time limited, a
+    /// panic caught, secrets masked.
     ///
-    /// When one tool calls another this way, a later pause does not make the call happen again.
+    /// When a tool or an agent calls another tool this way, the call is recorded, and is not made
+    /// again when the turn is continued.
     fn invoke(
         &self,
         arguments: Value,
         context: &Context,
     ) -> impl Future<Output = ToolResult> + Send {
         async move {
-            let tool = CheckedTool::new(self)?;
-            let call =
-                |arguments, context: Context| async move { tool.call(arguments, &context).await };
-            context.invoke_once(&self.definition().name, arguments, call).await
+            let schema = compile(self)?;
+            context.invoke(CheckedTool { tool: self, schema: schema.as_ref() }, arguments).await
         }
     }
 }
 
 impl<T: Tool> ToolExt for T {}
 
-/// A tool with an approval or a timeout added by [`ToolExt`].
+/// A tool with one thing changed by [`ToolExt`].
 #[derive(Clone, Debug)]
 pub struct Wrapped<T> {
     tool: T,
-    needs_approval: bool,
-    timeout: Option<Duration>,
+    change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Change {
+    Approval,
+    Timeout(Duration),
+    ReadOnly,
+    Idempotent,
+    EndsTurn,
 }
 
 #[async_trait]
@@ -54,14 +78,49 @@ impl<T: Tool> Tool for Wrapped<T> {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        if self.needs_approval {
-            context.approval(&self.definition().name, &arguments)?;
+        if self.change == Change::Approval {
+            let name = &self.definition().name;
+            // A tool that can show its request has that approved too.
+            match self.tool.dry_run(arguments.clone(), context).await {
+                Ok(request) => context.approval_of_request(name, &arguments, &request)?,
+                Err(error) if error.is::<NoDryRun>() => context.approval(name, &arguments)?,
+                Err(error) => return Err(error),
+            }
         }
-        self.tool.call(arguments, context).await
+        let result = self.tool.call(arguments, context).await;
+        if self.change == Change::EndsTurn { result.map(ToolOutput::end_turn) } else { result }
     }
 
     fn timeout(&self) -> Option<Duration> {
-        self.timeout
+        match self.change {
+            Change::Timeout(timeout) => Some(timeout),
+            _ => self.tool.timeout(),
+        }
+    }
+
+    fn read_only(&self) -> bool {
+        match self.change {
+            Change::ReadOnly => true,
+            // What needs an approval is taken to change something.
+            Change::Approval => false,
+            _ => self.tool.read_only(),
+        }
+    }
+
+    fn idempotent(&self) -> bool {
+        match self.change {
+            Change::ReadOnly | Change::Idempotent => true,
+            Change::Approval => self.tool.idempotent() && !self.tool.read_only(),
+            _ => self.tool.idempotent(),
+        }
+    }
+
+    fn needs_approval(&self) -> bool {
+        self.change == Change::Approval || self.tool.needs_approval()
+    }
+
+    fn checks_arguments(&self) -> bool {
+        self.tool.checks_arguments()
     }
 
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {

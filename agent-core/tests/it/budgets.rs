@@ -119,7 +119,7 @@ async fn cancelling_keeps_finished_results_and_the_history_can_be_continued() {
 #[tokio::test]
 async fn a_finished_run_does_not_cancel_the_callers_token() {
     let token = CancellationToken::new();
-    assistant("a", &script().say(""))
+    assistant("a", &script().say("Done."))
         .build()
         .unwrap()
         .run(local(), "Go.")

@@ -38,7 +38,7 @@ fn building_reports_every_invalid_field_at_once() {
 
 #[tokio::test]
 async fn the_prompt_has_role_scope_text_and_ordered_instructions() {
-    let model = script().say("");
+    let model = script().say("Done.");
     let agent = assistant("a", &model)
         .role("Analyst")
         .scope("Q#{quarter}")
@@ -55,7 +55,7 @@ async fn the_prompt_has_role_scope_text_and_ordered_instructions() {
 
 #[tokio::test]
 async fn a_copy_changes_without_touching_the_original() {
-    let model = script().say("").say("");
+    let model = script().say("Done.").say("Done.");
     let original = assistant("one", &model).tool(Counter::default().tool("t")).build().unwrap();
     let copy = original.copy_as("two").prompt("Other.").without_tool("t").build().unwrap();
     copy.run(local(), "Go.").await.unwrap();

@@ -15,5 +15,6 @@ mod stores;
 mod structured_output;
 mod support;
 mod templates;
+mod test_store;
 mod tool_loop;
 mod wiring;

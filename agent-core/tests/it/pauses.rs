@@ -122,13 +122,20 @@ async fn a_wrong_resume_changes_nothing() {
 }
 
 #[tokio::test]
-async fn text_never_approves_and_gives_the_call_up() {
-    let refunds = Counter::default();
-    let agent = guarded("a", &refunds, &script().call("refund", json!({})).say("As you wish."));
+async fn a_message_never_settles_an_approval_and_enters_after_the_last_result() {
+    let (refunds, model) = (Counter::default(), script().call("refund", json!({})).say("Done."));
+    let agent = guarded("a", &refunds, &model);
     let paused = agent.run(local(), "Go.").await.unwrap();
-    let next = agent.run(local(), "approve").history(paused.history).await.unwrap();
-    assert_eq!((refunds.get(), next.history.pending()), (0, vec![]));
-    assert_valid(&next.history);
+    let id = paused.pending()[0].id.clone();
+    let still = agent.run(local(), "approve").history(paused.history).await.unwrap();
+    let [pending] = still.pending() else { panic!("{still:?}") };
+    assert_eq!(
+        (&pending.id, &pending.messages[..], refunds.get()),
+        (&id, &["approve".into()][..], 0)
+    );
+
+    agent.resume(local(), [pending.approve()]).history(reloaded(&still.history)).await.unwrap();
+    assert_eq!(texts(&last_seen(&model)[3..]), ["refund ran", "approve"]);
 }
 
 #[tokio::test]
@@ -223,7 +230,8 @@ async fn a_pause_after_a_handoff_resumes_with_the_agent_that_took_over() {
 async fn a_new_task_is_not_taken_for_the_answer_to_an_open_question() {
     let child_model = script().call("ask_user", json!({"question": "Size?"})).say("Cancelled.");
     let child = assistant("child", &child_model).can_ask(true).build().unwrap();
-    let model = script().call("child", task()).call("child", json!({"task": "Cancel 9."})).say("");
+    let model =
+        script().call("child", task()).call("child", json!({"task": "Cancel 9."})).say("Done.");
     assistant("top", &model)
         .delegate(child)
         .answers_delegates(true)
@@ -241,7 +249,7 @@ async fn a_parents_model_answers_two_questions_one_after_the_other() {
         .calls(["Size?", "Colour?"].map(|text| ("ask_user", json!({"question": text}))))
         .say("Ordered.");
     let child = assistant("child", &child_model).can_ask(true).build().unwrap();
-    let model = script().call("child", task()).say("");
+    let model = script().call("child", task()).say("Done.");
     let agent = assistant("top", &model).delegate(child).answers_delegates(true).build().unwrap();
     let mut history = agent.run(local(), "Go.").await.unwrap().history;
     for answer in ["42", "Red"] {
@@ -249,7 +257,7 @@ async fn a_parents_model_answers_two_questions_one_after_the_other() {
         let _ = model
             .clone()
             .call("child", json!({"question_id": heard.rsplit(' ').next(), "answer": answer}))
-            .say("");
+            .say("Done.");
         history = agent.run(local(), answer).history(history).await.unwrap().history;
     }
     assert_eq!(results(&last_seen(&child_model)), ["42", "Red"]);
@@ -287,20 +295,19 @@ async fn any_arguments_and_answers_survive_saving() {
 }
 
 #[tokio::test]
-async fn a_message_added_to_a_paused_history_gives_the_pause_up_with_its_held_results() {
+async fn a_message_pushed_on_a_paused_history_waits_with_it() {
     let counter = Counter::default();
-    let model = script().calls([("refund", json!({})), ("email", json!({}))]);
-    let agent = guarded("a", &counter, &model)
-        .copy_as("a")
-        .tools([counter.tool("email"), counter.tool("other")])
-        .build()
-        .unwrap();
+    let model = script().calls([("refund", json!({})), ("email", json!({}))]).say("Done.");
+    let agent =
+        guarded("a", &counter, &model).copy_as("a").tool(counter.tool("email")).build().unwrap();
     let mut history = agent.run(local(), "Go.").await.unwrap().history;
     history.push(Message::system("An operator joined."));
-    assert!(history.pending().is_empty());
-    let same_ids = script().calls([("other", json!({})), ("other", json!({}))]).say("");
-    let next = agent.run(local(), "Next.").history(history).model(same_ids).await.unwrap();
-    assert_eq!(results(&next.history), ["other ran"; 2]);
+    let done =
+        agent.resume(local(), [history.pending()[0].approve()]).history(history).await.unwrap();
+    assert_eq!(
+        texts(&done.history[2..]),
+        ["refund ran", "email ran", "An operator joined.", "Done."]
+    );
 }
 
 #[tokio::test]
@@ -342,6 +349,6 @@ async fn a_pause_in_format_version_1_resumes() {
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
-    let error = serde_json::from_str::<History>(r#"{"version": 2, "messages": []}"#).unwrap_err();
-    assert!(error.to_string().contains("format version 2"));
+    let error = serde_json::from_str::<History>(r#"{"version": 3, "messages": []}"#).unwrap_err();
+    assert!(error.to_string().contains("format version 3"));
 }

@@ -46,28 +46,24 @@ async fn a_failed_turn_is_retried_from_the_results_that_it_had() {
 async fn a_resume_that_fails_before_its_decision_keeps_the_pause() {
     for nested in [false, true] {
         let (refunds, store) = (Counter::default(), Store::default());
-        let model = script().call("refund", json!({})).say("Done.");
-        let agent = assistant("a", &model)
-            .prompt("#{shop}")
+        let agent = assistant("a", &script().call("refund", json!({})).say("Done."))
+            .prompt_with(async |context| Ok(context.value::<&str>()?.to_string()))
             .tool(refunds.tool("refund").require_approval())
             .build()
             .unwrap();
         let agent = if nested { boss(agent) } else { agent };
         let caller = Caller::local().thread("t");
-        let paused = agent
-            .run(caller.clone().variable("shop", 1), "Go.")
-            .store(store.clone())
-            .await
-            .unwrap();
+        let paused =
+            agent.run(caller.clone().value("Berlin"), "Go.").store(store.clone()).await.unwrap();
         let resume = |caller: Caller| {
             agent.resume(caller, [paused.pending()[0].approve()]).store(store.clone())
         };
 
         let failed = resume(caller.clone()).await.unwrap_err();
-        assert!(matches!(failed.error, Error::Variable(_)));
+        assert!(failed.to_string().contains("Caller::value"), "{failed}");
         assert_eq!(failed.history, paused.history);
         assert_eq!(
-            (&*resume(caller.variable("shop", 1)).await.unwrap().text(), refunds.get()),
+            (&*resume(caller.value("Berlin")).await.unwrap().text(), refunds.get()),
             ("Done.", 1)
         );
     }
@@ -100,7 +96,10 @@ async fn a_child_that_fails_or_is_stopped_says_which_calls_had_succeeded() {
         .unwrap_err()
         .history;
     for message in [&went_on[2], &stopped[2], &pipeline[1]] {
-        assert!(message.text().contains("mailer called email (1x)"), "{message:?}");
+        assert!(
+            message.text().contains(r#"mailer called email({}), which succeeded: "email ran""#),
+            "{message:?}"
+        );
     }
     let succeeded = boss(mailer(|model| model.say("Sent.")).build().unwrap())
         .run(local(), "Go.")
@@ -148,19 +147,25 @@ async fn a_filtered_reply_is_no_answer_and_its_calls_do_not_run() {
 }
 
 #[tokio::test]
-async fn only_an_assistant_is_retried() {
+async fn only_an_assistant_goes_on_from_messages_alone() {
     let payments = Counter::default();
     let proxy = Proxy::builder("api").tool(payments.tool("pay")).build().unwrap();
     let failed = proxy
         .run(local(), json!([{"tool": "pay"}, {"tool": "bad"}]).to_string())
         .await
         .unwrap_err();
-    let refused = proxy.retry(local()).history(failed.history).await.unwrap_err();
+    let again = proxy.retry(local()).history(failed.history.clone()).await.unwrap_err();
+    assert_eq!(again.to_string(), failed.to_string());
+    let refused = proxy.retry(local()).history(failed.history.into_messages()).await.unwrap_err();
     assert!(refused.to_string().contains("only an assistant") && payments.get() == 1);
+
+    let agent = assistant("a", &script().say("Hello.")).build().unwrap();
+    let done = agent.retry(local()).history(vec![Message::user("Hi")]).await.unwrap();
+    assert_eq!(texts(&done.history), ["Hi", "Hello."]);
 }
 
 #[tokio::test]
-async fn a_pause_is_not_put_back_once_work_was_done() {
+async fn an_approval_is_not_used_up_by_a_call_that_fails_before_it_and_can_still_be_denied() {
     let tries = Counter::default();
     let flaky = tool("refund", "", move |_: Nothing, context: Context| {
         tries.bump();
@@ -169,20 +174,17 @@ async fn a_pause_is_not_put_back_once_work_was_done() {
             if first { context.approval("refund", &json!({})) } else { Err("no such order".into()) }
         }
     });
-    let model = script().call("refund", json!({})).call("email", json!({})).fail(overloaded());
-    let child = assistant("child", &model)
-        .tool(flaky)
-        .tool(Counter::default().tool("email"))
-        .build()
-        .unwrap();
-    let agent = boss(child);
+    let model = script().call("refund", json!({})).say("It failed.");
+    let agent = boss(assistant("child", &model).tool(flaky).build().unwrap());
     let paused = agent.run(local(), "Go.").await.unwrap();
-    let done = agent
-        .resume(local(), [paused.pending()[0].approve()])
-        .history(paused.history)
-        .await
-        .unwrap();
-    assert!(results(&done.history)[0].contains("child called email"));
+    let pending = paused.pending()[0].clone();
+
+    let failed =
+        agent.resume(local(), [pending.approve()]).history(paused.history).await.unwrap_err();
+    assert!(failed.to_string().contains("still pending: no such order"), "{failed}");
+    assert_eq!(failed.history.pending(), std::slice::from_ref(&pending));
+    let done = agent.resume(local(), [pending.deny("")]).history(failed.history).await.unwrap();
+    assert_eq!(results(&done.history), ["It failed."]);
 }
 
 #[tokio::test]
@@ -223,21 +225,15 @@ async fn a_dropped_run_leaves_its_store_as_a_cancelled_one_would() {
     drop(resume().start().await.unwrap());
     assert_eq!((stored().await, refunds.get()), (paused.history.clone(), 0));
     tokio::time::timeout(Duration::from_secs(1), resume()).await.unwrap_err();
-    assert!(results(&stored().await)[0].contains("child called refund (1x)"));
+    assert!(results(&stored().await)[0].contains("child called refund({}), which succeeded"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_handoff_holds_when_the_rest_of_its_round_is_given_up() {
     let billing = assistant("billing", &script().say("Billing here.")).build().unwrap();
-    let model = script().calls([("transfer_to_billing", json!({})), ("refund", json!({}))]);
-    let desk = assistant("desk", &model)
-        .handoff(billing)
-        .tool(Counter::default().tool("refund").require_approval())
-        .build()
-        .unwrap();
-    let paused = desk.run(local(), "Go.").await.unwrap();
-    assert_eq!(
-        desk.run(local(), "Never mind.").history(paused.history).await.unwrap().text(),
-        "Billing here."
-    );
+    let model = script().calls([("transfer_to_billing", json!({})), ("sleep", json!({"secs": 9}))]);
+    let desk = assistant("desk", &model).handoff(billing).tool(sleeper()).build().unwrap();
+    let stopped = desk.run(local(), "Go.").budget(Budget::default().time(Duration::from_secs(1)));
+    let next = desk.run(local(), "Never mind.").history(stopped.await.unwrap_err().history);
+    assert_eq!(next.await.unwrap().text(), "Billing here.");
 }

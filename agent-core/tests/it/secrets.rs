@@ -173,7 +173,7 @@ fn a_key_in_place_of_a_variables_name_is_refused_unprinted() {
 
 #[tokio::test]
 async fn a_secret_is_masked_in_a_delegates_task() {
-    let model = script().say("");
+    let model = script().say("Done.");
     let child = assistant("child", &model).build().unwrap();
     let agent = custom("a", move |turn| {
         let child = child.clone();

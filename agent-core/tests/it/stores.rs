@@ -66,7 +66,7 @@ async fn a_long_run_keeps_its_thread_and_a_crashed_one_loses_it_but_not_its_resu
         Error::Busy
     ));
 
-    let disk = store.after_crash();
+    let disk = store.after_crash().await;
     running.abort();
     assert!(matches!(
         agent.run(ana(), "Hello?").store(disk.clone()).await.unwrap_err().error,
@@ -92,7 +92,7 @@ async fn an_approved_call_is_not_pending_again_after_a_crash() {
     let running =
         tokio::spawn(agent.resume(ana(), [approval.clone()]).store(store.clone()).into_future());
     sleep(Duration::from_secs(1)).await;
-    let disk = store.after_crash();
+    let disk = store.after_crash().await;
     running.abort();
     sleep(Duration::from_secs(31)).await;
     assert!(matches!(
@@ -208,20 +208,19 @@ async fn a_handoff_is_remembered_when_the_run_is_dropped() {
 
 #[tokio::test]
 async fn a_log_in_a_newer_format_is_refused_and_left_alone() {
-    let (store, lease) = (Store::default(), Lease::new("newer", Duration::ZERO));
+    let (store, lease) = (Store::default(), store::Lease::new("newer", Duration::ZERO));
     let key = ThreadKey::new(Identity::new("acme", "ana"), "a", "t");
+    let mut batch = store::Batch::default();
+    let body = r#"{"format": 3, "record": "anything"}"#.to_owned();
+    batch.rows.push(store::Row { seq: 1, body, ..Default::default() });
     store.claim(&key, &lease).await.unwrap();
-    store
-        .append(&key, &lease, &[Record::Note { key: "run.log_version".into(), value: 2.into() }])
-        .await
-        .unwrap();
-    let failed = assistant("a", &script())
-        .build()
-        .unwrap()
-        .run(ana(), "Go.")
-        .store(store.clone())
-        .await
-        .unwrap_err();
-    assert!(failed.to_string().contains("format version 2"));
-    assert_eq!(store.read(&key).await.unwrap().len(), 1);
+    store.append(&key, &lease, &batch).await.unwrap();
+
+    let agent = assistant("a", &script()).build().unwrap();
+    let failed = agent.run(ana(), "Go.").store(store.clone()).await.unwrap_err();
+    assert!(failed.to_string().contains("format version 3"));
+    assert_eq!(
+        store.read(&key, store::Rows::After { seq: 0, limit: 9 }).await.unwrap(),
+        batch.rows
+    );
 }

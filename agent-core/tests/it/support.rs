@@ -1,8 +1,7 @@
-//! Tools, agents and a store that the tests share.
+//! Tools and agents that the tests share.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
@@ -10,7 +9,8 @@ use agent_core::*;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::Instant;
+
+pub(crate) use crate::test_store::Store;
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Nothing {}
@@ -97,6 +97,10 @@ pub(crate) fn results(messages: &[Message]) -> Vec<String> {
         .collect()
 }
 
+pub(crate) fn texts(messages: &[Message]) -> Vec<String> {
+    messages.iter().map(|message| message.text().into_owned()).collect()
+}
+
 pub(crate) fn last_seen(model: &ScriptedModel) -> Vec<Message> {
     model.requests().pop().unwrap().messages
 }
@@ -118,85 +122,4 @@ pub(crate) fn assert_valid(history: &[Message]) {
 /// As another process would get it.
 pub(crate) fn reloaded(history: &History) -> History {
     serde_json::from_str(&serde_json::to_string(history).unwrap()).unwrap()
-}
-
-/// A store as a user might write it, which keeps records as JSON text.
-#[derive(Clone, Default)]
-pub(crate) struct Store(Arc<Mutex<Threads>>);
-
-#[derive(Default)]
-struct Threads {
-    logs: HashMap<ThreadKey, Vec<String>>,
-    holders: HashMap<ThreadKey, (String, Instant)>,
-    broken: bool,
-}
-
-impl Store {
-    /// What would be on disk if the process died now.
-    pub(crate) fn after_crash(&self) -> Self {
-        let threads = self.0.lock().unwrap();
-        Self(Arc::new(Mutex::new(Threads {
-            logs: threads.logs.clone(),
-            holders: threads.holders.clone(),
-            broken: false,
-        })))
-    }
-
-    pub(crate) fn break_down(&self) {
-        self.0.lock().unwrap().broken = true;
-    }
-}
-
-#[async_trait]
-impl ThreadStore for Store {
-    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Record>, ThreadError> {
-        {
-            let holders = &mut self.0.lock().unwrap().holders;
-            if holders.get(key).is_some_and(|(_, until)| *until > Instant::now()) {
-                return Err(ThreadError::Conflict);
-            }
-            holders.insert(key.clone(), (lease.holder.clone(), Instant::now() + lease.duration));
-        }
-        self.read(key).await
-    }
-
-    async fn append(
-        &self,
-        key: &ThreadKey,
-        lease: &Lease,
-        records: &[Record],
-    ) -> Result<(), ThreadError> {
-        let mut threads = self.0.lock().unwrap();
-        if threads.broken {
-            return Err(ThreadError::Backend("the disk is full".into()));
-        }
-        let held = threads.holders.get_mut(key).filter(|(holder, _)| *holder == lease.holder);
-        held.ok_or(ThreadError::Conflict)?.1 = Instant::now() + lease.duration;
-        threads
-            .logs
-            .entry(key.clone())
-            .or_default()
-            .extend(records.iter().map(|record| serde_json::to_string(record).unwrap()));
-        Ok(())
-    }
-
-    async fn release(&self, key: &ThreadKey, lease: &Lease) -> Result<(), ThreadError> {
-        self.0
-            .lock()
-            .unwrap()
-            .holders
-            .retain(|held, (holder, _)| held != key || *holder != lease.holder);
-        Ok(())
-    }
-
-    async fn read(&self, key: &ThreadKey) -> Result<Vec<Record>, ThreadError> {
-        let threads = self.0.lock().unwrap();
-        Ok(threads
-            .logs
-            .get(key)
-            .into_iter()
-            .flatten()
-            .map(|json| serde_json::from_str(json).unwrap())
-            .collect())
-    }
 }

@@ -54,7 +54,7 @@ async fn a_tool_sees_the_identity_variables_and_host_values() {
             context.thread()
         ]))
     }
-    let model = script().call("whoami", json!({})).say("");
+    let model = script().call("whoami", json!({})).say("Done.");
     let agent = assistant("a", &model).tool(tool("whoami", "", whoami)).build().unwrap();
     let caller = Caller::new("acme", "ana")
         .thread("t")
@@ -152,7 +152,7 @@ async fn missing_and_repeated_call_ids_are_made_distinct() {
     let model = script()
         .respond(raw_calls(&[("", "t", "{}"), ("x", "t", "{}"), ("x", "t", "{}")]))
         .respond(raw_calls(&[("x", "t", "{}")]))
-        .say("");
+        .say("Done.");
     let outcome = assistant("a", &model)
         .tool(counter.tool("t"))
         .build()
@@ -191,7 +191,8 @@ async fn what_the_output_limit_cut_is_never_taken_for_whole() {
 #[tokio::test(start_paused = true)]
 async fn calls_run_at_once_under_a_cap_and_results_keep_call_order() {
     for (cap, expected_secs) in [(16, 3), (1, 6)] {
-        let model = script().calls([3, 1, 2].map(|secs| ("sleep", json!({"secs": secs})))).say("");
+        let model =
+            script().calls([3, 1, 2].map(|secs| ("sleep", json!({"secs": secs})))).say("Done.");
         let agent = assistant("a", &model).tool(sleeper()).concurrency(cap).build().unwrap();
         let start = Instant::now();
         let outcome = agent.run(local(), "Go.").await.unwrap();
@@ -206,7 +207,7 @@ async fn opaque_data_comes_back_on_the_same_call_after_saving() {
     response.message.tool_calls[0]
         .provider_data
         .insert("gemini", json!({"thought_signature": "c2ln"}));
-    let model = script().respond(response.clone()).say("").say("");
+    let model = script().respond(response.clone()).say("Done.").say("Done.");
     let agent = assistant("a", &model).tool(Counter::default().tool("t")).build().unwrap();
     let first = agent.run(local(), "One.").await.unwrap();
     agent.run(local(), "Two.").history(reloaded(&first.history)).await.unwrap();
@@ -242,7 +243,7 @@ async fn the_context_policy_runs_before_every_model_call_at_every_depth() {
         .context(policy.clone())
         .build()
         .unwrap();
-    let model = script().call("child", json!({"task": "Work."})).say("");
+    let model = script().call("child", json!({"task": "Work."})).say("Done.");
     assistant("top", &model)
         .delegate(child)
         .context(policy.clone())

@@ -154,7 +154,7 @@ async fn a_proxy_runs_calls_with_no_model_and_fails_when_one_does() {
             .contains("a proxy takes")
     );
 
-    let model = script().call("echo", json!({"c": 3})).say("");
+    let model = script().call("echo", json!({"c": 3})).say("Done.");
     let outcome = assistant("top", &model)
         .delegate(proxy.clone())
         .build()
@@ -264,8 +264,9 @@ async fn two_runs_of_one_pipeline_at_once_keep_their_own_variables() {
         )
         .build()
         .unwrap();
-    let model =
-        script().calls([("line", json!({"task": "A"})), ("line", json!({"task": "B"}))]).say("");
+    let model = script()
+        .calls([("line", json!({"task": "A"})), ("line", json!({"task": "B"}))])
+        .say("Done.");
     let outcome = assistant("top", &model)
         .delegate(pipeline)
         .build()

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use agent_core::{BoxError, History, Lease, Message, Role, ThreadStore};
+use agent_core::store::Lease;
+use agent_core::{BoxError, History, Message, Role, ThreadStore};
 use agent_memory::{Memories, Selection};
 
 use crate::conversation::Account;
@@ -20,7 +21,7 @@ pub(crate) async fn stores(desk: &Desk, wave: &Wave, accounts: &[Account]) -> Re
         let (first, key) = (account.first, account.first.key());
         let lease = Lease::new("audit", Duration::ZERO);
         match database.claim(&key, &lease).await {
-            Ok(records) => conversation(wave, account, &History::from_iter(records)),
+            Ok(_) => conversation(wave, account, &database.history(&key).await?),
             Err(error) => wave.wrong(first, format_args!("the thread is not free: {error}")),
         }
         rows(wave, account, &database).await?;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::{
-    Error, EventKind, History, Message, Outcome, Pending, Role, Run, RunError, Subagent,
-    ThreadStore, error_chain,
+    Error, EventKind, Message, Outcome, Pending, Role, Run, RunError, Subagent, ThreadStore,
+    error_chain,
 };
 
 use crate::desk::Desk;
@@ -99,8 +99,7 @@ impl Turn<'_> {
 
     /// `None` if the store has the answer, as it may after a run that was stopped at its very end.
     async fn next_move(&self) -> Option<Move> {
-        let records = self.desk.memories.read(&self.tag.key()).await.unwrap();
-        let history = History::from_iter(records);
+        let history = self.desk.memories.history(&self.tag.key()).await.unwrap();
         let has =
             |role, text: String| history.iter().any(|it| it.role == role && it.text() == text);
         match history.pending().pop() {

@@ -28,4 +28,8 @@ impl Tool for AskUser {
         // These are the user's own words, which are never summarised.
         Ok(ToolOutput::from(context.ask_for_content(value_text(&arguments["question"]))?).protect())
     }
+
+    fn read_only(&self) -> bool {
+        true
+    }
 }

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::ask_user::AskUser;
+use super::computed_prompt::ComputedPrompt;
 use super::{Assistant, AssistantSettings, Compiled};
-use crate::agents::wiring::Targets;
+use crate::agents::wiring::{Extras, Targets};
 use crate::subagent::Kind;
-use crate::tool::Toolbox;
-use crate::{AgentRef, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool};
+use crate::{
+    AgentRef, BoxError, Context, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool,
+    Toolbox, Toolset,
+};
 
 /// Builds an [`Assistant`], and reports all that is wrong with it at once.
 #[derive(Clone, Debug)]
@@ -18,18 +21,22 @@ pub struct AssistantBuilder {
     pub(super) memory: Option<Arc<dyn Memory>>,
     pub(super) policy: Option<Arc<dyn ContextPolicy>>,
     pub(super) output: Option<OutputSchema>,
+    pub(super) computed_prompt: Option<ComputedPrompt>,
+    pub(super) toolsets: Vec<Arc<dyn Toolset>>,
     tools: Vec<Arc<dyn Tool>>,
 }
 
 impl AssistantBuilder {
     pub(super) fn new(key: &str) -> Self {
-        let profile = Profile { kind: Kind::Assistant, ..Profile::new(key, "") };
+        let profile = Profile { kind: Kind::Assistant, ..Profile::built_in(key) };
         Self {
             profile,
             settings: AssistantSettings::default(),
             memory: None,
             policy: None,
             output: None,
+            computed_prompt: None,
+            toolsets: Vec::new(),
             tools: Vec::new(),
         }
     }
@@ -45,6 +52,15 @@ impl AssistantBuilder {
     /// Sets the system prompt, which may hold `#{variables}`.
     pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
         self.settings.prompt = Some(prompt.into());
+        self
+    }
+
+    /// Computes the system prompt, or its last section, once for each turn. The text is used as it is.
+    pub fn prompt_with<F>(mut self, compute: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        self.computed_prompt = Some(ComputedPrompt::new(compute));
         self
     }
 
@@ -86,6 +102,12 @@ impl AssistantBuilder {
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
         self.tools.extend(tools.into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>));
+        self
+    }
+
+    /// Adds tools that are listed afresh before each step.
+    pub fn toolset(mut self, toolset: impl Toolset) -> Self {
+        self.toolsets.push(Arc::new(toolset));
         self
     }
 
@@ -131,6 +153,12 @@ impl AssistantBuilder {
         self
     }
 
+    /// Lets a turn go on without memories when they cannot be looked up, instead of failing.
+    pub fn memory_optional(mut self, optional: bool) -> Self {
+        self.settings.memory_optional = optional;
+        self
+    }
+
     /// Sets what the model gets to see of the history. Without a policy it sees everything.
     pub fn context(mut self, policy: impl ContextPolicy) -> Self {
         self.policy = Some(Arc::new(policy));
@@ -149,11 +177,18 @@ impl AssistantBuilder {
         if self.profile.model.is_none() && self.profile.parent.is_none() {
             faults.add("model", "an assistant needs a model, or a parent to inherit one from");
         }
-        let prompt = self.settings.compile(self.output.as_ref(), &mut faults);
+        let prompt = self.settings.compile(
+            self.output.as_ref(),
+            self.computed_prompt.is_some(),
+            &mut faults,
+        );
         let memory_tools = self.memory.iter().flat_map(|memory| memory.tools());
         let asking = self.settings.can_ask.then(AskUser::tool);
-        let tools =
-            Toolbox::new(self.tools.iter().cloned().chain(memory_tools).chain(asking), &mut faults);
+        let tools = Toolbox::gather(
+            self.tools.iter().cloned().chain(memory_tools).chain(asking),
+            &mut faults,
+        )
+        .concurrency(self.settings.concurrency);
         self.profile.tools = tools.definitions().to_vec();
 
         // Agents named by key are checked by the registry that knows them.
@@ -163,7 +198,7 @@ impl AssistantBuilder {
             handoffs: held(&self.profile.handoffs),
             globals: &[],
         };
-        faults.nest("", targets.wire(&self.profile, false));
+        faults.nest("", targets.wire(&self.profile, Extras::default()));
         faults.finish()?;
         Ok(Assistant(Arc::new(Compiled { source: self, prompt, tools })))
     }

@@ -2,8 +2,10 @@
 
 mod ask_user;
 mod builder;
+mod computed_prompt;
 mod settings;
 mod tool_loop;
+mod window;
 
 use std::sync::Arc;
 
@@ -14,8 +16,7 @@ pub use settings::AssistantSettings;
 use settings::Prompt;
 use tool_loop::ToolLoop;
 
-use crate::tool::Toolbox;
-use crate::{BoxError, Error, FinishedTurn, Profile, Reply, Subagent, Turn};
+use crate::{BoxError, Error, Profile, Reply, Subagent, Toolbox, Turn};
 
 /// An agent that calls a model and its tools in a loop until the model answers.
 ///
@@ -51,14 +52,15 @@ impl Subagent for Assistant {
     }
 
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
-        let reply = ToolLoop::prepare(&self.0, turn).await?.run(turn).await?;
+        let reply = match turn.answered() {
+            Some(output) => output.into(),
+            None => ToolLoop::prepare(&self.0, turn).await?.run(turn).await?,
+        };
         if let Some(memory) = &self.0.source.memory {
-            turn.save().await?;
-            let (context, position) = (turn.context(), turn.position());
-            let finished =
-                FinishedTurn::new(context.agent(), position, &turn.history()[position..]);
+            let context = turn.context();
+            context.save().await?;
             // The answer stands, and a parent that was told otherwise would have the work done again.
-            if let Err(error) = memory.remember(&context.thread_key(), finished).await {
+            if let Err(error) = memory.remember(&context.thread_key(), turn.finished()).await {
                 context.fail_later(Error::Memory(error));
             }
         }

@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::agents::DEFAULT_CONCURRENCY;
-use crate::{Context, Faults, OutputSchema, Template, VariableError};
+use crate::{Context, Faults, OutputSchema, Template, Toolbox, VariableError};
 
 /// What an [`Assistant`](super::Assistant) is told and how it behaves. The builder and agent files both fill it.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -27,6 +26,9 @@ pub struct AssistantSettings {
     pub can_ask: bool,
     /// Lets the model answer its delegates' questions. Otherwise they go to the top caller.
     pub answers_delegates: bool,
+    /// Lets a turn go on without memories when they cannot be looked up. By default the run fails,
+    /// since an agent that has forgotten what it was told answers wrongly and nobody can tell.
+    pub memory_optional: bool,
 }
 
 impl Default for AssistantSettings {
@@ -37,9 +39,10 @@ impl Default for AssistantSettings {
             scope: None,
             instructions: Vec::new(),
             temperature: None,
-            concurrency: DEFAULT_CONCURRENCY,
+            concurrency: Toolbox::DEFAULT_CONCURRENCY,
             can_ask: false,
             answers_delegates: false,
+            memory_optional: false,
         }
     }
 }
@@ -50,7 +53,12 @@ pub(super) struct Prompt(Vec<(String, Template)>);
 
 impl AssistantSettings {
     /// Checks the settings and compiles their prompt.
-    pub(super) fn compile(&self, output: Option<&OutputSchema>, faults: &mut Faults) -> Prompt {
+    pub(super) fn compile(
+        &self,
+        output: Option<&OutputSchema>,
+        has_computed: bool,
+        faults: &mut Faults,
+    ) -> Prompt {
         if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
             faults.add("temperature", "must be from 0 to 2");
         }
@@ -60,6 +68,7 @@ impl AssistantSettings {
         let [prompt, role, scope] = [&self.prompt, &self.role, &self.scope]
             .map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
         match (prompt, role, scope) {
+            _ if has_computed => {}
             (None, None, None) => {
                 faults.add("prompt", "an assistant needs a prompt, or a role and a scope")
             }

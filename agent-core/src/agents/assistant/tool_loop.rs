@@ -1,193 +1,218 @@
-//! The steps of an assistant's turn: view, model, tools, and again.
+//! The steps of an assistant's turn: tools, model, and again.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-
 use super::Compiled;
-use crate::agents::wiring::{Targets, Wire};
-use crate::run::last_round;
-use crate::tool::Toolbox;
+use super::window::Window;
+use crate::agents::attachments::Attachments;
+use crate::agents::wiring::{Extras, LiveWire, Targets};
 use crate::{
-    AgentRef, BoxError, Context, Error, EventKind, Finish, History, Message, MessageRef, Model,
-    ModelRequest, ModelResponse, Output, Recalled, Reply, ToolCall, Turn, ViewRequest,
-    ViewServices,
+    AgentContext, AgentRef, BoxError, Content, Error, Finish, Message, ModelError, ModelErrorKind,
+    ModelResponse, Output, Recalled, Reply, Role, ToolCall, Toolbox, Turn,
 };
+
+const WRITE_AGAIN: &str = "[Your last reply was cut off. Write it again, whole.]";
+const SAY_SOMETHING: &str = "[Your reply was empty. Give your answer now.]";
 
 /// What stays the same from step to step of one turn.
 pub(super) struct ToolLoop<'a> {
     agent: &'a Compiled,
-    context: Context,
-    model: Arc<dyn Model>,
+    context: AgentContext,
     prompt: Message,
-    recalled: Recalled,
+    window: Window<'a>,
     tools: Cow<'a, Toolbox>,
-    wires: Vec<Arc<Wire>>,
+    wires: Vec<Arc<LiveWire>>,
 }
 
 impl<'a> ToolLoop<'a> {
-    pub(super) async fn prepare(agent: &'a Compiled, turn: &Turn<'_>) -> Result<Self, Error> {
+    pub(super) async fn prepare(agent: &'a Compiled, turn: &Turn<'_>) -> Result<Self, BoxError> {
         let (source, context) = (&agent.source, turn.context().clone());
-        let prompt = Message::system(agent.prompt.render(&context)?);
+        let mut prompt = agent.prompt.render(&context).map_err(Error::from)?;
+        if let Some(computed) = &source.computed_prompt {
+            add_section(&mut prompt, &computed.compute(&context).await?);
+        }
         let model = context.model()?;
-
-        let resolve = |links: &[AgentRef]| {
-            links.iter().map(|link| context.resolve(link)).collect::<Result<_, _>>()
-        };
-        let (delegates, handoffs) =
-            (resolve(&source.profile.delegates)?, resolve(&source.profile.handoffs)?);
-        let targets = Targets { delegates, handoffs, globals: context.global_agents() };
-        let wires: Vec<_> = targets
-            .wire(&source.profile, source.settings.answers_delegates)?
-            .into_iter()
-            .map(Arc::new)
-            .collect();
+        let wires = wires(agent, turn)?;
         let mut tools = Cow::Borrowed(&agent.tools);
-        wires.iter().for_each(|wire| tools.to_mut().add_built_in(wire.clone()));
+        for wire in &wires {
+            tools.to_mut().add(Arc::clone(wire))?;
+        }
+        if source.output.is_some() {
+            context.stream_as_json();
+        }
 
         let recalled = match &source.memory {
-            Some(memory) => memory
-                .recall(&context.thread_key(), &turn.request().text())
-                .await
-                .map_err(Error::Memory)?,
             None => Recalled::default(),
+            Some(memory) => {
+                match memory.recall(&context.thread_key(), &turn.request().text()).await {
+                    Err(error) if source.settings.memory_optional => {
+                        tracing::warn!(%error, "memories could not be looked up, and the turn goes on without them");
+                        Recalled::default()
+                    }
+                    recalled => recalled.map_err(Error::Memory)?,
+                }
+            }
         };
-        Ok(Self { agent, context, model, prompt, recalled, tools, wires })
+        let window = Window::new(source, context.clone(), model, recalled);
+        Ok(Self { agent, context, prompt: Message::system(prompt), window, tools, wires })
     }
 
     pub(super) async fn run(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
-        // The last wrong reply and what is wrong with it. They are shown once, and never stored.
+        // What the model is told about its last reply. It is shown once, and never stored.
         let mut correction = Vec::new();
-        let mut retries = 0;
+        if turn.history().last().is_some_and(|last| last.cut) {
+            correction.push(Message::user(WRITE_AGAIN));
+        }
+        let (mut retries, mut was_empty) = (0, false);
+        let (mut tools, mut prompt) = self.offer().await;
         loop {
-            if turn.has_open_calls() {
-                turn.run_calls(&self.tools, self.agent.source.settings.concurrency).await?;
-                if let Some(next) = self.chosen_handoff(turn.history()) {
-                    return Ok(Reply::Handoff(next));
-                }
+            let (calls, results) = turn.last_round();
+            if results.len() < calls.len() {
+                turn.run_calls(&tools).await?;
+                (tools, prompt) = self.offer().await;
             }
-            let ModelResponse { message, finish, .. } =
-                self.ask_model(turn.history(), &correction).await?;
+            if let Some(reply) = self.end_of_round(turn).await? {
+                return Ok(reply);
+            }
+            turn.read_queued().await?;
+            let ModelResponse { mut message, finish, .. } =
+                self.window.ask(turn, &prompt, tools.definitions(), &correction).await?;
             correction.clear();
+
             if finish == Finish::Refusal {
-                turn.push_answer(Message::assistant(message.content));
+                turn.push_cut(Message::assistant(message.content));
                 return Err(Error::Refused.into());
             }
             if !message.tool_calls.is_empty() {
-                turn.push_calls(message, finish == Finish::Length, self.one_handoff())?;
+                self.refuse_second_handoff(&mut message.tool_calls);
+                turn.push_calls(Message { cut: finish == Finish::Length, ..message });
                 continue;
             }
             if finish == Finish::Length {
-                turn.push_answer(message);
+                turn.push_cut(message);
                 return Err(Error::CutShort.into());
             }
-            let output = match &self.agent.source.output {
-                None => Output::from(&message.content),
-                Some(schema) => match schema.read(&message.text()) {
-                    Ok(data) => Output::from_data(data),
-                    Err(faults) if retries == schema.retries => {
+            if is_empty(&message.content) && self.agent.source.output.is_none() {
+                match self.last_words(turn) {
+                    Some(words) => message = Message::assistant(words),
+                    None if std::mem::replace(&mut was_empty, true) => {
+                        let fault = "the model twice replied with nothing";
                         return Err(
-                            Error::Output { reply: message.text().into_owned(), faults }.into()
+                            Error::from(ModelError::new(ModelErrorKind::BadReply, fault)).into()
                         );
                     }
-                    Err(faults) => {
-                        retries += 1;
-                        let demand = format!(
-                            "That reply does not fit the schema: {faults}\nReply again, with only the corrected JSON."
-                        );
-                        correction = vec![message, Message::user(demand)];
-                        self.context.emit(|| EventKind::Retry { faults });
+                    None => {
+                        correction.push(Message::user(SAY_SOMETHING));
                         continue;
                     }
-                },
-            };
-            turn.push_answer(message);
-            return Ok(output.into());
+                }
+            }
+            match self.read(&message.content) {
+                Ok(output) => return Ok(turn.answer(output, message).await?.into()),
+                Err(faults)
+                    if self.agent.source.output.as_ref().is_none_or(|it| retries == it.retries) =>
+                {
+                    return Err(Error::Output { reply: message.text().into_owned(), faults }.into());
+                }
+                Err(faults) => {
+                    retries += 1;
+                    self.context.emit_retry(&faults);
+                    let demand = format!(
+                        "That reply does not fit the schema: {faults}\nReply again, with only the corrected JSON."
+                    );
+                    correction = vec![message, Message::user(demand)];
+                }
+            }
         }
     }
 
-    /// Refuses every handoff of a round but the first.
-    fn one_handoff(&self) -> impl FnMut(&ToolCall) -> Result<(), String> {
-        let mut handed_off = false;
-        move |call| match self.handoff_by(call) {
-            Some(_) if std::mem::replace(&mut handed_off, true) => {
-                Err("the conversation was handed to another agent already".into())
+    /// The tools for the next step, and the prompt with any notice about them.
+    async fn offer(&self) -> (Cow<'_, Toolbox>, Cow<'_, Message>) {
+        let (mut tools, mut prompt) = (Cow::Borrowed(&*self.tools), Cow::Borrowed(&self.prompt));
+        for toolset in &self.agent.source.toolsets {
+            let offer = toolset.offer(&self.context).await;
+            tools.to_mut().merge(&offer.tools);
+            if let Some(notice) = offer.notice {
+                prompt.to_mut().content.texts_mut().for_each(|text| add_section(text, &notice));
             }
-            _ => Ok(()),
+        }
+        (tools, prompt)
+    }
+
+    /// The answer in some content, or what is wrong with it.
+    fn read(&self, content: &Content) -> Result<Output, String> {
+        match &self.agent.source.output {
+            None => Ok(content.into()),
+            Some(schema) => schema.read(&content.text()).map(Output::from_data),
+        }
+    }
+
+    /// The handoff or the answer that the last round's results bring, if any.
+    async fn end_of_round(&self, turn: &mut Turn<'_>) -> Result<Option<Reply>, Error> {
+        let (calls, results) = turn.last_round();
+        let mut succeeded = calls.iter().zip(results).filter(|(_, result)| !result.is_error);
+        if let Some(next) = succeeded.find_map(|(call, _)| self.handoff_by(call)) {
+            return Ok(Some(Reply::Handoff(next)));
+        }
+        let mut answers = results.iter().filter(|result| result.ends_turn);
+        let Some(output) = answers.find_map(|result| self.read(&result.content).ok()) else {
+            return Ok(None);
+        };
+        Ok(Some(turn.answer(output.clone(), Message::assistant(output)).await?.into()))
+    }
+
+    /// Some models give their answer beside their last call, and then have nothing to add.
+    fn last_words(&self, turn: &Turn<'_>) -> Option<String> {
+        let earlier = turn.history()[turn.position()..].iter().rev();
+        let mut own = earlier.take_while(|message| message.role != Role::User).filter(|message| {
+            message.role == Role::Assistant
+                && message.sender.as_deref() == Some(self.context.agent())
+        });
+        own.next().map(|last| last.text().into_owned()).filter(|text| !text.trim().is_empty())
+    }
+
+    fn refuse_second_handoff(&self, calls: &mut [ToolCall]) {
+        let is_handoff =
+            |call: &&mut ToolCall| !call.is_refused() && self.handoff_by(call).is_some();
+        for call in calls.iter_mut().filter(is_handoff).skip(1) {
+            call.refuse("the conversation was handed to another agent already");
         }
     }
 
     fn handoff_by(&self, call: &ToolCall) -> Option<AgentRef> {
-        self.wires.iter().find_map(|wire| wire.takes_over(&call.name))
-    }
-
-    fn chosen_handoff(&self, history: &History) -> Option<AgentRef> {
-        let (calls, results) = last_round(history);
-        let mut succeeded = calls.iter().zip(results).filter(|(_, result)| !result.is_error);
-        succeeded.find_map(|(call, _)| self.handoff_by(call))
-    }
-
-    async fn ask_model(
-        &self,
-        history: &History,
-        correction: &[Message],
-    ) -> Result<ModelResponse, Error> {
-        let (source, tools) = (&self.agent.source, self.tools.definitions());
-        let everything = ViewRequest {
-            agent: self.context.agent(),
-            model: self.model.name(),
-            prompt: &self.prompt,
-            recalled: &self.recalled,
-            history,
-            trailing: correction,
-            tools,
-            limit: None,
-            services: self,
-        };
-        let view = match &source.policy {
-            Some(policy) => policy.view(everything).await.map_err(Error::Policy)?,
-            None => everything.whole(),
-        };
-        if !view.report.is_empty() {
-            self.context.emit(|| EventKind::Trimmed(view.report));
-        }
-        // On some servers a schema keeps the model from calling tools, so it waits until the model has tried to answer.
-        let enforced =
-            source.output.as_ref().filter(|_| tools.is_empty() || !correction.is_empty());
-        let request = ModelRequest {
-            tools,
-            temperature: source.settings.temperature,
-            output_schema: enforced.map(|output| output.json_schema()),
-            ..ModelRequest::new(&view.messages)
-        };
-        self.context.complete(&*self.model, request).await
+        self.wires.iter().find_map(|live| live.wire.takes_over(&call.name))
     }
 }
 
-#[async_trait]
-impl ViewServices for ToolLoop<'_> {
-    async fn complete(
-        &self,
-        model: Option<&dyn Model>,
-        messages: &[Message],
-    ) -> Result<String, BoxError> {
-        let messages: Vec<_> = messages.iter().map(MessageRef::from).collect();
-        let response = self
-            .context
-            .complete_aside(model.unwrap_or(&*self.model), ModelRequest::new(&messages))
-            .await?;
-        match response.finish {
-            Finish::Complete => Ok(response.message.text().into_owned()),
-            Finish::Length => Err(Error::CutShort.into()),
-            Finish::Refusal => Err(Error::Refused.into()),
-        }
-    }
+/// The agent's delegates and handoffs, as tools.
+fn wires(agent: &Compiled, turn: &Turn<'_>) -> Result<Vec<Arc<LiveWire>>, Error> {
+    let (profile, context) = (&agent.source.profile, turn.context());
+    let resolve = |links: &[AgentRef]| {
+        links.iter().map(|link| context.resolve(link)).collect::<Result<Vec<_>, _>>()
+    };
+    let (delegates, handoffs) = (resolve(&profile.delegates)?, resolve(&profile.handoffs)?);
+    let attachments = match delegates.as_slice() {
+        [] => Attachments::default(),
+        _ => Attachments::up_to(turn.history(), turn.position()),
+    };
+    let answers_questions = agent.source.settings.answers_delegates;
+    let targets = Targets { delegates, handoffs, globals: context.global_agents() };
+    let wires =
+        targets.wire(profile, Extras { answers_questions, attachments: Some(&attachments) })?;
+    let live = |wire| {
+        Arc::new(LiveWire { wire, agent: context.clone(), attachments: attachments.clone() })
+    };
+    Ok(wires.into_iter().map(live).collect())
+}
 
-    async fn archive(&self, message: &Message) -> Result<Option<String>, BoxError> {
-        match &self.agent.source.memory {
-            Some(memory) => memory.archive(&self.context.thread_key(), message).await,
-            None => Ok(None),
-        }
+fn add_section(prompt: &mut String, section: &str) {
+    if !prompt.is_empty() {
+        prompt.push_str("\n\n");
     }
+    prompt.push_str(section);
+}
+
+fn is_empty(content: &Content) -> bool {
+    content.texts().all(|text| text.trim().is_empty()) && content.media().next().is_none()
 }

@@ -1,0 +1,120 @@
+//! A model or tool call on its way through the middleware.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::Middleware;
+use crate::tool::CheckedTool;
+use crate::{
+    AgentContext, BoxError, Context, Error, Model, ModelRequest, ModelResponse, Tool, ToolResult,
+};
+
+/// One call to a model. Change its fields before you pass it on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ModelCall<'a> {
+    /// The model to ask.
+    pub model: &'a dyn Model,
+    /// What to ask it. A call to a tool that is not among its `tools` fails, and its `tool_choice` is enforced.
+    pub request: ModelRequest<'a>,
+    /// What the reply is for.
+    pub purpose: Purpose,
+    /// How many replies the agent has added in this turn, so 0 in its first step.
+    pub step: u32,
+}
+
+/// What a model's reply is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// It goes into the conversation. If it is an answer, [`Middleware::output`] sees it next.
+    Step,
+    /// An agent asked for it with [`AgentContext::complete`], and it is recorded as it is.
+    Recorded,
+    /// It is a summary, a check or the like, which no user sees.
+    Aside,
+}
+
+/// The rest of the chain, which ends at the model.
+#[derive(Clone, Copy, Debug)]
+pub struct NextModel<'a> {
+    rest: &'a [Arc<dyn Middleware>],
+    context: &'a AgentContext,
+}
+
+impl<'a> NextModel<'a> {
+    pub(crate) fn new(rest: &'a [Arc<dyn Middleware>], context: &'a AgentContext) -> Self {
+        Self { rest, context }
+    }
+
+    /// Makes the call.
+    pub fn run(self, call: ModelCall<'a>) -> BoxFuture<'a, Result<ModelResponse, BoxError>> {
+        match self.rest {
+            [next, rest @ ..] => next.model(call, self.context, Self { rest, ..self }),
+            [] => Box::pin(async move {
+                self.context.send(call.model, call.request).await.map_err(|error| match error {
+                    Error::Model(error) => error.into(),
+                    other => other.into(),
+                })
+            }),
+        }
+    }
+}
+
+/// One call to a tool.
+#[derive(Clone, Debug)]
+pub struct ToolInvocation<'a> {
+    pub(crate) tool: CheckedTool<'a>,
+    pub(crate) arguments: Value,
+    pub(crate) is_changed: bool,
+}
+
+impl<'a> ToolInvocation<'a> {
+    pub(crate) fn new(tool: CheckedTool<'a>, arguments: Value) -> Self {
+        Self { tool, arguments, is_changed: false }
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &'a str {
+        self.tool.name()
+    }
+
+    /// The tool.
+    pub fn tool(&self) -> &'a dyn Tool {
+        self.tool.tool
+    }
+
+    /// The arguments. They are checked against the tool's schema at the end of the chain.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
+    /// The arguments, to change them. The log then records those that the tool gets.
+    pub fn arguments_mut(&mut self) -> &mut Value {
+        self.is_changed = true;
+        &mut self.arguments
+    }
+}
+
+/// The rest of the chain, which ends at the tool.
+#[derive(Clone, Copy, Debug)]
+pub struct NextTool<'a> {
+    rest: &'a [Arc<dyn Middleware>],
+    context: &'a Context,
+}
+
+impl<'a> NextTool<'a> {
+    pub(crate) fn new(rest: &'a [Arc<dyn Middleware>], context: &'a Context) -> Self {
+        Self { rest, context }
+    }
+
+    /// Makes the call.
+    pub fn run(self, call: ToolInvocation<'a>) -> BoxFuture<'a, ToolResult> {
+        match self.rest {
+            [next, rest @ ..] => next.tool(call, self.context, Self { rest, ..self }),
+            [] => Box::pin(self.context.execute(call)),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Asking another model when the first is down.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+
+use super::{Middleware, ModelCall, NextModel};
+use crate::{
+    AgentContext, BoxError, Delta, DeltaSink, Model, ModelError, ModelRequest, ModelResponse,
+    TextSink,
+};
+
+/// Asks another model when one [is down, rate-limited or overloaded](ModelError::is_unavailable),
+/// but never once some of the reply has been streamed.
+///
+/// As a middleware it backs every model in the tree. [`Fallback::behind`] backs one.
+#[derive(Clone, Debug)]
+pub struct Fallback(Arc<dyn Model>);
+
+/// A model with another behind it. See [`Fallback::behind`].
+#[derive(Clone, Debug)]
+pub struct WithFallback {
+    first: Arc<dyn Model>,
+    fallback: Fallback,
+}
+
+impl Fallback {
+    /// Falls back on this model.
+    pub fn to(backup: impl Model) -> Self {
+        Self(Arc::new(backup))
+    }
+
+    /// The model that asks `first`, and then the backup.
+    pub fn behind(self, first: impl Model) -> WithFallback {
+        WithFallback { first: Arc::new(first), fallback: self }
+    }
+
+    fn signed(&self, mut response: ModelResponse) -> ModelResponse {
+        response.model.get_or_insert_with(|| self.0.name().into());
+        response
+    }
+}
+
+/// The first try at a request, which notes whether any of the reply got out.
+struct FirstTry<'a> {
+    request: ModelRequest<'a>,
+    has_streamed: AtomicBool,
+}
+
+impl<'a> FirstTry<'a> {
+    fn of(request: ModelRequest<'a>) -> Self {
+        Self { request, has_streamed: AtomicBool::new(false) }
+    }
+
+    fn text(&self, text: &str) {
+        self.has_streamed.fetch_or(!text.is_empty(), Ordering::Relaxed);
+        self.request.on_text.inspect(|on_text| on_text(text));
+    }
+
+    fn delta(&self, delta: Delta<'_>) {
+        self.has_streamed.fetch_or(matches!(delta, Delta::Arguments { .. }), Ordering::Relaxed);
+        self.request.on_delta.inspect(|on_delta| on_delta(delta));
+    }
+
+    fn watched<'b>(&'b self, on_text: TextSink<'b>, on_delta: DeltaSink<'b>) -> ModelRequest<'b> {
+        let request = self.request;
+        let (on_text, on_delta) =
+            (request.on_text.and(Some(on_text)), request.on_delta.and(Some(on_delta)));
+        ModelRequest { on_text, on_delta, ..request }
+    }
+
+    fn may_fall_back(&self, error: &ModelError) -> bool {
+        let may = error.is_unavailable() && !self.has_streamed.load(Ordering::Relaxed);
+        if may {
+            tracing::warn!(%error, "a model is unavailable, so its fallback is asked");
+        }
+        may
+    }
+}
+
+#[async_trait]
+impl Middleware for Fallback {
+    async fn model(
+        &self,
+        call: ModelCall<'_>,
+        _: &AgentContext,
+        next: NextModel<'_>,
+    ) -> Result<ModelResponse, BoxError> {
+        let first = FirstTry::of(call.request);
+        let (on_text, on_delta) =
+            (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
+        match next.run(ModelCall { request: first.watched(&on_text, &on_delta), ..call }).await {
+            Err(error) if error.downcast_ref().is_some_and(|error| first.may_fall_back(error)) => {
+                Ok(self.signed(next.run(ModelCall { model: &*self.0, ..call }).await?))
+            }
+            result => result,
+        }
+    }
+}
+
+#[async_trait]
+impl Model for WithFallback {
+    fn name(&self) -> &str {
+        self.first.name()
+    }
+
+    fn provider(&self) -> &str {
+        self.first.provider()
+    }
+
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
+        let first = FirstTry::of(request);
+        let (on_text, on_delta) =
+            (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
+        match self.first.complete(first.watched(&on_text, &on_delta)).await {
+            Err(error) if first.may_fall_back(&error) => {
+                Ok(self.fallback.signed(self.fallback.0.complete(request).await?))
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Checks on what a user says and what an agent answers.
+
+use std::fmt;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+use super::{Middleware, ModelCall, NextModel, Purpose};
+use crate::{AgentContext, BoxError, Finish, Message, ModelResponse, Output};
+
+type CheckFn =
+    dyn Fn(String, AgentContext) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
+
+struct Check(Box<CheckFn>);
+
+impl Check {
+    fn new<F>(check: impl Fn(String, AgentContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        Self(Box::new(move |text, context| Box::pin(check(text, context))))
+    }
+
+    async fn run(&self, text: &str, context: &AgentContext) -> Result<(), BoxError> {
+        self.0(text.to_owned(), context.clone()).await
+    }
+}
+
+impl fmt::Debug for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Check")
+    }
+}
+
+/// Checks what a user says before it is stored, remembered or sent to a model.
+///
+/// ```
+/// use agent_core::{Refusal, middleware::InputGuardrail};
+///
+/// let guardrail = InputGuardrail::new(async |text, _context| {
+///     if text.contains("homework") { Err(Refusal::new("off_topic", "I only help with orders."))? }
+///     Ok(())
+/// });
+/// ```
+#[derive(Debug)]
+pub struct InputGuardrail(Check);
+
+impl InputGuardrail {
+    /// Runs `check` on the text. A [`Refusal`](super::Refusal), or any other error, keeps the message out.
+    pub fn new<F>(check: impl Fn(String, AgentContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        Self(Check::new(check))
+    }
+}
+
+#[async_trait]
+impl Middleware for InputGuardrail {
+    async fn input(&self, message: &mut Message, context: &AgentContext) -> Result<(), BoxError> {
+        self.0.run(&message.text(), context).await
+    }
+}
+
+/// Checks what any agent in the tree says before it is streamed, stored or remembered.
+///
+/// That is each answer, and any text beside tool calls. Text therefore comes whole and not in pieces.
+#[derive(Debug)]
+pub struct OutputGuardrail(Check);
+
+impl OutputGuardrail {
+    /// Runs `check` on the text. A [`Refusal`](super::Refusal), or any other error, keeps the reply out.
+    ///
+    /// To have a model judge it, use [`AgentContext::complete_aside`].
+    pub fn new<F>(check: impl Fn(String, AgentContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        Self(Check::new(check))
+    }
+}
+
+#[async_trait]
+impl Middleware for OutputGuardrail {
+    async fn model(
+        &self,
+        call: ModelCall<'_>,
+        context: &AgentContext,
+        next: NextModel<'_>,
+    ) -> Result<ModelResponse, BoxError> {
+        let response = next.run(call).await?;
+        let is_stored_as_it_is = match call.purpose {
+            Purpose::Step => {
+                !response.message.tool_calls.is_empty() || response.finish != Finish::Complete
+            }
+            Purpose::Recorded => true,
+            Purpose::Aside => false,
+        };
+        let text = response.message.text();
+        if is_stored_as_it_is && !text.is_empty() {
+            self.0.run(&text, context).await?;
+        }
+        Ok(response)
+    }
+
+    async fn output(&self, output: &mut Output, context: &AgentContext) -> Result<(), BoxError> {
+        self.0.run(&output.text, context).await
+    }
+
+    fn withholds_text(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,147 @@
+//! One tool call, made by a model or by code: through the middleware, to a result or a pause.
+
+use serde_json::Value;
+
+use super::scope::{Edit, Scope};
+use crate::log::{Entry, Safety};
+use crate::middleware::{NextTool, ToolInvocation};
+use crate::tool::CheckedTool;
+use crate::{BoxError, Content, Context, Error, Faults, Part, Tool, ToolOutput, ToolResult, lock};
+
+pub(super) fn safety(tool: &dyn Tool) -> Safety {
+    let (read_only, needs_approval) = (tool.read_only(), tool.needs_approval());
+    Safety { read_only, idempotent: tool.idempotent(), needs_approval }
+}
+
+impl Context {
+    /// Makes a pass through a call whose start is durable. Gives `None` if it has stopped to wait.
+    pub(super) async fn pass_through(
+        &self,
+        scope: Scope,
+        tool: CheckedTool<'_>,
+        arguments: Value,
+    ) -> Option<ToolResult> {
+        let (frame, origin) = (scope.frame, scope.origin);
+        let mut call = self.with_scope(scope);
+        let mut result = call.dispatch(ToolInvocation::new(tool, arguments)).await;
+
+        let mut edits: Vec<Edit> = Vec::new();
+        while let Some(edit) = call.scope.take_edit_if(|edit| !edit.is_applied) {
+            let scope = Scope::replaying(&self.tree.journal.lock().state, frame, origin);
+            scope.set_edit(Edit { is_applied: true, ..edit.clone() });
+            let mut invocation = ToolInvocation::new(tool, Value::Null);
+            *invocation.arguments_mut() = serde_json::from_str(&edit.arguments).unwrap_or_default();
+            edits.push(edit);
+            for edit in &edits {
+                scope.claim_if(|id, _| id == edit.wait);
+            }
+            call = self.with_scope(scope);
+            result = Box::pin(call.dispatch(invocation)).await;
+        }
+
+        if call.is_pausing() {
+            call.record_pause();
+            return None;
+        }
+        if let Err(error) = &result
+            && self.put_back(frame)
+        {
+            let fault = format!(
+                "`{}` failed before it came to its decision, which is still pending: {error}",
+                tool.name()
+            );
+            lock(&self.tree.undecided).get_or_insert(Error::from(Faults::one("decisions", fault)));
+            return None;
+        }
+        Some(match edits.last() {
+            Some(edit) => with_notice_of(edit, result),
+            None => result,
+        })
+    }
+
+    async fn dispatch(&self, call: ToolInvocation<'_>) -> ToolResult {
+        match self.node.chain.middleware.as_slice() {
+            [] => self.execute(call).await,
+            chain => self.mask_result(NextTool::new(chain, self).run(call).await),
+        }
+    }
+
+    /// The end of the middleware chain.
+    pub(crate) async fn execute(&self, call: ToolInvocation<'_>) -> ToolResult {
+        let ToolInvocation { tool, mut arguments, is_changed } = call;
+        if is_changed && self.scope.frame != 0 {
+            self.mask_value(&mut arguments);
+            self.record(Entry::Changed {
+                frame: self.scope.frame,
+                arguments: arguments.to_string(),
+            });
+            self.save().await?;
+        }
+        self.mask_result(tool.call(arguments, self).await)
+    }
+
+    fn mask_result(&self, result: ToolResult) -> ToolResult {
+        let mut output = result.map_err(|error| self.redactor().redact_error(error))?;
+        self.mask_content(&mut output.content);
+        Ok(output)
+    }
+
+    /// Makes a call that code asked for, as an effect with a frame of its own.
+    pub(crate) async fn invoke(&self, tool: CheckedTool<'_>, mut arguments: Value) -> ToolResult {
+        if self.scope.frame == 0 {
+            return self.execute(ToolInvocation::new(tool, arguments)).await;
+        }
+        // Unlike a model, code may pass a secret on purpose. So only the record is without it.
+        let mut shown = arguments.to_string();
+        self.mask_json(&mut shown);
+        if !self.node.chain.filters.is_empty() {
+            arguments = serde_json::from_str(&shown)?;
+        }
+        let (name, safety) = (tool.name(), safety(tool.tool));
+        let key = format!("invoke {name} {shown}");
+        let as_output = |(content, protected)| ToolOutput { content, protected, ends_turn: false };
+        let frame = match self.scope.claim(&key) {
+            Some(earlier) if self.tree.journal.lock().state.is_blocked(earlier) => {
+                return Err(self.scope.pause());
+            }
+            Some(frame) if self.may_repeat(frame, safety) => {
+                self.record(Entry::Resumed { frame });
+                frame
+            }
+            Some(earlier) => return self.replay(earlier, name).map(as_output),
+            None if self.is_pausing() => return Err(self.scope.pause()),
+            None => {
+                let (parent, tool) = (self.scope.frame, name.to_owned());
+                self.record(Entry::Call {
+                    parent,
+                    position: None,
+                    key,
+                    tool,
+                    arguments: shown,
+                    safety,
+                })
+            }
+        };
+        self.save().await?;
+        let scope = Scope::replaying(&self.tree.journal.lock().state, frame, self.scope.origin);
+        match Box::pin(self.pass_through(scope, tool, arguments)).await {
+            Some(result) => {
+                let result = result.map(|output| (output.content, output.protected));
+                self.finish(frame, result).await.map(as_output)
+            }
+            None => Err(self.scope.pause()),
+        }
+    }
+}
+
+/// The model must not go on believing that the call ran as it wrote it.
+fn with_notice_of(edit: &Edit, result: ToolResult) -> ToolResult {
+    let notice = format!("[The approver changed the arguments to {}]", edit.arguments);
+    let mut output = result.map_err(|error| -> BoxError { format!("{error}\n{notice}").into() })?;
+    match &mut output.content {
+        _ if output.ends_turn => {}
+        Content::Parts(parts) => parts.push(Part::text(notice)),
+        content => *content = format!("{}\n{notice}", content.text()).into(),
+    }
+    Ok(output)
+}

@@ -1,0 +1,246 @@
+//! Takes a run's input into its conversation: a message, decisions, or a request to go on.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+
+use super::driver::Driver;
+use crate::log::{Entry, Frame, Origin, Phase, State, Verdict};
+use crate::subagent::Kind;
+use crate::{AgentContext, Decision, Error, Faults, Message, Need, Role, Variables, lock};
+
+pub(super) enum Input {
+    Message(Message),
+    Decisions(Vec<Decision>),
+    Retry,
+}
+
+impl Driver {
+    /// Records the input, and gives the turn to play. `None` means that the conversation goes on waiting.
+    pub(super) async fn accept(&mut self, input: Input) -> Result<Option<Origin>, Error> {
+        // A request to cancel that the last run did not live to read was meant for that run's turn.
+        if self.first.tree.journal.lock().cancel_if_asked() && !matches!(input, Input::Message(_)) {
+            return Err(Error::Cancelled);
+        }
+        match input {
+            Input::Message(message) => self.accept_message(message).await,
+            Input::Decisions(decisions) => self.accept_decisions(decisions).await.map(Some),
+            Input::Retry => self.accept_retry().await,
+        }
+    }
+
+    fn state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.first.tree.journal.lock().state)
+    }
+
+    /// The agent that the conversation was handed to, for as long as it can be found.
+    pub(super) fn speaker(&self) -> AgentContext {
+        let path = self.state(|state| state.speakers.get(self.first.node.key()).cloned());
+        path.and_then(|path| self.first.along(&path).ok()).unwrap_or_else(|| self.first.clone())
+    }
+
+    /// A store keeps conversations apart by their keys. A history that the caller holds has to say whose it is.
+    fn is_for_this_caller(&self) -> bool {
+        self.history.is_stored()
+            || self.state(|state| {
+                state.identity.as_ref().is_none_or(|identity| identity == self.first.identity())
+                    && state.thread.as_ref().is_none_or(|thread| thread == self.first.thread())
+            })
+    }
+
+    fn is_for_this_agent(&self) -> bool {
+        self.state(|state| state.agent.as_ref() == Some(self.first.node.key()))
+    }
+
+    async fn accept_message(&mut self, mut message: Message) -> Result<Option<Origin>, Error> {
+        let pending = self.state(State::pending);
+        if !pending.is_empty() && !self.is_for_this_caller() {
+            return Err(Error::NotPending);
+        }
+        if let Some(question) =
+            pending.iter().find(|it| it.is_question() && self.is_for_this_agent())
+        {
+            self.answers_by_message = true;
+            return self.accept_decisions(vec![question.answer(message.content)]).await.map(Some);
+        }
+        let speaker = self.speaker();
+        speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
+        if !pending.is_empty() {
+            self.first.tree.journal.lock().append_top(Entry::Queued { message });
+            return Ok(None);
+        }
+        self.record_run();
+        self.first.tree.journal.lock().abandon();
+        let position = self.state(|state| state.top.length);
+        Ok(Some(self.begin_turn(position, vec![Entry::message(position, message)])))
+    }
+
+    /// Begins a top turn on the request at this position, which these entries add unless it is there.
+    pub(super) fn begin_turn(&mut self, position: usize, entries: Vec<Entry>) -> Origin {
+        self.context = self.speaker();
+        let (path, given) = (self.context.node.path(), self.given());
+        let mut log = self.first.tree.journal.lock();
+        let origin = log.begin_turn(0, self.first.node.key(), position, (0, String::new()));
+        let handoff = (path.len() > 1).then(|| Entry::Handoff { path, position: position + 1 });
+        for entry in given.into_iter().chain(handoff).chain(entries) {
+            log.append(origin, entry);
+        }
+        origin
+    }
+
+    fn record_run(&mut self) {
+        let (identity, thread) = (Some(self.first.identity().clone()), self.first.thread().into());
+        let run = Entry::Run { id: super::run_id(), identity, thread };
+        self.began = Some(self.first.tree.journal.lock().append_top(run));
+    }
+
+    /// The caller's variables, which the turn keeps so that a run with none can continue it.
+    fn given(&self) -> Option<Entry> {
+        let values = self.first.tree.options.caller.variables.values();
+        let kept = values.filter(|(_, value)| self.first.is_clean(value));
+        let variables: BTreeMap<_, _> =
+            kept.map(|(name, value)| (name.into(), value.to_string())).collect();
+        (!variables.is_empty()).then_some(Entry::Given { variables })
+    }
+
+    /// Takes up the open turn.
+    fn go_on(&mut self) -> Origin {
+        self.record_run();
+        let (tree, given) = (&self.first.tree, self.given());
+        let mut log = tree.journal.lock();
+        let origin = log.state.top_origin();
+        given.map(|given| log.append(origin, given));
+
+        let mut inherited = Variables::default();
+        for (name, json) in &log.state.given {
+            inherited.set(name, serde_json::from_str::<Value>(json).unwrap_or_default());
+        }
+        tree.inherited.get_or_init(|| inherited);
+        // A decision whose frame has not been run since cannot have been acted on.
+        let is_paused =
+            |wait| log.state.lineage(wait).nth(1).is_some_and(|(_, it)| it.phase == Phase::Paused);
+        let waits = log.state.waits(origin.turn).into_iter();
+        lock(&tree.unused)
+            .extend(waits.filter(|(id, it)| it.is_fresh && is_paused(*id)).map(|(id, _)| id));
+        origin
+    }
+
+    async fn accept_decisions(&mut self, mut decisions: Vec<Decision>) -> Result<Origin, Error> {
+        if self.state(State::pending).is_empty()
+            || !self.is_for_this_caller()
+            || !self.is_for_this_agent()
+        {
+            return Err(Error::NotPending);
+        }
+        let ids: HashSet<&str> = decisions.iter().map(|decision| decision.id.as_str()).collect();
+        if ids.is_empty() || ids.len() < decisions.len() {
+            let fault = "resuming needs at least one, and no two for the same id";
+            return Err(Faults::one("decisions", fault).into());
+        }
+        let waits = decisions.iter().map(|decision| self.state(|state| wait_of(state, decision)));
+        let waits = waits.collect::<Result<Vec<_>, _>>()?;
+        for decision in &mut decisions {
+            self.check_verdict(&mut decision.verdict).await?;
+        }
+
+        let origin = self.go_on();
+        let mut log = self.first.tree.journal.lock();
+        for (wait, Decision { verdict, by, .. }) in waits.into_iter().zip(decisions) {
+            log.append_about(wait, Entry::Decision { wait, verdict, by });
+            lock(&self.first.tree.unused).insert(wait);
+        }
+        // With the decisions, so that a crash after them leaves a turn that is found as interrupted.
+        log.append(origin, Entry::Resumed { frame: origin.turn });
+        Ok(origin)
+    }
+
+    /// What comes with a decision is input too.
+    async fn check_verdict(&self, verdict: &mut Verdict) -> Result<(), Error> {
+        let speaker = self.speaker();
+        let check = async |content| {
+            let mut message = Message::user(content);
+            speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
+            Ok::<_, Error>(message.content)
+        };
+        match verdict {
+            Verdict::Answered(answer) => *answer = check(std::mem::take(answer)).await?,
+            Verdict::Denied(reason) if !reason.is_empty() => {
+                *reason = check(reason.as_str().into()).await?.text().into_owned();
+            }
+            Verdict::Supplied(result) => speaker.mask_content(result),
+            Verdict::Edited(arguments) => speaker.mask_json(arguments),
+            Verdict::Approved | Verdict::Denied(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn accept_retry(&mut self) -> Result<Option<Origin>, Error> {
+        let Some(turn) = self.state(|state| state.open) else {
+            return self.retry_messages().await.map(Some);
+        };
+        if !self.is_for_this_caller() {
+            return Err(Faults::one("history", "its turn belongs to another user or thread").into());
+        }
+        if !self.is_for_this_agent() {
+            let agent = self.state(|state| state.agent.clone()).unwrap_or_default();
+            return Err(Faults::one(
+                "agent",
+                format!("the turn began with `{agent}`: continue it with that agent"),
+            )
+            .into());
+        }
+        Ok((!self.state(|state| state.is_blocked(turn))).then(|| self.go_on()))
+    }
+
+    /// Messages that end without an answer are all that an assistant needs to go on.
+    async fn retry_messages(&mut self) -> Result<Origin, Error> {
+        self.history.messages_mut().append(&mut self.first.tree.journal.lock().state.top.messages);
+        if let Some(store) = &self.store {
+            store.load_earlier(&mut self.history, 1).await?;
+        }
+        let is_answer =
+            |it: &Message| it.role == Role::Assistant && it.tool_calls.is_empty() && !it.cut;
+        let is_closed = |last: &Message| last.tool_calls.is_empty() && !is_answer(last);
+        let request = self.history.iter().rposition(|message| message.role == Role::User);
+        let Some(request) = request.filter(|_| self.history.last().is_some_and(is_closed)) else {
+            return Err(Faults::one(
+                "history",
+                "it has no failed turn to continue: send a new message",
+            )
+            .into());
+        };
+        if self.speaker().node.agent.profile().kind != Kind::Assistant {
+            let fault = "only an assistant can go on from messages alone without repeating what was done: send a new message";
+            return Err(Faults::one("agent", fault).into());
+        }
+        self.record_run();
+        Ok(self.begin_turn(self.history.position(request), Vec::new()))
+    }
+}
+
+/// The wait that a decision is for, if it can take it.
+fn wait_of(state: &State, decision: &Decision) -> Result<u64, Error> {
+    let mut waits = state.waits(state.top_origin().turn).into_iter();
+    let found = waits.find(|(_, wait)| wait.verdict.is_none() && wait.pending.id == decision.id);
+    let (id, wait) = found.ok_or(Error::NotPending)?;
+    let fault = match (&wait.pending.need, &decision.verdict) {
+        (Need::Approval { tool, .. }, Verdict::Edited(arguments)) => {
+            let call = state.lineage(id).nth(1).and_then(|(_, frame)| Frame::as_work(frame));
+            if !arguments.starts_with('{') {
+                "a call's arguments are a JSON object"
+            } else if call.is_none_or(|call| call.tool.as_ref() != Some(tool)) {
+                "this approval is not for a tool's own call, so it has no arguments to edit"
+            } else {
+                return Ok(id);
+            }
+        }
+        (_, Verdict::Denied(_))
+        | (Need::Approval { .. }, Verdict::Approved)
+        | (Need::Question { .. }, Verdict::Answered(_))
+        | (Need::Result { .. }, Verdict::Supplied(_)) => return Ok(id),
+        (Need::Approval { .. }, _) => "a tool call needs to be approved or denied",
+        (Need::Question { .. }, _) => "a question needs an answer",
+        (Need::Result { .. }, _) => "this call waits for the application to supply its result",
+    };
+    Err(Faults::one("decisions", fault).into())
+}

@@ -1,0 +1,141 @@
+//! Work that is not repeated when its turn goes on after a pause, a crash or a failure.
+
+use std::error::Error;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::scope::Paused;
+use crate::log::{Entry, Phase, Safety};
+use crate::{BoxError, Context, PublicError};
+
+/// Work that happens once.
+impl Context {
+    /// Awaits `work` the first time, and gives its recorded result when the turn is continued.
+    /// Work that itself pauses is awaited again. Work that a crash or a stop cut off is not: its
+    /// outcome is unknown, which is an error.
+    ///
+    /// `name` tells it from other work. Uses of one name, as in a loop, are told apart by their order.
+    /// Secrets in the result are masked, since it is saved.
+    pub async fn once<T>(
+        &self,
+        name: &str,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        self.recorded(name, Safety::default(), work).await
+    }
+
+    /// Like [`Context::once`], for work that is safe to repeat. It is awaited again if it was cut
+    /// off, or if its error was what failed the turn.
+    pub async fn once_idempotent<T>(
+        &self,
+        name: &str,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        self.recorded(name, Safety { idempotent: true, ..Safety::default() }, work).await
+    }
+
+    async fn recorded<T>(
+        &self,
+        name: &str,
+        safety: Safety,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        if self.scope.frame == 0 {
+            return work.await;
+        }
+        let key = format!("once {}", self.masked(name));
+        let frame = match self.scope.claim(&key) {
+            Some(earlier) if self.may_repeat(earlier, safety) => earlier,
+            Some(earlier) => return self.replay(earlier, name),
+            None if self.is_pausing() => return Err(self.scope.pause()),
+            None => self.record(Entry::Once { parent: self.scope.frame, key, safety }),
+        };
+        self.save().await?;
+        match work.await {
+            Err(error) if is_pause(&*error) => {
+                self.record(Entry::Withdrawn { frame });
+                Err(error)
+            }
+            result => self.finish(frame, result).await,
+        }
+    }
+
+    pub(super) fn phase(&self, frame: u64) -> Option<Phase> {
+        self.tree.journal.lock().state.frame(frame).map(|frame| frame.phase.clone())
+    }
+
+    /// Whether work that has not ended can be run again. If it was cut off, that must have been safe
+    /// when it began and must still be, since a deploy may have changed the tool in between.
+    pub(super) fn may_repeat(&self, id: u64, now: Safety) -> bool {
+        let state = &self.tree.journal.lock().state;
+        let Some(frame) = state.frame(id).filter(|it| !it.has_ended() && !it.is_undone) else {
+            return false;
+        };
+        let was_idempotent = frame.as_work().is_some_and(|work| work.safety.idempotent);
+        frame.phase == Phase::Paused
+            || (was_idempotent && now.idempotent)
+            || state.is_unapproved(id)
+    }
+
+    /// The result that this work had the first time.
+    pub(super) fn replay<T: DeserializeOwned>(
+        &self,
+        frame: u64,
+        name: &str,
+    ) -> Result<T, BoxError> {
+        match self.phase(frame) {
+            Some(Phase::Finished(json)) => Ok(serde_json::from_str(&json)?),
+            Some(Phase::Failed { error, .. }) => Err(error.into()),
+            _ => Err(PublicError::new(format!(
+                "`{name}` was interrupted, outcome unknown: it may or may not have taken effect"
+            ))
+            .into()),
+        }
+    }
+
+    /// Records some work's result, and gives what a replay of it would.
+    pub(super) async fn finish<T>(
+        &self,
+        frame: u64,
+        result: Result<T, BoxError>,
+    ) -> Result<T, BoxError>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let result = match result {
+            Ok(value) => {
+                let json = serde_json::to_string(&value)?;
+                let mut masked = json.clone();
+                self.mask_json(&mut masked);
+                let value = if masked == json { Ok(value) } else { serde_json::from_str(&masked) };
+                self.record(Entry::Finished { frame, value: masked });
+                value.map_err(|error| {
+                    format!("the result held a secret, and cannot be read without it: {error}")
+                        .into()
+                })
+            }
+            Err(error) => {
+                // Work that failed because the run is stopping was cut off.
+                self.tree.check_running()?;
+                self.record(Entry::Failed { frame, error: self.masked(&error.to_string()) });
+                Err(error)
+            }
+        };
+        self.save().await?;
+        result
+    }
+}
+
+fn is_pause(error: &(dyn Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| (*error).source()).any(|error| error.is::<Paused>())
+}

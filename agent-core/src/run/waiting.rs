@@ -1,0 +1,192 @@
+//! Questions, approvals and results that a run pauses for.
+
+use serde_json::Value;
+
+use super::scope::Edit;
+use crate::log::{Entry, Frame, Phase, Verdict};
+use crate::{BoxError, Content, Context, Need, Pending, PublicError, lock};
+
+/// Pausing.
+///
+/// Pass these methods' errors on with `?`: one of them is how the run pauses. On resuming, the tool
+/// or agent is called again from the top and they give what they gave before. So do anything that
+/// must not happen twice inside [`Context::once`], or after the last pause.
+impl Context {
+    /// Asks the top caller a question, and gives the text of the answer.
+    pub fn ask(&self, question: impl Into<String>) -> Result<String, BoxError> {
+        Ok(self.ask_for_content(question)?.text().into_owned())
+    }
+
+    /// Like [`Context::ask`], with any images or files that came with the answer.
+    pub fn ask_for_content(&self, question: impl Into<String>) -> Result<Content, BoxError> {
+        let text = self.masked(&question.into());
+        match self.wait_for(format!("ask {text}"), Need::Question { text }, None)? {
+            Verdict::Answered(answer) => Ok(answer),
+            Verdict::Denied(reason) => Err(refusal("the user declined to answer", &reason)),
+            _ => Err("a question needs an answer".into()),
+        }
+    }
+
+    /// Succeeds once the top caller has approved this call with these very arguments.
+    pub fn approval(&self, tool: &str, arguments: &Value) -> Result<(), BoxError> {
+        self.approve(tool, arguments, None)
+    }
+
+    /// Like [`Context::approval`], but the approver also sees the request that the call would send.
+    /// If that has changed by the time that the call runs, they are asked again.
+    pub fn approval_of_request(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        request: &str,
+    ) -> Result<(), BoxError> {
+        self.approve(tool, arguments, Some(self.masked(request)))
+    }
+
+    fn approve(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        request: Option<String>,
+    ) -> Result<(), BoxError> {
+        let mut arguments = arguments.clone();
+        self.mask_value(&mut arguments);
+        let key = format!("approve {tool} {arguments}");
+        match self.wait_for(key, Need::Approval { tool: tool.to_owned(), arguments }, request)? {
+            Verdict::Approved => Ok(()),
+            Verdict::Denied(reason) => Err(refusal("the user denied this call", &reason)),
+            _ => Err("a call needs an approval".into()),
+        }
+    }
+
+    /// Waits for a result that only the application can [supply](crate::Decision::supply), such as
+    /// that of a long job or of a tool that runs in the browser. No chat message settles it.
+    ///
+    /// `details` tells the application what is wanted. Start a job inside [`Context::once`], and put its id here.
+    pub fn wait_for_result(&self, tool: &str, details: &Value) -> Result<Content, BoxError> {
+        let mut details = details.clone();
+        self.mask_value(&mut details);
+        let key = format!("result {tool} {details}");
+        match self.wait_for(key, Need::Result { tool: tool.to_owned(), details }, None)? {
+            Verdict::Supplied(result) | Verdict::Answered(result) => Ok(result),
+            Verdict::Denied(reason) => {
+                Err(refusal("the wait for its result was given up", &reason))
+            }
+            _ => Err("this call needs a result".into()),
+        }
+    }
+
+    /// Whether the last error was a pause. Code that retries on errors should return instead.
+    ///
+    /// From then on no new effect starts, and the run pauses whatever the tool or agent returns.
+    pub fn is_pausing(&self) -> bool {
+        self.scope.is_pausing()
+    }
+
+    fn wait_for(
+        &self,
+        key: String,
+        need: Need,
+        request: Option<String>,
+    ) -> Result<Verdict, BoxError> {
+        let pending =
+            Pending { request, ..Pending::new(super::unique_id(), self.agent().into(), need) };
+        let scope = &*self.scope;
+        if scope.frame == 0 {
+            let prepared = self.tree.prepared.as_ref().and_then(|all| lock(all).pop_front());
+            return prepared.ok_or_else(|| {
+                format!("outside a turn, nobody can settle this: {pending}").into()
+            });
+        }
+
+        let mut log = self.tree.journal.lock();
+        let wait = |id| log.state.frame(id).and_then(Frame::as_wait);
+        // A wait that showed no request binds none.
+        let is_same = |id, known: &str| {
+            let shown = wait(id).map(|wait| &wait.pending.request);
+            known == key && shown.is_some_and(|shown| shown.is_none() || *shown == pending.request)
+        };
+        if let Some((id, earlier)) = scope.claim_if(is_same).and_then(|id| Some((id, wait(id)?))) {
+            return match (earlier.verdict.clone(), pending.need) {
+                // All else is as the approver saw it, so the call starts again with their arguments.
+                (Some(Verdict::Edited(arguments)), Need::Approval { tool, .. }) => {
+                    let by = earlier.by.clone();
+                    scope.set_edit(Edit { wait: id, tool, arguments, by, is_applied: false });
+                    Err(scope.pause())
+                }
+                (Some(verdict), _) => {
+                    lock(&self.tree.unused).remove(&id);
+                    Ok(verdict)
+                }
+                (None, _) => Err(scope.pause()),
+            };
+        }
+        if scope.is_pausing() {
+            return Err(scope.pause());
+        }
+        let edit = scope.take_edit_if(|edit| {
+            edit.is_applied
+                && matches!(&pending.need, Need::Approval { tool, .. } if *tool == edit.tool)
+        });
+        let wait = log.append(
+            scope.origin,
+            Entry::Wait { parent: scope.frame, key, pending: pending.into() },
+        );
+        let Some(Edit { wait: edited, by, .. }) = edit else { return Err(scope.pause()) };
+        log.append(scope.origin, Entry::Decision { wait, verdict: Verdict::Approved, by });
+        lock(&self.tree.unused).remove(&edited);
+        Ok(Verdict::Approved)
+    }
+
+    /// Records that this pass has stopped to wait, and gives what it waits for.
+    pub(super) fn record_pause(&self) -> Vec<Pending> {
+        let (mut log, scope) = (self.tree.journal.lock(), &*self.scope);
+        // A question that was not asked again has been overtaken by another.
+        for frame in scope.unclaimed("") {
+            let wait = log.state.frame(frame).and_then(Frame::as_wait);
+            if wait.is_some_and(|wait| {
+                wait.verdict.is_none() || lock(&self.tree.unused).remove(&frame)
+            }) {
+                log.append(scope.origin, Entry::Withdrawn { frame });
+            }
+        }
+        log.append(scope.origin, Entry::Paused { frame: scope.frame });
+        log.state.pending_below(scope.frame)
+    }
+
+    /// After a failure of this frame, makes the decisions below it that nothing has acted on pending
+    /// again, so that they are not used up. Says whether the frame now waits, instead of failing.
+    pub(super) fn put_back(&self, frame: u64) -> bool {
+        let mut log = self.tree.journal.lock();
+        let mut unused = lock(&self.tree.unused);
+        if unused.is_empty() {
+            return false;
+        }
+        let waits = log.state.waits(frame);
+        let has_undecided = waits.iter().any(|(_, wait)| wait.verdict.is_none());
+        // Denying is the way out of a pause that can no longer be resumed, so a denial is never put back.
+        let (denials, others): (Vec<_>, Vec<_>) = (waits.iter())
+            .filter(|(id, _)| unused.contains(id))
+            .map(|(id, wait)| (*id, matches!(wait.verdict, Some(Verdict::Denied(_)))))
+            .partition(|(_, is_denial)| *is_denial);
+        if others.is_empty() && (denials.is_empty() || !has_undecided) {
+            return false;
+        }
+        let mut paused = Vec::new();
+        for (wait, _) in others {
+            unused.remove(&wait);
+            log.append_about(wait, Entry::Undecided { wait });
+            let above = log.state.lineage(wait).skip(1).take_while(|(id, _)| *id != frame);
+            paused.extend(above.filter(|(_, it)| it.phase != Phase::Paused).map(|(id, _)| id));
+        }
+        for frame in paused.into_iter().chain([frame]) {
+            log.append_about(frame, Entry::Paused { frame });
+        }
+        true
+    }
+}
+
+fn refusal(what: &str, reason: &str) -> BoxError {
+    PublicError::new(if reason.is_empty() { what.into() } else { format!("{what}: {reason}") })
+        .into()
+}

@@ -1,0 +1,218 @@
+//! Changing a stored conversation: rewinding, forking and cancelling.
+//!
+//! Any beginning of a log is a valid log, as it would be after a crash. So a rewind removes the
+//! records from some point on, and a fork copies those before it.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::removed::Removed;
+use super::{Reader, Threads};
+use crate::log::{Entry, Frame, Record, State, codec, describe};
+use crate::run::{Claim, DEFAULT_LEASE, Journal, Log, Request};
+use crate::store::{Removal, Row, Rows};
+use crate::{Faults, Message, Role, ThreadError, ThreadKey};
+
+/// The `sender` of a message in which the library tells the model something.
+const NOTICE_SENDER: &str = "system";
+/// How often a cancel tries again when the thread changes hands under it.
+const CANCEL_TRIES: usize = 5;
+
+/// A thread that is held for an edit.
+struct Editing {
+    journal: Arc<Journal>,
+    claim: Claim,
+}
+
+impl Editing {
+    async fn begin(thread: Reader) -> Result<Self, ThreadError> {
+        let journal = Arc::<Journal>::default();
+        let deadline = Instant::now() + DEFAULT_LEASE * 60;
+        let mut claim = Claim::new(thread, &journal, DEFAULT_LEASE, deadline);
+        if claim.is_loaded().await {
+            Ok(Self { journal, claim })
+        } else {
+            Err(claim.close().await.err().unwrap_or(ThreadError::Conflict))
+        }
+    }
+
+    /// Makes the change in one write, and frees the thread.
+    async fn commit<T>(self, change: impl FnOnce(&mut Log) -> T) -> Result<T, ThreadError> {
+        let changed = change(&mut self.journal.lock());
+        self.claim.close().await.map(|()| changed)
+    }
+}
+
+impl Threads {
+    /// Removes the message with this [id](super::StoredMessage::id) and all that followed, with their
+    /// summaries, files and memories. Returns that message. It fails while a run holds the thread.
+    ///
+    /// To edit a user's message, rewind to it and run the new text. To regenerate a reply, rewind to
+    /// it and [`retry`](crate::Run::retry). A tool result is removed with its call. What tools did
+    /// stands, and a message whose `sender` is `system` tells the model so.
+    pub async fn rewind(&self, key: &ThreadKey, message_id: u64) -> Result<Message, ThreadError> {
+        let thread = self.reader(key);
+        let editing = Editing::begin(thread.clone()).await?;
+        let (position, message) = find_message(&thread, message_id).await?;
+        let mut state = thread.state_before(message_id).await?;
+        let is_request = |turn: &u64| state.turn(*turn).is_some_and(|it| it.request == position);
+        let round = state.top.round.as_ref().filter(|_| message.role == Role::Tool);
+        let cut =
+            round.map(|round| round.seq).or(state.open.filter(is_request)).unwrap_or(message_id);
+        if cut != message_id {
+            state = thread.state_before(cut).await?;
+        }
+
+        let speaker = |turn| Some((turn, state.turn(turn)?.path.last()?.clone()));
+        let (mut removed, mut since) = (Removed::within(state.open.and_then(speaker)), None);
+        let visit = |row| {
+            let record = codec::decode(&row)?;
+            since.get_or_insert(record.at);
+            removed.add(record);
+            Ok(())
+        };
+        thread.scan(cut - 1, visit).await?;
+        let since = since.ok_or(ThreadError::NotFound)?;
+        // Before the conversation, so that after a failure the message is still there to rewind to.
+        self.forget(key, Some(since)).await?;
+
+        let rewind = |log: &mut Log| {
+            state.seq = log.state.seq;
+            let queued = state.queue.drain(..).map(|(seq, _)| seq..seq + 1);
+            let seqs = queued.chain(std::iter::once(cut..state.seq + 1)).collect();
+            if let Some(outbox) = &mut log.outbox {
+                outbox.batch.rows.clear();
+                outbox.batch.removal = Some(Removal { seqs, since });
+            }
+            log.state = state;
+            close_open_work(log);
+            let effects = removed.effects();
+            if !effects.is_empty() {
+                let notice = format!(
+                    "[Later messages were removed from this conversation. What was done in them still stands:{}]",
+                    describe(effects.clone())
+                );
+                let notice = Message::user(notice).with_sender(NOTICE_SENDER).protect();
+                log.append_top(Entry::message(log.state.top.length, notice));
+            }
+            log.append_top(Entry::Rewound { effects, usage: removed.usage });
+        };
+        editing.commit(rewind).await.map(|()| message)
+    }
+
+    /// Copies a conversation to a new thread of the same user, up to and including the message with
+    /// this [id](super::StoredMessage::id), or all of it. Returns the new thread's key.
+    ///
+    /// The fork has the same speaker, variables and summaries, and nothing pending. If it ends on a
+    /// user's message, [`retry`](crate::Run::retry) answers that. It outlives its source.
+    pub async fn fork(
+        &self,
+        key: &ThreadKey,
+        message_id: Option<u64>,
+        new_thread: &str,
+    ) -> Result<ThreadKey, ThreadError> {
+        let source = self.reader(key);
+        let mut prefix = Prefix::default();
+        if let Some(id) = message_id {
+            prefix.last = Some((id, find_message(&source, id).await?.1.role));
+        }
+        source.scan(0, |row| prefix.add(row)).await?;
+        let mut rows = prefix.rows;
+        let from_snapshot = rows.iter().rposition(|row| row.is_snapshot).unwrap_or(0);
+        let (mut state, clock) = source.fold(&rows[from_snapshot..]).await?;
+        if rows.is_empty() {
+            return Err(ThreadError::NotFound);
+        }
+        let queue = std::mem::take(&mut state.queue);
+        rows.retain(|row| queue.iter().all(|(seq, _)| *seq != row.seq));
+
+        let fork = ThreadKey::new(key.identity.clone(), &key.root, new_thread);
+        let editing = Editing::begin(self.reader(&fork)).await?;
+        let copy = |log: &mut Log| {
+            let outbox = log.outbox.as_mut().filter(|_| log.state.seq == 0)?;
+            (outbox.batch.rows, outbox.clock, log.state) = (rows, clock, state);
+            close_open_work(log);
+            Some(log.append_top(Entry::Forked))
+        };
+        let taken = || {
+            ThreadError::Invalid(Faults::one("thread", format!("{new_thread:?} exists already")))
+        };
+        editing.commit(copy).await?.map(|_| fork).ok_or_else(taken)
+    }
+
+    /// Stops a conversation's turn for good, whether it is running in any process, waiting or
+    /// interrupted. Whatever is pending is given up. Says whether there was such a turn.
+    ///
+    /// A running turn stops within a second. [Follow](Threads::follow) the thread to see it end.
+    pub async fn cancel(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
+        let thread = self.reader(key);
+        for _ in 0..CANCEL_TRIES {
+            if thread.signal(&Request::Cancel).await? {
+                return Ok(true);
+            }
+            let cancel = |log: &mut Log| log.state.open.inspect(|_| log.abandon()).is_some();
+            match Editing::begin(thread.clone()).await {
+                Err(ThreadError::Conflict) => {}
+                editing => return editing?.commit(cancel).await,
+            }
+        }
+        Err(ThreadError::Conflict)
+    }
+}
+
+/// The position and the whole of the top conversation's message with this id.
+async fn find_message(thread: &Reader, id: u64) -> Result<(usize, Message), ThreadError> {
+    let rows = thread.rows(Rows::After { seq: id.saturating_sub(1), limit: 1 }).await?;
+    match thread.whole(&rows).await?.pop() {
+        Some(Record { seq, depth: 0, entry: Entry::Message { position, message, .. }, .. })
+            if seq == id =>
+        {
+            Ok((position, message))
+        }
+        _ => Err(ThreadError::NotFound),
+    }
+}
+
+/// Gives up a turn that has work under way, which must not be run again from an edited log.
+fn close_open_work(log: &mut Log) {
+    let is_under_way = |state: &State, turn| {
+        let is_open = |frame: &Frame| match frame.as_wait() {
+            Some(wait) => wait.verdict.is_none(),
+            None => !frame.has_ended(),
+        };
+        state.top.round.is_some() || state.children(turn).any(|(_, frame)| is_open(frame))
+    };
+    if log.state.open.is_some_and(|turn| is_under_way(&log.state, turn)) {
+        log.abandon();
+    }
+}
+
+/// The rows that a fork copies.
+#[derive(Default)]
+struct Prefix {
+    /// The id and role of the last message to keep.
+    last: Option<(u64, Role)>,
+    rows: Vec<Row>,
+    is_complete: bool,
+}
+
+impl Prefix {
+    fn add(&mut self, row: Row) -> Result<(), ThreadError> {
+        if let Some((id, role)) = self.last
+            && row.seq > id
+            && !self.is_complete
+        {
+            // A reply keeps the results of its calls, and the end of its turn.
+            let record = codec::decode(&row)?;
+            self.is_complete = match record.entry {
+                _ if role == Role::User => true,
+                Entry::Message { message, .. } => record.depth == 0 && message.role != Role::Tool,
+                Entry::Turn { .. } => record.depth == 0,
+                _ => false,
+            };
+        }
+        self.rows.extend((!self.is_complete).then_some(row));
+        Ok(())
+    }
+}
