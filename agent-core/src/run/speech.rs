@@ -75,6 +75,7 @@ impl AgentContext {
     /// Streams the next piece of the agent's answer.
     pub fn emit_text(&self, text: &str) {
         if self.shows_pieces() && !text.is_empty() {
+            self.end_reasoning();
             let safe = self.speech(|speech| {
                 speech.has_spoken = true;
                 speech.text.pass(Some(text), self)
@@ -122,6 +123,7 @@ impl AgentContext {
                 self.show_reasoning(text);
             }
             Delta::Arguments { index, id, name, text } => {
+                self.end_reasoning();
                 let text = self.speech(|speech| {
                     let call = || (id.to_owned(), name.to_owned(), Held::default());
                     speech.arguments.entry(index).or_insert_with(call).2.pass(Some(text), self)
@@ -129,6 +131,14 @@ impl AgentContext {
                 self.show_arguments(id, name, text);
             }
             Delta::Usage(_) => {}
+        }
+    }
+
+    /// Shows the reasoning that was held back, before what follows it.
+    fn end_reasoning(&self) {
+        if self.masks_anything() {
+            let mut held = self.speech(|speech| std::mem::take(&mut speech.reasoning));
+            self.show_reasoning(held.pass(None, self));
         }
     }
 

@@ -4,8 +4,14 @@
 
 mod budgets;
 mod building;
+mod control;
+mod crashes;
 mod events;
+mod formats;
+mod middleware;
 mod openai_format;
+#[cfg(feature = "opentelemetry")]
+mod opentelemetry;
 mod pauses;
 mod recovery;
 mod replay;
@@ -16,5 +22,7 @@ mod structured_output;
 mod support;
 mod templates;
 mod test_store;
+mod threads;
 mod tool_loop;
+mod waits;
 mod wiring;

@@ -6,10 +6,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn task() -> serde_json::Value {
-    json!({"task": "Do it."})
-}
-
 fn guarded(key: &str, counter: &Counter, model: &ScriptedModel) -> Assistant {
     assistant(key, model).tool(counter.tool("refund").require_approval()).build().unwrap()
 }
@@ -325,30 +321,4 @@ async fn a_tool_that_pauses_can_be_tested_alone() {
             .text(),
         "Ana"
     );
-}
-
-/// The fixture was saved by format version 1, and must open in every later release.
-#[tokio::test]
-async fn a_pause_in_format_version_1_resumes() {
-    let (emails, refunds) = (Counter::default(), Counter::default());
-    let child = guarded("child", &refunds, &script().say("Refunded."));
-    let agent = assistant("top", &script().say("Done."))
-        .tool(emails.tool("email"))
-        .delegate(child)
-        .build()
-        .unwrap();
-    let saved: History = serde_json::from_str(include_str!("fixtures/pause-v1.json")).unwrap();
-    let done = agent
-        .resume(Caller::new("acme", "ana"), [saved.pending()[0].approve()])
-        .history(saved)
-        .await
-        .unwrap();
-    assert_eq!(results(&done.history), ["Refunded.", "email ran"]);
-    assert_eq!((emails.get(), refunds.get()), (0, 1));
-}
-
-#[test]
-fn a_newer_format_is_refused_by_name() {
-    let error = serde_json::from_str::<History>(r#"{"version": 3, "messages": []}"#).unwrap_err();
-    assert!(error.to_string().contains("format version 3"));
 }

@@ -8,10 +8,6 @@ use tokio::time::sleep;
 
 use crate::support::*;
 
-fn ana() -> Caller {
-    Caller::new("acme", "ana").thread("t")
-}
-
 #[tokio::test]
 async fn a_thread_continues_only_for_the_same_tenant_user_and_root() {
     let store = Store::default();

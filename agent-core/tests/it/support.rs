@@ -23,6 +23,35 @@ pub(crate) fn assistant(key: &str, model: &ScriptedModel) -> AssistantBuilder {
     Assistant::builder(key).prompt("Help.").model(model.clone())
 }
 
+pub(crate) fn ana() -> Caller {
+    Caller::new("acme", "ana").thread("t")
+}
+
+/// What [`ana`]'s conversation with this agent is stored under.
+pub(crate) fn key(root: &str) -> ThreadKey {
+    ThreadKey::new(Identity::new("acme", "ana"), root, "t")
+}
+
+pub(crate) fn task() -> serde_json::Value {
+    serde_json::json!({"task": "Do it."})
+}
+
+pub(crate) async fn streamed(run: Run) -> (Vec<Event>, Result<Outcome, RunError>) {
+    let (mut stream, mut events) = (run.stream(), Vec::new());
+    while let Some(event) = stream.next().await {
+        events.push(event);
+    }
+    (events, stream.finish().await)
+}
+
+/// The text of each `text` event.
+pub(crate) fn pieces(events: &[Event]) -> Vec<&str> {
+    let kinds = events.iter().map(|event| &event.kind);
+    kinds
+        .filter_map(|kind| if let EventKind::Text { text } = kind { Some(&**text) } else { None })
+        .collect()
+}
+
 pub(crate) fn local() -> Identity {
     Identity::local()
 }
