@@ -12,6 +12,7 @@ use agent_core::{
     BoxError, Faults, FinishedTurn, Memory, Message, Recalled, Role, ThreadKey, Tool,
 };
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use self::asked::Asked;
@@ -104,7 +105,8 @@ impl Memory for AgentMemory {
                     speaker,
                     &text,
                 ));
-                memories.push(NewMemory::new(text).id(id).thread(&key.thread).speaker(speaker));
+                let memory = NewMemory::new(text).id(id).thread(&key.thread).speaker(speaker);
+                memories.push(memory.at(turn.at));
             }
         }
         self.memories.add(key, self.settings.store_to, memories).await?;
@@ -130,6 +132,11 @@ impl Memory for AgentMemory {
         Ok(Some(format!(
             "The full text is in memory: look inside it with `{search}`, or read it with `{recall}` and the id \"{id}\"."
         )))
+    }
+
+    async fn forget(&self, key: &ThreadKey, since: Option<Timestamp>) -> Result<(), BoxError> {
+        self.memories.erase_since(key, since.unwrap_or(Timestamp::MIN)).await?;
+        Ok(())
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {

@@ -38,6 +38,8 @@ pub(super) async fn erasure_takes_all_that_is_selected_and_no_more(bench: &Bench
         let elsewhere = bench.elsewhere();
         let export = elsewhere.export(selection).await?;
         same(export.memories.len(), 303)?;
+        let exported = export.conversations.iter().map(|conversation| &conversation.key);
+        same(Vec::from_iter(exported), vec![&keys[erased]; conversations])?;
         same(elsewhere.erase(selection).await?, Erased { memories: 303, conversations })?;
         for (number, key) in keys.iter().enumerate() {
             let left = usize::from(number > erased);
@@ -45,7 +47,7 @@ pub(super) async fn erasure_takes_all_that_is_selected_and_no_more(bench: &Bench
                 bench.found(key, &Scope::ALL, &format!("owner{number}")).await?.len(),
                 303 * left,
             )?;
-            same(bench.rows(key).await?, left * conversations)?;
+            same(bench.conversations(key).await?, left * conversations)?;
         }
     }
     Ok(())

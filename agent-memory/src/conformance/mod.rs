@@ -18,8 +18,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::store::{Batch, Lease, Row, Rows, ThreadStore};
+use agent_core::store::{Lease, Rows, ThreadStore, upgrade};
 use agent_core::{BoxError, Faults, Identity, ThreadKey, error_chain};
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::store::Store;
@@ -116,16 +117,17 @@ impl Bench {
         if self.store.conversations().is_none() {
             return Ok(0);
         }
-        let mut batch = Batch::default();
-        batch.rows.push(Row { seq: 1, body: "{}".to_owned(), ..Row::default() });
+        let hello = r#"{"message": {"role": "user", "content": "Hello."}}"#;
+        let batch = upgrade([(Timestamp::now(), hello.to_owned())])?;
         self.memories.claim(key, &lease("run")).await?;
         self.memories.append(key, &lease("run"), &batch).await?;
         Ok(1)
     }
 
-    async fn rows(&self, key: &ThreadKey) -> Outcome<usize> {
+    /// How many conversations have this key: 1 or 0.
+    async fn conversations(&self, key: &ThreadKey) -> Outcome<usize> {
         let Some(conversations) = self.store.conversations() else { return Ok(0) };
-        Ok(conversations.read(key, Rows::After { seq: 0, limit: 100 }).await?.len())
+        Ok(conversations.read(key, Rows::After { seq: 0, limit: 1 }).await?.len())
     }
 
     async fn clear(&self) -> Outcome {

@@ -3,11 +3,11 @@
 mod cache;
 mod embed;
 mod import;
-mod log;
 mod privacy;
 mod search;
 mod sync;
 mod threads;
+mod upgrade;
 mod write;
 
 use std::fmt;

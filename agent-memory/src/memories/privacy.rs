@@ -1,9 +1,12 @@
 //! Exports and erases everything of a user, thread, agent or tenant.
 
-use agent_core::{Record, ThreadKey};
+use agent_core::log::Record;
+use agent_core::store::InMemoryThreads;
+use agent_core::{ThreadKey, Threads};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{MAX_ATTEMPTS, Memories};
 use crate::store::{Filter, Kind, Namespace, Origin, Owner, PAGE, part};
@@ -15,10 +18,10 @@ const REMOVALS_PER_COMMIT: usize = 10_000;
 const AT_ONCE: usize = 8;
 
 /// All that a store holds for a [`Selection`]. Serialise it to hand it over.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Export {
-    /// The version of this shape: 1.
+    /// The version of this shape: 2.
     pub format: u32,
     /// Memories, facts and the full texts of compressed messages.
     pub memories: Vec<ExportedMemory>,
@@ -38,12 +41,14 @@ pub struct ExportedMemory {
 }
 
 /// A conversation in an [`Export`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Conversation {
     /// Whose it is.
     pub key: ThreadKey,
-    /// Its whole log.
+    /// The application's own data about it, such as a title.
+    pub metadata: Value,
+    /// Its whole log, with its attachments.
     pub records: Vec<Record>,
 }
 
@@ -60,15 +65,17 @@ pub struct Erased {
 impl Memories {
     /// Everything selected.
     pub async fn export(&self, selection: &Selection) -> Result<Export, Error> {
-        let mut export = Export { format: 1, memories: Vec::new(), conversations: Vec::new() };
+        let mut export = Export { format: 2, memories: Vec::new(), conversations: Vec::new() };
+        let threads = Threads::new(self.clone());
+        for key in self.threads(selection).await? {
+            export.conversations.extend(conversation(&threads, key).await?);
+        }
         for namespace in self.namespaces(selection).await? {
             if namespace.kind() == Some(Kind::Log) {
-                let records = self.records(&namespace).await?;
-                if !records.is_empty() {
-                    export
-                        .conversations
-                        .push(Conversation { key: namespace.thread_key(), records });
-                }
+                let copy = InMemoryThreads::new();
+                self.copy_log(&namespace, &copy).await?;
+                let old = conversation(&Threads::new(copy), namespace.thread_key()).await?;
+                export.conversations.extend(old);
                 continue;
             }
             let scope = namespace.scope();
@@ -202,6 +209,12 @@ impl Memories {
         }
         self.store.versions_from(namespace, origin).await
     }
+}
+
+async fn conversation(threads: &Threads, key: ThreadKey) -> Result<Option<Conversation>, Error> {
+    let Some(info) = threads.info(&key).await? else { return Ok(None) };
+    let records = threads.export(&key).await?;
+    Ok(Some(Conversation { key, metadata: info.metadata, records }))
 }
 
 /// The sum of what the work gives for each item.

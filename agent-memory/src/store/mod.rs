@@ -12,6 +12,7 @@ mod postgres;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+pub(crate) mod v1;
 
 use std::fmt;
 
@@ -39,6 +40,9 @@ pub(crate) const PAGE: u32 = 1_024;
 pub trait Store: Send + Sync + 'static {
     /// The conversations that are kept with these memories, and exported and erased with them.
     /// With `None`, a run that is given this store's [`Memories`](crate::Memories) as its store fails.
+    ///
+    /// If release 0.1 kept conversations in this store, bring them over with
+    /// [`Memories::upgrade_conversations`](crate::Memories::upgrade_conversations).
     fn conversations(&self) -> Option<&dyn Conversations>;
 
     /// The state of a namespace, or the default if it has no entries.

@@ -132,10 +132,7 @@ async fn a_paused_turn_is_stored_once_when_it_is_resumed() {
     agent.run(caller(), "Friday").store(memories.clone()).await.unwrap();
     let texts: Vec<String> = stored(&memories).await.into_iter().map(|(_, text)| text).collect();
     assert_eq!(texts, ["Book a table", "Booked for Friday", "Done."]);
-    assert_eq!(
-        memories.read(&ana()).await.unwrap().into_iter().collect::<agent_core::History>().len(),
-        4
-    );
+    assert_eq!(memories.history(&ana()).await.unwrap().len(), 4);
 }
 
 #[tokio::test]

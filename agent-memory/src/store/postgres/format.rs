@@ -1,11 +1,21 @@
 //! Makes the tables of a new database, and upgrades those of version 1.
 
-use tokio_postgres::Client;
+use std::time::Duration;
 
-use super::call::query;
+use agent_core::store::Lease;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio_postgres::{Client, Row};
+
+use super::call::{Arguments, bytes, call, column, get, query, string};
 use super::pool::SqlResult;
+use super::threads::{append_arguments, names_in};
 use crate::Error;
+use crate::store::namespace::thread_key;
 use crate::store::sql::FORMAT;
+use crate::store::v1::Log;
+
+/// How many conversations are on their way at once, so that an upgrade does not wait out each trip.
+const IN_FLIGHT: usize = 32;
 
 /// Where the tables are, and their format.
 pub(super) struct Tables {
@@ -56,8 +66,16 @@ pub(super) async fn prepare(client: &Client, setting: Option<&str>) -> Result<Ta
     ];
     client.batch_execute(&scripts.concat()).await?;
 
+    let sql = r#"SELECT tenant, "user", root, thread AS name, namespace FROM agent_memory_partitions WHERE kind = 'log'"#;
+    let logs = query(client, sql, &[]).await?;
+    let moves = stream::iter(logs).map(|log| move_conversation(client, &schema, log));
+    moves.buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
+
     client.batch_execute(include_str!("sql/indexes.sql")).await?;
-    let end = format!("UPDATE agent_memory_format SET version = {FORMAT}; COMMIT");
+    let end = format!(
+        "DELETE FROM agent_memory_partitions WHERE kind = 'log';
+         UPDATE agent_memory_format SET version = {FORMAT}; COMMIT"
+    );
     client.batch_execute(&end).await?;
     Ok(Tables { schema, version: FORMAT })
 }
@@ -74,4 +92,30 @@ async fn create_schema(client: &Client, setting: Option<&str>) -> SqlResult<Stri
         client.batch_execute(&format!("CREATE SCHEMA {schema}")).await?;
     }
     Ok(schema)
+}
+
+async fn move_conversation(client: &Client, schema: &str, log: Row) -> Result<(), Failure> {
+    let (names, namespace) = (names_in(&log)?, get::<i64>(&log, "namespace")?);
+    let sql = "WITH taken AS (DELETE FROM agent_memory_entries WHERE namespace = $1 RETURNING *)
+               SELECT id, at, text FROM taken ORDER BY version";
+    let entry = |row| Ok((string(row, "id")?, get(row, "at")?, string(row, "text")?));
+    let rows = query(client, sql, &[&namespace]).await?;
+    let entries = rows.iter().map(entry).collect::<Result<_, Error>>()?;
+    let Some(Log { batch, updated, lease_end }) =
+        Log::convert(&thread_key(names.clone()), entries)?
+    else {
+        return Ok(());
+    };
+
+    let sql = r#"INSERT INTO agent_memory_threads (tenant, "user", root, name, holder, lease_end)
+                 VALUES ($1[1], $1[2], $1[3], $1[4], '', 0)"#;
+    query(client, sql, &[&bytes(&names)]).await?;
+    let lease = Lease::new("", Duration::ZERO);
+    let arguments = append_arguments(&names, &lease, &batch);
+    call(client, schema, "append", &column(&arguments, |value| &**value)).await?;
+    let sql = r#"UPDATE agent_memory_threads SET updated = $2, lease_end = $3
+                 WHERE (tenant, "user", root, name) = ($1[1], $1[2], $1[3], $1[4])"#;
+    let times: Arguments<'_> = &[&bytes(&names), &updated, &lease_end];
+    query(client, sql, times).await?;
+    Ok(())
 }

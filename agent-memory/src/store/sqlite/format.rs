@@ -1,13 +1,18 @@
 //! Makes the tables of a new file, and upgrades those of version 1.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use agent_core::store::Lease;
 use rusqlite::{Connection, ErrorCode, Result as SqlResult, TransactionBehavior};
 
 use super::pool::{BUSY_POLL, BUSY_TIMEOUT};
+use super::threads::{append, create, names_in};
 use super::writer::Outcome;
+use super::{execute, rows};
 use crate::Error;
+use crate::store::namespace::thread_key;
 use crate::store::sql::FORMAT;
+use crate::store::v1::Log;
 
 /// "AMEM": tells our files from other programs' databases.
 const APPLICATION_ID: i32 = 0x414d_454d;
@@ -31,6 +36,9 @@ pub(super) fn prepare(connection: &mut Connection) -> Outcome<bool, Error> {
         }
         Some((APPLICATION_ID, 1)) => {
             transaction.execute_batch(include_str!("threads.sql"))?;
+            if let Err(error) = copy_conversations(&transaction)? {
+                return Ok(Err(error));
+            }
             transaction.execute_batch(include_str!("from_v1.sql"))?;
         }
         other => return Ok(Ok(other == Some((APPLICATION_ID, FORMAT)))),
@@ -45,6 +53,29 @@ pub(super) fn prepare(connection: &mut Connection) -> Outcome<bool, Error> {
         tracing::warn!(%error, "the upgraded database could not be rewritten");
     }
     Ok(Ok(true))
+}
+
+fn copy_conversations(connection: &Connection) -> Outcome<(), Error> {
+    let sql = "SELECT tenant, user, root, thread, namespace FROM namespaces WHERE kind = 'log'";
+    let logs = rows(connection, sql, [], |row| Ok((names_in(row)?, row.get::<_, i64>(4)?)))?;
+    for (names, namespace) in logs {
+        let sql = "SELECT id, at, text FROM entries WHERE namespace = ? ORDER BY version";
+        let entries = rows(connection, sql, [namespace], |row| row.try_into())?;
+        let key = thread_key(names.clone());
+        let Log { batch, updated, lease_end } = match Log::convert(&key, entries) {
+            Ok(Some(log)) => log,
+            Ok(None) => continue,
+            Err(error) => return Ok(Err(error)),
+        };
+        let lease = Lease::new("", Duration::ZERO);
+        let thread = create(connection, &names, &lease)?;
+        if let Err(error) = append(connection, &names, &lease, &batch)? {
+            return Ok(Err(error.into()));
+        }
+        let sql = "UPDATE threads SET updated = ?, lease_end = ? WHERE thread = ?";
+        execute(connection, sql, [updated, lease_end, thread])?;
+    }
+    Ok(Ok(()))
 }
 
 /// The application and its format version, or `None` for an empty database.

@@ -1,6 +1,9 @@
 -- Whatever a process of version 1 does begins at this table, so under a new name it all fails.
 ALTER TABLE namespaces RENAME TO partitions;
 
+DELETE FROM entries WHERE namespace IN (SELECT namespace FROM partitions WHERE kind = 'log');
+DELETE FROM partitions WHERE kind = 'log';
+
 ALTER TABLE entries ADD COLUMN utc_offset INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX entries_by_origin ON entries (namespace, user, thread);
 
