@@ -70,10 +70,10 @@ impl Context {
     pub(crate) async fn execute(&self, call: ToolInvocation<'_>) -> ToolResult {
         let ToolInvocation { tool, mut arguments, is_changed } = call;
         if is_changed && self.scope.frame != 0 {
-            self.mask_value(&mut arguments);
+            self.mask().without_secrets().value(&mut arguments);
             self.record(Entry::Changed {
                 frame: self.scope.frame,
-                arguments: arguments.to_string(),
+                arguments: self.masked(&arguments.to_string()),
             });
             self.save().await?;
         }
@@ -82,7 +82,7 @@ impl Context {
 
     fn mask_result(&self, result: ToolResult) -> ToolResult {
         let mut output = result.map_err(|error| self.redactor().redact_error(error))?;
-        self.mask_content(&mut output.content);
+        self.mask().content(&mut output.content);
         Ok(output)
     }
 
@@ -91,12 +91,10 @@ impl Context {
         if self.scope.frame == 0 {
             return self.execute(ToolInvocation::new(tool, arguments)).await;
         }
-        // Unlike a model, code may pass a secret on purpose. So only the record is without it.
+        self.mask().without_secrets().value(&mut arguments);
+        // Code may pass a secret on purpose, so only the record is without it.
         let mut shown = arguments.to_string();
-        self.mask_json(&mut shown);
-        if !self.node.chain.filters.is_empty() {
-            arguments = serde_json::from_str(&shown)?;
-        }
+        self.mask().json(&mut shown);
         let (name, safety) = (tool.name(), safety(tool.tool));
         let key = format!("invoke {name} {shown}");
         let as_output = |(content, protected)| ToolOutput { content, protected, ends_turn: false };

@@ -109,7 +109,7 @@ impl AgentContext {
                 let call = ModelCall { model, request, purpose, step };
                 let result = NextModel::new(chain, self).run(call).await;
                 result.map_err(|error| self.blame_middleware(error)).map(|mut response| {
-                    self.mask_message(&mut response.message);
+                    self.mask().message(&mut response.message);
                     response
                 })
             }
@@ -220,7 +220,7 @@ impl AgentContext {
         let mut result = model.complete(metered).instrument(span.clone()).await;
         if let Ok(response) = &mut result {
             *lock(&meter.usage) = Some((response.model.clone(), response.usage));
-            self.mask_message(&mut response.message);
+            self.mask().message(&mut response.message);
         }
         trace::record_reply(self, &span, &result);
         Ok(result?)

@@ -97,7 +97,7 @@ impl Driver {
     /// The caller's variables, which the turn keeps so that a run with none can continue it.
     fn given(&self) -> Option<Entry> {
         let values = self.first.tree.options.caller.variables.values();
-        let kept = values.filter(|(_, value)| self.first.is_clean(value));
+        let kept = values.filter(|(_, value)| self.first.mask().spares(value));
         let variables: BTreeMap<_, _> =
             kept.map(|(name, value)| (name.into(), value.to_string())).collect();
         (!variables.is_empty()).then_some(Entry::Given { variables })
@@ -160,6 +160,8 @@ impl Driver {
         let check = async |content| {
             let mut message = Message::user(content);
             speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
+            // It will be a tool's result, which holds no secret.
+            speaker.mask().content(&mut message.content);
             Ok::<_, Error>(message.content)
         };
         match verdict {
@@ -167,8 +169,8 @@ impl Driver {
             Verdict::Denied(reason) if !reason.is_empty() => {
                 *reason = check(reason.as_str().into()).await?.text().into_owned();
             }
-            Verdict::Supplied(result) => speaker.mask_content(result),
-            Verdict::Edited(arguments) => speaker.mask_json(arguments),
+            Verdict::Supplied(result) => speaker.mask().content(result),
+            Verdict::Edited(arguments) => speaker.mask().without_secrets().json(arguments),
             Verdict::Approved | Verdict::Denied(_) => {}
         }
         Ok(())

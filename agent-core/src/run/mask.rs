@@ -1,43 +1,69 @@
 //! Takes secrets, and what middleware filters out, from everything that enters a run.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
+use crate::middleware::TextFilter;
+use crate::{Content, Context, Media, Message, Output, Part, ProviderData, Redactor};
+
+/// What is to be taken out of some text.
+#[derive(Clone, Copy)]
+pub(super) struct Mask<'a> {
+    secrets: Option<&'a Redactor>,
+    filters: &'a [Arc<dyn TextFilter>],
+}
 
 impl Context {
-    pub(super) fn masks_anything(&self) -> bool {
-        !self.node.redactor.is_empty() || !self.node.chain.filters.is_empty()
-    }
-
-    pub(super) fn mask(&self, text: &mut String) {
-        self.node.redactor.redact_string(text);
-        self.node.chain.filters.iter().rev().for_each(|filter| filter.apply(text));
+    pub(super) fn mask(&self) -> Mask<'_> {
+        let secrets = Some(self.redactor()).filter(|secrets| !secrets.is_empty());
+        Mask { secrets, filters: &self.node.chain.filters }
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
+        self.mask().copy(text)
+    }
+}
+
+impl Mask<'_> {
+    /// For what a user types or a model passes to a tool. Neither echoes a secret, and a short one would damage them.
+    pub(super) fn without_secrets(self) -> Self {
+        Self { secrets: None, ..self }
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self.secrets.is_none() && self.filters.is_empty()
+    }
+
+    fn text(self, text: &mut String) {
+        self.secrets.inspect(|secrets| secrets.redact_string(text));
+        self.filters.iter().rev().for_each(|filter| filter.apply(text));
+    }
+
+    fn copy(self, text: &str) -> String {
         let mut text = text.to_owned();
-        self.mask(&mut text);
+        self.text(&mut text);
         text
     }
 
     /// Masks the strings, numbers and keys of a JSON value.
-    pub(super) fn mask_value(&self, value: &mut Value) {
-        if !self.masks_anything() {
+    pub(super) fn value(self, value: &mut Value) {
+        if self.is_empty() {
             return;
         }
         match value {
-            Value::String(text) => self.mask(text),
+            Value::String(text) => self.text(text),
             Value::Number(number) => {
-                let (text, masked) = (number.to_string(), self.masked(&number.to_string()));
+                let (text, masked) = (number.to_string(), self.copy(&number.to_string()));
                 if masked != text {
                     *value = Value::String(masked);
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(fields) => {
                 for (mut key, mut field) in std::mem::take(fields) {
-                    self.mask(&mut key);
-                    self.mask_value(&mut field);
+                    self.text(&mut key);
+                    self.value(&mut field);
                     fields.insert(key, field);
                 }
             }
@@ -45,85 +71,86 @@ impl Context {
         }
     }
 
-    pub(super) fn is_clean(&self, value: &Value) -> bool {
-        !self.masks_anything() || {
+    /// Whether masking would leave the value as it is.
+    pub(super) fn spares(self, value: &Value) -> bool {
+        self.is_empty() || {
             let mut masked = value.clone();
-            self.mask_value(&mut masked);
+            self.value(&mut masked);
             masked == *value
         }
     }
 
     /// Masks JSON text so that it stays JSON. Text that needs no mask stays as it was written.
-    pub(super) fn mask_json(&self, json: &mut String) {
-        if !self.masks_anything() {
+    pub(super) fn json(self, json: &mut String) {
+        if self.is_empty() {
             return;
         }
         match serde_json::from_str::<Value>(json) {
             // Parsing may round a long number, so the text itself is looked at as well.
-            Ok(value) if self.is_clean(&value) && self.masked(json) == *json => {}
+            Ok(value) if self.spares(&value) && self.copy(json) == *json => {}
             Ok(mut value) => {
-                self.mask_value(&mut value);
+                self.value(&mut value);
                 *json = value.to_string();
             }
-            Err(_) => self.mask(json),
+            Err(_) => self.text(json),
         }
     }
 
-    pub(super) fn mask_content(&self, content: &mut Content) {
-        if !self.masks_anything() {
+    pub(super) fn content(self, content: &mut Content) {
+        if self.is_empty() {
             return;
         }
-        content.texts_mut().for_each(|text| self.mask(text));
+        content.texts_mut().for_each(|text| self.text(text));
         if let Content::Parts(parts) = content {
-            parts.retain(|part| !matches!(part, Part::Opaque(data) if !self.is_clean_data(data)));
+            parts.retain(|part| !matches!(part, Part::Opaque(data) if !self.spares_data(data)));
             for part in parts {
                 match part {
-                    Part::Media(media) => self.mask_media(media),
-                    Part::Text { provider_data, .. } => self.drop_unless_clean(provider_data),
+                    Part::Media(media) => self.media(media),
+                    Part::Text { provider_data, .. } => self.provider_data(provider_data),
                     Part::Opaque(_) => {}
                 }
             }
         }
     }
 
-    pub(super) fn mask_message(&self, message: &mut Message) {
-        if !self.masks_anything() {
+    pub(super) fn message(self, message: &mut Message) {
+        if self.is_empty() {
             return;
         }
-        self.mask_content(&mut message.content);
-        self.drop_unless_clean(&mut message.provider_data);
+        self.content(&mut message.content);
+        self.provider_data(&mut message.provider_data);
         for call in &mut message.tool_calls {
-            self.mask_json(&mut call.arguments);
-            self.drop_unless_clean(&mut call.provider_data);
+            self.without_secrets().json(&mut call.arguments);
+            self.provider_data(&mut call.provider_data);
         }
     }
 
-    pub(super) fn mask_output(&self, output: &mut Output) {
+    pub(super) fn output(self, output: &mut Output) {
         match &mut output.data {
             Some(data) => {
-                self.mask_value(data);
-                self.mask_json(&mut output.text);
+                self.value(data);
+                self.json(&mut output.text);
             }
-            None => self.mask(&mut output.text),
+            None => self.text(&mut output.text),
         }
-        output.media.iter_mut().for_each(|media| self.mask_media(media));
+        output.media.iter_mut().for_each(|media| self.media(media));
     }
 
-    fn mask_media(&self, media: &mut Media) {
+    fn media(self, media: &mut Media) {
         // Bytes that happen to spell a short secret must not be damaged.
         if media.inline().is_none() {
-            self.mask(&mut media.url);
+            self.text(&mut media.url);
         }
-        media.filename.iter_mut().for_each(|name| self.mask(name));
+        media.filename.iter_mut().for_each(|name| self.text(name));
     }
 
-    fn is_clean_data(&self, data: &ProviderData) -> bool {
-        data.iter().all(|(_, value)| self.is_clean(value))
+    fn spares_data(self, data: &ProviderData) -> bool {
+        data.iter().all(|(_, value)| self.without_secrets().spares(value))
     }
 
     /// A provider signs its reasoning and refuses any that was edited, so it goes whole or stays whole.
-    fn drop_unless_clean(&self, data: &mut ProviderData) {
-        if !self.is_clean_data(data) {
+    fn provider_data(self, data: &mut ProviderData) {
+        if !self.spares_data(data) {
             *data = ProviderData::default();
         }
     }

@@ -116,7 +116,7 @@ impl Context {
             Ok(value) => {
                 let json = serde_json::to_string(&value)?;
                 let mut masked = json.clone();
-                self.mask_json(&mut masked);
+                self.mask().json(&mut masked);
                 let value = if masked == json { Ok(value) } else { serde_json::from_str(&masked) };
                 self.record(Entry::Finished { frame, value: masked });
                 value.map_err(|error| {

@@ -128,13 +128,15 @@ impl AgentContext {
         message: &mut Message,
         chain: &[Arc<dyn Middleware>],
     ) -> Result<(), Error> {
-        self.mask_message(message);
+        // A delegate's task was written inside the run, where a secret may have been echoed.
+        let mask = if self.depth() == 0 { self.mask().without_secrets() } else { self.mask() };
+        mask.message(message);
         for middleware in chain {
             let checked = catch_panic("it", middleware.input(message, self)).await;
             checked.map_err(|error| self.blame_middleware(error))?;
         }
         if !chain.is_empty() {
-            self.mask_message(message);
+            mask.message(message);
         }
         Ok(())
     }

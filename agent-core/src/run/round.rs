@@ -37,7 +37,7 @@ impl Turn<'_> {
     ///
     /// Set the reply's `cut` if the model ran out of tokens.
     pub fn push_calls(&mut self, mut reply: Message) {
-        self.context.mask_message(&mut reply);
+        self.context.mask().message(&mut reply);
         let (mut ids, mut refused) = (HashSet::new(), Vec::new());
         let (count, is_cut) = (reply.tool_calls.len(), std::mem::take(&mut reply.cut));
         for (index, call) in reply.tool_calls.iter_mut().enumerate() {
@@ -216,7 +216,7 @@ impl Context {
         self.emit(|| EventKind::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
-            arguments: call.arguments.clone(),
+            arguments: self.redactor().redact(&call.arguments).into_owned(),
         });
     }
 

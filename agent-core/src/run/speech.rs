@@ -39,7 +39,7 @@ impl Held {
     /// Adds the next piece, or `None` at the end, and gives the text that can be shown.
     fn pass(&mut self, piece: Option<&str>, context: &AgentContext) -> String {
         let (is_last, mut text) = (piece.is_none(), piece.unwrap_or_default().to_owned());
-        if !context.masks_anything() {
+        if context.mask().is_empty() {
             return text;
         }
         let filters = &context.node.chain.filters;
@@ -136,7 +136,7 @@ impl AgentContext {
 
     /// Shows the reasoning that was held back, before what follows it.
     fn end_reasoning(&self) {
-        if self.masks_anything() {
+        if !self.mask().is_empty() {
             let mut held = self.speech(|speech| std::mem::take(&mut speech.reasoning));
             self.show_reasoning(held.pass(None, self));
         }

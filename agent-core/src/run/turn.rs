@@ -56,14 +56,14 @@ impl Turn<'_> {
         if scope.claim(key).is_none() && !scope.is_pausing() {
             let marker =
                 Entry::Value { parent: scope.frame, key: key.into(), value: String::new() };
-            self.context.mask_message(&mut message);
+            self.context.mask().message(&mut message);
             self.add(message, |_| [marker]);
         }
     }
 
     /// Adds a reply that stopped before its end, marked as [cut](Message::cut).
     pub fn push_cut(&mut self, mut reply: Message) {
-        self.context.mask_message(&mut reply);
+        self.context.mask().message(&mut reply);
         self.add(Message { cut: true, ..reply }, |_| []);
     }
 
@@ -120,7 +120,7 @@ impl Turn<'_> {
         mut reply: Option<Message>,
     ) -> Result<Output, Error> {
         let context = &*self.context;
-        context.mask_output(&mut output);
+        context.mask().output(&mut output);
         if !context.node.chain.middleware.is_empty() {
             let checked = self.check_output(output.clone()).await?;
             reply.take_if(|_| checked != output);
@@ -140,7 +140,7 @@ impl Turn<'_> {
         });
         match reply {
             Some(mut reply) => {
-                context.mask_message(&mut reply);
+                context.mask().message(&mut reply);
                 self.add(reply, |_| [answer]);
             }
             None => {
@@ -167,7 +167,7 @@ impl Turn<'_> {
             _ => {}
         }
         if output != before {
-            context.mask_output(&mut output);
+            context.mask().output(&mut output);
         }
         Ok(output)
     }

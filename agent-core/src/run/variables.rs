@@ -75,7 +75,7 @@ impl Context {
 
     /// Keeps a value for the rest of the conversation. It never hides one that the run was given.
     pub fn save_variable(&self, name: &str, mut value: Value) {
-        self.mask_value(&mut value);
+        self.mask().value(&mut value);
         self.record(Entry::Variable { name: name.to_owned(), value: value.to_string() });
     }
 }

@@ -50,7 +50,7 @@ impl Context {
         request: Option<String>,
     ) -> Result<(), BoxError> {
         let mut arguments = arguments.clone();
-        self.mask_value(&mut arguments);
+        self.mask().value(&mut arguments);
         let key = format!("approve {tool} {arguments}");
         match self.wait_for(key, Need::Approval { tool: tool.to_owned(), arguments }, request)? {
             Verdict::Approved => Ok(()),
@@ -65,7 +65,7 @@ impl Context {
     /// `details` tells the application what is wanted. Start a job inside [`Context::once`], and put its id here.
     pub fn wait_for_result(&self, tool: &str, details: &Value) -> Result<Content, BoxError> {
         let mut details = details.clone();
-        self.mask_value(&mut details);
+        self.mask().value(&mut details);
         let key = format!("result {tool} {details}");
         match self.wait_for(key, Need::Result { tool: tool.to_owned(), details }, None)? {
             Verdict::Supplied(result) | Verdict::Answered(result) => Ok(result),

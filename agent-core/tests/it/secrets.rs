@@ -184,3 +184,13 @@ async fn a_secret_is_masked_in_a_delegates_task() {
     agent.run(Caller::local().secret("key", KEY), "Go.").await.unwrap();
     assert_eq!(last_seen(&model)[1].text(), "[redacted]");
 }
+
+#[tokio::test]
+async fn a_short_secret_does_not_damage_what_a_user_types_or_a_model_passes_to_a_tool() {
+    let exact =
+        tool("t", "", |arguments: serde_json::Value| async move { Ok(arguments["order"] == 1234) });
+    let agent =
+        assistant("a", &script().call("t", json!({"order": 1234})).say("Done.")).tool(exact);
+    let run = agent.build().unwrap().run(Caller::local().secret("pin", "123"), "Order 1234?");
+    assert_eq!(texts(&run.await.unwrap().history), ["Order 1234?", "", "true", "Done."]);
+}
