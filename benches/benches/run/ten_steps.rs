@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
-use agent_core::{BoxError, Identity, Subagent};
+use agent_core::{BoxError, Identity, Middleware, Subagent};
 use benches::{median, print_table, timed};
 use tokio::runtime::Runtime;
 
@@ -15,17 +15,30 @@ const SAMPLES: usize = 500;
 type Contender = fn(&Runtime, usize) -> Result<Duration, BoxError>;
 
 const CONTENDERS: &[(&str, Contender)] = &[
-    ("agent-core", |runtime, bytes| ours(runtime, bytes, false)),
-    ("agent-core, streamed", |runtime, bytes| ours(runtime, bytes, true)),
+    ("agent-core", |runtime, bytes| ours(runtime, bytes, false, 0)),
+    ("agent-core, streamed", |runtime, bytes| ours(runtime, bytes, true, 0)),
+    ("agent-core, five idle middlewares", |runtime, bytes| ours(runtime, bytes, false, 5)),
     #[cfg(feature = "peers")]
     ("rig 0.44", crate::rig::time),
 ];
 
-fn ours(runtime: &Runtime, result_bytes: usize, streamed: bool) -> Result<Duration, BoxError> {
+/// Passes everything on, through each of its four hooks.
+struct Idle;
+
+impl Middleware for Idle {}
+
+fn ours(
+    runtime: &Runtime,
+    result_bytes: usize,
+    streamed: bool,
+    middlewares: usize,
+) -> Result<Duration, BoxError> {
     let model = (0..CALLS)
         .fold(ScriptedModel::new(), |model, order| model.call(TOOL, Lookup::arguments(order)))
         .say(ANSWER);
-    let agent = assistant(model, result_bytes).build()?;
+    let agent = (0..middlewares)
+        .fold(assistant(model, result_bytes), |it, _| it.middleware(Idle))
+        .build()?;
     let (outcome, time) = timed(|| {
         let run = agent.run(Identity::local(), QUESTION);
         if streamed {
