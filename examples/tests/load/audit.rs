@@ -9,14 +9,14 @@ use agent_core::{BoxError, History, Message, Role, ThreadStore};
 use agent_memory::{Memories, Selection};
 
 use crate::conversation::Account;
-use crate::desk::{self, Desk};
+use crate::desk::Desk;
 use crate::marks::{SECRET, Tag};
 use crate::plan::{Service, TURNS};
 use crate::wave::{Seen, Wave};
 
 pub(crate) async fn stores(desk: &Desk, wave: &Wave, accounts: &[Account]) -> Result<(), BoxError> {
     // New connections see only what was committed.
-    let database = desk::database(&desk.folder);
+    let database = desk.site.database()?;
     for account in accounts {
         let (first, key) = (account.first, account.first.key());
         let lease = Lease::new("audit", Duration::ZERO);
@@ -25,7 +25,7 @@ pub(crate) async fn stores(desk: &Desk, wave: &Wave, accounts: &[Account]) -> Re
             Err(error) => wave.wrong(first, format_args!("the thread is not free: {error}")),
         }
         rows(wave, account, &database).await?;
-        for exchange in desk.exchanges.exchanges(&key.identity)? {
+        for exchange in desk.site.exchanges().exchanges(&key.identity)? {
             wave.inspect(first, "an exchange", &format!("{exchange:?}"));
             wave.saw(Seen::ExchangeStored);
         }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::{
-    Error, EventKind, Message, Outcome, Pending, Role, Run, RunError, Subagent, ThreadStore,
-    error_chain,
+    Caller, Decision, Error, EventKind, Message, Outcome, Role, Run, RunError, Subagent,
+    ThreadStore, error_chain,
 };
 
-use crate::desk::Desk;
+use crate::desk::{Desk, Replica};
+use crate::doomed::Job;
 use crate::marks::Tag;
 use crate::plan::{Step, Stop, TURNS, Trouble};
 use crate::wave::{Seen, Wave};
@@ -18,6 +19,7 @@ use crate::wave::{Seen, Wave};
 /// A turn's own trouble fails it twice at most. The rest is for timeouts on a busy machine.
 const MOST_FAILURES: usize = 8;
 const FIRST_WAIT_WHEN_BUSY: Duration = Duration::from_millis(50);
+const LONGEST_WAIT_WHEN_BUSY: Duration = Duration::from_secs(1);
 
 /// What the libraries told the application, to be held against what they stored.
 pub(crate) struct Account {
@@ -48,13 +50,26 @@ pub(crate) async fn hold(desk: Arc<Desk>, wave: Arc<Wave>, first: Tag) -> Accoun
     account
 }
 
-enum Move {
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Move {
     Ask,
-    Approve(Pending),
+    /// The pending call with this id.
+    Approve(String),
     Retry,
 }
 
-/// `None` for a run that was dropped.
+impl Move {
+    pub(crate) fn prepare(&self, replica: &Replica, caller: Caller, tag: Tag) -> Run {
+        let run = match self {
+            Self::Ask => replica.agent.run(caller, tag.question()),
+            Self::Approve(id) => replica.agent.resume(caller, [Decision::approve(id)]),
+            Self::Retry => replica.agent.retry(caller),
+        };
+        run.store(replica.memories.clone())
+    }
+}
+
+/// `None` for a run that was dropped, or was in a process of its own.
 type Ending = Option<Result<Outcome, RunError>>;
 
 struct Turn<'a> {
@@ -87,7 +102,7 @@ impl Turn<'_> {
             }
             if is_busy {
                 tokio::time::sleep(wait).await;
-                wait *= 2;
+                wait = (wait * 2).min(LONGEST_WAIT_WHEN_BUSY);
             }
             match self.next_move().await {
                 Some(found) => next = found,
@@ -99,11 +114,12 @@ impl Turn<'_> {
 
     /// `None` if the store has the answer, as it may after a run that was stopped at its very end.
     async fn next_move(&self) -> Option<Move> {
-        let history = self.desk.memories.history(&self.tag.key()).await.unwrap();
-        let has =
-            |role, text: String| history.iter().any(|it| it.role == role && it.text() == text);
+        let history = self.desk.replica().memories.history(&self.tag.key()).await.unwrap();
+        let has = |role, text: String| {
+            history.iter().any(|it| it.role == role && it.text() == text && !it.cut)
+        };
         match history.pending().pop() {
-            Some(pending) => Some(Move::Approve(pending)),
+            Some(pending) => Some(Move::Approve(pending.id)),
             None if has(Role::Assistant, self.tag.answer()) => None,
             None if has(Role::User, self.tag.question()) => Some(Move::Retry),
             None => Some(Move::Ask),
@@ -111,20 +127,34 @@ impl Turn<'_> {
     }
 
     async fn make(&self, next: Move) -> Vec<Ending> {
-        let (agent, caller) = (&self.desk.agent, || self.desk.caller(self.tag));
+        if let Move::Approve(_) = next {
+            self.wave.ledger().approved.insert(self.tag);
+        }
+        let trouble = self.step.trouble.filter(|_| !self.step.cue.is_cancelled());
+        if let Some(kill @ Trouble::StopDuring(_, Stop::Kill)) = trouble {
+            let (site, streamed) = (self.desk.site.clone(), self.step.streamed);
+            if (Job { site, tag: self.tag, next, streamed })
+                .play_until(&self.step.cue)
+                .await
+                .unwrap()
+            {
+                self.wave.saw(Seen::Trouble(kill));
+            }
+            return vec![None];
+        }
+        let run =
+            || self.run(next.prepare(self.desk.replica(), self.desk.caller(self.tag), self.tag));
         match next {
-            Move::Ask => vec![self.run(agent.run(caller(), self.tag.question())).await],
+            Move::Ask => vec![run().await],
             Move::Retry => {
-                let ending = self.run(agent.retry(caller())).await;
+                let ending = run().await;
                 if matches!(ending, Some(Ok(_))) {
                     self.wave.saw(Seen::FailedTurnRetried);
                 }
                 vec![ending]
             }
-            Move::Approve(pending) => {
-                self.wave.ledger().approved.insert(self.tag);
-                let approve = || self.run(agent.resume(caller(), [pending.approve()]));
-                let endings = tokio::join!(approve(), approve());
+            Move::Approve(_) => {
+                let endings = tokio::join!(run(), run());
                 match &endings {
                     (Some(Ok(_)), Some(Ok(_))) => {
                         self.wave.wrong(self.tag, "both approvals went through")
@@ -143,7 +173,7 @@ impl Turn<'_> {
 
     /// Plays the run, and stops it if the cue comes meanwhile.
     async fn run(&self, run: Run) -> Ending {
-        let (run, cue) = (run.store(self.desk.memories.clone()), &self.step.cue);
+        let cue = &self.step.cue;
         {
             let mut ledger = self.wave.ledger();
             ledger.runs += 1;
@@ -153,7 +183,7 @@ impl Turn<'_> {
         let ending = match trouble.and_then(Trouble::stop) {
             Some(Stop::Cancel) => Some(self.follow(run.cancel_on(cue)).await),
             Some(Stop::Drop) => cue.run_until_cancelled(self.follow(run)).await,
-            None => Some(self.follow(run).await),
+            Some(Stop::Kill) | None => Some(self.follow(run).await),
         };
         if let None | Some(Err(RunError { error: Error::Cancelled, .. })) = ending {
             match trouble.filter(|trouble| trouble.stop().is_some()) {
@@ -213,6 +243,11 @@ impl Turn<'_> {
                 return self.wave.wrong(self.tag, format_args!("no fault explains this: {error}"));
             }
         }
-        account.acknowledged.push(failed.history.into_messages());
+        // The errors that close a failed round last only until it is continued.
+        let mut messages = failed.history.into_messages();
+        let round = messages.iter().rposition(|it| it.role != Role::Tool).unwrap_or(0);
+        let closing = messages.iter().skip(round).position(|it| it.is_error);
+        messages.truncate(closing.map_or(usize::MAX, |closing| round + closing));
+        account.acknowledged.push(messages);
     }
 }

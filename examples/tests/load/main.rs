@@ -2,7 +2,7 @@
 //!
 //! `LOAD_SIZE=full` plays 1,000 conversations a wave and needs about 8,000 open files. `LOAD_SEED`
 //! picks another plan, and `LOAD_WAVES` the number of waves. The seed fixes what goes wrong in each turn,
-//! but not how the turns interleave.
+//! but not how the turns interleave. `LOAD_POSTGRES_URL` puts the two replicas on PostgreSQL instead of SQLite.
 //!
 //! This is the binary's only test, since it watches the whole process's heap and panics.
 
@@ -11,6 +11,7 @@
 mod audit;
 mod conversation;
 mod desk;
+mod doomed;
 mod heap;
 mod marks;
 mod plan;
@@ -43,6 +44,9 @@ static PANICS: AtomicUsize = AtomicUsize::new(0);
 
 #[test]
 fn conversations_stay_whole_and_apart_while_servers_fail() -> Result<(), BoxError> {
+    if let Some(job) = doomed::Job::of_this_process() {
+        return job.play();
+    }
     let mut size = match std::env::var("LOAD_SIZE").as_deref() {
         Ok("full") => Size::FULL,
         Ok("short") | Err(_) => Size::SHORT,
@@ -93,8 +97,7 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
 
         servers.close();
         settle("connections", || servers.connections()).await;
-        // The one that stays is the connection pool's timer.
-        settle("tasks", || tasks().saturating_sub(1)).await;
+        settle("tasks", || tasks().saturating_sub(desk.idle_tasks())).await;
         settle("runs", || desk.runs_alive()).await;
         audit::stores(&desk, &wave, &accounts).await?;
 
@@ -114,8 +117,9 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
         drop((ledger, accounts, wave));
 
         // Search indexes grow with what is stored, up to a cap of their own.
-        let indexes = desk.memories.index_bytes();
-        assert!(indexes <= desk::index_cap(size));
+        let indexes = desk.replicas.each_ref().map(|replica| replica.memories.index_bytes());
+        assert!(indexes.iter().all(|bytes| *bytes <= desk.site.index_cap));
+        let indexes: usize = indexes.iter().sum();
         heaps.push(heap::live() - indexes);
         println!(
             "  heap: {} bytes, and {indexes} of indexes; peak {}",

@@ -10,7 +10,7 @@ pub(crate) const MODEL_KEY: &str = "hush-model-5d1c7e90b3";
 pub(crate) const COURIER_KEY: &str = "hush-courier-a84f02c6d7";
 
 /// Names one turn of one conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Tag {
     pub(crate) tenant: usize,
     pub(crate) user: usize,

@@ -118,6 +118,8 @@ impl Fault {
 pub(crate) enum Stop {
     Cancel,
     Drop,
+    /// Its process gets SIGKILL.
+    Kill,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,11 +138,12 @@ impl Trouble {
         let faults = services
             .clone()
             .flat_map(|service| Fault::ALL.map(|fault| Self::Fault(service, fault)));
+        let kills = services.clone().map(|service| Self::StopDuring(service, Stop::Kill));
         let stops = [Stop::Cancel, Stop::Drop].into_iter().flat_map(move |stop| {
             let during = services.clone().map(move |it| Self::StopDuring(it, stop));
             during.chain([Self::StopAtEvent(stop); 7])
         });
-        faults.chain(stops)
+        faults.chain(kills).chain(stops)
     }
 
     pub(crate) fn service(self) -> Option<Service> {

@@ -12,19 +12,22 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     let body = request.json();
     let messages = body["messages"].as_array().unwrap();
     let text = |message: &Value| message["content"].to_string();
-    let question = messages.iter().rfind(|it| it["role"] == "user").unwrap();
-    // Memories come first in the same message.
-    let tag = Tag::all_in(&text(question)).last().unwrap();
+    // Memories come before the question, and a request to write a cut reply again comes after it.
+    let has_tag = |it: &Value| it["role"] == "user" && Tag::all_in(&text(it)).next().is_some();
+    let question = messages.iter().rposition(has_tag).unwrap();
+    let tag = Tag::all_in(&text(&messages[question])).last().unwrap();
     admit(wave, tag, request, MODEL_KEY);
 
-    if Tag::all_in(&text(question)).any(|recalled| recalled.at(0) != tag.at(0)) {
+    let mut users = messages.iter().filter(|it| it["role"] == "user").map(text);
+    if users.any(|text| Tag::all_in(&text).any(|recalled| recalled.at(0) != tag.at(0))) {
         wave.saw(Seen::OtherThreadRecalled);
     }
     if request.body.contains(&tag.policy()) {
         wave.saw(Seen::PolicyRecalled);
     }
 
-    let calls = (messages.last() == Some(question)).then(|| calls(wave, tag));
+    let calls =
+        messages[question..].iter().all(|it| it["role"] != "tool").then(|| calls(wave, tag));
     let streamed = body["stream"] == true;
     let service = if streamed { Service::StreamedModel } else { Service::PlainModel };
     act(wave, tag, service, request, |echo| match (echo, calls) {
