@@ -55,6 +55,9 @@ pub use refiner::{Refiner, RefinerBuilder};
 
 use crate::Profile;
 
+/// The tool with which a model asks the user a question.
+pub(crate) const ASK_USER: &str = "ask_user";
+
 impl Profile {
     /// An agent that loads no more of a stored conversation than it needs.
     fn built_in(key: impl AsRef<str>) -> Self {

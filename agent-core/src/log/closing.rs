@@ -2,7 +2,7 @@
 
 use super::account::account;
 use super::frame::Phase;
-use super::{Entry, State};
+use super::{Entry, State, Verdict};
 use crate::Message;
 
 const NOT_RUN: &str = "The call was not run.";
@@ -49,6 +49,14 @@ impl State {
             }
             _ => Message::interrupted(call_id),
         };
+        for (_, wait) in self.children(call) {
+            if let Some(Verdict::Supplied(given) | Verdict::Answered(given)) =
+                wait.as_wait().and_then(|it| it.verdict.as_ref())
+            {
+                result.content =
+                    format!("{}\nIt had been given: {}", result.text(), given.text()).into();
+            }
+        }
         self.add_account(call, &mut result);
         Message { sender, ..result }
     }

@@ -8,6 +8,8 @@ use crate::{Message, Role};
 
 /// The [code](crate::Error::code) of a run that was stopped on purpose.
 const CANCELLED: &str = "cancelled";
+/// How many delegates may wait for one model to answer. Every snapshot holds them whole.
+const MAX_PARKED: usize = 64;
 
 impl State {
     pub(crate) fn apply(&mut self, Record { seq, turn, depth, entry, .. }: Record) {
@@ -108,7 +110,14 @@ impl State {
             }
             Entry::Parked { frame, name } => {
                 self.move_frame(frame, 0, String::new());
-                self.conversation_mut(turn).parked.insert(name, frame);
+                let parked = &mut self.conversation_mut(turn).parked;
+                parked.insert(name, frame);
+                if let Some(oldest) =
+                    parked.values().copied().min().filter(|_| parked.len() > MAX_PARKED)
+                {
+                    parked.retain(|_, frame| *frame != oldest);
+                    self.remove(oldest);
+                }
             }
             Entry::Adopted { name, parent, key } => {
                 if let Some(frame) = self.conversation_mut(turn).parked.remove(&name) {

@@ -203,7 +203,7 @@ pub struct ToolCall {
     /// What a provider needs back unchanged, such as a thought signature.
     #[serde(default, skip_serializing_if = "ProviderData::is_empty")]
     pub provider_data: ProviderData,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) refusal: Option<Box<str>>,
 }
 

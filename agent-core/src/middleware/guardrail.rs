@@ -4,9 +4,11 @@ use std::fmt;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::{Middleware, ModelCall, NextModel, Purpose};
-use crate::{AgentContext, BoxError, Finish, Message, ModelResponse, Output};
+use crate::agents::ASK_USER;
+use crate::{AgentContext, BoxError, Finish, Message, ModelResponse, Output, value_text};
 
 type CheckFn =
     dyn Fn(String, AgentContext) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
@@ -64,7 +66,7 @@ impl Middleware for InputGuardrail {
 
 /// Checks what any agent in the tree says before it is streamed, stored or remembered.
 ///
-/// That is each answer, and any text beside tool calls. Text therefore comes whole and not in pieces.
+/// That is each answer, each question to the user, and any text beside tool calls. Text therefore comes whole and not in pieces.
 #[derive(Debug)]
 pub struct OutputGuardrail(Check);
 
@@ -99,6 +101,10 @@ impl Middleware for OutputGuardrail {
         let text = response.message.text();
         if is_stored_as_it_is && !text.is_empty() {
             self.0.run(&text, context).await?;
+        }
+        for call in response.message.tool_calls.iter().filter(|call| call.name == ASK_USER) {
+            let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+            self.0.run(&value_text(&arguments["question"]), context).await?;
         }
         Ok(response)
     }

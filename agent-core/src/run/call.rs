@@ -21,22 +21,12 @@ impl Context {
         tool: CheckedTool<'_>,
         arguments: Value,
     ) -> Option<ToolResult> {
-        let (frame, origin) = (scope.frame, scope.origin);
-        let mut call = self.with_scope(scope);
+        let (frame, call) = (scope.frame, self.with_scope(scope));
         let mut result = call.dispatch(ToolInvocation::new(tool, arguments)).await;
-
-        let mut edits: Vec<Edit> = Vec::new();
-        while let Some(edit) = call.scope.take_edit_if(|edit| !edit.is_applied) {
-            let scope = Scope::replaying(&self.tree.journal.lock().state, frame, origin);
-            scope.set_edit(Edit { is_applied: true, ..edit.clone() });
-            let mut invocation = ToolInvocation::new(tool, Value::Null);
-            *invocation.arguments_mut() = serde_json::from_str(&edit.arguments).unwrap_or_default();
-            edits.push(edit);
-            for edit in &edits {
-                scope.claim_if(|id, _| id == edit.wait);
-            }
-            call = self.with_scope(scope);
-            result = Box::pin(call.dispatch(invocation)).await;
+        // An approval that a middleware asked for. One further out may change the arguments once
+        // more, and then the approver is asked again.
+        while let Some(edit) = call.scope.restart_for_edit(&self.tree.journal, true) {
+            result = with_notice_of(&edit, Box::pin(call.dispatch(edited(tool, &edit))).await);
         }
 
         if call.is_pausing() {
@@ -53,10 +43,7 @@ impl Context {
             lock(&self.tree.undecided).get_or_insert(Error::from(Faults::one("decisions", fault)));
             return None;
         }
-        Some(match edits.last() {
-            Some(edit) => with_notice_of(edit, result),
-            None => result,
-        })
+        Some(result)
     }
 
     async fn dispatch(&self, call: ToolInvocation<'_>) -> ToolResult {
@@ -68,6 +55,16 @@ impl Context {
 
     /// The end of the middleware chain.
     pub(crate) async fn execute(&self, call: ToolInvocation<'_>) -> ToolResult {
+        let tool = call.tool;
+        let mut result = self.call_tool(call).await;
+        // The approver edited the arguments as the tool got them, so no middleware changes those again.
+        while let Some(edit) = self.scope.restart_for_edit(&self.tree.journal, false) {
+            result = with_notice_of(&edit, Box::pin(self.call_tool(edited(tool, &edit))).await);
+        }
+        result
+    }
+
+    async fn call_tool(&self, call: ToolInvocation<'_>) -> ToolResult {
         let ToolInvocation { tool, mut arguments, is_changed } = call;
         if is_changed && self.scope.frame != 0 {
             self.mask().without_secrets().value(&mut arguments);
@@ -89,7 +86,7 @@ impl Context {
     /// Makes a call that code asked for, as an effect with a frame of its own.
     pub(crate) async fn invoke(&self, tool: CheckedTool<'_>, mut arguments: Value) -> ToolResult {
         if self.scope.frame == 0 {
-            return self.execute(ToolInvocation::new(tool, arguments)).await;
+            return self.dispatch(ToolInvocation::new(tool, arguments)).await;
         }
         self.mask().without_secrets().value(&mut arguments);
         // Code may pass a secret on purpose, so only the record is without it.
@@ -130,6 +127,10 @@ impl Context {
             None => Err(self.scope.pause()),
         }
     }
+}
+
+fn edited<'a>(tool: CheckedTool<'a>, edit: &Edit) -> ToolInvocation<'a> {
+    ToolInvocation { tool, arguments: edit.parsed_arguments(), is_changed: true }
 }
 
 /// The model must not go on believing that the call ran as it wrote it.

@@ -25,12 +25,11 @@ impl AgentContext {
         model: &dyn Model,
         request: ModelRequest<'_>,
     ) -> Result<ModelResponse, Error> {
-        let key = format!("complete {:016x}", self.fingerprint(&request));
+        let key = format!("complete {:016x}", self.fingerprint(model, &request));
         if let Some(earlier) = self.scope.claim(&key)
             && let Some(Phase::Finished(json)) = self.phase(earlier)
-            && let Ok(mut response) = serde_json::from_str::<ModelResponse>(&json)
+            && let Ok(response) = serde_json::from_str::<ModelResponse>(&json)
         {
-            refuse_unoffered(&mut response.message, &request);
             return Ok(response);
         }
         let response = self.call_model(model, request, Purpose::Recorded).await?;
@@ -63,10 +62,11 @@ impl AgentContext {
         self.call_model(model, request, Purpose::Aside).await
     }
 
-    /// Tells requests apart by what was said, but not by the prompt or the date, which a deploy or a night may change.
-    fn fingerprint(&self, request: &ModelRequest<'_>) -> u64 {
+    /// Tells requests apart by their model and what they say, apart from today's date.
+    fn fingerprint(&self, model: &dyn Model, request: &ModelRequest<'_>) -> u64 {
         let (mut hasher, date) = (StableHasher::default(), self.date());
-        for message in request.messages.iter().filter(|message| !message.role.is_system()) {
+        hasher.write(model.name().as_bytes());
+        for message in request.messages {
             let calls = message.tool_calls.iter().flat_map(|call| [&*call.name, &call.arguments]);
             let media = message.content.media().map(|media| media.url.as_str());
             for text in message.content.texts().chain(calls).chain(media) {

@@ -133,17 +133,22 @@ impl Driver {
             }
             self.answer = Some(output.clone());
             let reads_messages = self.context.node.agent.profile().kind == Kind::Assistant;
-            if reads_messages && journal.lock().state.queue.is_empty() {
-                journal.release().await?;
+            let has_late_messages = || !journal.lock().state.queue.is_empty();
+            loop {
+                if !has_late_messages() {
+                    journal.release().await?;
+                }
+                match (has_late_messages(), reads_messages) {
+                    (false, _) => return Ok(status),
+                    (true, false) => journal.lock().deliver(),
+                    (true, true) => break,
+                }
             }
             // A message that came after the model's last step gets a turn of its own.
             let (position, late) = {
                 let state = &journal.lock().state;
                 (state.top.length, state.deliveries(state.top.length))
             };
-            if late.is_empty() || !reads_messages {
-                return Ok(status);
-            }
             origin = self.begin_turn(position, late);
         }
     }
@@ -200,7 +205,7 @@ impl Driver {
         } else {
             if !shown.is_empty()
                 && log.state.top.round.is_none()
-                && !matches!(error, Error::Blocked(_) | Error::Output { .. })
+                && !matches!(error, Error::Blocked(_) | Error::Middleware(_) | Error::Output { .. })
             {
                 let reply = Message::assistant(shown).with_sender(self.context.node.key().clone());
                 let position = log.state.top.length;

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::driver::Driver;
 use crate::log::{Entry, Frame, Origin, Phase, State, Verdict};
+use crate::store::Progress;
 use crate::subagent::Kind;
 use crate::{AgentContext, Decision, Error, Faults, Message, Need, Role, Variables, lock};
 
@@ -57,16 +58,21 @@ impl Driver {
         if !pending.is_empty() && !self.is_for_this_caller() {
             return Err(Error::NotPending);
         }
-        if let Some(question) =
-            pending.iter().find(|it| it.is_question() && self.is_for_this_agent())
-        {
+        let question = pending.iter().find(|pending| pending.is_question());
+        // A run that crashed before it paused has shown its question to nobody.
+        let was_shown = self.state(|state| state.progress() == Progress::Paused);
+        if let Some(question) = question.filter(|_| was_shown && self.is_for_this_agent()) {
             self.answers_by_message = true;
             return self.accept_decisions(vec![question.answer(message.content)]).await.map(Some);
         }
         let speaker = self.speaker();
         speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
         if !pending.is_empty() {
-            self.first.tree.journal.lock().append_top(Entry::Queued { message });
+            let mut log = self.first.tree.journal.lock();
+            log.append_top(Entry::Queued { message });
+            if let Some(frame) = log.state.open.filter(|_| question.is_some() && !was_shown) {
+                log.append_top(Entry::Paused { frame });
+            }
             return Ok(None);
         }
         self.record_run();

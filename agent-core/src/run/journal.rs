@@ -1,5 +1,6 @@
 //! A run's handle on its log: the state, and the records that its store has yet to get.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -42,6 +43,8 @@ pub(crate) struct Outbox {
     pub(super) has_closed: bool,
     /// Whether another process has asked for the turn to be cancelled.
     pub(super) must_cancel: bool,
+    /// The delegates' turns that this run has played and that may still have notes to write.
+    pub(super) delegates: BTreeSet<u64>,
     last_signal: u64,
     growth: Growth,
 }
@@ -139,7 +142,11 @@ impl Log {
             codec::encode(&mut record, &mut outbox.batch);
             outbox.batch.rows.last().into_iter().for_each(|row| outbox.growth.count(row));
         }
-        self.state.apply(record);
+        match record.entry {
+            // It holds nothing new, and applying it would part the state from the notes that the run shares.
+            Entry::Snapshot(_) => self.state.seq = seq,
+            _ => self.state.apply(record),
+        }
         // A queued message can be removed by a rewind to a later record, so no snapshot may hold one.
         let is_due = self.outbox.as_ref().is_some_and(|outbox| outbox.growth.needs_snapshot());
         if ends_top_turn && is_due && self.state.queue.is_empty() {
@@ -197,17 +204,15 @@ impl Log {
 
     /// Adds a record for each note that has changed, in any conversation of the turn.
     pub(super) fn record_notes(&mut self) {
-        if self.outbox.is_none() {
-            return;
-        }
-        let state = &self.state;
-        let below = state
-            .frames
-            .iter()
-            .filter_map(|(id, frame)| Some((*id, &frame.as_turn()?.conversation.as_ref()?.notes)));
-        let changes: Vec<_> = (below.chain([(state.top_origin().turn, &state.top.notes)]))
-            .flat_map(|(turn, notes)| notes.take_changes().into_iter().map(move |it| (turn, it)))
-            .collect();
+        let (Some(outbox), state) = (&mut self.outbox, &self.state) else { return };
+        outbox
+            .delegates
+            .retain(|turn| state.turn(*turn).is_some_and(|it| it.conversation.is_some()));
+        let of_turn = |turn| {
+            state.conversation(turn).notes.take_changes().into_iter().map(move |it| (turn, it))
+        };
+        let turns = outbox.delegates.iter().copied().chain([state.top_origin().turn]);
+        let changes: Vec<_> = turns.flat_map(of_turn).collect();
         for (turn, entry) in changes {
             self.append_about(turn, entry);
         }
@@ -231,7 +236,8 @@ impl Log {
     pub(super) fn take_batch(&mut self) -> (Batch, Vec<oneshot::Sender<()>>) {
         let Some(outbox) = &mut self.outbox else { return Default::default() };
         let mut batch = std::mem::take(&mut outbox.batch);
-        batch.release |= outbox.is_closing;
+        // A message may have come since the run asked for the release.
+        batch.release = outbox.is_closing || (batch.release && self.state.queue.is_empty());
         batch.progress = self.state.progress();
         batch.agent = self.state.agent.as_deref().unwrap_or_default().to_owned();
         // A request to cancel stays in the store until it has been carried out.

@@ -34,7 +34,11 @@ pub(super) async fn play(
             });
         };
         let place = (turn.path.clone(), turn.request, turn.since);
-        if frame.phase != Phase::Running {
+        let is_running = frame.phase == Phase::Running;
+        if let Some(outbox) = log.outbox.as_mut().filter(|_| origin.depth > 0) {
+            outbox.delegates.insert(origin.turn);
+        }
+        if !is_running {
             log.append(origin, Entry::Resumed { frame: origin.turn });
         }
         place

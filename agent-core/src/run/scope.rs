@@ -6,6 +6,9 @@
 
 use std::sync::Mutex;
 
+use serde_json::Value;
+
+use super::journal::Journal;
 use crate::log::{Origin, State};
 use crate::{BoxError, lock};
 
@@ -24,8 +27,12 @@ struct Replay {
     unclaimed: Vec<(u64, String)>,
     /// This, and not the error, decides that the code has paused: an error can be wrapped or ignored.
     is_pausing: bool,
-    /// The edit that this pass came upon, or that it was started for.
+    /// The edit that this pass came upon.
     edit: Option<Edit>,
+    /// The edit that it was started for, and whether that approves only its very arguments.
+    pass: Option<(Edit, bool)>,
+    /// The waits whose edits have been applied.
+    edited: Vec<u64>,
 }
 
 /// An approval that came with other arguments.
@@ -35,8 +42,12 @@ pub(super) struct Edit {
     pub(super) tool: String,
     pub(super) arguments: String,
     pub(super) by: Option<String>,
-    /// Whether the call has been started again with these arguments.
-    pub(super) is_applied: bool,
+}
+
+impl Edit {
+    pub(super) fn parsed_arguments(&self) -> Value {
+        serde_json::from_str(&self.arguments).unwrap_or_default()
+    }
 }
 
 /// The error that unwinds a tool or an agent to where its pause is recorded.
@@ -87,7 +98,21 @@ impl Scope {
         lock(&self.replay).edit = Some(edit);
     }
 
-    pub(super) fn take_edit_if(&self, is_it: impl FnOnce(&mut Edit) -> bool) -> Option<Edit> {
-        lock(&self.replay).edit.take_if(is_it)
+    /// If this pass came upon an edit, begins another in which that stands for the next approval.
+    pub(super) fn restart_for_edit(&self, journal: &Journal, is_exact: bool) -> Option<Edit> {
+        let edit = lock(&self.replay).edit.take()?;
+        let fresh = Self::replaying(&journal.lock().state, self.frame, self.origin);
+        let mut replay = lock(&self.replay);
+        replay.edited.push(edit.wait);
+        let mut unclaimed = std::mem::take(&mut lock(&fresh.replay).unclaimed);
+        unclaimed.retain(|(id, _)| !replay.edited.contains(id));
+        (replay.unclaimed, replay.is_pausing) = (unclaimed, false);
+        replay.pass = Some((edit.clone(), is_exact));
+        Some(edit)
+    }
+
+    pub(super) fn take_pass_if(&self, fits: impl FnOnce(&Edit, bool) -> bool) -> Option<Edit> {
+        let pass = lock(&self.replay).pass.take_if(|(edit, is_exact)| fits(edit, *is_exact));
+        pass.map(|(edit, _)| edit)
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::error::catch_panic;
 use crate::log::Entry;
+use crate::subagent::Kind;
 use crate::threads::Reader;
 use crate::{AgentContext, Content, Error, FinishedTurn, History, Message, Output, Role};
 
@@ -105,11 +106,8 @@ impl Turn<'_> {
 
     /// Ends the turn with what the agent returned.
     pub(super) async fn conclude(&mut self, output: Output) -> Result<Output, Error> {
-        match self.answered() {
-            Some(answered) if answered == output => return Ok(output),
-            Some(_) => {}
-            // An agent that takes no steps cannot read these, but they belong before its answer.
-            None => self.deliver_queued(),
+        if self.answered().is_some_and(|answered| answered == output) {
+            return Ok(output);
         }
         self.record_answer(output, None).await
     }
@@ -119,6 +117,10 @@ impl Turn<'_> {
         mut output: Output,
         mut reply: Option<Message>,
     ) -> Result<Output, Error> {
+        // An assistant takes another turn for these. No other agent does, so they go before its answer.
+        if self.context.node.agent.profile().kind != Kind::Assistant {
+            self.deliver_queued();
+        }
         let context = &*self.context;
         context.mask().output(&mut output);
         if !context.node.chain.middleware.is_empty() {

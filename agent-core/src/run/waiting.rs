@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::scope::Edit;
-use crate::log::{Entry, Frame, Phase, Verdict};
+use crate::log::{Entry, Frame, Phase, State, Verdict};
 use crate::{BoxError, Content, Context, Need, Pending, PublicError, lock};
 
 /// Pausing.
@@ -111,7 +111,7 @@ impl Context {
                 // All else is as the approver saw it, so the call starts again with their arguments.
                 (Some(Verdict::Edited(arguments)), Need::Approval { tool, .. }) => {
                     let by = earlier.by.clone();
-                    scope.set_edit(Edit { wait: id, tool, arguments, by, is_applied: false });
+                    scope.set_edit(Edit { wait: id, tool, arguments, by });
                     Err(scope.pause())
                 }
                 (Some(verdict), _) => {
@@ -124,9 +124,11 @@ impl Context {
         if scope.is_pausing() {
             return Err(scope.pause());
         }
-        let edit = scope.take_edit_if(|edit| {
-            edit.is_applied
-                && matches!(&pending.need, Need::Approval { tool, .. } if *tool == edit.tool)
+        let edit = scope.take_pass_if(|edit, is_exact| match &pending.need {
+            Need::Approval { tool, arguments } => {
+                *tool == edit.tool && (!is_exact || *arguments == edit.parsed_arguments())
+            }
+            _ => false,
         });
         let wait = log.append(
             scope.origin,
@@ -166,7 +168,7 @@ impl Context {
         let has_undecided = waits.iter().any(|(_, wait)| wait.verdict.is_none());
         // Denying is the way out of a pause that can no longer be resumed, so a denial is never put back.
         let (denials, others): (Vec<_>, Vec<_>) = (waits.iter())
-            .filter(|(id, _)| unused.contains(id))
+            .filter(|(id, _)| unused.contains(id) && !may_have_acted(&log.state, *id))
             .map(|(id, wait)| (*id, matches!(wait.verdict, Some(Verdict::Denied(_)))))
             .partition(|(_, is_denial)| *is_denial);
         if others.is_empty() && (denials.is_empty() || !has_undecided) {
@@ -184,6 +186,13 @@ impl Context {
         }
         true
     }
+}
+
+/// Whether the tool that this wait belongs to has been run again, and may have done its work without coming to it.
+fn may_have_acted(state: &State, wait: u64) -> bool {
+    let call = state.lineage(wait).nth(1).filter(|(_, frame)| frame.phase == Phase::Running);
+    let call = call.and_then(|(_, frame)| frame.as_work());
+    call.is_some_and(|call| !call.safety.idempotent && !call.safety.needs_approval)
 }
 
 fn refusal(what: &str, reason: &str) -> BoxError {

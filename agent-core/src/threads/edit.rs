@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::removed::Removed;
@@ -44,6 +45,16 @@ impl Editing {
     }
 }
 
+/// What a rewind is about to do.
+struct Rewind {
+    message: Message,
+    /// The state before the first record that goes, and that record's number and time.
+    state: State,
+    cut: u64,
+    since: Timestamp,
+    removed: Removed,
+}
+
 impl Threads {
     /// Removes the message with this [id](super::StoredMessage::id) and all that followed, with their
     /// summaries, files and memories. Returns that message. It fails while a run holds the thread.
@@ -54,12 +65,58 @@ impl Threads {
     pub async fn rewind(&self, key: &ThreadKey, message_id: u64) -> Result<Message, ThreadError> {
         let thread = self.reader(key);
         let editing = Editing::begin(thread.clone()).await?;
-        let (position, message) = find_message(&thread, message_id).await?;
+        let Rewind { message, mut state, cut, since, removed } =
+            match self.prepare_rewind(&thread, message_id).await {
+                Ok(rewind) => rewind,
+                Err(error) => return editing.commit(|_| ()).await.and(Err(error)),
+            };
+        let rewind = |log: &mut Log| {
+            state.seq = log.state.seq;
+            let queued = state.queue.drain(..).map(|(seq, _)| seq..seq + 1);
+            let seqs = queued.chain(std::iter::once(cut..state.seq + 1)).collect();
+            if let Some(outbox) = &mut log.outbox {
+                outbox.batch.rows.clear();
+                outbox.batch.removal = Some(Removal { seqs, since });
+            }
+            log.state = state;
+            close_open_work(log);
+            let effects = removed.effects();
+            if !effects.is_empty() {
+                // Only a model reads the notice. Any other agent would do it all again.
+                log.abandon();
+                let notice = format!(
+                    "[Later messages were removed from this conversation. What was done in them still stands:{}]",
+                    describe(effects.clone())
+                );
+                let notice = Message::user(notice).with_sender(NOTICE_SENDER).protect();
+                log.append_top(Entry::message(log.state.top.length, notice));
+            }
+            if removed.has_fork {
+                log.append_top(Entry::Forked);
+            }
+            log.append_top(Entry::Rewound { effects, usage: removed.usage });
+        };
+        editing.commit(rewind).await.map(|()| message)
+    }
+
+    async fn prepare_rewind(
+        &self,
+        thread: &Reader,
+        message_id: u64,
+    ) -> Result<Rewind, ThreadError> {
+        let (position, message) = find_message(thread, message_id).await?;
         let mut state = thread.state_before(message_id).await?;
-        let is_request = |turn: &u64| state.turn(*turn).is_some_and(|it| it.request == position);
-        let round = state.top.round.as_ref().filter(|_| message.role == Role::Tool);
-        let cut =
-            round.map(|round| round.seq).or(state.open.filter(is_request)).unwrap_or(message_id);
+        let open = state.open.and_then(|turn| Some((turn, state.turn(turn)?.request)));
+        let cut = match (open, &state.top.round) {
+            (Some((turn, request)), _) if request == position => turn,
+            // The steps that led to this reply hold it too.
+            (Some((turn, request)), None) if state.children(turn).next().is_some() => {
+                let rows = thread.rows(Rows::Positions(request as u64..request as u64 + 1)).await?;
+                rows.first().map_or(message_id, |request| request.seq + 1)
+            }
+            (_, Some(round)) if message.role == Role::Tool => round.seq,
+            _ => message_id,
+        };
         if cut != message_id {
             state = thread.state_before(cut).await?;
         }
@@ -75,30 +132,8 @@ impl Threads {
         thread.scan(cut - 1, visit).await?;
         let since = since.ok_or(ThreadError::NotFound)?;
         // Before the conversation, so that after a failure the message is still there to rewind to.
-        self.forget(key, Some(since)).await?;
-
-        let rewind = |log: &mut Log| {
-            state.seq = log.state.seq;
-            let queued = state.queue.drain(..).map(|(seq, _)| seq..seq + 1);
-            let seqs = queued.chain(std::iter::once(cut..state.seq + 1)).collect();
-            if let Some(outbox) = &mut log.outbox {
-                outbox.batch.rows.clear();
-                outbox.batch.removal = Some(Removal { seqs, since });
-            }
-            log.state = state;
-            close_open_work(log);
-            let effects = removed.effects();
-            if !effects.is_empty() {
-                let notice = format!(
-                    "[Later messages were removed from this conversation. What was done in them still stands:{}]",
-                    describe(effects.clone())
-                );
-                let notice = Message::user(notice).with_sender(NOTICE_SENDER).protect();
-                log.append_top(Entry::message(log.state.top.length, notice));
-            }
-            log.append_top(Entry::Rewound { effects, usage: removed.usage });
-        };
-        editing.commit(rewind).await.map(|()| message)
+        self.forget(&thread.key, Some(since)).await?;
+        Ok(Rewind { message, state, cut, since, removed })
     }
 
     /// Copies a conversation to a new thread of the same user, up to and including the message with

@@ -15,13 +15,16 @@ const MAX_ID_BYTES: usize = 64;
 /// The effects and usage in a stretch of the log.
 #[derive(Default)]
 pub(super) struct Removed {
-    /// By frame, each with whether it was allowed to run.
-    effects: BTreeMap<u64, (Effect, bool)>,
+    /// Each with whether it was allowed to run.
+    effects: Vec<(Effect, bool)>,
+    pub(super) has_fork: bool,
     pub(super) usage: BTreeMap<Arc<str>, Usage>,
-    /// Who has each turn, whose result goes where, and whose wait each is.
+    /// Who has each turn.
     agents: HashMap<u64, Arc<str>>,
-    calls: HashMap<(u64, usize), u64>,
-    waits: HashMap<u64, u64>,
+    /// The effect of each frame, and of each wait below one.
+    frames: HashMap<u64, usize>,
+    /// The effect whose result goes at each position of each conversation.
+    results: HashMap<(u64, usize), usize>,
 }
 
 impl Removed {
@@ -30,63 +33,92 @@ impl Removed {
         Self { agents: turn.into_iter().collect(), ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, Record { seq, turn, entry, .. }: Record) {
+    pub(super) fn add(&mut self, Record { seq, turn, depth, entry, .. }: Record) {
         add_usage(&mut self.usage, &entry);
+        let conversation = if depth == 0 { 0 } else { turn };
+        let agent = self.agents.get(&turn).cloned().unwrap_or_default();
         let effect = |name: &str, arguments: &str| {
-            let agent = self.agents.get(&turn).cloned().unwrap_or_default();
-            Effect::new(seq, agent, name, &without_free_text(arguments))
+            Effect::new(seq, agent.clone(), name, &without_free_text(arguments))
         };
         match entry {
             Entry::Turn { agent, .. } => _ = self.agents.insert(turn, agent),
             Entry::Handoff { mut path, .. } => self.agents.extend(path.pop().map(|it| (turn, it))),
             Entry::Call { position, tool, arguments, safety, .. } if !safety.read_only => {
-                self.effects.insert(seq, (effect(&tool, &arguments), !safety.needs_approval));
-                self.calls.extend(position.map(|position| ((turn, position), seq)));
+                let index = self.begin(seq, effect(&tool, &arguments), !safety.needs_approval);
+                let assumed =
+                    position.and_then(|at| self.results.insert((conversation, at), index));
+                assumed.into_iter().for_each(|assumed| self.effects[assumed].1 = false);
             }
             Entry::Once { key, safety, .. } if !safety.read_only => {
-                self.effects.insert(seq, (effect(&key, ""), true));
+                _ = self.begin(seq, effect(&key, ""), true)
             }
             Entry::Changed { frame, arguments } => {
-                let changed = effect("", &arguments).arguments;
-                self.effects.entry(frame).and_modify(|(effect, _)| effect.arguments = changed);
+                self.change(frame, |it| it.0.arguments = effect("", &arguments).arguments);
             }
-            Entry::Wait { parent, .. } => _ = self.waits.insert(seq, parent),
+            Entry::Wait { parent, .. } => {
+                let call = self.frames.get(&parent).copied();
+                self.frames.extend(call.map(|index| (seq, index)));
+            }
             Entry::Decision { wait, verdict: Verdict::Approved | Verdict::Edited(_), .. } => {
-                self.allow(wait, true);
+                self.change(wait, |it| it.1 = true);
             }
-            Entry::Undecided { wait } => self.allow(wait, false),
-            Entry::Message { position, message, .. } => {
-                if let Some(frame) = self.calls.remove(&(turn, position))
-                    && !message.is_interrupted()
-                {
-                    self.end(frame, message.is_error);
+            Entry::Undecided { wait } => self.change(wait, |it| it.1 = false),
+            // A message outside any turn is from format version 1, which did not record calls apart.
+            Entry::Message { position, message, .. }
+                if turn == 0 && !message.tool_calls.is_empty() =>
+            {
+                for (at, call) in (position + 1..).zip(&message.tool_calls) {
+                    let agent = message.sender.clone().unwrap_or_default();
+                    let index = self.begin(
+                        seq,
+                        Effect { agent, ..effect(&call.name, &call.arguments) },
+                        true,
+                    );
+                    self.results.insert((0, at), index);
                 }
             }
-            Entry::Finished { frame, .. } => self.end(frame, false),
-            Entry::Failed { frame, .. } => self.end(frame, true),
-            Entry::Withdrawn { frame } => _ = self.effects.remove(&frame),
-            Entry::Rewound { effects, .. } => {
-                self.effects.extend(effects.into_iter().map(|it| (it.seq, (it, true))));
+            Entry::Message { position, message, .. } => {
+                if let Some(index) = self.results.remove(&(conversation, position))
+                    && !message.is_interrupted()
+                {
+                    self.effects[index].0.outcome = outcome(message.is_error);
+                }
             }
+            Entry::Finished { frame, .. } => self.change(frame, |it| it.0.outcome = outcome(false)),
+            Entry::Failed { frame, .. } => self.change(frame, |it| it.0.outcome = outcome(true)),
+            Entry::Withdrawn { frame } => self.change(frame, |it| it.1 &= it.0.seq != frame),
+            Entry::Rewound { effects, .. } => {
+                self.effects.extend(effects.into_iter().map(|it| (it, true)))
+            }
+            Entry::Forked => self.has_fork = true,
             _ => {}
         }
     }
 
-    fn allow(&mut self, wait: u64, is_allowed: bool) {
-        if let Some(call) = self.waits.get(&wait).and_then(|call| self.effects.get_mut(call)) {
-            call.1 = is_allowed;
+    fn begin(&mut self, frame: u64, effect: Effect, is_allowed: bool) -> usize {
+        self.frames.insert(frame, self.effects.len());
+        self.effects.push((effect, is_allowed));
+        self.effects.len() - 1
+    }
+
+    fn change(&mut self, frame: u64, change: impl FnOnce(&mut (Effect, bool))) {
+        if let Some(index) = self.frames.get(&frame) {
+            change(&mut self.effects[*index]);
         }
     }
 
-    /// A result is part of what is being removed, so only the fact of it is kept.
-    fn end(&mut self, frame: u64, is_error: bool) {
-        let outcome = if is_error { EffectOutcome::Failed } else { EffectOutcome::Succeeded };
-        self.effects.entry(frame).and_modify(|(effect, _)| effect.outcome = outcome(String::new()));
-    }
-
     pub(super) fn effects(&self) -> Vec<Effect> {
-        let happened = self.effects.values().filter(|(_, was_allowed)| *was_allowed);
+        let happened = self.effects.iter().filter(|(_, was_allowed)| *was_allowed);
         happened.map(|(effect, _)| effect.clone()).collect()
+    }
+}
+
+/// A result is part of what is being removed, so only the fact of it is kept.
+fn outcome(is_error: bool) -> EffectOutcome {
+    if is_error {
+        EffectOutcome::Failed(String::new())
+    } else {
+        EffectOutcome::Succeeded(String::new())
     }
 }
 

@@ -184,25 +184,8 @@ async fn once_work_that_was_cut_off_is_awaited_again_only_if_it_is_idempotent() 
 async fn a_loop_of_ones_own_over_the_public_round_is_durable() {
     let (model, emails) =
         (script().call("email", json!({})).hang().say("Sent."), Counter::default());
-    let caller = ana().value(model.clone()).value(Toolbox::new([emails.tool("email")]).unwrap());
-    let agent = custom("a", |turn| {
-        Box::pin(async move {
-            let context = turn.context().clone();
-            let (model, tools) =
-                (context.value::<testing::ScriptedModel>()?, context.value::<Toolbox>()?);
-            loop {
-                turn.run_calls(tools).await?;
-                let messages: Vec<MessageRef> = turn.history().iter().map(Into::into).collect();
-                let mut request = ModelRequest::new(&messages);
-                request.tools = tools.definitions();
-                let reply = context.step(model, request).await?.message;
-                if reply.tool_calls.is_empty() {
-                    return Ok(turn.answer((&reply.content).into(), reply).await?.into());
-                }
-                turn.push_calls(reply);
-            }
-        })
-    });
+    let (caller, agent) =
+        (ana(), own_loop(&model, Toolbox::new([emails.tool("email")]).unwrap(), false));
     let disk = killed(agent.run(caller.clone(), "Go."), &Store::default()).await;
     let done = agent.retry(caller).store(disk).await.unwrap();
     assert_eq!(
@@ -416,4 +399,45 @@ async fn a_turn_reads_only_the_end_of_a_long_conversation_unless_its_agent_wants
     let counter =
         custom("a", |turn| Box::pin(async { Ok(turn.history().len().to_string().into()) }));
     assert_eq!(counter.run(ana(), "Count.").store(store).await.unwrap().text(), "603");
+}
+
+#[tokio::test]
+async fn notes_of_a_turn_that_follows_a_failed_one_are_stored() {
+    let mut lost = Vec::new();
+    for calls in [1, 8] {
+        let model = (0..calls).fold(script(), |model, _| model.call("look", json!({})));
+        let model = model.fail(ModelError::new(ModelErrorKind::Server, "down"));
+        let model = model.call("note", json!({})).say("Noted.");
+        let note = tool("note", "", async |_: Nothing, context: Context| {
+            context.notes().set("ticket", 7);
+            Ok(context.save().await?)
+        });
+        let agent = assistant("a", &model).tool(Counter::default().tool("look")).tool(note);
+        let (agent, store) = (agent.build().unwrap(), Store::default());
+        agent.run(ana(), "One.").store(store.clone()).await.unwrap_err();
+        agent.run(ana(), "Two.").store(store.clone()).await.unwrap();
+        if store.history(&key("a")).await.unwrap().notes().get("ticket").is_none() {
+            lost.push(calls);
+        }
+    }
+    assert!(lost.is_empty(), "the note was lost after a failed turn of {lost:?} calls");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supplied_result_survives_any_crash() {
+    let export = tool("export", "", async |_: Nothing, context: Context| {
+        context.wait_for_result("export", &json!({"job": 1}))
+    });
+    let build = |model| assistant("a", &model).tool(export.clone()).build().unwrap();
+    let (agent, store) = (build(script().call("export", json!({})).say("Done.")), Store::default());
+    let paused = agent.run(ana(), "Go.").store(store.clone()).await.unwrap();
+    let first = store.state().writes.len() + 1;
+    agent.resume(ana(), [paused.pending()[0].supply("REPORT")]).store(store.clone()).await.unwrap();
+    let last = store.state().writes.len();
+    for cut in first..last {
+        let crashed = store.after_writes(cut).await;
+        sleep(ms(31_000)).await;
+        let done = build(script().say("Done.")).retry(ana()).store(crashed).await.unwrap();
+        assert!(results(&done.history)[0].ends_with("REPORT"), "after write {cut}");
+    }
 }

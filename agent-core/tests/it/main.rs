@@ -13,6 +13,7 @@ mod openai_format;
 #[cfg(feature = "opentelemetry")]
 mod opentelemetry;
 mod pauses;
+mod random_trees;
 mod recovery;
 mod replay;
 mod schemas;

@@ -424,3 +424,48 @@ async fn a_summariser_goes_through_the_middleware_and_the_runs_model_replaces_it
     assert!(real.requests().is_empty());
     assert_eq!(*seen.lock().unwrap(), [" input a", " model a", " model a", " output a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_forbidden_tool_stays_forbidden_after_a_crash() {
+    let (paid, store) = (Counter::default(), Store::default());
+    let tools = Toolbox::new([paid.tool("refund")]).unwrap();
+    let forbid = || PrepareStep::new(|step| step.forbid("refund"));
+    let agent = own_loop(&script().call("refund", json!({})).say("No."), tools.clone(), true);
+    agent.run(ana(), "Go.").store(store.clone()).middleware(forbid()).await.unwrap();
+    assert_eq!(paid.get(), 0);
+    let crashed = store.after_writes(2).await;
+    tokio::time::sleep(ms(31_000)).await;
+    let agent = own_loop(&script().say("No."), tools, true);
+    agent.retry(ana()).store(crashed).middleware(forbid()).await.unwrap();
+    assert_eq!(paid.get(), 0);
+}
+
+#[tokio::test]
+async fn an_output_guardrail_sees_a_question_to_the_user() {
+    let guard = OutputGuardrail::new(async |text, _| match text.contains("4111") {
+        true => Err(Refusal::new("card", "No.").into()),
+        false => Ok(()),
+    });
+    let model = script().call("ask_user", json!({"question": "Is it 4111 1111 1111 1111?"}));
+    let agent = assistant("a", &model).can_ask(true).middleware(guard).build().unwrap();
+    let result = agent.run(ana(), "Go.").await;
+    assert!(result.is_err(), "{}", result.unwrap().pending()[0]);
+}
+
+struct Veto;
+
+#[async_trait]
+impl Middleware for Veto {
+    async fn output(&self, _: &mut Output, _: &AgentContext) -> Result<(), BoxError> {
+        Err("the moderation service is down".into())
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_output_did_not_pass_is_not_stored() {
+    let (agent, store) =
+        (assistant("a", &script().say("UNCHECKED")).middleware(Veto), Store::default());
+    let (_, result) = streamed(agent.build().unwrap().run(ana(), "Go.").store(store.clone())).await;
+    result.unwrap_err();
+    assert!(!written(&store).contains("UNCHECKED"));
+}

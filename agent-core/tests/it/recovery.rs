@@ -174,6 +174,8 @@ async fn an_approval_is_not_used_up_by_a_call_that_fails_before_it_and_can_still
             if first { context.approval("refund", &json!({})) } else { Err("no such order".into()) }
         }
     });
+    // Only so is it known that the failed try has done no harm.
+    let flaky = flaky.assume_idempotent();
     let model = script().call("refund", json!({})).say("It failed.");
     let agent = boss(assistant("child", &model).tool(flaky).build().unwrap());
     let paused = agent.run(local(), "Go.").await.unwrap();

@@ -3,6 +3,7 @@
 use agent_core::*;
 use futures_util::future::{join, try_join};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::support::*;
 
@@ -181,4 +182,46 @@ async fn tools_that_a_tool_invokes_run_once_for_each_approval() {
         (&*settle(&agent, &counter).await.unwrap().text(), counter.get()),
         ("mail ran MORE?", 2)
     );
+}
+
+/// Answers with its prompt, and takes longer over French.
+struct Translator;
+
+#[async_trait]
+impl Model for Translator {
+    fn name(&self) -> &str {
+        "translator"
+    }
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
+        let prompt = request.messages[0].text().into_owned();
+        sleep(ms(if prompt == "French" { 20 } else { 10 })).await;
+        Ok(ModelResponse::new(Message::assistant(prompt)))
+    }
+}
+
+async fn translate(context: &AgentContext, language: &str) -> Result<String, BoxError> {
+    let messages: Vec<MessageRef> =
+        vec![Message::system(language).into(), Message::user("Hi").into()];
+    Ok(context
+        .complete(&Translator, ModelRequest::new(&messages))
+        .await?
+        .message
+        .text()
+        .into_owned())
+}
+
+#[tokio::test(start_paused = true)]
+async fn joined_model_calls_get_their_own_replies_back() {
+    let agent = custom("a", |turn| {
+        Box::pin(async move {
+            let context = turn.context();
+            let (fr, de) = tokio::join!(translate(context, "French"), translate(context, "German"));
+            let text = format!("fr={} de={}", fr?, de?);
+            context.ask("Publish?")?;
+            Ok(Output::from(text).into())
+        })
+    });
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let done = agent.run(ana(), "Yes.").history(paused.history).await.unwrap();
+    assert_eq!(done.text(), "fr=French de=German");
 }

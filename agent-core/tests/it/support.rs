@@ -52,6 +52,15 @@ pub(crate) fn pieces(events: &[Event]) -> Vec<&str> {
         .collect()
 }
 
+pub(crate) fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Amount {
+    pub(crate) amount: u64,
+}
+
 pub(crate) fn local() -> Identity {
     Identity::local()
 }
@@ -151,4 +160,31 @@ pub(crate) fn assert_valid(history: &[Message]) {
 /// As another process would get it.
 pub(crate) fn reloaded(history: &History) -> History {
     serde_json::from_str(&serde_json::to_string(history).unwrap()).unwrap()
+}
+
+/// The manual's loop, with `complete` in place of `step` if `recorded`.
+pub(crate) fn own_loop(model: &ScriptedModel, tools: Toolbox, recorded: bool) -> Custom {
+    let model = model.clone();
+    custom("a", move |turn| {
+        let (model, tools) = (model.clone(), tools.clone());
+        Box::pin(async move {
+            if let Some(answer) = turn.answered() {
+                return Ok(answer.into());
+            }
+            loop {
+                turn.run_calls(&tools).await?;
+                let messages: Vec<MessageRef> = turn.history().iter().map(Into::into).collect();
+                let mut request = ModelRequest::new(&messages);
+                request.tools = tools.definitions();
+                let reply = match recorded {
+                    true => turn.context().complete(&model, request).await?.message,
+                    false => turn.context().step(&model, request).await?.message,
+                };
+                if reply.tool_calls.is_empty() {
+                    return Ok(turn.answer((&reply.content).into(), reply).await?.into());
+                }
+                turn.push_calls(reply);
+            }
+        })
+    })
 }

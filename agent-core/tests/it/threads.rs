@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_core::log::Entry;
+use agent_core::middleware::{ModelCall, NextModel};
 use agent_core::store::ThreadStatus;
 use agent_core::testing::ScriptedModel;
 use agent_core::*;
@@ -363,4 +364,156 @@ async fn a_message_left_for_a_running_turn_is_read_at_its_next_step_or_gets_a_tu
         ["2", "Make it blue.", "In blue.", "Thanks.", "Welcome."]
     );
     assert_eq!(store.history(&key("a")).await.unwrap(), outcome.history);
+}
+
+#[tokio::test]
+async fn regenerating_does_not_reuse_an_approval_or_repeat_once_work() {
+    let (paid, store) = (Counter::default(), Store::default());
+    let counter = paid.clone();
+    let agent = custom("a", move |turn| {
+        let counter = counter.clone();
+        Box::pin(async move {
+            turn.context().approval("refund", &json!({"order": 7}))?;
+            turn.push(Message::assistant("Refunding."));
+            turn.context()
+                .once("refund", async {
+                    counter.bump();
+                    Ok(())
+                })
+                .await?;
+            Ok(Output::from("Done.").into())
+        })
+    });
+    let paused = agent.run(ana(), "Go.").store(store.clone()).await.unwrap();
+    agent.resume(ana(), [paused.pending()[0].approve()]).store(store.clone()).await.unwrap();
+    Threads::new(store.clone())
+        .rewind(&key("a"), id_of(&Threads::new(store.clone()), &key("a"), "Refunding.").await)
+        .await
+        .unwrap();
+    assert_eq!(agent.retry(ana()).store(store).await.unwrap_err().error.code(), "invalid");
+    assert_eq!(paid.get(), 1);
+}
+
+#[tokio::test]
+async fn regenerating_a_proxy_does_not_call_again() {
+    let (paid, store) = (Counter::default(), Store::default());
+    let agent = Proxy::builder("a").tool(paid.tool("pay")).build().unwrap();
+    agent.run(ana(), r#"{"tool":"pay"}"#).store(store.clone()).await.unwrap();
+    Threads::new(store.clone())
+        .rewind(&key("a"), id_of(&Threads::new(store.clone()), &key("a"), "").await)
+        .await
+        .unwrap();
+    assert_eq!(agent.retry(ana()).store(store).await.unwrap_err().error.code(), "invalid");
+    assert_eq!(paid.get(), 1);
+}
+
+#[tokio::test]
+async fn a_pipelines_removed_reply_is_gone() {
+    let step = assistant("writer", &script().say("PRIVATE")).build().unwrap();
+    let (agent, store) = (Pipeline::builder("a").step(step).build().unwrap(), Store::default());
+    agent.run(ana(), "Go.").store(store.clone()).await.unwrap();
+    Threads::new(store.clone())
+        .rewind(&key("a"), id_of(&Threads::new(store.clone()), &key("a"), "PRIVATE").await)
+        .await
+        .unwrap();
+    assert_eq!(stored_text(&store, &key("a")).await.matches("PRIVATE").count(), 0);
+}
+
+#[tokio::test]
+async fn a_rewind_of_an_upgraded_thread_says_what_stands() {
+    let call = Message::assistant(Content::None).with_calls([ToolCall::new("c", "refund", "{}")]);
+    let old =
+        [Message::user("Go."), call, Message::tool_result("c", "ok"), Message::assistant("Done.")];
+    let old = old.map(|it| (jiff::Timestamp::now(), json!({"message": it}).to_string()));
+    let (mut batch, store) = (store::upgrade(old).unwrap(), Store::default());
+    batch.release = true;
+    let lease = store::Lease::new("upgrade", ms(1000));
+    store.claim(&key("a"), &lease).await.unwrap();
+    store.append(&key("a"), &lease, &batch).await.unwrap();
+    Threads::new(store.clone())
+        .rewind(&key("a"), id_of(&Threads::new(store.clone()), &key("a"), "Go.").await)
+        .await
+        .unwrap();
+    let left = texts(&store.history(&key("a")).await.unwrap());
+    assert!(left.concat().contains("refund"), "{left:?}");
+}
+
+struct Slow(u64);
+
+#[async_trait]
+impl Middleware for Slow {
+    async fn model(
+        &self,
+        call: ModelCall<'_>,
+        _: &AgentContext,
+        next: NextModel<'_>,
+    ) -> Result<ModelResponse, BoxError> {
+        sleep(ms(self.0)).await;
+        next.run(call).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_enqueued_message_is_answered_whenever_it_comes() {
+    let mut faults = Vec::new();
+    for takes in (205..500).step_by(50) {
+        let store = Store::default();
+        store.state().write_delay = ms(100);
+        let agent = assistant("a", &script().say("A1").say("A2")).build().unwrap();
+        let run =
+            agent.run(ana(), "Q1").store(store.clone()).lease(ms(900)).middleware(Slow(takes));
+        let run = tokio::spawn(run.into_future());
+        sleep(ms(200)).await;
+        agent.run(ana(), "Q2").store(store.clone()).enqueue().await.unwrap();
+        let result = run.await.unwrap().map(drop).map_err(|it| error_chain(&it));
+        let stored = texts(&store.history(&key("a")).await.unwrap());
+        if result.is_err() || stored != ["Q1", "A1", "Q2", "A2"] {
+            faults.push((takes, result, stored));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_left_for_a_custom_agent_enters() {
+    let agent = custom("a", |_| {
+        Box::pin(async move {
+            sleep(ms(300)).await;
+            Ok(Output::from("Done.").into())
+        })
+    });
+    let store = Store::default();
+    let run = tokio::spawn(agent.run(ana(), "Q1").store(store.clone()).into_future());
+    sleep(ms(50)).await;
+    agent.run(ana(), "Q2").store(store.clone()).enqueue().await.unwrap();
+    run.await.unwrap().unwrap();
+    assert_eq!(texts(&store.history(&key("a")).await.unwrap()), ["Q1", "Done.", "Q2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_rewind_leaves_the_thread_free() {
+    let (agent, store) =
+        (assistant("a", &script().say("A1").say("A2")).build().unwrap(), Store::default());
+    store.state().write_delay = ms(5);
+    agent.run(ana(), "Q1").store(store.clone()).await.unwrap();
+    Threads::new(store.clone()).rewind(&key("a"), 999).await.unwrap_err();
+    agent.run(ana(), "Q2").store(store).await.map_err(|it| it.error).unwrap();
+}
+
+#[tokio::test]
+async fn a_rewound_fork_does_not_count_its_sources_usage() {
+    let paid = |text| ModelResponse::new(Message::assistant(text)).with_usage(Usage::new(10, 1));
+    let agent = assistant("a", &script().respond(paid("A1")).respond(paid("A2"))).build().unwrap();
+    let store = Store::default();
+    for text in ["Q1", "Q2"] {
+        agent.run(ana(), text).store(store.clone()).await.unwrap();
+    }
+    let threads = Threads::new(store.clone());
+    let fork = threads.fork(&key("a"), None, "f").await.unwrap();
+    threads
+        .rewind(&fork, id_of(&Threads::new(store.clone()), &key("a"), "Q2").await)
+        .await
+        .unwrap();
+    let usage = threads.transcript(&fork).await.unwrap().usage;
+    assert!(usage.is_empty(), "{usage:?}");
 }

@@ -1,8 +1,12 @@
 //! Waiting for other people and for the application.
 
+use std::sync::{Arc, Mutex};
+
 use agent_core::log::{Entry, Verdict};
+use agent_core::middleware::{NextTool, ToolInvocation};
 use agent_core::*;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::support::*;
 
@@ -165,4 +169,123 @@ async fn a_message_on_a_paused_pipeline_does_not_run_it_again() {
         .await
         .unwrap();
     assert_eq!(texts(&done.history), ["Go.", "Any news?", "Refunded."]);
+}
+
+#[tokio::test]
+async fn an_edit_below_the_approval_threshold_does_not_pay_twice() {
+    let paid = Arc::new(Mutex::new(Vec::new()));
+    let ledger = paid.clone();
+    let refund = tool("refund", "", move |it: Amount, context: Context| {
+        let ledger = ledger.clone();
+        async move {
+            if it.amount > 100 {
+                context.approval("refund", &json!({"amount": it.amount}))?;
+            }
+            ledger.lock().unwrap().push(it.amount);
+            Err::<String, BoxError>("the reply was lost".into())
+        }
+    });
+    let model = script().call("refund", json!({"amount": 500})).say("Done.");
+    let (agent, store) = (assistant("a", &model).tool(refund).build().unwrap(), Store::default());
+    let mut pending =
+        agent.run(ana(), "Go.").store(store.clone()).await.unwrap().pending().to_vec();
+    for _ in 0..2 {
+        let Some(first) = pending.first() else { break };
+        agent
+            .resume(ana(), [first.edit(json!({"amount": 50}))])
+            .store(store.clone())
+            .await
+            .unwrap();
+        pending = Threads::new(store.clone()).pending(&key("a")).await.unwrap();
+    }
+    assert_eq!(*paid.lock().unwrap(), [50]);
+}
+
+struct Cents;
+
+#[async_trait]
+impl Middleware for Cents {
+    async fn tool(
+        &self,
+        mut call: ToolInvocation<'_>,
+        _: &Context,
+        next: NextTool<'_>,
+    ) -> ToolResult {
+        let euros = call.arguments()["amount"].as_u64().unwrap();
+        call.arguments_mut()["amount"] = (euros * 100).into();
+        next.run(call).await
+    }
+}
+
+#[tokio::test]
+async fn what_runs_after_an_edit_is_what_the_approver_wrote() {
+    let refund = tool("refund", "", async |it: Amount| Ok(it.amount)).require_approval();
+    let model = script().call("refund", json!({"amount": 90})).say("Done.");
+    let agent = assistant("a", &model).tool(refund).middleware(Cents).build().unwrap();
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let edit = paused.pending()[0].edit(json!({"amount": 5000}));
+    let done = agent.resume(ana(), [edit]).history(paused.history).await.unwrap();
+    assert!(results(&done.history)[0].starts_with("5000\n"), "{:?}", results(&done.history));
+}
+
+#[tokio::test]
+async fn a_message_during_a_pause_enters_with_the_manuals_loop() {
+    let tools = Toolbox::new([Counter::default().tool("pay").require_approval()]).unwrap();
+    let agent = own_loop(&script().call("pay", json!({})).say("Done."), tools, false);
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let paused = agent.run(ana(), "Any news?").history(paused.history).await.unwrap();
+    let approve = paused.pending()[0].approve();
+    let done = agent.resume(ana(), [approve]).history(paused.history).await.unwrap();
+    assert!(texts(&done.history).contains(&"Any news?".into()), "{:?}", texts(&done.history));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_does_not_answer_a_question_that_nobody_saw() {
+    let calls = [("ask_user", json!({"question": "Delete all?"})), ("sleep", json!({"secs": 5}))];
+    let model = script().calls(calls).say("Fine.");
+    let agent = assistant("a", &model).can_ask(true).tool(sleeper()).build().unwrap();
+    let store = Store::default();
+    let run = tokio::spawn(agent.run(ana(), "Go.").store(store.clone()).into_future());
+    sleep(ms(1000)).await;
+    let crashed = store.after_crash().await;
+    run.abort();
+    sleep(ms(31_000)).await;
+    let done = agent.run(ana(), "Yes, go on.").store(crashed).await.unwrap();
+    assert!(matches!(done.pending(), [asked] if asked.messages == ["Yes, go on."]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn approving_by_middleware_is_not_put_back_once_the_tool_has_run() {
+    struct Approve;
+    #[async_trait]
+    impl Middleware for Approve {
+        async fn tool(
+            &self,
+            call: ToolInvocation<'_>,
+            context: &Context,
+            next: NextTool<'_>,
+        ) -> ToolResult {
+            context.approval(call.name(), call.arguments())?;
+            next.run(call).await
+        }
+    }
+    let paid = Counter::default();
+    let counter = paid.clone();
+    let pay = tool("pay", "", move |_: Nothing| {
+        counter.bump();
+        async {
+            sleep(ms(1000)).await;
+            Ok(())
+        }
+    });
+    let agent =
+        assistant("a", &script().call("pay", json!({})).say("Done.")).tool(pay).build().unwrap();
+    let store = Store::default();
+    let paused = agent.run(ana(), "Go.").store(store.clone()).middleware(Approve).await.unwrap();
+    // The staff's handler resumes without the run's middleware, and its client hangs up.
+    let resume = || agent.resume(ana(), [paused.pending()[0].approve()]).store(store.clone());
+    let _ = tokio::time::timeout(ms(500), resume().into_future()).await;
+    sleep(ms(50)).await;
+    let _ = resume().await;
+    assert_eq!(paid.get(), 1);
 }

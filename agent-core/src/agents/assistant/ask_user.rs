@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use crate::agents::ASK_USER;
 use crate::{Context, Tool, ToolDefinition, ToolOutput, ToolResult, value_text};
 
 pub(super) struct AskUser(ToolDefinition);
@@ -14,7 +15,7 @@ impl AskUser {
         let description =
             "Asks the user for something that you cannot go on without, and waits for the answer.";
         let parameters = json!({"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]});
-        Arc::new(Self(ToolDefinition::new("ask_user", description, parameters)))
+        Arc::new(Self(ToolDefinition::new(ASK_USER, description, parameters)))
     }
 }
 
