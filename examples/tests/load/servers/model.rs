@@ -27,7 +27,7 @@ pub(super) fn respond(wave: &Wave, request: &Request) -> Response {
     }
 
     let calls =
-        messages[question..].iter().all(|it| it["role"] != "tool").then(|| calls(wave, tag));
+        messages[question..].iter().all(|it| it["role"] == "user").then(|| calls(wave, tag));
     let streamed = body["stream"] == true;
     let service = if streamed { Service::StreamedModel } else { Service::PlainModel };
     act(wave, tag, service, request, |echo| match (echo, calls) {
