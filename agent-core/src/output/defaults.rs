@@ -5,8 +5,7 @@ use serde_json::Value;
 /// How many `$ref`s and combinations are followed for one value. They may go round in a circle.
 const MAX_HOPS: usize = 6;
 
-/// Gives missing properties their defaults. A `null` counts as missing where the schema allows no
-/// `null`, because providers' strict modes make models write one for every optional property.
+/// Gives missing properties their defaults.
 pub(super) fn fill(data: &mut Value, schema: &Value) {
     fill_part(data, schema, schema, MAX_HOPS);
 }
@@ -25,9 +24,6 @@ fn fill_part(data: &mut Value, schema: &Value, root: &Value, hops: usize) {
         Value::Object(fields) => {
             for (name, property) in schema["properties"].as_object().into_iter().flatten() {
                 let refuses_null = property["type"].as_str().is_some_and(|kind| kind != "null");
-                if refuses_null && fields.get(name).is_some_and(Value::is_null) {
-                    fields.remove(name);
-                }
                 match (fields.get_mut(name), property.get("default")) {
                     (Some(field), _) => fill_part(field, property, root, MAX_HOPS),
                     (None, Some(default)) if !(refuses_null && default.is_null()) => {

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod field;
+mod find;
 mod sample;
 
 use schemars::JsonSchema;
@@ -10,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use field::{Field, FieldType};
+pub use find::find_json;
 
 use crate::{Faults, Schema, schema_of};
 
@@ -79,21 +81,13 @@ impl OutputSchema {
     /// The reply's data, or what to tell the model about it.
     pub(crate) fn read(&self, reply: &str) -> Result<Value, String> {
         let mut data = find_json(reply).map_err(|error| format!("it is not JSON ({error})"))?;
+        // This only corrects slips. A field that it misses may have a default, so the check comes later.
+        let _ = self.compiled.read(&mut data);
         defaults::fill(&mut data, &self.json);
         self.compiled.check(&data).map_err(|violations| violations.to_string())?;
         (self.fits_type)(&data).map_err(|error| error.to_string())?;
         Ok(data)
     }
-}
-
-/// The JSON that is the whole reply, or that fills its one Markdown code block.
-pub fn find_json(reply: &str) -> Result<Value, serde_json::Error> {
-    serde_json::from_str(reply).or_else(|error| {
-        let fenced = reply.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
-        fenced.map_or(Err(error), |(block, _)| {
-            serde_json::from_str(block.trim_start_matches(char::is_alphabetic))
-        })
-    })
 }
 
 /// Structured output in an agent file: exactly one of `schema`, `sample` and `fields`.

@@ -154,3 +154,57 @@ async fn defaults_are_found_through_references_and_settings_take_one_source() {
     );
     assert!(settings(json!({"schema": {"$ref": "file:///absent.json"}})).is_err());
 }
+
+#[test]
+fn the_answer_is_found_and_a_draft_is_never_taken_for_it() {
+    let draft = "```json\n{\"total\": 40}\n```";
+    let answer = r#"{"total": 42}"#;
+    for reply in [
+        format!("<think>{draft} or {{</think>{answer}"),
+        format!("<think>{draft}</think>\n```json\n{answer}\n```\nAnything else?"),
+        format!("The template opened it. {draft}\n</think>\n{answer}"),
+        format!("First I thought\n{draft}\nbut with the tax it is {answer}"),
+        format!("{draft}\nCorrected:\n```JSON\r\n{answer}\r\n```\r\n"),
+        format!("For {{customer}}, as [1] and [the terms](x) say:\n{answer}\nThat is all [2]"),
+        format!("```sh\nsum --all\n```\ngives ```{answer}``` in all."),
+        format!("```json\n{answer}"),
+    ] {
+        assert_eq!(find_json(&reply).ok(), Some(json!({"total": 42})), "{reply}");
+    }
+    for reply in [
+        format!("<think>{draft}</think>I cannot say."),
+        format!("<think>It may be {answer}"),
+        format!("{draft}\nNo, it is {answer}, with the tax."),
+        format!("{draft}\nNo: {{'total': 42}}"),
+        format!("{draft}\nNo: {{\"total\": 42, \"lines\": [{{\"total\": 40}}"),
+        format!("I cannot give {answer} as you ask."),
+    ] {
+        assert_eq!(find_json(&reply).ok(), None, "{reply}");
+    }
+    let quoting = json!({"text": "``` </think> } \" {"});
+    assert_eq!(find_json(&format!("<think></think>Here:\n```\n{quoting}\n```")).unwrap(), quoting);
+    assert_eq!(find_json("It is\n```json\n42\n```\nin all.").unwrap(), 42);
+}
+
+#[tokio::test]
+async fn reasoning_before_the_json_and_certain_slips_cost_no_retry() {
+    let schema = OutputSchema::from_fields([
+        Field::string("city"),
+        Field::integer("days"),
+        Field::array("tags", FieldType::String),
+    ]);
+    let model =
+        script().say(r#"<think>Hmm.</think>{"city": "Oslo", "days": 3.0, "tags": "[\"a\"]"}"#);
+    let agent = assistant("a", &model).output(schema.unwrap().retries(0)).build().unwrap();
+    let data: Value = agent.run(local(), "Go.").await.unwrap().parse().unwrap();
+    assert_eq!(data, json!({"city": "Oslo", "days": 3, "tags": ["a"]}));
+}
+
+#[tokio::test]
+async fn a_refiner_reads_the_verdict_after_the_reasoning() {
+    let verdict = r#"<think>{"accepted": false}? No.</think>{"accepted": true}"#;
+    let writer = assistant("writer", &script().say("Draft.")).build().unwrap();
+    let critic = assistant("critic", &script().say(verdict)).build().unwrap();
+    let refiner = Refiner::builder("refine", writer, critic).build().unwrap();
+    assert_eq!(refiner.run(local(), "Slogan.").await.unwrap().text(), "Draft.");
+}
