@@ -11,4 +11,4 @@ pub use local::{Hub, LoadError, LocalEmbedder};
 #[cfg(feature = "openai")]
 pub use remote::RemoteEmbedder;
 #[cfg(any(feature = "anthropic", feature = "openai"))]
-pub use remote::{ChatModel, Dialect, ModelBuilder, ModelSettings, Provider};
+pub use remote::{Api, ChatModel, Dialect, ModelBuilder, ModelSettings, Provider};

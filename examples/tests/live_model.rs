@@ -3,7 +3,7 @@
 
 mod live_model {
     use agent_core::{Assistant, Caller, Run};
-    use agent_models::ChatModel;
+    use agent_models::{Api, ChatModel};
     use agent_tools::Webhook;
     use serde_json::json;
     use wiremock::matchers::{header, path};
@@ -11,7 +11,17 @@ mod live_model {
 
     #[tokio::test]
     #[ignore = "needs a real model"]
-    async fn an_assistant_answers_from_a_webhook() {
+    async fn an_assistant_answers_from_a_webhook_through_chat() {
+        answer_from_a_webhook(Api::Chat).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a real model"]
+    async fn an_assistant_answers_from_a_webhook_through_responses() {
+        answer_from_a_webhook(Api::Responses).await;
+    }
+
+    async fn answer_from_a_webhook(api: Api) {
         let shop = MockServer::start().await;
         let order = json!({"status": "shipped", "delivery": {"carrier": "Pelican"}, "margin": 0.4});
         Mock::given(path("/berlin/orders/A17"))
@@ -29,7 +39,7 @@ mod live_model {
             .unwrap();
 
         let url = std::env::var("LOCAL_MODEL_URL").expect("run under scripts/local-model/serve.sh");
-        let model = ChatModel::openai("smollm2").base_url(url).max_tokens(96);
+        let model = ChatModel::openai("smollm2").base_url(url).api(api).max_tokens(96);
         let support = Assistant::builder("support")
             .prompt("You help customers of our #{shop} shop.")
             .model(model.build().unwrap())

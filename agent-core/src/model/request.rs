@@ -33,6 +33,8 @@ pub enum Delta<'a> {
     },
     /// The request's usage so far, which replaces any earlier figure. A reply that is stopped has no other.
     Usage(Usage),
+    /// The reply starts again, so the text, reasoning and arguments so far are void.
+    Restart,
 }
 
 /// Whether the model may, must or must not call a tool.

@@ -20,6 +20,9 @@ pub struct ModelResponse {
     /// Why the model stopped. Whether tools run is decided by the calls, not by this.
     #[serde(default)]
     pub finish: Finish,
+    /// The provider's explanation of a [`Finish::Refusal`], if it gave one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// The name of the model that answered, when it is not the one that was asked, as after a fallback.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Arc<str>>,
@@ -28,7 +31,13 @@ pub struct ModelResponse {
 impl ModelResponse {
     /// A complete reply that reports no usage.
     pub fn new(message: Message) -> Self {
-        Self { message, usage: Usage::default(), finish: Finish::Complete, model: None }
+        Self {
+            message,
+            usage: Usage::default(),
+            finish: Finish::Complete,
+            refusal: None,
+            model: None,
+        }
     }
 
     /// Sets the tokens that the request used.

@@ -130,6 +130,10 @@ impl AgentContext {
                 });
                 self.show_arguments(id, name, text);
             }
+            Delta::Restart => {
+                self.end_pieces(false);
+                self.emit_retry("the model started its reply again");
+            }
             Delta::Usage(_) => {}
         }
     }

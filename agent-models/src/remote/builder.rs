@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::http::{Client, Credential};
-use agent_core::{EnvVar, Faults, Secret};
+use agent_core::{EnvVar, Faults, Price, Secret};
 use serde_json::Value;
 
+use super::adapter::Adapter;
 use super::endpoint::Endpoint;
-use super::{ChatModel, Dialect, ModelSettings, Provider};
+use super::{Api, ChatModel, Dialect, ModelSettings, Provider};
 
 type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
 
@@ -115,8 +116,8 @@ impl<T> ModelBuilder<T> {
 
     fn usual_credential(&self, key: Secret) -> Credential {
         match self.settings.provider {
-            Provider::OpenAi => Credential::bearer(key),
             Provider::Anthropic => Credential::header("x-api-key", key),
+            _ => Credential::bearer(key),
         }
     }
 
@@ -137,6 +138,19 @@ impl<T> ModelBuilder<T> {
 }
 
 impl ModelBuilder<ChatModel> {
+    /// Which of OpenAI's APIs to use. The default is [`Api::Responses`] on OpenAI's and Azure's own
+    /// hosts, and [`Api::Chat`] elsewhere.
+    pub fn api(mut self, api: Api) -> Self {
+        self.settings.api = Some(api);
+        self
+    }
+
+    /// What a million tokens cost. With it, each reply's usage has a `cost`.
+    pub fn price(mut self, price: Price) -> Self {
+        self.settings.price = Some(price);
+        self
+    }
+
     /// The most tokens in one reply.
     pub fn max_tokens(mut self, tokens: u32) -> Self {
         self.settings.max_tokens = Some(tokens);
@@ -155,7 +169,8 @@ impl ModelBuilder<ChatModel> {
         self
     }
 
-    /// Whether to mark the prompt and the conversation for Anthropic's cache. The default is on.
+    /// Whether to mark the prompt and the conversation for the cache, where a provider needs marks.
+    /// The default is on.
     pub fn prompt_caching(mut self, caching: bool) -> Self {
         self.settings.prompt_caching = caching;
         self
@@ -176,14 +191,20 @@ impl ModelBuilder<ChatModel> {
     /// Builds the model. It opens no connection.
     pub fn build(self) -> Result<ChatModel, Faults> {
         let endpoint = self.endpoint()?;
-        Ok(ChatModel(match endpoint.settings.provider {
+        let api = endpoint.settings.api.unwrap_or_else(|| Api::default_at(&endpoint.base));
+        let api = (endpoint.settings.provider != Provider::Anthropic).then_some(api);
+        Ok(ChatModel(match api {
             #[cfg(feature = "openai")]
-            Provider::OpenAi => Arc::new(super::openai::Chat::new(endpoint)),
+            Some(Api::Chat) => Arc::new(Adapter::<super::openai::Chat>::new(endpoint)),
+            #[cfg(feature = "openai")]
+            Some(Api::Responses) => Arc::new(Adapter::<super::openai::Responses>::new(endpoint)),
             #[cfg(feature = "anthropic")]
-            Provider::Anthropic => Arc::new(super::anthropic::Messages::new(endpoint)),
+            None => Arc::new(Adapter::<super::anthropic::Messages>::new(endpoint)),
             #[cfg(not(all(feature = "anthropic", feature = "openai")))]
-            _ => {
-                let remedy = "is not built in: switch on agent-models' feature of that name";
+            api => {
+                let feature = if api.is_some() { "openai" } else { "anthropic" };
+                let remedy =
+                    format!("is not built in: switch on agent-models' feature `{feature}`");
                 return Err(Faults::one("provider", remedy));
             }
         }))
@@ -199,7 +220,7 @@ impl ModelBuilder<super::RemoteEmbedder> {
 
     /// Builds the embedder. It opens no connection.
     pub fn build(self) -> Result<super::RemoteEmbedder, Faults> {
-        if self.settings.provider != Provider::OpenAi {
+        if self.settings.provider == Provider::Anthropic {
             return Err(Faults::one("provider", "has no embeddings: use `openai`"));
         }
         self.endpoint().map(super::RemoteEmbedder::new)

@@ -1,13 +1,14 @@
 //! A request's messages, put in the order that every provider demands.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use agent_core::{Message, MessageRef, Role, ToolCall, ToolDefinition};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::aliases::Aliases;
 use super::media::{is_blank, only_text};
 use super::stable_hash;
 
@@ -34,11 +35,17 @@ pub(super) struct Call<'a> {
     pub(super) call: &'a ToolCall,
     /// The id for the wire, which the provider accepts and no other call has.
     pub(super) id: Cow<'a, str>,
+    /// The arguments under the names that the model knows, if it knows others.
+    aliased: Option<Box<RawValue>>,
     result: Option<&'a Message>,
 }
 
 impl<'a> Conversation<'a> {
-    pub(super) fn new(messages: &'a [MessageRef<'a>], accepts_id: impl Fn(&str) -> bool) -> Self {
+    pub(super) fn new(
+        messages: &'a [MessageRef<'a>],
+        accepts_id: impl Fn(&str) -> bool,
+        aliases: &BTreeMap<&str, &Aliases>,
+    ) -> Self {
         let (mut system, mut entries) = (Vec::new(), Vec::new());
         let mut ids = Ids::default();
         let mut last_round = None;
@@ -52,6 +59,7 @@ impl<'a> Conversation<'a> {
                     let calls = message.tool_calls.iter().map(|call| Call {
                         call,
                         id: ids.claim(&call.id, accepts_id(&call.id)),
+                        aliased: aliases.get(&*call.name).and_then(|all| all.hide(&call.arguments)),
                         result: None,
                     });
                     last_round = Some(entries.len());
@@ -73,6 +81,20 @@ impl<'a> Conversation<'a> {
             entries.push(Entry::User(&SILENCE));
         }
         Self { system, entries }
+    }
+
+    /// The entries to put a cache mark before, when a mark at the end would not do.
+    ///
+    /// Recalled memories stand before the newest user's message, and are gone in the next turn,
+    /// which then matches no prefix that holds them. So one mark goes before them, for the next
+    /// turn to read, and one where the last turn put its own.
+    pub(super) fn cache_points(&self) -> Option<[usize; 2]> {
+        let is_user = |at: usize| matches!(self.entries.get(at), Some(Entry::User(_)));
+        let starts_turn = |at: &usize| is_user(*at) && !at.checked_sub(1).is_some_and(is_user);
+        let mut turns = (0..self.entries.len()).rev().filter(starts_turn);
+        let newest = turns.next()?;
+        let points = [turns.next().unwrap_or(newest), newest];
+        points.iter().any(|at| is_user(at + 1)).then_some(points)
     }
 }
 
@@ -100,12 +122,17 @@ impl<'a> Call<'a> {
     }
 
     /// `None` for anything but a JSON object, which servers refuse on this and every later turn.
-    pub(super) fn arguments(&self) -> Option<&'a RawValue> {
+    pub(super) fn arguments(&self) -> Option<&RawValue> {
         let text = &*self.call.arguments;
         let json: &RawValue = serde_json::from_str(text).ok()?;
         // Only a full parse finds half of a surrogate pair.
         let is_unicode = !text.contains("\\u") || serde_json::from_str::<Value>(text).is_ok();
-        (is_unicode && json.get().starts_with('{')).then_some(json)
+        (is_unicode && json.get().starts_with('{')).then(|| self.aliased.as_deref().unwrap_or(json))
+    }
+
+    #[cfg(feature = "openai")]
+    pub(super) fn arguments_text(&self) -> &str {
+        self.arguments().map_or("{}", RawValue::get)
     }
 
     /// A model may invent a name that its provider then refuses to read.

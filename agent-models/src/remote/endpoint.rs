@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use agent_core::http::{Client, Credential, Events, Request, Retry, Url};
-use agent_core::{ModelError, ModelErrorKind, Secret, TextSink};
+use agent_core::{ModelError, ModelErrorKind, Secret};
+use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::failure::Failure;
-use super::{ModelSettings, Provider, stable_hash};
+use super::reply::Progress;
+use super::{Dialect, ModelSettings, Provider};
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
 /// What the name of a header or query parameter holds when its value is a secret.
@@ -21,27 +23,27 @@ const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 pub(super) trait Reader: Default + Send {
     type Reply;
 
-    fn read_body(&mut self, body: Value) -> Result<(), Failure>;
+    fn read_body(&mut self, body: Value, progress: &mut Progress<'_>) -> Result<(), Failure>;
 
-    fn read_event(&mut self, _event: Value) -> Result<(), Failure> {
+    fn read_event(&mut self, _: Value, _: &mut Progress<'_>) -> Result<(), Failure> {
         Err(Failure::malformed("it is a stream, which was not asked for"))
     }
 
-    /// The reply's text so far. It only grows.
-    fn text(&self) -> &str {
-        ""
+    /// Takes note of a stream's `[DONE]`.
+    fn read_done(&mut self) {}
+
+    /// Whether the stream's last event has come.
+    fn is_whole(&self) -> bool {
+        false
     }
 
-    fn finish(self) -> Result<Self::Reply, Failure>;
+    fn finish(self, progress: &mut Progress<'_>) -> Result<Self::Reply, Failure>;
 }
 
 pub(super) struct Endpoint {
     pub(super) settings: ModelSettings,
     pub(super) base: Url,
-    /// The key of this server's opaque data in a message. The path tells apart the providers
-    /// behind a gateway, and is hashed because it may hold a secret. OpenAI-compatible gateways
-    /// choose the provider by the model's name, so there the name counts too.
-    pub(super) data_key: String,
+    pub(super) dialect: Dialect,
     credential: Option<Credential>,
     client: Client,
     slots: Option<Semaphore>,
@@ -54,15 +56,13 @@ impl Endpoint {
         credential: Option<Credential>,
         client: Client,
     ) -> Self {
-        let path = base.path().trim_end_matches('/');
-        let hash = match settings.provider {
-            Provider::OpenAi => stable_hash(&format!("{path} {}", settings.model)),
-            Provider::Anthropic => stable_hash(path),
-        };
-        let data_key = format!("{:?}:{}:{hash:016x}", settings.provider, base.authority());
+        let dialect = settings.dialect.unwrap_or_else(|| match settings.provider {
+            Provider::OpenAi => Dialect::of_host(&base),
+            named => named.service().dialect,
+        });
         let slots = settings.max_concurrent_requests;
         Self {
-            data_key: data_key.to_lowercase(),
+            dialect,
             slots: slots.map(|n| Semaphore::new(Semaphore::MAX_PERMITS.min(n as usize))),
             settings,
             base,
@@ -71,9 +71,28 @@ impl Endpoint {
         }
     }
 
+    pub(super) fn path(&self) -> &str {
+        self.base.path().trim_end_matches('/')
+    }
+
+    /// The key of this server's opaque data in a message. The hash is of the path, which tells
+    /// apart the providers behind a gateway and may hold a secret.
+    pub(super) fn data_key(&self, api: &str, hash: u64) -> String {
+        format!("{api}:{}:{hash:016x}", self.base.authority()).to_lowercase()
+    }
+
+    pub(super) fn reads_media(&self) -> bool {
+        self.settings.media.unwrap_or(self.dialect != Dialect::DeepSeek)
+    }
+
+    /// Whether Anthropic's rules hold, as they do behind a gateway too.
+    pub(super) fn is_claude(&self) -> bool {
+        self.settings.provider == Provider::Anthropic || self.settings.model.contains("claude")
+    }
+
     /// The base URL with `route` added, unless the base already holds it or its `/v1`.
-    pub(super) fn url(&self, route: &str) -> Url {
-        let base = self.base.path().trim_end_matches('/');
+    fn url(&self, route: &str) -> Url {
+        let base = self.path();
         let mut known = [route, "/v1"].into_iter().filter(|start| base.ends_with(start));
         let rest = known.find_map(|start| route.strip_prefix(start));
         let mut url = self.base.clone();
@@ -88,9 +107,10 @@ impl Endpoint {
         body
     }
 
-    /// Adds the settings' headers, timeout and key.
-    pub(super) fn prepare(&self, request: Request) -> Request {
-        let mut request = request.timeout(self.settings.timeout());
+    /// A request with this body, and with the settings' headers, timeout and key.
+    pub(super) fn post(&self, route: &str, body: &impl Serialize) -> Request {
+        let mut request =
+            Request::post(self.url(route)).json(body).timeout(self.settings.timeout());
         for (name, value) in &self.settings.headers {
             request = conceal_if_secret(request.header(name, value), name, value);
         }
@@ -100,33 +120,43 @@ impl Endpoint {
         self.credential.iter().cloned().fold(request, Request::credential)
     }
 
+    /// Sends the request, and again after a transient failure.
     pub(super) async fn exchange<R: Reader>(
         &self,
         request: &Request,
-        on_text: Option<TextSink<'_>>,
+        progress: &mut Progress<'_>,
     ) -> Result<R::Reply, Failure> {
-        let attempt = || async {
-            let _slot = match &self.slots {
-                Some(slots) => slots.acquire().await.ok(),
-                None => None,
+        let (retry, mut retried) = (Retry::new(self.settings.retries), 0);
+        loop {
+            let failure = match self.attempt::<R>(request, progress).await {
+                Ok(reply) => return Ok(reply),
+                // Text may have been passed on to people by now, and another attempt would repeat it.
+                Err(failure) if progress.has_shown_text() => return Err(failure.after_text()),
+                Err(failure) => failure,
             };
-            let mut attempt = Attempt {
-                settings: &self.settings,
-                reader: R::default(),
-                secrets: Vec::new(),
-                on_text,
-                shown: 0,
-            };
-            let limit = self.settings.timeout();
-            let read = timeout(limit, attempt.run(&self.client, request)).await;
-            let read = read.unwrap_or_else(|_| Err(Failure::timeout(limit)));
-            let reply = read.and_then(|()| attempt.reader.finish());
-            // Text that was shown cannot be taken back, so another attempt would repeat it.
-            reply.map_err(|failure| {
-                failure.masked(&attempt.secrets.iter().collect()).final_if(attempt.shown > 0)
-            })
+            let wait = retry.wait_after(&failure, retried).ok_or(failure)?;
+            retried += 1;
+            tracing::debug!(retry = retried, ?wait, "waiting to try again");
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    async fn attempt<R: Reader>(
+        &self,
+        request: &Request,
+        progress: &mut Progress<'_>,
+    ) -> Result<R::Reply, Failure> {
+        let _slot = match &self.slots {
+            Some(slots) => slots.acquire().await.ok(),
+            None => None,
         };
-        Retry::new(self.settings.retries).run(attempt).await
+        progress.restart();
+        let settings = &self.settings;
+        let mut attempt = Attempt { settings, reader: R::default(), secrets: Vec::new(), progress };
+        let read = timeout(settings.timeout(), attempt.run(&self.client, request)).await;
+        let read = read.unwrap_or_else(|_| Err(Failure::timeout(settings.timeout())));
+        let reply = read.and_then(|()| attempt.reader.finish(attempt.progress));
+        reply.map_err(|failure| failure.masked(&attempt.secrets.iter().collect()))
     }
 
     pub(super) fn error(&self, failure: Failure) -> ModelError {
@@ -135,16 +165,14 @@ impl Endpoint {
     }
 }
 
-struct Attempt<'a, R> {
+struct Attempt<'a, 'p, R> {
     settings: &'a ModelSettings,
     reader: R,
     secrets: Vec<Secret>,
-    on_text: Option<TextSink<'a>>,
-    /// How many bytes of the text `on_text` has had.
-    shown: usize,
+    progress: &'a mut Progress<'p>,
 }
 
-impl<R: Reader> Attempt<'_, R> {
+impl<R: Reader> Attempt<'_, '_, R> {
     async fn run(&mut self, client: &Client, request: &Request) -> Result<(), Failure> {
         let response = client.send(request).await?;
         self.secrets = response.secrets().to_vec();
@@ -155,16 +183,14 @@ impl<R: Reader> Attempt<'_, R> {
         let is_stream = match response.media_type().as_deref() {
             Some("text/event-stream") => true,
             Some("application/json" | "text/html") => false,
-            _ => self.on_text.is_some(),
+            _ => self.progress.expects_stream,
         };
         let limit = self.settings.max_reply_bytes;
         if is_stream {
             let idle = self.settings.idle_timeout();
             return self.read_stream(response.events(limit, idle)).await;
         }
-        self.reader.read_body(unless_error(response.json(limit).await?)?)?;
-        self.show_new_text();
-        Ok(())
+        self.reader.read_body(unless_error(response.json(limit).await?)?, self.progress)
     }
 
     async fn read_stream(&mut self, mut events: Events) -> Result<(), Failure> {
@@ -175,35 +201,26 @@ impl<R: Reader> Attempt<'_, R> {
             if received > limit {
                 return Err(Failure::too_large(limit));
             }
-            let name = event.name.as_deref();
-            if name == Some("message_stop") || event.data.trim() == "[DONE]" {
-                let _closed = timeout(WAIT_FOR_CLOSE, events.next()).await;
-                break;
+            match (event.name.as_deref(), event.data.trim()) {
+                (Some("error"), data) => return Err(Failure::reported(None, data)),
+                (Some("ping"), _) | (_, "") => continue,
+                (_, "[DONE]") => self.reader.read_done(),
+                (_, data) => {
+                    let event = serde_json::from_str(data).map_err(|error| {
+                        let message = format!("an event of the stream is not JSON: {error}");
+                        Failure::new(ModelErrorKind::BadReply, message)
+                    })?;
+                    self.reader.read_event(unless_error(event)?, self.progress)?;
+                    if !self.reader.is_whole() {
+                        continue;
+                    }
+                }
             }
-            match name {
-                Some("error") => return Err(Failure::reported(None, &event.data)),
-                Some("ping") => continue,
-                _ if event.data.trim().is_empty() => continue,
-                _ => {}
-            }
-            let event = serde_json::from_str(&event.data).map_err(|error| {
-                let message = format!("an event of the stream is not JSON: {error}");
-                Failure::new(ModelErrorKind::BadReply, message)
-            })?;
-            self.reader.read_event(unless_error(event)?)?;
-            self.show_new_text();
+            let rest = async { while let Some(Ok(_)) = events.next().await {} };
+            let _closed = timeout(WAIT_FOR_CLOSE, rest).await;
+            break;
         }
         Ok(())
-    }
-
-    fn show_new_text(&mut self) {
-        let text = self.reader.text();
-        if let Some(on_text) = self.on_text
-            && text.len() > self.shown
-        {
-            on_text(&text[self.shown..]);
-            self.shown = text.len();
-        }
     }
 }
 
@@ -222,7 +239,9 @@ fn unless_error(body: Value) -> Result<Value, Failure> {
     let first = body.get(0).unwrap_or(&body);
     match &first["error"] {
         Value::Object(_) | Value::String(_) => Err(Failure::reported(None, &body.to_string())),
-        _ if first["object"] == "error" => Err(Failure::reported(None, &body.to_string())),
+        _ if first["object"] == "error" || first["type"] == "error" => {
+            Err(Failure::reported(None, &body.to_string()))
+        }
         _ if body.is_object() => Ok(body),
         _ => Err(Failure::malformed("it is not a JSON object")),
     }

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use agent_core::{Content, Media, Message, Part, Role};
+use agent_core::{Content, Media, MediaKind, Message, Part, Role};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::conversation::NOTHING_SAID;
 
-pub(super) const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-pub(super) const PDF: &str = "application/pdf";
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const PDF: &str = "application/pdf";
 
 pub(super) enum Piece<'a> {
     /// Never blank, which several providers refuse.
@@ -55,6 +55,15 @@ pub(super) fn user_pieces(message: &Message, accepts: impl Fn(&Part) -> bool) ->
     or_else(pieces(message, accepts), NOTHING_SAID)
 }
 
+/// The same after the speaker's name, for an API that has no field for one.
+pub(super) fn named_user_pieces(
+    message: &Message,
+    accepts: impl Fn(&Part) -> bool,
+) -> impl Iterator<Item = Piece<'_>> {
+    let speaker = message.name.iter().map(|name| Piece::text(format!("{name}:")));
+    speaker.chain(user_pieces(message, accepts))
+}
+
 pub(super) fn result_pieces(result: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
     let is_accepted_media = |part: &Part| matches!(part, Part::Media(_)) && accepts(part);
     or_else(pieces(result, is_accepted_media), "[No output.]")
@@ -90,8 +99,20 @@ pub(super) fn is_blank(text: &str) -> bool {
 }
 
 /// Whether a provider can fetch it.
-pub(super) fn is_on_the_web(media: &Media) -> bool {
+fn is_on_the_web(media: &Media) -> bool {
     media.url.starts_with("https://") || media.url.starts_with("http://")
+}
+
+/// Whether it is an image of a usual type or a PDF, in the message or on the web.
+pub(super) fn is_image_or_pdf(media: &Media) -> bool {
+    let path = || media.url.split(['?', '#']).next().unwrap_or_default();
+    match (media.kind, media.inline()) {
+        (MediaKind::Image, None) => is_on_the_web(media),
+        (MediaKind::Image, Some((media_type, _))) => IMAGE_TYPES.contains(&media_type),
+        (MediaKind::File, None) => is_on_the_web(media) && path().to_lowercase().ends_with(".pdf"),
+        (MediaKind::File, Some((media_type, _))) => media_type == PDF,
+        _ => false,
+    }
 }
 
 fn as_text(media: &Media) -> String {

@@ -1,5 +1,7 @@
 //! Models behind an HTTP API.
 
+mod adapter;
+mod aliases;
 #[cfg(feature = "anthropic")]
 mod anthropic;
 mod builder;
@@ -9,26 +11,42 @@ mod failure;
 mod media;
 #[cfg(feature = "openai")]
 mod openai;
+mod optional;
+mod providers;
 mod reply;
 mod schema;
 mod settings;
 mod tool_cache;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use agent_core::{Model, ModelError, ModelRequest, ModelResponse, async_trait};
+use agent_core::{Model, ModelError, ModelRequest, ModelResponse, async_trait, stable_hash};
 
 pub use builder::ModelBuilder;
 #[cfg(feature = "openai")]
 pub use openai::RemoteEmbedder;
-pub use settings::{Dialect, ModelSettings, Provider};
+pub use providers::{Api, Dialect, Provider};
+pub use settings::ModelSettings;
 
 /// A chat model on a provider's server, or on your own. Clones share connections and limits.
 #[derive(Clone, Debug)]
 pub struct ChatModel(Arc<dyn Model>);
 
 impl ChatModel {
-    /// A model that speaks OpenAI's chat API. Without a [`base_url`](ModelBuilder::base_url) it
+    /// A model of a provider that is known by name. The name gives the base URL, the dialect and
+    /// the variable that the key is read from.
+    ///
+    /// ```
+    /// use agent_models::{ChatModel, Provider};
+    ///
+    /// let model = ChatModel::builder(Provider::Ollama, "qwen3").build()?;
+    /// # Ok::<(), agent_core::Faults>(())
+    /// ```
+    pub fn builder(provider: Provider, model: impl Into<String>) -> ModelBuilder<Self> {
+        ModelSettings::new(provider, model).into()
+    }
+
+    /// A model on an OpenAI-compatible server. Without a [`base_url`](ModelBuilder::base_url) it
     /// is OpenAI's own, and the key is read from `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
     pub fn openai(model: impl Into<String>) -> ModelBuilder<Self> {
@@ -59,9 +77,7 @@ impl Model for ChatModel {
     }
 }
 
-/// FNV-1a, which gives the same value in every process and release.
-fn stable_hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
+/// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,62 +7,39 @@ use std::time::Duration;
 
 use agent_core::http::Url;
 use agent_core::http::header::{HeaderName, HeaderValue};
-use agent_core::{EnvVar, Faults, Model};
+use agent_core::{EnvVar, Faults, Model, Price};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{ChatModel, ModelBuilder};
+use super::{Api, ChatModel, Dialect, ModelBuilder, Provider};
 
 /// Fields that the reply's reader depends on.
 const RESERVED_FIELDS: [&str; 7] = ["model", "messages", "system", "tools", "stream", "n", "input"];
 const MAX_SECS: f64 = 86_400.0;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
-/// The API that a server speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Provider {
-    /// OpenAI's chat API, which most other servers speak too.
-    OpenAi,
-    /// Anthropic's Messages API.
-    Anthropic,
-}
-
-/// The ways in which OpenAI-compatible servers differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Dialect {
-    /// OpenAI itself, and Azure.
-    OpenAi,
-    /// Gemini's compatible route.
-    Gemini,
-    /// Mistral.
-    Mistral,
-    /// DeepSeek.
-    DeepSeek,
-    /// Ollama, vLLM, llama.cpp and any other.
-    Generic,
-}
-
 /// Which model to use and how to reach it: one `[models.NAME]` table.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelSettings {
-    /// The API that the server speaks.
+    /// Who serves the model. `openai` with a `base_url` is any OpenAI-compatible server.
     pub provider: Provider,
     /// The model's name, as the server knows it.
     pub model: String,
     /// Where the API is, such as `http://127.0.0.1:11434/v1`. The default is the provider's own.
     pub base_url: Option<String>,
-    /// The name of the environment variable that holds the key. Without a `base_url` it is
-    /// `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`; with one, no key is sent unless this is set.
+    /// Which of OpenAI's APIs to use. The default is `responses` on OpenAI's and Azure's own hosts,
+    /// and `chat` elsewhere.
+    pub api: Option<Api>,
+    /// The name of the environment variable that holds the key. Without a `base_url` it is the
+    /// provider's usual one, such as `OPENAI_API_KEY`; with one, no key is sent unless this is set.
     pub api_key_env: Option<String>,
     /// The most tokens in one reply. The default is the server's, or 16,384 for Anthropic.
     pub max_tokens: Option<u32>,
+    /// What a million tokens cost. With it, usage has a `cost`.
+    pub price: Option<Price>,
     /// The longest that one attempt may take, to the end of the reply. The default is 600.
     #[serde(default = "default_timeout_secs")]
     pub timeout_secs: f64,
@@ -80,13 +57,13 @@ pub struct ModelSettings {
     /// Has the provider hold arguments and output to their schemas, where a schema allows it.
     #[serde(default)]
     pub strict: bool,
-    /// Marks the prompt and the conversation for Anthropic's cache. The default is on.
+    /// Marks the prompt and the conversation for the cache, where a provider needs marks. The default is on.
     #[serde(default = "default_prompt_caching")]
     pub prompt_caching: bool,
     /// Whether the model reads images, audio and PDFs. If not, it gets a note in place of each.
     /// The default is on, except for DeepSeek.
     pub media: Option<bool>,
-    /// Which OpenAI-compatible server this is. The default follows from `base_url`.
+    /// Which OpenAI-compatible server this is. The default follows from `provider` and `base_url`.
     pub dialect: Option<Dialect>,
     /// More headers for every request. Keys belong in `api_key_env`.
     #[serde(default)]
@@ -123,8 +100,10 @@ impl ModelSettings {
             provider,
             model: model.into(),
             base_url: None,
+            api: None,
             api_key_env: None,
             max_tokens: None,
+            price: None,
             timeout_secs: default_timeout_secs(),
             idle_timeout_secs: default_idle_timeout_secs(),
             retries: default_retries(),
@@ -148,10 +127,7 @@ impl ModelSettings {
     /// The environment variable that building reads, if any.
     pub fn key_variable(&self) -> Option<&str> {
         // The provider's own key must not reach another server by default.
-        let usual = self.base_url.is_none().then_some(match self.provider {
-            Provider::OpenAi => "OPENAI_API_KEY",
-            Provider::Anthropic => "ANTHROPIC_API_KEY",
-        });
+        let usual = self.provider.service().key_variable.filter(|_| self.base_url.is_none());
         self.api_key_env.as_deref().or(usual)
     }
 
@@ -175,8 +151,10 @@ impl ModelSettings {
         for (field, _) in zeros.into_iter().filter(|(_, is_zero)| *is_zero) {
             faults.add(field, "must be at least 1");
         }
-        if self.dialect.is_some() && self.provider != Provider::OpenAi {
-            faults.add("dialect", "is only for the provider `openai`: remove it");
+        for (field, is_set) in [("api", self.api.is_some()), ("dialect", self.dialect.is_some())] {
+            if is_set && self.provider == Provider::Anthropic {
+                faults.add(field, "is only for OpenAI-compatible providers: remove it");
+            }
         }
         for (name, value) in &self.headers {
             faults.check(format!("headers.{name}"), check_header(name, value));
@@ -199,10 +177,7 @@ impl ModelSettings {
     }
 
     pub(super) fn parsed_base_url(&self) -> Result<Url, &'static str> {
-        let url = self.base_url.as_deref().unwrap_or(match self.provider {
-            Provider::OpenAi => "https://api.openai.com/v1",
-            Provider::Anthropic => "https://api.anthropic.com/v1",
-        });
+        let url = self.base_url.as_deref().unwrap_or(self.provider.service().base_url);
         let url = Url::parse(url).ok();
         let url = url
             .filter(|url| matches!(url.scheme(), "http" | "https"))

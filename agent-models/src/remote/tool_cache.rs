@@ -1,11 +1,13 @@
 //! Tools as a provider gets them, written once instead of at every step.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use agent_core::ToolDefinition;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+
+use super::lock;
 
 /// Keyed by address. The weak pointer keeps the address from being reused, and the definition
 /// from being changed in place.
@@ -20,11 +22,11 @@ impl<T: Clone> ToolCache<T> {
 
     pub(super) fn get(&self, tool: &Arc<ToolDefinition>, write: impl FnOnce() -> T) -> T {
         let address = Arc::as_ptr(tool).addr();
-        if let Some((_, written)) = self.entries().get(&address) {
+        if let Some((_, written)) = lock(&self.0).get(&address) {
             return written.clone();
         }
         let written = write();
-        let mut entries = self.entries();
+        let mut entries = lock(&self.0);
         if entries.len() == entries.capacity() {
             entries.retain(|_, (tool, _)| tool.strong_count() > 0);
             // As many additions again must come before the next sweep.
@@ -33,10 +35,6 @@ impl<T: Clone> ToolCache<T> {
         }
         entries.insert(address, (Arc::downgrade(tool), written.clone()));
         written
-    }
-
-    fn entries(&self) -> MutexGuard<'_, Entries<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -57,6 +55,6 @@ mod tests {
             assert_eq!(cache.get(&kept, || n), 0);
             assert_eq!(cache.get(&tool(), || n), n);
         }
-        assert!(cache.entries().len() < 20);
+        assert!(lock(&cache.0).len() < 20);
     }
 }

@@ -1,4 +1,4 @@
-use agent_core::{Finish, Media, MediaKind, Message, ModelErrorKind, Part, ToolCall};
+use agent_core::{Finish, Media, MediaKind, Message, ModelErrorKind, Part, ToolCall, Usage};
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
@@ -191,7 +191,7 @@ async fn stop_reasons_and_cache_writes_are_read() {
         ("max_tokens", Finish::Length, ""),
         ("model_context_window_exceeded", Finish::Length, ""),
         ("refusal", Finish::Refusal, "{}"),
-        ("something_new", Finish::Complete, "{}"),
+        ("stop_sequence", Finish::Complete, "{}"),
     ] {
         let body = json!({"content": [call], "stop_reason": reason, "usage": usage});
         let server = Server::replying([json_reply(200, body)]).await;
@@ -199,4 +199,151 @@ async fn stop_reasons_and_cache_writes_are_read() {
         assert_eq!((response.finish, calls(&response)), (expected, vec![("look", arguments)]));
         assert_eq!((response.usage.input_tokens, response.usage.cache_write_tokens), (321, 300));
     }
+}
+
+#[tokio::test]
+async fn calls_do_not_outlive_a_failed_or_unknown_stop_reason() {
+    for (reason, attempts) in [("schema_enforcement_failed", 2), ("something_new", 1)] {
+        let call = json!({"type": "tool_use", "id": "a", "name": "look", "input": {}});
+        let chat_call = json!({"id": "a", "function": {"name": "look", "arguments": "{}"}});
+        let choice = json!({"message": {"tool_calls": [chat_call]}, "finish_reason": reason});
+        let body = json!({"content": [call], "stop_reason": reason, "choices": [choice]});
+        let server = Server::replying([json_reply(200, body)]).await;
+        for model in [server.anthropic(), server.openai()] {
+            let error = hello().plain(model.retries(1)).await.unwrap_err();
+            assert!(error.to_string().contains(reason), "{error}");
+        }
+        assert_eq!(server.requests().await.len(), 2 * attempts);
+    }
+}
+
+/// The events of one message, from blocks that each come with one delta.
+fn message_events(blocks: &[(Value, Value)], stop_reason: &str) -> Vec<Value> {
+    let usage = json!({"input_tokens": 10, "output_tokens": 1});
+    let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
+    for (index, (block, delta)) in blocks.iter().enumerate() {
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+    }
+    let delta = json!({"stop_reason": stop_reason});
+    events.push(json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 5}}));
+    events
+}
+
+fn saying(words: &str) -> (Value, Value) {
+    (text(""), json!({"type": "text_delta", "text": words}))
+}
+
+#[tokio::test]
+async fn a_second_message_start_discards_the_first_message() {
+    let thinking =
+        |words| (json!({"type": "thinking"}), json!({"type": "thinking_delta", "thinking": words}));
+    let call = |id, input| {
+        let block = json!({"type": "tool_use", "id": id, "name": "look", "input": {}});
+        (block, json!({"type": "input_json_delta", "partial_json": input}))
+    };
+    let mut events = message_events(&[thinking("First."), saying("Wai"), call("a", "{\"at")], "");
+    events.extend(message_events(&[thinking("Second."), call("b", r#"{"at":1}"#)], "tool_use"));
+    let server = Server::replying([stream(events)]).await;
+    let (response, seen) = hello().watched(&server.anthropic().build().unwrap()).await;
+    let response = response.unwrap();
+    assert_eq!((&*response.message.text(), calls(&response)), ("", vec![("look", r#"{"at":1}"#)]));
+    assert_eq!((seen.restarts, &*seen.reasoning, &*seen.text), (1, "Second.", ""));
+}
+
+#[tokio::test]
+async fn a_streamed_compaction_block_goes_back_whole() {
+    let delta =
+        json!({"type": "compaction_delta", "content": "So far.", "encrypted_content": "c2ln"});
+    let blocks = [(json!({"type": "compaction", "content": null}), delta), saying("Hi.")];
+    let server = Server::replying([stream(message_events(&blocks, "end_turn"))]).await;
+    let reply = hello().plain(server.anthropic()).await.unwrap().message;
+    ask([reloaded(&reply)]).plain(server.anthropic()).await.unwrap();
+    let whole = json!({"type": "compaction", "content": "So far.", "encrypted_content": "c2ln"});
+    assert_eq!(server.last_body().await["messages"][1]["content"], json!([whole, text("Hi.")]));
+}
+
+#[tokio::test]
+async fn a_paused_turn_goes_on_as_one_reply_but_not_for_ever() {
+    let search = json!({"type": "server_tool_use", "id": "s", "name": "search", "input": {}});
+    let paused =
+        || stream(message_events(&[saying("One."), (search.clone(), json!({}))], "pause_turn"));
+    let server =
+        Server::replying([paused(), stream(message_events(&[saying(" Two.")], "end_turn"))]).await;
+    let (response, seen) = hello().watched(&server.anthropic().build().unwrap()).await;
+    let response = response.unwrap();
+    assert_eq!((response.finish, &*response.message.text()), (Finish::Complete, "One. Two."));
+    assert_eq!(
+        (&*seen.text, seen.usage, seen.calls.len()),
+        ("One. Two.", Some(Usage::new(20, 10)), 0)
+    );
+    assert_eq!(response.usage, Usage::new(20, 10));
+    let so_far = json!({"role": "assistant", "content": [text("One."), search]});
+    assert_eq!(server.last_body().await["messages"].as_array().unwrap()[1..], [so_far]);
+
+    ask([response.message]).plain(server.anthropic()).await.unwrap();
+    let whole = json!([text("One."), search, text(" Two.")]);
+    assert_eq!(server.last_body().await["messages"][1]["content"], whole);
+
+    let server = Server::replying([paused()]).await;
+    assert_eq!(hello().plain(server.anthropic()).await.unwrap().finish, Finish::Length);
+    assert_eq!(server.requests().await.len(), 11);
+}
+
+#[tokio::test]
+async fn a_refusal_keeps_its_explanation() {
+    let ending =
+        json!({"stop_reason": "refusal", "stop_details": {"explanation": "It could do harm."}});
+    let mut whole = ending.clone();
+    whole["content"] = json!([]);
+    for reply in
+        [json_reply(200, whole), stream([json!({"type": "message_delta", "delta": ending})])]
+    {
+        let server = Server::replying([reply]).await;
+        let response = hello().plain(server.anthropic()).await.unwrap();
+        assert_eq!(
+            (response.finish, response.refusal.unwrap()),
+            (Finish::Refusal, "It could do harm.".into())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_type_of_thinking_that_has_no_block_binding_is_not_sent_one() {
+    for kind in ["between_tools", "disabled"] {
+        let (server, next) = after_thinking([refused(STALE), fine()]).await;
+        next.plain(server.anthropic().extra_body("thinking", json!({"type": kind}))).await.unwrap();
+        let bodies = server.bodies().await;
+        assert_eq!((bodies.len(), &bodies[2]["thinking"]), (3, &json!({"type": kind})));
+        assert!(!bodies[2].to_string().contains("signature"));
+    }
+}
+
+#[tokio::test]
+async fn argument_names_that_claude_refuses_get_aliases_both_ways() {
+    let long = "x".repeat(65);
+    let names = ["DateSent<", "DateSent>", "filter[id]", "größe", &long, "page.size"];
+    let properties = serde_json::Map::from_iter(names.map(|name| (name.into(), json!({}))));
+    let mut ask = hello().tool(json!({"properties": properties, "required": names}));
+    let server = Server::replying([fine()]).await;
+    ask.plain(server.anthropic()).await.unwrap();
+    let schema = &server.last_body().await["tools"][0]["input_schema"];
+    let keys = schema["required"].as_array().unwrap().iter().map(|key| key.as_str().unwrap());
+    let keys: Vec<_> = keys.collect();
+    for key in &keys {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+        assert!(
+            key.len() <= 64 && key.bytes().all(is_allowed) && schema["properties"][key].is_object()
+        );
+    }
+    assert_eq!((schema["properties"].as_object().unwrap().len(), keys[5]), (6, "page.size"));
+
+    let numbered = |keys: &[&str]| Value::from_iter(keys.iter().copied().zip(0..));
+    let call = json!({"type": "tool_use", "id": "a", "name": "tool0", "input": numbered(&keys)});
+    let server = Server::replying([json_reply(200, json!({"content": [call]}))]).await;
+    let reply = ask.plain(server.anthropic()).await.unwrap().message;
+    assert_eq!(reply.tool_calls[0].arguments.parse::<Value>().unwrap(), numbered(&names));
+    ask.messages.push(reply);
+    ask.plain(server.anthropic()).await.unwrap();
+    assert_eq!(server.last_body().await["messages"][1]["content"], json!([call]));
 }

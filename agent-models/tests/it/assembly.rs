@@ -3,13 +3,11 @@
 use std::iter;
 
 use agent_core::ModelErrorKind;
-use agent_models::ModelBuilder;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-type Adapter = fn(&Server) -> ModelBuilder;
 const RECORDINGS: [(&str, Adapter); 2] = [
     ("chat-parallel-stream.200.sse", Server::openai),
     ("messages-tool-stream.200.sse", Server::anthropic),

@@ -46,3 +46,34 @@ async fn vectors_that_cannot_be_right_are_refused() {
         assert!(error.to_string().contains("cannot be read"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn batches_shrink_to_what_the_server_takes_and_not_for_one_bad_text() {
+    let at_most_ten = |request: &wiremock::Request| {
+        let body: Value = request.body_json().unwrap();
+        let texts = body["input"].as_array().unwrap();
+        let numbers = texts.iter().map(|text| text.as_str().unwrap().parse::<u8>());
+        match numbers.collect::<Result<Vec<_>, _>>() {
+            _ if texts.len() > 10 => json_reply(400, json!({"error": "batch size is invalid"})),
+            Err(_) => json_reply(400, json!({"error": "not a number"})),
+            Ok(numbers) => {
+                let data = numbers.into_iter().map(|number| json!({"embedding": [number]}));
+                json_reply(200, json!({"data": Value::from_iter(data)}))
+            }
+        }
+    };
+    let server = Server(MockServer::start().await);
+    Mock::given(path("/v1/embeddings")).respond_with(at_most_ten).mount(&server.0).await;
+    let embedder = RemoteEmbedder::openai("small").base_url(server.url()).build().unwrap();
+    let error = embedder.embed(&["1", "2", "3", "four"]).await.unwrap_err();
+    assert!(error.to_string().contains("not a number"), "{error}");
+
+    let texts: Vec<_> = (0..40u8).map(|number| number.to_string()).collect();
+    let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+    let expected: Vec<_> = (0..40u8).map(|number| vec![f32::from(number)]).collect();
+    for requests in [2 + 5, 5] {
+        let before = server.requests().await.len();
+        assert_eq!(embedder.embed(&texts).await.unwrap(), expected);
+        assert_eq!(server.requests().await.len() - before, requests);
+    }
+}

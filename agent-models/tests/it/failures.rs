@@ -74,6 +74,25 @@ async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
         ),
         (failing(400, json!("unknown variant `image_url`")), Kind::Rejected, "`media = false`", 1),
         (failing(500, json!("image input is not supported")), Kind::Rejected, "`media = false`", 1),
+        (
+            failing(
+                400,
+                json!({"message": "Failed to call a function", "code": "tool_use_failed"}),
+            )
+            .insert_header("x-should-retry", "false"),
+            Kind::BadReply,
+            "Failed to call a function",
+            2,
+        ),
+        (
+            failing(400, json!({"message": "No.", "details": [{"reason": "API_KEY_INVALID"}]})),
+            Kind::Unauthorized,
+            "check the API key",
+            1,
+        ),
+        (failing(400, json!("Incorrect API key provided.")), Kind::Unauthorized, "API key", 1),
+        (failing(402, json!("Insufficient Balance")), Kind::RateLimited, "Balance", 1),
+        (failing(400, json!("Please use /v1/responses instead.")), Kind::Rejected, "set `api", 1),
         (html(404), Kind::Rejected, "usually ends in /v1", 1),
         (html(200), Kind::BadReply, "check `provider` and `base_url`", 1),
         (json_reply(200, json!({"choices": []})), Kind::BadReply, "it has no", 1),
@@ -81,12 +100,12 @@ async fn each_failure_has_its_kind_its_cause_and_its_number_of_attempts() {
     ];
     let checks = cases.into_iter().map(async |(reply, kind, cause, attempts)| {
         let server = Server::replying([reply]).await;
-        for model in [server.openai(), server.anthropic()] {
+        for model in [server.openai(), server.responses(), server.anthropic()] {
             let error = hello().streamed(model.retries(1)).await.0.unwrap_err();
             assert_eq!(error.kind(), kind, "{error}");
             assert!(error.to_string().contains(cause), "{error}");
         }
-        assert_eq!(server.requests().await.len(), 2 * attempts, "{cause}");
+        assert_eq!(server.requests().await.len(), 3 * attempts, "{cause}");
     });
     join_all(checks).await;
 }
@@ -205,4 +224,15 @@ async fn a_server_that_is_not_running_is_named() {
     let error = hello().plain(model).await.unwrap_err();
     assert_eq!(error.kind(), Kind::Unreachable);
     assert!(error.to_string().starts_with(&format!("small at {url}: cannot connect")));
+}
+
+#[tokio::test]
+async fn gemini_names_its_wait_in_the_body() {
+    let details =
+        json!([{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "1.5s"}]);
+    let throttled = json_reply(429, json!([{"error": {"message": "Quota", "details": details}}]));
+    let server = Server::replying([throttled, fine()]).await;
+    let start = Instant::now();
+    hello().plain(server.openai()).await.unwrap();
+    assert!(start.elapsed() >= Duration::from_millis(1500));
 }

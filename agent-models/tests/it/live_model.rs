@@ -1,7 +1,7 @@
-//! Both adapters against a real model. Run them under `scripts/local-model/serve.sh`.
+//! The adapters against a real model. Run them under `scripts/local-model/serve.sh`.
 
 use agent_core::{Assistant, Caller, EventKind, Message, ModelErrorKind, Run};
-use agent_models::{ChatModel, ModelBuilder};
+use agent_models::{Api, ChatModel, ModelBuilder};
 use serde_json::{Value, json};
 
 use crate::support::{ask, weather};
@@ -9,6 +9,10 @@ use crate::support::{ask, weather};
 fn live(model: ModelBuilder) -> ModelBuilder {
     let url = std::env::var("LOCAL_MODEL_URL").expect("run under scripts/local-model/serve.sh");
     model.base_url(url).max_tokens(96)
+}
+
+fn responses() -> ModelBuilder {
+    ChatModel::openai("smollm2").api(Api::Responses)
 }
 
 /// Runs a tool loop awaited and then streamed, and returns the cities that were looked up.
@@ -45,6 +49,27 @@ async fn chat_makes_two_calls_at_once_and_sees_a_result() {
 
 #[tokio::test]
 #[ignore = "needs a real model"]
+async fn responses_makes_two_calls_at_once_and_sees_a_result() {
+    let asked = forecast(responses(), "What is the weather in Paris and in Rome?").await;
+    assert_eq!(asked, ["Paris", "Rome", "Paris", "Rome"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a real model"]
+async fn a_conversation_passes_through_all_three_apis() {
+    let mut chat = ask([Message::user("My name is Ana. Say hello in three words.")]);
+    chat.temperature = Some(0.0);
+    for model in [responses(), ChatModel::openai("smollm2"), ChatModel::anthropic("smollm2")] {
+        chat.messages.push(chat.plain(live(model)).await.unwrap().message);
+        chat.messages.push("What is my name?".into());
+    }
+    let reply = chat.plain(live(responses())).await.unwrap().message;
+    println!("{:?}", reply.text());
+    assert!(reply.text().contains("Ana"));
+}
+
+#[tokio::test]
+#[ignore = "needs a real model"]
 async fn messages_calls_a_tool_and_answers() {
     let asked = forecast(ChatModel::anthropic("smollm2"), "What is the weather in Paris?").await;
     assert_eq!(asked, ["Paris", "Paris"]);
@@ -64,10 +89,11 @@ async fn chat_holds_a_reply_to_its_schema() {
 
 #[tokio::test]
 #[ignore = "needs a real model"]
-async fn both_report_an_overflow() {
-    for model in [ChatModel::openai("smollm2"), ChatModel::anthropic("smollm2")] {
+async fn all_report_an_overflow() {
+    for model in [responses(), ChatModel::openai("smollm2"), ChatModel::anthropic("smollm2")] {
         let error = ask(["word ".repeat(6000).into()]).plain(live(model)).await.unwrap_err();
         println!("{error}");
         assert_eq!(error.kind(), ModelErrorKind::ContextOverflow);
+        assert!(error.context_limit() == Some(4096) && error.input_tokens() > Some(6000));
     }
 }

@@ -4,6 +4,7 @@
 
 mod anthropic;
 mod assembly;
+mod caching;
 mod embedder;
 mod failures;
 mod histories;
@@ -12,6 +13,11 @@ mod live_model;
 mod local_embedder;
 mod media;
 mod openai;
+mod overflow;
+mod reasoning;
+mod refusals;
+mod replay;
+mod responses;
 mod runs;
 mod schemas;
 mod settings;

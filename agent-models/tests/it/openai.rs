@@ -1,4 +1,4 @@
-use agent_core::{Content, Finish, Message, ToolCall};
+use agent_core::{Content, Finish, Media, Message, ToolCall};
 use agent_models::{ChatModel, Dialect};
 use serde_json::{Value, json};
 
@@ -235,4 +235,46 @@ async fn usage_counts_cached_and_hidden_tokens() {
     let usage = hello().plain(server.openai()).await.unwrap().usage;
     assert_eq!((usage.input_tokens, usage.cache_read_tokens), (100, 80));
     assert_eq!((usage.output_tokens, usage.reasoning_tokens), (25, 20));
+}
+
+#[tokio::test]
+async fn usage_and_done_end_a_stream_that_gives_no_finish_reason() {
+    let (hi, usage) = (chunk(json!({"content": "Hi"})), json!({"usage": {"prompt_tokens": 3}}));
+    for (ending, is_whole) in [
+        (format!("data: {usage}\n\ndata: [DONE]\n\n"), true),
+        (format!("data: {usage}\n\n"), false),
+        ("data: [DONE]\n\n".into(), false),
+    ] {
+        let server = Server::replying([raw_stream(format!("data: {hi}\n\n{ending}"))]).await;
+        let text = hello().plain(server.openai().retries(0)).await.map(|r| r.message.content);
+        assert_eq!(text.ok(), is_whole.then(|| "Hi".into()));
+    }
+}
+
+#[tokio::test]
+async fn groq_reports_errors_and_usage_in_a_field_of_its_own() {
+    let ended = |groq: Value| {
+        let mut last = finish("stop");
+        last["x_groq"] = groq;
+        stream([chunk(json!({"content": "Half"})), last])
+    };
+    let usage = json!({"usage": {"prompt_tokens": 3}, "error": null});
+    let server = Server::replying([ended(json!({"error": "over_capacity"})), ended(usage)]).await;
+    let error = hello().streamed(server.openai()).await.0.unwrap_err();
+    assert!(error.is_unavailable() && error.to_string().contains("over_capacity"), "{error}");
+    assert_eq!(hello().plain(server.openai()).await.unwrap().usage.input_tokens, 3);
+}
+
+#[tokio::test]
+async fn mistral_gets_its_thinking_signature_back_and_audio_as_a_string() {
+    let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}], "signature": "c2ln"});
+    let content = json!([thinking, {"type": "text", "text": "Four."}]);
+    let server = Server::replying([completion(json!({"content": content}), "stop")]).await;
+    let model = server.openai().dialect(Dialect::Mistral);
+    let reply = reloaded(&hello().plain(model.clone()).await.unwrap().message);
+    let audio = Message::user([Media::from_bytes("audio/wav", b"wav").into()]);
+    ask([audio, reply]).plain(model).await.unwrap();
+    let messages = &server.last_body().await["messages"];
+    assert_eq!(messages[0]["content"], json!([{"type": "input_audio", "input_audio": "d2F2"}]));
+    assert_eq!(messages[1], json!({"role": "assistant", "content": content}));
 }

@@ -1,3 +1,4 @@
+use agent_core::Model;
 use agent_models::{ChatModel, ModelBuilder, ModelSettings, Provider};
 use serde_json::{Value, json};
 
@@ -34,12 +35,12 @@ fn files_and_builders_share_their_defaults() {
 fn every_fault_is_reported_at_once_without_any_secret() {
     let profile = settings(json!({
         "provider": "anthropic", "model": " ", "base_url": "localhost:11434/hunter2",
-        "api_key_env": "sk-hunter2", "timeout_secs": 0, "dialect": "gemini",
+        "api_key_env": "sk-hunter2", "timeout_secs": 0, "api": "chat", "dialect": "gemini",
         "headers": {"Authorization": "hunter2", "X-Note": "hunter2\n"}, "extra_body": {"stream": true},
     }));
     let faults = profile.build().unwrap_err();
     let fields: Vec<_> = faults.iter().map(|fault| &*fault.field).collect();
-    let expected = "model base_url api_key_env timeout_secs dialect headers.Authorization headers.X-Note extra_body.stream";
+    let expected = "model base_url api_key_env timeout_secs api dialect headers.Authorization headers.X-Note extra_body.stream";
     assert_eq!(fields.join(" "), expected);
     assert!(!format!("{faults} {profile:?}").contains("hunter2"));
 }
@@ -98,4 +99,46 @@ async fn a_base_url_may_be_written_in_any_usual_way() {
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
         assert_eq!(format!("{}{query}", url.path()), expected);
     }
+}
+
+#[tokio::test]
+async fn a_providers_name_gives_its_dialect_and_a_key_that_stays_at_home() {
+    let server = Server::replying([fine()]).await;
+    for (provider, variable) in [
+        ("gemini", Some("GEMINI_API_KEY")),
+        ("mistral", Some("MISTRAL_API_KEY")),
+        ("deepseek", Some("DEEPSEEK_API_KEY")),
+        ("groq", Some("GROQ_API_KEY")),
+        ("openrouter", Some("OPENROUTER_API_KEY")),
+        ("xai", Some("XAI_API_KEY")),
+        ("ollama", None),
+    ] {
+        let profile = settings(json!({"provider": provider, "model": "small"}));
+        assert_eq!(profile.key_variable(), variable);
+        let model =
+            ModelBuilder::<ChatModel>::from(profile).environment(|_| Some("hunter2".into()));
+        assert_eq!(model.clone().build().unwrap().provider(), provider);
+
+        let ask = hello().tool(json!({}));
+        ask.streamed(model.base_url(server.url())).await.0.unwrap();
+        let request = server.requests().await.pop().unwrap();
+        assert!(!request.headers.contains_key("authorization"));
+        let named = server.last_body().await;
+        let dialect = serde_json::from_value(provider.into()).unwrap();
+        ask.streamed(server.openai().dialect(dialect)).await.0.unwrap();
+        assert_eq!((named.get("parallel_tool_calls"), &named), (None, &server.last_body().await));
+    }
+}
+
+#[tokio::test]
+async fn a_profile_chooses_its_api_and_its_price() {
+    let reply = json!({"output": [], "usage": {"input_tokens": 1000, "output_tokens": 100}});
+    let server = Server::replying([json_reply(200, reply)]).await;
+    let profile = settings(json!({
+        "provider": "openai", "model": "small", "base_url": server.url(), "api": "responses",
+        "price": {"input": 2.5, "cached_input": 0.25, "output": 10},
+    }));
+    let usage = hello().send(&profile.build().unwrap(), None).await.unwrap().usage;
+    assert_eq!(usage.cost.unwrap().as_f64(), 0.0035);
+    assert_eq!(server.requests().await[0].url.path(), "/v1/responses");
 }

@@ -1,14 +1,18 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use agent_core::{
-    Message, MessageRef, Model, ModelError, ModelRequest, ModelResponse, Tool, ToolCall,
-    ToolDefinition, ToolResult, tool,
+    Delta, Message, MessageRef, Model, ModelError, ModelRequest, ModelResponse, Tool, ToolCall,
+    ToolChoice, ToolDefinition, ToolResult, Usage, tool,
 };
-use agent_models::{ChatModel, ModelBuilder};
+use agent_models::{Api, ChatModel, ModelBuilder};
 use serde_json::{Value, json};
 use wiremock::matchers::any;
 use wiremock::{Mock, MockServer, ResponseTemplate};
+
+/// Starts a model of one API on a server.
+pub(crate) type Adapter = fn(&Server) -> ModelBuilder;
 
 /// A provider that gives its replies in order, and then the last one again.
 pub(crate) struct Server(pub(crate) MockServer);
@@ -30,6 +34,10 @@ impl Server {
 
     pub(crate) fn openai(&self) -> ModelBuilder {
         ChatModel::openai("small").base_url(self.url())
+    }
+
+    pub(crate) fn responses(&self) -> ModelBuilder {
+        self.openai().api(Api::Responses)
     }
 
     pub(crate) fn anthropic(&self) -> ModelBuilder {
@@ -55,6 +63,7 @@ impl Server {
 pub(crate) struct Ask {
     pub(crate) messages: Vec<Message>,
     pub(crate) tools: Vec<Arc<ToolDefinition>>,
+    pub(crate) tool_choice: ToolChoice<'static>,
     pub(crate) output_schema: Option<Value>,
     pub(crate) temperature: Option<f64>,
 }
@@ -63,6 +72,7 @@ pub(crate) fn ask(messages: impl IntoIterator<Item = Message>) -> Ask {
     Ask {
         messages: messages.into_iter().collect(),
         tools: Vec::new(),
+        tool_choice: ToolChoice::Auto,
         output_schema: None,
         temperature: None,
     }
@@ -99,19 +109,76 @@ impl Ask {
         (result, pieces.into_inner().unwrap())
     }
 
+    /// The result, and all that was shown before it.
+    pub(crate) async fn watched(
+        &self,
+        model: &dyn Model,
+    ) -> (Result<ModelResponse, ModelError>, Seen) {
+        let seen = Mutex::new(Seen::default());
+        let on_text = |piece: &str| seen.lock().unwrap().text.push_str(piece);
+        let on_delta = |delta: Delta<'_>| seen.lock().unwrap().add(delta);
+        let result = self.send_with(model, Some(&on_text), Some(&on_delta)).await;
+        (result, seen.into_inner().unwrap())
+    }
+
     pub(crate) async fn send(
         &self,
         model: &dyn Model,
         on_text: Option<agent_core::TextSink<'_>>,
+    ) -> Result<ModelResponse, ModelError> {
+        self.send_with(model, on_text, None).await
+    }
+
+    async fn send_with(
+        &self,
+        model: &dyn Model,
+        on_text: Option<agent_core::TextSink<'_>>,
+        on_delta: Option<agent_core::DeltaSink<'_>>,
     ) -> Result<ModelResponse, ModelError> {
         let messages: Vec<_> = self.messages.iter().map(MessageRef::from).collect();
         let mut request = ModelRequest::new(&messages);
         request.tools = &self.tools;
         request.output_schema = self.output_schema.as_ref();
         request.temperature = self.temperature;
+        request.tool_choice = self.tool_choice;
         request.on_text = on_text;
+        request.on_delta = on_delta;
         model.complete(request).await
     }
+}
+
+/// What a caller makes of a reply's pieces.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Seen {
+    pub(crate) text: String,
+    pub(crate) reasoning: String,
+    /// By position, each call's id and name, and its arguments.
+    pub(crate) calls: BTreeMap<usize, (String, String)>,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) restarts: usize,
+}
+
+impl Seen {
+    fn add(&mut self, delta: Delta<'_>) {
+        match delta {
+            Delta::Reasoning(piece) => self.reasoning.push_str(piece),
+            Delta::Arguments { index, id, name, text } => {
+                let call = self.calls.entry(index).or_default();
+                call.0 = format!("{id} {name}");
+                call.1.push_str(text);
+            }
+            Delta::Usage(usage) => self.usage = Some(usage),
+            Delta::Restart => {
+                *self = Self { usage: self.usage, restarts: self.restarts + 1, ..Self::default() };
+            }
+            unknown => panic!("{unknown:?}"),
+        }
+    }
+}
+
+/// The message after it has been stored and read again.
+pub(crate) fn reloaded(message: &Message) -> Message {
+    serde_json::from_str(&serde_json::to_string(message).unwrap()).unwrap()
 }
 
 /// A file named `NAME.STATUS.json` or `NAME.STATUS.sse`.
@@ -158,10 +225,13 @@ pub(crate) fn completion(message: Value, reason: &str) -> ResponseTemplate {
     json_reply(200, json!({"choices": [{"message": message, "finish_reason": reason}]}))
 }
 
-/// A reply that both adapters can read.
+/// A reply that every adapter can read.
 pub(crate) fn fine() -> ResponseTemplate {
     let blocks = json!([{"type": "text", "text": "Fine."}]);
-    json_reply(200, json!({"choices": [{"message": {"content": "Fine."}}], "content": blocks}))
+    let output =
+        json!([{"type": "message", "content": [{"type": "output_text", "text": "Fine."}]}]);
+    let choices = json!([{"message": {"content": "Fine."}}]);
+    json_reply(200, json!({"choices": choices, "content": blocks, "output": output}))
 }
 
 pub(crate) fn calling(ids: &[&str]) -> Message {

@@ -2,28 +2,30 @@
 
 use std::borrow::Cow;
 
-use agent_core::{Media, MediaKind, Message, Part};
+use agent_core::{MediaKind, Part};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::Tool;
+use crate::remote::adapter::Draft;
 use crate::remote::conversation::{Call, Entry};
-use crate::remote::endpoint::Endpoint;
 use crate::remote::media::{
-    IMAGE_TYPES, PDF, Piece, is_blank, is_on_the_web, join, only_text, result_pieces, user_pieces,
+    Piece, is_image_or_pdf, join, named_user_pieces, only_text, result_pieces,
 };
+use crate::remote::reply::layout::{self, Placed};
 use crate::remote::reply::{items, text};
 
 /// One message on the wire. It borrows its text, since a window is written at every step.
 #[derive(Serialize)]
 pub(super) struct Turn<'a> {
     role: &'static str,
-    pub(super) content: Vec<Marked<'a>>,
+    content: Vec<Marked<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Block<'a> {
+enum Block<'a> {
     Text {
         text: Cow<'a, str>,
     },
@@ -51,21 +53,21 @@ pub(super) enum Block<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Source<'a> {
+enum Source<'a> {
     Base64 { media_type: &'a str, data: &'a str },
     Url { url: &'a str },
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Input<'a> {
+enum Input<'a> {
     Written(&'a RawValue),
     Empty(Map<String, Value>),
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Output<'a> {
+enum Output<'a> {
     Text(Cow<'a, str>),
     Blocks(Vec<Block<'a>>),
 }
@@ -74,14 +76,14 @@ pub(super) enum Output<'a> {
 #[derive(Serialize)]
 pub(super) struct Marked<'a> {
     #[serde(flatten)]
-    pub(super) block: Block<'a>,
+    block: Block<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) cache_control: Option<Ephemeral>,
+    cache_control: Option<Ephemeral>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "ephemeral")]
-pub(super) struct Ephemeral {}
+struct Ephemeral {}
 
 impl<'a> From<Block<'a>> for Marked<'a> {
     fn from(block: Block<'a>) -> Self {
@@ -90,7 +92,7 @@ impl<'a> From<Block<'a>> for Marked<'a> {
 }
 
 impl<'a> Block<'a> {
-    pub(super) fn text(text: impl Into<Cow<'a, str>>) -> Self {
+    fn text(text: impl Into<Cow<'a, str>>) -> Self {
         Self::Text { text: text.into() }
     }
 
@@ -111,65 +113,95 @@ impl<'a> Block<'a> {
     }
 }
 
-pub(super) fn write<'a>(entries: &'a [Entry<'a>], endpoint: &Endpoint) -> Vec<Turn<'a>> {
-    let reads_media = endpoint.settings.media.unwrap_or(true);
-    let accepts = |part: &Part| matches!(part, Part::Media(media) if reads_media && accepts(media));
-    let mut turns: Vec<Turn<'a>> = Vec::with_capacity(entries.len() * 2);
-    let mut add = |role, block: Block<'a>| match turns.last_mut() {
-        Some(last) if last.role == role => last.content.push(block.into()),
-        _ => turns.push(Turn { role, content: vec![block.into()] }),
-    };
-    for entry in entries {
+/// What became of the stored thinking.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Thinking {
+    pub(super) is_sent: bool,
+    /// Whether any was left out after the newest user's message.
+    pub(super) is_missing_from_open_turn: bool,
+}
+
+/// The prompt's blocks and the messages.
+pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> (Vec<Marked<'a>>, Vec<Turn<'a>>, Thinking) {
+    let conversation = draft.conversation;
+    let reads_media = draft.endpoint.reads_media();
+    let accepts =
+        |part: &Part| matches!(part, Part::Media(media) if reads_media && is_image_or_pdf(media));
+    let marks = draft.marks_cache();
+    let cache_points = conversation.cache_points().filter(|_| marks);
+    let turns = Vec::with_capacity(conversation.entries.len() * 2);
+    let mut writer = Writer { draft, turns, thinking: Thinking::default() };
+    for (at, entry) in conversation.entries.iter().enumerate() {
+        writer.mark_if(cache_points.is_some_and(|points| points.contains(&at)));
         match entry {
             Entry::User(message) => {
-                let speaker = message.name.iter().map(|name| Piece::text(format!("{name}:")));
-                let pieces = speaker.chain(user_pieces(message, accepts));
-                pieces.filter_map(Block::of_piece).for_each(|block| add("user", block));
+                writer.thinking.is_missing_from_open_turn = false;
+                let blocks = named_user_pieces(message, accepts).filter_map(Block::of_piece);
+                blocks.for_each(|block| writer.add("user", block));
             }
             Entry::Assistant(message, calls) => {
-                assistant(message, calls, &endpoint.data_key, |block| add("assistant", block));
-                calls.iter().for_each(|call| add("user", result(call, accepts)));
+                let layout = message.provider_data.get(draft.data_key).map_or(&[][..], items);
+                writer.assistant(only_text(message), calls, layout);
+                calls.iter().for_each(|call| writer.add("user", result(call, accepts)));
             }
         }
     }
-    turns
-}
-
-/// Puts the text and the calls back between the opaque blocks, where the reply's layout had them.
-fn assistant<'a>(
-    message: &'a Message,
-    calls: &'a [Call<'a>],
-    data_key: &str,
-    mut add: impl FnMut(Block<'a>),
-) {
-    let unless_blank = |text: Cow<'a, str>| (!is_blank(&text)).then_some(Block::Text { text });
-    let mut rest = only_text(message);
-    let mut calls = calls.iter().map(tool_use);
-    for slot in message.provider_data.get(data_key).map_or(&[][..], items) {
-        let block = match text(&slot["type"]) {
-            "text" => {
-                let length = slot["bytes"].as_u64().and_then(|n| n.try_into().ok());
-                let length = length.filter(|length| rest.is_char_boundary(*length));
-                let length = length.unwrap_or(rest.len());
-                unless_blank(take_start(&mut rest, length))
-            }
-            "tool_use" => calls.next(),
-            "" => None,
-            _ => Some(Block::Opaque(slot)),
-        };
-        block.into_iter().for_each(&mut add);
+    writer.mark_if(marks);
+    if let Some(paused) = draft.paused {
+        writer.assistant(Cow::Borrowed(&paused.text), &[], &paused.layout);
     }
-    unless_blank(rest).into_iter().chain(calls).for_each(add);
+
+    let mut system: Vec<Marked<'a>> =
+        conversation.system.iter().map(|text| Block::text(&**text).into()).collect();
+    // The first block is the agent's own prompt, which outlasts any that follow.
+    if let Some(prompt) = system.first_mut().filter(|_| marks) {
+        prompt.cache_control = Some(Ephemeral {});
+    }
+    (system, writer.turns, writer.thinking)
 }
 
-fn take_start<'a>(text: &mut Cow<'a, str>, length: usize) -> Cow<'a, str> {
-    match text {
-        Cow::Borrowed(text) => {
-            let start;
-            (start, *text) = text.split_at(length);
-            start.into()
+struct Writer<'a, 'd> {
+    draft: &'d Draft<'a, Tool>,
+    turns: Vec<Turn<'a>>,
+    thinking: Thinking,
+}
+
+impl<'a> Writer<'a, '_> {
+    fn add(&mut self, role: &'static str, block: Block<'a>) {
+        match self.turns.last_mut() {
+            Some(last) if last.role == role => last.content.push(block.into()),
+            _ => self.turns.push(Turn { role, content: vec![block.into()] }),
         }
-        Cow::Owned(text) => text.drain(..length).collect(),
+    }
+
+    /// Marks the latest block that can carry a mark, which thinking cannot.
+    fn mark_if(&mut self, marks: bool) {
+        let mut blocks = self.turns.iter_mut().flat_map(|turn| &mut turn.content);
+        if marks && let Some(last) = blocks.rfind(|last| !matches!(last.block, Block::Opaque(_))) {
+            last.cache_control = Some(Ephemeral {});
+        }
+    }
+
+    fn assistant(&mut self, said: Cow<'a, str>, calls: &'a [Call<'a>], stored: &'a [Value]) {
+        layout::place(said, calls, stored, |placed| {
+            let block = match placed {
+                Placed::Text(text, _) => Block::Text { text },
+                Placed::Call(call, _) => tool_use(call),
+                Placed::Opaque(block) if self.keeps(block) => Block::Opaque(block),
+                Placed::Opaque(_) | Placed::Gap => return,
+            };
+            self.add("assistant", block);
+        });
+    }
+
+    fn keeps(&mut self, block: &Value) -> bool {
+        if !matches!(text(&block["type"]), "thinking" | "redacted_thinking") {
+            return true;
+        }
+        let is_kept = self.draft.options.send_back(block);
+        self.thinking.is_sent |= is_kept;
+        self.thinking.is_missing_from_open_turn |= !is_kept;
+        is_kept
     }
 }
 
@@ -192,15 +224,4 @@ fn result<'a>(call: &'a Call<'a>, accepts: impl Fn(&Part) -> bool) -> Block<'a> 
         (Output::Blocks(blocks.collect()), false)
     };
     Block::ToolResult { tool_use_id: &call.id, content, is_error }
-}
-
-fn accepts(media: &Media) -> bool {
-    let path = || media.url.split(['?', '#']).next().unwrap_or_default();
-    match (media.kind, media.inline()) {
-        (MediaKind::Image, None) => is_on_the_web(media),
-        (MediaKind::Image, Some((media_type, _))) => IMAGE_TYPES.contains(&media_type),
-        (MediaKind::File, None) => is_on_the_web(media) && path().to_lowercase().ends_with(".pdf"),
-        (MediaKind::File, Some((media_type, _))) => media_type == PDF,
-        _ => false,
-    }
 }

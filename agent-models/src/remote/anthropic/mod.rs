@@ -2,38 +2,33 @@
 
 mod messages;
 mod reader;
-mod thinking;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use agent_core::http::Request;
-use agent_core::{Model, ModelError, ModelRequest, ModelResponse, ToolDefinition, async_trait};
+use agent_core::{ToolChoice, ToolDefinition};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use self::messages::{Block, Ephemeral, Marked, Turn};
-use self::thinking::Stale;
-use super::conversation::{Conversation, is_name_char};
+use self::messages::{Marked, Thinking, Turn};
+use super::adapter::{Draft, Wire};
+use super::conversation::is_name_char;
 use super::endpoint::Endpoint;
+use super::optional::{Optional, Options};
+use super::schema::object_root;
 use super::schema::strict::anthropic::{self as strict, Complexity};
-use super::schema::{is_object, object_root};
-use super::tool_cache::{ToolCache, written};
+use super::stable_hash;
+use super::tool_cache::written;
 
 const VERSION: &str = "2023-06-01";
+const BLOCK_BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const MAX_TOKENS: u32 = 16_384;
 
-pub(super) struct Messages {
-    endpoint: Endpoint,
-    /// Whether the server has shown that it binds thinking, and drops it when asked.
-    drops_stale_thinking: AtomicBool,
-    tools: ToolCache<WrittenTool>,
-}
+pub(super) struct Messages;
 
 /// Which form a request uses depends on the tools before it.
-#[derive(Clone)]
-struct WrittenTool {
+pub(super) struct Tool {
     plain: Arc<RawValue>,
     strict: Option<(Arc<RawValue>, Complexity)>,
 }
@@ -41,70 +36,32 @@ struct WrittenTool {
 #[derive(Serialize)]
 struct Body<'a> {
     #[serde(flatten)]
-    options: Value,
+    parameters: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     system: Vec<Marked<'a>>,
     messages: Vec<Turn<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Arc<RawValue>>,
+    tools: Vec<&'a RawValue>,
 }
 
-impl Messages {
-    pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, drops_stale_thinking: AtomicBool::new(false), tools: ToolCache::new() }
+impl Wire for Messages {
+    type Reader = reader::MessageReader;
+    type Tool = Tool;
+
+    fn data_key(endpoint: &Endpoint) -> String {
+        endpoint.data_key("anthropic", stable_hash(endpoint.path()))
     }
 
-    fn body<'a>(&self, request: &ModelRequest<'_>, conversation: &'a Conversation<'a>) -> Body<'a> {
-        let mut room = Complexity::ALLOWED;
-        let options = self.options(request, &mut room);
-        let tools = request.tools.iter().map(|tool| {
-            let WrittenTool { plain, strict } = self.tools.get(tool, || self.tool(tool));
-            let strict = strict.and_then(|(strict, share)| room.take(share).map(|()| strict));
-            strict.unwrap_or(plain)
-        });
-        let system = conversation.system.iter();
-        let mut body = Body {
-            options,
-            system: system.map(|text| Block::text(&**text).into()).collect(),
-            messages: messages::write(&conversation.entries, &self.endpoint),
-            tools: tools.collect(),
-        };
-        if self.endpoint.settings.prompt_caching {
-            // The prompt, which outlasts the memories after it, and the end of the conversation.
-            let newest = body.messages.last_mut().and_then(|m| m.content.last_mut());
-            for block in body.system.first_mut().into_iter().chain(newest) {
-                block.cache_control = Some(Ephemeral {});
-            }
-        }
-        body
+    fn accepts_call_id(_: &Endpoint, id: &str) -> bool {
+        id.chars().all(is_name_char)
     }
 
-    /// The body's fields other than the prompt, the messages and the tools.
-    fn options(&self, request: &ModelRequest<'_>, room: &mut Complexity) -> Value {
-        let settings = &self.endpoint.settings;
-        let mut body = json!({ "max_tokens": settings.max_tokens.unwrap_or(MAX_TOKENS) });
-        if let Some(schema) = request.output_schema.filter(|schema| is_object(schema))
-            && let Some((schema, share)) = self.strict(schema)
-            && room.take(share).is_some()
-        {
-            body["output_config"] =
-                json!({ "format": { "type": "json_schema", "schema": schema } });
-        }
-        if let Some(temperature) = request.temperature {
-            body["temperature"] = temperature.into();
-        }
-        if request.on_text.is_some() {
-            body["stream"] = true.into();
-        }
-        self.endpoint.body(body)
-    }
-
-    fn tool(&self, tool: &ToolDefinition) -> WrittenTool {
+    fn write_tool(endpoint: &Endpoint, tool: &ToolDefinition) -> Tool {
         let mut json = json!({ "name": tool.name, "description": tool.description });
         json["input_schema"] = object_root(&tool.parameters);
-        WrittenTool {
+        Tool {
             plain: written(&json),
-            strict: self.strict(&tool.parameters).map(|(schema, share)| {
+            strict: strict_schema(endpoint, &tool.parameters).map(|(schema, share)| {
                 json["input_schema"] = schema;
                 json["strict"] = true.into();
                 (written(&json), share)
@@ -112,58 +69,83 @@ impl Messages {
         }
     }
 
-    fn strict(&self, schema: &Value) -> Option<(Value, Complexity)> {
-        let adapt = || strict::adapt(&object_root(schema));
-        self.endpoint.settings.strict.then(adapt).flatten()
-    }
+    fn write(draft: &Draft<'_, Tool>) -> Request {
+        let endpoint = draft.endpoint;
+        let mut room = Complexity::ALLOWED;
+        let mut parameters = endpoint.body(parameters(draft, &mut room));
+        let tools = draft.tools.iter().map(|tool| match &tool.strict {
+            Some((strict, share)) if draft.is_strict() && room.take(*share).is_some() => &**strict,
+            _ => &*tool.plain,
+        });
+        let (system, messages, thinking) = messages::write(draft);
+        let needs_beta = suit_thinking(&mut parameters, thinking, draft.options);
+        let body = Body { parameters, system, messages, tools: tools.collect() };
 
-    /// The request, and what it does about stale thinking if it holds any thinking at all.
-    fn post(&self, request: &ModelRequest<'_>, stale: Stale) -> (Request, Option<Stale>) {
-        let conversation = Conversation::new(request.messages, |id| id.chars().all(is_name_char));
-        let mut body = self.body(request, &conversation);
-        let applied = stale.apply(&mut body);
-        let post = Request::post(self.endpoint.url("/v1/messages"));
-        let mut post = self.endpoint.prepare(post.header("anthropic-version", VERSION).json(&body));
-        if applied == Some(Stale::ServerDrops) {
-            let headers = self.endpoint.settings.headers.iter();
-            let own = headers.filter(|(name, _)| name.eq_ignore_ascii_case("anthropic-beta"));
-            let betas: Vec<_> = own.map(|(_, betas)| &**betas).chain([thinking::BETA]).collect();
-            post = post.header("anthropic-beta", &betas.join(","));
+        let own = |name: &str| {
+            let mut headers = endpoint.settings.headers.iter();
+            headers.find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
+        };
+        let version = own("anthropic-version").unwrap_or(VERSION);
+        let post = endpoint.post("/v1/messages", &body).header("anthropic-version", version);
+        if !needs_beta {
+            return post;
         }
-        (post, applied)
+        let betas = Vec::from_iter(own("anthropic-beta").into_iter().chain([BLOCK_BINDING_BETA]));
+        post.header("anthropic-beta", &betas.join(","))
     }
 }
 
-#[async_trait]
-impl Model for Messages {
-    fn name(&self) -> &str {
-        &self.endpoint.settings.model
+/// The body's fields other than the prompt, the messages and the tools.
+fn parameters(draft: &Draft<'_, Tool>, room: &mut Complexity) -> Value {
+    let settings = &draft.endpoint.settings;
+    let mut body = json!({ "max_tokens": settings.max_tokens.unwrap_or(MAX_TOKENS) });
+    if settings.strict
+        && let Some(schema) = draft.output_schema()
+        && let Some((schema, share)) = strict_schema(draft.endpoint, schema)
+        && draft.is_strict()
+        && room.take(share).is_some()
+    {
+        body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
     }
-
-    fn provider(&self) -> &str {
-        "anthropic"
+    match draft.tool_choice() {
+        ToolChoice::Auto => {}
+        ToolChoice::None => body["tool_choice"] = json!({ "type": "none" }),
+        ToolChoice::Required => body["tool_choice"] = json!({ "type": "any" }),
+        ToolChoice::Tool(name) => body["tool_choice"] = json!({ "type": "tool", "name": name }),
     }
+    if let Some(temperature) = draft.temperature() {
+        body["temperature"] = temperature.into();
+    }
+    if draft.streams() {
+        body["stream"] = true.into();
+    }
+    body
+}
 
-    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let endpoint = &self.endpoint;
-        let mut stale = match self.drops_stale_thinking.load(Ordering::Relaxed) {
-            true => Stale::ServerDrops,
-            false => Stale::Replay,
-        };
-        loop {
-            let (post, applied) = self.post(&request, stale);
-            match endpoint.exchange::<reader::MessageReader>(&post, request.on_text).await {
-                Ok(reply) => {
-                    if applied == Some(Stale::ServerDrops) {
-                        self.drops_stale_thinking.store(true, Ordering::Relaxed);
-                    }
-                    return Ok(reply.into_response(&endpoint.data_key));
-                }
-                Err(failure) => {
-                    let next = applied.and_then(|tried| tried.after(&failure));
-                    stale = next.ok_or_else(|| endpoint.error(failure))?;
-                }
-            }
+fn strict_schema(endpoint: &Endpoint, schema: &Value) -> Option<(Value, Complexity)> {
+    endpoint.settings.strict.then(|| strict::adapt(&object_root(schema))).flatten()
+}
+
+/// Changes the `thinking` parameter to suit the thinking in the messages, and tells whether it now needs the beta.
+fn suit_thinking(parameters: &mut Value, thinking: Thinking, options: &Options) -> bool {
+    let kind = parameters["thinking"]["type"].as_str();
+    // With a fixed budget, the calls of the open turn must come with their thinking.
+    if thinking.is_missing_from_open_turn && kind == Some("enabled") {
+        parameters.as_object_mut().map(|fields| fields.remove("thinking"));
+        return false;
+    }
+    // The other types have no `block_binding`.
+    let can_bind = matches!(kind, None | Some("adaptive" | "enabled"));
+    let asks_to_drop = thinking.is_sent
+        && can_bind
+        && !options.send(Optional::BoundThinking)
+        && options.send(Optional::BlockBinding);
+    if asks_to_drop {
+        if kind.is_none() {
+            parameters["thinking"] = json!({ "type": "adaptive" });
         }
+        parameters["thinking"]["block_binding"] =
+            json!({ "prefix_mismatch_behavior": "drop_block" });
     }
+    asks_to_drop
 }

@@ -1,11 +1,11 @@
 //! Puts a reply together from a message, or from its events.
 
 use agent_core::{Finish, ToolCall, Usage};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::remote::endpoint::Reader;
 use crate::remote::failure::Failure;
-use crate::remote::reply::{Reply, append, check_room, text};
+use crate::remote::reply::{Ending, Progress, Reply, append, check_room, items, layout, text};
 
 const COUNTS: [&str; 5] = [
     "/input_tokens",
@@ -16,17 +16,18 @@ const COUNTS: [&str; 5] = [
 ];
 
 #[derive(Default)]
-pub(super) struct MessageReader {
-    text: String,
+pub(in crate::remote) struct MessageReader {
     blocks: Vec<Block>,
     /// The latest of each of [`COUNTS`]. A stream's figures are running totals.
     counts: [u64; COUNTS.len()],
-    finish: Option<Finish>,
+    ending: Option<Ending>,
+    refusal: Option<String>,
+    has_stopped: bool,
 }
 
 struct Block {
     index: Option<u64>,
-    /// An object, without any text that has moved to the reader's own.
+    /// An object, without any text that has moved to the reply's own.
     json: Value,
     text_bytes: usize,
     partial_input: String,
@@ -35,61 +36,56 @@ struct Block {
 impl Reader for MessageReader {
     type Reply = Reply;
 
-    fn read_body(&mut self, mut body: Value) -> Result<(), Failure> {
-        let Value::Array(blocks) = body["content"].take() else {
+    fn read_body(&mut self, body: Value, progress: &mut Progress<'_>) -> Result<(), Failure> {
+        if !body["content"].is_array() {
             return Err(Failure::malformed("it has no `content`"));
-        };
-        for block in blocks {
-            self.start_block(None, block)?;
         }
-        self.read_usage(&body["usage"]);
-        self.finish = Some(finish_of(text(&body["stop_reason"])));
-        Ok(())
+        self.ending = Some(Ending::Finished(Finish::Complete));
+        self.read_message(&body, progress)
     }
 
-    fn read_event(&mut self, mut event: Value) -> Result<(), Failure> {
+    fn read_event(&mut self, mut event: Value, progress: &mut Progress<'_>) -> Result<(), Failure> {
         let index = event["index"].as_u64();
         match text(&event["type"]) {
-            "message_start" => self.read_usage(&event["message"]["usage"]),
-            "content_block_start" => self.start_block(index, event["content_block"].take())?,
-            "content_block_delta" => self.read_delta(index, &event["delta"])?,
-            "message_delta" => {
-                self.read_usage(&event["usage"]);
-                self.finish = event["delta"]["stop_reason"].as_str().map(finish_of).or(self.finish);
+            // A gateway that lost its upstream may start again in the same stream.
+            "message_start" => {
+                *self = Self::default();
+                progress.restart();
+                self.read_message(&event["message"], progress)?;
             }
+            "content_block_start" => {
+                self.start_block(index, event["content_block"].take(), progress)?;
+            }
+            "content_block_delta" => self.read_delta(index, &event["delta"], progress)?,
+            "message_delta" => {
+                self.read_usage(&event["usage"], progress);
+                self.read_ending(&event["delta"])?;
+            }
+            "message_stop" => self.has_stopped = true,
             _ => {}
         }
         Ok(())
     }
 
-    fn text(&self) -> &str {
-        &self.text
+    fn is_whole(&self) -> bool {
+        self.has_stopped
     }
 
-    fn finish(self) -> Result<Reply, Failure> {
-        let [fresh, read, written, output, reasoning] = self.counts;
-        let mut reply = Reply {
-            finish: self.finish.ok_or_else(Failure::cut)?,
-            usage: Usage::new(fresh.saturating_add(read).saturating_add(written), output),
-            text: self.text,
-            ..Reply::default()
-        };
-        reply.usage.cache_read_tokens = read;
-        reply.usage.cache_write_tokens = written;
-        reply.usage.reasoning_tokens = reasoning;
-
-        // The order of all blocks, with text and calls as slots, since the message holds those.
-        let mut layout = Vec::new();
-        let mut has_opaque = false;
+    fn finish(self, progress: &mut Progress<'_>) -> Result<Reply, Failure> {
+        let ending = self.ending.ok_or_else(Failure::cut)?;
+        let mut reply = progress.reply();
+        if let Ending::Finished(finish) = ending {
+            reply.finish = finish;
+        }
+        reply.refusal = self.refusal.filter(|_| reply.finish == Finish::Refusal);
         for mut block in self.blocks {
-            layout.push(match text(&block.json["type"]) {
-                "text" => json!({ "type": "text", "bytes": block.text_bytes }),
+            reply.layout.push(match text(&block.json["type"]) {
+                "text" => layout::text_slot(block.text_bytes),
                 "tool_use" => {
                     reply.calls.push((block.into_call(reply.finish), None));
-                    json!({ "type": "tool_use" })
+                    layout::call_slot()
                 }
                 _ => {
-                    has_opaque = true;
                     if let Ok(input) = serde_json::from_str(&block.partial_input) {
                         block.json["input"] = input;
                     }
@@ -97,54 +93,115 @@ impl Reader for MessageReader {
                 }
             });
         }
-        reply.opaque = has_opaque.then(|| layout.into());
+        // With calls, their results are what lets the server go on.
+        reply.is_paused = ending == Ending::Paused && reply.calls.is_empty();
         Ok(reply)
     }
 }
 
 impl MessageReader {
-    fn start_block(&mut self, index: Option<u64>, mut json: Value) -> Result<(), Failure> {
+    fn read_message(
+        &mut self,
+        message: &Value,
+        progress: &mut Progress<'_>,
+    ) -> Result<(), Failure> {
+        self.read_usage(&message["usage"], progress);
+        self.read_ending(message)?;
+        let mut blocks = items(&message["content"]).iter();
+        blocks.try_for_each(|block| self.start_block(None, block.clone(), progress))
+    }
+
+    fn read_ending(&mut self, fields: &Value) -> Result<(), Failure> {
+        self.ending = Ending::of(text(&fields["stop_reason"]))?.or(self.ending);
+        if let Some(explanation) = fields["stop_details"]["explanation"].as_str() {
+            self.refusal = Some(explanation.to_owned());
+        }
+        Ok(())
+    }
+
+    fn start_block(
+        &mut self,
+        index: Option<u64>,
+        mut json: Value,
+        progress: &mut Progress<'_>,
+    ) -> Result<(), Failure> {
         check_room(self.blocks.len())?;
         let said = match json["type"].as_str() {
             None => return Err(Failure::malformed("a content block has no `type`")),
             Some("text") => json["text"].take(),
             Some(_) => Value::Null,
         };
-        self.text.push_str(text(&said));
-        self.blocks.push(Block {
-            index,
-            json,
-            text_bytes: text(&said).len(),
-            partial_input: String::new(),
-        });
+        progress.reasoning(text(&json["thinking"]));
+        let input = json["input"].as_object().filter(|input| !input.is_empty());
+        let input = input.map(|_| json["input"].to_string()).unwrap_or_default();
+        let mut block = Block { index, json, text_bytes: 0, partial_input: String::new() };
+        block.add_text(text(&said), progress);
+        self.blocks.push(block);
+        self.show_arguments(self.blocks.len() - 1, &input, progress);
         Ok(())
     }
 
-    fn read_delta(&mut self, index: Option<u64>, delta: &Value) -> Result<(), Failure> {
-        let block = self.blocks.iter_mut().rfind(|block| block.index == index);
-        let block = block.ok_or_else(|| Failure::malformed("a delta comes before its block"))?;
+    fn read_delta(
+        &mut self,
+        index: Option<u64>,
+        delta: &Value,
+        progress: &mut Progress<'_>,
+    ) -> Result<(), Failure> {
+        let at = self.blocks.iter().rposition(|block| block.index == index);
+        let at = at.ok_or_else(|| Failure::malformed("a delta comes before its block"))?;
+        let block = &mut self.blocks[at];
         match text(&delta["type"]) {
-            "text_delta" => {
-                let piece = text(&delta["text"]);
-                self.text.push_str(piece);
-                block.text_bytes += piece.len();
+            "text_delta" => block.add_text(text(&delta["text"]), progress),
+            "input_json_delta" => {
+                block.partial_input.push_str(text(&delta["partial_json"]));
+                self.show_arguments(at, text(&delta["partial_json"]), progress);
             }
-            "input_json_delta" => block.partial_input.push_str(text(&delta["partial_json"])),
-            "thinking_delta" => append(&mut block.json["thinking"], text(&delta["thinking"])),
+            "thinking_delta" => {
+                append(&mut block.json["thinking"], text(&delta["thinking"]));
+                progress.reasoning(text(&delta["thinking"]));
+            }
             "signature_delta" => append(&mut block.json["signature"], text(&delta["signature"])),
+            "compaction_delta" => {
+                for field in ["content", "encrypted_content"] {
+                    if let Some(piece) = delta[field].as_str() {
+                        append(&mut block.json[field], piece);
+                    }
+                }
+            }
             _ => {}
         }
         Ok(())
     }
 
-    fn read_usage(&mut self, usage: &Value) {
+    /// A server's own tools have input too, but are not calls.
+    fn show_arguments(&self, at: usize, piece: &str, progress: &mut Progress<'_>) {
+        let is_call = |block: &&Block| block.json["type"] == "tool_use";
+        if let Some(Block { json, .. }) = self.blocks.get(at).filter(is_call) {
+            let index = self.blocks[..at].iter().filter(is_call).count();
+            progress.arguments(index, text(&json["id"]), text(&json["name"]), piece);
+        }
+    }
+
+    fn read_usage(&mut self, usage: &Value, progress: &mut Progress<'_>) {
         for (count, path) in self.counts.iter_mut().zip(COUNTS) {
             *count = usage.pointer(path).and_then(Value::as_u64).unwrap_or(*count);
         }
+        let [fresh, read, written, output, reasoning] = self.counts;
+        let mut usage = Usage::new(fresh.saturating_add(read).saturating_add(written), output);
+        usage.cache_read_tokens = read;
+        usage.cache_write_tokens = written;
+        usage.reasoning_tokens = reasoning;
+        progress.usage(usage);
     }
 }
 
 impl Block {
+    fn add_text(&mut self, piece: &str, progress: &mut Progress<'_>) {
+        let before = progress.text_bytes();
+        progress.text(piece);
+        self.text_bytes += progress.text_bytes() - before;
+    }
+
     fn into_call(self, finish: Finish) -> ToolCall {
         let arguments = match &self.json["input"] {
             _ if !self.partial_input.is_empty() => self.partial_input,
@@ -154,13 +211,5 @@ impl Block {
             input => input.to_string(),
         };
         ToolCall::new(text(&self.json["id"]), text(&self.json["name"]), arguments)
-    }
-}
-
-fn finish_of(stop_reason: &str) -> Finish {
-    match stop_reason {
-        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Finish::Length,
-        "refusal" => Finish::Refusal,
-        _ => Finish::Complete,
     }
 }

@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use agent_core::http::Request;
-use agent_core::{BoxError, Embedder, async_trait};
+use agent_core::{BoxError, Embedder, ModelRequest, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::remote::endpoint::{Endpoint, Reader};
 use crate::remote::failure::Failure;
+use crate::remote::reply::Progress;
 use crate::remote::{ModelBuilder, ModelSettings, Provider};
 
-/// Small enough for servers' usual batch limits, and for OpenAI's tokens a request.
+/// Small enough for most servers' batch limits, and for OpenAI's tokens a request.
 const BATCH: usize = 32;
 
 /// An embedding model behind an OpenAI-compatible API. Its errors are
@@ -28,9 +29,16 @@ const BATCH: usize = 32;
 pub struct RemoteEmbedder {
     endpoint: Arc<Endpoint>,
     name: Arc<str>,
+    /// The most texts in one request. It shrinks to what the server accepts.
+    batch: Arc<AtomicUsize>,
 }
 
 impl RemoteEmbedder {
+    /// Starts an embedder of a provider that is known by name.
+    pub fn builder(provider: Provider, model: impl Into<String>) -> ModelBuilder<Self> {
+        ModelSettings::new(provider, model).into()
+    }
+
     /// Starts an embedder. Without a [`base_url`](ModelBuilder::base_url) it is OpenAI's own,
     /// and the key is read from `OPENAI_API_KEY`.
     pub fn openai(model: impl Into<String>) -> ModelBuilder<Self> {
@@ -43,23 +51,38 @@ impl RemoteEmbedder {
             Some(dimensions) => format!("{}@{dimensions}", settings.model),
             None => settings.model.clone(),
         };
-        Self { name: name.into(), endpoint: Arc::new(endpoint) }
+        Self { name: name.into(), endpoint: Arc::new(endpoint), batch: Arc::new(BATCH.into()) }
+    }
+
+    async fn embed_batch(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
+        let endpoint = &*self.endpoint;
+        // OpenAI refuses a whole batch for one empty text.
+        let input = texts.iter().map(|&text| if text.is_empty() { " " } else { text });
+        let body = endpoint.body(json!({ "input": Value::from_iter(input) }));
+        let mut unwatched = Progress::new(&ModelRequest::new(&[]), None, None);
+        let request = endpoint.post("/embeddings", &body);
+        match endpoint.exchange::<Embeddings>(&request, &mut unwatched).await? {
+            vectors if vectors.len() == texts.len() => Ok(vectors),
+            _ => Err(Failure::malformed("it has not one vector for each text")),
+        }
     }
 
     async fn embed_all(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
-        let endpoint = &*self.endpoint;
         let mut vectors = Vec::with_capacity(texts.len());
-        for batch in texts.chunks(BATCH) {
-            // OpenAI refuses a whole batch for one empty text.
-            let input = batch.iter().map(|&text| if text.is_empty() { " " } else { text });
-            let body = endpoint.body(json!({ "input": Value::from_iter(input) }));
-            let request = endpoint.prepare(Request::post(endpoint.url("/embeddings")).json(&body));
-            let embedded = endpoint.exchange::<Embeddings>(&request, None).await?;
-            if embedded.len() != batch.len() {
-                return Err(Failure::malformed("it has not one vector for each text"));
+        let mut most = self.batch.load(Relaxed);
+        while let Some(batch) = texts[vectors.len()..].chunks(most).next() {
+            match self.embed_batch(batch).await {
+                Ok(embedded) => vectors.extend(embedded),
+                // Servers word their limits in too many ways, so a smaller batch is simply tried.
+                Err(failure) if batch.len() > 1 && failure.may_be_about_size() => {
+                    most = batch.len().div_ceil(2);
+                }
+                Err(failure) => return Err(failure),
             }
-            vectors.extend(embedded);
         }
+        // Only now is it known that the batch was at fault, and not one of its texts.
+        self.batch.fetch_min(most, Relaxed);
+
         let size = vectors.first().map_or(1, Vec::len);
         let is_sound = |v: &Vec<f32>| v.len() == size && v.iter().all(|x| x.is_finite());
         if size == 0 || !vectors.iter().all(is_sound) {
@@ -103,12 +126,12 @@ struct Embedding {
 impl Reader for Embeddings {
     type Reply = Vec<Vec<f32>>;
 
-    fn read_body(&mut self, body: Value) -> Result<(), Failure> {
+    fn read_body(&mut self, body: Value, _: &mut Progress<'_>) -> Result<(), Failure> {
         *self = Self::deserialize(body).map_err(|error| Failure::malformed(&error.to_string()))?;
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Self::Reply, Failure> {
+    fn finish(mut self, _: &mut Progress<'_>) -> Result<Self::Reply, Failure> {
         self.data.sort_by_key(|item| item.index);
         Ok(self.data.into_iter().map(|item| item.embedding).collect())
     }

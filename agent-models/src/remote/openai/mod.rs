@@ -1,205 +1,138 @@
-//! OpenAI's chat and embeddings APIs, as the many servers that speak them do.
+//! OpenAI's APIs, as the many servers that speak them do, and what its two chat APIs share.
 
+mod chat;
 mod embedder;
-mod messages;
-mod reader;
+mod responses;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use agent_core::http::{Request, Url};
-use agent_core::{Model, ModelError, ModelRequest, ModelResponse, ToolDefinition, async_trait};
-use serde::Serialize;
+use agent_core::{ToolChoice, ToolDefinition, Usage};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+pub(super) use chat::Chat;
 pub use embedder::RemoteEmbedder;
+pub(super) use responses::Responses;
 
-use super::Dialect;
-use super::conversation::Conversation;
+use super::adapter::Draft;
+use super::conversation::Call;
 use super::endpoint::Endpoint;
+use super::media::{Piece, join};
 use super::schema::strict::openai as strict;
-use super::schema::{for_gemini, is_object, object_root};
-use super::tool_cache::{ToolCache, written};
+use super::schema::{for_gemini, object_root};
+use super::tool_cache::written;
+use super::{Dialect, stable_hash};
 
-const HOSTS: [(&str, Dialect); 7] = [
-    (".api.openai.com", Dialect::OpenAi),
-    (".openai.azure.com", Dialect::OpenAi),
-    (".cognitiveservices.azure.com", Dialect::OpenAi),
-    (".generativelanguage.googleapis.com", Dialect::Gemini),
-    ("aiplatform.googleapis.com", Dialect::Gemini),
-    (".mistral.ai", Dialect::Mistral),
-    (".deepseek.com", Dialect::DeepSeek),
-];
-
-pub(super) struct Chat {
-    endpoint: Endpoint,
-    dialect: Dialect,
-    tools: ToolCache<Arc<RawValue>>,
+/// A tool's definition, and its strict form if that is wanted and possible.
+pub(super) struct Tool {
+    plain: Arc<RawValue>,
+    strict: Option<Arc<RawValue>>,
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
-    #[serde(flatten)]
-    options: Value,
-    messages: Vec<messages::Written<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Arc<RawValue>>,
-}
-
-impl Chat {
-    pub(super) fn new(endpoint: Endpoint) -> Self {
-        let chosen = endpoint.settings.dialect;
-        let dialect = chosen.unwrap_or_else(|| dialect_of(&endpoint.base));
-        Self { endpoint, dialect, tools: ToolCache::new() }
-    }
-
-    fn post(&self, request: &ModelRequest<'_>) -> Request {
-        let conversation = Conversation::new(request.messages, |id| match self.dialect {
-            Dialect::Mistral => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
-            Dialect::OpenAi => id.len() <= 40,
-            _ => true,
-        });
-        let tool = |tool| self.tools.get(tool, || written(&self.tool(tool)));
-        let body = Body {
-            options: self.options(request),
-            messages: messages::write(&conversation, self.dialect, &self.endpoint),
-            tools: request.tools.iter().map(tool).collect(),
+impl Tool {
+    /// `wrap` is given the name, the description, the parameters and, if they are, that they are strict.
+    fn new(endpoint: &Endpoint, tool: &ToolDefinition, wrap: impl Fn(Value) -> Value) -> Self {
+        let write = |mut function: Value| {
+            function["name"] = tool.name.as_str().into();
+            function["description"] = tool.description.as_str().into();
+            written(&wrap(function))
         };
-        let post = Request::post(self.endpoint.url("/chat/completions"));
-        self.endpoint.prepare(post.json(&body))
-    }
-
-    /// The body's fields other than the messages and the tools.
-    fn options(&self, request: &ModelRequest<'_>) -> Value {
-        let mut body = json!({});
-        // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
-        if !request.tools.is_empty() && self.dialect == Dialect::Generic {
-            body["parallel_tool_calls"] = true.into();
-        }
-        if let Some(format) = self.response_format(request) {
-            body["response_format"] = format;
-        }
-        if let Some(temperature) = request.temperature {
-            body["temperature"] = temperature.into();
-        }
-        if let Some(tokens) = self.endpoint.settings.max_tokens {
-            let field = match self.dialect {
-                Dialect::OpenAi => "max_completion_tokens",
-                _ => "max_tokens",
-            };
-            body[field] = tokens.into();
-        }
-        if request.on_text.is_some() {
-            body["stream"] = true.into();
-            // Mistral reports usage unasked, and refuses fields that it does not know.
-            if self.dialect != Dialect::Mistral {
-                body["stream_options"] = json!({ "include_usage": true });
-            }
-        }
-        self.endpoint.body(body)
-    }
-
-    fn tool(&self, tool: &ToolDefinition) -> Value {
-        let mut function = self.with_schema("parameters", &tool.parameters);
-        function["name"] = tool.name.as_str().into();
-        function["description"] = tool.description.as_str().into();
-        json!({ "type": "function", "function": function })
-    }
-
-    fn response_format(&self, request: &ModelRequest<'_>) -> Option<Value> {
-        let schema = request.output_schema.filter(|schema| is_object(schema))?;
-        match self.dialect {
-            Dialect::Gemini | Dialect::Mistral if !request.tools.is_empty() => None,
-            Dialect::DeepSeek => Some(json!({ "type": "json_object" })),
-            _ => {
-                let mut format = self.with_schema("schema", schema);
-                format["name"] = "reply".into();
-                Some(json!({ "type": "json_schema", "json_schema": format }))
-            }
-        }
-    }
-
-    /// An object with the adapted schema under `field`, marked if it is strict.
-    fn with_schema(&self, field: &str, schema: &Value) -> Value {
-        let schema = object_root(schema);
-        match self.strict(&schema) {
-            Some(schema) => json!({ field: schema, "strict": true }),
-            None if self.dialect == Dialect::Gemini => json!({ field: for_gemini(&schema) }),
-            None => json!({ field: schema }),
-        }
-    }
-
-    fn is_strict(&self) -> bool {
-        self.endpoint.settings.strict && self.dialect != Dialect::Gemini
-    }
-
-    fn strict(&self, schema: &Value) -> Option<Value> {
-        self.is_strict().then(|| strict::adapt(schema)).flatten()
-    }
-
-    /// Takes out the nulls that strict mode made the model write for absent properties.
-    fn restore(&self, json: &mut String, schema: &Value) {
-        if self.is_strict()
-            && let Ok(mut value) = serde_json::from_str(json)
-            && strict::restore(&mut value, schema)
-        {
-            *json = value.to_string();
+        let strict = strict_schema(endpoint, &tool.parameters);
+        Self {
+            plain: write(json!({ "parameters": plain_schema(endpoint, &tool.parameters) })),
+            strict: strict.map(|schema| write(json!({ "parameters": schema, "strict": true }))),
         }
     }
 }
 
-#[async_trait]
-impl Model for Chat {
-    fn name(&self) -> &str {
-        &self.endpoint.settings.model
-    }
+fn tools<'a>(draft: &Draft<'a, Tool>) -> Vec<&'a RawValue> {
+    let form = |tool: &&'a Tool| {
+        &**tool.strict.as_ref().filter(|_| draft.is_strict()).unwrap_or(&tool.plain)
+    };
+    draft.tools.iter().map(form).collect()
+}
 
-    fn provider(&self) -> &str {
-        "openai"
-    }
-
-    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let endpoint = &self.endpoint;
-        let post = self.post(&request);
-        let reply = endpoint.exchange::<reader::ChatReader>(&post, request.on_text);
-        let mut reply = reply.await.map_err(|failure| endpoint.error(failure))?;
-
-        for (call, _) in &mut reply.calls {
-            if let Some(tool) = request.tools.iter().find(|tool| tool.name == call.name) {
-                self.restore(&mut call.arguments, &tool.parameters);
-            }
-        }
-        if let Some(schema) = request.output_schema {
-            self.restore(&mut reply.text, schema);
-        }
-        Ok(reply.into_response(&endpoint.data_key))
+/// `named` writes the choice of one tool.
+fn tool_choice(draft: &Draft<'_, Tool>, named: impl Fn(&str) -> Value) -> Option<Value> {
+    // llama.cpp ignores a name, and with one tool `required` says the same.
+    let needs_no_name = draft.tools.len() == 1 && draft.endpoint.dialect == Dialect::Generic;
+    match draft.tool_choice() {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some("none".into()),
+        ToolChoice::Tool(name) if !needs_no_name => Some(named(name)),
+        ToolChoice::Required | ToolChoice::Tool(_) => Some("required".into()),
     }
 }
 
-fn dialect_of(base: &Url) -> Dialect {
-    let host = format!(".{}", base.host_str().unwrap_or_default());
-    let known = HOSTS.iter().find(|(suffix, _)| host.ends_with(suffix));
-    known.map_or(Dialect::Generic, |(_, dialect)| *dialect)
+/// An output schema with its name and, if it is, that it is strict.
+fn output_format(draft: &Draft<'_, Tool>, schema: &Value) -> Value {
+    match strict_schema(draft.endpoint, schema).filter(|_| draft.is_strict()) {
+        Some(schema) => json!({ "name": "reply", "schema": schema, "strict": true }),
+        None => json!({ "name": "reply", "schema": plain_schema(draft.endpoint, schema) }),
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_dialect_follows_from_the_host() {
-        for (host, dialect) in [
-            ("api.openai.com", Dialect::OpenAi),
-            ("shop.openai.azure.com", Dialect::OpenAi),
-            ("generativelanguage.googleapis.com", Dialect::Gemini),
-            ("europe-west4-aiplatform.googleapis.com", Dialect::Gemini),
-            ("api.mistral.ai", Dialect::Mistral),
-            ("api.deepseek.com", Dialect::DeepSeek),
-            ("api.openai.com.example", Dialect::Generic),
-            ("127.0.0.1:11434", Dialect::Generic),
-        ] {
-            let base = format!("https://{host}/v1").parse().unwrap();
-            assert_eq!(dialect_of(&base), dialect, "{host}");
-        }
+fn plain_schema(endpoint: &Endpoint, schema: &Value) -> Value {
+    match object_root(schema) {
+        schema if endpoint.dialect == Dialect::Gemini => for_gemini(&schema),
+        schema => schema,
     }
+}
+
+fn strict_schema(endpoint: &Endpoint, schema: &Value) -> Option<Value> {
+    can_be_strict(endpoint).then(|| strict::adapt(&object_root(schema))).flatten()
+}
+
+fn can_be_strict(endpoint: &Endpoint) -> bool {
+    endpoint.settings.strict && endpoint.dialect != Dialect::Gemini
+}
+
+/// Takes out the nulls that strict mode made the model write for absent properties.
+fn restore(endpoint: &Endpoint, json: &mut String, schema: &Value) {
+    if can_be_strict(endpoint)
+        && let Ok(mut value) = serde_json::from_str(json)
+        && strict::restore(&mut value, schema)
+    {
+        *json = value.to_string();
+    }
+}
+
+/// Gateways choose the provider by the model's name, so the name counts too.
+fn data_key(api: &str, endpoint: &Endpoint) -> String {
+    let hash = stable_hash(&format!("{} {}", endpoint.path(), endpoint.settings.model));
+    endpoint.data_key(api, hash)
+}
+
+/// A result for a server that takes only text there. Its media move to `attachments`, for a user's message to carry.
+fn result_text<'a>(
+    call: &Call<'a>,
+    mut pieces: Vec<Piece<'a>>,
+    attachments: &mut Vec<Piece<'a>>,
+) -> Cow<'a, str> {
+    if !pieces.iter().all(Piece::is_text) {
+        attachments.push(Piece::text(format!("[Attached to the result of {}:]", call.name())));
+        attachments.extend(pieces.extract_if(.., |piece| !piece.is_text()));
+        pieces.push(Piece::text("[The attachments follow.]"));
+    }
+    match join(pieces) {
+        text if call.result().is_error && !text.starts_with("Error") => {
+            format!("Error: {text}").into()
+        }
+        text => text,
+    }
+}
+
+/// The APIs differ only in the names of the two counts, each of which comes with the name of its details.
+fn read_usage(json: &Value, [input, output]: [(&str, &str); 2]) -> Usage {
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let input_tokens = count(&json[input.0]);
+    // Gemini and xAI count thinking in the total only.
+    let beyond_input = count(&json["total_tokens"]).saturating_sub(input_tokens);
+    let mut usage = Usage::new(input_tokens, count(&json[output.0]).max(beyond_input));
+    usage.cache_read_tokens =
+        count(&json[input.1]["cached_tokens"]).max(count(&json["prompt_cache_hit_tokens"]));
+    usage.cache_write_tokens = count(&json[input.1]["cache_write_tokens"]);
+    usage.reasoning_tokens = count(&json[output.1]["reasoning_tokens"]);
+    usage
 }

@@ -23,11 +23,6 @@ const SCHEMA_HOLDERS: [&str; 5] = ["items", "prefixItems", "anyOf", "oneOf", "al
 /// Keywords that tell a model nothing, and so are not worth moving to a description.
 const ANNOTATIONS: [&str; 6] = ["$schema", "$id", "$comment", "$defs", "definitions", "title"];
 
-/// Whether only objects fit. Providers hold a reply to no other kind of schema.
-pub(crate) fn is_object(schema: &Value) -> bool {
-    schema["type"] == "object"
-}
-
 /// Calls `visit` on every subschema, parents first. The schema `true` is visited as `{}`.
 fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Node)) {
     if *schema == true {
@@ -78,7 +73,7 @@ fn inherit(node: &mut Node, other: &Value) {
     }
 }
 
-fn describe(node: &mut Node, note: &str) {
+pub(crate) fn describe(node: &mut Node, note: &str) {
     let description = match node.get("description").and_then(Value::as_str) {
         Some(description) => format!("{description}\n{note}"),
         None => note.to_owned(),

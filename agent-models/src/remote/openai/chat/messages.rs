@@ -6,13 +6,15 @@ use agent_core::{Media, MediaKind, Message, Part, ProviderData};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::reader::THINKING_PARTS;
+use super::reader::{THINKING_PARTS, THINKING_SIGNATURE, THINKING_TAGGED};
 use crate::remote::Dialect;
-use crate::remote::conversation::{Call, Conversation, Entry, identifier};
-use crate::remote::endpoint::Endpoint;
+use crate::remote::adapter::Draft;
+use crate::remote::conversation::{Call, Entry, identifier};
 use crate::remote::media::{
-    IMAGE_TYPES, PDF, Piece, is_blank, is_on_the_web, join, only_text, result_pieces, user_pieces,
+    Piece, is_blank, is_image_or_pdf, join, only_text, result_pieces, user_pieces,
 };
+use crate::remote::openai::{Tool, result_text};
+use crate::remote::optional::Optional;
 
 const AUDIO_TYPES: [&str; 3] = ["audio/wav", "audio/mpeg", "audio/mp3"];
 /// Google's documented stand-in, for calls that another model made.
@@ -57,12 +59,13 @@ struct Function<'a> {
     arguments: &'a str,
 }
 
-/// The fields that the server left on a message, but for the one that belongs in `content`.
+/// The fields that the server left on a message, but for those that belong in `content`.
 struct Opaque<'a>(&'a Map<String, Value>);
 
 impl Serialize for Opaque<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().filter(|(field, _)| *field != THINKING_PARTS))
+        let in_content = [THINKING_PARTS, THINKING_SIGNATURE, THINKING_TAGGED];
+        serializer.collect_map(self.0.iter().filter(|(field, _)| !in_content.contains(&&***field)))
     }
 }
 
@@ -70,31 +73,45 @@ impl<'a> Written<'a> {
     fn text(role: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
         Self { role, content: Some(Content::Text(text.into())), ..Self::default() }
     }
+
+    /// Marks the end of the message for Claude's cache, if it has any content to carry the mark.
+    fn mark(&mut self) -> Option<()> {
+        let mut parts = match self.content.take()? {
+            Content::Text(text) => json!([{ "type": "text", "text": text }]),
+            Content::Parts(parts) => parts,
+        };
+        if let Some(Value::Object(last)) = parts.as_array_mut().and_then(|parts| parts.last_mut()) {
+            last.insert("cache_control".into(), json!({ "type": "ephemeral" }));
+        }
+        self.content = Some(Content::Parts(parts));
+        Some(())
+    }
 }
 
-pub(super) fn write<'a>(
-    conversation: &'a Conversation<'a>,
-    dialect: Dialect,
-    endpoint: &'a Endpoint,
-) -> Vec<Written<'a>> {
-    let by_default = dialect != Dialect::DeepSeek;
+pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<Written<'a>> {
+    let (conversation, dialect) = (draft.conversation, draft.endpoint.dialect);
     let mut writer = Writer {
+        draft,
         dialect,
-        data_key: &endpoint.data_key,
-        reads_media: endpoint.settings.media.unwrap_or(by_default),
         attachments: Vec::new(),
         written: Vec::with_capacity(conversation.entries.len() * 2),
     };
+    let marks = dialect == Dialect::OpenRouter && draft.endpoint.is_claude() && draft.marks_cache();
+    let cache_points = conversation.cache_points().filter(|_| marks);
     // Chat templates may refuse a system message anywhere but first, and a role twice in a row.
     if !conversation.system.is_empty() {
         let system = join(conversation.system.iter().map(|text| Piece::text(&**text)));
         writer.written.push(Written::text("system", system));
+        writer.mark_if(marks);
     }
     let is_same_turn = |entry: &Entry<'_>, next: &Entry<'_>| match (entry, next) {
         (Entry::Assistant(_, calls), Entry::Assistant(..)) => calls.is_empty(),
         (entry, next) => matches!((entry, next), (Entry::User(_), Entry::User(_))),
     };
+    let mut at = 0;
     for turn in conversation.entries.chunk_by(is_same_turn) {
+        writer.mark_if(cache_points.is_some_and(|points| points.contains(&at)));
+        at += turn.len();
         match turn {
             [.., Entry::Assistant(last, calls)] => {
                 writer.user(&[]);
@@ -105,19 +122,32 @@ pub(super) fn write<'a>(
         }
     }
     writer.user(&[]);
+    writer.mark_if(marks);
     writer.written
 }
 
-struct Writer<'a> {
+struct Writer<'a, 'd> {
+    draft: &'d Draft<'a, Tool>,
     dialect: Dialect,
-    data_key: &'a str,
-    reads_media: bool,
     /// A result can hold only text, so its media wait here for the next user's message.
     attachments: Vec<Piece<'a>>,
     written: Vec<Written<'a>>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> Writer<'a, '_> {
+    fn mark_if(&mut self, marks: bool) {
+        if marks {
+            self.written.iter_mut().rev().find_map(Written::mark);
+        }
+    }
+
+    /// The data that this server left, unless it has since refused to take it back.
+    fn opaque(&self, data: &'a ProviderData) -> Option<&'a Value> {
+        let options = self.draft.options;
+        let data = data.get(self.draft.data_key);
+        data.filter(|data| options.send(Optional::ReasoningFields) && options.send_back(data))
+    }
+
     /// Writes the waiting attachments and the turn as one message, if there is anything to write.
     fn user(&mut self, turn: &'a [Entry<'a>]) {
         let mut pieces = std::mem::take(&mut self.attachments);
@@ -154,14 +184,22 @@ impl<'a> Writer<'a> {
     fn assistant(&mut self, turn: &'a [Entry<'a>], last: &'a Message, calls: &'a [Call<'a>]) {
         let texts = turn.iter().map(|entry| only_text(entry.message()));
         let text = join(texts.filter(|text| !is_blank(text)).map(Piece::Text));
-        let opaque = last.provider_data.get(self.data_key);
+        let opaque = self.opaque(&last.provider_data);
         let field = |name| opaque.and_then(|fields| fields.get(name));
-        let content = match field(THINKING_PARTS) {
-            Some(thinking) => Some(Content::Parts(json!([
-                { "type": "thinking", "thinking": [{ "type": "text", "text": thinking }] },
-                { "type": "text", "text": text },
-            ]))),
-            None => (!text.is_empty()).then_some(Content::Text(text)),
+        let content = match (field(THINKING_PARTS), field(THINKING_TAGGED).and_then(Value::as_str))
+        {
+            (Some(thought), _) => {
+                let mut thinking = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": thought }] });
+                if let Some(signature) = field(THINKING_SIGNATURE) {
+                    thinking["signature"] = signature.clone();
+                }
+                let said = (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
+                Some(Content::Parts([thinking].into_iter().chain(said).collect()))
+            }
+            (None, Some(thought)) => {
+                Some(Content::Text(format!("<think>{thought}</think>{text}").into()))
+            }
+            (None, None) => (!text.is_empty()).then_some(Content::Text(text)),
         };
         // Gemini and DeepSeek demand their own reasoning, which another model's messages lack.
         let mut tool_calls: Vec<_> = calls.iter().map(|call| self.call(call)).collect();
@@ -182,48 +220,35 @@ impl<'a> Writer<'a> {
     }
 
     fn call(&self, call: &'a Call<'a>) -> WrittenCall<'a> {
-        let opaque = call.call.provider_data.get(self.data_key);
+        let opaque = self.opaque(&call.call.provider_data);
         let extra_content = opaque.and_then(|fields| fields.get("extra_content"));
         WrittenCall {
             id: &call.id,
-            function: Function {
-                name: call.name(),
-                arguments: call.arguments().map_or("{}", |_| &call.call.arguments),
-            },
+            function: Function { name: call.name(), arguments: call.arguments_text() },
             extra_content: extra_content.map(Cow::Borrowed),
         }
     }
 
     fn result(&mut self, call: &'a Call<'a>) {
-        let mut pieces = result_pieces(call.result(), |part| self.accepts(part));
-        if !pieces.iter().all(Piece::is_text) {
-            let label = format!("[Attached to the result of {}:]", call.name());
-            self.attachments.push(Piece::text(label));
-            let media = pieces.extract_if(.., |piece| !piece.is_text());
-            self.attachments.extend(media);
-            pieces.push(Piece::text("[The attachments follow.]"));
-        }
-        let mut text = join(pieces);
-        if call.result().is_error && !text.starts_with("Error") {
-            text = format!("Error: {text}").into();
-        }
+        let pieces = result_pieces(call.result(), |part| self.accepts(part));
+        let text = result_text(call, pieces, &mut self.attachments);
         self.written.push(Written { tool_call_id: Some(&call.id), ..Written::text("tool", text) });
     }
 
-    /// Mistral refuses the field.
+    /// Mistral and Groq refuse the field.
     fn name(&self, message: &'a Message) -> Option<Cow<'a, str>> {
         let name = message.name.as_deref().map(identifier);
-        name.filter(|_| self.dialect != Dialect::Mistral)
+        name.filter(|_| !matches!(self.dialect, Dialect::Mistral | Dialect::Groq))
     }
 
     /// Imported fields and parts go only to the servers that may have been their source.
     fn accepts(&self, part: &Part) -> bool {
         let is_imported = |data: &ProviderData| {
             data.get(ProviderData::OPENAI).is_some()
-                && matches!(self.dialect, Dialect::OpenAi | Dialect::Generic)
+                && matches!(self.dialect, Dialect::OpenAi | Dialect::OpenRouter | Dialect::Generic)
         };
         match part {
-            _ if !self.reads_media => false,
+            _ if !self.draft.endpoint.reads_media() => false,
             Part::Media(media) => self.accepts_media(media),
             Part::Text { provider_data, .. } | Part::Opaque(provider_data) => {
                 is_imported(provider_data)
@@ -233,14 +258,16 @@ impl<'a> Writer<'a> {
     }
 
     fn accepts_media(&self, media: &Media) -> bool {
+        let reads_only_images =
+            matches!(self.dialect, Dialect::Groq | Dialect::XAi | Dialect::Ollama);
         match (media.kind, media.inline()) {
-            (MediaKind::Image, None) => {
-                is_on_the_web(media)
-                    || (self.dialect == Dialect::Gemini && media.url.starts_with("gs://"))
+            (MediaKind::Image, None) if media.url.starts_with("gs://") => {
+                self.dialect == Dialect::Gemini
             }
-            (MediaKind::Image, Some((media_type, _))) => IMAGE_TYPES.contains(&media_type),
+            (MediaKind::Image, _) => is_image_or_pdf(media),
+            _ if reads_only_images => false,
             (MediaKind::Audio, Some((media_type, _))) => AUDIO_TYPES.contains(&media_type),
-            (MediaKind::File, Some((media_type, _))) => media_type == PDF,
+            (MediaKind::File, Some(_)) => is_image_or_pdf(media),
             _ => false,
         }
     }
@@ -250,6 +277,12 @@ fn parts(pieces: Vec<Piece<'_>>, dialect: Dialect) -> Value {
     let part = |piece| match piece {
         Piece::Text(text) => Part::text(text),
         Piece::Accepted(Part::Media(media)) if media.kind == MediaKind::File => pdf(media, dialect),
+        Piece::Accepted(Part::Media(media))
+            if media.kind == MediaKind::Audio && dialect == Dialect::Mistral =>
+        {
+            let data = media.inline().map(|(_, data)| data);
+            verbatim(json!({ "type": "input_audio", "input_audio": data }))
+        }
         Piece::Accepted(part) => part.clone(),
     };
     let parts: Vec<_> = pieces.into_iter().map(part).collect();
@@ -260,14 +293,15 @@ fn parts(pieces: Vec<Piece<'_>>, dialect: Dialect) -> Value {
 fn pdf(media: &Media, dialect: Dialect) -> Part {
     match dialect {
         Dialect::Gemini => Media::from_url(MediaKind::Image, &media.url).into(),
-        Dialect::Mistral => {
-            let part = json!({ "type": "document_url", "document_url": media.url });
-            Part::Opaque(ProviderData::new(ProviderData::OPENAI, part))
-        }
+        Dialect::Mistral => verbatim(json!({ "type": "document_url", "document_url": media.url })),
         _ => {
             let mut named = media.clone();
             named.filename.get_or_insert_with(|| "document.pdf".into());
             named.into()
         }
     }
+}
+
+fn verbatim(part: Value) -> Part {
+    Part::Opaque(ProviderData::new(ProviderData::OPENAI, part))
 }

@@ -1,12 +1,19 @@
-//! What the readers of both APIs share.
+//! What the readers of all APIs share.
+
+mod ending;
+pub(super) mod layout;
+mod progress;
+mod tags;
 
 use std::collections::HashSet;
 
 use agent_core::{
     Content, Finish, Message, ModelErrorKind, ModelResponse, ProviderData, ToolCall, Usage,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+pub(super) use self::ending::Ending;
+pub(super) use self::progress::Progress;
 use super::failure::Failure;
 
 /// Far more than a model writes. It bounds the search for the call that a fragment belongs to.
@@ -16,13 +23,30 @@ const MAX_PIECES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Reply {
     pub(super) text: String,
+    /// Reasoning that came between tags in the text.
+    #[cfg_attr(not(feature = "openai"), expect(dead_code, reason = "only chat sends it back"))]
+    pub(super) tagged: String,
     pub(super) calls: Vec<(ToolCall, Option<Value>)>,
-    pub(super) opaque: Option<Value>,
+    /// The opaque data of an API whose messages have fields.
+    pub(super) fields: Map<String, Value>,
+    /// The opaque data of an API whose messages have blocks. See [`layout`].
+    pub(super) layout: Vec<Value>,
     pub(super) usage: Usage,
     pub(super) finish: Finish,
+    pub(super) refusal: Option<String>,
+    /// Whether the server wants this sent back, so that it can go on.
+    pub(super) is_paused: bool,
 }
 
 impl Reply {
+    /// Adds what came after a pause.
+    pub(super) fn extend(&mut self, mut rest: Self) {
+        rest.text.insert_str(0, &self.text);
+        rest.layout.splice(..0, self.layout.drain(..));
+        rest.usage += self.usage;
+        *self = rest;
+    }
+
     pub(super) fn into_response(self, data_key: &str) -> ModelResponse {
         let filed = |data: Option<Value>| match data {
             Some(data) => ProviderData::new(data_key, data),
@@ -45,7 +69,11 @@ impl Reply {
             call
         });
         let mut response = ModelResponse::new(Message::assistant(content).with_calls(calls));
-        response.message.provider_data = filed(self.opaque);
+        response.message.provider_data = filed(match self.fields.is_empty() {
+            true => layout::is_worth_storing(&self.layout).then(|| self.layout.into()),
+            false => Some(self.fields.into()),
+        });
+        response.refusal = self.refusal;
         response.usage = self.usage;
         response.finish = self.finish;
         response
@@ -68,6 +96,16 @@ pub(super) fn text(value: &Value) -> &str {
 
 pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A call's arguments, which some servers give parsed.
+#[cfg(feature = "openai")]
+pub(super) fn arguments(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        parsed => parsed.to_string(),
+    }
 }
 
 /// Adds to a string, or starts one.

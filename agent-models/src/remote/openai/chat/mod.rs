@@ -1,0 +1,111 @@
+//! Chat completions.
+
+mod messages;
+mod reader;
+
+use agent_core::ToolDefinition;
+use agent_core::http::Request;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Tool;
+use crate::remote::Dialect;
+use crate::remote::adapter::{Draft, Wire};
+use crate::remote::endpoint::Endpoint;
+use crate::remote::optional::Optional;
+
+pub(in crate::remote) struct Chat;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    parameters: Value,
+    messages: Vec<messages::Written<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<&'a RawValue>,
+}
+
+impl Wire for Chat {
+    type Reader = reader::ChatReader;
+    type Tool = Tool;
+
+    fn data_key(endpoint: &Endpoint) -> String {
+        super::data_key("openai", endpoint)
+    }
+
+    fn accepts_call_id(endpoint: &Endpoint, id: &str) -> bool {
+        match endpoint.dialect {
+            Dialect::Mistral => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
+            Dialect::OpenAi => id.len() <= 40,
+            _ => true,
+        }
+    }
+
+    fn write_tool(endpoint: &Endpoint, tool: &ToolDefinition) -> Tool {
+        Tool::new(endpoint, tool, |function| json!({ "type": "function", "function": function }))
+    }
+
+    fn write(draft: &Draft<'_, Tool>) -> Request {
+        let body = Body {
+            parameters: draft.endpoint.body(parameters(draft)),
+            messages: messages::write(draft),
+            tools: super::tools(draft),
+        };
+        draft.endpoint.post("/chat/completions", &body)
+    }
+
+    fn restore(endpoint: &Endpoint, json: &mut String, schema: &Value) {
+        super::restore(endpoint, json, schema);
+    }
+}
+
+/// The body's fields other than the messages and the tools.
+fn parameters(draft: &Draft<'_, Tool>) -> Value {
+    let dialect = draft.endpoint.dialect;
+    let mut body = json!({});
+    // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
+    if !draft.tools.is_empty()
+        && dialect == Dialect::Generic
+        && draft.options.send(Optional::ParallelCalls)
+    {
+        body["parallel_tool_calls"] = true.into();
+    }
+    let named = |name: &str| json!({ "type": "function", "function": { "name": name } });
+    if let Some(choice) = super::tool_choice(draft, named) {
+        body["tool_choice"] = choice;
+    }
+    if let Some(format) = response_format(draft) {
+        body["response_format"] = format;
+    }
+    if let Some(temperature) = draft.temperature() {
+        body["temperature"] = temperature.into();
+    }
+    if let Some(tokens) = draft.endpoint.settings.max_tokens {
+        let (usual, other) = match dialect {
+            Dialect::OpenAi => ("max_completion_tokens", "max_tokens"),
+            _ => ("max_tokens", "max_completion_tokens"),
+        };
+        let name = if draft.options.send(Optional::MaxTokensName) { usual } else { other };
+        body[name] = tokens.into();
+    }
+    if draft.streams() {
+        body["stream"] = true.into();
+        // Mistral reports usage unasked, and refuses fields that it does not know.
+        if dialect != Dialect::Mistral {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
+    }
+    body
+}
+
+fn response_format(draft: &Draft<'_, Tool>) -> Option<Value> {
+    match draft.endpoint.dialect {
+        Dialect::Gemini | Dialect::Mistral | Dialect::Groq if !draft.tools.is_empty() => None,
+        Dialect::DeepSeek => draft.output_schema().map(|_| json!({ "type": "json_object" })),
+        _ => {
+            let format = super::output_format(draft, draft.output_schema()?);
+            Some(json!({ "type": "json_schema", "json_schema": format }))
+        }
+    }
+}
