@@ -16,7 +16,9 @@ use agent_core::Faults;
 
 pub use error::CallError;
 #[cfg(feature = "knowledge")]
-pub use knowledge::{Contents, KnowledgeBase, KnowledgeBuilder, KnowledgeSettings, LoadError};
+pub use knowledge::{
+    Contents, KnowledgeBase, KnowledgeBuilder, KnowledgeSettings, LoadError, Unread,
+};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpBuilder, McpError, McpServer, McpSettings, McpTool};
 #[cfg(feature = "openapi")]

@@ -99,6 +99,10 @@ impl Tool for MemoryTool {
         &self.definition
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let key = context.thread_key();
         let answer = match self.action {

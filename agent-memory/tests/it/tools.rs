@@ -22,7 +22,7 @@ async fn invoke(
         .find(|tool| tool.definition().name == format!("{verb}_conversation_memory"))
         .unwrap();
     let output = tool.invoke(arguments, &context).await?;
-    assert!(output.protected);
+    assert!(output.protected && tool.idempotent());
     Ok(output.text().into_owned())
 }
 

@@ -21,14 +21,14 @@ pub struct KnowledgeSettings {
     /// What the documents cover.
     #[serde(default)]
     pub description: String,
-    /// Text files, and folders whose `.md` and `.txt` files are all read.
+    /// Files, and folders whose Markdown, text, PDF, DOCX, HTML and CSV files are all read.
     #[serde(alias = "path", deserialize_with = "one_or_many")]
     #[schemars(with = "Paths")]
     pub paths: Vec<PathBuf>,
     /// How many passages a search returns, from 1 to 50.
     #[serde(default = "default_limit")]
     pub limit: usize,
-    /// The longest passage, its headings aside.
+    /// The longest passage, its headings and column names aside.
     #[serde(default = "default_passage_chars")]
     pub passage_chars: usize,
 }
@@ -88,7 +88,7 @@ impl From<KnowledgeSettings> for KnowledgeBuilder {
 }
 
 impl KnowledgeBuilder {
-    /// Adds a text file, or a folder's `.md` and `.txt` files.
+    /// Adds a file, or the documents in a folder.
     pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
         self.settings.paths.push(path.into());
         self
@@ -159,7 +159,7 @@ impl KnowledgeBuilder {
             }),
             limit: settings.limit,
             loading: Default::default(),
-            is_loaded: false.into(),
+            checked: Default::default(),
         })
     }
 }

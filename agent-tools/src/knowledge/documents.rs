@@ -1,18 +1,16 @@
-//! Finds the documents of a knowledge base and reads them as passages.
+//! Reads the documents of a knowledge base as passages.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::collections::{HashMap, HashSet};
+use std::io::Read as _;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
 
 use agent_core::{BoxError, Passage};
-use walkdir::{DirEntry, WalkDir};
 
-use super::split::{split_markdown, split_text};
+use super::files::{self, File, Stamp};
+use super::formats::{self, Format, Read};
 
-const MARKDOWN: [&str; 3] = ["md", "markdown", "mdx"];
-const TEXT: [&str; 2] = ["txt", "text"];
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Why a knowledge base could not be loaded. What it held before stays in place.
@@ -32,21 +30,32 @@ pub enum LoadError {
     Index(#[source] BoxError),
 }
 
-impl LoadError {
-    fn document(path: &Path, problem: impl ToString) -> Self {
-        let (path, problem) = (path.to_owned(), problem.to_string());
-        Self::Document { path, problem }
-    }
-}
-
 /// What the documents hold.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Contents {
     /// Every passage, in the order of the paths and then of file names.
     pub passages: Vec<Passage>,
-    /// The files in a folder that are neither Markdown nor text, such as PDFs.
+    /// The files in a folder of which nothing was read.
     pub skipped: Vec<PathBuf>,
+    /// Why each of those was not read, and which other files were read only in part.
+    pub unread: Vec<Unread>,
+}
+
+/// A file that is not searched, or not all of it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Unread {
+    /// The file.
+    pub path: PathBuf,
+    /// The cause, with its remedy.
+    pub problem: String,
+}
+
+impl fmt::Display for Unread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.path.display(), self.problem)
+    }
 }
 
 /// Where the documents are.
@@ -59,115 +68,151 @@ pub(super) struct Documents {
     pub(super) passage_chars: usize,
 }
 
+/// The files as they were when they were last looked at.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Snapshot {
+    files: Vec<Arc<Document>>,
+    /// The first fault for which loading fails.
+    fault: Option<Unread>,
+}
+
+#[derive(Debug)]
+struct Document {
+    path: PathBuf,
+    source: String,
+    /// `None` if it should be tried again.
+    stamp: Option<Stamp>,
+    /// Those of its last version that could be read.
+    passages: Vec<String>,
+    problem: Option<String>,
+}
+
+impl Snapshot {
+    pub(super) fn check(&self) -> Result<(), LoadError> {
+        match self.fault.clone() {
+            Some(Unread { path, problem }) => Err(LoadError::Document { path, problem }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn has_passages_of(&self, other: &Self) -> bool {
+        let same = |(left, right): (&Arc<Document>, &Arc<Document>)| {
+            Arc::ptr_eq(left, right)
+                || (&left.source, &left.passages) == (&right.source, &right.passages)
+        };
+        self.files.len() == other.files.len() && self.files.iter().zip(&other.files).all(same)
+    }
+
+    pub(super) fn unread(&self) -> impl Iterator<Item = Unread> {
+        let unread = |file: &Arc<Document>| {
+            Some(Unread { problem: file.problem.clone()?, path: file.path.clone() })
+        };
+        self.files.iter().filter_map(unread)
+    }
+}
+
 impl Documents {
     pub(super) fn is_empty(&self) -> bool {
         self.paths.is_empty() && self.texts.is_empty()
     }
 
-    pub(super) fn read(&self) -> Result<Contents, LoadError> {
-        let mut contents = Contents::default();
-        let mut seen = HashSet::new();
+    /// Looks at every file, and reads those that have changed since `earlier`.
+    pub(super) fn snapshot(&self, earlier: &Snapshot) -> Snapshot {
+        let earlier: HashMap<&Path, &Arc<Document>> =
+            earlier.files.iter().map(|file| (&*file.path, file)).collect();
+        let (mut snapshot, mut seen) = (Snapshot::default(), HashSet::new());
         for listed in &self.paths {
-            let root = self.base.join(listed);
-            for (file, real) in find_files(&root, &mut contents.skipped)? {
-                if seen.insert(real) {
-                    let text =
-                        read_text(&file).map_err(|error| LoadError::document(&file, error))?;
-                    self.split(&source_name(listed, &root, &file), &text, &mut contents);
+            let (files, documents) = files::find(&self.base, listed, &mut seen);
+            let mut causes = Vec::new();
+            for file in files {
+                let document = self.document(&file, earlier.get(&*file.path).copied());
+                let failure = document.problem.as_ref().filter(|_| document.passages.is_empty());
+                let failure =
+                    failure.map(|problem| Unread { path: file.path, problem: problem.clone() });
+                match (failure, file.format) {
+                    // A folder may hold anything, but text should be mended and a listed file is wanted.
+                    (Some(failure), Some(format)) if file.is_listed || format.is_plain() => {
+                        snapshot.fault.get_or_insert(failure);
+                    }
+                    (Some(failure), Some(_)) => causes.push(failure),
+                    _ => {}
                 }
+                snapshot.files.push(document);
+            }
+            if let Some(cause) = causes.first().filter(|_| causes.len() == documents) {
+                snapshot.fault.get_or_insert(cause.clone());
+            } else if documents == 0 {
+                let remedy = "convert the documents, or list other text files one by one";
+                let problem = format!("holds no file of {}: {remedy}", formats::NAMES);
+                snapshot.fault.get_or_insert(Unread { path: self.base.join(listed), problem });
             }
         }
-        for (source, text) in &self.texts {
-            self.split(source, text, &mut contents);
+        snapshot
+    }
+
+    fn document(&self, file: &File, earlier: Option<&Arc<Document>>) -> Arc<Document> {
+        let mut stamp = file.stamp.clone().ok();
+        if let Some(earlier) = earlier.filter(|earlier| stamp.is_some() && earlier.stamp == stamp) {
+            return Arc::clone(earlier);
         }
+        let read = file.stamp.clone().and_then(|_| {
+            let format = file
+                .format
+                .ok_or_else(|| format!("is not searched: save it as {}", formats::NAMES))?;
+            // Permissions can be mended without a change to the file.
+            let bytes = read_bytes(&file.path).inspect_err(|_| stamp = None)?;
+            Format::read(format, &bytes, self.passage_chars)
+        });
+        let (passages, problem) = match read {
+            Ok(Read { passages, gap }) => (passages, gap),
+            // It may be half written, so what it held before serves meanwhile.
+            Err(problem) => {
+                let earlier = earlier.filter(|_| file.stamp.is_ok());
+                (earlier.map(|earlier| earlier.passages.clone()).unwrap_or_default(), Some(problem))
+            }
+        };
+        Arc::new(Document {
+            path: file.path.clone(),
+            source: file.source.clone(),
+            stamp,
+            passages,
+            problem,
+        })
+    }
+
+    pub(super) fn contents(&self, snapshot: &Snapshot) -> Result<Contents, LoadError> {
+        let mut texts = Vec::new();
+        for (source, text) in &self.texts {
+            let fault = |problem| LoadError::Document { path: source.into(), problem };
+            texts.push((
+                source,
+                formats::read_text(source, text, self.passage_chars).map_err(fault)?,
+            ));
+        }
+        let files = snapshot.files.iter().map(|file| (&file.source, &file.passages));
+        let documents = files.chain(texts.iter().map(|(source, passages)| (*source, passages)));
+        let passages =
+            documents.flat_map(|(source, texts)| texts.iter().map(move |text| (source, text)));
         // Repeats would crowd other passages out of a search's few results.
         let mut known = HashSet::new();
-        (contents.passages)
-            .retain(|passage| known.insert((passage.source.clone(), passage.text.clone())));
-        Ok(contents)
-    }
-
-    fn split(&self, source: &str, text: &str, contents: &mut Contents) {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let split =
-            if has_extension(source.as_ref(), &MARKDOWN) { split_markdown } else { split_text };
-        let parts = split(&text, self.passage_chars).into_iter();
-        contents.passages.extend(parts.map(|part| Passage::new(source, part)));
+        let passages = passages.filter(|passage| known.insert(*passage));
+        let skipped =
+            snapshot.files.iter().filter(|file| file.problem.is_some() && file.passages.is_empty());
+        Ok(Contents {
+            passages: passages.map(|(source, text)| Passage::new(source, text)).collect(),
+            skipped: skipped.map(|file| file.path.clone()).collect(),
+            unread: snapshot.unread().collect(),
+        })
     }
 }
 
-/// A file itself, or the documents under a folder: each as it was found, and with links resolved.
-fn find_files(
-    root: &Path,
-    skipped: &mut Vec<PathBuf>,
-) -> Result<Vec<(PathBuf, PathBuf)>, LoadError> {
-    let resolve =
-        |path: &Path| fs::canonicalize(path).map_err(|error| LoadError::document(path, error));
-    let real_root = resolve(root)?;
-    if real_root.is_file() {
-        return Ok(vec![(root.to_owned(), real_root)]);
+fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    let cannot = |error| format!("cannot be read: {error}");
+    let file = fs::File::open(path).map_err(cannot)?;
+    if file.metadata().map_err(cannot)?.len() > MAX_FILE_BYTES {
+        return Err("is larger than 64 MiB: split it into several files".into());
     }
-
-    let is_shown = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut files = Vec::new();
-    // A link to a folder is not entered: inside the root, its files are found anyway.
-    for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        let entry = entry.map_err(|error| LoadError::document(root, error))?;
-        let path = entry.path();
-        if !path.is_dir() && !has_extension(path, &MARKDOWN) && !has_extension(path, &TEXT) {
-            skipped.push(path.to_owned());
-            continue;
-        }
-        let real = resolve(path)?;
-        if !real.starts_with(&real_root) {
-            let problem =
-                "is a link that leads out of its folder: list its target in `paths`, or remove it";
-            return Err(LoadError::document(path, problem));
-        }
-        if real.is_file() {
-            files.push((path.to_owned(), real));
-        }
-    }
-    if files.is_empty() {
-        let problem =
-            "holds no .md or .txt file: convert the documents, or list other text files one by one";
-        return Err(LoadError::document(root, problem));
-    }
-    Ok(files)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let is = |found: &OsStr| extensions.iter().any(|known| found.eq_ignore_ascii_case(known));
-    path.extension().is_some_and(is)
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if length as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("is larger than 64 MiB: split it into several files"));
-    }
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let cause = if is_malformed || text.starts_with("%PDF-") {
-        "is not UTF-8 text"
-    } else if text.contains('\0') {
-        "holds NUL bytes, which text does not"
-    } else {
-        return Ok(text.into_owned());
-    };
-    let remedy = "save it as UTF-8 Markdown or plain text";
-    Err(io::Error::other(format!("{cause}: {remedy}")))
-}
-
-/// The path as the author listed it. Of an absolute one, the model sees only the last folder.
-fn source_name(listed: &Path, root: &Path, file: &Path) -> String {
-    let start = match listed.file_name() {
-        Some(name) if listed.is_absolute() => Path::new(name),
-        _ => listed,
-    };
-    let parts = start.iter().chain(file.strip_prefix(root).unwrap_or(file));
-    let parts: Vec<_> = parts.filter(|part| *part != ".").map(OsStr::to_string_lossy).collect();
-    parts.join("/")
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(cannot)?;
+    Ok(bytes)
 }

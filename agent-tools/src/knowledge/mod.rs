@@ -1,27 +1,39 @@
-//! A search tool over Markdown and text documents.
+//! A search tool over documents, for retrieval-augmented generation (RAG).
 
 mod builder;
 mod documents;
+mod files;
+mod formats;
 mod split;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use agent_core::{Context, Retriever, Tool, ToolDefinition, ToolError, ToolResult, async_trait};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, timeout_at};
 
 pub use self::builder::{KnowledgeBuilder, KnowledgeSettings};
-pub use self::documents::{Contents, LoadError};
+pub use self::documents::{Contents, LoadError, Unread};
 
-use self::documents::Documents;
+use self::documents::{Documents, Snapshot};
+
+/// A search looks for changed files if none has for this long.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long after a change is noticed searches wait for it, before they use the old index.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A saved web page may bring hundreds of pictures.
+const MAX_WARNINGS: usize = 50;
 
 /// A tool that searches documents and returns passages with their sources. Cheap to clone.
 ///
-/// The documents are read and indexed at the first search, or by [`load`](Self::load).
+/// The documents are read and indexed at the first search, or by [`load`](Self::load). Later
+/// searches notice files that were edited, added or removed, and read only those again.
 ///
 /// ```no_run
 /// # fn example(retriever: impl agent_core::Retriever) -> Result<(), agent_core::Faults> {
@@ -40,8 +52,24 @@ struct Inner {
     retriever: Arc<dyn Retriever>,
     limit: usize,
     /// Held from reading to indexing, so that an older reading never replaces a newer one.
-    loading: Mutex<()>,
-    is_loaded: AtomicBool,
+    loading: Mutex<Loaded>,
+    /// `None` until the documents have been loaded.
+    checked: watch::Sender<Option<Check>>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    /// What was last read, so that it is not read again while the retriever fails.
+    read: Snapshot,
+    /// What the retriever holds.
+    indexed: Snapshot,
+}
+
+/// The latest look at the files.
+#[derive(Clone, Copy)]
+enum Check {
+    Running { since: Instant },
+    Ended { at: Instant },
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,10 +87,14 @@ impl KnowledgeBase {
 
     /// Reads and splits the documents as they are now, and indexes nothing. It blocks.
     pub fn read(&self) -> Result<Contents, LoadError> {
-        self.0.documents.read()
+        let snapshot = self.0.documents.snapshot(&Snapshot::default());
+        snapshot.check()?;
+        self.0.documents.contents(&snapshot)
     }
 
     /// Replaces the index with the documents as they are now. Searches go on meanwhile.
+    ///
+    /// A file in a folder that cannot be read, such as a scan, is named in a `tracing` warning.
     pub async fn load(&self) -> Result<(), LoadError> {
         self.load_unless(|_| false).await
     }
@@ -75,30 +107,108 @@ impl KnowledgeBase {
         }
         let inner = Arc::clone(&self.0);
         let loading = tokio::spawn(async move {
-            let _loading = inner.loading.lock().await;
+            let mut loaded = inner.loading.lock().await;
             match is_done(&inner) {
                 true => Ok(()),
-                false => inner.index().await,
+                false => inner.load(&mut loaded).await,
             }
         });
         (loading.await).map_err(|error| LoadError::Index(error.into()))?
+    }
+
+    /// Takes in changes to the files. There is no watcher, so an idle knowledge base costs nothing.
+    async fn refresh(&self) {
+        let now = Instant::now();
+        let is_due = |check: &mut Option<Check>| {
+            let is_due = matches!(*check, Some(Check::Ended { at }) if now >= at + CHECK_INTERVAL);
+            if is_due {
+                *check = Some(Check::Running { since: now });
+            }
+            is_due
+        };
+        if !self.0.documents.paths.is_empty() && self.0.checked.send_if_modified(is_due) {
+            let running = RunningCheck(Arc::clone(&self.0));
+            tokio::spawn(async move {
+                if let Err(error) = running.0.update().await {
+                    tracing::warn!(%error, "a knowledge base still has the old text of its documents");
+                }
+            });
+        }
+        let mut checked = self.0.checked.subscribe();
+        let check = *checked.borrow_and_update();
+        if let Some(Check::Running { since }) = check {
+            _ = timeout_at(since + PATIENCE, checked.changed()).await;
+        }
+    }
+}
+
+/// Marks the end of a check, even if its task panics or its runtime stops.
+struct RunningCheck(Arc<Inner>);
+
+impl Drop for RunningCheck {
+    fn drop(&mut self) {
+        self.0.checked.send_replace(Some(Check::Ended { at: Instant::now() }));
     }
 }
 
 impl Inner {
     fn is_loaded(&self) -> bool {
-        self.is_loaded.load(Ordering::Acquire)
+        self.checked.borrow().is_some()
     }
 
-    async fn index(&self) -> Result<(), LoadError> {
+    async fn load(&self, loaded: &mut Loaded) -> Result<(), LoadError> {
+        let at = Instant::now();
         if !self.documents.is_empty() {
-            let documents = Arc::clone(&self.documents);
-            let read = tokio::task::spawn_blocking(move || documents.read()).await;
-            let contents = read.map_err(|error| LoadError::Index(error.into()))??;
-            (self.retriever.index(contents.passages).await).map_err(LoadError::Index)?;
+            let snapshot =
+                self.blocking(|documents| documents.snapshot(&Snapshot::default())).await?;
+            snapshot.check()?;
+            warn_of(snapshot.unread());
+            self.index(snapshot.clone()).await?;
+            *loaded = Loaded { read: snapshot.clone(), indexed: snapshot };
         }
-        self.is_loaded.store(true, Ordering::Release);
+        self.checked.send_modify(|check| _ = check.get_or_insert(Check::Ended { at }));
         Ok(())
+    }
+
+    /// Unlike loading, it goes on past a faulty file, which must not keep other edits from showing.
+    async fn update(&self) -> Result<(), LoadError> {
+        let mut loaded = self.loading.lock().await;
+        let earlier = loaded.read.clone();
+        let snapshot = self.blocking(move |documents| documents.snapshot(&earlier)).await?;
+        let known: HashSet<Unread> = loaded.read.unread().collect();
+        warn_of(snapshot.unread().filter(|unread| !known.contains(unread)));
+        loaded.read = snapshot.clone();
+        if !snapshot.has_passages_of(&loaded.indexed) {
+            self.index(snapshot.clone()).await?;
+        }
+        loaded.indexed = snapshot;
+        Ok(())
+    }
+
+    async fn index(&self, snapshot: Snapshot) -> Result<(), LoadError> {
+        let contents = self.blocking(move |documents| documents.contents(&snapshot)).await??;
+        self.retriever.index(contents.passages).await.map_err(LoadError::Index)
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Documents) -> T + Send + 'static,
+    ) -> Result<T, LoadError> {
+        let documents = Arc::clone(&self.documents);
+        let done = tokio::task::spawn_blocking(move || work(&documents)).await;
+        done.map_err(|error| LoadError::Index(error.into()))
+    }
+}
+
+/// Documents come first, since files of other kinds may be too many to name.
+fn warn_of(unread: impl Iterator<Item = Unread>) {
+    let mut unread = Vec::from_iter(unread);
+    unread.sort_by_key(|file| formats::Format::of(&file.path).is_none());
+    for file in unread.iter().take(MAX_WARNINGS) {
+        tracing::warn!("{file}");
+    }
+    if unread.len() > MAX_WARNINGS {
+        tracing::warn!("{} more files are not searched", unread.len() - MAX_WARNINGS);
     }
 }
 
@@ -108,11 +218,16 @@ impl Tool for KnowledgeBase {
         &self.0.definition
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let Search { query } = serde_json::from_value(arguments)?;
         (self.load_unless(Inner::is_loaded).await).map_err(|error| {
             ToolError::new("the documents could not be loaded").with_source(error)
         })?;
+        self.refresh().await;
         let mut passages =
             (self.0.retriever.search(&query, self.0.limit, context.identity()).await)
                 .map_err(|error| ToolError::new("the search failed").with_source(error))?;

@@ -1,49 +1,136 @@
 //! Cuts a document into passages that each make sense alone.
 
-use std::ops::Range;
-
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use text_splitter::{MarkdownSplitter, TextSplitter};
 
-/// Anything longer is a paragraph that happens to stand above a line of dashes.
-const MAX_HEADING_CHARS: usize = 200;
+/// Anything longer is a paragraph that happens to be marked as a heading.
+pub(super) const MAX_HEADING_CHARS: usize = 200;
+/// How much of a table's column names each of its passages repeats.
+const MAX_COLUMNS_BYTES: usize = 8_000;
+/// What one document's passages may come to, with all that they repeat.
+const MAX_BYTES: usize = 256 << 20;
 /// Bytes that the splitter sees at once, for each character of a passage.
 const WINDOW: usize = 12;
 
-pub(super) fn split_text(text: &str, max_chars: usize) -> Vec<String> {
-    let splitter = TextSplitter::new(max_chars);
-    let parts = in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect());
-    parts.into_iter().map(str::to_owned).collect()
+/// The passages of one document, as it is read. No passage crosses a heading, and each opens with
+/// the headings above it, so that a search for a section's subject finds all of its parts.
+pub(super) struct Passages {
+    max_chars: usize,
+    done: Vec<String>,
+    bytes: usize,
+    /// The headings above this place, each after its level.
+    trail: Vec<(u8, String)>,
+    /// Whether nothing has followed the last heading.
+    is_bare: bool,
+    /// The length of the last passage, if more of its section may join it.
+    open_chars: Option<usize>,
 }
 
-/// No passage crosses a heading, and each opens with the headings above it, so that a search for
-/// a section's subject finds all of its parts.
-pub(super) fn split_markdown(text: &str, max_chars: usize) -> Vec<String> {
-    let splitter = MarkdownSplitter::new(max_chars);
-    let split = |text| {
-        in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect()).into_iter()
-    };
-    let headings = headings(text);
-    let start_of = |heading: Option<&Heading>| heading.map_or(text.len(), |h| h.span.start);
-
-    let preamble = split(&text[..start_of(headings.first())]);
-    let mut passages: Vec<String> = preamble.map(str::to_owned).collect();
-    let mut trail: Vec<&Heading> = Vec::new();
-    for (index, heading) in headings.iter().enumerate() {
-        trail.retain(|above| above.level < heading.level);
-        trail.push(heading);
-        let titles: Vec<&str> = trail.iter().map(|heading| heading.title.as_str()).collect();
-        let titles = titles.join(" > ");
-
-        let next = headings.get(index + 1);
-        let body = &text[heading.span.end..start_of(next)];
-        if !body.trim().is_empty() {
-            passages.extend(split(body).map(|part| format!("{titles}\n\n{part}")));
-        } else if next.is_none_or(|next| next.level <= heading.level) {
-            passages.push(titles);
+impl Passages {
+    pub(super) fn new(max_chars: usize) -> Self {
+        Self {
+            max_chars,
+            done: Vec::new(),
+            bytes: 0,
+            trail: Vec::new(),
+            is_bare: false,
+            open_chars: None,
         }
     }
-    passages
+
+    pub(super) fn heading(&mut self, level: u8, title: &str) {
+        if self.is_bare
+            && self.trail.last().is_some_and(|(last, text)| level <= *last && text != title)
+        {
+            self.push(self.titles());
+        }
+        self.trail.retain(|(above, _)| *above < level);
+        self.trail.push((level, title.to_owned()));
+        (self.is_bare, self.open_chars) = (true, None);
+    }
+
+    pub(super) fn text(&mut self, text: &str) {
+        self.parts(split_text(text, self.max_chars));
+    }
+
+    /// Markdown with no heading or table in it.
+    pub(super) fn markdown(&mut self, text: &str) {
+        let splitter = MarkdownSplitter::new(self.max_chars);
+        self.parts(in_windows(text, self.max_chars, |window| {
+            splitter.chunk_indices(window).collect()
+        }));
+    }
+
+    /// Cuts a table between its rows, and opens each part with the column names.
+    pub(super) fn table(&mut self, columns: &str, rows: impl IntoIterator<Item = impl AsRef<str>>) {
+        let (columns, rest) = columns.split_at(columns.floor_char_boundary(MAX_COLUMNS_BYTES));
+        self.text(rest);
+        let (mut part, mut chars) = (columns.to_owned(), 0);
+        for row in rows {
+            let row = row.as_ref();
+            let is_short = row.chars().nth(self.max_chars).is_none();
+            for piece in if is_short { vec![row] } else { split_text(row, self.max_chars) } {
+                let length = piece.chars().count() + 1;
+                if chars > 0 && chars + length > self.max_chars {
+                    self.parts([&*part]);
+                    part.truncate(columns.len());
+                    (chars, self.open_chars) = (0, None);
+                }
+                part.extend(["\n", piece]);
+                chars += length;
+            }
+        }
+        self.parts([&*part]);
+    }
+
+    pub(super) fn finish(mut self) -> Result<Vec<String>, String> {
+        self.heading(0, "");
+        if self.bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            return Err(format!(
+                "gives more than {limit} MiB of passages: split it into several files"
+            ));
+        }
+        Ok(self.done)
+    }
+
+    /// The first joins what came before it if both fit, so a short table stays with its text.
+    fn parts<'a>(&mut self, parts: impl IntoIterator<Item = &'a str>) {
+        for (number, part) in parts.into_iter().enumerate() {
+            let mut chars = part.chars().count();
+            let joined = self.open_chars.map(|open| open + 2 + chars);
+            match (
+                joined.filter(|joined| number == 0 && *joined <= self.max_chars),
+                self.done.last_mut(),
+            ) {
+                (Some(joined), Some(last)) => {
+                    last.extend(["\n\n", part]);
+                    chars = joined;
+                }
+                _ if self.trail.is_empty() => self.push(part.to_owned()),
+                _ => self.push(format!("{}\n\n{part}", self.titles())),
+            }
+            (self.is_bare, self.open_chars) = (false, Some(chars));
+        }
+    }
+
+    fn titles(&self) -> String {
+        if self.bytes > MAX_BYTES {
+            return String::new();
+        }
+        Vec::from_iter(self.trail.iter().map(|(_, title)| title.as_str())).join(" > ")
+    }
+
+    fn push(&mut self, passage: String) {
+        self.bytes += passage.len() + size_of::<String>();
+        if self.bytes <= MAX_BYTES {
+            self.done.push(passage);
+        }
+    }
+}
+
+fn split_text(text: &str, max_chars: usize) -> Vec<&str> {
+    let splitter = TextSplitter::new(max_chars);
+    in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect())
 }
 
 /// The splitter's time grows with the square of its input, so it gets a few passages' worth at a
@@ -62,37 +149,4 @@ fn in_windows<'a>(
         text = &text[unfinished.map_or(end, |(start, _)| start)..];
     }
     parts
-}
-
-struct Heading {
-    level: HeadingLevel,
-    title: String,
-    span: Range<usize>,
-}
-
-/// The document's own headings: not those inside a quotation, a list or code.
-fn headings(text: &str) -> Vec<Heading> {
-    let mut headings = Vec::new();
-    let mut depth = 0_usize;
-    let mut title: Option<Range<usize>> = None;
-    let parser = Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
-    for (event, span) in parser.into_offset_iter() {
-        match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth -= 1,
-            _ => {}
-        }
-        match event {
-            Event::Start(Tag::Heading { .. }) => title = None,
-            Event::End(TagEnd::Heading(level)) if depth == 0 => {
-                let title = title.take().map_or("", |title| &text[title]);
-                if (1..=MAX_HEADING_CHARS).contains(&title.chars().count()) {
-                    let title = title.to_owned();
-                    headings.push(Heading { level, title, span });
-                }
-            }
-            _ => title.get_or_insert(span.clone()).end = span.end,
-        }
-    }
-    headings
 }

@@ -1,8 +1,9 @@
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
-use agent_core::{BoxError, Identity, Passage, Retriever, async_trait};
+use agent_core::{BoxError, Identity, Passage, Retriever, Tool, async_trait};
 use agent_tools::{KnowledgeBase, KnowledgeBuilder, KnowledgeSettings};
 use serde_json::json;
 use tempfile::TempDir;
@@ -37,7 +38,7 @@ impl Retriever for Substring {
     }
 }
 
-fn folder(files: &[(&str, &[u8])]) -> TempDir {
+pub(crate) fn folder(files: &[(&str, &[u8])]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (name, bytes) in files {
         let path = folder.path().join(name);
@@ -47,13 +48,13 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
     folder
 }
 
-fn policy(base: impl AsRef<Path>) -> KnowledgeBuilder {
+pub(crate) fn policy(base: impl AsRef<Path>) -> KnowledgeBuilder {
     KnowledgeBase::builder("policy", "Returns.")
         .base_dir(base.as_ref())
         .retriever(Substring::default())
 }
 
-fn texts(builder: KnowledgeBuilder) -> Vec<String> {
+pub(crate) fn texts(builder: KnowledgeBuilder) -> Vec<String> {
     let passages = builder.build().unwrap().read().unwrap().passages;
     passages.into_iter().map(|passage| passage.text).collect()
 }
@@ -158,7 +159,7 @@ async fn documents_are_indexed_once_at_the_first_search() {
     let retriever = Arc::new(Substring::default());
     let base =
         policy("").document("a.txt", "rule").retriever(Arc::clone(&retriever)).build().unwrap();
-    assert!(retriever.0.lock().unwrap().is_empty());
+    assert!(retriever.0.lock().unwrap().is_empty() && base.idempotent());
     let (found, missed) =
         tokio::join!(find(&base, "rule"), call(&base, json!({ "query": "other" })));
     assert_eq!(found.len(), 1);
@@ -174,14 +175,107 @@ fn what_is_not_read_is_named() {
     let files = folder(&[
         ("docs/a.md", b"text"),
         ("docs/b.pdf", b"%PDF-1.7"),
-        ("scans/c.pdf", b"%PDF-1.7"),
+        ("docs/c.xlsx", b"PK"),
+        ("docs/~$open.docx", b"lock"),
+        ("sheets/c.xlsx", b"PK"),
     ]);
     let read = |path: &Path| policy(&files).path(path).build().unwrap().read();
     let contents = read(&files.path().join("docs")).unwrap();
     assert_eq!(contents.passages, [Passage::new("docs/a.md", "text")]);
-    assert_eq!(contents.skipped, [files.path().join("docs/b.pdf")]);
-    assert_has(read("scans".as_ref()).unwrap_err(), "no .md or .txt");
-    assert_has(read("docs/b.pdf".as_ref()).unwrap_err(), "save it as");
+    assert_eq!(contents.skipped, ["docs/b.pdf", "docs/c.xlsx"].map(|name| files.path().join(name)));
+    assert_has(&contents.unread[1], "c.xlsx is not searched: save it as Markdown");
+    assert_has(read("sheets".as_ref()).unwrap_err(), "sheets: holds no file of Markdown");
+    assert_has(read("docs/b.pdf".as_ref()).unwrap_err(), "b.pdf: is not");
+}
+
+#[test]
+fn every_passage_of_a_table_has_its_column_names() {
+    let rows = String::from_iter((0..150).map(|row| format!("| K{row} | {row}.50 |\n")));
+    let text = format!("# Prices\nAs of May.\n\n| Item | Euros |\n|---|--:|\n{rows}\nPlus tax.");
+    let passages = texts(policy("").document("a.md", text).passage_chars(200));
+    for row in rows.lines() {
+        let passage = passages.iter().find(|passage| passage.contains(row)).unwrap();
+        assert!(
+            passage.starts_with("Prices\n\n") && passage.contains("| Item | Euros |\n|---|--:|\n")
+        );
+        assert!(passage.len() < 240);
+    }
+    assert!(passages.concat().contains("As of May.") && passages.concat().ends_with("Plus tax."));
+
+    let short = "Sizes:\n\n| EU | UK |\n|---|---|\n| 42 | 8 |\n\nRoughly.";
+    assert_eq!(texts(policy("").document("a.md", short)), [short]);
+}
+
+/// Writes a file as if that had been done some minutes ago.
+fn write_earlier(path: impl AsRef<Path>, bytes: &[u8], minutes: u64) {
+    fs::write(&path, bytes).unwrap();
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000 - 60 * minutes);
+    fs::File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
+}
+
+async fn find_later(base: &KnowledgeBase, query: &str) -> Vec<String> {
+    tokio::time::sleep(Duration::from_millis(1_050)).await;
+    find(base, query).await.into_iter().map(|(_, text)| text).collect()
+}
+
+#[tokio::test]
+async fn a_search_sees_edits_and_reads_only_the_files_that_changed() {
+    let (files, retriever) = (folder(&[]), Arc::new(Substring::default()));
+    let write =
+        |name: &str, bytes: &[u8], minutes| write_earlier(files.path().join(name), bytes, minutes);
+    write("a.md", b"old rule", 9);
+    write("b.md", b"same rule", 9);
+    write("c.md", b"gone rule", 9);
+    let base = policy(&files).path(".").retriever(Arc::clone(&retriever)).build().unwrap();
+    assert_eq!(find(&base, "rule").await.len(), 3);
+    assert_eq!(find_later(&base, "rule").await.len(), 3);
+    assert_eq!(retriever.0.lock().unwrap().len(), 1);
+
+    write("a.md", b"new rule", 8);
+    // With its time and length as they were, only reading this file would show the change.
+    write("b.md", b"read rule", 9);
+    fs::remove_file(files.path().join("c.md")).unwrap();
+    write("d.md", b"added rule", 8);
+    assert_eq!(find_later(&base, "rule").await, ["new rule", "same rule", "added rule"]);
+
+    // A file that breaks keeps its last text, and does not hold the others back.
+    write("a.md", b"caf\xe9 rule", 7);
+    write("d.md", b"later rule", 7);
+    assert_eq!(find_later(&base, "rule").await, ["new rule", "same rule", "later rule"]);
+}
+
+#[tokio::test]
+async fn an_edit_that_could_not_be_indexed_is_tried_again() {
+    /// Refuses its second indexing.
+    #[derive(Default)]
+    struct Flaky(Substring, Mutex<u32>);
+
+    #[async_trait]
+    impl Retriever for Flaky {
+        async fn index(&self, passages: Vec<Passage>) -> Result<(), BoxError> {
+            *self.1.lock().unwrap() += 1;
+            if *self.1.lock().unwrap() == 2 {
+                return Err("down".into());
+            }
+            self.0.index(passages).await
+        }
+
+        async fn search(
+            &self,
+            query: &str,
+            limit: usize,
+            who: &Identity,
+        ) -> Result<Vec<Passage>, BoxError> {
+            self.0.search(query, limit, who).await
+        }
+    }
+
+    let files = folder(&[("a.md", b"old rule")]);
+    let base = policy(&files).path(".").retriever(Flaky::default()).build().unwrap();
+    base.load().await.unwrap();
+    fs::write(files.path().join("a.md"), "the new rule").unwrap();
+    assert_eq!(find_later(&base, "rule").await, ["old rule"]);
+    assert_eq!(find_later(&base, "rule").await, ["the new rule"]);
 }
 
 #[cfg(unix)]

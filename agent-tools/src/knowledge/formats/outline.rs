@@ -1,0 +1,205 @@
+//! Gathers the paragraphs, headings and tables of a marked-up document, tag by tag.
+
+use std::mem::take;
+
+use super::Budget;
+use super::table::{Row, Table};
+use crate::knowledge::split::{MAX_HEADING_CHARS, Passages};
+
+/// A table within this many others is read as text.
+const MAX_NESTED_TABLES: usize = 16;
+/// HTML's own limit on the columns of one cell.
+const MAX_SPAN: usize = 1_000;
+
+pub(super) struct Outline<'a> {
+    passages: &'a mut Passages,
+    /// Merged cells are repeated, which can make much of a small file.
+    budget: Budget,
+    /// The finished paragraphs since the last heading or table.
+    text: String,
+    /// The paragraph that is being read.
+    pub(super) line: String,
+    /// The tables that are open, the innermost last.
+    tables: Vec<OpenTable>,
+    /// How many more are open than `tables` holds.
+    ignored_tables: usize,
+}
+
+#[derive(Default)]
+struct OpenTable {
+    table: Table,
+    rows: Vec<Row>,
+    cells: Vec<Cell>,
+    /// The cells of the row before.
+    above: Vec<Cell>,
+    /// The place in `cells` of the one that is being read.
+    current: Option<usize>,
+    is_header: bool,
+}
+
+#[derive(Clone, Default)]
+struct Cell {
+    text: String,
+    /// How many further rows it covers.
+    rows_below: usize,
+}
+
+impl OpenTable {
+    /// Repeats the cells that reach down from above, so that each row can be read by itself.
+    fn fill_from_above(&mut self) {
+        while let Some(cell) = self.above.get(self.cells.len()).filter(|cell| cell.rows_below > 0) {
+            self.cells.push(Cell { text: cell.text.clone(), rows_below: cell.rows_below - 1 });
+        }
+    }
+
+    fn finish_cells(&mut self, budget: &mut Budget) -> Result<(), String> {
+        let row = Row::new(self.cells.iter().map(|cell| &*cell.text));
+        budget.spend(self.cells.len() * 4 + row.as_ref().map_or(0, Row::bytes))?;
+        if let Some(mut row) = row {
+            row.is_header = self.is_header;
+            self.rows.push(row);
+        }
+        Ok(())
+    }
+
+    fn cell(&mut self) -> Option<&mut Cell> {
+        self.cells.get_mut(self.current?)
+    }
+}
+
+impl<'a> Outline<'a> {
+    pub(super) fn new(passages: &'a mut Passages, budget: Budget) -> Self {
+        let (text, line) = Default::default();
+        Self { passages, budget, text, line, tables: Vec::new(), ignored_tables: 0 }
+    }
+
+    pub(super) fn end_paragraph(&mut self) {
+        let line = self.line.trim_end().trim_start_matches([' ', '\n']);
+        if !line.trim().is_empty() {
+            match self.tables.last_mut().and_then(OpenTable::cell) {
+                Some(cell) => cell.text.extend([line, " "]),
+                None => self.text.extend([line, "\n\n"]),
+            }
+        }
+        self.line.clear();
+    }
+
+    /// Ends the paragraph as a heading. In a row of several cells it is only a cell's text.
+    pub(super) fn end_heading(&mut self, level: u8) -> Result<(), String> {
+        let title = Vec::from_iter(self.line.split_whitespace()).join(" ");
+        let in_data = self
+            .tables
+            .last()
+            .is_some_and(|table| table.cells.len() > 1 || table.above.len() > 1 || table.is_header);
+        if in_data || !(1..=MAX_HEADING_CHARS).contains(&title.chars().count()) {
+            self.end_paragraph();
+            return Ok(());
+        }
+        self.line.clear();
+        self.flush()?;
+        self.passages.heading(level, &title);
+        Ok(())
+    }
+
+    pub(super) fn start_table(&mut self) -> Result<(), String> {
+        self.end_paragraph();
+        if self.tables.len() == MAX_NESTED_TABLES {
+            self.ignored_tables += 1;
+            return Ok(());
+        }
+        self.flush()?;
+        self.tables.push(OpenTable::default());
+        Ok(())
+    }
+
+    pub(super) fn end_table(&mut self) -> Result<(), String> {
+        if self.ignored_tables > 0 {
+            self.ignored_tables -= 1;
+            return Ok(());
+        }
+        self.end_row()?;
+        self.flush()?;
+        self.tables.pop();
+        Ok(())
+    }
+
+    pub(super) fn start_cell(&mut self, rows: usize) {
+        self.end_paragraph();
+        if let Some(table) = self.tables.last_mut() {
+            table.fill_from_above();
+            table.current = Some(table.cells.len());
+            table.cells.push(Cell { text: String::new(), rows_below: rows.saturating_sub(1) });
+        }
+    }
+
+    /// Makes the cell that is being read cover this many columns.
+    pub(super) fn span_columns(&mut self, columns: usize) -> Result<(), String> {
+        let more = columns.clamp(1, MAX_SPAN) - 1;
+        self.budget.spend(more * size_of::<Cell>())?;
+        if let Some(table) = self.tables.last_mut() {
+            let rows_below = table.cell().map_or(0, |cell| cell.rows_below);
+            table.cells.extend(vec![Cell { text: String::new(), rows_below }; more]);
+        }
+        Ok(())
+    }
+
+    /// Makes the cell that is being read a part of the one above it.
+    pub(super) fn merge_with_above(&mut self) {
+        if let Some(table) = self.tables.last_mut()
+            && let Some(text) = table
+                .current
+                .and_then(|at| table.above.get_mut(at))
+                .map(|above| take(&mut above.text))
+            && let Some(cell) = table.cell()
+        {
+            cell.text = text;
+        }
+    }
+
+    /// Says whether the row that is being read names columns.
+    pub(super) fn set_header(&mut self, is_header: bool) {
+        if let Some(table) = self.tables.last_mut() {
+            table.is_header = is_header;
+        }
+    }
+
+    pub(super) fn end_row(&mut self) -> Result<(), String> {
+        self.end_paragraph();
+        let Some(table) = self.tables.last_mut().filter(|table| !table.cells.is_empty()) else {
+            return Ok(());
+        };
+        table.fill_from_above();
+        table.finish_cells(&mut self.budget)?;
+        table.above = take(&mut table.cells);
+        (table.current, table.is_header) = (None, false);
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<(), String> {
+        self.end_paragraph();
+        self.ignored_tables = 0;
+        while !self.tables.is_empty() {
+            self.end_table()?;
+        }
+        self.flush()
+    }
+
+    /// Writes all that has been read, so that what follows comes after it.
+    fn flush(&mut self) -> Result<(), String> {
+        self.passages.text(&take(&mut self.text));
+        if let Some(open) = self.tables.last_mut() {
+            open.finish_cells(&mut self.budget)?;
+            open.cells.iter_mut().for_each(|cell| cell.text.clear());
+            let rows = take(&mut open.rows);
+            // A table may be no more than a frame around text, or the layout of a page.
+            let has_names = open.table.has_columns() || rows.iter().any(|row| row.is_header);
+            let opens_with_prose = rows.first().is_some_and(|row| row.has_long_cell);
+            if !has_names && (opens_with_prose || rows.iter().all(|row| row.width == 1)) {
+                self.passages.text(&Vec::from_iter(rows.iter().map(Row::text)).join("\n\n"));
+            } else {
+                open.table.write(rows, self.passages);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! PDF, page by page. `lopdf` reads the file and decodes its fonts. A page only says where to draw
+//! each glyph, so its words, lines and tables are worked out here.
+
+mod content;
+mod font;
+mod layout;
+mod load;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::content::Interpreter;
+use self::layout::Layout;
+use super::Budget;
+use crate::knowledge::split::Passages;
+
+/// What one stream may unpack to. Parsing takes many times that in memory.
+const MAX_STREAM_BYTES: usize = 8 << 20;
+const MAX_PAGES_NAMED: usize = 10;
+
+/// Gives what is missing from the passages, if anything is.
+pub(super) fn read(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, String> {
+    // The file is untrusted and the parser is large. Nothing that it touches outlives a panic.
+    catch_unwind(AssertUnwindSafe(|| read_pages(bytes, passages)))
+        .unwrap_or_else(|_| Err(broken("its reader failed")))
+}
+
+fn broken(cause: impl std::fmt::Display) -> String {
+    format!("is not a readable PDF ({cause}): open it, and save it again")
+}
+
+fn read_pages(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, String> {
+    let (document, budget) = load::load(bytes, Budget::for_file(bytes))?;
+    let (mut interpreter, mut layout) = (Interpreter::new(&document, budget), Layout::default());
+    let (mut unread, mut cause, mut has_text) = (Vec::new(), None, false);
+    for (number, page) in (1_usize..).zip(document.page_iter()) {
+        let page = interpreter.page(page)?;
+        if let Some(problem) = page.problem() {
+            unread.push(number.to_string());
+            cause.get_or_insert(problem);
+        }
+        if !page.lines.is_empty() {
+            has_text = true;
+            passages.heading(1, &format!("Page {number}"));
+            layout.write(&page.lines, passages);
+        }
+    }
+    let Some(cause) = cause else {
+        return Ok(None);
+    };
+    if !has_text {
+        return Err(format!("has no text that can be read: {cause}"));
+    }
+    let pages = if unread.len() == 1 { "page" } else { "pages" };
+    let more = if unread.len() > MAX_PAGES_NAMED { " and more" } else { "" };
+    unread.truncate(MAX_PAGES_NAMED);
+    Ok(Some(format!(
+        "has text that cannot be read on {pages} {}{more}: {cause}",
+        unread.join(", ")
+    )))
+}
