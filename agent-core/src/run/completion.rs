@@ -221,6 +221,10 @@ impl AgentContext {
         if let Ok(response) = &mut result {
             *lock(&meter.usage) = Some((response.model.clone(), response.usage));
             self.mask().message(&mut response.message);
+            if response.finish == Finish::Refusal {
+                *lock(&self.tree.explanation) =
+                    response.refusal.as_deref().map(|it| self.masked(it));
+            }
         }
         trace::record_reply(self, &span, &result);
         Ok(result?)

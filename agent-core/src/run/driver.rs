@@ -58,7 +58,11 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
         (std::mem::take(&mut driver.history), tree.usage(), tree.thread.clone());
     match result {
         Ok(status) => Ok(Outcome { status, history, usage, thread }),
-        Err(error) => Err(RunError { error, history, usage, thread }),
+        Err(error) => {
+            let explanation =
+                lock(&tree.explanation).take().filter(|_| matches!(error, Error::Refused));
+            Err(RunError { error, history, usage, thread, explanation })
+        }
     }
 }
 

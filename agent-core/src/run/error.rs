@@ -202,11 +202,14 @@ pub struct RunError {
     pub usage: Usage,
     /// The conversation's name.
     pub thread: String,
+    /// With [`Error::Refused`], the reason that the provider gave, if any.
+    pub explanation: Option<String>,
 }
 
 impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        self.error.fmt(f)?;
+        self.explanation.iter().try_for_each(|explanation| write!(f, ": {explanation}"))
     }
 }
 

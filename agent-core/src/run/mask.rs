@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::middleware::TextFilter;
+use crate::secret::rewrite_value;
 use crate::{Content, Context, Media, Message, Output, Part, ProviderData, Redactor};
 
 /// What is to be taken out of some text.
@@ -48,26 +49,8 @@ impl Mask<'_> {
 
     /// Masks the strings, numbers and keys of a JSON value.
     pub(super) fn value(self, value: &mut Value) {
-        if self.is_empty() {
-            return;
-        }
-        match value {
-            Value::String(text) => self.text(text),
-            Value::Number(number) => {
-                let (text, masked) = (number.to_string(), self.copy(&number.to_string()));
-                if masked != text {
-                    *value = Value::String(masked);
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
-            Value::Object(fields) => {
-                for (mut key, mut field) in std::mem::take(fields) {
-                    self.text(&mut key);
-                    self.value(&mut field);
-                    fields.insert(key, field);
-                }
-            }
-            Value::Null | Value::Bool(_) => {}
+        if !self.is_empty() {
+            rewrite_value(value, &|text| self.text(text));
         }
     }
 

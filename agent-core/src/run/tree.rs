@@ -63,6 +63,8 @@ pub(super) struct Tree {
     pub(super) undecided: Mutex<Option<Error>>,
     /// A failure that lets the turn finish, and is reported at its end.
     pub(super) deferred: Mutex<Option<Error>>,
+    /// Why a provider last refused to answer.
+    pub(super) explanation: Mutex<Option<String>>,
     usage: Mutex<Usage>,
     /// The name of a model that used tokens and gave no cost.
     unpriced: OnceLock<Arc<str>>,
@@ -85,6 +87,7 @@ impl Tree {
             unused: Mutex::default(),
             undecided: Mutex::default(),
             deferred: Mutex::default(),
+            explanation: Mutex::default(),
             usage: Mutex::default(),
             unpriced: OnceLock::new(),
             steps: AtomicU32::new(0),

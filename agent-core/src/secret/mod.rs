@@ -11,7 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde_json::Value;
 
-use crate::{BoxError, Content, Media, Part, error_chain};
+use crate::{BoxError, error_chain};
 
 const MASK: &str = "[redacted]";
 
@@ -102,26 +102,6 @@ impl Redactor {
         }
     }
 
-    /// Masks every secret in a message's text, and in the addresses and names of its media.
-    pub fn redact_content(&self, content: &mut Content) {
-        content.texts_mut().for_each(|text| self.redact_string(text));
-        if let Content::Parts(parts) = content {
-            for part in parts {
-                if let Part::Media(media) = part {
-                    self.redact_media(media);
-                }
-            }
-        }
-    }
-
-    pub(crate) fn redact_media(&self, media: &mut Media) {
-        // Bytes that happen to spell a short secret must not be damaged.
-        if media.inline().is_none() {
-            self.redact_string(&mut media.url);
-        }
-        media.filename.iter_mut().for_each(|name| self.redact_string(name));
-    }
-
     /// Masks text that comes in pieces. It takes from `buffer` what is safe to show, and leaves any end
     /// that may be the start of a secret. Add the next piece to what is left, and show the last rest as it is.
     pub fn redact_prefix(&self, buffer: &mut String) -> String {
@@ -144,26 +124,32 @@ impl Redactor {
 
     /// Masks every secret in the strings, numbers and keys of a JSON value.
     pub fn redact_value(&self, value: &mut Value) {
-        if self.is_empty() {
-            return;
+        if !self.is_empty() {
+            rewrite_value(value, &|text| self.redact_string(text));
         }
-        match value {
-            Value::String(text) => self.redact_string(text),
-            Value::Number(number) => {
-                if let Cow::Owned(masked) = self.redact(&number.to_string()) {
-                    *value = Value::String(masked);
-                }
+    }
+}
+
+/// Rewrites the strings, numbers and keys of a JSON value. A number that changes becomes a string.
+pub(crate) fn rewrite_value(value: &mut Value, rewrite: &impl Fn(&mut String)) {
+    match value {
+        Value::String(text) => rewrite(text),
+        Value::Number(number) => {
+            let mut text = number.to_string();
+            rewrite(&mut text);
+            if text != number.to_string() {
+                *value = Value::String(text);
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
-            Value::Object(fields) => {
-                for (mut key, mut field) in std::mem::take(fields) {
-                    self.redact_string(&mut key);
-                    self.redact_value(&mut field);
-                    fields.insert(key, field);
-                }
-            }
-            Value::Null | Value::Bool(_) => {}
         }
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_value(item, rewrite)),
+        Value::Object(fields) => {
+            for (mut key, mut field) in std::mem::take(fields) {
+                rewrite(&mut key);
+                rewrite_value(&mut field, rewrite);
+                fields.insert(key, field);
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
     }
 }
 

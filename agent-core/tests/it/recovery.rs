@@ -133,7 +133,7 @@ async fn a_filtered_reply_is_no_answer_and_its_calls_do_not_run() {
     let mut filtered = ModelResponse::new(
         Message::assistant("The dose is 1").with_calls([ToolCall::new("1", "t", "{}")]),
     );
-    filtered.finish = Finish::Refusal;
+    (filtered.finish, filtered.refusal) = (Finish::Refusal, Some("medical advice".into()));
     let counter = Counter::default();
     let failed = assistant("a", &script().respond(filtered))
         .tool(counter.tool("t"))
@@ -143,6 +143,7 @@ async fn a_filtered_reply_is_no_answer_and_its_calls_do_not_run() {
         .await
         .unwrap_err();
     assert!(matches!(failed.error, Error::Refused) && counter.get() == 0);
+    assert!(failed.to_string().ends_with("stopped it: medical advice"));
     assert_valid(&failed.history);
 }
 

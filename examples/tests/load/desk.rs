@@ -19,6 +19,9 @@ use crate::marks::{COURIER_KEY, MODEL_KEY, Tag};
 use crate::plan::Size;
 use crate::servers::Servers;
 
+/// The HTTP pool keeps 8 KB for each connection that a server has closed, until it next sweeps. It
+/// does so every 90 s by default, which would make the heap differ from wave to wave.
+pub(crate) const POOL_SWEEP: Duration = Duration::from_secs(1);
 const POSTGRES_CONNECTIONS: usize = 4;
 
 /// All that a replica is configured with.
@@ -113,7 +116,8 @@ impl Replica {
 }
 
 pub(crate) fn client() -> Result<http::Client, BoxError> {
-    Ok(http::Client::builder().build()?)
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    Ok(client.pool_idle_timeout(POOL_SWEEP).build()?.into())
 }
 
 pub(crate) fn caller(tag: Tag) -> Caller {

@@ -33,11 +33,9 @@ use plan::{Plan, Size};
 use servers::Servers;
 use wave::{Seen, Wave};
 
-/// How far the heap may differ between two waves. Over many waves it wanders with no trend, by about
-/// 0.2 MB at the short size and 1 MB at the full one. Whole runs that leak are counted exactly.
-const HEAP_SLACK: usize = 256 * 1024;
-const HEAP_SLACK_PER_CONVERSATION: usize = 1024;
-/// Well under the 90 s after which the HTTP client would drop a forgotten connection by itself.
+/// How far the heap may differ between two waves. Whole runs that leak are counted exactly.
+const HEAP_SLACK: usize = 32 * 1024;
+const HEAP_SLACK_PER_CONVERSATION: usize = 128;
 const TIME_TO_SETTLE: Duration = Duration::from_secs(30);
 
 static PANICS: AtomicUsize = AtomicUsize::new(0);
@@ -116,6 +114,7 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
         }
         drop((ledger, accounts, wave));
 
+        sleep(desk::POOL_SWEEP * 5 / 2).await;
         // Search indexes grow with what is stored, up to a cap of their own.
         let indexes = desk.replicas.each_ref().map(|replica| replica.memories.index_bytes());
         assert!(indexes.iter().all(|bytes| *bytes <= desk.site.index_cap));
