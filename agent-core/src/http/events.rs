@@ -36,9 +36,14 @@ pub struct Event {
 pub struct Events(BoxStream<'static, Result<Event, Error>>);
 
 impl Events {
-    pub(super) fn new(response: reqwest::Response, limit: usize, idle: Duration) -> Self {
+    pub(super) fn new(
+        response: reqwest::Response,
+        limit: usize,
+        first: Duration,
+        idle: Duration,
+    ) -> Self {
         let url = response.url().clone();
-        let body = Body { response, limit, idle, unfinished: 0, last_byte: 0 };
+        let body = Body { response, limit, first: Some(first), idle, unfinished: 0, last_byte: 0 };
         let chunks = stream::try_unfold(body, |mut body| async move {
             Ok::<_, Error>(body.chunk().await?.map(|chunk| (chunk, body)))
         });
@@ -104,6 +109,8 @@ fn to_event(
 struct Body {
     response: reqwest::Response,
     limit: usize,
+    /// Stands in for `idle` until an event's data begins.
+    first: Option<Duration>,
     idle: Duration,
     /// Bytes since the last blank line: the most that the parser can be holding.
     unfinished: usize,
@@ -112,7 +119,7 @@ struct Body {
 
 impl Body {
     async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        let (limit, idle) = (self.limit, self.idle);
+        let (limit, idle) = (self.limit, self.first.unwrap_or(self.idle));
         if self.unfinished > limit.saturating_add(FRAMING_BYTES) {
             let too_large = ErrorKind::TooLarge { limit };
             return Err(Error::sent(self.response.url(), too_large));
@@ -128,6 +135,7 @@ impl Body {
         let (Some(&first), Some(&last)) = (chunk.first(), chunk.last()) else {
             return;
         };
+        self.first.take_if(|_| memchr::memmem::find(chunk, b"data:").is_some());
         let is_blank_line = |pair: &[u8]| matches!(pair, b"\n\n" | b"\r\r" | b"\n\r");
         self.unfinished = match chunk.windows(2).rev().position(is_blank_line) {
             Some(bytes_after) => bytes_after,

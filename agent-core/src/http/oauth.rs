@@ -96,6 +96,12 @@ impl OAuth2 {
 
         let value = reply["access_token"].as_str().filter(|t| !t.is_empty());
         let value = value.ok_or("the token endpoint's reply has no `access_token`")?;
+        // RFC 6749, 7.1: a token of a type that the client does not know must not be used.
+        let kind = reply["token_type"].as_str().unwrap_or_default();
+        if !kind.is_empty() && !kind.eq_ignore_ascii_case("bearer") {
+            let fault = format!("the token is of type {:?}", &kind[..kind.floor_char_boundary(32)]);
+            return Err(format!("{fault}, and only bearer tokens can be used").into());
+        }
         let seconds = match &reply["expires_in"] {
             Value::String(seconds) => seconds.parse().ok(),
             seconds => seconds.as_f64(),

@@ -178,7 +178,17 @@ impl Response {
     /// The body as server-sent events. `idle` bounds the silence between any two bytes, and
     /// takes the place of the request's timeout.
     pub fn events(self, max_event_bytes: usize, idle: Duration) -> Events {
-        Events::new(self.inner, max_event_bytes, idle)
+        self.events_starting_within(max_event_bytes, idle, idle)
+    }
+
+    /// Like [`events`](Self::events), but until the first event begins, `first` bounds the silence.
+    pub fn events_starting_within(
+        self,
+        max_event_bytes: usize,
+        first: Duration,
+        idle: Duration,
+    ) -> Events {
+        Events::new(self.inner, max_event_bytes, first, idle)
     }
 
     async fn read_all(&mut self, limit: usize) -> Result<Bytes, Error> {

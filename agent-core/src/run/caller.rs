@@ -48,6 +48,12 @@ impl Caller {
         Identity::local().into()
     }
 
+    /// Acts for this user of the same tenant, with the same variables and values.
+    pub fn user(mut self, user: impl Into<String>) -> Self {
+        self.identity = self.identity.with_user(user);
+        self
+    }
+
     /// Names the conversation. Without a name it keeps the one that its history has, or gets a new one.
     ///
     /// A name alone remembers nothing: a run goes on from a [store](crate::Run::store) or a [history](crate::Run::history).
