@@ -24,6 +24,18 @@ pub(crate) fn parse(text: &str) -> Result<Url, &'static str> {
     check(&url, None).map(|()| url)
 }
 
+/// Reads and checks a URL that a server wrote, which may be a path on that server.
+pub(crate) fn resolve(text: &str, server: &Url) -> Result<Url, &'static str> {
+    let text = text.trim();
+    if text.contains(['{', '}', '<', '>']) || text.starts_with('$') {
+        return Err("has a placeholder that was never filled in");
+    }
+    // Anything else, such as a host without its scheme, would be taken for a path.
+    let url = if text.starts_with(['/', '.']) { server.join(text) } else { Url::parse(text) };
+    let url = url.map_err(|_| "is not a URL")?;
+    check(&url, Some(server)).map(|()| url)
+}
+
 /// The URL without its query, which may hold a key.
 pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", origin(url), url.path())

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agent_core::terminal::OneLine;
-use agent_core::{Faults, http};
+use agent_core::{BoxError, Faults, http};
 
 use crate::card::CardError;
 use crate::protocol::{ErrorCode, Message, RpcError, TaskState};
@@ -38,6 +38,17 @@ pub enum Error {
         /// What the first of them answered.
         source: http::Error,
     },
+    /// The card needs a credential, and none that was written out for the agent opens it.
+    #[error(
+        "the card at {url} needs a credential ({}); check the endpoint, and give one that says where it goes, such as `credentials: {{ auth: {{ bearer_env: NAME }} }}`",
+        OneLine(source)
+    )]
+    CardProtected {
+        /// Where it was refused.
+        url: String,
+        /// What the server answered.
+        source: http::Error,
+    },
     /// The card was downloaded and cannot be used.
     #[error("the card at {url} is refused: {source}")]
     Card {
@@ -65,7 +76,7 @@ pub enum Error {
     /// The card says that the agent cannot do this.
     #[error("the agent does not offer {0}")]
     Unsupported(&'static str),
-    /// The request failed below JSON-RPC.
+    /// The request failed below A2A.
     #[error("{}", OneLine(.0))]
     Http(#[source] http::Error),
     /// The agent answered with an error.
@@ -83,7 +94,7 @@ pub enum Error {
         setting: &'static str,
     },
     /// The task did not end in the time allowed.
-    #[error("no result after {0:?}")]
+    #[error("no result after {0:?}; if it takes longer, raise `task_timeout_secs`")]
     Timeout(Duration),
     /// The agent dropped a task's stream and has shown no progress since, as when it crashes.
     #[error("the agent dropped the stream, and the task has not changed in {0:?}")]
@@ -114,6 +125,12 @@ pub enum Error {
         /// What is wrong with it.
         source: io::Error,
     },
+    /// The application's [`Database`](crate::Database) failed.
+    #[error("the database of remote agents failed: {}", OneLine(.0))]
+    Database(#[source] BoxError),
+    /// The store is a [`Database`](crate::Database), which only `async` methods can use.
+    #[error("the store is a database: call the method whose name ends in `_async`")]
+    NeedsAsync,
 }
 
 impl Error {
@@ -134,9 +151,20 @@ impl Error {
         }
     }
 
+    /// This error without the task that it befell.
+    pub(crate) fn cause(&self) -> &Self {
+        match self {
+            Self::Interrupted { source, .. } => source,
+            other => other,
+        }
+    }
+
     /// This error, told with the task that it befell.
     pub(crate) fn of_task(self, task_id: &str) -> Self {
-        Self::Interrupted { task_id: task_id.to_owned(), source: Box::new(self) }
+        match self {
+            Self::Interrupted { .. } => self,
+            _ => Self::Interrupted { task_id: task_id.to_owned(), source: Box::new(self) },
+        }
     }
 
     /// The same for a message, which has a task if it answers one.

@@ -17,7 +17,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use client::{Client, RemoteAgent, RemoteAgentBuilder, Updates};
 pub use error::Error;
 pub use settings::{CredentialSettings, RemoteSettings, Role, ServerSettings, Settings};
-pub use store::{Exchange, Store};
+pub use store::{Database, Exchange, Store};
 pub use trust::{Change, Trust, Unapproved};
 
 /// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.

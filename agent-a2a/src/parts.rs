@@ -1,8 +1,11 @@
 //! Between A2A's parts and the content of a run.
 
+use std::borrow::Cow;
+
 use agent_core::{Media, MediaKind, Output};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use encoding_rs::{Encoding, UTF_8};
 use serde_json::Value;
 
 use crate::protocol::{Content, Part};
@@ -53,6 +56,21 @@ pub(crate) fn to_output<'a>(
     output
 }
 
+pub(crate) fn is_text(media_type: &str) -> bool {
+    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    essence.starts_with("text/") || essence == "application/json"
+}
+
+/// A file's text, by its byte order mark, the `charset` of its media type, or else as UTF-8.
+pub(crate) fn decode<'a>(bytes: &'a [u8], media_type: &str) -> Option<Cow<'a, str>> {
+    let mut parameters = media_type.split(';').filter_map(|parameter| parameter.split_once('='));
+    let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    let declared = charset
+        .and_then(|(_, label)| Encoding::for_label(label.trim().trim_matches('"').as_bytes()));
+    let (text, _, is_damaged) = declared.unwrap_or(UTF_8).decode(bytes);
+    (!is_damaged && !text.contains('\0')).then_some(text)
+}
+
 fn readable(part: &Part) -> (String, Option<Media>) {
     let media_type = part.media_type.as_deref().unwrap_or(UNKNOWN_MEDIA_TYPE);
     let name = part.filename.as_deref().unwrap_or(media_type);
@@ -63,15 +81,15 @@ fn readable(part: &Part) -> (String, Option<Media>) {
     match &part.content {
         Content::Text(text) => (text.clone(), None),
         Content::Data(data) => (data.to_string(), None),
-        Content::Bytes(bytes) => match str::from_utf8(bytes) {
-            Ok(text) if media_type.starts_with("text/") || media_type == "application/json" => {
-                (format!("[file {name}]\n{text}"), None)
+        Content::Bytes(bytes) => {
+            match is_text(media_type).then(|| decode(bytes, media_type)).flatten() {
+                Some(text) => (format!("[file {name}]\n{text}"), None),
+                None => (
+                    format!("[file {name}, {} bytes]", bytes.len()),
+                    named(Media::from_bytes(media_type, bytes)),
+                ),
             }
-            _ => (
-                format!("[file {name}, {} bytes]", bytes.len()),
-                named(Media::from_bytes(media_type, bytes)),
-            ),
-        },
+        }
         Content::Url(url) => {
             // Some model servers read a `file:` URL from their own disk.
             let media = (url.starts_with("https://") && part.media_type.is_some())

@@ -103,7 +103,9 @@ pub enum CardError {
     )]
     BadSignature,
     /// It offers nothing that this crate speaks.
-    #[error("it offers no JSON-RPC interface in A2A 1.0, 0.3 or 0.2 (it offers: {offered:?})")]
+    #[error(
+        "it offers no JSON-RPC or HTTP+JSON interface in A2A 1.0, 0.3 or 0.2 (it offers: {offered:?})"
+    )]
     NoInterface {
         /// The bindings and versions that it does offer.
         offered: String,
@@ -155,21 +157,37 @@ impl Card {
         })
     }
 
-    /// The first interface that this crate speaks.
-    pub(crate) fn usable_interface(&self) -> Result<(&Interface, Version), CardError> {
-        let is_json_rpc = |interface: &&Interface| {
-            interface.binding.replace('-', "").eq_ignore_ascii_case(JSON_RPC)
-        };
-        let mut usable = self.interfaces.iter().filter(is_json_rpc);
-        usable
-            .find_map(|interface| Some((interface, Version::parse(&interface.version)?)))
-            .ok_or_else(|| {
-                let offered = self
-                    .interfaces
-                    .iter()
-                    .map(|interface| format!("{} {}", interface.binding, interface.version));
-                CardError::NoInterface { offered: offered.collect::<Vec<_>>().join(", ") }
+    /// The first JSON-RPC interface in a version that this crate speaks, or else the first such in HTTP+JSON.
+    pub(crate) fn usable_interface(&self) -> Result<(&Interface, Binding, Version), CardError> {
+        let first_in = |binding| {
+            let mut offered =
+                self.interfaces.iter().filter(|it| Binding::parse(&it.binding) == Some(binding));
+            offered.find_map(|interface| {
+                Some((interface, binding, Version::parse(&interface.version)?))
             })
+        };
+        first_in(Binding::JsonRpc).or_else(|| first_in(Binding::Rest)).ok_or_else(|| {
+            let offered = self.interfaces.iter().map(|it| format!("{} {}", it.binding, it.version));
+            CardError::NoInterface { offered: offered.collect::<Vec<_>>().join(", ") }
+        })
+    }
+}
+
+/// A way of carrying calls that this crate speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding {
+    JsonRpc,
+    Rest,
+}
+
+impl Binding {
+    /// Cards spell these in many ways, such as `json-rpc` and `HTTP_JSON`.
+    fn parse(name: &str) -> Option<Self> {
+        match name.replace(['-', '+', '_'], "").to_ascii_uppercase().as_str() {
+            JSON_RPC => Some(Self::JsonRpc),
+            "HTTPJSON" | "REST" => Some(Self::Rest),
+            _ => None,
+        }
     }
 }
 

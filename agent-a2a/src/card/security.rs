@@ -23,10 +23,15 @@ pub enum SecurityScheme {
         /// The name of the header, query parameter or cookie.
         name: String,
     },
-    /// OAuth2 or OpenID Connect: a bearer token from an authorisation server.
+    /// OAuth2: a bearer token from an authorisation server.
     OAuth2 {
         /// Where the client-credentials flow gets a token, if that flow is offered.
         token_url: Option<String>,
+    },
+    /// OpenID Connect: a bearer token from a provider that describes itself.
+    OpenIdConnect {
+        /// Where its configuration is.
+        url: String,
     },
     /// Mutual TLS, or anything else that only the host can arrange.
     Other,
@@ -53,6 +58,9 @@ impl SecurityScheme {
         let lower_case = |key| optional(&fields[key]).map(|text| text.to_ascii_lowercase());
         let api_key = |location| Self::ApiKey { location, name: text(&fields["name"]) };
 
+        if let Some(url) = optional(&fields["openIdConnectUrl"]) {
+            return Self::OpenIdConnect { url };
+        }
         if fields.get("flows").or(fields.get("openIdConnectUrl")).is_some() {
             return Self::OAuth2 { token_url: client_credentials_url(&fields["flows"]) };
         }
@@ -90,6 +98,7 @@ impl fmt::Display for SecurityScheme {
             }
             Self::OAuth2 { token_url: Some(url) } => write!(f, "an OAuth2 token from {url:?}"),
             Self::OAuth2 { token_url: None } => f.write_str("an OAuth2 access token"),
+            Self::OpenIdConnect { url } => write!(f, "a token from the OpenID provider at {url:?}"),
             Self::Other => f.write_str("a credential that only the application can supply"),
         }
     }

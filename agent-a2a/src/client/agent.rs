@@ -5,11 +5,9 @@ use agent_core::Profile;
 
 use super::assembly::{check_size, within};
 use super::calls::{Calls, Opened};
-use super::masking::Mask;
-use super::standing::Standing;
+use super::gate::{Edit, Gate};
 use super::{Client, RemoteAgentBuilder, Updates};
 use crate::card::{Card, Document};
-use crate::protocol::rpc::Method;
 use crate::protocol::{Message, Reply, Task, TaskPage, TaskQuery, Update};
 use crate::{Error, Trust, address};
 
@@ -19,7 +17,7 @@ use crate::{Error, Trust, address};
 #[derive(Clone)]
 pub struct RemoteAgent {
     pub(super) profile: Arc<Profile>,
-    pub(super) standing: Arc<Standing>,
+    pub(super) gate: Arc<Gate>,
 }
 
 /// Trust.
@@ -31,24 +29,40 @@ impl RemoteAgent {
 
     /// The last card that was downloaded, and whether it is approved. It opens no connection.
     pub fn status(&self) -> Result<Trust, Error> {
-        self.standing.status()
+        self.gate.status()
     }
 
-    /// Downloads the card, unless the server says that it is unchanged.
+    /// Downloads the card, unless the server says that it is unchanged. A protected card is asked for
+    /// again with the credentials that say where they go.
     ///
     /// If the server cannot be reached the last card stays. If its card is gone or is refused, the agent becomes pending.
     pub async fn refresh(&self) -> Result<Trust, Error> {
-        self.standing.refresh().await
+        self.gate.refresh().await
     }
 
     /// Approves the endpoint and card in `reviewed`. It fails if there is no card, or another has come since.
     pub fn approve(&self, reviewed: &Trust) -> Result<Trust, Error> {
-        self.standing.approve(reviewed)
+        self.gate.change(&Edit::Approve(reviewed.fingerprint()))
     }
 
     /// Withdraws the approval, in every process that shares the store. Tasks that are being followed run to their end.
     pub fn revoke(&self) -> Result<Trust, Error> {
-        self.standing.revoke()
+        self.gate.change(&Edit::Revoke)
+    }
+
+    /// Like [`status`](Self::status), for any store and without blocking.
+    pub async fn status_async(&self) -> Result<Trust, Error> {
+        self.gate.status_async().await
+    }
+
+    /// Like [`approve`](Self::approve), for any store and without blocking.
+    pub async fn approve_async(&self, reviewed: &Trust) -> Result<Trust, Error> {
+        self.gate.change_async(Edit::Approve(reviewed.fingerprint())).await
+    }
+
+    /// Like [`revoke`](Self::revoke), for any store and without blocking.
+    pub async fn revoke_async(&self) -> Result<Trust, Error> {
+        self.gate.change_async(Edit::Revoke).await
     }
 }
 
@@ -61,7 +75,10 @@ impl RemoteAgent {
 
     /// Sends a message, and gives its task's updates. An agent that does not stream is polled.
     pub async fn stream(&self, message: impl Into<Message>) -> Result<Updates, Error> {
-        Updates::of_message(self.standing.connection().await?, &message.into()).await
+        let (mut updates, message) = (Updates::new(self.calls().await?), message.into());
+        updates.prepare(&message).await?;
+        updates.send(&message).await?;
+        Ok(updates)
     }
 
     /// Sends a message, and returns without waiting for its task.
@@ -69,7 +86,7 @@ impl RemoteAgent {
         let mut calls = self.calls().await?;
         let limit = calls.connection.max_result_bytes;
         let message = message.into();
-        let opened = calls.send(Method::Send, &message).await;
+        let opened = calls.send(&message, false).await;
         let opened = opened.map_err(|error| error.of_message(&message))?;
         if let Opened::Single(update) = opened {
             match *update {
@@ -88,17 +105,17 @@ impl RemoteAgent {
 
     /// Follows a task that has begun. The first update is the task as it stands, and the last too if it has ended or paused.
     pub async fn subscribe(&self, task_id: &str) -> Result<Updates, Error> {
-        Updates::of_task(self.standing.connection().await?, task_id).await
+        Updates::of_task(self.calls().await?, task_id, |_| false).await
     }
 
     /// A task as it stands, with its history.
     pub async fn get_task(&self, task_id: &str) -> Result<Task, Error> {
-        self.task(Method::Get, task_id).await
+        self.checked(self.calls().await?.get(task_id, None).await?)
     }
 
     /// Asks the agent to stop a task.
     pub async fn cancel_task(&self, task_id: &str) -> Result<Task, Error> {
-        self.task(Method::Cancel, task_id).await
+        self.checked(self.calls().await?.cancel(task_id).await?)
     }
 
     /// One page of the tasks that the agent keeps for this credential. A2A has this from 1.0 on.
@@ -107,9 +124,7 @@ impl RemoteAgent {
         if calls.connection.offered.version != crate::protocol::Version::V1 {
             return Err(Error::Unsupported("a list of tasks, which needs A2A 1.0"));
         }
-        let mut page: TaskPage = calls.call(Method::List, query).await?;
-        page.tasks.mask(&calls.redactor);
-        Ok(page)
+        calls.list(query).await
     }
 
     /// The fuller card that the agent shows to signed-in callers. It changes neither the approval nor where calls go.
@@ -119,7 +134,7 @@ impl RemoteAgent {
         if !offered.card.has_extended_card {
             return Err(Error::Unsupported("an extended card"));
         }
-        let (json, client) = (calls.extended_card().await?, &self.standing.client);
+        let (json, client) = (calls.extended_card().await?, &self.gate.client);
         if json.len() > client.settings.max_card_bytes {
             return Err(Error::TooLarge {
                 limit: client.settings.max_card_bytes,
@@ -131,14 +146,12 @@ impl RemoteAgent {
         card.map_err(|source| Error::Card { url: address::shown(&offered.url), source })
     }
 
-    async fn task(&self, method: Method, id: &str) -> Result<Task, Error> {
-        let mut calls = self.calls().await?;
-        let task = calls.task(method, id, None).await?;
-        check_size(&task, calls.connection.max_result_bytes).map(|()| task)
+    fn checked(&self, task: Task) -> Result<Task, Error> {
+        check_size(&task, self.gate.client.settings.max_result_bytes).map(|()| task)
     }
 
     async fn calls(&self) -> Result<Calls, Error> {
-        self.standing.connection().await.map(Calls::new)
+        self.gate.connection().await.map(Calls::new)
     }
 }
 

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::mem;
 
+use super::dialects::{continue_message, join_pieces};
 use crate::Error;
-use crate::protocol::{Artifact, ArtifactUpdate, Message, Part, Sender, Task, TaskStatus, Update};
+use crate::protocol::{
+    Artifact, ArtifactUpdate, Message, Part, Sender, Task, TaskState, TaskStatus, Update,
+};
 
 #[derive(Debug)]
 pub(super) struct Assembly {
@@ -12,20 +15,34 @@ pub(super) struct Assembly {
     /// Each artifact's position and size, by id.
     artifacts: HashMap<String, (usize, usize)>,
     artifact_bytes: usize,
+    /// Whether the last update was a message, which the next one may continue.
+    was_message: bool,
     limit: usize,
 }
 
 impl Assembly {
     pub(super) fn new(limit: usize) -> Self {
-        Self { task: Task::default(), artifacts: HashMap::new(), artifact_bytes: 0, limit }
+        Self {
+            task: Task::default(),
+            artifacts: HashMap::new(),
+            artifact_bytes: 0,
+            was_message: false,
+            limit,
+        }
     }
 
     pub(super) fn apply(&mut self, update: &Update) -> Result<(), Error> {
+        let continues = mem::replace(&mut self.was_message, matches!(update, Update::Message(_)));
         match update {
             Update::Task(task) => return self.replace(task.clone()),
-            Update::Message(message) => {
-                self.task.history = vec![Message { role: Sender::Agent, ..message.clone() }]
-            }
+            Update::Message(message) => match self.task.history.last_mut() {
+                Some(last) if continues => continue_message(last, message.clone()),
+                _ => {
+                    // It is newer than any progress note.
+                    self.task.status.message.take_if(|_| !self.task.status.state.is_paused());
+                    self.task.history = vec![Message { role: Sender::Agent, ..message.clone() }];
+                }
+            },
             Update::Status(update) => {
                 self.identify(&update.task_id, &update.context_id);
                 self.set_status(update.status.clone());
@@ -42,6 +59,9 @@ impl Assembly {
     pub(super) fn replace(&mut self, mut task: Task) -> Result<(), Error> {
         if task.artifacts.is_empty() && task.id == self.task.id {
             task.artifacts = mem::take(&mut self.task.artifacts);
+        }
+        if task.status.state == TaskState::Completed {
+            join_pieces(&mut task);
         }
         self.task = task;
         self.artifacts.clear();
@@ -60,11 +80,19 @@ impl Assembly {
 
     /// Some agents give their answer while still working, and then complete in silence. A question is no answer.
     fn set_status(&mut self, status: TaskStatus) {
+        join_pieces(&mut self.task);
         let earlier = mem::replace(&mut self.task.status, status);
         if earlier.state.is_paused() {
             self.task.history.clear();
         } else if let Some(message) = earlier.message {
             self.task.history = vec![Message { role: Sender::Agent, ..message }];
+        }
+        // A reason for failing is no piece of the answer, whatever its id.
+        if !matches!(
+            self.task.status.state,
+            TaskState::Failed | TaskState::Canceled | TaskState::Rejected
+        ) {
+            join_pieces(&mut self.task);
         }
     }
 
@@ -79,7 +107,7 @@ impl Assembly {
         match self.artifacts.get_mut(&artifact.artifact_id) {
             Some((index, size)) if *append => {
                 let added: usize = artifact.parts.iter().map(Part::size).sum();
-                held[*index].append(&artifact.parts);
+                Part::append(&mut held[*index].parts, &artifact.parts);
                 *size += added;
                 self.artifact_bytes += added;
             }
@@ -110,7 +138,11 @@ pub(super) fn check_size(task: &Task, limit: usize) -> Result<(), Error> {
 fn result_size(task: &Task, artifact_bytes: usize, limit: usize) -> usize {
     let words = task.last_words().map_or(0, Message::size);
     let together = artifact_bytes + words;
-    if together > limit && task.has_text_artifact() { artifact_bytes.max(words) } else { together }
+    let is_repeat = || {
+        task.has_text_artifact()
+            && (!task.status.state.is_at_rest() || task.words_beside_artifacts().is_none())
+    };
+    if together > limit && is_repeat() { artifact_bytes.max(words) } else { together }
 }
 
 pub(super) fn within(size: usize, limit: usize) -> Result<(), Error> {

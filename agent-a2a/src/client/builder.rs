@@ -3,8 +3,8 @@ use std::sync::Arc;
 use agent_core::http::Credential;
 use agent_core::{Faults, Profile, Secret};
 
-use super::standing::Standing;
-use super::{Client, Key, Offer, RemoteAgent, Source};
+use super::gate::Gate;
+use super::{Client, Key, Offer, RemoteAgent, Source, TokenOptions};
 use crate::RemoteSettings;
 
 /// Builds a [`RemoteAgent`]. Give it a credential, or call [`anonymous`](Self::anonymous).
@@ -17,6 +17,7 @@ pub struct RemoteAgentBuilder {
     profile: Profile,
     settings: RemoteSettings,
     offers: Vec<Offer>,
+    token_options: TokenOptions,
     may_be_anonymous: bool,
     is_enabled: bool,
 }
@@ -28,6 +29,7 @@ impl RemoteAgentBuilder {
             profile: Profile::new(key, ""),
             settings,
             offers: Vec::new(),
+            token_options: TokenOptions::default(),
             may_be_anonymous: false,
             is_enabled: true,
         }
@@ -80,9 +82,24 @@ impl RemoteAgentBuilder {
         self.offer(None, Key::Basic(given(user), given(password)))
     }
 
-    /// OAuth2 client credentials, for the token URL and the scopes that the card names.
+    /// OAuth2 client credentials, for the scopes and the token URL or OpenID provider that the card names.
     pub fn oauth2(self, client_id: &str, client_secret: impl Into<Secret>) -> Self {
-        self.offer(None, Key::Client(given(client_id), given(client_secret)))
+        self.offer(
+            None,
+            Key::Client(given(client_id), given(client_secret), TokenOptions::default()),
+        )
+    }
+
+    /// Asks for these scopes with [`oauth2`](Self::oauth2), in place of those that the card requires.
+    pub fn oauth2_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.token_options.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a form field, such as `audience`, to the token request of [`oauth2`](Self::oauth2).
+    pub fn oauth2_field(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.token_options.fields.push((name.into(), value.into()));
+        self
     }
 
     /// A secret for the card's scheme of this name, placed as that scheme says.
@@ -115,8 +132,15 @@ impl RemoteAgentBuilder {
         else {
             return Err(faults);
         };
+        for offer in &mut self.offers {
+            if let Key::Client(_, _, options) = &mut offer.key {
+                options.clone_from(&self.token_options);
+            }
+        }
         self.offers.extend(offers);
-        let standing = Standing::new(
+        // The remote agent keeps the conversation, and gets only each new message.
+        self.profile.reads_whole_history = false;
+        let gate = Gate::new(
             self.client,
             &self.profile.key,
             target,
@@ -124,7 +148,7 @@ impl RemoteAgentBuilder {
             self.settings.extensions,
             self.is_enabled,
         );
-        Ok(RemoteAgent { profile: Arc::new(self.profile), standing: Arc::new(standing) })
+        Ok(RemoteAgent { profile: Arc::new(self.profile), gate: Arc::new(gate) })
     }
 }
 

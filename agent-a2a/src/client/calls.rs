@@ -1,19 +1,23 @@
-//! JSON-RPC calls over a connection. Nothing here is ever sent twice.
+//! Calls over a connection, in either binding. Nothing here is ever sent twice.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::Redactor;
-use agent_core::http::{self, Events, Request, Response, Url};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use agent_core::http::header::CONTENT_TYPE;
+use agent_core::http::{self, Events, JSON_SPARE_BYTES, Response, check_json_size};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
+use super::binding::{self, Call, Fault};
 use super::connection::Connection;
+use super::dialects::Normalize;
 use super::masking::Mask;
 use crate::Error;
-use crate::protocol::rpc::Method;
+use crate::card::Binding;
 use crate::protocol::{
-    ArtifactUpdate, Message, RpcError, StatusUpdate, Task, Update, Version, Wire,
+    ArtifactUpdate, Message, StatusUpdate, Task, TaskPage, TaskQuery, Update, Version,
 };
 
 const EVENT_STREAM: &str = "text/event-stream";
@@ -33,124 +37,146 @@ pub(super) enum Opened {
 pub(super) struct Calls {
     pub(super) connection: Arc<Connection>,
     pub(super) redactor: Arc<Redactor>,
+    /// How long the task may take. A run has a deadline of its own instead.
+    pub(super) task_timeout: Option<Duration>,
+    trace_headers: Vec<(String, String)>,
     /// Agents echo the message in the task's history, and that is no part of the result.
-    echo_bytes: usize,
+    pub(super) echo_bytes: usize,
 }
 
 impl Calls {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
+        Self { task_timeout: Some(connection.task_timeout), ..Self::in_run(connection, Vec::new()) }
+    }
+
+    pub(super) fn in_run(
+        connection: Arc<Connection>,
+        trace_headers: Vec<(String, String)>,
+    ) -> Self {
         let redactor = connection.last_redactor();
-        Self { connection, redactor, echo_bytes: 0 }
+        Self { connection, redactor, task_timeout: None, trace_headers, echo_bytes: 0 }
     }
 
     /// Sends a message, as a stream or else asking the agent not to wait for the task.
-    pub(super) async fn send(
-        &mut self,
-        method: Method,
-        message: &Message,
-    ) -> Result<Opened, Error> {
-        let offered = Arc::clone(&self.connection.offered);
-        let (at_once, current) = (method == Method::Send, offered.version == Version::V1);
-        let configuration = Configuration {
-            history_length: 1,
-            return_immediately: (at_once && current).then_some(true),
-            blocking: (at_once && !current).then_some(false),
-            accepted_output_modes: (offered.version == Version::V02)
-                .then_some(&offered.card.output_modes),
-        };
+    pub(super) async fn send(&mut self, message: &Message, streams: bool) -> Result<Opened, Error> {
         self.echo_bytes = message.size();
-        self.open(method, &SendParams { message: Wire(offered.version, message), configuration })
-            .await
+        let opened = self.open(Call::Send { message, streams }).await;
+        opened.map_err(|error| match (&error, self.task_timeout) {
+            (Error::Http(http), Some(limit))
+                if matches!(http.kind(), http::ErrorKind::Timeout(after) if *after == limit) =>
+            {
+                Error::Timeout(limit)
+            }
+            _ => error,
+        })
     }
 
     pub(super) async fn subscribe(&mut self, id: &str) -> Result<Opened, Error> {
-        self.open(Method::Subscribe, &TaskParams { id, history_length: None }).await
+        self.open(Call::Subscribe { id }).await
     }
 
-    pub(super) async fn task(
+    pub(super) async fn get(
         &mut self,
-        method: Method,
         id: &str,
         history_length: Option<usize>,
     ) -> Result<Task, Error> {
-        let mut task: Task = self.call(method, &TaskParams { id, history_length }).await?;
-        task.mask(&self.redactor);
-        Ok(task)
+        self.call(Call::Get { id, history_length }).await.map(|task| self.take_in(task))
     }
 
-    pub(super) async fn call<T: DeserializeOwned>(
-        &mut self,
-        method: Method,
-        params: &impl Serialize,
-    ) -> Result<T, Error> {
-        let response = self.post(method, params).await?;
-        let body = self.read(response).await?;
-        self.result(&body)
+    pub(super) async fn cancel(&mut self, id: &str) -> Result<Task, Error> {
+        self.call(Call::Cancel { id }).await.map(|task| self.take_in(task))
+    }
+
+    pub(super) async fn list(&mut self, query: &TaskQuery) -> Result<TaskPage, Error> {
+        let page: TaskPage = self.call(Call::List(query)).await?;
+        Ok(TaskPage {
+            tasks: page.tasks.into_iter().map(|task| self.take_in(task)).collect(),
+            ..page
+        })
     }
 
     /// The extended card as served.
     pub(super) async fn extended_card(&mut self) -> Result<String, Error> {
-        let offered = Arc::clone(&self.connection.offered);
-        if offered.version != Version::V02 {
-            let card: Box<RawValue> =
-                self.call(Method::ExtendedCard, &serde_json::Map::new()).await?;
-            return Ok(card.get().to_owned());
-        }
-        let url: Url =
-            offered.url.join("../agent/authenticatedExtendedCard").map_err(|e| self.invalid(e))?;
-        let response = self.exchange(Request::get(url), "application/json").await?;
-        self.read(response).await
+        let response = self.exchange(Call::ExtendedCard).await?;
+        let offered = &self.connection.offered;
+        let is_bare = offered.binding == Binding::Rest || offered.version == Version::V02;
+        let card = |json: &str| match is_bare {
+            true => Ok(json.to_owned()),
+            false => self
+                .result(json)
+                .map(|card: Box<serde_json::value::RawValue>| card.get().to_owned()),
+        };
+        self.read(response, card).await
     }
 
-    async fn open(&mut self, method: Method, params: &impl Serialize) -> Result<Opened, Error> {
-        let response = self.post(method, params).await?;
-        if method.streams()
-            && response.media_type().is_some_and(|media_type| media_type == EVENT_STREAM)
-        {
-            return Ok(Opened::Stream(response.events(self.wire_limit(), self.connection.timeout)));
+    async fn call<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<T, Error> {
+        let response = self.exchange(call).await?;
+        self.read(response, |json| self.result(json)).await
+    }
+
+    async fn open(&mut self, call: Call<'_>) -> Result<Opened, Error> {
+        let response = self.exchange(call).await?;
+        if call.streams() && response.media_type().is_some_and(|it| it == EVENT_STREAM) {
+            let (first, idle) = (self.timeout(call), self.connection.timeout);
+            return Ok(Opened::Stream(response.events_starting_within(
+                self.wire_limit(),
+                first,
+                idle,
+            )));
         }
-        let body = self.read(response).await?;
-        let update = self
-            .update(&body)?
-            .ok_or_else(|| self.invalid("it is neither a task nor a message"))?;
+        let update = self.read(response, |json| self.update(json)).await?;
+        let update = update.ok_or_else(|| self.invalid("it is neither a task nor a message"))?;
         Ok(Opened::Single(Box::new(update)))
     }
 
-    async fn post(&mut self, method: Method, params: &impl Serialize) -> Result<Response, Error> {
-        let offered = &self.connection.offered;
-        let params = Params { tenant: offered.tenant.as_deref(), params };
-        let call = Call { jsonrpc: "2.0", id: 1, method: method.name(offered.version), params };
-        let accept = if method.streams() { EVENT_STREAM } else { "application/json" };
-        self.exchange(Request::post(offered.url.clone()).json(&call), accept).await
+    /// An agent that answers without a task says nothing until it is done, so a message gets the task's time.
+    fn timeout(&self, call: Call<'_>) -> Duration {
+        match call {
+            Call::Send { .. } => self.task_timeout.unwrap_or(Duration::MAX),
+            _ => self.connection.timeout,
+        }
     }
 
-    async fn exchange(
-        &mut self,
-        request: Request,
-        accept: &'static str,
-    ) -> Result<Response, Error> {
-        let request = self.connection.prepare(request, accept);
+    async fn exchange(&mut self, call: Call<'_>) -> Result<Response, Error> {
+        let mut request =
+            binding::request(&self.connection.offered, call).map_err(|fault| self.fault(fault))?;
+        for (name, value) in &self.trace_headers {
+            request = request.header(name, value);
+        }
+        let accept = if call.streams() { EVENT_STREAM } else { "application/json" };
+        let request = self.connection.prepare(request, accept).timeout(self.timeout(call));
         let response = self.connection.http.send(&request).await.map_err(Error::Http)?;
         self.redactor = self.connection.redactor(&response);
         if response.status().is_success() {
             return Ok(response);
         }
         let error = response.into_error(EXCERPT_BYTES).await;
-        Err(match error.kind() {
-            http::ErrorKind::Status { body, status }
-                if !matches!(status.as_u16(), 401 | 403 | 429 | 502..=504) =>
-            {
-                match self.result::<serde::de::IgnoredAny>(body) {
-                    Err(answered @ Error::Rpc(_)) => answered,
-                    _ => Error::Http(error),
-                }
-            }
-            _ => Error::Http(error),
-        })
+        if let http::ErrorKind::Status { body, status } = error.kind()
+            && !matches!(status.as_u16(), 401 | 403 | 429 | 502..=504)
+            && let Some(answered) = binding::error(&self.connection.offered, *status, body)
+        {
+            return Err(self.fault(Fault::Answered(answered)));
+        }
+        Err(Error::Http(error))
     }
 
-    async fn read(&self, response: Response) -> Result<String, Error> {
-        response.text(self.wire_limit()).await.map_err(|error| self.read_error(error))
+    async fn read<T>(
+        &self,
+        response: Response,
+        parse: impl FnOnce(&str) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let parse = |json: &str| {
+            check_json_size(json.as_bytes(), JSON_SPARE_BYTES)
+                .map_err(|dense| self.invalid(dense))?;
+            parse(json)
+        };
+        // A bare media type means UTF-8, which is parsed without a copy.
+        if response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().contains(&b';')) {
+            parse(&response.text(self.wire_limit()).await.map_err(|it| self.read_error(it))?)
+        } else {
+            let body = response.bytes(self.wire_limit()).await.map_err(|it| self.read_error(it))?;
+            parse(&encoding_rs::UTF_8.decode(&body).0)
+        }
     }
 
     pub(super) fn read_error(&self, error: http::Error) -> Error {
@@ -165,7 +191,7 @@ impl Calls {
     /// Reads the result of a send, or one event. A kind of event that is newer than this crate is `None`.
     pub(super) fn update(&self, json: &str) -> Result<Option<Update>, Error> {
         let any: AnyUpdate = self.result(json)?;
-        let mut update = match any.kind.as_deref() {
+        let update = match any.flat_kind() {
             Some("task") => Some(Update::Task(self.result(json)?)),
             Some("message") => Some(Update::Message(self.result(json)?)),
             Some("status-update") => Some(Update::Status(self.result(json)?)),
@@ -175,19 +201,26 @@ impl Calls {
                 .or(any.status_update.map(|boxed| Update::Status(*boxed)))
                 .or(any.artifact_update.map(|boxed| Update::Artifact(*boxed))),
         };
-        update.mask(&self.redactor);
-        Ok(update)
+        Ok(update.map(|update| self.take_in(update)))
+    }
+
+    fn take_in<T: Normalize + Mask>(&self, mut received: T) -> T {
+        received.normalize();
+        received.mask(&self.redactor);
+        received
     }
 
     fn result<T: DeserializeOwned>(&self, json: &str) -> Result<T, Error> {
-        match serde_json::from_str(json).map_err(|error| self.invalid(error))? {
-            Answer { error: Some(mut error), .. } => {
+        binding::result(&self.connection.offered, json).map_err(|fault| self.fault(fault))
+    }
+
+    fn fault(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Answered(mut error) => {
                 error.mask(&self.redactor);
-                Err(error.into())
+                error.into()
             }
-            Answer { result, .. } => {
-                result.ok_or_else(|| self.invalid("it has neither a result nor an error"))
-            }
+            Fault::Invalid(fault) => self.invalid(fault),
         }
     }
 
@@ -198,62 +231,33 @@ impl Calls {
     }
 }
 
-#[derive(Serialize)]
-struct Call<'a, P> {
-    jsonrpc: &'static str,
-    id: u8,
-    method: &'static str,
-    params: Params<'a, P>,
-}
-
-#[derive(Serialize)]
-struct Params<'a, P> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tenant: Option<&'a str>,
-    #[serde(flatten)]
-    params: &'a P,
-}
-
-#[derive(Serialize)]
-struct SendParams<'a> {
-    message: Wire<'a, Message>,
-    configuration: Configuration<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Configuration<'a> {
-    /// The last message is wanted, since some agents put their answer nowhere else.
-    history_length: u8,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    return_immediately: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    blocking: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    accepted_output_modes: Option<&'a Vec<String>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct TaskParams<'a> {
-    id: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    history_length: Option<usize>,
-}
-
-#[derive(Deserialize)]
-struct Answer<T> {
-    result: Option<T>,
-    error: Option<RpcError>,
-}
-
 /// 1.0 wraps an event in a field named for its kind. 0.3 tags it with `kind`. Boxes keep it cheap to move.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct AnyUpdate {
-    kind: Option<String>,
     task: Option<Box<Task>>,
     message: Option<Box<Message>>,
     status_update: Option<Box<StatusUpdate>>,
     artifact_update: Option<Box<ArtifactUpdate>>,
+    kind: Option<String>,
+    id: Option<IgnoredAny>,
+    task_id: Option<IgnoredAny>,
+    status: Option<Box<Value>>,
+    artifact: Option<IgnoredAny>,
+    parts: Option<IgnoredAny>,
+}
+
+impl AnyUpdate {
+    /// The kind of an event that is not wrapped. Some agents leave the tag out, and then its fields tell.
+    fn flat_kind(&self) -> Option<&str> {
+        let has_state = self.status.as_ref().is_some_and(|status| status.get("state").is_some());
+        match self {
+            Self { kind: Some(kind), .. } => Some(kind),
+            Self { artifact: Some(_), .. } => Some("artifact-update"),
+            Self { task_id: Some(_), .. } if has_state => Some("status-update"),
+            Self { id: Some(_), .. } if has_state => Some("task"),
+            Self { parts: Some(_), .. } => Some("message"),
+            _ => None,
+        }
+    }
 }

@@ -50,7 +50,7 @@ impl Connection {
         let mut headers = HeaderMap::with_capacity(4);
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         headers.insert(VERSION_HEADER, HeaderValue::from_static(version.as_str()));
-        let mut request = request.headers(headers).timeout(self.timeout).no_redirects();
+        let mut request = request.headers(headers).no_redirects();
         if !self.extensions.is_empty() {
             let name = if version == Version::V1 { "a2a-extensions" } else { "x-a2a-extensions" };
             request = request.header(name, &self.extensions);

@@ -1,10 +1,13 @@
 //! Matching what the caller has to what the card asks for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use agent_core::http::{Credential, OAuth2, Url};
+use agent_core::http::{Credential, Url};
 use agent_core::{EnvVar, Secret};
 
+use super::Client;
+use super::oauth::{Grant, TokenOptions};
 use crate::address;
 use crate::card::{Card, KeyLocation, Requirement, SecurityScheme};
 
@@ -26,7 +29,7 @@ pub(crate) enum Key {
     Api(Source),
     Header(String, Source),
     Basic(Source, Source),
-    Client(Source, Source),
+    Client(Source, Source, TokenOptions),
     /// Placed by the host, which answers for its fitting the card.
     Placed(Credential),
 }
@@ -42,7 +45,7 @@ pub(super) struct Matcher<'a> {
     pub(super) card: &'a Card,
     pub(super) interface: &'a Url,
     pub(super) offers: &'a [Offer],
-    pub(super) environment: &'a Environment,
+    pub(super) client: &'a Client,
 }
 
 impl Matcher<'_> {
@@ -118,22 +121,29 @@ impl Matcher<'_> {
     }
 
     fn place(&self, key: &Key, name: &str, scopes: &[String]) -> Result<Credential, String> {
-        let read = |source: &Source| match source {
-            Source::Given(secret) => Ok(secret.clone()),
-            Source::Variable(variable) => variable
-                .read_with(&**self.environment)
-                .map_err(|error| format!("for the scheme `{name}`, {error}")),
+        let read = |source: &Source| source.read(name, &self.client.environment);
+        if let Some(credential) = key.written_out(read)? {
+            return Ok(credential);
+        }
+        let grant = |id: &Source, secret: &Source, options: &TokenOptions| {
+            let scopes =
+                if options.scopes.is_empty() { scopes } else { &options.scopes[..] }.to_vec();
+            let options = TokenOptions { scopes, ..options.clone() };
+            Ok::<_, String>(Grant { client_id: read(id)?, client_secret: read(secret)?, options })
+        };
+        let resolve = |what: &str, url: &str| {
+            address::resolve(url, self.interface)
+                .map_err(|fault| format!("the {what} URL of the scheme `{name}` {fault}"))
         };
         Ok(match (key, self.card.security_schemes.get(name)) {
-            (Key::Placed(credential), _) => credential.clone(),
-            (Key::Header(header, key), _) => Credential::header(header, read(key)?),
-            (Key::Basic(user, password), _) => {
-                Credential::basic(read(user)?.expose(), read(password)?)
-            }
-            (Key::Bearer(token), _)
-            | (Key::Any(token), Some(SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. })) => {
-                Credential::bearer(read(token)?)
-            }
+            (
+                Key::Any(token),
+                Some(
+                    SecurityScheme::Bearer
+                    | SecurityScheme::OAuth2 { .. }
+                    | SecurityScheme::OpenIdConnect { .. },
+                ),
+            ) => Credential::bearer(read(token)?),
             (Key::Any(pair), Some(SecurityScheme::Basic)) => {
                 let pair = read(pair)?;
                 let split = pair.expose().split_once(':');
@@ -149,12 +159,16 @@ impl Matcher<'_> {
                     KeyLocation::Cookie => Credential::cookie(name, read(key)?),
                 }
             }
-            (Key::Client(id, secret), Some(SecurityScheme::OAuth2 { token_url: Some(url) })) => {
-                let url = self
-                    .token_url(url)
-                    .map_err(|fault| format!("the token URL of the scheme `{name}` {fault}"))?;
-                Credential::oauth2(
-                    OAuth2::new(url, read(id)?.expose(), read(secret)?).scopes(scopes),
+            (
+                Key::Client(id, secret, options),
+                Some(SecurityScheme::OAuth2 { token_url: Some(url) }),
+            ) => grant(id, secret, options)?.at(resolve("token", url)?, false),
+            (Key::Client(id, secret, options), Some(SecurityScheme::OpenIdConnect { url })) => {
+                let timeout = Duration::from_secs_f64(self.client.settings.request_timeout_secs);
+                grant(id, secret, options)?.discovered(
+                    resolve("OpenID", url)?,
+                    self.client.http.clone(),
+                    timeout,
                 )
             }
             (_, Some(scheme)) => {
@@ -164,11 +178,6 @@ impl Matcher<'_> {
             }
             (_, None) => return Err(self.undeclared(name)),
         })
-    }
-
-    fn token_url(&self, text: &str) -> Result<Url, &'static str> {
-        let url = self.interface.join(text).map_err(|_| "is not a URL")?;
-        address::check(&url, Some(self.interface)).map(|()| url)
     }
 
     fn undeclared(&self, name: &str) -> String {
@@ -187,14 +196,58 @@ impl Matcher<'_> {
     }
 }
 
+/// The credentials whose place the user wrote out, so that they can be sent without a card to go by.
+pub(super) fn written_out(
+    offers: &[Offer],
+    environment: &Environment,
+) -> Result<Vec<Credential>, String> {
+    let place = |offer: &Offer| {
+        let name = offer.scheme.as_deref().unwrap_or_default();
+        offer.key.written_out(|source| source.read(name, environment)).transpose()
+    };
+    offers.iter().filter_map(place).collect()
+}
+
+impl Source {
+    fn read(&self, scheme: &str, environment: &Environment) -> Result<Secret, String> {
+        match self {
+            Self::Given(secret) => Ok(secret.clone()),
+            Self::Variable(variable) => variable
+                .read_with(&**environment)
+                .map_err(|error| format!("for the scheme `{scheme}`, {error}")),
+        }
+    }
+}
+
 impl Key {
+    fn written_out(
+        &self,
+        read: impl Fn(&Source) -> Result<Secret, String>,
+    ) -> Result<Option<Credential>, String> {
+        Ok(Some(match self {
+            Self::Placed(credential) => credential.clone(),
+            Self::Header(header, key) => Credential::header(header, read(key)?),
+            Self::Basic(user, password) => Credential::basic(read(user)?.expose(), read(password)?),
+            Self::Bearer(token) => Credential::bearer(read(token)?),
+            Self::Any(_) | Self::Api(_) | Self::Client(..) => return Ok(None),
+        }))
+    }
+
     fn fits(&self, scheme: &SecurityScheme) -> bool {
         matches!(
             (self, scheme),
-            (Self::Bearer(_), SecurityScheme::Bearer | SecurityScheme::OAuth2 { .. })
-                | (Self::Api(_), SecurityScheme::ApiKey { .. })
+            (
+                Self::Bearer(_),
+                SecurityScheme::Bearer
+                    | SecurityScheme::OAuth2 { .. }
+                    | SecurityScheme::OpenIdConnect { .. }
+            ) | (Self::Api(_), SecurityScheme::ApiKey { .. })
                 | (Self::Basic(..), SecurityScheme::Basic)
-                | (Self::Client(..), SecurityScheme::OAuth2 { token_url: Some(_) })
+                | (
+                    Self::Client(..),
+                    SecurityScheme::OAuth2 { token_url: Some(_) }
+                        | SecurityScheme::OpenIdConnect { .. }
+                )
         )
     }
 }

@@ -1,28 +1,43 @@
 //! A remote agent in the run tree.
+//!
+//! Each message is two pieces of recorded work. Sending it happens once, and gives a [`Receipt`].
+//! Following its task is safe to repeat, so a turn that is continued picks the task up by its id.
 
 use std::sync::Arc;
 
 use agent_core::{
-    AgentContext, BoxError, CancelGuard, Context, Note, Output, Profile, PublicError, Subagent,
-    Turn, async_trait,
+    AgentContext, BoxError, CancelGuard, Output, Profile, PublicError, Subagent, Turn, async_trait,
 };
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::calls::Calls;
 use super::connection::Connection;
+use super::failure::{is_refusal, may_mend, outcome_unknown, public};
 use super::relay::Relay;
+use super::remote_context::RemoteContext;
 use super::{RemoteAgent, Updates};
-use crate::protocol::rpc::Method;
-use crate::protocol::{ErrorCode, Message, Reply, TaskState};
-use crate::{Error, Exchange, Store, address, parts};
+use crate::protocol::{Artifact, ErrorCode, Message, Reply, Task, TaskState};
+use crate::{Error, Exchange, Store, parts};
 
-/// What one message led to. It is saved with a pause, so that resuming does not send the message again.
+/// What one message led to. Saved pauses hold it under the name `send`, so neither may change.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Step {
     Done(Output),
     Question { text: String, task_id: String, context_id: Option<String> },
+}
+
+/// What is known of a message as soon as the agent first answers.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Receipt {
+    /// The agent has this task for it. The message's id and time name its exchange.
+    Task { id: String, message_id: String, at: Timestamp },
+    /// The agent answered without a task, so there is nothing to ask it for again.
+    Answer(Output),
+    /// It never reached the agent, or was turned away, and may be sent again.
+    NotDelivered,
 }
 
 #[async_trait]
@@ -34,18 +49,16 @@ impl Subagent for RemoteAgent {
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<agent_core::Reply, BoxError> {
         let context = turn.context();
         let mut message = Message::new(parts::from_content(&turn.request().content));
+        let (mut number, mut question) = (1, None);
         loop {
-            match context
-                .once("send", async { Ok(self.exchange(context, message).await.map_err(public)?) })
-                .await?
-            {
+            let exchange = self.exchange(context, number, message, question);
+            match context.once_idempotent("send", exchange).await? {
                 Step::Done(output) => return Ok(output.into()),
                 Step::Question { text, task_id, context_id } => {
-                    message = Message {
-                        task_id: Some(task_id),
-                        context_id,
-                        ..Message::new(parts::from_content(&context.ask_for_content(text)?))
-                    };
+                    let answer = parts::from_content(&context.ask_for_content(&text)?);
+                    message =
+                        Message { task_id: Some(task_id), context_id, ..Message::new(answer) };
+                    (number, question) = (number + 1, Some(text));
                 }
             }
         }
@@ -53,34 +66,66 @@ impl Subagent for RemoteAgent {
 }
 
 impl RemoteAgent {
-    async fn exchange(&self, context: &AgentContext, mut message: Message) -> Result<Step, Error> {
-        let connection = self.standing.connection().await?;
+    /// Sends the turn's message of this number unless it has been sent, and follows its task until that rests.
+    async fn exchange(
+        &self,
+        context: &AgentContext,
+        number: usize,
+        mut message: Message,
+        question: Option<String>,
+    ) -> Result<Step, BoxError> {
+        let connection = self.gate.connection().await.map_err(public)?;
         let remote_context = RemoteContext::of(context, &connection);
         message.context_id = message.context_id.or_else(|| remote_context.get());
-
-        let store = &self.standing.client.store;
         let mut delegation = Delegation {
             context,
             connection,
-            store,
+            store: &self.gate.client.store,
+            remote_context,
             exchange: Exchange::begin(context, &message),
+            relay: Relay::new(context),
+            shown_before: Vec::new(),
             guard: None,
         };
-        store.log(delegation.exchange.clone()).await?;
-        let reply = delegation.follow(&message).await;
-        match &reply {
-            Ok(reply) => reply.context_id().into_iter().for_each(|id| remote_context.set(id)),
-            // The agent may have dropped the conversation, which must not fail every later turn too.
-            Err(error)
-                if matches!(
-                    error.code(),
-                    Some(ErrorCode::INVALID_PARAMS | ErrorCode::TASK_NOT_FOUND)
-                ) =>
-            {
-                remote_context.forget()
-            }
-            Err(_) => {}
-        }
+
+        let name = format!("deliver message {number}");
+        let updates = loop {
+            let mut attempt = None;
+            let sending = async {
+                let (receipt, updates) = delegation.send(&message).await;
+                attempt = Some(updates);
+                receipt.ok_or_else(|| outcome_unknown().into())
+            };
+            let id = match (context.once(&name, sending).await, attempt) {
+                (Err(stop), _) if stop.is::<agent_core::Error>() => return Err(stop),
+                (Ok(Receipt::Task { .. } | Receipt::Answer(_)), Some(updates)) => break updates,
+                (Ok(Receipt::NotDelivered), Some(Err(error))) => {
+                    delegation.fail(&error).await;
+                    return Err(error.into());
+                }
+                (Err(_), Some(Err(error))) => {
+                    delegation.fail(&error).await;
+                    return Err(outcome_unknown().with_source(error).into());
+                }
+                // The others are what an earlier run recorded.
+                (Ok(Receipt::NotDelivered), _) => continue,
+                (Ok(Receipt::Answer(output)), None) => return Ok(Step::Done(output)),
+                (Ok(Receipt::Task { id, message_id, at }), None) => {
+                    (delegation.exchange.message_id, delegation.exchange.at) = (message_id, at);
+                    id
+                }
+                // The task will show whether its answer arrived.
+                (Err(_), _) => {
+                    delegation.exchange.sent.clear();
+                    message.task_id.clone().ok_or_else(outcome_unknown)?
+                }
+            };
+            break delegation.pick_up(&id, &message, question.as_deref()).await;
+        };
+        let reply = match updates {
+            Ok(updates) => delegation.follow(updates).await,
+            Err(error) => Err(error),
+        };
         delegation.conclude(reply).await
     }
 }
@@ -90,48 +135,108 @@ struct Delegation<'a> {
     context: &'a AgentContext,
     connection: Arc<Connection>,
     store: &'a Store,
+    remote_context: RemoteContext<'a>,
     exchange: Exchange,
-    /// Cancels the remote task if the run stops, or gives the task up, before it has come to rest.
+    relay: Relay<'a>,
+    /// The artifacts that came with the task's earlier questions.
+    shown_before: Vec<Artifact>,
+    /// Cancels the remote task if the run is cancelled, or gives the task up, before it has come to rest.
     guard: Option<CancelGuard>,
 }
 
 impl Delegation<'_> {
-    async fn follow(&mut self, message: &Message) -> Result<Reply, Error> {
+    /// Sends the message, and reads until the agent has named its task. No receipt means that its fate is unknown.
+    async fn send(&mut self, message: &Message) -> (Option<Receipt>, Result<Updates, Error>) {
+        let mut updates = Updates::new(self.calls());
         self.guard_task();
-        let mut updates =
-            Updates::of_message(Arc::clone(&self.connection), message).await?.without_deadline();
-        let mut relay = Relay::new(self.context);
-        loop {
-            let update = updates.next().await;
-            if let Some(task) = updates.task() {
-                let is_new = self.exchange.task_id.is_none();
-                self.exchange.observe(task);
-                if is_new {
-                    self.guard_task();
-                }
-            }
-            match update? {
-                Some(update) => relay.pass_on(&update, &updates),
-                None => break,
-            }
+        let prepared = async {
+            self.store.log(self.exchange.clone()).await?;
+            updates.prepare(message).await
+        };
+        if let Err(error) = prepared.await {
+            return (Some(Receipt::NotDelivered), Err(error));
         }
-        let reply = updates.finish().await?;
-        if reply.state() == TaskState::Completed {
-            relay.finish(|| output(&reply).text);
-        }
-        Ok(reply)
+        self.shown_before = updates.task().map(|task| task.artifacts.clone()).unwrap_or_default();
+
+        let sent = updates.send(message).await;
+        // Reading an answered task may poll it, and a poll that is refused says nothing of the answer.
+        let is_about_message = sent.is_err() || message.task_id.is_none();
+        let named = async {
+            sent?;
+            while self.read(&mut updates).await? && updates.task().is_none() {}
+            Ok(())
+        };
+        let named = named.await;
+        let receipt = match (&named, updates.task(), updates.direct_answer()) {
+            (Err(error), ..) if is_about_message && is_refusal(error) => {
+                Some(Receipt::NotDelivered)
+            }
+            (Ok(()), _, Some(answer)) => {
+                self.remote_context.set(answer.context_id.as_deref());
+                Some(Receipt::Answer(output(&Reply::Message(answer))))
+            }
+            (_, Some(task), _) => {
+                let Exchange { message_id, at, .. } = &self.exchange;
+                Some(Receipt::Task { id: task.id.clone(), message_id: message_id.clone(), at: *at })
+            }
+            (_, None, _) => None,
+        };
+        (receipt, named.map(|()| updates))
     }
 
-    /// Arms the guard, which can cancel nothing until the task's id is known.
+    /// Goes on with a task that an earlier run began, or whose `question` it answered.
+    async fn pick_up(
+        &mut self,
+        id: &str,
+        message: &Message,
+        question: Option<&str>,
+    ) -> Result<Updates, Error> {
+        self.exchange.task_id = Some(id.to_owned());
+        self.guard_task();
+        let (context, mut calls) = (self.context, self.calls());
+        calls.echo_bytes = message.size();
+        let is_answered = |task: &Task| {
+            let asked = question_of(&Reply::Task(task.clone()), context);
+            task.status.state.is_paused() && question.is_some_and(|known| asked.ends_with(known))
+        };
+        let updates = Updates::of_task(calls, id, is_answered).await;
+        updates.map_err(|error| error.of_task(id))
+    }
+
+    async fn follow(&mut self, mut updates: Updates) -> Result<Reply, Error> {
+        while self.read(&mut updates).await? {}
+        updates.finish().await
+    }
+
+    /// Passes on one update, and says whether there was one.
+    async fn read(&mut self, updates: &mut Updates) -> Result<bool, Error> {
+        let update = updates.next().await;
+        if let Some(task) = updates.task() {
+            let is_new = self.exchange.task_id.as_ref() != Some(&task.id);
+            self.exchange.observe(task);
+            if is_new {
+                self.remote_context.set(self.exchange.context_id.as_deref());
+                self.guard_task();
+            }
+        }
+        Ok(update?.inspect(|update| self.relay.pass_on(update, updates)).is_some())
+    }
+
+    fn calls(&self) -> Calls {
+        Calls::in_run(Arc::clone(&self.connection), self.context.trace_headers())
+    }
+
+    /// Arms the guard, once there is a task to cancel.
     fn guard_task(&mut self) {
+        let Some(id) = self.exchange.task_id.clone() else { return };
         let (mut calls, store, mut exchange) =
-            (Calls::new(Arc::clone(&self.connection)), self.store.clone(), self.exchange.clone());
+            (self.calls(), self.store.clone(), self.exchange.clone());
         let guard = self.context.on_cancel(async move {
             exchange.error.get_or_insert_with(|| "the run stopped".into());
-            if let Some(id) = exchange.task_id.clone() {
-                match calls.task(Method::Cancel, &id, None).await {
-                    Ok(task) => exchange.observe(&task),
-                    Err(error) => tracing::warn!(agent = exchange.agent, %error, "a remote task could not be canceled"),
+            match calls.cancel(&id).await {
+                Ok(task) => exchange.observe(&task),
+                Err(error) => {
+                    tracing::warn!(agent = exchange.agent, %error, "a remote task could not be canceled");
                 }
             }
             log(&store, exchange).await;
@@ -139,41 +244,61 @@ impl Delegation<'_> {
         self.guard.replace(guard).into_iter().for_each(CancelGuard::disarm);
     }
 
-    async fn conclude(mut self, reply: Result<Reply, Error>) -> Result<Step, Error> {
-        let reply = match reply {
+    async fn conclude(mut self, reply: Result<Reply, Error>) -> Result<Step, BoxError> {
+        let mut reply = match reply {
             Ok(reply) => reply,
+            Err(error) if may_mend(&error) => {
+                self.fail(&error).await;
+                let fault =
+                    "the remote task could not be followed to its end, and may still be running";
+                return Err(PublicError::new(fault).with_source(error).into());
+            }
             Err(error) => {
-                self.exchange.error = Some(Exchange::excerpt(self.context, &error.to_string()));
-                if error.task_id().is_some() {
-                    // Nobody will read the result, so the guard is left to stop the task, and to log.
-                    self.guard_task();
-                } else {
-                    self.exchange.state = TaskState::Unknown;
-                    self.settle().await;
-                }
-                return Err(error);
+                // Nobody will read the result, so the guard is left to stop the task, and to log.
+                self.note(&error);
+                self.guard_task();
+                return Err(public(error));
             }
         };
-        let (output, state) = (output(&reply), reply.state());
-        let (task_id, context_id) = (
-            reply.task().map(|task| task.id.clone()).unwrap_or_default(),
-            reply.context_id().map(str::to_owned),
-        );
+        let (state, context_id) = (reply.state(), reply.context_id().map(str::to_owned));
+        if let (Reply::Task(task), TaskState::InputRequired) = (&mut reply, state) {
+            task.artifacts.retain(|artifact| !self.shown_before.contains(artifact));
+        }
+        let output = output(&reply);
+        self.remote_context.set(context_id.as_deref());
         self.exchange.state = state;
         self.exchange.context_id.clone_from(&context_id);
         self.exchange.received = Exchange::excerpt(self.context, &output.text);
         self.settle().await;
+
+        let task_id = reply.task().map(|task| task.id.clone()).unwrap_or_default();
         match state {
-            TaskState::Completed => Ok(Step::Done(output)),
+            TaskState::Completed => {
+                self.relay.finish(&output.text);
+                Ok(Step::Done(output))
+            }
             TaskState::InputRequired => {
-                let text = Some(output.text).filter(|text| !text.is_empty());
-                let text = text.unwrap_or_else(|| {
-                    format!("{} needs more input to go on.", self.context.agent())
-                });
-                Ok(Step::Question { text, task_id, context_id })
+                Ok(Step::Question { text: question_of(&reply, self.context), task_id, context_id })
             }
             // Awaiting authorisation is not a question: a model or a user might answer it with a password.
-            _ => Err(Error::Unsuccessful { task_id, state, reason: output.text }),
+            _ => Err(public(Error::Unsuccessful { task_id, state, reason: output.text })),
+        }
+    }
+
+    /// Records a failure, and leaves any task as it is for the turn to be continued.
+    async fn fail(&mut self, error: &Error) {
+        self.note(error);
+        if self.exchange.task_id.is_none() {
+            self.exchange.state = TaskState::Unknown;
+        }
+        self.settle().await;
+    }
+
+    fn note(&mut self, error: &Error) {
+        self.exchange.error = Some(Exchange::excerpt(self.context, &error.to_string()));
+        // The agent may have dropped the conversation, which must not fail every later turn too.
+        if matches!(error.code(), Some(ErrorCode::INVALID_PARAMS | ErrorCode::TASK_NOT_FOUND)) {
+            self.remote_context.forget();
         }
     }
 
@@ -183,9 +308,12 @@ impl Delegation<'_> {
     }
 }
 
-/// A parent's model needs to know why a task failed. The client's errors hold no credential.
-fn public(error: Error) -> PublicError {
-    PublicError::new(error.to_string()).with_source(error)
+/// What a task asks, with the run's secrets masked as they are in a saved question.
+fn question_of(reply: &Reply, context: &AgentContext) -> String {
+    match output(reply).text {
+        text if text.is_empty() => format!("{} needs more input to go on.", context.agent()),
+        text => context.redactor().redact(&text).into_owned(),
+    }
 }
 
 fn output(reply: &Reply) -> Output {
@@ -196,46 +324,5 @@ fn output(reply: &Reply) -> Output {
 async fn log(store: &Store, exchange: Exchange) {
     if let Err(error) = store.log(exchange).await {
         tracing::warn!(%error, "an exchange with a remote agent could not be recorded");
-    }
-}
-
-/// The remote side's id for this conversation. As a note of the conversation it is stored, and erased, with it.
-struct RemoteContext<'a> {
-    context: &'a Context,
-    interface: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct RemoteContextNote {
-    owner: serde_json::Value,
-    id: String,
-}
-
-impl Note for RemoteContextNote {
-    const KEY: &'static str = "a2a.context";
-}
-
-impl<'a> RemoteContext<'a> {
-    fn of(context: &'a Context, connection: &Connection) -> Self {
-        Self { context, interface: address::shown(&connection.offered.url) }
-    }
-
-    /// An id is given back only to the agent that issued it, and for the user that it was issued to.
-    fn owner(&self) -> serde_json::Value {
-        json!([self.interface, self.context.thread_key()])
-    }
-
-    fn get(&self) -> Option<String> {
-        let note = self.context.notes().read::<RemoteContextNote>(self.context.agent())?;
-        (note.owner == self.owner()).then_some(note.id)
-    }
-
-    fn set(&self, id: &str) {
-        let note = RemoteContextNote { owner: self.owner(), id: id.to_owned() };
-        self.context.notes().write(self.context.agent(), &note);
-    }
-
-    fn forget(&self) {
-        self.context.notes().clear::<RemoteContextNote>(self.context.agent());
     }
 }

@@ -1,9 +1,9 @@
-//! Downloading a card. No credential goes with the request.
+//! Downloading a card. A credential goes only to the endpoint's own origin.
 
 use std::time::Duration;
 
 use agent_core::http::header::{ETAG, LAST_MODIFIED};
-use agent_core::http::{self, Request, Response, Retryable, StatusCode, Url};
+use agent_core::http::{self, Credential, Request, Response, Retryable, StatusCode, Url};
 
 use crate::card::{CARD_PATH, Card, OLD_CARD_PATH};
 use crate::protocol::Version;
@@ -16,6 +16,8 @@ const EXCERPT_BYTES: usize = 200;
 
 pub(super) struct Discovery<'a> {
     pub(super) http: &'a http::Client,
+    pub(super) endpoint: &'a Url,
+    pub(super) credentials: &'a [Credential],
     pub(super) timeout: Duration,
     pub(super) max_bytes: usize,
     /// What the same endpoint served last time.
@@ -23,19 +25,25 @@ pub(super) struct Discovery<'a> {
 }
 
 impl Discovery<'_> {
-    pub(super) async fn download(&self, endpoint: &Url) -> Result<Download, Error> {
-        let (usual, others) = candidates(endpoint);
-        let source = match self.download_from(usual.clone()).await {
-            Err(Error::Http(error)) if is_absent(&error) => error,
+    pub(super) async fn download(&self) -> Result<Download, Error> {
+        let (usual, others) = candidates(self.endpoint);
+        let (mut url, mut source) = match self.download_from(usual.clone()).await {
+            Err(Error::Http(error)) if is_absent(&error) => (&usual, error),
             result => return result,
         };
-        for url in &others {
-            match self.download_from(url.clone()).await {
+        for other in &others {
+            match self.download_from(other.clone()).await {
                 // These are guesses, and a site may answer anything with its home page.
                 Ok(download) if Card::parse(&download.card).is_err() => {}
+                Err(Error::Http(error)) if is_denied(&error) && !is_denied(&source) => {
+                    (url, source) = (other, error)
+                }
                 Err(Error::Http(error)) if is_absent(&error) => {}
                 result => return result,
             }
+        }
+        if is_denied(&source) {
+            return Err(Error::CardProtected { url: address::shown(url), source });
         }
         let tried: Vec<_> = [&usual].into_iter().chain(&others).map(address::shown).collect();
         Err(Error::CardNotFound { tried: tried.join(" or "), source })
@@ -64,11 +72,14 @@ impl Discovery<'_> {
 
     fn request(&self, url: &Url, previous: Option<&Download>) -> Request {
         // Some agents serve a card for each version, so asking always for the same keeps the approval.
-        let request = Request::get(url.clone())
+        let mut request = Request::get(url.clone())
             .header("accept", "application/json")
             .header(VERSION_HEADER, Version::V1.as_str())
             .timeout(self.timeout)
             .no_redirects();
+        if url.origin() == self.endpoint.origin() {
+            request = self.credentials.iter().cloned().fold(request, Request::credential);
+        }
         match previous.map(|previous| (&previous.etag, &previous.last_modified)) {
             Some((Some(etag), _)) => request.header("if-none-match", etag),
             Some((None, Some(date))) => request.header("if-modified-since", date),
@@ -82,9 +93,11 @@ impl Discovery<'_> {
         }
         let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (etag, last_modified) = (header(ETAG), header(LAST_MODIFIED));
+        let redactor = response.redactor();
         let card = response.text(self.max_bytes).await;
-        let card =
+        let mut card =
             card.map_err(|error| Error::from_read(error, "max_card_bytes", self.max_bytes))?;
+        redactor.redact_string(&mut card);
         Ok(Download { url, etag, last_modified, card })
     }
 }
@@ -102,6 +115,10 @@ fn candidates(endpoint: &Url) -> (Url, Vec<Url>) {
     };
     let itself = (!path.is_empty()).then(|| endpoint.clone());
     (below(CARD_PATH), [below(OLD_CARD_PATH)].into_iter().chain(itself).collect())
+}
+
+fn is_denied(error: &http::Error) -> bool {
+    matches!(error.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
 }
 
 /// Gateways answer 400, 403 or 405 as well as 404 for a path that they do not know.

@@ -2,16 +2,21 @@
 
 mod agent;
 mod assembly;
+mod binding;
 mod builder;
 mod calls;
 mod connection;
 mod credentials;
 mod delegation;
+mod dialects;
 mod discovery;
+mod failure;
+mod gate;
 mod masking;
+mod oauth;
 mod reading;
 mod relay;
-mod standing;
+mod remote_context;
 mod tracker;
 mod updates;
 
@@ -25,6 +30,7 @@ pub use agent::RemoteAgent;
 pub use builder::RemoteAgentBuilder;
 use credentials::Environment;
 pub(crate) use credentials::{Key, Offer, Source};
+pub(crate) use oauth::TokenOptions;
 pub use updates::Updates;
 
 use crate::card::TrustedKeys;
@@ -87,7 +93,7 @@ impl Client {
         Self { keys: Some(Arc::new(keys)), ..self }
     }
 
-    /// Reads the variables that files name through `lookup`. None is read before an approved agent is called.
+    /// Reads the variables that files name through `lookup`. None is read before an approved agent is called, or a card needs it.
     #[must_use]
     pub fn with_environment(
         self,

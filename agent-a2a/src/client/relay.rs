@@ -24,7 +24,7 @@ impl<'a> Relay<'a> {
         let Some(task) = updates.task().filter(|_| self.context.is_streaming()) else {
             return;
         };
-        match (update, task.artifacts.first()) {
+        match (update, task.artifacts.iter().find(|artifact| !artifact.parts.is_empty())) {
             (Update::Artifact(chunk), Some(first))
                 if chunk.artifact.artifact_id == first.artifact_id =>
             {
@@ -46,9 +46,9 @@ impl<'a> Relay<'a> {
     }
 
     /// Shows what is left of the result. If nothing was streamed, the run shows all of it.
-    pub(super) fn finish(mut self, result: impl FnOnce() -> String) {
+    pub(super) fn finish(mut self, result: &str) {
         if !self.shown.is_empty() {
-            self.catch_up(&result(), &Redactor::default());
+            self.catch_up(result, &Redactor::default());
         }
     }
 

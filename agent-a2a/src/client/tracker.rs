@@ -3,13 +3,16 @@
 use std::mem;
 
 use super::assembly::{Assembly, within};
+use super::dialects::{continue_message, is_interrupt};
 use crate::Error;
-use crate::protocol::{Message, Reply, Task, TaskStatus, Update};
+use crate::protocol::{Message, Reply, Sender, Task, TaskState, TaskStatus, Update};
 
 #[derive(Debug)]
 pub(super) struct Tracker {
     assembly: Assembly,
     direct_answer: Option<Message>,
+    /// A message that came before the task. It is the answer if the task completes without another.
+    preface: Option<Message>,
     answered: Answered,
     /// Whether events may have been missed since the last snapshot, so that chunks cannot be added up.
     has_gap: bool,
@@ -42,6 +45,7 @@ impl Tracker {
         Self {
             assembly: Assembly::new(limit),
             direct_answer: None,
+            preface: None,
             answered: Answered::Nothing,
             has_gap: false,
             heard_anything: false,
@@ -54,7 +58,10 @@ impl Tracker {
         self.answered = task
             .as_ref()
             .map_or(Answered::Unseen, |task| Answered::Pause(Box::new(task.status.clone())));
-        self.assembly.replace(task.unwrap_or_else(|| Task { id: id.to_owned(), ..Task::default() }))
+        let mut task = task.unwrap_or_else(|| Task { id: id.to_owned(), ..Task::default() });
+        // A question that came as an artifact is no part of the result.
+        task.artifacts.retain(|artifact| !is_interrupt(artifact));
+        self.assembly.replace(task)
     }
 
     /// Takes the pause that was answered to be a new one after all.
@@ -70,6 +77,14 @@ impl Tracker {
         Some(&self.assembly.task).filter(|task| !task.id.is_empty() && self.direct_answer.is_none())
     }
 
+    pub(super) fn direct_answer(&self) -> Option<&Message> {
+        self.direct_answer.as_ref()
+    }
+
+    pub(super) fn has_heard_anything(&self) -> bool {
+        self.heard_anything
+    }
+
     pub(super) fn is_paused(&self) -> bool {
         self.assembly.task.status.state.is_paused()
     }
@@ -81,12 +96,18 @@ impl Tracker {
 
     pub(super) fn take_in(&mut self, update: &Update) -> Result<Verdict, Error> {
         let is_first = !mem::replace(&mut self.heard_anything, true);
-        let status = match update {
-            Update::Message(message) if is_first => {
-                within(message.size(), self.limit)?;
-                self.direct_answer = Some(message.clone());
-                return Ok(Verdict::Last);
+        match (update, &mut self.direct_answer) {
+            (Update::Message(message), None) if is_first => {
+                self.direct_answer = Some(message.clone())
             }
+            (Update::Message(message), Some(answer)) => continue_message(answer, message.clone()),
+            (_, answer @ Some(_)) => self.preface = answer.take(),
+            (_, None) => {}
+        }
+        if let Some(answer) = &self.direct_answer {
+            return within(answer.size(), self.limit).map(|()| Verdict::Show);
+        }
+        let status = match update {
             // An answer may start a task of its own, which then opens the stream.
             Update::Task(task) if is_first && self.is_of_another_task(update) => Some(&task.status),
             _ if self.is_of_another_task(update) => return Ok(Verdict::Skip),
@@ -123,7 +144,11 @@ impl Tracker {
     }
 
     pub(super) fn into_reply(self) -> Reply {
-        self.direct_answer.map_or(Reply::Task(self.assembly.task), Reply::Message)
+        let mut task = self.assembly.task;
+        if task.status.state == TaskState::Completed && task.last_words().is_none() {
+            task.history.extend(self.preface.map(|it| Message { role: Sender::Agent, ..it }));
+        }
+        self.direct_answer.map_or(Reply::Task(task), Reply::Message)
     }
 
     /// An agent may pass on the events of tasks that it delegated. Their end is not the end of ours.

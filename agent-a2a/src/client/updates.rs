@@ -1,7 +1,6 @@
 //! Following a task until it ends or pauses, through whatever happens to the connection.
 
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::Redactor;
@@ -10,12 +9,11 @@ use futures_util::{FutureExt, Stream};
 use tokio::time::{Instant, sleep};
 
 use super::calls::{Calls, Opened};
-use super::connection::Connection;
+use super::dialects::{is_in_pieces, may_lack_pieces};
 use super::masking::Mask;
 use super::reading::{Reading, until};
 use super::tracker::{Tracker, Verdict};
 use crate::Error;
-use crate::protocol::rpc::Method;
 use crate::protocol::{ErrorCode, Message, Reply, Task, Update};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -57,53 +55,59 @@ enum Step {
 }
 
 impl Updates {
-    fn new(connection: Arc<Connection>) -> Self {
+    pub(super) fn new(calls: Calls) -> Self {
         let now = Instant::now();
         Self {
-            tracker: Tracker::new(connection.max_result_bytes),
+            tracker: Tracker::new(calls.connection.max_result_bytes),
             next: Step::Poll,
-            may_subscribe: connection.offered.card.streaming,
+            may_subscribe: calls.connection.offered.card.streaming,
             was_dropped: false,
             alive_at: now,
             pause: FIRST_PAUSE,
-            deadline: now.checked_add(connection.task_timeout),
-            calls: Calls::new(connection),
+            deadline: calls.task_timeout.and_then(|limit| now.checked_add(limit)),
+            calls,
         }
     }
 
-    pub(super) async fn of_message(
-        connection: Arc<Connection>,
-        message: &Message,
-    ) -> Result<Self, Error> {
-        let mut updates = Self::new(connection);
-        updates.begin(message).await.map_err(|error| error.of_message(message))?;
-        Ok(updates)
-    }
-
-    async fn begin(&mut self, message: &Message) -> Result<(), Error> {
-        if let Some(id) = &message.task_id {
-            // A stream does not repeat what the task produced before its question.
-            match Box::pin(self.fetch(id)).await {
-                Err(error) if error.is_transient() || matches!(error, Error::TooLarge { .. }) => {
-                    return Err(error);
-                }
-                task => self.tracker.answering(id, task.ok())?,
+    /// Reads the task that the message answers, since a stream does not repeat what came before its question.
+    pub(super) async fn prepare(&mut self, message: &Message) -> Result<(), Error> {
+        let Some(id) = &message.task_id else { return Ok(()) };
+        let prepared = match Box::pin(self.fetch(id, Some(1))).await {
+            Err(error) if error.is_transient() || matches!(error, Error::TooLarge { .. }) => {
+                Err(error)
             }
-        }
-        let method = if self.may_subscribe { Method::Stream } else { Method::Send };
-        self.next = Step::new(self.calls.send(method, message).await?, false);
+            task => self.tracker.answering(id, task.ok()),
+        };
+        prepared.map_err(|error| error.of_task(id))
+    }
+
+    pub(super) async fn send(&mut self, message: &Message) -> Result<(), Error> {
+        let opened = self.calls.send(message, self.may_subscribe).await;
+        self.next = Step::new(opened.map_err(|error| error.of_message(message))?, false);
         Ok(())
     }
 
-    pub(super) async fn of_task(connection: Arc<Connection>, id: &str) -> Result<Self, Error> {
-        let mut updates = Self::new(connection);
-        updates.next = Step::Take(Box::new(Update::Task(updates.fetch(id).await?)));
+    /// Follows a task that has begun. A question that `is_answered` is given time to make way for what follows.
+    pub(super) async fn of_task(
+        calls: Calls,
+        id: &str,
+        is_answered: impl FnOnce(&Task) -> bool,
+    ) -> Result<Self, Error> {
+        let mut updates = Self::new(calls);
+        let task = updates.fetch(id, Some(1)).await?;
+        if is_answered(&task) {
+            updates.tracker.answering(id, Some(task))?;
+        } else {
+            updates.next = Step::Take(Box::new(Update::Task(task)));
+        }
         Ok(updates)
     }
 
-    /// For a run, which has a deadline of its own.
-    pub(super) fn without_deadline(self) -> Self {
-        Self { deadline: None, ..self }
+    /// The answer of an agent that began no task.
+    pub(super) fn direct_answer(&self) -> Option<Message> {
+        let mut answer = self.tracker.direct_answer().cloned();
+        answer.mask(&self.calls.redactor);
+        answer
     }
 
     pub(super) fn redactor(&self) -> &Redactor {
@@ -130,6 +134,8 @@ impl Updates {
         if let Step::Take(update) = &mut self.next
             && let Update::Task(task) = &mut **update
             && task.status.state.is_terminal()
+            && !may_lack_pieces(task)
+            && !is_in_pieces(task)
         {
             self.tracker.take_in_last(mem::take(task)).map_err(|error| self.fail(error))?;
             return Ok(self.tracker.into_reply());
@@ -142,9 +148,10 @@ impl Updates {
         let followed = until(deadline, following).await.unwrap_or(Err(late));
         followed.map_err(|error| self.fail(error))?;
         let mut reply = self.tracker.into_reply();
-        if let Reply::Task(task) = &mut reply {
-            // A secret may have come in two chunks.
-            task.artifacts.mask(&self.calls.redactor);
+        // A secret may have come in two chunks.
+        match &mut reply {
+            Reply::Task(task) => task.mask(&self.calls.redactor),
+            Reply::Message(message) => message.mask(&self.calls.redactor),
         }
         Ok(reply)
     }
@@ -171,21 +178,42 @@ impl Updates {
     async fn advance(&mut self) -> Result<Option<Update>, Error> {
         loop {
             let first_event_by = self.stalls_at();
+            // More of a direct answer may follow, so its stream is read until it closes or falls silent.
+            let next_piece_by = self
+                .tracker
+                .direct_answer()
+                .map(|_| Instant::now() + self.calls.connection.timeout);
             let update = match &mut self.next {
                 Step::Done => return Ok(None),
                 Step::Failed => {
                     return Err(self.calls.invalid("the updates have already ended in an error"));
                 }
                 Step::Take(_) => self.take(),
-                Step::Read(reading) => match reading.next(&self.calls, first_event_by).await {
-                    Some(Ok(update)) => update,
-                    ending => self.recover(ending.and_then(Result::err)).map(|()| None)?,
-                },
+                Step::Read(reading) => {
+                    match until(next_piece_by, reading.next(&self.calls, first_event_by))
+                        .await
+                        .flatten()
+                    {
+                        Some(Ok(update)) => update,
+                        ending => self.recover(ending.and_then(Result::err)).map(|()| None)?,
+                    }
+                }
                 // Boxed, to keep these rare paths out of the size of every call's future.
                 Step::Subscribe => Box::pin(self.subscribe()).map(|()| None).await,
                 Step::Poll => Box::pin(self.poll()).await?,
             };
-            let Some(update) = update else { continue };
+            let update = match update {
+                Some(Update::Task(task)) if may_lack_pieces(&task) => {
+                    let id = task.id.clone();
+                    Update::Task(
+                        Box::pin(self.with_all_pieces(task))
+                            .await
+                            .map_err(|error| error.of_task(&id))?,
+                    )
+                }
+                Some(update) => update,
+                None => continue,
+            };
             match self.tracker.take_in(&update)? {
                 Verdict::Skip => {}
                 Verdict::Fetch => self.leave_stream(Step::Poll),
@@ -201,10 +229,11 @@ impl Updates {
     fn take(&mut self) -> Option<Update> {
         let then =
             if self.may_subscribe && self.task().is_none() { Step::Subscribe } else { Step::Poll };
-        match mem::replace(&mut self.next, then) {
-            Step::Take(update) => Some(*update),
-            _ => None,
+        let Step::Take(update) = mem::replace(&mut self.next, then) else { return None };
+        if matches!(*update, Update::Message(_)) && !self.tracker.has_heard_anything() {
+            self.next = Step::Done;
         }
+        Some(*update)
     }
 
     /// Chooses how to go on after a stream that closed, or broke with `error`, before its task came to rest.
@@ -212,14 +241,26 @@ impl Updates {
         let Step::Read(reading) = mem::replace(&mut self.next, Step::Poll) else {
             return Ok(());
         };
+        let is_silence = |error: &Error| matches!(error, Error::Http(it) if matches!(it.kind(), ErrorKind::Timeout(_)));
+        if self.tracker.direct_answer().is_some() {
+            self.next = Step::Done;
+            return error.filter(|error| !is_silence(error)).map_or(Ok(()), Err);
+        }
+        let has_ended = self.task().is_some_and(|task| task.status.state.is_terminal());
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         let fell_silent = match error {
+            Some(error) if is_late && is_silence(&error) => return Err(self.late()),
+            // It had ended before the message was sent, so its result is no answer to that.
+            None | Some(Error::Http(_)) if has_ended => {
+                return Err(self
+                    .calls
+                    .invalid("the stream of a message to an ended task was empty"));
+            }
             Some(Error::Rpc(error)) if reading.is_subscription => {
                 self.note_refusal(Some(error.code));
                 false
             }
-            Some(Error::Http(error)) if self.task().is_some() => {
-                matches!(error.kind(), ErrorKind::Timeout(_))
-            }
+            Some(error @ Error::Http(_)) if self.task().is_some() => is_silence(&error),
             Some(error) => return Err(error),
             None if self.task().is_some() => false,
             None => {
@@ -262,7 +303,7 @@ impl Updates {
     async fn poll(&mut self) -> Result<Option<Update>, Error> {
         sleep(self.pause).await;
         self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
-        let task = self.fetch(&self.task_id()).await?;
+        let task = self.fetch(&self.task_id(), Some(1)).await?;
         let (state, has_changed) = (task.status.state, self.tracker.differs_from(&task));
         if state.is_paused() {
             if self.alive_at.elapsed() > self.calls.connection.timeout {
@@ -288,10 +329,19 @@ impl Updates {
         self.alive_at.checked_add(patience?)
     }
 
-    async fn fetch(&mut self, id: &str) -> Result<Task, Error> {
+    /// Reads the whole history only if its last two messages show that the answer came in pieces.
+    async fn with_all_pieces(&mut self, task: Task) -> Result<Task, Error> {
+        match self.fetch(&task.id, Some(2)).await {
+            Ok(longer) if is_in_pieces(&longer) => self.fetch(&task.id, None).await,
+            Err(error) if error.is_transient() || is_in_pieces(&task) => Err(error),
+            _ => Ok(task),
+        }
+    }
+
+    async fn fetch(&mut self, id: &str, history_length: Option<usize>) -> Result<Task, Error> {
         let mut retried = 0;
         loop {
-            match self.calls.task(Method::Get, id, Some(1)).await {
+            match self.calls.get(id, history_length).await {
                 Ok(task) => return Ok(task),
                 Err(error) => sleep(RETRY.wait_after(&error, retried).ok_or(error)?).await,
             }

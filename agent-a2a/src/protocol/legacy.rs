@@ -30,7 +30,7 @@ impl<T: Legacy> Legacy for Vec<T> {
 }
 
 /// An object without its null and empty members, but for those that 0.3 requires.
-fn compact(mut object: Value) -> Value {
+pub(crate) fn compact(mut object: Value) -> Value {
     if let Some(members) = object.as_object_mut() {
         members.retain(|key, value| match value {
             Value::Null => false,

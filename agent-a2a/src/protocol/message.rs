@@ -5,7 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{new_id, non_empty, nullable};
+use super::{enumeration, new_id, non_empty, nullable};
 
 /// Free-form values attached to a message, part, artifact or task.
 pub type Metadata = serde_json::Map<String, Value>;
@@ -41,7 +41,12 @@ pub struct Message {
     )]
     pub context_id: Option<String>,
     /// Earlier tasks that this message refers to.
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        alias = "reference_task_ids",
+        deserialize_with = "nullable",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub reference_task_ids: Vec<String>,
     /// The URIs of the extensions that this message uses.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
@@ -100,19 +105,32 @@ impl From<String> for Message {
 }
 
 /// Who sent a message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Sender {
     /// The caller.
-    #[serde(rename = "ROLE_USER", alias = "user")]
+    #[serde(rename = "ROLE_USER")]
     User,
     /// The agent that was called.
-    #[serde(rename = "ROLE_AGENT", alias = "agent")]
+    #[serde(rename = "ROLE_AGENT")]
     Agent,
     /// Not stated, or newer than this crate.
     #[default]
-    #[serde(rename = "ROLE_UNSPECIFIED", other)]
+    #[serde(rename = "ROLE_UNSPECIFIED")]
     Unknown,
+}
+
+impl<'de> Deserialize<'de> for Sender {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        enumeration(
+            from,
+            &[
+                (Self::Unknown, &[]),
+                (Self::User, &["ROLE_USER", "user"]),
+                (Self::Agent, &["ROLE_AGENT", "agent"]),
+            ],
+        )
+    }
 }
 
 /// A piece of a message or an artifact.
@@ -182,6 +200,23 @@ impl Part {
         match &self.content {
             Content::Text(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// Adds a chunk to these parts. Text that continues a text part is joined to it.
+    pub(crate) fn append(parts: &mut Vec<Self>, chunk: &[Self]) {
+        for part in chunk {
+            match (parts.last_mut(), part.as_text()) {
+                (
+                    Some(Self { content: Content::Text(text), filename, media_type, metadata }),
+                    Some(more),
+                ) if (&*filename, &*media_type, &*metadata)
+                    == (&part.filename, &part.media_type, &part.metadata) =>
+                {
+                    text.push_str(more);
+                }
+                _ => parts.push(part.clone()),
+            }
         }
     }
 

@@ -9,9 +9,11 @@ pub(crate) mod rpc;
 mod task;
 mod update;
 
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-pub(crate) use legacy::Wire;
+pub(crate) use legacy::{Wire, compact};
 pub use message::{Content, Message, Metadata, Part, Sender};
 pub use query::{TaskPage, TaskQuery};
 pub use rpc::{ErrorCode, RpcError, Version};
@@ -28,6 +30,36 @@ fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 /// Reads an empty string as absent: Protocol Buffers do not tell the two apart.
 fn non_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<String>::deserialize(from)?.filter(|text| !text.is_empty()))
+}
+
+/// Reads a count, which ProtoJSON may write as a number or in quotes.
+pub(crate) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    let number = match Value::deserialize(from)? {
+        Value::Null => return Ok(None),
+        Value::String(text) => text.parse().ok(),
+        other => other.as_f64(),
+    };
+    let whole = number.filter(|it| it.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(it));
+    whole
+        .map(|whole| Some(whole as usize))
+        .ok_or_else(|| D::Error::custom("expected a whole number from 0"))
+}
+
+/// Reads an enum by its name in either version, or by its number. `values` are in the order of their
+/// numbers, each with its names. One that is newer than this crate reads as the first.
+fn enumeration<'de, D: Deserializer<'de>, T: Copy + Default>(
+    from: D,
+    values: &[(T, &[&str])],
+) -> Result<T, D::Error> {
+    let found = match Value::deserialize(from)? {
+        Value::String(name) => values.iter().find(|(_, names)| names.contains(&name.as_str())),
+        Value::Number(number) => {
+            number.as_u64().and_then(|it| values.get(usize::try_from(it).ok()?))
+        }
+        Value::Null => None,
+        _ => return Err(D::Error::custom("expected the name or the number of an enum's value")),
+    };
+    Ok(found.map(|(value, _)| *value).unwrap_or_default())
 }
 
 pub(crate) fn new_id() -> String {

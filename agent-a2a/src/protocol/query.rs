@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Task, TaskState, non_empty, nullable};
+use super::{Task, TaskState, count, non_empty, nullable};
 
 /// Which tasks to list. The default is the first page of them all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,10 +28,18 @@ pub struct TaskQuery {
     #[serde(alias = "include_artifacts", deserialize_with = "nullable")]
     pub include_artifacts: bool,
     /// The most messages of each task.
-    #[serde(alias = "history_length", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "history_length",
+        deserialize_with = "count",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub history_length: Option<usize>,
     /// From 1 to 100; 50 if unset.
-    #[serde(alias = "page_size", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "page_size",
+        deserialize_with = "count",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub page_size: Option<usize>,
     /// The previous page's [`TaskPage::next_page_token`].
     #[serde(

@@ -72,6 +72,7 @@ impl Method {
         })
     }
 
+    #[cfg(feature = "server")]
     pub(crate) fn streams(self) -> bool {
         matches!(self, Self::Stream | Self::Subscribe)
     }
@@ -114,6 +115,14 @@ macro_rules! error_codes {
     ($($name:ident = $code:literal, $meaning:literal;)*) => {
         impl ErrorCode {
             $(#[doc = concat!($code, ": ", $meaning, ".")] pub const $name: Self = Self($code);)*
+
+            /// The code with this `reason` in a `google.rpc.ErrorInfo`.
+            pub(crate) fn named(reason: &str) -> Option<Self> {
+                match reason {
+                    $(stringify!($name) => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
 
             /// The `reason` of the code's `google.rpc.ErrorInfo`, and its meaning.
             pub(crate) fn known(self) -> Option<(&'static str, &'static str)> {

@@ -1,9 +1,9 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::message::labels_size;
-use super::{Message, Metadata, Part, Sender, non_empty, nullable};
+use super::{Message, Metadata, Part, Sender, enumeration, non_empty, nullable};
 
 /// A piece of work that an agent took on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,17 @@ impl Task {
             .as_ref()
             .or(self.history.last().filter(|message| message.role == Sender::Agent))
     }
+
+    /// The status message, unless an artifact says the same.
+    pub(crate) fn words_beside_artifacts(&self) -> Option<&Message> {
+        let is_repeat = |part: &Part| {
+            self.artifacts.iter().any(|artifact| match part.as_text() {
+                Some(text) => artifact.text().contains(text.trim()),
+                None => artifact.parts.iter().any(|held| held.content == part.content),
+            })
+        };
+        self.status.message.as_ref().filter(|message| !message.parts.iter().all(is_repeat))
+    }
 }
 
 /// A task's state, with the agent's question or reason.
@@ -68,37 +79,54 @@ impl TaskStatus {
 }
 
 /// The phase of a task.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum TaskState {
     /// Accepted and not yet begun.
-    #[serde(rename = "TASK_STATE_SUBMITTED", alias = "submitted")]
+    #[serde(rename = "TASK_STATE_SUBMITTED")]
     Submitted,
     /// Under way.
-    #[serde(rename = "TASK_STATE_WORKING", alias = "working")]
+    #[serde(rename = "TASK_STATE_WORKING")]
     Working,
     /// Waiting for the answer to a question. Shown as "awaiting parent input".
-    #[serde(rename = "TASK_STATE_INPUT_REQUIRED", alias = "input-required")]
+    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
     InputRequired,
     /// Waiting for an authorisation that is given outside A2A.
-    #[serde(rename = "TASK_STATE_AUTH_REQUIRED", alias = "auth-required")]
+    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
     AuthRequired,
     /// Done.
-    #[serde(rename = "TASK_STATE_COMPLETED", alias = "completed")]
+    #[serde(rename = "TASK_STATE_COMPLETED")]
     Completed,
     /// Ended in an error.
-    #[serde(rename = "TASK_STATE_FAILED", alias = "failed")]
+    #[serde(rename = "TASK_STATE_FAILED")]
     Failed,
     /// Stopped on request.
-    #[serde(rename = "TASK_STATE_CANCELED", alias = "canceled", alias = "TASK_STATE_CANCELLED")]
+    #[serde(rename = "TASK_STATE_CANCELED")]
     Canceled,
     /// Declined by the agent.
-    #[serde(rename = "TASK_STATE_REJECTED", alias = "rejected")]
+    #[serde(rename = "TASK_STATE_REJECTED")]
     Rejected,
     /// Not stated, or newer than this crate. Such a task is still followed.
     #[default]
-    #[serde(rename = "TASK_STATE_UNSPECIFIED", other)]
+    #[serde(rename = "TASK_STATE_UNSPECIFIED")]
     Unknown,
+}
+
+impl<'de> Deserialize<'de> for TaskState {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        const STATES: [(TaskState, &[&str]); 9] = [
+            (TaskState::Unknown, &[]),
+            (TaskState::Submitted, &["TASK_STATE_SUBMITTED", "submitted"]),
+            (TaskState::Working, &["TASK_STATE_WORKING", "working"]),
+            (TaskState::Completed, &["TASK_STATE_COMPLETED", "completed"]),
+            (TaskState::Failed, &["TASK_STATE_FAILED", "failed"]),
+            (TaskState::Canceled, &["TASK_STATE_CANCELED", "canceled", "TASK_STATE_CANCELLED"]),
+            (TaskState::InputRequired, &["TASK_STATE_INPUT_REQUIRED", "input-required"]),
+            (TaskState::Rejected, &["TASK_STATE_REJECTED", "rejected"]),
+            (TaskState::AuthRequired, &["TASK_STATE_AUTH_REQUIRED", "auth-required"]),
+        ];
+        enumeration(from, &STATES)
+    }
 }
 
 impl TaskState {
@@ -173,28 +201,6 @@ impl Artifact {
     /// The text parts, joined.
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect()
-    }
-
-    /// Adds a chunk. Text that continues a text part is joined to it.
-    pub(crate) fn append(&mut self, chunk: &[Part]) {
-        for part in chunk {
-            match (self.parts.last_mut(), part.as_text()) {
-                (
-                    Some(Part {
-                        content: super::Content::Text(text),
-                        filename,
-                        media_type,
-                        metadata,
-                    }),
-                    Some(more),
-                ) if (&*filename, &*media_type, &*metadata)
-                    == (&part.filename, &part.media_type, &part.metadata) =>
-                {
-                    text.push_str(more);
-                }
-                _ => self.parts.push(part.clone()),
-            }
-        }
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -87,18 +87,25 @@ impl Reply {
         }
     }
 
-    /// The content, grouped by artifact or message: a completed task's result, or else its question or reason.
+    /// The content, grouped by artifact or message: a task's result or its question, each with its
+    /// artifacts, or else its reason for failing. A status that only repeats an artifact is left out.
     pub fn sections(&self) -> Vec<&[Part]> {
         let task = match self {
             Self::Message(message) => return vec![&message.parts],
             Self::Task(task) => task,
         };
-        let words = task.last_words().map(|message| message.parts.as_slice());
-        if task.status.state != TaskState::Completed {
-            return words.into_iter().collect();
-        }
         let artifacts = task.artifacts.iter().map(|artifact| artifact.parts.as_slice());
-        words.filter(|_| !task.has_text_artifact()).into_iter().chain(artifacts).collect()
+        let words = task.last_words().map(|message| message.parts.as_slice());
+        match task.status.state {
+            TaskState::Completed | TaskState::InputRequired if task.has_text_artifact() => {
+                artifacts
+                    .chain(task.words_beside_artifacts().map(|it| it.parts.as_slice()))
+                    .collect()
+            }
+            TaskState::Completed => words.into_iter().chain(artifacts).collect(),
+            TaskState::InputRequired => artifacts.chain(words).collect(),
+            _ => words.into_iter().collect(),
+        }
     }
 
     /// The text of [`sections`](Self::sections), with a blank line between them.

@@ -7,10 +7,18 @@ use axum::http::request::Parts;
 
 use crate::store::sha256;
 
+const END_USER: &str = "x-end-user";
+const MAX_END_USER_BYTES: usize = 256;
+/// What the name of every user that the server makes starts with.
+const PREFIX: &str = "a2a";
+
 /// The application's own way to tell who sent a request, such as checking a JWT or reading what its middleware found.
 #[async_trait]
 pub trait Authenticator: Send + Sync + 'static {
-    /// Whom the run is for, or `None` to answer 401. Callers with the same identity share their tasks and memory.
+    /// Who is calling, or `None` to answer 401. Callers with the same identity share their tasks.
+    ///
+    /// An identity with a user is taken for one person, whose conversations share a memory. For a service that
+    /// speaks for many, give only a tenant: `X-End-User`, or else each conversation, then makes the user.
     async fn authenticate(&self, request: &Parts) -> Option<Caller>;
 
     /// The header that holds the credential, for the card. The default, `None`, means a bearer token.
@@ -37,9 +45,58 @@ pub(super) struct Access {
 
 /// A caller that was let in.
 pub(super) struct Principal {
-    pub(super) caller: Caller,
+    caller: Caller,
+    pub(super) owner: Owner,
+    users: Users,
+}
+
+/// How a caller's runs get their user.
+enum Users {
+    /// The application has named the person.
+    Given,
+    /// One for each end user, or else each conversation, under this prefix.
+    Under(String),
+    /// One for each conversation, who is also its tenant unless the server has one.
+    Stranger { tenant: Option<String> },
+}
+
+/// Whose a task or a conversation is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Owner {
+    pub(super) caller: Identity,
+    end_user: Option<String>,
+}
+
+pub(super) enum Refusal {
+    Unauthorized,
+    EndUser(&'static str),
+}
+
+impl Owner {
+    /// A request for no end user in particular reaches all of the caller's tasks.
+    pub(super) fn may_see(&self, task: &Self) -> bool {
+        self.caller == task.caller && (self.end_user.is_none() || self.end_user == task.end_user)
+    }
+}
+
+impl Principal {
     /// Strangers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
-    pub(super) is_stranger: bool,
+    pub(super) fn is_stranger(&self) -> bool {
+        matches!(self.users, Users::Stranger { .. })
+    }
+
+    /// Whom the run of this owner's conversation is for. No prefix has `@` or `/`, so no two names collide.
+    pub(super) fn into_caller(self, owner: &Owner, context_id: &str) -> Caller {
+        match (self.users, &owner.end_user) {
+            (Users::Given, _) => self.caller,
+            (Users::Under(prefix), Some(user)) => self.caller.user(format!("{prefix}@{user}")),
+            (Users::Under(prefix), None) => self.caller.user(format!("{prefix}/{context_id}")),
+            (Users::Stranger { tenant }, _) => {
+                let user = format!("{PREFIX}/{context_id}");
+                Caller::new(tenant.unwrap_or_else(|| user.clone()), user)
+            }
+        }
+    }
 }
 
 impl Access {
@@ -64,15 +121,46 @@ impl Access {
         Self { tokens, authenticator, anonymous, tenant }
     }
 
-    pub(super) async fn admit(&self, request: &Parts) -> Option<Principal> {
-        let known = |caller| Some(Principal { caller, is_stranger: false });
+    pub(super) async fn admit(&self, request: &Parts) -> Result<Principal, Refusal> {
+        let (caller, users) = self.identify(request).await.ok_or(Refusal::Unauthorized)?;
+        let end_user = match (end_user(request)?, &users) {
+            (Some(_), Users::Stranger { .. }) => {
+                return Err(Refusal::EndUser(
+                    "Without a credential, anybody could name any user: leave out `X-End-User`.",
+                ));
+            }
+            (Some(named), Users::Given) if caller.identity().user() != Some(named) => {
+                return Err(Refusal::EndUser(
+                    "This credential is one user's own: leave out `X-End-User`.",
+                ));
+            }
+            (_, Users::Given) => None,
+            (named, _) => named.map(str::to_owned),
+        };
+        Ok(Principal {
+            owner: Owner { caller: caller.identity().clone(), end_user },
+            caller,
+            users,
+        })
+    }
+
+    async fn identify(&self, request: &Parts) -> Option<(Caller, Users)> {
         if let Some(name) = bearer(request).and_then(|token| self.name_of(token)) {
-            return known(self.named(format!("a2a:{name}")));
+            let escaped = name.replace('%', "%25").replace('/', "%2F").replace('@', "%40");
+            return Some((
+                self.named(format!("{PREFIX}:{name}")),
+                Users::Under(format!("{PREFIX}:{escaped}")),
+            ));
         }
         if let Some(authenticator) = &self.authenticator
             && let Some(caller) = authenticator.authenticate(request).await
         {
-            return known(caller);
+            let is_person = caller.identity().user().is_some();
+            // Not the strangers' prefix: they may be of the same tenant, and choose their contexts' ids.
+            return Some((
+                caller,
+                if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant")) },
+            ));
         }
         let credential_header = self.api_key_header().unwrap_or(AUTHORIZATION.as_str());
         let was_refused = self.has_credentials()
@@ -80,18 +168,14 @@ impl Access {
         match self.anonymous {
             // A web page can point its own name at 127.0.0.1, but it cannot choose the `Host` header.
             Anonymous::ThisMachine if is_addressed_to_loopback(request) => {
-                known(self.named("a2a".into()))
+                Some((self.named(PREFIX.into()), Users::Under(PREFIX.into())))
             }
-            Anonymous::Anybody if !was_refused => {
-                Some(Principal { caller: self.stranger(""), is_stranger: true })
-            }
+            Anonymous::Anybody if !was_refused => Some((
+                self.named(format!("{PREFIX}/")),
+                Users::Stranger { tenant: self.tenant.clone() },
+            )),
             _ => None,
         }
-    }
-
-    /// The user that a stranger's conversation runs as.
-    pub(super) fn stranger(&self, context_id: &str) -> Caller {
-        self.named(format!("a2a/{context_id}"))
     }
 
     /// Never the local identity, whose memory is the operator's.
@@ -118,6 +202,19 @@ impl Access {
 
     pub(super) fn takes_bearer(&self) -> bool {
         !self.tokens.is_empty() || self.authenticator.is_some() && self.api_key_header().is_none()
+    }
+}
+
+/// An empty or repeated header is a fault in the caller, which must not merge its users.
+fn end_user(request: &Parts) -> Result<Option<&str>, Refusal> {
+    let mut values = request.headers.get_all(END_USER).iter();
+    let Some(value) = values.next() else { return Ok(None) };
+    let name = str::from_utf8(value.as_bytes())
+        .ok()
+        .filter(|name| (1..=MAX_END_USER_BYTES).contains(&name.len()));
+    match (name, values.next()) {
+        (Some(name), None) => Ok(Some(name)),
+        _ => Err(Refusal::EndUser("Send `X-End-User` once, with 1 to 256 bytes of UTF-8.")),
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Shared;
 use super::access::{self, Access};
+use super::endpoint::requested_version;
 use crate::card::JSON_RPC;
 use crate::protocol::Version;
 use crate::protocol::rpc::VERSION_HEADER;
@@ -34,10 +35,7 @@ pub(super) async fn serve(
             mounted_at.unwrap_or("/")
         )
     });
-    let asked_for = request
-        .headers
-        .get(VERSION_HEADER)
-        .and_then(|version| Version::parse(version.to_str().ok()?));
+    let asked_for = requested_version(&request).and_then(|version| Version::parse(&version));
     let with_legacy = shared.settings.legacy_card_fields && asked_for != Some(Version::V1);
     let card = describe(&shared, &url, with_legacy).to_string();
     let etag = format!("\"{}\"", sha256(&card));

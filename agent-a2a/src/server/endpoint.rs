@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Shared;
+use super::access::Refusal;
 use super::methods::{Answer, Call};
 use super::weight::count_values;
 use crate::protocol::rpc::{Method, VERSION_HEADER};
@@ -48,9 +49,17 @@ struct Success<'a, T> {
 }
 
 pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body: Body) -> Response {
-    let Some(principal) = shared.access.admit(&head).await else {
-        let text = "Send a credential that this agent's card asks for. An agent that asks for none answers only at localhost.";
-        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], text).into_response();
+    let principal = match shared.access.admit(&head).await {
+        Ok(principal) => principal,
+        Err(Refusal::Unauthorized) => {
+            let text = "Send a credential that this agent's card asks for. An agent that asks for none answers only at localhost.";
+            return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], text)
+                .into_response();
+        }
+        Err(Refusal::EndUser(fault)) => {
+            let error = failure(&Value::Null, &ErrorCode::INVALID_REQUEST.saying(fault));
+            return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+        }
     };
     let body = match read(&head, body, shared.settings.max_body_bytes).await {
         Ok(body) => body,
@@ -66,8 +75,13 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body:
         Ok(found) => found,
         Err(error) => return Json(failure(&id, &error)).into_response(),
     };
-    let call =
-        Call { shared: &shared, principal, version, params: params.map_or("{}", RawValue::get) };
+    let call = Call {
+        shared: &shared,
+        principal,
+        headers: &head.headers,
+        version,
+        params: params.map_or("{}", RawValue::get),
+    };
     match call.run(method).await {
         Ok(Answer::Task(task)) => Json(success(&id, Wire(version, &*task))).into_response(),
         Ok(Answer::Reply(reply)) => Json(success(&id, Wire(version, &*reply))).into_response(),
@@ -134,8 +148,8 @@ fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version
         return Err(ErrorCode::INVALID_REQUEST
             .saying("A request needs `\"jsonrpc\": \"2.0\"` and a `method`."));
     };
-    let version = match head.headers.get(VERSION_HEADER).filter(|version| !version.is_empty()) {
-        Some(version) => version.to_str().ok().and_then(Version::parse),
+    let version = match requested_version(head) {
+        Some(version) => served_version(&version),
         // No header means 0.3, but a method that only 1.0 has leaves no doubt.
         None if name.contains('/') => Some(Version::V03),
         None => Some(Version::V1),
@@ -152,6 +166,29 @@ fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version
         None => Err(ErrorCode::METHOD_NOT_FOUND
             .saying(format!("A2A {} has no such method.", version.as_str()))),
     }
+}
+
+/// The header, or else the query parameter of that name.
+pub(super) fn requested_version(head: &Parts) -> Option<String> {
+    let header = head
+        .headers
+        .get(VERSION_HEADER)
+        .map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
+    let parameter = || {
+        let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&head.uri).ok()?;
+        pairs
+            .into_iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER))
+            .map(|(_, value)| value)
+    };
+    header.filter(|it| !it.is_empty()).or_else(parameter).filter(|it| !it.is_empty())
+}
+
+/// A server must have the very version that is asked for. Only the patch number does not count.
+fn served_version(text: &str) -> Option<Version> {
+    let minor = text.trim().split('.').nth(1);
+    Version::parse(text)
+        .filter(|version| *version != Version::V1 || matches!(minor, None | Some("0")))
 }
 
 fn success<T>(id: &Value, result: T) -> Success<'_, T> {

@@ -1,13 +1,16 @@
 //! One kept task, and those who watch it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use agent_core::{CancellationToken, Identity};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::broadcast::{self, error::RecvError};
 
+use super::access::Owner;
 use super::conversation::{Branch, Conversation};
+use super::report::{Reporter, TaskReport};
 use super::weight::weigh;
 use crate::lock;
 use crate::protocol::{
@@ -21,7 +24,11 @@ const BUFFERED_UPDATES: usize = 256;
 pub(super) struct Entry {
     pub(super) id: String,
     pub(super) context_id: String,
-    pub(super) owner: Identity,
+    pub(super) owner: Owner,
+    /// Whom its run is for.
+    pub(super) identity: OnceLock<Identity>,
+    began: Instant,
+    report: Reporter,
     pub(super) stop: CancellationToken,
     pub(super) conversation: Arc<Mutex<Conversation>>,
     state: Mutex<State>,
@@ -52,7 +59,8 @@ pub(super) struct Summary {
 
 impl Entry {
     pub(super) fn new(
-        owner: Identity,
+        owner: Owner,
+        report: Reporter,
         context_id: String,
         conversation: Arc<Mutex<Conversation>>,
         message: &mut Message,
@@ -68,6 +76,9 @@ impl Entry {
             id,
             context_id,
             owner,
+            identity: OnceLock::new(),
+            began: Instant::now(),
+            report,
             stop: CancellationToken::new(),
             conversation,
             state: Mutex::new(state),
@@ -113,7 +124,17 @@ impl Entry {
 
     /// Ends the task, unless it has ended already.
     pub(super) fn end(&self, outcome: TaskState, reason: Option<String>) -> bool {
-        lock(&self.state).set_status(outcome, reason)
+        let was_open = lock(&self.state).set_status(outcome, reason);
+        if was_open {
+            (self.report)(&TaskReport {
+                task_id: &self.id,
+                context_id: &self.context_id,
+                identity: self.identity.get().unwrap_or(&self.owner.caller),
+                state: outcome,
+                elapsed: self.began.elapsed(),
+            });
+        }
+        was_open
     }
 
     pub(super) fn cancel(&self) -> bool {
@@ -132,7 +153,7 @@ impl Entry {
         let held = artifacts.iter_mut().rfind(|held| held.artifact_id == artifact.artifact_id);
         let append = append && held.is_some();
         match held {
-            Some(held) if append => held.append(&artifact.parts),
+            Some(held) if append => Part::append(&mut held.parts, &artifact.parts),
             Some(held) => held.clone_from(&artifact),
             None => artifacts.push(artifact.clone()),
         }

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use agent_core::Identity;
+use axum::http::HeaderMap;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-use super::access::Principal;
+use super::access::{Owner, Principal};
 use super::entry::{Entry, Until};
 use super::worker::Worker;
-use super::{Shared, listing};
+use super::{Shared, listing, trace};
+use crate::parts;
 use crate::protocol::rpc::Method;
 use crate::protocol::{
     Content, ErrorCode, Message, Part, RpcError, Sender, Task, TaskPage, TaskQuery, TaskState,
-    Update, Version,
+    Update, Version, count,
 };
 
 const MAX_ID_BYTES: usize = 256;
@@ -26,6 +28,7 @@ const MAX_PARTS: usize = 1000;
 pub(super) struct Call<'a> {
     pub(super) shared: &'a Arc<Shared>,
     pub(super) principal: Principal,
+    pub(super) headers: &'a HeaderMap,
     pub(super) version: Version,
     pub(super) params: &'a str,
 }
@@ -46,12 +49,12 @@ struct SendParams {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Configuration {
-    #[serde(alias = "history_length")]
+    #[serde(default, alias = "history_length", deserialize_with = "count")]
     history_length: Option<usize>,
     #[serde(alias = "return_immediately")]
     return_immediately: Option<bool>,
     blocking: Option<bool>,
-    #[serde(alias = "pushNotificationConfig")]
+    #[serde(alias = "pushNotificationConfig", alias = "task_push_notification_config")]
     task_push_notification_config: Option<IgnoredAny>,
 }
 
@@ -59,7 +62,7 @@ struct Configuration {
 #[serde(rename_all = "camelCase")]
 struct TaskParams {
     id: String,
-    #[serde(alias = "history_length")]
+    #[serde(default, alias = "history_length", deserialize_with = "count")]
     history_length: Option<usize>,
 }
 
@@ -91,11 +94,13 @@ impl Call<'_> {
                 let mut query: TaskQuery = self.params()?;
                 // Protocol Buffers write "unspecified" for no filter. Any other unknown state is a mistake.
                 if query.status.take_if(|state| *state == TaskState::Unknown).is_some()
-                    && !self.params.contains("\"TASK_STATE_UNSPECIFIED\"")
+                    && self.params::<Value>().is_ok_and(|it| {
+                        it["status"] != 0 && it["status"] != "TASK_STATE_UNSPECIFIED"
+                    })
                 {
                     return Err(ErrorCode::INVALID_PARAMS.saying("`status` is not a task state."));
                 }
-                let is_visible = !self.principal.is_stranger || query.context_id.is_some();
+                let is_visible = !self.principal.is_stranger() || query.context_id.is_some();
                 let visible = is_visible.then(|| self.shared.tasks.owned_by(self.owner()));
                 listing::page(visible.unwrap_or_default(), &query).map(Answer::Page)
             }
@@ -114,7 +119,7 @@ impl Call<'_> {
         }
         check(&message, &self.shared.settings.input_modes)?;
         let is_guessable = |id: &String| id.len() < MIN_STRANGER_ID_BYTES;
-        if self.principal.is_stranger && message.context_id.as_ref().is_some_and(is_guessable) {
+        if self.principal.is_stranger() && message.context_id.as_ref().is_some_and(is_guessable) {
             return Err(ErrorCode::INVALID_PARAMS.saying(
                 "Without a credential, whoever knows a `contextId` shares its conversation. Leave it out, or use a UUID.",
             ));
@@ -126,11 +131,12 @@ impl Call<'_> {
             stream::iter([Update::Task(entry.snapshot(history)).into()]).boxed()
         });
 
-        let caller = if self.principal.is_stranger {
-            self.shared.access.stranger(&entry.context_id)
-        } else {
-            self.principal.caller
-        };
+        let mut caller = self.principal.into_caller(&entry.owner, &entry.context_id);
+        if self.shared.settings.trace_context
+            && let Some(headers) = trace::headers(self.headers)
+        {
+            caller = caller.trace_headers(move || headers.clone());
+        }
         let is_direct =
             Worker::start(self.shared, (self.shared.prepare)(caller), job).await && is_new;
         if streams && !is_direct {
@@ -165,8 +171,8 @@ impl Call<'_> {
         Ok((self.shared.tasks.find(self.owner(), &id)?, history_length))
     }
 
-    fn owner(&self) -> &Identity {
-        self.principal.caller.identity()
+    fn owner(&self) -> &Owner {
+        &self.principal.owner
     }
 
     fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
@@ -197,8 +203,15 @@ fn check(message: &Message, input_modes: &[String]) -> Result<(), RpcError> {
         _ if !is_accepted(part, input_modes) => {
             unsupported(format!("A file's media type must be one of {input_modes:?}."))
         }
+        Content::Bytes(ref bytes) if is_unreadable(bytes, part.media_type.as_deref().unwrap_or_default()) => unsupported(
+            "A text file is not UTF-8, or holds a NUL byte. Save it as UTF-8, or name its encoding, as in `text/csv; charset=windows-1252`.".into(),
+        ),
         _ => Ok(()),
     })
+}
+
+fn is_unreadable(file: &[u8], media_type: &str) -> bool {
+    parts::is_text(media_type) && parts::decode(file, media_type).is_none()
 }
 
 fn is_accepted(file: &Part, input_modes: &[String]) -> bool {

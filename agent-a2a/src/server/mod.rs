@@ -16,34 +16,36 @@ mod conversation;
 mod endpoint;
 mod entry;
 mod incoming;
+mod listening;
 mod listing;
 mod methods;
+mod report;
 mod tasks;
+mod trace;
 mod weight;
 mod worker;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
 use agent_core::http::is_loopback;
 use agent_core::{Caller, CancellationToken, EnvVar, Faults, Secret, Subagent};
 use axum::Router;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 
 pub use access::Authenticator;
 use access::{Access, Anonymous};
 pub use incoming::{Incoming, Rejected};
+pub use listening::Listening;
+use report::Reporter;
+pub use report::TaskReport;
 use tasks::Tasks;
 
 use crate::card::{CARD_PATH, OLD_CARD_PATH};
 use crate::{ServerSettings, Settings, address};
 
-/// How long stopping waits for open requests and for the clean-up of running tasks.
-const GRACE: Duration = Duration::from_secs(5);
 const NEEDS_CREDENTIAL: &str =
     "name a caller and its token under `callers`, or set `allow_anonymous` to let anybody in";
 
@@ -57,6 +59,7 @@ pub struct Server {
     tokens: Vec<(String, Secret)>,
     authenticator: Option<Box<dyn Authenticator>>,
     prepare: Prepare,
+    report: Reporter,
     faults: Faults,
 }
 
@@ -97,6 +100,7 @@ impl Server {
             tokens: Vec::new(),
             authenticator: None,
             prepare: Box::new(|caller| caller),
+            report: Arc::new(|task: &TaskReport<'_>| tracing::info!("{task}")),
             faults: Faults::default(),
         }
     }
@@ -141,7 +145,7 @@ impl Server {
         self
     }
 
-    /// Admits whoever sends this bearer token, as a user of that name with tasks and memory of its own.
+    /// Admits whoever sends this bearer token, as a caller of that name with tasks and users of its own.
     pub fn caller(mut self, name: impl Into<String>, token: impl Into<Secret>) -> Self {
         self.tokens.push((name.into(), token.into()));
         self
@@ -162,6 +166,18 @@ impl Server {
     /// Adds the application's variables, secrets and values to every run.
     pub fn prepare(mut self, prepare: impl Fn(Caller) -> Caller + Send + Sync + 'static) -> Self {
         self.prepare = Box::new(prepare);
+        self
+    }
+
+    /// Passes a request's `traceparent` and `tracestate` on to the webhooks, MCP servers and agents that its run calls.
+    pub fn trace_context(mut self) -> Self {
+        self.settings.trace_context = true;
+        self
+    }
+
+    /// Calls `report` as each task ends. By default, the report goes to `tracing` at level info.
+    pub fn on_task_end(mut self, report: impl Fn(&TaskReport<'_>) + Send + Sync + 'static) -> Self {
+        self.report = Arc::new(report);
         self
     }
 
@@ -189,7 +205,7 @@ impl Server {
     }
 
     fn build(self, is_local: bool) -> Result<Arc<Shared>, Faults> {
-        let Self { agent, settings, tokens, authenticator, prepare, mut faults } = self;
+        let Self { agent, settings, tokens, authenticator, prepare, report, mut faults } = self;
         let has_credentials = !tokens.is_empty() || authenticator.is_some();
         if faults.is_empty() && !has_credentials && !settings.allow_anonymous && !is_local {
             faults.add(
@@ -207,7 +223,7 @@ impl Server {
         faults.nest("", settings.validate());
         faults.finish()?;
         let (tasks, started, stop) =
-            (Tasks::new(&settings), jiff::Timestamp::now(), CancellationToken::new());
+            (Tasks::new(&settings, report), jiff::Timestamp::now(), CancellationToken::new());
         Ok(Arc::new(Shared { agent, settings, access, prepare, tasks, started, stop }))
     }
 }
@@ -220,60 +236,11 @@ fn routes<S: Clone + Send + Sync + 'static>(shared: Arc<Shared>) -> Router<S> {
         .with_state(shared)
 }
 
-/// A server whose port is open.
-#[must_use = "nothing is answered until it is served"]
-pub struct Listening {
-    listener: TcpListener,
-    address: SocketAddr,
-    shared: Arc<Shared>,
-}
-
-impl Listening {
-    /// The address, with the port that was chosen.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// The base URL to give to callers.
-    pub fn url(&self) -> String {
-        self.shared
-            .settings
-            .public_url
-            .clone()
-            .unwrap_or_else(|| format!("http://{}", self.address))
-    }
-
-    /// Answers requests until `shutdown` resolves. It then cancels every open task, and waits up to 5 s for them.
-    pub async fn serve_until(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
-        let Self { listener, shared, .. } = self;
-        let _also_when_dropped = shared.stop.clone().drop_guard();
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let serving = axum::serve(listener, routes::<()>(Arc::clone(&shared)));
-        let mut serving =
-            serving.with_graceful_shutdown(shared.stop.clone().cancelled_owned()).into_future();
-        tokio::select! {
-            ended = &mut serving => return ended,
-            () = shutdown => shared.stop.cancel(),
-        }
-        let stopping = async {
-            shared.tasks.cancel_all().await;
-            serving.await
-        };
-        tokio::time::timeout(GRACE, stopping).await.unwrap_or(Ok(()))
-    }
-}
-
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("agent", &self.agent)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Listening {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Listening").field(&self.address).finish()
     }
 }

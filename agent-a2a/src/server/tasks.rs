@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use agent_core::Identity;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
+use super::access::Owner;
 use super::conversation::{Branch, Conversation};
 use super::entry::Entry;
+use super::report::Reporter;
 use crate::protocol::{ErrorCode, Message, RpcError, TaskState, new_id};
 use crate::{ServerSettings, lock};
 
@@ -18,7 +19,9 @@ const CONVERSATION_SHARE: usize = 4;
 pub(super) struct Tasks {
     kept: Mutex<Kept>,
     running: Arc<Semaphore>,
-    max_running: u32,
+    /// Each job holds a receiver until its task is at rest.
+    jobs: watch::Sender<()>,
+    report: Reporter,
     max_kept: usize,
     max_bytes: usize,
 }
@@ -27,7 +30,7 @@ pub(super) struct Tasks {
 struct Kept {
     entries: HashMap<String, Arc<Entry>>,
     /// A conversation lasts as long as one of its tasks is kept.
-    conversations: HashMap<(Identity, String), Weak<Mutex<Conversation>>>,
+    conversations: HashMap<(Owner, String), Weak<Mutex<Conversation>>>,
 }
 
 /// A message that was accepted, with all that is needed to work on it.
@@ -36,47 +39,54 @@ pub(super) struct Job {
     pub(super) message: Message,
     pub(super) branch: Branch,
     pub(super) permit: OwnedSemaphorePermit,
-    pub(super) guard: FailOnPanic,
+    pub(super) guard: JobGuard,
 }
 
-/// A task whose job was lost to a panic, as in the application's `prepare`, would count as running and be kept for ever.
-pub(super) struct FailOnPanic(Arc<Entry>);
+/// Counts a job, and fails its task if a panic, as in the application's `prepare`, would leave that running for ever.
+pub(super) struct JobGuard {
+    entry: Arc<Entry>,
+    _counted: watch::Receiver<()>,
+}
 
-impl Drop for FailOnPanic {
+impl Drop for JobGuard {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.0.end(TaskState::Failed, None);
+            self.entry.end(TaskState::Failed, None);
         }
     }
 }
 
 impl Tasks {
-    pub(super) fn new(settings: &ServerSettings) -> Self {
-        let max_running =
-            settings.max_running_tasks.min(Semaphore::MAX_PERMITS).try_into().unwrap_or(u32::MAX);
+    pub(super) fn new(settings: &ServerSettings, report: Reporter) -> Self {
         Self {
             kept: Mutex::default(),
-            running: Arc::new(Semaphore::new(max_running as usize)),
-            max_running,
+            running: Arc::new(Semaphore::new(
+                settings.max_running_tasks.min(Semaphore::MAX_PERMITS),
+            )),
+            jobs: watch::Sender::new(()),
+            report,
             max_kept: settings.max_kept_tasks,
             max_bytes: settings.max_kept_bytes,
         }
     }
 
     /// Another caller's task is not found, just as one that never was.
-    pub(super) fn find(&self, owner: &Identity, id: &str) -> Result<Arc<Entry>, RpcError> {
-        let entry = lock(&self.kept).entries.get(id).filter(|entry| entry.owner == *owner).cloned();
+    pub(super) fn find(&self, owner: &Owner, id: &str) -> Result<Arc<Entry>, RpcError> {
+        let entry =
+            lock(&self.kept).entries.get(id).filter(|entry| owner.may_see(&entry.owner)).cloned();
         entry.ok_or_else(|| {
             ErrorCode::TASK_NOT_FOUND.saying("There is no such task, or it is no longer kept.")
         })
     }
 
-    pub(super) fn admit(&self, owner: &Identity, mut message: Message) -> Result<Job, RpcError> {
+    pub(super) fn admit(&self, owner: &Owner, mut message: Message) -> Result<Job, RpcError> {
         let busy = |_| {
-            ErrorCode::INTERNAL_ERROR
-                .saying("The agent is running as many tasks as it may. Try again shortly.")
+            let cause =
+                if self.is_closed() { "is stopping" } else { "is running as many tasks as it may" };
+            ErrorCode::INTERNAL_ERROR.saying(format!("The agent {cause}. Try again shortly."))
         };
         let waiting = message.task_id.as_deref().map(|id| self.find(owner, id)).transpose()?;
+        let _counted = self.jobs.subscribe();
         let permit = Arc::clone(&self.running).try_acquire_owned().map_err(busy)?;
         let (branch, entry) = match waiting {
             Some(entry) if entry.summary().bytes > self.max_bytes / CONVERSATION_SHARE => {
@@ -90,12 +100,18 @@ impl Tasks {
         let mut kept = lock(&self.kept);
         kept.entries.insert(entry.id.clone(), Arc::clone(&entry));
         kept.shrink_to(self.max_kept, self.max_bytes);
-        Ok(Job { guard: FailOnPanic(Arc::clone(&entry)), entry, message, branch, permit })
+        Ok(Job {
+            guard: JobGuard { entry: Arc::clone(&entry), _counted },
+            entry,
+            message,
+            branch,
+            permit,
+        })
     }
 
     fn create(
         &self,
-        owner: &Identity,
+        owner: &Owner,
         message: &mut Message,
     ) -> Result<(Branch, Arc<Entry>), RpcError> {
         let context_id = message.context_id.clone().unwrap_or_else(new_id);
@@ -108,21 +124,42 @@ impl Tasks {
             }
             so_far => so_far.branch(),
         };
-        Ok((branch, Arc::new(Entry::new(owner.clone(), context_id, conversation, message))))
+        Ok((
+            branch,
+            Arc::new(Entry::new(
+                owner.clone(),
+                Arc::clone(&self.report),
+                context_id,
+                conversation,
+                message,
+            )),
+        ))
     }
 
-    pub(super) fn owned_by(&self, owner: &Identity) -> Vec<Arc<Entry>> {
+    pub(super) fn owned_by(&self, owner: &Owner) -> Vec<Arc<Entry>> {
         let mut entries = self.entries();
-        entries.retain(|entry| entry.owner == *owner);
+        entries.retain(|entry| owner.may_see(&entry.owner));
         entries
     }
 
+    /// Refuses every later message.
+    pub(super) fn close(&self) {
+        self.running.close();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.running.is_closed()
+    }
+
     /// Resolves once every run has wound up.
-    pub(super) async fn cancel_all(&self) {
+    pub(super) async fn idle(&self) {
+        self.jobs.closed().await;
+    }
+
+    pub(super) fn cancel_all(&self) {
         for entry in self.entries() {
             entry.cancel();
         }
-        drop(self.running.acquire_many(self.max_running).await);
     }
 
     fn entries(&self) -> Vec<Arc<Entry>> {
@@ -131,14 +168,15 @@ impl Tasks {
 }
 
 impl Kept {
-    fn conversation(&mut self, owner: &Identity, id: &str) -> Arc<Mutex<Conversation>> {
+    fn conversation(&mut self, owner: &Owner, id: &str) -> Arc<Mutex<Conversation>> {
         let known = self.conversations.entry((owner.clone(), id.to_owned())).or_default();
         let conversation = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&conversation);
         conversation
     }
 
-    /// Drops tasks that have ended before any that wait, oldest first, and never one that runs.
+    /// Drops tasks of the caller who holds the most: those that have ended before any that wait, oldest
+    /// first, and never one that runs.
     fn shrink_to(&mut self, most_tasks: usize, most_bytes: usize) {
         let mut bytes = 0;
         self.conversations.retain(|_, known| {
@@ -153,8 +191,17 @@ impl Kept {
         let mut spare: Vec<_> =
             at_rest.map(|(summary, entry)| (summary, Arc::clone(entry))).collect();
         while self.entries.len() > most_tasks || bytes > most_bytes {
-            let oldest = spare.iter().enumerate().max_by_key(|(_, (summary, _))| {
-                (summary.state.is_terminal(), Reverse(summary.updated))
+            let mut held = HashMap::<_, usize>::new();
+            for (summary, entry) in &spare {
+                *held.entry(&entry.owner.caller).or_default() +=
+                    if bytes > most_bytes { summary.bytes } else { 1 };
+            }
+            let oldest = spare.iter().enumerate().max_by_key(|(_, (summary, entry))| {
+                (
+                    held.get(&entry.owner.caller).copied(),
+                    summary.state.is_terminal(),
+                    Reverse(summary.updated),
+                )
             });
             let Some((index, _)) = oldest else {
                 return;

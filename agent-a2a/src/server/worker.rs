@@ -9,6 +9,7 @@ use agent_core::{
 };
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use super::conversation::Branch;
 use super::entry::Entry;
@@ -19,6 +20,8 @@ use crate::{lock, parts};
 
 const ANSWER: &str = "answer";
 const DENIAL: &str = "this call needs a person's approval, which cannot be given over A2A";
+const NO_RESULT: &str =
+    "this call waits for a result from the application, which cannot be given over A2A";
 /// Each denial resumes the run with a fresh budget, so an agent that keeps asking must be stopped here.
 const MAX_DENIALS: usize = 3;
 
@@ -41,6 +44,7 @@ impl Worker {
         let (input, is_direct) = (to_input(&message), Arc::<AtomicBool>::default());
         let incoming =
             Incoming { message, entry: Arc::clone(&entry), is_direct: Arc::clone(&is_direct) };
+        entry.identity.get_or_init(|| caller.identity().clone());
         let caller = caller.thread(&entry.context_id).value(incoming);
         let (opened, on_opening) = oneshot::channel();
         let mut worker = Self {
@@ -52,14 +56,15 @@ impl Worker {
             draft: String::new(),
             written: 0,
         };
-        tokio::spawn(async move {
+        let work = async move {
             let _guard = guard;
             worker.entry.start();
             let (result, history) = worker.run(input, branch.history).await;
             // Freed first, so that a caller who hears of the end can send again at once.
             drop(permit);
             worker.conclude(result, Branch { history, base: branch.base });
-        });
+        };
+        tokio::spawn(work.in_current_span());
         on_opening.await.unwrap_or(false)
     }
 
@@ -75,8 +80,8 @@ impl Worker {
                 Ok(outcome) => outcome,
                 Err(RunError { error, history, .. }) => return (Err(error), history),
             };
-            let approvals = outcome.pending().iter().filter(|pending| !pending.is_question());
-            let denials: Vec<_> = approvals.map(|pending| pending.deny(DENIAL)).collect();
+            let deny = |pending: &Pending| Some(pending.deny(denial(pending)?));
+            let denials: Vec<_> = outcome.pending().iter().filter_map(deny).collect();
             if denials.is_empty() || denied == MAX_DENIALS {
                 return (Ok(outcome.status), outcome.history);
             }
@@ -150,14 +155,13 @@ impl Worker {
         self.open();
         let (state, reason) = match result {
             Ok(Status::Paused(pending)) => {
-                match pending.first().filter(|_| pending.iter().all(Pending::is_question)) {
-                    Some(question) => self.entry.pause(question.to_string(), branch),
-                    // This history ends in open calls, so it is kept out of the conversation.
-                    None => {
-                        _ = self.entry.end(
-                            TaskState::Failed,
-                            Some(format!("The agent insisted, but {DENIAL}.")),
-                        )
+                match (pending.iter().find_map(denial), pending.first()) {
+                    (None, Some(question)) => self.entry.pause(question.to_string(), branch),
+                    // This history still waits, and would hold up every later task of the conversation.
+                    (reason, _) => {
+                        let reason =
+                            reason.map(|reason| format!("The agent insisted, but {reason}."));
+                        self.entry.end(TaskState::Failed, reason);
                     }
                 }
                 return;
@@ -168,7 +172,10 @@ impl Worker {
             }
             Err(error) => self.explain(&error),
         };
-        lock(&self.entry.conversation).merge(branch);
+        // A run that fails before it uses an answer asks again, and the next task's message must not answer that.
+        if branch.history.pending().is_empty() {
+            lock(&self.entry.conversation).merge(branch);
+        }
         self.entry.end(state, reason);
     }
 
@@ -199,6 +206,7 @@ impl Worker {
             Error::Agent { source, .. } if source.is::<Rejected>() => {
                 (TaskState::Rejected, Some(source.to_string()))
             }
+            Error::Blocked(refusal) => (TaskState::Rejected, Some(refusal.message.clone())),
             Error::Budget(_) => (TaskState::Failed, Some(format!("The agent stopped: {error}."))),
             _ => {
                 tracing::error!(task = self.entry.id, error = error_chain(error), "a task failed");
@@ -206,6 +214,11 @@ impl Worker {
             }
         }
     }
+}
+
+/// Why no caller can settle this. Only a question is theirs to answer.
+fn denial(pending: &Pending) -> Option<&'static str> {
+    (!pending.is_question()).then(|| if pending.is_approval() { DENIAL } else { NO_RESULT })
 }
 
 fn to_input(message: &Message) -> agent_core::Message {

@@ -4,12 +4,12 @@ use std::fmt;
 
 use agent_core::{EnvVar, Faults};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::address;
-use crate::client::{Key, Offer, Source};
+use crate::client::{Key, Offer, Source, TokenOptions};
 use crate::trust::Target;
 
 /// The `a2a:` block of an agent file: where one remote agent is, and how to authenticate to it.
@@ -35,7 +35,7 @@ pub struct RemoteSettings {
 /// | Keys | Credential |
 /// |---|---|
 /// | `username_env`, `password_env` | basic authentication |
-/// | `client_id_env`, `client_secret_env` | OAuth2 client credentials, at the card's token URL |
+/// | `client_id_env`, `client_secret_env` | OAuth2 client credentials, at the card's token URL or OpenID provider; with `scopes`, `fields` and `secret_in_body` if need be |
 /// | `bearer_env` | a bearer token, whatever the card says |
 /// | `header`, `key_env` | an API key in that header, whatever the card says |
 ///
@@ -77,20 +77,41 @@ impl RemoteSettings {
 }
 
 impl CredentialSettings {
+    fn token_options(&self) -> Result<TokenOptions, Faults> {
+        let fields: BTreeMap<String, String> = self.option("fields", "a map from names to text")?;
+        Ok(TokenOptions {
+            scopes: self.option("scopes", "a list of scopes")?,
+            fields: fields.into_iter().collect(),
+            secret_in_body: self.option("secret_in_body", "true or false")?,
+        })
+    }
+
+    fn option<T: DeserializeOwned + Default>(&self, key: &str, shape: &str) -> Result<T, Faults> {
+        let value = Option::<T>::deserialize(&self.0[key]);
+        value
+            .map(Option::unwrap_or_default)
+            .map_err(|_| Faults::one(key, format!("must be {shape}")))
+    }
+
     fn key(&self) -> Result<Key, Faults> {
         let Some(table) = self.0.as_object() else {
             return variable("", &self.0).map(|name| Key::Any(Source::Variable(name)));
         };
         let source = |key: &str| variable(key, &table[key]).map(Source::Variable);
         let mut keys: Vec<&str> = table.keys().map(String::as_str).collect();
+        if table.contains_key("client_id_env") {
+            keys.retain(|key| !matches!(*key, "scopes" | "fields" | "secret_in_body"));
+        }
         keys.sort_unstable();
         match (keys.as_slice(), self.0["header"].as_str()) {
             (["password_env", "username_env"], _) => {
                 Ok(Key::Basic(source("username_env")?, source("password_env")?))
             }
-            (["client_id_env", "client_secret_env"], _) => {
-                Ok(Key::Client(source("client_id_env")?, source("client_secret_env")?))
-            }
+            (["client_id_env", "client_secret_env"], _) => Ok(Key::Client(
+                source("client_id_env")?,
+                source("client_secret_env")?,
+                self.token_options()?,
+            )),
             (["bearer_env"], _) => Ok(Key::Bearer(source("bearer_env")?)),
             (["header", "key_env"], Some(header)) => {
                 Ok(Key::Header(header.to_owned(), source("key_env")?))
@@ -132,12 +153,17 @@ impl JsonSchema for CredentialSettings {
                 keys.iter().map(|key| (*key, json_schema!({"type": "string"}))).collect();
             json_schema!({"type": "object", "properties": properties, "required": keys, "additionalProperties": false})
         };
+        let mut client = table(&["client_id_env", "client_secret_env"]).to_value();
+        client["properties"]["scopes"] = json!({"type": "array", "items": {"type": "string"}});
+        client["properties"]["fields"] =
+            json!({"type": "object", "additionalProperties": {"type": "string"}});
+        client["properties"]["secret_in_body"] = json!({"type": "boolean"});
         json_schema!({
             "description": "The name of an environment variable, or a table of such names.",
             "oneOf": [
                 {"type": "string"},
                 table(&["username_env", "password_env"]),
-                table(&["client_id_env", "client_secret_env"]),
+                client,
                 table(&["header", "key_env"]),
                 table(&["bearer_env"]),
             ],
@@ -149,7 +175,7 @@ impl JsonSchema for CredentialSettings {
 pub(super) fn unquoted_map<'de, D, T>(from: D) -> Result<BTreeMap<String, T>, D::Error>
 where
     D: Deserializer<'de>,
-    T: serde::de::DeserializeOwned,
+    T: DeserializeOwned,
 {
     let map: Option<_> = serde_json::from_value(Value::deserialize(from)?).map_err(|_| {
         D::Error::custom(

@@ -33,6 +33,12 @@ pub struct ServerSettings {
     pub input_modes: Vec<String>,
     /// Whether the card has the fields of A2A 0.3 too, for callers that do not ask for 1.0. Clients of 0.3 need them.
     pub legacy_card_fields: bool,
+    /// Whether a request's `traceparent` and `tracestate` are passed on to the webhooks, MCP servers and agents that its run calls.
+    pub trace_context: bool,
+    /// How long a connection may take to send a request's headers, or stay idle between requests.
+    pub header_timeout_secs: f64,
+    /// How long running tasks may go on once the server is told to stop.
+    pub shutdown_grace_secs: f64,
     /// The largest request.
     pub max_body_bytes: usize,
     /// How many tasks may run at once.
@@ -47,6 +53,7 @@ impl Default for ServerSettings {
     fn default() -> Self {
         let input_modes = [
             "text/plain",
+            "text/*",
             "application/json",
             "application/pdf",
             "image/png",
@@ -63,6 +70,9 @@ impl Default for ServerSettings {
             version: "1.0.0".into(),
             input_modes: input_modes.map(String::from).into(),
             legacy_card_fields: true,
+            trace_context: false,
+            header_timeout_secs: 30.0,
+            shutdown_grace_secs: 20.0,
             max_body_bytes: 8 * MIB,
             max_running_tasks: 64,
             max_kept_tasks: 1000,
@@ -80,6 +90,12 @@ impl ServerSettings {
             ("max_kept_tasks", self.max_kept_tasks > 0),
             ("max_kept_bytes", self.max_kept_bytes > 0),
         ]);
+        if !(self.header_timeout_secs > 0.0 && self.header_timeout_secs <= super::LONGEST_SECS) {
+            faults.add("header_timeout_secs", "must be above 0 seconds, and at most a year");
+        }
+        if !(0.0..=super::LONGEST_SECS).contains(&self.shutdown_grace_secs) {
+            faults.add("shutdown_grace_secs", "must be from 0 seconds to a year");
+        }
         if let Some(url) = &self.public_url {
             faults.check("public_url", address::parse(url));
         }

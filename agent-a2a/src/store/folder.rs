@@ -7,32 +7,19 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use agent_core::Identity;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::{Exchange, KEPT_EXCHANGES, Stamp, sha256};
+use super::{Exchange, KEPT_EXCHANGES, Stamp, format, sha256};
 use crate::Error;
 use crate::trust::Record;
 
-const FORMAT: u32 = 1;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCK_RETRY: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub(super) struct Folder(pub(super) PathBuf);
-
-#[derive(Serialize)]
-struct Stored<'a, T> {
-    format: u32,
-    #[serde(flatten)]
-    content: &'a T,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    format: u32,
-}
 
 impl Folder {
     /// Names are hashed, so that none can be a path, and none differs from another only by case.
@@ -77,16 +64,7 @@ pub(super) fn stamp(path: &Path) -> Result<Stamp, Error> {
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
-    let damaged = |error| {
-        io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged ({error}); delete it"))
-    };
-    let parse = |json: Vec<u8>| match serde_json::from_slice(&json).map_err(damaged)? {
-        Header { format: FORMAT } => serde_json::from_slice(&json).map_err(damaged),
-        Header { format } => {
-            Err(io::Error::other(format!("it has format {format}, from a newer version; upgrade")))
-        }
-    };
-    if_present(fs::read(path).and_then(parse)).map_err(at(path))
+    if_present(fs::read(path).and_then(|json| format::read(&json))).map_err(at(path))
 }
 
 /// Exchanges are not flushed to disk, so a power cut may leave one empty. That must not hide the others.
@@ -140,7 +118,7 @@ fn lock(path: &Path) -> io::Result<File> {
 /// A private file beside `path`, ready to take its place.
 fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
     let mut draft = NamedTempFile::new_in(make_parent(path)?)?;
-    draft.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, content })?)?;
+    draft.write_all(format::write(content)?.as_bytes())?;
     Ok(draft)
 }
 

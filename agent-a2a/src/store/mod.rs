@@ -1,7 +1,9 @@
 //! Where cards, approvals and recent exchanges are kept.
 
+pub(crate) mod database;
 mod exchange;
 mod folder;
+mod format;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt::{self, Write};
@@ -12,6 +14,7 @@ use std::time::SystemTime;
 use agent_core::Identity;
 use aws_lc_rs::digest::{SHA256, digest};
 
+pub use database::Database;
 pub use exchange::Exchange;
 use folder::Folder;
 
@@ -28,6 +31,7 @@ pub struct Store(Arc<Backend>);
 enum Backend {
     Memory(Mutex<Memory>),
     Folder(Folder),
+    Database(Arc<dyn Database>),
 }
 
 #[derive(Default)]
@@ -45,11 +49,13 @@ pub(crate) struct Slot {
 }
 
 /// Differs whenever a record has been written, by any process.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Stamp {
     Absent,
     Writes(u64),
     File(SystemTime, u64),
+    /// The record itself, as a database has it.
+    Text(Option<String>),
 }
 
 impl Default for Store {
@@ -73,9 +79,17 @@ impl Store {
         Self(Arc::new(Backend::Folder(Folder(path.into()))))
     }
 
+    /// Keeps everything in the application's database, which any number of replicas may share.
+    ///
+    /// The methods that are not `async` then fail: use those whose names end in `_async`.
+    pub fn database(database: impl Database) -> Self {
+        Self(Arc::new(Backend::Database(Arc::new(database))))
+    }
+
     /// The messages that this user's runs have recently sent to remote agents, with what came of each. Newest first.
     pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
         match &*self.0 {
+            Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(folder) => folder.exchanges(user),
             Backend::Memory(memory) => Ok(lock(memory)
                 .exchanges
@@ -90,6 +104,7 @@ impl Store {
     /// Erases all of this user's exchanges, and says how many there were.
     pub fn erase_user(&self, user: &Identity) -> Result<usize, Error> {
         match &*self.0 {
+            Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(folder) => folder.erase(user),
             Backend::Memory(memory) => {
                 let exchanges = &mut lock(memory).exchanges;
@@ -100,9 +115,34 @@ impl Store {
         }
     }
 
+    /// Like [`exchanges`](Self::exchanges), for any store and without blocking.
+    pub async fn exchanges_async(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
+        if let Some(database) = self.as_database() {
+            return database.exchanges(user).await.map_err(Error::Database);
+        }
+        let (store, user) = (self.clone(), user.clone());
+        self.aside(move || store.exchanges(&user)).await
+    }
+
+    /// Like [`erase_user`](Self::erase_user), for any store and without blocking.
+    pub async fn erase_user_async(&self, user: &Identity) -> Result<usize, Error> {
+        if let Some(database) = self.as_database() {
+            return database.erase_exchanges(user).await.map_err(Error::Database);
+        }
+        let (store, user) = (self.clone(), user.clone());
+        self.aside(move || store.erase_user(&user)).await
+    }
+
+    pub(crate) fn as_database(&self) -> Option<&Arc<dyn Database>> {
+        if let Backend::Database(database) = &*self.0 { Some(database) } else { None }
+    }
+
     /// Adds an exchange, or brings it up to date.
     pub(crate) async fn log(&self, exchange: Exchange) -> Result<(), Error> {
         match &*self.0 {
+            Backend::Database(database) => {
+                database.save_exchange(&exchange).await.map_err(Error::Database)
+            }
             Backend::Folder(folder) => {
                 let folder = folder.clone();
                 self.aside(move || folder.log(&exchange)).await
@@ -135,13 +175,14 @@ impl Store {
     pub(crate) fn slot(&self, name: &str) -> Slot {
         let path = match &*self.0 {
             Backend::Folder(folder) => folder.record_path(name),
-            Backend::Memory(_) => PathBuf::new(),
+            Backend::Memory(_) | Backend::Database(_) => PathBuf::new(),
         };
         Slot { name: name.to_owned(), path }
     }
 
     pub(crate) fn stamp(&self, slot: &Slot) -> Result<Stamp, Error> {
         match &*self.0 {
+            Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(_) => folder::stamp(&slot.path),
             Backend::Memory(memory) => Ok(Stamp::Writes(lock(memory).writes)),
         }
@@ -149,6 +190,7 @@ impl Store {
 
     pub(crate) fn record(&self, slot: &Slot) -> Result<Record, Error> {
         Ok(match &*self.0 {
+            Backend::Database(_) => return Err(Error::NeedsAsync),
             Backend::Folder(_) => folder::read(&slot.path)?,
             Backend::Memory(memory) => lock(memory).records.get(&slot.name).cloned(),
         }
@@ -162,6 +204,7 @@ impl Store {
         change: impl FnOnce(&mut Record) -> Result<T, Error>,
     ) -> Result<T, Error> {
         match &*self.0 {
+            Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(_) => folder::update(&slot.path, change),
             Backend::Memory(memory) => {
                 let mut memory = lock(memory);
@@ -177,6 +220,7 @@ impl fmt::Debug for Store {
         match &*self.0 {
             Backend::Folder(folder) => f.debug_tuple("Store").field(&folder.0).finish(),
             Backend::Memory(_) => f.write_str("Store(in memory)"),
+            Backend::Database(_) => f.write_str("Store(database)"),
         }
     }
 }

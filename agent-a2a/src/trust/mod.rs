@@ -13,7 +13,7 @@ pub use difference::Change;
 pub use status::{Trust, Unapproved};
 
 use crate::address;
-use crate::card::{Card, CardError, Document, Requirement, TrustedKeys};
+use crate::card::{Binding, Card, CardError, Document, Requirement, TrustedKeys};
 use crate::protocol::Version;
 
 /// What is stored about one agent. Cards stay the text that was served, and are judged afresh when read.
@@ -57,6 +57,7 @@ pub(crate) struct Target {
 pub(crate) struct Offered {
     pub(crate) card: Card,
     pub(crate) url: Url,
+    pub(crate) binding: Binding,
     pub(crate) version: Version,
     pub(crate) tenant: Option<String>,
     pub(crate) served_requirements: Vec<Requirement>,
@@ -106,12 +107,10 @@ impl Offered {
     ) -> Result<Self, CardError> {
         let document = Document::parse(&download.card)?;
         let card = document.card(keys)?;
-        let (interface, version) = card.usable_interface()?;
+        let (interface, binding, version) = card.usable_interface()?;
         let resolve = |text: &str| {
-            let url = target.endpoint.join(text).map_err(|_| "is not a URL");
-            let checked =
-                url.and_then(|url| address::check(&url, Some(&target.endpoint)).map(|()| url));
-            checked.map_err(|fault| CardError::UnsafeInterface { url: text.to_owned(), fault })
+            address::resolve(text, &target.endpoint)
+                .map_err(|fault| CardError::UnsafeInterface { url: text.to_owned(), fault })
         };
         let url = match &target.interface_url {
             Some(url) => url.clone(),
@@ -127,6 +126,7 @@ impl Offered {
         };
         Ok(Self {
             url,
+            binding,
             version,
             tenant: interface.tenant.clone(),
             served_requirements: document.requirements(),

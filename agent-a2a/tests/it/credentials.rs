@@ -216,3 +216,78 @@ fn a_rust_caller_must_pass_a_credential_or_say_that_there_is_none() {
         &["anonymous()"],
     );
 }
+
+#[tokio::test]
+async fn a_protected_card_is_asked_for_again_with_a_credential_that_was_written_out() {
+    let credentials = |seen: Vec<Seen>| -> Vec<bool> {
+        seen.iter().map(|seen| seen.headers.contains_key("authorization")).collect()
+    };
+    let (mock, elsewhere) = (Mock::bare().await, Mock::start().await);
+    let moved =
+        Answer::Plain(307, vec![("location", format!("{}{CARD}", elsewhere.url))], String::new());
+    for status in [401, 403] {
+        let echo = card(&mock.url, json!({"description": TOKEN}));
+        mock.on(CARD, [http(status, ""), document(&echo)]);
+        let agent = from_file(&mock, json!({"s": {"bearer_env": "KEY"}})).await;
+        assert_eq!(agent.status().unwrap().card().unwrap().description, "[redacted]");
+    }
+    assert_eq!(credentials(mock.seen(CARD)), [false, true, false, true]);
+
+    mock.on(CARD, [http(401, ""), moved]);
+    approved(builder(&mock).bearer(TOKEN)).await;
+    assert_eq!(credentials(elsewhere.all_seen()), [false]);
+
+    // Only a card can say where these go.
+    let mock = Mock::bare().await;
+    mock.on(CARD, [http(401, "")]);
+    let unplaced = builder(&mock).api_key(TOKEN).secret("s", TOKEN).oauth2("id", TOKEN);
+    assert_says(
+        unplaced.build().unwrap().refresh().await.unwrap_err(),
+        &["needs a credential", "bearer_env"],
+    );
+    assert!(!format!("{:?}", mock.all_seen()).contains(TOKEN));
+}
+
+#[tokio::test]
+async fn openid_discovery_finds_the_token_endpoint_and_the_request_has_the_users_scopes_and_fields()
+{
+    let issuer = Mock::bare().await;
+    let describe = |endpoint: &str| {
+        let methods = ["client_secret_post"];
+        let configuration =
+            json!({"token_endpoint": endpoint, "token_endpoint_auth_methods_supported": methods});
+        issuer.on("/openid", [document(&configuration)]);
+    };
+    describe(&format!("{}/token", issuer.url));
+    issuer
+        .on("/token", [document(&json!({"access_token": "issued-token", "token_type": "bearer"}))]);
+    let scheme =
+        json!({"type": "openIdConnect", "openIdConnectUrl": format!("{}/openid", issuer.url)});
+    let mock = demanding(json!({"s": scheme}), json!([{"s": ["openid"]}])).await;
+    let written = json!({"client_id_env": "USER", "client_secret_env": "KEY", "scopes": ["read"], "fields": {"audience": "ops"}});
+    let in_rust = || {
+        builder(&mock).oauth2_scopes(["read"]).oauth2("ann", TOKEN).oauth2_field("audience", "ops")
+    };
+    for agent in [from_file(&mock, json!({"s": written})).await, approved(in_rust()).await] {
+        for _ in 0..2 {
+            assert_eq!(
+                request_of(&agent, &mock).await.headers["authorization"],
+                "Bearer issued-token"
+            );
+        }
+        assert_says(
+            issuer.seen("/token").pop().unwrap().body,
+            &["scope=read&audience=ops&client_id=ann"],
+        );
+    }
+    assert_eq!(issuer.calls(), ["/openid", "/token", "/openid", "/token"]);
+
+    issuer.on("/token", [document(&json!({"access_token": "issued-token", "token_type": "DPoP"}))]);
+    assert_says(approved(in_rust()).await.send("go").await.unwrap_err(), &["DPoP", "only bearer"]);
+    describe(&issuer.url.replace("http:", "ftp:"));
+    assert_says(
+        approved(in_rust()).await.send("go").await.unwrap_err(),
+        &["token_endpoint", "HTTPS"],
+    );
+    assert_eq!(mock.seen(STREAM).len(), 4);
+}

@@ -14,8 +14,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const CANCEL: &str = "CancelTask";
-
 fn parent(model: &ScriptedModel, remote: RemoteAgent, answers: bool) -> Assistant {
     Assistant::builder("parent")
         .prompt("Help.")
@@ -280,7 +278,8 @@ async fn dropping_the_run_or_giving_up_on_its_result_cancels_the_remote_task() {
     eventually(|| mock.seen(CANCEL).len() == 1).await;
 
     mock.on(STREAM, [events([snapshot("WORKING", ""), chunk(&"x".repeat(101), false)])]);
-    assert_says(agent.run(Identity::local(), "go").await.unwrap_err(), &["max_result_bytes"]);
+    let failed = agent.run(Identity::local(), "go").await.unwrap_err();
+    assert_says(agent_core::error_chain(&failed), &["max_result_bytes"]);
     assert_eq!(mock.seen(CANCEL).len(), 2);
 }
 
@@ -327,8 +326,8 @@ async fn a_task_whose_answer_fails_is_canceled() {
     let mock = asking().await;
     let agent = mock.agent().await;
     let paused = agent.run(Identity::local(), "Paint.").await.unwrap();
-    mock.on(STREAM, [http(504, "")]).on(CANCEL, [result(task("CANCELED", ""))]);
+    mock.on(STREAM, [document(&rpc_error(-32603))]).on(CANCEL, [result(task("CANCELED", ""))]);
     let failed = agent.run(Identity::local(), "blue").history(paused.history).await;
-    assert_says(failed.unwrap_err(), &["t1", "504"]);
+    assert_says(failed.unwrap_err(), &["t1", "-32603"]);
     assert_eq!(mock.calls(), [STREAM, GET, STREAM, CANCEL]);
 }

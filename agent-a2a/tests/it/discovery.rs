@@ -129,7 +129,7 @@ async fn the_first_interface_that_is_spoken_is_used_with_its_tenant() {
     mock.set_card(json!({"supportedInterfaces": others}));
     assert_says(
         discover(&mock.url).await.unwrap_err(),
-        &["no JSON-RPC interface", "GRPC 1.0, JSONRPC 2.0"],
+        &["no JSON-RPC or HTTP+JSON interface", "GRPC 1.0, JSONRPC 2.0"],
     );
 }
 
@@ -154,4 +154,21 @@ async fn an_agent_of_0_2_is_called_in_its_own_words() {
         json!({"historyLength": 1, "blocking": false, "acceptedOutputModes": ["text"]})
     );
     assert_eq!(agent.extended_card().await.unwrap().name, "Older");
+}
+
+#[tokio::test]
+async fn an_interface_is_a_url_or_a_path_and_never_a_placeholder() {
+    let mock = Mock::bare().await;
+    let unfilled = format!("{}/${{PATH}}", mock.url);
+    for url in ["{{BASE}}", "{{BASE}}/a2a", "$BASE", "<your-url>", "agents.invalid/a2a", &unfilled]
+    {
+        mock.set_card(json!({"supportedInterfaces": [interface(url, "JSONRPC", "1.0")]}));
+        let refused = discover(&mock.url).await;
+        assert!(
+            matches!(refused, Err(Error::Card { source: CardError::UnsafeInterface { .. }, .. })),
+            "{url}"
+        );
+    }
+    mock.set_card(json!({"supportedInterfaces": [interface("/a2a", "JSONRPC", "1.0")]}));
+    assert_eq!(discover(&mock.url).await.unwrap().interface().unwrap().0.path(), "/a2a");
 }

@@ -3,11 +3,15 @@
 
 mod cards;
 mod credentials;
+mod database;
 mod delegation;
+mod dialects;
 mod discovery;
 mod following;
 mod peers;
 mod recordings;
+mod recovery;
+mod rest;
 #[cfg(feature = "server")]
 mod server;
 mod settings;

@@ -18,9 +18,10 @@ fn url(variable: &str) -> String {
 
 /// The peer behind a card of our own, to choose the version and whether to stream.
 async fn addressed(url: &str, version: &str, streaming: bool) -> RemoteAgent {
-    let interface = json!({"url": url, "protocolVersion": version});
+    let binding = if url.ends_with("/rest") { "HTTP+JSON" } else { "JSONRPC" };
+    let interface = json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
     let front = Mock::with_card(
-        json!({"supportedInterfaces": [interface], "capabilities": {"streaming": streaming}}),
+        json!({"supportedInterfaces": [interface], "capabilities": {"streaming": streaming, "extendedAgentCard": true}}),
     )
     .await;
     approved(client(json!({"request_timeout_secs": 2})).agent("peer", &front.url).bearer(TOKEN))
@@ -49,9 +50,11 @@ async fn check_messages(agent: &RemoteAgent) {
     assert_eq!(outcome(&answered), done("answer: blue"));
     let next = agent.send(Message::from("more").after(&answered)).await.unwrap();
     assert_eq!((outcome(&next), next.context_id()), (done("more"), asked.context_id()));
+    // Over HTTP+JSON, the Python SDK of 0.3 cuts a stream in place of giving an error.
     assert!(
-        agent.send(Message::from("too late").after(&asked)).await.unwrap_err().code().is_some()
+        agent.submit(Message::from("too late").after(&asked)).await.unwrap_err().code().is_some()
     );
+    agent.send(Message::from("too late").after(&asked)).await.unwrap_err();
 
     let reply = send("parts").await;
     let [file, link, data, ..] = reply.sections()[0] else { panic!("{reply:?}") };
@@ -61,6 +64,16 @@ async fn check_messages(agent: &RemoteAgent) {
     );
     assert_eq!(link.content, Content::Url("https://files.example.invalid/a.txt".into()));
     assert!(matches!(&data.content, Content::Data(data) if data["n"].as_f64() == Some(1.0)));
+
+    let id = agent
+        .send(Message::new(reply.sections()[0][..2].to_vec()))
+        .await
+        .unwrap()
+        .task()
+        .unwrap()
+        .id
+        .clone();
+    assert_eq!(agent.get_task(&id).await.unwrap().history[0].parts, reply.sections()[0][..2]);
 
     let paused = agent.run(Identity::local(), "ask").await.unwrap();
     assert_eq!(
@@ -142,15 +155,39 @@ async fn check(variable: &str, versions: &[&str]) {
             assert!(matches!(error, Error::Unsupported(_)) && versions == ["0.3"], "{error}")
         }
     }
-    let in_version = async |version| {
-        for streaming in [true, false] {
-            let agent = addressed(&url, version, streaming).await;
-            check_messages(&agent).await;
-            check_tasks(&agent).await;
-        }
-        check_streams(&addressed(&url, version, true).await).await;
-    };
-    futures_util::future::join_all(versions.iter().copied().map(in_version)).await;
+    futures_util::future::join_all(versions.iter().map(|version| check_version(&url, version)))
+        .await;
+}
+
+async fn check_version(url: &str, version: &str) {
+    for streaming in [true, false] {
+        let agent = addressed(url, version, streaming).await;
+        check_messages(&agent).await;
+        check_tasks(&agent).await;
+    }
+    check_streams(&addressed(url, version, true).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the SDK's server"]
+async fn python_1_over_http_and_json() {
+    let url = format!("{}/rest", url("A2A_PY_V1_URL"));
+    tokio::join!(check_version(&url, "1.0"), check_version(&url, "0.3"));
+    let agent = addressed(&url, "1.0", true).await;
+    let listed = agent.send("listed").await.unwrap();
+    let query =
+        TaskQuery::default().context_id(listed.context_id().unwrap()).status(TaskState::Completed);
+    assert_eq!(
+        agent.list_tasks(&query.include_artifacts(true)).await.unwrap().tasks[0].artifacts.len(),
+        1
+    );
+    assert_eq!(agent.extended_card().await.unwrap().description, "Extended card.");
+}
+
+#[tokio::test]
+#[ignore = "needs the SDK's server"]
+async fn python_0_3_over_http_and_json() {
+    check_version(&format!("{}/rest", url("A2A_PY_V03_URL")), "0.3").await;
 }
 
 #[tokio::test]

@@ -18,11 +18,14 @@ pub(crate) const STREAM: &str = "SendStreamingMessage";
 pub(crate) const SUBSCRIBE: &str = "SubscribeToTask";
 pub(crate) const SEND: &str = "SendMessage";
 pub(crate) const GET: &str = "GetTask";
+pub(crate) const CANCEL: &str = "CancelTask";
 
 #[derive(Clone)]
 pub(crate) enum Answer {
     Plain(u16, Vec<(&'static str, String)>, String),
     Stream(Vec<Piece>),
+    /// Not even its headers come sooner.
+    Late(Duration, Box<Answer>),
 }
 
 #[derive(Clone)]
@@ -114,14 +117,21 @@ async fn answer(
 ) -> Response {
     let call: Value = serde_json::from_str(&body).unwrap_or_default();
     let key = call["method"].as_str().unwrap_or(uri.path()).to_owned();
-    let mut script = script.lock().unwrap();
-    let answer = script.answers.get_mut(&key).and_then(|answers| match answers.len() {
-        1 => answers.front().cloned(),
-        _ => answers.pop_front(),
-    });
-    script.seen.push(Seen { key, uri, headers, params: call["params"].clone(), body });
+    let mut answer = {
+        let mut script = script.lock().unwrap();
+        let answer = script.answers.get_mut(&key).and_then(|answers| match answers.len() {
+            1 => answers.front().cloned(),
+            _ => answers.pop_front(),
+        });
+        script.seen.push(Seen { key, uri, headers, params: call["params"].clone(), body });
+        answer
+    };
+    if let Some(Answer::Late(wait, then)) = answer {
+        tokio::time::sleep(wait).await;
+        answer = Some(*then);
+    }
     match answer {
-        None => StatusCode::NOT_FOUND.into_response(),
+        None | Some(Answer::Late(..)) => StatusCode::NOT_FOUND.into_response(),
         Some(Answer::Plain(status, headers, body)) => {
             let response = Response::builder().status(status);
             headers

@@ -7,12 +7,12 @@ from typing import Any
 import uvicorn
 from a2a import types as t
 from a2a.server.agent_execution import AgentExecutor, RequestContext
-from a2a.server.apps import A2AStarletteApplication
+from a2a.server.apps import A2ARESTFastAPIApplication, A2AStarletteApplication
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.utils import new_agent_text_message, new_task
-from starlette.routing import BaseRoute
+from starlette.routing import BaseRoute, Mount
 
 import common
 
@@ -104,6 +104,7 @@ def main() -> None:
     if args.sign:
         card = common.sign(card, routes)
     handler = DefaultRequestHandler(Peer(), InMemoryTaskStore())
+    routes.append(Mount("/rest", A2ARESTFastAPIApplication(card, handler).build()))
     app = A2AStarletteApplication(card, handler, extended_agent_card=extended).build(
         routes=routes
     )

@@ -10,11 +10,15 @@ from a2a.helpers.proto_helpers import new_task_from_user_message, new_text_messa
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.routes import (
+    create_agent_card_routes,
+    create_jsonrpc_routes,
+    create_rest_routes,
+)
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
 from starlette.applications import Starlette
-from starlette.routing import BaseRoute
+from starlette.routing import BaseRoute, Mount
 
 import common
 
@@ -114,6 +118,8 @@ def main() -> None:
     )
     routes += create_agent_card_routes(card)
     routes += create_jsonrpc_routes(handler, "/", enable_v0_3_compat=args.compat)
+    rest = create_rest_routes(handler, enable_v0_3_compat=args.compat)
+    routes.append(Mount("/rest", routes=rest))
     app = common.guard(Starlette(routes=routes), args.token)
     uvicorn.run(app, host="127.0.0.1", port=args.port, log_level="warning")
 

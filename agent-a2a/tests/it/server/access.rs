@@ -68,10 +68,8 @@ async fn from_files_it_needs_the_role_and_reads_tokens_from_the_environment() {
     assert_says(load("both", "UNSET").bind(0).await.unwrap_err(), &["callers.ann", "UNSET"]);
     let url =
         start(load("expose", "ANN").prepare(|caller| caller.variable("shop", "berlin"))).await;
-    assert_eq!(
-        as_caller(&url, "ann-token").await.send("whoami").await.unwrap().text(),
-        r#"["acme","a2a:ann","berlin"]"#
-    );
+    let reply = as_caller(&url, "ann-token").await.send("whoami").await.unwrap();
+    assert_says(reply.text(), &[r#"["acme","a2a:ann/"#, "berlin"]);
 }
 
 #[tokio::test]
@@ -105,7 +103,7 @@ async fn callers_see_only_their_own_tasks_conversations_and_memory() {
     let recall = || Message::from("recall").after(&told);
     assert_eq!(bob.send(recall()).await.unwrap().text(), "recall");
     assert_eq!(ann.send(recall()).await.unwrap().text(), "a confidence|a confidence|recall");
-    assert_eq!(bob.send("whoami").await.unwrap().text(), r#"["a2a:bob","a2a:bob",null]"#);
+    assert_says(bob.send("whoami").await.unwrap().text(), &[r#"["a2a:bob","a2a:bob/"#]);
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 
 mod access;
 mod official_clients;
+mod operating;
 mod protocol;
 mod tasks;
+mod users;
 
 use std::time::Duration;
 
@@ -32,6 +34,26 @@ impl Subagent for Puppet {
         let text = match word {
             "ask" => format!("answer: {}", context.ask("Which colour?")?),
             "ask-file" => return Ok(Output::from(&context.ask_for_content("A photo?")?).into()),
+            "ask-whoami" => {
+                context.ask("May I?").map(|_| context.identity().user().unwrap().to_owned())?
+            }
+            "job" => context
+                .wait_for_result("job", &json!({}))
+                .map_or_else(|it| it.to_string(), |_| "supplied".into()),
+            "nap" => {
+                tokio::time::sleep(Duration::from_millis(700)).await;
+                "rested".into()
+            }
+            "trace" => {
+                context.trace_headers().into_iter().map(|it| it.1).collect::<Vec<_>>().join(" ")
+            }
+            "span" => {
+                format!("in {}", tracing::Span::current().metadata().map_or("none", |it| it.name()))
+            }
+            "flaky" if incoming.message().text() != "flaky" => {
+                return Err("before the answer is used".into());
+            }
+            "flaky" => context.ask("Sure?")?,
             "nag" => loop {
                 context.ask("And?")?;
             },

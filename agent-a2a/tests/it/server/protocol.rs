@@ -166,3 +166,39 @@ async fn the_card_has_only_the_fields_of_1_0_when_the_caller_or_the_settings_say
         );
     }
 }
+
+#[tokio::test]
+async fn the_version_is_matched_whole_in_a_header_or_a_parameter() {
+    let url = start(puppet()).await;
+    let cases = [
+        ("1.7", "", false),
+        ("1.0.3", "", true),
+        ("", "1.0", true),
+        ("", "1.7", false),
+        ("1.0", "9.9", true),
+    ];
+    for (header, parameter, is_served) in cases {
+        let request = post(&format!("{url}/?A2A-Version={parameter}"), "ListTasks", json!({}));
+        let answer: Value =
+            request.header("a2a-version", header).send().await.unwrap().json().await.unwrap();
+        assert_eq!(
+            answer["error"]["code"],
+            if is_served { Value::Null } else { json!(-32009) },
+            "{header} {parameter}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn enums_may_be_numbers_and_integers_may_be_quoted() {
+    let url = start(puppet()).await;
+    let mut params = message("hi");
+    params["message"]["role"] = json!(1);
+    params["configuration"] = json!({"historyLength": "0"});
+    let task = call(&url, "SendMessage", params).await["result"]["task"].take();
+    assert!(task["id"].is_string() && task["history"].is_null(), "{task}");
+    for (status, total) in [(3, json!(1)), (0, json!(1)), (4, json!(0)), (99, Value::Null)] {
+        let page = call(&url, "ListTasks", json!({"status": status, "pageSize": "2"})).await;
+        assert_eq!(page["result"]["totalSize"], total, "{page}");
+    }
+}

@@ -199,7 +199,7 @@ async fn lists_are_filtered_and_paged_newest_first() {
 
 #[tokio::test]
 async fn stopping_cancels_open_tasks_and_closes_their_streams() {
-    let listening = puppet().bind(0).await.unwrap();
+    let listening = limited(json!({"shutdown_grace_secs": 0.1})).bind(0).await.unwrap();
     let (url, (stop, stopped)) = (listening.url(), tokio::sync::oneshot::channel());
     let serving = tokio::spawn(listening.serve_until(async { stopped.await.unwrap() }));
     let stream = post(&url, "SendStreamingMessage", message("slow")).send().await.unwrap();
@@ -259,4 +259,37 @@ async fn data_counts_by_what_it_takes_in_memory() {
 
     let commas_in_text = format!("id \"{}", ",".repeat(100_001));
     assert_eq!(agent.send(commas_in_text).await.unwrap().state(), TaskState::Completed);
+}
+
+#[tokio::test]
+async fn no_caller_can_supply_a_result_and_no_dead_question_catches_a_later_message() {
+    let agent = connect(puppet()).await;
+    assert_says(agent.send("job").await.unwrap().text(), &["a result from the application"]);
+
+    let asked = agent.send("flaky").await.unwrap();
+    let failed = agent.send(Message::from("yes").after(&asked)).await.unwrap();
+    assert_eq!(failed.state(), TaskState::Failed);
+    assert_eq!(agent.send(Message::from("hello").after(&failed)).await.unwrap().text(), "hello");
+}
+
+#[tokio::test]
+async fn a_text_file_is_read_as_people_save_it_or_refused_with_the_cause() {
+    let agent = connect(puppet()).await;
+    let utf16: Vec<u8> = "\u{feff}né,1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: [(&[u8], _); 5] = [
+        ("né,1".as_bytes(), "text/csv"),
+        ("né,1".as_bytes(), "Text/Markdown; variant=GFM"),
+        ("\u{feff}né,1".as_bytes(), "text/csv"),
+        (&utf16, "text/tab-separated-values"),
+        (b"n\xe9,1", "text/csv; charset=windows-1252"),
+    ];
+    let send = |bytes: &[u8], media_type: &str| {
+        agent.send(Message::new([Part::bytes(bytes, media_type).named("a")]))
+    };
+    for (bytes, media_type) in files {
+        assert_eq!(send(bytes, media_type).await.unwrap().text(), "[file a]\nné,1");
+    }
+    for bytes in [&b"n\xe9,1"[..], b"a\0,\0b\0"] {
+        assert_says(send(bytes, "text/csv").await.unwrap_err(), &["not UTF-8", "charset"]);
+    }
 }

@@ -35,6 +35,9 @@ pub(crate) async fn refresh(shared: &Shared, only: Option<&str>) -> Result {
             )?,
             Err(error) => {
                 console::error(format_args!("{key}: {error}"));
+                if matches!(error, Error::Credentials { .. }) {
+                    console::note(DIM, "A variable that is set is read only after `agents trust`.");
+                }
                 exit = Exit::Failed;
             }
         }
@@ -92,7 +95,7 @@ pub(crate) fn exchanges(shared: &Shared) -> Result {
 pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpAddr>) -> Result {
     if shared.user.is_some() || shared.thread.is_some() {
         wrong_usage(
-            "each caller is a user with threads of its own, so --user and --thread do not apply",
+            "each caller has users and threads of its own, so --user and --thread do not apply",
         );
     }
     let project = load_for(&shared, key)?;
@@ -101,6 +104,7 @@ pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpA
         settings.tenant = shared.tenant.clone().or(settings.tenant.take());
     };
     let server = asking_for_trust(&project, || project.server(key, adjust)).await?;
+    let server = server.on_task_end(|task| console::note(PLAIN, task));
     let listening = server.prepare(move |caller| shared.with_variables(caller)).bind(port).await?;
     let announce_and_serve = |stop: agent_core::CancellationToken| async {
         console::result(PLAIN, listening.url())?;

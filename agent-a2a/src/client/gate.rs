@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::credentials::Matcher;
+use super::credentials::{Matcher, written_out};
 use super::discovery::Discovery;
 use super::{Client, Offer};
 use crate::settings::SHORTEST_REFRESH;
-use crate::store::{Slot, Stamp};
+use crate::store::{Slot, Stamp, database};
 use crate::trust::{Fetched, Offered, Record, Target};
 use crate::{Error, Trust, Unapproved, address, lock};
 
 #[derive(Debug)]
-pub(super) struct Standing {
+pub(super) struct Gate {
     pub(super) client: Client,
     name: String,
     target: Target,
@@ -40,7 +40,15 @@ struct View {
     connection: Arc<OnceLock<Arc<Connection>>>,
 }
 
-impl Standing {
+/// A change to the record.
+pub(super) enum Edit {
+    Fetched(Box<Fetched>),
+    /// Approves the card with this fingerprint.
+    Approve(Option<String>),
+    Revoke,
+}
+
+impl Gate {
     pub(super) fn new(
         client: Client,
         name: &str,
@@ -66,19 +74,38 @@ impl Standing {
         Ok(self.view()?.status.clone())
     }
 
+    pub(super) async fn status_async(self: &Arc<Self>) -> Result<Trust, Error> {
+        Ok(self.current_view().await?.status.clone())
+    }
+
     pub(super) async fn refresh(self: &Arc<Self>) -> Result<Trust, Error> {
         self.check_enabled()?;
         let Client { settings, http, .. } = &self.client;
-        let record = self.aside(|this| this.client.store.record(&this.slot)).await?;
+        let record = match self.client.store.as_database() {
+            Some(shared) => database::parse(
+                shared.agent(&self.name).await.map_err(Error::Database)?.as_deref(),
+            )?,
+            None => self.aside(|this| this.client.store.record(&this.slot)).await?,
+        };
         let discovery = Discovery {
             http,
+            endpoint: &self.target.endpoint,
+            credentials: &[],
             timeout: Duration::from_secs_f64(settings.request_timeout_secs),
             max_bytes: settings.max_card_bytes,
             previous: record
                 .fetched_from(&self.target)
                 .and_then(|fetched| fetched.download.as_ref()),
         };
-        let download = match discovery.download(&self.target.endpoint).await {
+        let mut download = discovery.download().await;
+        if let Err(Error::CardProtected { .. }) = download {
+            let credentials = written_out(&self.offers, &self.client.environment)
+                .map_err(|reason| self.unmet(reason))?;
+            if !credentials.is_empty() {
+                download = Discovery { credentials: &credentials, ..discovery }.download().await;
+            }
+        }
+        let download = match download {
             Err(error) if error.is_transient() => return Err(error),
             download => download,
         };
@@ -87,8 +114,7 @@ impl Standing {
             at: Timestamp::now(),
             download: download.as_ref().ok().cloned(),
         };
-        let status =
-            self.aside(|this| this.change(|record| record.fetched = Some(fetched))).await?;
+        let status = self.change_async(Edit::Fetched(Box::new(fetched))).await?;
         let url = address::shown(&download?.url);
         match status.pending() {
             Some(Unapproved::Refused(source)) => Err(Error::Card { url, source: source.clone() }),
@@ -96,23 +122,36 @@ impl Standing {
         }
     }
 
-    pub(super) fn approve(&self, reviewed: &Trust) -> Result<Trust, Error> {
-        self.check_enabled()?;
-        self.client.store.update(&self.slot, |record| {
-            let current = self.judge(record);
-            match &current.offered {
-                Some(offered) if current.fingerprint() == reviewed.fingerprint() => {
-                    record.approved = Some(offered.approval.clone());
-                    Ok(self.judge(record))
-                }
-                Some(_) => Err(Error::ReviewOutdated),
-                None => Err(Error::Pending(Box::new(current))),
-            }
-        })
+    pub(super) fn change(&self, edit: &Edit) -> Result<Trust, Error> {
+        self.client.store.update(&self.slot, |record| self.apply(edit, record))
     }
 
-    pub(super) fn revoke(&self) -> Result<Trust, Error> {
-        self.change(|record| record.approved = None)
+    pub(super) async fn change_async(self: &Arc<Self>, edit: Edit) -> Result<Trust, Error> {
+        match self.client.store.as_database() {
+            Some(shared) => {
+                database::update(shared, &self.name, |record| self.apply(&edit, record)).await
+            }
+            None => self.aside(move |this| this.change(&edit)).await,
+        }
+    }
+
+    fn apply(&self, edit: &Edit, record: &mut Record) -> Result<Trust, Error> {
+        match edit {
+            Edit::Fetched(fetched) => record.fetched = Some(Fetched::clone(fetched)),
+            Edit::Approve(reviewed) => {
+                self.check_enabled()?;
+                let current = self.judge(record);
+                match &current.offered {
+                    Some(offered) if current.fingerprint() == *reviewed => {
+                        record.approved = Some(offered.approval.clone())
+                    }
+                    Some(_) => return Err(Error::ReviewOutdated),
+                    None => return Err(Error::Pending(Box::new(current))),
+                }
+            }
+            Edit::Revoke => record.approved = None,
+        }
+        Ok(self.judge(record))
     }
 
     /// The way to the agent, if it is approved at this moment and its requirements can be met.
@@ -151,16 +190,15 @@ impl Standing {
     }
 
     fn connect(&self, offered: &Arc<Offered>) -> Result<Arc<Connection>, Error> {
-        let Client { settings, http, environment, .. } = &self.client;
+        let Client { settings, http, .. } = &self.client;
         let matcher = Matcher {
             card: &offered.card,
             interface: &offered.url,
             offers: &self.offers,
-            environment,
+            client: &self.client,
         };
         let credentials = matcher.credentials(&offered.served_requirements);
-        let credentials = credentials
-            .map_err(|reason| Error::Credentials { agent: self.name.clone(), reason })?;
+        let credentials = credentials.map_err(|reason| self.unmet(reason))?;
         Ok(Arc::new(Connection::new(
             http.clone(),
             settings,
@@ -168,6 +206,10 @@ impl Standing {
             credentials,
             &self.extensions,
         )))
+    }
+
+    fn unmet(&self, reason: String) -> Error {
+        Error::Credentials { agent: self.name.clone(), reason }
     }
 
     async fn aside<T: Send + 'static>(
@@ -178,26 +220,37 @@ impl Standing {
         self.client.store.aside(move || work(&this)).await
     }
 
-    /// Only the stamp is taken on the runtime: it is one `stat`, far cheaper than a change of thread.
     async fn current_view(self: &Arc<Self>) -> Result<Arc<View>, Error> {
-        match self.view_at(self.client.store.stamp(&self.slot)?) {
+        if let Some(shared) = self.client.store.as_database() {
+            let text = shared.agent(&self.name).await.map_err(Error::Database)?;
+            let stamp = Stamp::Text(text.clone());
+            return match self.view_at(&stamp) {
+                Some(view) => Ok(view),
+                None => Ok(self.view_of(stamp, &database::parse(text.as_deref())?)),
+            };
+        }
+        // Only the stamp is taken on the runtime: it is one `stat`, far cheaper than a change of thread.
+        match self.view_at(&self.client.store.stamp(&self.slot)?) {
             Some(view) => Ok(view),
             None => Box::pin(self.aside(Self::view)).await,
         }
     }
 
-    fn view_at(&self, stamp: Stamp) -> Option<Arc<View>> {
-        lock(&self.view).clone().filter(|view| view.stamp == stamp)
+    fn view_at(&self, stamp: &Stamp) -> Option<Arc<View>> {
+        lock(&self.view).clone().filter(|view| view.stamp == *stamp)
     }
 
     fn view(&self) -> Result<Arc<View>, Error> {
         // Stamped before reading, so that a write in between is noticed next time.
         let stamp = self.client.store.stamp(&self.slot)?;
-        if let Some(view) = self.view_at(stamp) {
+        if let Some(view) = self.view_at(&stamp) {
             return Ok(view);
         }
-        let record = self.client.store.record(&self.slot)?;
-        let status = self.judge(&record);
+        Ok(self.view_of(stamp, &self.client.store.record(&self.slot)?))
+    }
+
+    fn view_of(&self, stamp: Stamp, record: &Record) -> Arc<View> {
+        let status = self.judge(record);
         // An agent that lost its approval to a bad deployment should regain it soon after the repair.
         let interval = Duration::from_secs_f64(self.client.settings.card_refresh_secs);
         let interval = if status.is_approved() { interval } else { interval.min(SHORTEST_REFRESH) };
@@ -218,14 +271,7 @@ impl Standing {
             freshness: fetched.map(|fetched| (fetched.at, interval)),
             connection,
         };
-        Ok(Arc::clone(kept.insert(Arc::new(view))))
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<Trust, Error> {
-        self.client.store.update(&self.slot, |record| {
-            change(record);
-            Ok(self.judge(record))
-        })
+        Arc::clone(kept.insert(Arc::new(view)))
     }
 
     fn judge(&self, record: &Record) -> Trust {

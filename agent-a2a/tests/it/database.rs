@@ -1,0 +1,88 @@
+//! Approvals and exchanges in an application's database.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use agent_a2a::{Client, Database, Error, Exchange, Store};
+use agent_core::{BoxError, Identity, Subagent, async_trait};
+
+use crate::support::*;
+
+#[derive(Clone, Default)]
+struct Tables {
+    agents: Arc<Mutex<HashMap<String, String>>>,
+    exchanges: Arc<Mutex<Vec<Exchange>>>,
+    /// What another replica stores just before the next write.
+    rival: Arc<Mutex<Option<String>>>,
+}
+
+#[async_trait]
+impl Database for Tables {
+    async fn agent(&self, key: &str) -> Result<Option<String>, BoxError> {
+        Ok(self.agents.lock().unwrap().get(key).cloned())
+    }
+
+    async fn replace_agent(
+        &self,
+        key: &str,
+        old: Option<&str>,
+        new: &str,
+    ) -> Result<bool, BoxError> {
+        let mut agents = self.agents.lock().unwrap();
+        agents.extend(self.rival.lock().unwrap().take().map(|text| (key.to_owned(), text)));
+        let is_unchanged = agents.get(key).map(String::as_str) == old;
+        agents.extend(is_unchanged.then(|| (key.to_owned(), new.to_owned())));
+        Ok(is_unchanged)
+    }
+
+    async fn save_exchange(&self, exchange: &Exchange) -> Result<(), BoxError> {
+        let mut all = self.exchanges.lock().unwrap();
+        all.retain(|kept| kept.message_id != exchange.message_id);
+        all.insert(0, exchange.clone());
+        Ok(())
+    }
+
+    async fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, BoxError> {
+        let all = self.exchanges.lock().unwrap();
+        Ok(all.iter().filter(|kept| kept.conversation.identity == *user).cloned().collect())
+    }
+
+    async fn erase_exchanges(&self, user: &Identity) -> Result<usize, BoxError> {
+        let mut all = self.exchanges.lock().unwrap();
+        Ok(all.extract_if(.., |kept| kept.conversation.identity == *user).count())
+    }
+}
+
+#[tokio::test]
+async fn replicas_share_approvals_revocations_and_exchanges() {
+    let (mock, tables, user) = (Mock::start().await, Tables::default(), Identity::local());
+    mock.on(STREAM, [completes("done")]);
+    let [(one, store), (other, _)] = [(); 2].map(|()| {
+        let store = Store::database(tables.clone());
+        let client = Client::default().with_store(store.clone());
+        (client.agent("remote", &mock.url).anonymous().build().unwrap(), store)
+    });
+    let reviewed = one.refresh().await.unwrap();
+    assert!(matches!(other.send("go").await, Err(Error::Pending(_))));
+    assert!(matches!(one.approve(&reviewed), Err(Error::NeedsAsync)));
+
+    let unapproved = tables.agents.lock().unwrap()["remote"].clone();
+    one.approve_async(&reviewed).await.unwrap();
+    assert!(other.status_async().await.unwrap().is_approved());
+    other.run(user.clone(), "go").await.unwrap();
+    let [exchange] = &store.exchanges_async(&user).await.unwrap()[..] else { panic!() };
+    assert_says(exchange, &["completed", "< done"]);
+    assert_eq!(store.erase_user_async(&user).await.unwrap(), 1);
+
+    one.revoke_async().await.unwrap();
+    assert!(matches!(other.send("go").await, Err(Error::Pending(_))));
+    assert_eq!(mock.calls(), [STREAM]);
+
+    // A refresh that a revocation overtakes does not bring the approval back.
+    one.approve_async(&reviewed).await.unwrap();
+    *tables.rival.lock().unwrap() = Some(unapproved);
+    assert!(!one.refresh().await.unwrap().is_approved());
+
+    tables.agents.lock().unwrap().insert("remote".into(), "{".into());
+    assert_says(other.send("go").await.unwrap_err(), &["database", "damaged"]);
+}
