@@ -33,6 +33,11 @@ impl InMemoryThreads {
     pub fn keys(&self) -> Vec<ThreadKey> {
         lock(&self.0).threads.keys().cloned().collect()
     }
+
+    /// A thread's unread signals, whoever holds it.
+    pub fn unread(&self, key: &ThreadKey) -> Vec<Signal> {
+        lock(&self.0).threads.get(key).map(|thread| thread.signals.clone()).unwrap_or_default()
+    }
 }
 
 impl fmt::Debug for InMemoryThreads {

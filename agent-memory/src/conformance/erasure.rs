@@ -126,6 +126,20 @@ pub(super) async fn a_rewind_or_deletion_takes_its_memories(bench: &Bench) -> Ou
     same(counts(bench, &keys).await?, [0, 12, 12, 12, 0, 12])
 }
 
+pub(super) async fn an_export_has_metadata_and_unread_signals(bench: &Bench) -> Outcome {
+    let (memories, alice) = (&bench.memories, bench.alice());
+    bench.converse(&alice).await?;
+    memories.set_metadata(&alice, &"a title".into()).await?;
+    memories.signal(&alice, r#""a message""#).await?;
+    let exported = memories.export(&Selection::user(&alice.identity)).await?.conversations;
+    let conversation = exported.first().ok_or("the conversation is missing")?;
+    same(&conversation.metadata, "a title")?;
+    same(&conversation.signals, &["a message"])?;
+    same(serde_json::to_string(&conversation.records)?.contains("Hello."), true)?;
+    let unknown = Selection::thread(&bench.key("alice", "shop", "unknown"));
+    same(memories.export(&unknown).await?.conversations.len(), 0)
+}
+
 pub(super) async fn nothing_of_a_thread_outlasts_it(bench: &Bench) -> Outcome {
     let (memories, [alice, starting, ..]) = (&bench.memories, neighbours(bench));
     let (ids, mut batch) = (vec!["0".repeat(64)], Batch::default());

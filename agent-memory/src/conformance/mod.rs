@@ -58,6 +58,7 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
     if store.conversations().is_some() {
         run!(
             erasure::a_rewind_or_deletion_takes_its_memories,
+            erasure::an_export_has_metadata_and_unread_signals,
             erasure::nothing_of_a_thread_outlasts_it
         );
         let memories = Memories::on_shared(Arc::clone(&store));

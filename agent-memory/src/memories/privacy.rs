@@ -1,7 +1,7 @@
 //! Exports and erases everything of a user, thread, agent or tenant.
 
 use agent_core::log::Record;
-use agent_core::store::InMemoryThreads;
+use agent_core::store::{InMemoryThreads, Signal};
 use agent_core::{ThreadKey, Threads};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -50,6 +50,8 @@ pub struct Conversation {
     pub metadata: Value,
     /// Its whole log, with its attachments.
     pub records: Vec<Record>,
+    /// What was left for its run and has not reached the log yet, such as a message.
+    pub signals: Vec<Value>,
 }
 
 /// What was erased.
@@ -68,13 +70,15 @@ impl Memories {
         let mut export = Export { format: 2, memories: Vec::new(), conversations: Vec::new() };
         let threads = Threads::new(self.clone());
         for key in self.threads(selection).await? {
-            export.conversations.extend(conversation(&threads, key).await?);
+            // Before the records, since a run moves each signal into them.
+            let signals = self.conversations()?.unread(&key).await?;
+            export.conversations.extend(conversation(&threads, key, &signals).await?);
         }
         for namespace in self.namespaces(selection).await? {
             if namespace.kind() == Some(Kind::Log) {
                 let copy = InMemoryThreads::new();
                 self.copy_log(&namespace, &copy).await?;
-                let old = conversation(&Threads::new(copy), namespace.thread_key()).await?;
+                let old = conversation(&Threads::new(copy), namespace.thread_key(), &[]).await?;
                 export.conversations.extend(old);
                 continue;
             }
@@ -211,10 +215,20 @@ impl Memories {
     }
 }
 
-async fn conversation(threads: &Threads, key: ThreadKey) -> Result<Option<Conversation>, Error> {
-    let Some(info) = threads.info(&key).await? else { return Ok(None) };
+async fn conversation(
+    threads: &Threads,
+    key: ThreadKey,
+    signals: &[Signal],
+) -> Result<Option<Conversation>, Error> {
+    let metadata = match threads.info(&key).await? {
+        Some(info) => info.metadata,
+        None if signals.is_empty() => return Ok(None),
+        None => Value::Null,
+    };
+    let signals = signals.iter().map(|signal| serde_json::from_str(&signal.body));
+    let signals = signals.collect::<Result<_, _>>().map_err(Error::store)?;
     let records = threads.export(&key).await?;
-    Ok(Some(Conversation { key, metadata: info.metadata, records }))
+    Ok(Some(Conversation { key, metadata, records, signals }))
 }
 
 /// The sum of what the work gives for each item.

@@ -1,6 +1,6 @@
 //! The conversations that are kept beside a store's memories.
 
-use agent_core::store::{InMemoryThreads, ThreadError, ThreadStore};
+use agent_core::store::{InMemoryThreads, Signal, ThreadError, ThreadStore};
 use agent_core::{Identity, ThreadKey};
 use async_trait::async_trait;
 
@@ -10,6 +10,9 @@ pub trait Conversations: ThreadStore {
     /// The key of each of the owner's threads, under any root agent and in any order. That includes
     /// those that are claimed but have no rows yet.
     async fn keys(&self, owner: Owner<'_>) -> Result<Vec<ThreadKey>, ThreadError>;
+
+    /// A thread's unread signals, oldest first, whoever holds it. An unknown thread has none.
+    async fn unread(&self, key: &ThreadKey) -> Result<Vec<Signal>, ThreadError>;
 }
 
 /// Whose threads to find. It is exhaustive, since a store must serve every case.
@@ -30,5 +33,9 @@ impl Conversations for InMemoryThreads {
             Owner::User(identity) => key.identity == *identity,
         });
         Ok(keys)
+    }
+
+    async fn unread(&self, key: &ThreadKey) -> Result<Vec<Signal>, ThreadError> {
+        Ok(InMemoryThreads::unread(self, key))
     }
 }

@@ -19,11 +19,11 @@ struct Envelope<'a> {
 }
 
 /// A conversation, ready to be written as a thread. Times are in microseconds.
+#[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code))]
 pub(crate) struct Log {
     pub(crate) batch: Batch,
     pub(crate) updated: i64,
     /// A run of version 1 can store nothing more, but its tool may be at work until this time.
-    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code))]
     pub(crate) lease_end: i64,
 }
 

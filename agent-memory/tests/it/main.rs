@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agent;
+mod conversations;
 mod embedding;
 mod import;
 mod index;
@@ -11,6 +12,8 @@ mod postgres;
 mod postgres_connections;
 #[cfg(feature = "postgres")]
 mod postgres_costs;
+#[cfg(feature = "postgres")]
+mod postgres_upgrade;
 mod races;
 mod ranking;
 mod recall;
@@ -19,7 +22,11 @@ mod sqlite;
 #[cfg(feature = "sqlite")]
 mod sqlite_erasure;
 #[cfg(feature = "sqlite")]
+mod sqlite_upgrade;
+#[cfg(feature = "sqlite")]
 mod sqlite_writers;
 mod support;
 mod tools;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod upgrade;
 mod words;

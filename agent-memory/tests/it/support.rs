@@ -63,6 +63,7 @@ pub(crate) struct Watched {
     pub(crate) scanned: Arc<AtomicUsize>,
     pub(crate) listed: Arc<AtomicUsize>,
     pub(crate) ignores_case: bool,
+    pub(crate) has_no_conversations: bool,
     pub(crate) intruder: Arc<Mutex<Option<Intruder>>>,
 }
 
@@ -100,7 +101,7 @@ impl Watched {
 #[async_trait]
 impl Store for Watched {
     fn conversations(&self) -> Option<&dyn Conversations> {
-        self.inner.conversations()
+        self.inner.conversations().filter(|_| !self.has_no_conversations)
     }
 
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {

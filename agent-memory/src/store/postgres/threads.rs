@@ -157,6 +157,10 @@ impl Conversations for Threads {
         let rows = self.0.call("threads_of", owner).await?;
         rows.iter().map(|row| Ok(thread_key(names_in(row)?))).collect()
     }
+
+    async fn unread(&self, key: &ThreadKey) -> Result<Vec<Signal>, ThreadError> {
+        Ok(signals(&self.call("unread", key, &[&None::<&[u8]>]).await?)?)
+    }
 }
 
 pub(super) fn append_arguments<'a>(

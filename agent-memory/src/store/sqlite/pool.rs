@@ -145,7 +145,7 @@ fn create_private(path: &Path) -> io::Result<()> {
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags_and_vfs(path, flags, vfs::register())?;
-    connection.busy_handler(Some(wait_for_lock))?;
+    connection.busy_handler(Some(|attempts| poll_for(BUSY_TIMEOUT, attempts)))?;
     connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON",
@@ -154,7 +154,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// SQLite's own handler backs off to 100 ms, and a busy writer in another process would starve it.
-fn wait_for_lock(attempts: i32) -> bool {
+pub(super) fn poll_for(patience: Duration, attempts: i32) -> bool {
     std::thread::sleep(BUSY_POLL);
-    BUSY_POLL * attempts.unsigned_abs() < BUSY_TIMEOUT
+    BUSY_POLL * attempts.unsigned_abs() < patience
 }

@@ -59,12 +59,17 @@ pub(super) fn change(
 ) -> SqlResult<bool> {
     let mut changes = BTreeMap::<String, i64>::new();
     for range in remove {
-        let sql =
-            "DELETE FROM records WHERE thread = ? AND seq >= ? AND seq < ? RETURNING attachments";
         let range = [thread, signed(range.start), signed(range.end)];
+        let sql = "SELECT attachments FROM records
+                   WHERE thread = ? AND seq >= ? AND seq < ? AND attachments IS NOT NULL";
         for id in rows(connection, sql, range, |row| ids(row, 0))?.into_iter().flatten() {
             *changes.entry(id).or_default() -= 1;
         }
+        execute(
+            connection,
+            "DELETE FROM records WHERE thread = ? AND seq >= ? AND seq < ?",
+            range,
+        )?;
     }
     for Row { seq, position, is_snapshot, attachments, body } in add {
         let sql = "INSERT INTO records (thread, seq, position, is_snapshot, attachments, body)

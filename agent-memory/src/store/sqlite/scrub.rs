@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, Result as SqlResult};
 
-use super::pool::{BUSY_TIMEOUT, Pool};
+use super::pool::{BUSY_TIMEOUT, Pool, poll_for};
 use super::threads::is_any_held;
 use super::vfs::MAX_PAGES;
 use super::writer::Writer;
@@ -77,11 +77,11 @@ impl Scrubber {
         let serves = self.asked.load(SeqCst);
         // Not the pool's: an interruption that comes late must not meet another caller's statement.
         // And the pool's connections drop the pages that they have cached when another empties the log.
-        let connection = self.pool.open()?;
-        let steps = || {
+        let mut connection = self.pool.open()?;
+        let mut steps = || {
             let is_clean =
                 !needs_rewrite(&connection)? || self.try_rewrite(&connection, patience)?;
-            Ok(empty_log(&connection)? && is_clean)
+            Ok(empty_log(&mut connection)? && is_clean)
         };
         let complete = steps().map_err(|error| self.pool.explain(error))?;
         Ok(Pass { serves, complete })
@@ -124,8 +124,8 @@ pub(super) fn rewrite(connection: &Connection) -> SqlResult<()> {
 }
 
 /// False if a reader, such as a backup, needs the log for too long.
-fn empty_log(connection: &Connection) -> SqlResult<bool> {
-    connection.busy_timeout(TURN)?;
+fn empty_log(connection: &mut Connection) -> SqlResult<bool> {
+    connection.busy_handler(Some(|attempts| poll_for(TURN, attempts)))?;
     let started = Instant::now();
     while started.elapsed() < BUSY_TIMEOUT {
         // This copies the pages without the write lock, which the truncation then holds briefly.

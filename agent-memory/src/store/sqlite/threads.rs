@@ -132,6 +132,15 @@ impl Conversations for Threads {
         let found = self.pool.read(|connection| rows(connection, sql, owner, names_in)).await?;
         Ok(found.into_iter().map(thread_key).collect())
     }
+
+    async fn unread(&self, key: &ThreadKey) -> Result<Vec<Signal>, ThreadError> {
+        let names = names(key)?;
+        let look = move |connection: &Connection| match find(connection, &names)? {
+            Some(thread) => signals(connection, thread.number),
+            None => Ok(Vec::new()),
+        };
+        Ok(self.pool.snapshot(look).await?)
+    }
 }
 
 struct Thread {

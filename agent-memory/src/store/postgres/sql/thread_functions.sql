@@ -137,9 +137,7 @@ DECLARE
 BEGIN
     SELECT * INTO _thread FROM agent_memory_threads
     WHERE (tenant, "user", root, name) = (_names[1], _names[2], _names[3], _names[4]) FOR UPDATE;
-    IF _thread.holder IS DISTINCT FROM _holder THEN
-        PERFORM agent_memory_check_holder(_thread.holder, _holder);
-    END IF;
+    PERFORM agent_memory_check_holder(_thread.holder, _holder);
 
     -- A batch that is sent again has made its removal, which might now take its own rows.
     IF coalesce(_seqs[1] > _thread.last_seq, true) THEN
@@ -191,12 +189,15 @@ BEGIN
     RETURN _thread IS NOT NULL;
 END $$;
 
+-- With a null holder, it does not matter who holds the thread.
 CREATE FUNCTION agent_memory_unread(_names bytea[], _holder bytea)
 RETURNS SETOF agent_memory_signals LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _thread agent_memory_threads := agent_memory_thread(_names);
 BEGIN
-    PERFORM agent_memory_check_holder(_thread.holder, _holder);
+    IF _holder IS NOT NULL THEN
+        PERFORM agent_memory_check_holder(_thread.holder, _holder);
+    END IF;
     RETURN QUERY SELECT * FROM agent_memory_signals WHERE thread = _thread.thread;
 END $$;
 
