@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use agent_core::store::{Lease, Rows, ThreadStore};
-use uuid::Uuid;
 
 use super::Memories;
 use crate::store::v1::Log;
@@ -53,7 +52,8 @@ impl Memories {
 
         let first = threads.read(&key, Rows::After { seq: 0, limit: 1 }).await?;
         if first.is_empty() {
-            let lease = Lease::new(Uuid::new_v4(), LEASE);
+            // One holder for every attempt, so that the next need not wait out an interrupted one.
+            let lease = Lease::new("upgrade", LEASE);
             if threads.claim(&key, &lease).await?.last_seq == 0 {
                 threads.append(&key, &lease, &batch).await?;
                 return Ok(true);
@@ -61,7 +61,7 @@ impl Memories {
         } else if batch.rows.starts_with(&first) {
             return Ok(true);
         }
-        let source = "a new thread has its name; rename or delete one of the two".into();
+        let source = "a new thread has its name; take that out of your conversation store first".into();
         Err(Error::Upgrade { key: Box::new(key), source })
     }
 }

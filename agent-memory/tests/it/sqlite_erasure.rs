@@ -1,4 +1,4 @@
-//! What an erasure leaves in SQLite's files, and what it costs.
+//! What an erasure leaves in SQLite's files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -49,11 +49,14 @@ fn attaching(id: &str, text: &str, mut batch: Batch) -> Batch {
     batch
 }
 
-async fn erase_each_user(path: &Path) {
+#[cfg(unix)]
+#[tokio::test]
+async fn erased_text_and_names_are_gone_from_the_files() {
+    let (_folder, path) = &new_path();
     let (memories, mut rng) = (Memories::sqlite(path), Rng::with_seed(1));
     for (gone, user) in USERS.into_iter().enumerate() {
         churn(&memories, &USERS[gone..], &mut rng).await;
-        // Nor does a copy come back from a connection's cache.
+        // Nor does a copy come back with later writes.
         assert!(USERS[..gone].iter().all(|user| copies(path, user) == 0));
         assert!(copies(path, user) > 0);
         memories.erase(&Selection::user(&key(user, "").identity)).await.unwrap();
@@ -64,18 +67,20 @@ async fn erase_each_user(path: &Path) {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn erased_text_and_names_are_gone_from_the_files() {
+async fn the_file_is_rewritten_only_when_that_is_due() {
     let (_folder, path) = new_path();
-    erase_each_user(&path).await;
-}
+    let (memories, nobody) = (Memories::sqlite(&path), Selection::user(&key("eve", "").identity));
+    add(&memories, ["tea"]).await;
+    let other = Connection::open(&path).unwrap();
+    let careless =
+        "PRAGMA secure_delete = OFF; CREATE TABLE notes AS SELECT 'walrus'; DROP TABLE notes";
+    other.execute_batch(careless).unwrap();
+    memories.erase(&nobody).await.unwrap();
+    assert_eq!(copies(&path, "walrus") > 0, rusqlite::version_number() >= 3_055_000);
 
-#[cfg(unix)]
-#[tokio::test]
-async fn they_are_gone_as_well_from_a_file_that_was_set_to_shrink_by_itself() {
-    let (_folder, path) = new_path();
-    add(&Memories::sqlite(&path), ["tea"]).await;
-    Connection::open(&path).unwrap().execute_batch("PRAGMA auto_vacuum = FULL; VACUUM").unwrap();
-    erase_each_user(&path).await;
+    other.execute_batch("INSERT INTO rewrite_due VALUES ('another program')").unwrap();
+    memories.erase(&nobody).await.unwrap();
+    assert_eq!(copies(&path, "walrus"), 0);
 }
 
 #[cfg(unix)]

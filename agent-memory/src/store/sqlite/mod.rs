@@ -5,7 +5,6 @@ mod pool;
 mod records;
 mod scrub;
 mod threads;
-mod vfs;
 mod writer;
 
 use std::path::PathBuf;
@@ -60,8 +59,8 @@ impl SqliteStore {
     }
 
     /// How long a rewrite of the file may keep others from writing before it gives way, with
-    /// [`Error::CopiesRemain`]: 3 seconds by default. An erasure needs one only if the file is over
-    /// 64 GiB, uses `auto_vacuum`, or could not be rewritten when it was upgraded.
+    /// [`Error::CopiesRemain`]: 3 seconds by default. An erasure needs one only on a
+    /// SQLite before 3.55, or in a file that could not be rewritten when it was upgraded.
     #[must_use]
     pub fn with_rewrite_patience(self, rewrite_patience: Duration) -> Self {
         Self { rewrite_patience, ..self }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use tokio::sync::Semaphore;
 
-use super::{execute, format, vfs};
+use super::{execute, format, scrub};
 use crate::{Error, blocking, lock};
 
 const READERS: usize = 8;
@@ -86,8 +86,11 @@ impl Pool {
             *created = true;
         }
         let mut connection = connect(&self.path).map_err(|error| self.explain(error))?;
-        let is_ours = format::prepare(&mut connection).map_err(|error| self.explain(error))??;
-        is_ours.then_some(connection).ok_or_else(|| Error::Format { place: self.place() })
+        if !format::prepare(&mut connection).map_err(|error| self.explain(error))?? {
+            return Err(Error::Format { place: self.place() });
+        }
+        scrub::note_old_library(&connection).map_err(|error| self.explain(error))?;
+        Ok(connection)
     }
 
     pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
@@ -144,7 +147,7 @@ fn create_private(path: &Path) -> io::Result<()> {
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags_and_vfs(path, flags, vfs::register())?;
+    let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(|attempts| poll_for(BUSY_TIMEOUT, attempts)))?;
     connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(

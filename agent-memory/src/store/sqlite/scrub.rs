@@ -1,7 +1,7 @@
 //! Destroys the copies that an erasure leaves.
 //!
-//! Deleted rows are overwritten at once, and the [VFS](super::vfs) keeps stray copies out of the file,
-//! so emptying the write-ahead log is enough. Only a file that the VFS cannot vouch for is rewritten.
+//! `secure_delete` overwrites deleted rows at once, so emptying the write-ahead log is enough. But an
+//! old SQLite leaves stray copies where it rearranges pages, and only a rewrite of the file finds those.
 //! That holds the write lock, so it gives way before it could make a conversation fail.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -14,7 +14,6 @@ use rusqlite::{Connection, ErrorCode, Result as SqlResult};
 
 use super::pool::{BUSY_TIMEOUT, Pool, poll_for};
 use super::threads::is_any_held;
-use super::vfs::MAX_PAGES;
 use super::writer::Writer;
 use crate::{Error, blocking, lock};
 
@@ -76,7 +75,6 @@ impl Scrubber {
     fn pass(&self, patience: Duration) -> Result<Pass, Error> {
         let serves = self.asked.load(SeqCst);
         // Not the pool's: an interruption that comes late must not meet another caller's statement.
-        // And the pool's connections drop the pages that they have cached when another empties the log.
         let mut connection = self.pool.open()?;
         let mut steps = || {
             let is_clean =
@@ -113,14 +111,29 @@ impl Scrubber {
     }
 }
 
+/// SQLite 3.55 blanks what a row leaves behind when it moves to another page, and 3.40 does not.
+fn leaves_stray_copies() -> bool {
+    rusqlite::version_number() < 3_055_000
+}
+
+/// The note is in the file, since the process that erases may have a newer SQLite than this one.
+pub(super) fn note_old_library(connection: &Connection) -> SqlResult<()> {
+    if leaves_stray_copies() && !needs_rewrite(connection)? {
+        connection.execute("INSERT INTO rewrite_due VALUES ('SQLite ' || sqlite_version())", [])?;
+    }
+    Ok(())
+}
+
 fn needs_rewrite(connection: &Connection) -> SqlResult<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM rewrite_due) OR auto_vacuum > 0 OR page_count >= ?
-               FROM pragma_auto_vacuum, pragma_page_count";
-    connection.query_row(sql, [MAX_PAGES], |row| row.get(0))
+    connection.query_row("SELECT EXISTS (SELECT 1 FROM rewrite_due)", [], |row| row.get(0))
 }
 
 pub(super) fn rewrite(connection: &Connection) -> SqlResult<()> {
-    connection.execute_batch("VACUUM; DELETE FROM rewrite_due")
+    connection.execute_batch("VACUUM")?;
+    if !leaves_stray_copies() {
+        connection.execute_batch("DELETE FROM rewrite_due")?;
+    }
+    Ok(())
 }
 
 /// False if a reader, such as a backup, needs the log for too long.
