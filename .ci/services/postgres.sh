@@ -9,7 +9,7 @@
 
 postgres_tool() {
     local folder
-    for folder in /usr/lib/postgresql/*/bin /usr/sbin "$CI_CACHE"/{postgresql,pgbouncer}/bin; do
+    for folder in /usr/lib/postgresql/*/bin /usr/{,local/}{,s}bin "$CI_CACHE/postgresql/bin"; do
         if [ -x "$folder/$1" ]; then echo "$folder/$1"; return; fi
     done
     return 1
@@ -19,8 +19,11 @@ postgres_install() {
     if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
         apt-get update -qq
         DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$1" openssl
+    elif [ "$1" = postgresql ]; then
+        micromamba create -q -y -p "$CI_CACHE/postgresql" -c conda-forge postgresql
     else
-        micromamba create -q -y -p "$CI_CACHE/$1" -c conda-forge "$1"
+        echo "Install $1 with your system's package manager: conda-forge does not have it." >&2
+        return 1
     fi
 }
 
