@@ -61,7 +61,8 @@ impl Memories {
         } else if batch.rows.starts_with(&first) {
             return Ok(true);
         }
-        let source = "a new thread has its name; take that out of your conversation store first".into();
+        let source =
+            "a new thread has its name; take that out of your conversation store first".into();
         Err(Error::Upgrade { key: Box::new(key), source })
     }
 }
