@@ -4,10 +4,11 @@ mod coerce;
 mod explain;
 mod outline;
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
-use jsonschema::{PatternOptions, ValidationOptions, Validator};
+use jsonschema::{PatternCache, PatternOptions, ValidationOptions, Validator};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
@@ -16,6 +17,13 @@ use self::coerce::Coercion;
 use self::explain::{Explainer, describe, has_reference};
 
 const MAX_BACKTRACKING: usize = 100_000;
+/// A cache never forgets, so it is replaced after this many schemas.
+const SCHEMAS_PER_CACHE: usize = 256;
+
+thread_local! {
+    /// The operations of one API repeat a few patterns, and compiling those is most of the work.
+    static PATTERNS: RefCell<(PatternCache, usize)> = RefCell::default();
+}
 
 /// A compiled JSON Schema. It checks `format`, and never follows a `$ref` to a file or the network.
 #[derive(Clone)]
@@ -77,8 +85,13 @@ impl Schema {
 }
 
 fn options() -> ValidationOptions<'static> {
+    let patterns = PATTERNS.with_borrow_mut(|(cache, uses)| {
+        *uses = (*uses + 1) % SCHEMAS_PER_CACHE;
+        if *uses == 0 { std::mem::take(cache) } else { cache.clone() }
+    });
     jsonschema::options()
         .offline()
+        .with_pattern_cache(patterns)
         .should_validate_formats(true)
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING))
 }
