@@ -1,13 +1,29 @@
 # shellcheck shell=bash
-# Installs the official MCP Python SDK, on which agent-tools' ignored tests start their own servers.
+# Installs the official MCP SDKs, on which agent-tools' ignored tests start their own servers.
 
-mcp_version=2.4.1
-mcp_venv=$CI_CACHE/mcp-$mcp_version
+# mcp_python VARIABLE VERSION [REQUIREMENT...]: exports the path of a Python that has this release of the SDK.
+mcp_python() {
+    local variable=$1 venv=$CI_CACHE/mcp-$2 requirements="mcp==${*:2}"
+    # The marker comes last, so that an install which broke off is done again.
+    if [[ $(cat "$venv/installed" 2>/dev/null) != "$requirements" ]]; then
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet "mcp==$2" "${@:3}"
+        echo "$requirements" >"$venv/installed"
+    fi
+    export "$variable=$venv/bin/python"
+}
 
-# The marker comes last, so that an install which broke off is done again.
-if [[ ! -e $mcp_venv/installed ]]; then
-    python3 -m venv --clear "$mcp_venv"
-    "$mcp_venv/bin/pip" install --quiet "mcp==$mcp_version"
-    touch "$mcp_venv/installed"
+mcp_python MCP_PYTHON 2.4.1
+# One release that `server/discover` breaks, and one that answers a lost session with 400. Both need an older pydantic.
+mcp_python MCP_PYTHON_1_9 1.9.3 pydantic==2.11.7
+mcp_python MCP_PYTHON_1_12 1.12.4 pydantic==2.11.7
+
+export MCP_NODE_FOLDER=$CI_CACHE/mcp-node
+mcp_servers=$PWD/agent-tools/tests/servers
+mkdir -p "$MCP_NODE_FOLDER"
+if ! cmp -s "$mcp_servers/package.json" "$MCP_NODE_FOLDER/installed.json"; then
+    cp "$mcp_servers/package.json" "$MCP_NODE_FOLDER/"
+    npm install --prefix "$MCP_NODE_FOLDER" --silent --no-audit --no-fund
+    cp "$mcp_servers/package.json" "$MCP_NODE_FOLDER/installed.json"
 fi
-export MCP_PYTHON=$mcp_venv/bin/python
+cp "$mcp_servers/mcp_server.mjs" "$MCP_NODE_FOLDER/"

@@ -20,7 +20,7 @@ pub use knowledge::{
     Contents, KnowledgeBase, KnowledgeBuilder, KnowledgeSettings, LoadError, Unread,
 };
 #[cfg(feature = "mcp")]
-pub use mcp::{McpBuilder, McpError, McpServer, McpSettings, McpTool};
+pub use mcp::{McpBuilder, McpError, McpServer, McpSettings, McpTool, McpToolset};
 #[cfg(feature = "openapi")]
 pub use openapi::{LeftOut, OpenApi, OpenApiBuilder, OpenApiSettings, OperationSettings};
 pub use webhook::{

@@ -1,30 +1,36 @@
 //! The tools of Model Context Protocol servers.
 
 mod builder;
+mod call;
+mod connection;
 mod program;
+mod question;
+mod result;
+mod routing;
 mod session;
 mod settings;
 mod tool;
+mod toolset;
 mod transport;
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::{Tool, Variables};
+use agent_core::Variables;
 
 pub use self::builder::McpBuilder;
 pub use self::settings::McpSettings;
 pub use self::tool::McpTool;
+pub use self::toolset::McpToolset;
 
 use self::session::Session;
 use self::transport::Transport;
 
-/// An MCP server whose settings have been checked. Nothing runs until [`connect`](Self::connect).
+/// An MCP server whose settings have been checked. Nothing runs until its tools are asked for.
 ///
 /// ```no_run
-/// # async fn example() -> Result<(), agent_core::BoxError> {
+/// # fn example() -> Result<(), agent_core::BoxError> {
 /// use agent_core::Variables;
 /// use agent_tools::McpServer;
 ///
@@ -33,7 +39,7 @@ use self::transport::Transport;
 ///     .inherit_env("PATH")
 ///     .tools(["read_text_file", "list_directory"])
 ///     .build()?;
-/// let tools = server.connect(&Variables::default()).await?;
+/// let files = server.toolset(&Variables::default())?; // give it to an assistant with `.toolset(files)`
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -76,34 +82,34 @@ impl McpServer {
         McpSettings { url, ..McpSettings::new(name) }.into()
     }
 
-    /// Starts or reaches the server, and gives its tools. They serve every run, so placeholders
-    /// are filled from these `variables`, and never from a run's.
+    /// The server's tools as they are at each step: an agent runs without them while the server is away.
+    ///
+    /// They serve every run, so placeholders are filled from these `variables`, and never from a run's.
+    ///
+    /// # Errors
+    ///
+    /// A placeholder has no value, or a secret would go unencrypted.
+    pub fn toolset(&self, variables: &Variables) -> Result<McpToolset, McpError> {
+        self.session(variables).map(McpToolset::new)
+    }
+
+    /// Starts or reaches the server, and gives the tools that it has now, for an agent that cannot do without them.
+    ///
+    /// # Errors
+    ///
+    /// As for [`toolset`](Self::toolset), or the server is away or lacks a tool that the settings name.
     pub async fn connect(&self, variables: &Variables) -> Result<Vec<McpTool>, McpError> {
-        let server = &self.0;
-        let resolved = server.transport.resolve(&server.settings, variables);
-        let (endpoint, redactor) = resolved.map_err(|error| server.error(error))?;
-        let session = Arc::new(Session::new(Arc::clone(server), endpoint, redactor));
-
-        let mut listed = session.list().await?;
-        if let Some(wanted) = &server.settings.tools {
-            let offered: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
-            if let Some(missing) = wanted.iter().find(|name| !offered.contains(&name.as_str())) {
-                return Err(
-                    server.error(format!("it has no tool {missing:?}; its tools are {offered:?}"))
-                );
-            }
-            listed.retain(|tool| wanted.iter().any(|name| *name == tool.name));
+        let session = self.session(variables)?;
+        match McpTool::choose(session.list().await?.0, &session) {
+            (tools, None) => Ok(tools),
+            (_, Some(missing)) => Err(self.0.error(missing)),
         }
+    }
 
-        let tools: Vec<_> = listed.into_iter().map(|tool| McpTool::new(tool, &session)).collect();
-        let mut seen = HashSet::new();
-        let mut names = tools.iter().map(|tool| &tool.definition().name);
-        if let Some(name) = names.find(|name| !seen.insert(*name)) {
-            return Err(server.error(format!(
-                "two of its tools would be called `{name}`: choose one with `tools`"
-            )));
-        }
-        Ok(tools)
+    fn session(&self, variables: &Variables) -> Result<Arc<Session>, McpError> {
+        let resolved = self.0.transport.resolve(&self.0.settings, variables);
+        let (endpoint, redactor) = resolved.map_err(|error| self.0.error(error))?;
+        Ok(Arc::new(Session::new(Arc::clone(&self.0), endpoint, redactor)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A server that runs as a child process.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use tokio::process::ChildStderr;
 use tokio::sync::watch;
 
 use super::McpSettings;
-use super::transport::{Service, handshake};
+use super::connection::{Connection, Handshake};
 use crate::CallError;
 use crate::request::Values;
 
@@ -67,10 +68,16 @@ impl Program<Template> {
         inherited: &[String],
         values: &mut Values<'_>,
     ) -> Result<Program<OsString>, CallError> {
-        let mut fill = |template| values.text(template, ",").map(OsString::from);
         let mut env: Vec<_> = (inherited.iter())
             .filter_map(|name| Some((name.clone(), std::env::var_os(name)?)))
             .collect();
+        let texts = env.iter().map(|(name, value)| (name, value.to_string_lossy()));
+        values.secrets.extend(
+            texts
+                .filter(|(name, value)| may_be_secret(name, value))
+                .map(|(_, value)| (&*value).into()),
+        );
+        let mut fill = |template| values.text(template, ",").map(OsString::from);
         for (name, value) in &self.env {
             env.push((name.clone(), fill(value)?));
         }
@@ -84,7 +91,11 @@ impl Program<Template> {
 }
 
 impl Program<OsString> {
-    pub(super) async fn start(&self, redactor: &Redactor) -> Result<Service, BoxError> {
+    pub(super) async fn start(
+        &self,
+        handshake: Handshake,
+        redactor: &Redactor,
+    ) -> Result<Connection, BoxError> {
         let cannot_start = |error| format!("cannot start {}: {error}", self.path.display());
         // The program is looked up on our PATH, which the child need not have.
         let mut command = which_command(&self.path).map_err(cannot_start)?;
@@ -93,12 +104,43 @@ impl Program<OsString> {
         let child = TokioChildProcess::builder(command).stderr(Stdio::piped());
         let (child, stderr) = child.spawn().map_err(cannot_start)?;
         let stderr = stderr.map(keep_end);
-        let cause = match handshake(child).await {
-            Ok(service) => return Ok(service),
+        let cause = match Connection::open(child, handshake).await {
+            Ok(connection) => return Ok(connection),
             Err(error) => error_chain(&*error),
         };
-        let hint = "It gets only what `env` and `inherit_env` list, and may need PATH or HOME.";
-        Err(format!("{cause}. {hint}{}", last_lines(stderr, redactor).await).into())
+        let has = |wanted: &str| self.env.iter().any(|(name, _)| name == wanted);
+        let hint = match has("PATH") && has("HOME") {
+            true => "",
+            false => " It gets only what `env` and `inherit_env` list, and may need PATH or HOME.",
+        };
+        Err(format!("{cause}.{hint}{}", last_lines(stderr, redactor).await).into())
+    }
+}
+
+impl fmt::Display for Program<OsString> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        self.args.iter().try_for_each(|arg| write!(f, " {}", arg.display()))
+    }
+}
+
+/// An inherited value is masked unless it plainly describes the machine: masking `HOME`, or the `1`
+/// of `DEBUG=1`, would garble results.
+fn may_be_secret(name: &str, value: &str) -> bool {
+    const SECRET_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
+    #[rustfmt::skip]
+    const PLAIN_WORDS: [&str; 26] = [
+        "APPDATA", "COMSPEC", "DIR", "ENV", "HOME", "HOSTNAME", "LANG", "LC", "LEVEL", "LOCALAPPDATA", "LOGNAME", "PATH",
+        "PATHEXT", "PWD", "PYTHONPATH", "REGION", "SHELL", "SYSTEMROOT", "TEMP", "TERM", "TMP", "TMPDIR", "TZ", "USER",
+        "USERNAME", "USERPROFILE",
+    ];
+    let name = name.to_uppercase();
+    let ends = [name.split('_').next().filter(|first| *first == "LC"), name.rsplit('_').next()];
+    let is_plain = ends.into_iter().flatten().any(|word| PLAIN_WORDS.contains(&word));
+    if SECRET_WORDS.iter().any(|word| name.contains(word)) {
+        value.len() >= 4
+    } else {
+        !is_plain && value.len() >= 8
     }
 }
 

@@ -1,15 +1,18 @@
 //! One of a server's tools.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::{Context, Tool, ToolDefinition, ToolResult, async_trait};
-use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
-use serde_json::Value;
+use agent_core::{Content, Context, Part, Schema, Tool, ToolDefinition, ToolResult, async_trait};
+use rmcp::model::{CallToolRequestParams, RequestParamsMeta};
+use serde_json::{Value, json};
 
+use super::result::Output;
 use super::session::Session;
 use crate::limits::shorten;
+use crate::request::schema::{translate, walk};
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -18,26 +21,79 @@ const MAX_NAME_CHARS: usize = 64;
 pub struct McpTool {
     definition: ToolDefinition,
     server_name: String,
+    /// Whether its schema is one that we cannot compile.
+    is_checked_by_server: bool,
     session: Arc<Session>,
 }
 
 impl McpTool {
-    pub(super) fn new(listed: rmcp::model::Tool, session: &Arc<Session>) -> Self {
-        // MCP allows dots, slashes and longer names than models do.
-        let name = session.server.settings.prefix.chars().chain(listed.name.chars());
-        let name = name.map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
-        let description = listed.description.unwrap_or_default();
+    /// The tools that the settings ask for, and the names that they ask for in vain.
+    pub(super) fn choose(
+        mut listed: Vec<rmcp::model::Tool>,
+        session: &Arc<Session>,
+    ) -> (Vec<Self>, Option<String>) {
+        let settings = &session.server.settings;
+        let offered = Vec::from_iter(listed.iter().map(|tool| &*tool.name));
+        let missing =
+            settings.tools.iter().flatten().find(|name| !offered.contains(&name.as_str()));
+        let missing =
+            missing.map(|name| format!("it has no tool {name:?}; its tools are {offered:?}"));
+        listed.retain(|tool| {
+            !tool.name.is_empty()
+                && settings
+                    .tools
+                    .as_ref()
+                    .is_none_or(|all| all.iter().any(|name| *name == tool.name))
+        });
+
+        // MCP allows dots, slashes and longer names than models do. A name that needs no change is kept.
+        let full_name = |tool: &rmcp::model::Tool| format!("{}{}", settings.prefix, tool.name);
+        let valid =
+            listed.iter().map(full_name).filter(|name| ToolDefinition::check_name(name).is_ok());
+        let (reserved, mut taken): (HashSet<_>, HashSet<_>) = (valid.collect(), HashSet::new());
+        let tools = listed.into_iter().enumerate().map(|(position, tool)| {
+            let full = full_name(&tool);
+            let plain = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            let with = |suffix: &str| {
+                format!("{}{suffix}", &plain[..plain.len().min(MAX_NAME_CHARS - suffix.len())])
+            };
+            let numbered = (2..10).chain(position..).map(|number| with(&format!("_{number}")));
+            let mut names = [with("")].into_iter().chain(numbered);
+            let name = names.find(|name| {
+                (*name == full || !reserved.contains(name)) && taken.insert(name.clone())
+            });
+            Self::new(name.unwrap_or_default(), tool, session)
+        });
+        (tools.collect(), missing)
+    }
+
+    fn new(name: String, listed: rmcp::model::Tool, session: &Arc<Session>) -> Self {
         let mut schema = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
         session.redactor.redact_value(&mut schema);
+        schema["type"] = json!("object");
+        if !schema["properties"].is_object() {
+            schema["properties"] = json!({});
+        }
+        let is_checked_by_server = Schema::new(&schema).is_err();
+        if is_checked_by_server {
+            // The model's provider may be as strict as we are.
+            walk(&mut schema, &mut |keywords| translate(keywords, false));
+        }
+        let description = listed.description.unwrap_or_default();
         Self {
-            definition: ToolDefinition::new(
-                name.take(MAX_NAME_CHARS).collect::<String>(),
-                session.redactor.redact(&description),
-                schema,
-            ),
+            definition: ToolDefinition::new(name, session.redactor.redact(&description), schema),
             server_name: listed.name.into_owned(),
+            is_checked_by_server,
             session: Arc::clone(session),
         }
+    }
+
+    fn show(&self, arguments: &Value) -> String {
+        let shown = format!(
+            "tools/call {} at {}\n\n{arguments}\n",
+            self.server_name, self.session.endpoint
+        );
+        self.session.redactor.redact(&shown).into_owned()
     }
 }
 
@@ -48,24 +104,42 @@ impl Tool for McpTool {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        let settings = &self.session.server.settings;
-        if settings.require_approval {
-            context.approval(&self.definition.name, &arguments)?;
+        let session = &self.session;
+        if self.needs_approval() {
+            context.approval_of_request(
+                &self.definition.name,
+                &arguments,
+                &self.show(&arguments),
+            )?;
         }
+        let Value::Object(arguments) = arguments else {
+            return Err("invalid arguments: they must be an object".into());
+        };
         let mut request = CallToolRequestParams::new(self.server_name.clone());
-        request.arguments = Some(serde_json::from_value(arguments)?);
-        let result = self.session.call(request).await?;
+        request.arguments = Some(arguments);
+        for (name, value) in context.trace_headers() {
+            request.meta_or_default().0.0.insert(name, value.into());
+        }
+        let output = Output::new(session.call(request, context).await?);
+        let Output { mut text, media, is_error } =
+            output.ok_or_else(|| session.in_doubt("its answer is not a tool's result"))?;
 
-        let is_error = result.is_error == Some(true);
-        let mut text = result_text(result);
-        self.session.redactor.redact_string(&mut text);
+        // After the cut, half a secret would match no mask.
+        session.redactor.redact_string(&mut text);
         context.redactor().redact_string(&mut text);
-        shorten(&mut text, settings.max_result_chars);
-        match (is_error, text.is_empty()) {
-            (true, true) => Err("the tool failed, and gave no reason".into()),
-            (true, false) => Err(text.into()),
-            (false, true) => Ok("Done.".into()),
-            (false, false) => Ok(text.into()),
+        shorten(&mut text, session.server.settings.max_result_chars);
+        match (is_error, text.is_empty(), media.is_empty()) {
+            (true, true, _) => Err("the tool failed, and gave no reason".into()),
+            (true, false, _) => Err(text.into()),
+            (false, true, true) => Ok("Done.".into()),
+            (false, false, true) => Ok(text.into()),
+            (false, _, false) => {
+                let text = Some(text).filter(|text| !text.is_empty()).map(Part::text);
+                Ok(Content::Parts(
+                    text.into_iter().chain(media.into_iter().map(Part::from)).collect(),
+                )
+                .into())
+            }
         }
     }
 
@@ -73,33 +147,17 @@ impl Tool for McpTool {
     fn timeout(&self) -> Option<Duration> {
         None
     }
-}
 
-/// Servers repeat structured content as text, so it is shown only when there is no text.
-fn result_text(result: CallToolResult) -> String {
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
-    let structured = result.structured_content.filter(|_| !has_text);
-    let blocks = result.content.into_iter().map(block_text);
-    let texts: Vec<String> = blocks.chain(structured.map(|json| json.to_string())).collect();
-    texts.join("\n")
-}
+    fn needs_approval(&self) -> bool {
+        self.session.server.settings.require_approval
+    }
 
-fn block_text(block: ContentBlock) -> String {
-    let note = |kind: &str, base64: &str| {
-        let bytes = base64.trim_end_matches('=').len() * 3 / 4;
-        format!("Binary content ({kind}, {bytes} bytes), not shown.")
-    };
-    match block {
-        ContentBlock::Text(text) => text.text,
-        ContentBlock::Image(image) => note(&image.mime_type, &image.data),
-        ContentBlock::Audio(audio) => note(&audio.mime_type, &audio.data),
-        ContentBlock::ResourceLink(link) => format!("{}: {}", link.name, link.uri),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => format!("{uri}:\n{text}"),
-            ResourceContents::BlobResourceContents { uri, blob, .. } => note(&uri, &blob),
-            _ => "A resource of an unknown kind, not shown.".into(),
-        },
-        _ => "Content of an unknown kind, not shown.".into(),
+    fn checks_arguments(&self) -> bool {
+        self.is_checked_by_server
+    }
+
+    async fn dry_run(&self, arguments: Value, _: &Context) -> ToolResult<String> {
+        Ok(self.show(&arguments))
     }
 }
 

@@ -1,22 +1,28 @@
 //! How to reach a server: a child process or an HTTP endpoint.
 
+use std::error::Error;
 use std::ffi::OsString;
+use std::fmt;
 use std::path::Path;
 
 use agent_core::http::header::HeaderMap;
-use agent_core::http::{Client, Url};
+use agent_core::http::{Client, Url, reqwest};
 use agent_core::{BoxError, Faults, Redactor, Template, Variables};
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig as HttpConfig, StreamableHttpError,
+};
 
 use super::McpSettings;
+use super::connection::{Connection, Handshake};
 use super::program::Program;
 use crate::CallError;
 use crate::request::{Headers, Parameters, UrlTemplate, Values, require_encryption};
 
-pub(super) type Service = RunningService<RoleClient, ClientConfig>;
+pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// One connection serves every run, so calls that hang must not keep the others waiting.
+const MAX_CONCURRENT_REQUESTS: usize = 1024;
 
 /// A way to a server, with its placeholders still open.
 pub(super) enum Transport {
@@ -92,30 +98,44 @@ impl Transport {
 }
 
 impl Endpoint {
-    pub(super) async fn open(&self, redactor: &Redactor) -> Result<Service, BoxError> {
+    pub(super) async fn open(
+        &self,
+        handshake: Handshake,
+        redactor: &Redactor,
+    ) -> Result<Connection, BoxError> {
         match self {
-            Self::Stdio(program) => program.start(redactor).await,
+            Self::Stdio(program) => program.start(handshake, redactor).await,
             Self::Http(url, headers, client) => {
                 let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
-                let config = HttpConfig::with_uri(url.as_str()).custom_headers(headers.collect());
+                let mut config = HttpConfig::with_uri(url.as_str())
+                    .custom_headers(headers.collect())
+                    .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
+                // A new session may have other tools, so the session above makes it.
+                config.reinit_on_expired_session = false;
                 let client = client.reqwest_for(url)?;
-                handshake(StreamableHttpClientTransport::with_client(client, config)).await
+                Connection::open(
+                    StreamableHttpClientTransport::with_client(client, config),
+                    handshake,
+                )
+                .await
             }
         }
     }
 }
 
-pub(super) async fn handshake<E, A>(
-    transport: impl IntoTransport<RoleClient, E, A>,
-) -> Result<Service, BoxError>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
-    let mut client = ClientConfig::default();
-    client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-    Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdio(program) => program.fmt(f),
+            Self::Http(url, ..) => url.fmt(f),
+        }
+    }
+}
+
+/// The HTTP client's own error, which the transport's does not give as its source.
+pub(super) fn http_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a reqwest::Error> {
+    match error.downcast_ref()? {
+        HttpError::Client(cause) => Some(cause),
+        _ => None,
+    }
 }

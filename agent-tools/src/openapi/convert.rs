@@ -99,6 +99,7 @@ impl Api<'_> {
             mock_response: own.mock_response.clone(),
             require_approval: own.require_approval.unwrap_or(self.settings.require_approval),
             timeout_secs: own.timeout_secs.unwrap_or(common.timeout_secs),
+            idempotent: own.idempotent,
             retries: own.retries,
             ..common
         };

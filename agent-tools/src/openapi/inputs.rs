@@ -88,7 +88,8 @@ pub(super) fn parameters<'d>(
 impl<'d> Parameter<'d> {
     fn new(declared: &'d Value) -> Result<Self, Problem> {
         let name = declared["name"].as_str().ok_or("one of its parameters has no name")?;
-        let location = Location::deserialize(&declared["in"]).map_err(|_| {
+        let place = declared["in"].as_str().unwrap_or_default().trim().to_lowercase();
+        let location = Location::deserialize(Value::from(place)).map_err(|_| {
             format!("its parameter {name:?} is not in the path, the query, a header or a cookie")
         })?;
         if location == Location::Header && HeaderName::try_from(name).is_err() {

@@ -122,6 +122,10 @@ impl<'d> Converter<'d> {
                     schemas.iter().map(|s| self.schema(s, below)).collect::<Result<_, _>>()?
                 }
                 (keyword, _) if HOLD_SCHEMAS.contains(&keyword) => self.schema(value, below)?,
+                (keyword, Value::String(text)) if is_bound(keyword) => match text.trim().parse() {
+                    Ok(number) => Value::Number(number),
+                    Err(_) => continue,
+                },
                 (keyword, _) if is_usable(keyword, value) => {
                     self.bytes += value_text(value).len();
                     value.clone()
@@ -235,11 +239,13 @@ fn is_usable(keyword: &str, value: &Value) -> bool {
         "deprecated" | "nullable" | "uniqueItems" => *value == true,
         "exclusiveMaximum" | "exclusiveMinimum" => value.is_number() || value.is_boolean(),
         "$ref" | "dependencies" => false,
-        _ if keyword.starts_with("max") || keyword.starts_with("min") => {
-            value.is_number() && CONSTRAINTS.contains(&keyword)
-        }
+        _ if is_bound(keyword) => value.is_number(),
         _ => CONSTRAINTS.contains(&keyword) || HINTS.contains(&keyword),
     }
+}
+
+fn is_bound(keyword: &str) -> bool {
+    (keyword.starts_with("max") || keyword.starts_with("min")) && CONSTRAINTS.contains(&keyword)
 }
 
 /// Adds a schema that must hold as well. Models do better with one flat object than with `allOf`.

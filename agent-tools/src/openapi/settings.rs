@@ -77,6 +77,8 @@ pub struct OperationSettings {
     pub mock_response_enabled: Option<bool>,
     /// Pauses the run until the caller approves each call.
     pub require_approval: Option<bool>,
+    /// Whether a call that a crash cut off may be sent again. By default only a GET without approval may.
+    pub idempotent: Option<bool>,
     /// How long one attempt may take.
     pub timeout_secs: Option<f64>,
     /// Further attempts after a transient failure. Set it only for a request that is safe to repeat.
@@ -125,6 +127,11 @@ impl OperationSettings {
     /// Pauses the run until the caller approves each call.
     pub fn require_approval(self) -> Self {
         Self { require_approval: Some(true), ..self }
+    }
+
+    /// Says whether a call that a crash cut off may be sent again.
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        Self { idempotent: Some(idempotent), ..self }
     }
 
     /// Retries after a transient failure. Set it only where a repeat is safe.

@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use super::{Parameters, Signature};
 use crate::CallError;
 
-/// An approval holds only for what it showed. So it shows every value that a model or a server
-/// had a say in, as it will be sent: a saved one may change while the run is paused.
+/// The arguments that an approver reads beside the whole request: every value that a model or a server had a say in.
 #[derive(Debug)]
 pub(crate) struct Approval {
     variables: BTreeSet<String>,

@@ -58,6 +58,9 @@ impl Headers {
                 {
                     return Err(CallError::value(name, "holds a `;`, which would add a cookie"));
                 }
+                if holds_credentials(header) && values.is_saved(name) {
+                    values.session_tokens.push(text.as_str().into());
+                }
                 Ok(Value::from(text))
             })?;
             set(&mut headers, header, &text)?;
@@ -76,6 +79,12 @@ impl Headers {
         add_cookies(&mut headers, values)?;
         Ok(headers)
     }
+}
+
+fn holds_credentials(header: &HeaderName) -> bool {
+    ["auth", "cookie", "key", "secret", "session", "token"]
+        .iter()
+        .any(|word| header.as_str().contains(word))
 }
 
 fn add_cookies(headers: &mut HeaderMap, values: &mut Values<'_>) -> Result<(), CallError> {

@@ -34,6 +34,8 @@ pub(crate) struct Values<'a> {
     scope: &'a dyn Scope,
     /// Every secret that has been handed out, and so may be echoed.
     pub(crate) secrets: Vec<Secret>,
+    /// The saved values that went into a header for credentials, and so are not for an approver's eyes.
+    pub(crate) session_tokens: Vec<Secret>,
 }
 
 impl<'a> Values<'a> {
@@ -42,7 +44,7 @@ impl<'a> Values<'a> {
         supplied: Map<String, Value>,
         scope: &'a dyn Scope,
     ) -> Self {
-        Self { parameters, supplied, scope, secrets: Vec::new() }
+        Self { parameters, supplied, scope, secrets: Vec::new(), session_tokens: Vec::new() }
     }
 
     /// Whether this is an optional parameter that the model left out.
@@ -108,13 +110,19 @@ impl<'a> Values<'a> {
         template.render(|name| Ok(Value::from(self.joined(name, separator)?)))
     }
 
+    /// Whether a model's answer or a server's reply gave this variable its value.
+    pub(super) fn is_saved(&self, name: &str) -> bool {
+        let is_derived = matches!(self.scope.variable(name), Ok(Variable::Derived(_)));
+        is_derived && !self.parameters.contains(name) && !name.starts_with("run.")
+    }
+
     /// The text of a variable that the application set, and no model or server.
     pub(super) fn trusted(&mut self, name: &str) -> Result<String, CallError> {
         if let Variable::Derived(_) = self.scope.variable(name)? {
             return Err(CallError::value(
                 name,
-                "is an agent's output or a saved response, which may not choose a scheme, host \
-                 or port: set it for the run or the project",
+                "is an agent's output, a saved response or one of `run.*`, which may not choose a \
+                 scheme, host or port: set a variable for the run or the project",
             ));
         }
         self.joined(name, ",")

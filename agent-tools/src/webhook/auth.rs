@@ -162,11 +162,17 @@ impl Authenticator {
         })
     }
 
-    /// The line that stands for the credential in a dry run.
-    pub(super) fn show(&self) -> String {
+    /// The line that stands for the credential in a dry run or an approval.
+    pub(super) fn show(&self, values: &mut Values<'_>) -> String {
         match self {
             Self::Bearer(_) | Self::OAuth2(_) => format!("authorization: Bearer {MASK}"),
-            Self::Basic(..) => format!("authorization: Basic {MASK}"),
+            // With no password, the user name is the key.
+            Self::Basic(user, password) => match values.text(user, ",") {
+                Ok(user) if *password != Template::default() => {
+                    format!("authorization: Basic {MASK} (as {user})")
+                }
+                _ => format!("authorization: Basic {MASK}"),
+            },
             Self::Header(name, _) => format!("{name}: {MASK}"),
             Self::Query(name, _) => format!("(and in the query: {name}={MASK})"),
             Self::Given(credential) => format!("(and {credential:?})"),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::auth::Authenticator;
 use super::body::{Body, DescribedBody};
 use super::reply::Shaper;
-use super::{Auth, BodyFormat, Compiled, Webhook, WebhookSettings};
+use super::{Auth, BodyFormat, Compiled, Method, Webhook, WebhookSettings};
 use crate::limits;
 use crate::request::{Approval, Headers, Parameters, Signature, UrlTemplate};
 
@@ -121,6 +121,12 @@ impl WebhookBuilder {
         self
     }
 
+    /// Says whether a call that a crash cut off may be sent again, under the same `#{run.call_id}`.
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.settings.idempotent = Some(idempotent);
+        self
+    }
+
     /// Limits each attempt, to 30 s by default.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout_secs = timeout.as_secs_f64();
@@ -213,6 +219,8 @@ impl WebhookBuilder {
             shaper,
             mock: mock.map(Value::to_string),
             approval,
+            idempotent: (settings.idempotent)
+                .unwrap_or(settings.method == Method::Get && !settings.require_approval),
             timeout: timeout?,
             retry: retry?.backoff(wait?, wait? * LONGEST_WAIT),
             client: self.client,

@@ -67,6 +67,7 @@ struct Compiled {
     shaper: Shaper,
     mock: Option<String>,
     approval: Option<Approval>,
+    idempotent: bool,
     timeout: Duration,
     retry: Retry,
     max_reply_bytes: usize,
@@ -130,13 +131,15 @@ impl Compiled {
         Ok(Draft { url, headers, body, values })
     }
 
-    fn request(&self, mut draft: Draft<'_>) -> Result<Request, CallError> {
+    fn request(&self, mut draft: Draft<'_>, context: &Context) -> Result<Request, CallError> {
         if self.auth.is_some() || !draft.values.secrets.is_empty() {
             require_encryption(&draft.url, self.allow_http)?;
         }
-        let mut request = Request::new(self.method.clone(), draft.url)
-            .headers(draft.headers)
-            .timeout(self.timeout);
+        let mut request = Request::new(self.method.clone(), draft.url).timeout(self.timeout);
+        for (name, value) in context.trace_headers() {
+            request = request.header(&name, &value);
+        }
+        request = request.headers(draft.headers);
         if let Some(body) = draft.body {
             request = request.body(body);
         }
@@ -144,6 +147,18 @@ impl Compiled {
             request = request.credential(auth.credential(&mut draft.values, self.allow_http)?);
         }
         Ok(draft.values.secrets.into_iter().fold(request, Request::conceal))
+    }
+
+    /// The request as text, with its secrets masked.
+    fn show(&self, draft: &mut Draft<'_>, context: &Context) -> String {
+        let mut shown = format!("{} {}\n", self.method, draft.url);
+        for (name, value) in &draft.headers {
+            shown += &format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes()));
+        }
+        shown.extend(self.auth.as_ref().map(|auth| auth.show(&mut draft.values) + "\n"));
+        shown.extend(draft.body.as_ref().map(|body| format!("\n{body}\n")));
+        let hidden = [&draft.values.secrets[..], &draft.values.session_tokens].concat();
+        redactor_for(&hidden, context).redact(&shown).into_owned()
     }
 
     async fn send(&self, request: &Request, context: &Context) -> Result<Reply, CallError> {
@@ -173,14 +188,18 @@ impl Tool for Webhook {
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
         let webhook = &*self.0;
         let to_approve = (webhook.approval.as_ref()).map(|approval| (approval, arguments.clone()));
-        let draft = webhook.draft(arguments, context)?;
-        if let Some((approval, arguments)) = to_approve {
-            let shown = approval.describe(&webhook.signature, arguments, context)?;
-            context.approval(&self.definition().name, &shown.into())?;
+        let mut draft = webhook.draft(arguments, context)?;
+        let to_approve = to_approve.map(|asked| (asked, webhook.show(&mut draft, context)));
+        // Nobody is asked to approve a request that cannot be made.
+        let request =
+            webhook.mock.is_none().then(|| webhook.request(draft, context)).transpose()?;
+        if let Some(((approval, arguments), request)) = to_approve {
+            let arguments = approval.describe(&webhook.signature, arguments, context)?;
+            context.approval_of_request(&self.definition().name, &arguments.into(), &request)?;
         }
-        let reply = match &webhook.mock {
-            Some(json) => Reply::mock(json.clone()),
-            None => webhook.send(&webhook.request(draft)?, context).await?,
+        let reply = match request {
+            Some(request) => webhook.send(&request, context).await?,
+            None => Reply::mock(webhook.mock.clone().unwrap_or_default()),
         };
         if reply.len() <= LARGE_REPLY_BYTES {
             return Ok(webhook.shaper.shape(reply, context)?.into());
@@ -195,15 +214,20 @@ impl Tool for Webhook {
         None
     }
 
+    fn read_only(&self) -> bool {
+        self.0.idempotent && self.0.method.is_safe() && !self.needs_approval()
+    }
+
+    fn idempotent(&self) -> bool {
+        self.0.idempotent
+    }
+
+    fn needs_approval(&self) -> bool {
+        self.0.approval.is_some()
+    }
+
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
-        let draft = self.0.draft(arguments, context)?;
-        let mut shown = format!("{} {}\n", self.0.method, draft.url);
-        for (name, value) in &draft.headers {
-            shown += &format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes()));
-        }
-        shown.extend(self.0.auth.as_ref().map(|auth| auth.show() + "\n"));
-        shown.extend(draft.body.map(|body| format!("\n{body}\n")));
-        Ok(redactor_for(&draft.values.secrets, context).redact(&shown).into_owned())
+        Ok(self.0.show(&mut self.0.draft(arguments, context)?, context))
     }
 }
 

@@ -58,6 +58,8 @@ pub struct WebhookSettings {
     /// Pauses the run until the caller approves each call.
     #[serde(default)]
     pub require_approval: bool,
+    /// Whether a call that a crash cut off may be sent again. By default only a GET without `require_approval` may.
+    pub idempotent: Option<bool>,
     /// How long one attempt may take, from connecting to the end of the reply.
     #[serde(default = "default_timeout_secs")]
     pub timeout_secs: f64,
@@ -104,6 +106,7 @@ impl WebhookSettings {
             mock_response_enabled: false,
             mock_response: None,
             require_approval: false,
+            idempotent: None,
             timeout_secs: default_timeout_secs(),
             retries: 0,
             retry_wait_secs: default_retry_wait_secs(),

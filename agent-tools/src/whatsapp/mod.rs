@@ -67,26 +67,50 @@ impl WhatsAppTemplate {
 }
 
 impl Compiled {
-    async fn send(
-        &self,
-        message: &Value,
-        mut values: Values<'_>,
-        context: &Context,
-    ) -> Result<String, CallError> {
+    fn request(&self, message: &Value, mut values: Values<'_>) -> Result<Request, CallError> {
         let url = self.url.render(&mut values)?;
         require_encryption(&url, self.allow_http)?;
         let token = Credential::bearer(values.text(&self.access_token, "")?);
         let request =
             Request::post(url).json(message).credential(token).timeout(self.timeout).no_redirects();
-        let request = values.secrets.into_iter().fold(request, Request::conceal);
+        Ok(values.secrets.into_iter().fold(request, Request::conceal))
+    }
 
+    /// The request as text, with its secrets masked.
+    fn show(
+        &self,
+        message: &Value,
+        values: &mut Values<'_>,
+        context: &Context,
+    ) -> Result<String, CallError> {
+        let url = match self.url.render(values) {
+            // A mock needs no account.
+            Err(CallError::Variable(_)) if self.mock => "(mock)".into(),
+            url => String::from(url?),
+        };
+        let headers = format!("content-type: application/json\nauthorization: Bearer {MASK}");
+        let shown = format!("POST {url}\n{headers}\n\n{message}\n");
+        Ok(redactor_for(&values.secrets, context).redact(&shown).into_owned())
+    }
+
+    async fn send(
+        &self,
+        request: &Request,
+        message: &Value,
+        context: &Context,
+    ) -> ToolResult<String> {
         let unsettled = Unsettled::begin(context.notes(), &message.to_string())?;
-        let attempt = || async { outcome::judge(self.client.send(&request).await, context).await };
+        // The hold must outlast a crash during the send.
+        if let Err(error) = context.save().await {
+            unsettled.settle();
+            return Err(error.into());
+        }
+        let attempt = || async { outcome::judge(self.client.send(request).await, context).await };
         let result = self.retry.run(attempt).await.map_err(|failure| failure.error);
         if !matches!(result, Err(CallError::UnknownOutcome(_))) {
             unsettled.settle();
         }
-        result
+        Ok(result?)
     }
 }
 
@@ -97,20 +121,29 @@ impl Tool for WhatsAppTemplate {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        let (mut values, _) = self.0.signature.read(arguments.clone(), context)?;
-        let message = self.0.message.render(&mut values)?;
-        if let Some(approval) = &self.0.approval {
-            let mut shown = approval.describe(&self.0.signature, arguments, context)?;
+        let template = &*self.0;
+        let (mut values, _) = template.signature.read(arguments.clone(), context)?;
+        let message = template.message.render(&mut values)?;
+        let shown = self
+            .needs_approval()
+            .then(|| template.show(&message, &mut values, context))
+            .transpose()?;
+        // Nobody is asked to approve a request that cannot be made.
+        let request = (!template.mock).then(|| template.request(&message, values)).transpose()?;
+        if let Some((approval, shown)) = template.approval.as_ref().zip(shown) {
+            let mut arguments = approval.describe(&template.signature, arguments, context)?;
             let recipient = message.get("to").unwrap_or(&message["recipient"]);
-            shown.insert("(recipient)".into(), recipient.clone());
-            context.approval(&self.definition().name, &shown.into())?;
+            arguments.insert("(recipient)".into(), recipient.clone());
+            context.approval_of_request(&self.definition().name, &arguments.into(), &shown)?;
         }
-        if self.0.mock {
-            return Ok(
-                "WhatsApp accepted the message for delivery (a mock: nothing was sent).".into()
-            );
-        }
-        Ok(self.0.send(&message, values, context).await?.into())
+        Ok(match request {
+            Some(request) => template.send(&request, &message, context).await?.into(),
+            None => "WhatsApp accepted the message for delivery (a mock: nothing was sent).".into(),
+        })
+    }
+
+    fn needs_approval(&self) -> bool {
+        self.0.approval.is_some()
     }
 
     /// Each attempt has its own limit.
@@ -121,14 +154,7 @@ impl Tool for WhatsAppTemplate {
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
         let (mut values, _) = self.0.signature.read(arguments, context)?;
         let message = self.0.message.render(&mut values)?;
-        let url = match self.0.url.render(&mut values) {
-            // A mock needs no account.
-            Err(CallError::Variable(_)) if self.0.mock => "(mock)".into(),
-            url => String::from(url?),
-        };
-        let headers = format!("content-type: application/json\nauthorization: Bearer {MASK}");
-        let shown = format!("POST {url}\n{headers}\n\n{message}\n");
-        Ok(redactor_for(&values.secrets, context).redact(&shown).into_owned())
+        Ok(self.0.show(&message, &mut values, context)?)
     }
 }
 

@@ -58,9 +58,6 @@ pub(crate) async fn call_in(
     arguments: Value,
     context: &Context,
 ) -> Result<String, String> {
-    let mut arguments = arguments;
-    let _ = agent_core::Schema::new(&tool.definition().parameters)
-        .map(|schema| schema.read(&mut arguments));
     match tool.invoke(arguments, context).await {
         Ok(output) => Ok(output.text().into_owned()),
         Err(error) => Err(error.to_string()),

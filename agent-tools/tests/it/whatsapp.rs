@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use agent_core::{Caller, Context, Tool};
+use agent_core::{Caller, Context, Subagent, Tool};
 use agent_tools::{
     TemplateHeader, TemplateMedia, WhatsAppBuilder, WhatsAppSettings, WhatsAppTemplate,
 };
@@ -296,4 +296,24 @@ async fn a_retry_waits_out_the_limit_for_one_recipient() {
     .await;
     call_in(&note(&api).retries(3).build().unwrap(), hello(), &run()).await.unwrap();
     assert_eq!(api.requests().await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_approval_binds_the_message() {
+    let api = Api::answering(accepted()).await;
+    let model = agent_core::testing::ScriptedModel::new().call("order-note", hello());
+    let agent = agent_core::Assistant::builder("desk").prompt("Help.").model(model);
+    let agent = agent.tool(note(&api).require_approval().build().unwrap()).build().unwrap();
+    let caller = |name: &str| {
+        let caller = Caller::local()
+            .secret("whatsapp_token", SECRET)
+            .variable("whatsapp_phone_number_id", 1055);
+        caller.variable("whatsapp_to", "+15555550100").variable("name", name)
+    };
+    let paused = agent.run(caller("Ana"), "Tell me").await.unwrap();
+    assert_has(paused.pending()[0].request.as_ref().unwrap(), r#""text":"Ana""#);
+    let resumed =
+        agent.resume(caller("Bo"), [paused.pending()[0].approve()]).history(paused.history);
+    assert_has(resumed.await.unwrap().pending()[0].request.as_ref().unwrap(), r#""text":"Bo""#);
+    assert!(api.requests().await.is_empty());
 }

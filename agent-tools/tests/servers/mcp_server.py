@@ -1,13 +1,15 @@
-"""An MCP server on the official SDK. It serves over stdio, or with `http` on a port that it prints."""
+"""An MCP server on the official SDK. It serves over stdio, or with `http PORT`, and then prints its port."""
 
 import asyncio
 import os
 import socket
 import sys
+from typing import Annotated
 
 import uvicorn
-from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver import Context, Elicit, Image, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
 
 server = MCPServer("test")
 
@@ -60,8 +62,30 @@ def process_id() -> int:
     return os.getpid()
 
 
-if sys.argv[1:] == ["http"]:
-    listener = socket.create_server(("127.0.0.1", 0))
+class Seats(BaseModel):
+    seats: int
+
+
+def ask_for_seats(name: str) -> Elicit[Seats]:
+    return Elicit(f"Which seats for {name}?", Seats)
+
+
+@server.tool()
+def book(name: str, answer: Annotated[Seats, Resolve(ask_for_seats)]) -> str:
+    """Asks how many seats to book."""
+    return f"{answer.seats} for {name}"
+
+
+@server.tool()
+async def grow(context: Context) -> str:
+    """Adds a tool."""
+    server.add_tool(lambda: "new", name="grown")
+    await context.notify_tools_changed()
+    return "grew"
+
+
+if sys.argv[1:2] == ["http"]:
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
     print(listener.getsockname()[1], flush=True)
     config = uvicorn.Config(server.streamable_http_app(), log_level="warning")
     uvicorn.Server(config).run([listener])

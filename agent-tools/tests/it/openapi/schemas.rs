@@ -71,6 +71,7 @@ async fn a_descriptions_slips_do_not_cost_the_operation() {
     } });
     let webhook = only(taking(body, json!({})).base_url(server.url("")));
     call(&webhook, json!({ "code": "A", "level": "1", "pet": {}, "size": 1 })).await.unwrap();
+    assert_has(call(&webhook, json!({ "code": "0123456789" })).await.unwrap_err(), "longer than 9");
 }
 
 #[test]

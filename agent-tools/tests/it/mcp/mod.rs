@@ -1,11 +1,16 @@
+mod questions;
+mod results;
+mod toolsets;
+
 use std::process::Stdio;
 use std::time::Duration;
 
-use agent_core::{Tool, Variables};
+use agent_core::testing::ScriptedModel;
+use agent_core::{Assistant, Caller, Subagent, Tool, ToolExt, Variables};
 use agent_tools::{McpBuilder, McpServer, McpSettings, McpTool};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use wiremock::ResponseTemplate;
 
 use crate::support::*;
@@ -19,6 +24,60 @@ fn python() -> String {
 
 fn child() -> McpBuilder {
     McpServer::stdio("test", python()).args([SERVER])
+}
+
+/// The command lines of servers on the official SDKs.
+fn sdk(name: &str) -> [String; 2] {
+    let set = |variable| {
+        std::env::var(variable)
+            .unwrap_or_else(|_| panic!("{variable}, as .ci/services/mcp.sh sets it"))
+    };
+    match name {
+        "python" => [python(), SERVER.into()],
+        "python 1.9" => [set("MCP_PYTHON_1_9"), SERVER.replace(".py", "_1.py")],
+        "python 1.12" => [set("MCP_PYTHON_1_12"), SERVER.replace(".py", "_1.py")],
+        _ => ["node".into(), set("MCP_NODE_FOLDER") + "/mcp_server.mjs"],
+    }
+}
+
+fn over_stdio(name: &str) -> McpBuilder {
+    let [program, script] = sdk(name);
+    McpServer::stdio("test", program).args([script])
+}
+
+/// Starts a server on this port, or any for 0, and gives the port too.
+async fn over_http(name: &str, port: u16) -> (Child, u16, McpBuilder) {
+    let [program, script] = sdk(name);
+    let mut process = Command::new(program);
+    let process = process
+        .args([&script, "http", &port.to_string()])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut process = process.kill_on_drop(true).spawn().unwrap();
+    let port =
+        BufReader::new(process.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    // The first releases redirect to the path with a slash.
+    let slash = if name == "python 1.9" { "/" } else { "" };
+    (
+        process,
+        port.parse().unwrap(),
+        McpServer::http("test", format!("http://127.0.0.1:{port}/mcp{slash}")),
+    )
+}
+
+fn agent(server: &McpBuilder, model: &ScriptedModel) -> Assistant {
+    let toolset = server.clone().build().unwrap().toolset(&Variables::default()).unwrap();
+    Assistant::builder("desk")
+        .prompt("Help.")
+        .model(model.clone())
+        .toolset(toolset)
+        .build()
+        .unwrap()
+}
+
+/// The text of the last message that the model has read.
+fn last_read(model: &ScriptedModel) -> String {
+    model.requests().pop().unwrap().messages.last().unwrap().text().into_owned()
 }
 
 async fn connect(server: McpBuilder) -> Result<Vec<McpTool>, agent_tools::McpError> {
@@ -35,7 +94,11 @@ async fn use_tool(tools: &[McpTool], name: &str, arguments: Value) -> Result<Str
 #[tokio::test]
 #[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
 async fn a_childs_tools_work_and_it_has_only_the_listed_environment() {
-    let server = child().env("SHOP", "#{shop}").env("KEY", "#{key}").inherit_env("MCP_PYTHON");
+    let server = child()
+        .env("SHOP", "#{shop}")
+        .env("KEY", "#{key}")
+        .inherit_env("CARGO_PKG_NAME")
+        .inherit_env("CARGO_MANIFEST_DIR");
     let tools = connect(server).await.unwrap();
     assert_eq!(tools[0].definition().description, "Adds two numbers.");
     assert_eq!(use_tool(&tools, "math_add", json!({ "a": 2, "b": 3 })).await.unwrap(), "5");
@@ -44,13 +107,20 @@ async fn a_childs_tools_work_and_it_has_only_the_listed_environment() {
         "invalid arguments",
     );
     assert_has(use_tool(&tools, "refuse", json!({})).await.unwrap_err(), "out of stock");
-    assert_has(use_tool(&tools, "picture", json!({})).await.unwrap(), "image/png, 4 bytes");
+    let picture = tools.iter().find(|tool| tool.definition().name == "picture").unwrap();
+    let picture = picture.invoke(json!({}), &context(Value::Null)).await.unwrap();
+    assert_eq!(picture.content.media().next().unwrap().inline(), Some(("image/png", "iVBORw==")));
 
     let mut seen: Value =
         serde_json::from_str(&use_tool(&tools, "environment", json!({})).await.unwrap()).unwrap();
     // Python sets this one itself.
     seen.as_object_mut().unwrap().remove("LC_CTYPE");
-    assert_eq!(seen, json!({ "SHOP": "berlin", "KEY": "[redacted]", "MCP_PYTHON": python() }));
+    // An inherited value is masked unless its name says that it describes the machine, as `_DIR` does.
+    let folder = env!("CARGO_MANIFEST_DIR").replace("agent-tools", "[redacted]");
+    assert_eq!(
+        seen,
+        json!({ "SHOP": "berlin", "KEY": "[redacted]", "CARGO_PKG_NAME": "[redacted]", "CARGO_MANIFEST_DIR": folder })
+    );
 }
 
 #[tokio::test]
@@ -77,13 +147,8 @@ async fn a_child_restarts_after_a_crash_and_ends_with_its_tools() {
 #[tokio::test]
 #[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
 async fn an_http_server_gets_its_headers_and_is_filtered_and_timed() {
-    let mut process = Command::new(python());
-    let process = process.args([SERVER, "http"]).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut process = process.kill_on_drop(true).spawn().unwrap();
-    let port =
-        BufReader::new(process.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-    let server = McpServer::http("test", format!("http://127.0.0.1:{port}/mcp"))
-        .header("Authorization", "Bearer #{key}");
+    let (_process, _, server) = over_http("python", 0).await;
+    let server = server.header("Authorization", "Bearer #{key}");
 
     assert_has(connect(server.clone().tools(["ad"])).await.unwrap_err(), "math.add");
     let server =
@@ -99,11 +164,15 @@ async fn an_http_server_gets_its_headers_and_is_filtered_and_timed() {
 
 /// The tools of a server that predates discovery, whose `ping` gives `result`.
 async fn old_server(result: Value) -> (Api, Vec<McpTool>) {
+    listing(json!([{ "name": "ping", "inputSchema": { "type": "object" } }]), result).await
+}
+
+async fn listing(tools: Value, result: Value) -> (Api, Vec<McpTool>) {
     let api = Api::answering(move |request: &wiremock::Request| {
         let message: Value = request.body_json().unwrap_or_default();
         let result = match message["method"].as_str() {
             Some("initialize") => json!({ "protocolVersion": "2025-03-26", "capabilities": { "tools": {} }, "serverInfo": { "name": "old", "version": "1" } }),
-            Some("tools/list") => json!({ "tools": [{ "name": "ping", "inputSchema": { "type": "object" } }] }),
+            Some("tools/list") => json!({ "tools": tools }),
             Some("tools/call") => result.clone(),
             Some("notifications/initialized") => return ResponseTemplate::new(202),
             _ => return ResponseTemplate::new(400),

@@ -1,0 +1,203 @@
+//! One tool call, through any questions that the server asks on the way.
+
+use std::collections::{BTreeMap, HashMap};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use agent_core::{BoxError, Context, Note};
+use rmcp::ServiceError;
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientRequest, ElicitRequestParams, ElicitResult,
+    InputRequest, InputRequiredResult, ServerResult,
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::connection::Connection;
+use super::question;
+use super::routing::{Asked, Ticket};
+use super::session::{Session, is_lost_session};
+
+const MAX_QUESTIONS: usize = 16;
+const MAX_WAITING_CALLS: usize = 256;
+const MAX_WAIT: Duration = Duration::from_secs(3600);
+
+type Response = Pin<Box<dyn Future<Output = Result<ServerResult, ServiceError>> + Send>>;
+
+/// A request that the server has not answered yet.
+struct InFlight {
+    connection: Arc<Connection>,
+    response: Response,
+    ticket: Ticket,
+    /// The questions so far, and the way back for the last one's answer, while that is open.
+    questions: Vec<ElicitRequestParams>,
+    open: Option<oneshot::Sender<ElicitResult>>,
+}
+
+/// The calls that wait at the server while their runs are paused, by call id.
+///
+/// A run that resumes in another process, or after the server has lost patience, calls the tool again.
+#[derive(Default)]
+pub(super) struct Waiting(Mutex<HashMap<String, (Instant, InFlight)>>);
+
+impl Waiting {
+    fn keep(&self, id: String, call: InFlight) {
+        let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        calls.retain(|_, (since, call)| since.elapsed() < MAX_WAIT && call.is_waiting());
+        if calls.len() < MAX_WAITING_CALLS {
+            calls.insert(id, (Instant::now(), call));
+        }
+    }
+
+    fn take(&self, id: &str) -> Option<InFlight> {
+        let (_, call) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(id)?;
+        call.is_waiting().then_some(call)
+    }
+}
+
+impl InFlight {
+    fn start(connection: Arc<Connection>, params: CallToolRequestParams) -> Self {
+        let (ticket, sender) = (connection.router().enter(), Arc::clone(&connection));
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        let response = Box::pin(async move { sender.request(request).await });
+        Self { connection, response, ticket, questions: Vec::new(), open: None }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.connection.is_open() && self.open.as_ref().is_some_and(|open| !open.is_closed())
+    }
+
+    /// The server's next question, or else its response.
+    async fn next(&mut self) -> Result<Asked, Result<ServerResult, ServiceError>> {
+        tokio::select! {
+            Some(asked) = self.ticket.questions.recv() => Ok(asked),
+            response = &mut self.response => {
+                self.ticket.finish();
+                Err(response)
+            }
+        }
+    }
+}
+
+/// What a server of protocol 2026-07-28 has asked so far in one call. It holds nothing itself in between.
+#[derive(Default, Serialize, Deserialize)]
+struct Rounds(Vec<InputRequiredResult>);
+
+impl Note for Rounds {
+    const KEY: &'static str = "mcp.rounds";
+}
+
+impl Session {
+    /// A call that may have had its effect is never repeated, other than to go on after a question.
+    pub(super) async fn call(
+        &self,
+        mut params: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<ServerResult, BoxError> {
+        let (id, notes) = (context.call_id().unwrap_or_default(), context.notes());
+        let mut rounds: Rounds = notes.read(&id).unwrap_or_default();
+        let mut answered = 0;
+        let result = loop {
+            // After a pause, earlier questions are asked again too, so that each finds its own answer.
+            for round in &rounds.0[answered..] {
+                params.input_responses =
+                    Some(self.answer_all(round, context)?).filter(|all| !all.is_empty());
+                params.request_state.clone_from(&round.request_state);
+            }
+            answered = rounds.0.len();
+            match self.exchange(&id, params.clone(), context).await {
+                Ok(ServerResult::InputRequiredResult(_)) if answered == MAX_QUESTIONS => {
+                    break Err(self.server.error("it keeps asking for more input").into());
+                }
+                Ok(ServerResult::InputRequiredResult(round)) => {
+                    if round.input_requests.as_ref().is_none_or(BTreeMap::is_empty) {
+                        tokio::time::sleep(Duration::from_millis(250)).await;
+                    }
+                    rounds.0.push(round);
+                    notes.write(&id, &rounds);
+                }
+                result => break result,
+            }
+        };
+        if answered > 0 {
+            notes.clear::<Rounds>(&id);
+        }
+        result
+    }
+
+    fn answer_all(
+        &self,
+        round: &InputRequiredResult,
+        context: &Context,
+    ) -> Result<BTreeMap<String, serde_json::Value>, BoxError> {
+        let answer = |(key, request): (&String, &InputRequest)| match request {
+            InputRequest::Elicitation(request) => {
+                Ok((key.clone(), serde_json::to_value(self.ask(&request.params, context)?)?))
+            }
+            _ => Err(self
+                .server
+                .error("it asks for sampling or roots, which are not supported")
+                .into()),
+        };
+        round.input_requests.iter().flatten().map(answer).collect()
+    }
+
+    fn ask(
+        &self,
+        request: &ElicitRequestParams,
+        context: &Context,
+    ) -> Result<ElicitResult, BoxError> {
+        question::ask(&self.server.settings.name, request, &self.redactor, context)
+    }
+
+    /// One request and its response, with the questions that an older server asks in between.
+    async fn exchange(
+        &self,
+        id: &str,
+        params: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<ServerResult, BoxError> {
+        let waiting = self.waiting.take(id);
+        let mut may_reconnect = waiting.is_none();
+        let mut call = match waiting {
+            Some(call) => call,
+            None => InFlight::start(self.connection().await?, params.clone()),
+        };
+        let mut answered = 0;
+        loop {
+            let answers: Result<Vec<_>, _> =
+                call.questions[answered..].iter().map(|q| self.ask(q, context)).collect();
+            let answer = match answers {
+                Ok(mut answers) => answers.pop(),
+                Err(pause) => {
+                    self.waiting.keep(id.to_owned(), call);
+                    return Err(pause);
+                }
+            };
+            answered = call.questions.len();
+            if let Some((answer, open)) = answer.zip(call.open.take()) {
+                call.ticket.resume();
+                let _ = open.send(answer);
+            }
+            let next = tokio::time::timeout(self.server.timeout, call.next()).await;
+            match next.map_err(|_| self.in_doubt(self.silence()))? {
+                Ok(_) if answered == MAX_QUESTIONS => {
+                    return Err(self.in_doubt("it keeps asking questions").into());
+                }
+                Ok((question, open)) => {
+                    call.questions.push(question);
+                    (call.open, may_reconnect) = (Some(open), false);
+                }
+                Err(Ok(result)) => return Ok(result),
+                // The server refused the request unread, so it is safe to send again.
+                Err(Err(error)) if may_reconnect && is_lost_session(&error) => {
+                    call.connection.give_up();
+                    (call, may_reconnect) =
+                        (InFlight::start(self.connection().await?, params.clone()), false);
+                }
+                Err(Err(error)) => return Err(self.failure(&call.connection, error).into()),
+            }
+        }
+    }
+}
