@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent_core::{AgentRef, Model, Registry, Secret, Subagent, Tool, http};
+use agent_core::{AgentRef, Middleware, Model, Registry, Secret, Subagent, Tool, http};
 use agent_memory::Memories;
 use serde_json::Value;
 
@@ -31,6 +31,7 @@ pub struct Loader {
     pub(crate) tools: BTreeMap<String, Arc<dyn Tool>>,
     pub(crate) models: BTreeMap<String, Arc<dyn Model>>,
     pub(crate) agents: Vec<Arc<dyn Subagent>>,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) databases: BTreeMap<String, Memories>,
     pub(crate) variables: BTreeMap<String, Value>,
     pub(crate) secrets: BTreeMap<String, Secret>,
@@ -49,6 +50,7 @@ impl Loader {
             tools: BTreeMap::new(),
             models: BTreeMap::new(),
             agents: Vec::new(),
+            middleware: Vec::new(),
             databases: BTreeMap::new(),
             variables: BTreeMap::new(),
             secrets: BTreeMap::new(),
@@ -72,6 +74,12 @@ impl Loader {
     /// Adds an agent that is written in Rust. It and the files can name each other.
     pub fn agent(mut self, agent: impl Subagent) -> Self {
         self.agents.push(Arc::new(agent));
+        self
+    }
+
+    /// Wraps every agent of the project, and the tools that its files declare, in this middleware, inside any that was added before.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
         self
     }
 

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use agent_core::middleware::Fallback;
 use agent_core::{
     Assistant, AssistantSettings, Embedder, Faults, Model, Pipeline, Profile, Proxy, Refiner,
-    Registry, RegistryBuilder, Secret, Subagent, Tool,
+    Registry, RegistryBuilder, Secret, Subagent, Tool, Toolset,
 };
 use agent_memory::{AgentMemory, Memories};
 use agent_tools::{KnowledgeBase, KnowledgeSettings};
@@ -33,12 +34,19 @@ pub(crate) struct Assembler<'a> {
     pub(super) databases: BTreeMap<String, Memories>,
     pub(super) embedder: Option<Arc<dyn Embedder>>,
     pub(super) secrets: BTreeMap<String, Secret>,
-    /// By the agent's key and the server's field.
-    #[cfg(feature = "mcp")]
-    pub(super) served_tools: HashMap<(&'a str, &'a str), Vec<Arc<dyn Tool>>>,
+    /// The MCP servers, by the key of the agent that declares them.
+    pub(super) servers: HashMap<&'a str, Vec<Served>>,
     /// Agents that declare the same one share its index.
     pub(super) knowledge: HashMap<(&'a Path, &'a KnowledgeSettings), KnowledgeBase>,
     no_database: Memories,
+}
+
+/// An MCP server that has been started.
+#[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "there are no servers"))]
+pub(super) struct Served {
+    pub(super) toolset: Arc<dyn Toolset>,
+    /// What it had at that time: nothing, if it was away.
+    pub(super) tools: Vec<Arc<dyn Tool>>,
 }
 
 impl<'a> Assembler<'a> {
@@ -49,8 +57,7 @@ impl<'a> Assembler<'a> {
             databases: sources.given.databases.clone(),
             embedder: None,
             secrets: sources.given.secrets.clone(),
-            #[cfg(feature = "mcp")]
-            served_tools: HashMap::new(),
+            servers: HashMap::new(),
             knowledge: HashMap::new(),
             no_database: Memories::in_memory(),
         }
@@ -62,12 +69,17 @@ impl<'a> Assembler<'a> {
 
     /// A registry with the project's variables and secrets, and no agents yet.
     pub(crate) fn empty_registry(&self) -> RegistryBuilder {
-        let registry = self.variables().fold(Registry::builder(), |registry, (name, value)| {
-            registry.variable(name, value.clone())
-        });
-        self.secrets
-            .iter()
-            .fold(registry, |registry, (name, secret)| registry.secret(name, secret.clone()))
+        let mut registry = Registry::builder().lease(self.sources.settings.lease);
+        for (name, value) in self.variables() {
+            registry = registry.variable(name, value.clone());
+        }
+        for (name, secret) in &self.secrets {
+            registry = registry.secret(name, secret.clone());
+        }
+        for middleware in &self.sources.given.middleware {
+            registry = registry.middleware(Arc::clone(middleware));
+        }
+        registry
     }
 
     /// The application's come last, and so win.
@@ -135,7 +147,11 @@ impl<'a> Assembler<'a> {
         }
         let (key, profile, document) = (file.key(), &file.profile, &file.document);
         let earlier = found.len();
-        let tools = self.tools(file, found);
+        let mut tools = self.tools(file, found);
+        // A proxy's tools are fixed when it is built. An assistant asks its servers at each step.
+        if matches!(file.body, Body::Proxy) {
+            tools.extend(self.served_tools(file));
+        }
         let lacks_tools = tools.len() < file.tools.named.len() + file.tools.declared.len()
             || found.len() > earlier;
         let built = match &file.body {
@@ -213,8 +229,18 @@ impl<'a> Assembler<'a> {
         assistant =
             keys.handoffs.iter().fold(assistant, |assistant, key| assistant.handoff(key.as_str()));
         if let Some(name) = self.sources.model_of(file, keys) {
-            assistant = assistant
-                .model(self.models.get(name).cloned().unwrap_or_else(|| Arc::new(NoModel)));
+            assistant = assistant.model(self.model(name));
+        }
+        // Through its proxies' servers it also gets the tools that were away when the proxy was built.
+        let is_proxy = |key: &&str| {
+            self.sources.agents.iter().any(|it| it.key() == *key && matches!(it.body, Body::Proxy))
+        };
+        let delegates =
+            keys.delegates.iter().map(String::as_str).filter(|key| self.servers.contains_key(key));
+        for key in [file.key()].into_iter().chain(delegates.filter(is_proxy)) {
+            for server in self.servers.get(key).into_iter().flatten() {
+                assistant = assistant.toolset(Arc::clone(&server.toolset));
+            }
         }
         if let Some(memory) =
             self.memory(file).and_then(|memory| document.nest("memory", memory, found))
@@ -237,6 +263,23 @@ impl<'a> Assembler<'a> {
         assistant.build()
     }
 
+    /// A profile's model, with its fallbacks behind it.
+    fn model(&self, name: &str) -> Arc<dyn Model> {
+        let chain = self.sources.with_fallbacks(name).into_iter().rev();
+        let models = chain.filter_map(|name| self.models.get(name).cloned());
+        let backed = models.reduce(|backup, first| Arc::new(Fallback::to(backup).behind(first)));
+        backed.unwrap_or_else(|| Arc::new(NoModel))
+    }
+
+    /// The tools that this agent's servers had when they were started.
+    pub(crate) fn served_tools(&self, file: &AgentFile) -> impl Iterator<Item = Arc<dyn Tool>> {
+        self.servers
+            .get(file.key())
+            .into_iter()
+            .flatten()
+            .flat_map(|server| server.tools.iter().cloned())
+    }
+
     pub(crate) fn memory(&self, file: &AgentFile) -> Option<Result<AgentMemory, Faults>> {
         let settings = file.assistant()?.memory.clone()?;
         Some(self.database(file.database()).for_agent(settings))
@@ -246,6 +289,7 @@ impl<'a> Assembler<'a> {
 fn faulty(file: &AgentFile) -> Arc<dyn Subagent> {
     let mut profile = Profile::new(file.key(), "");
     profile.parent.clone_from(&file.profile.parent);
+    profile.reads_whole_history = false;
     profile.model = Some(Arc::new(NoModel));
     Arc::new(Faulty(profile))
 }

@@ -13,6 +13,8 @@ use crate::{Diagnostic, suggest};
 
 /// Other products' names for a size of model.
 const FOREIGN_MODELS: [&str; 3] = ["haiku", "opus", "sonnet"];
+const RUN_VARIABLES: [&str; 5] =
+    ["run.call_id", "run.date", "run.tenant", "run.thread", "run.user"];
 const MAX_SUGGESTIONS: usize = 100;
 
 /// Checks each agent, model, database and tool that a file names.
@@ -38,11 +40,12 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
         suggestions: Suggestions { left: MAX_SUGGESTIONS },
         found,
     };
+    checker.fallbacks();
     for file in &sources.agents {
         checker.agents_in(file);
         checker.tools_in(file);
         checker.operations_in(file);
-        checker.secrets_in_prompt(file);
+        checker.placeholders_in(file);
         if sources.settings.is_legible {
             checker.profiles_in(file);
         }
@@ -80,6 +83,28 @@ impl Suggestions {
 }
 
 impl Checker<'_> {
+    fn fallbacks(&mut self) {
+        let settings = &self.sources.settings;
+        for (name, (fallback, line)) in &settings.fallbacks {
+            let message = if !self.models.contains(fallback) {
+                let others = self.models.iter().map(String::as_str).filter(|other| other != name);
+                format!(
+                    "there is no model profile `{fallback}`: {}",
+                    suggest::remedy(fallback, others, "add it under [models]")
+                )
+            } else if self.sources.with_fallbacks(fallback).contains(&name.as_str()) {
+                "the fallbacks go round in a circle: one of them must have none".to_owned()
+            } else {
+                continue;
+            };
+            let key = format!("models.{name}.fallback");
+            self.found.push(Diagnostic {
+                key,
+                ..Diagnostic::error(settings.document.file(), *line, message)
+            });
+        }
+    }
+
     fn agents_in(&mut self, file: &AgentFile) {
         for (field, key) in file.links().into_iter().filter(|(_, key)| !self.agents.contains(key)) {
             let remedy = self.suggestions.remedy(
@@ -146,7 +171,15 @@ impl Checker<'_> {
         }
     }
 
-    fn secrets_in_prompt(&mut self, file: &AgentFile) {
+    fn placeholders_in(&mut self, file: &AgentFile) {
+        for declared in &file.tools.declared {
+            // One connection serves every run.
+            let known =
+                if matches!(declared.source, Source::Mcp(_)) { &[][..] } else { &RUN_VARIABLES };
+            for text in file.document.texts(&declared.field) {
+                self.run_variables_in(file, &declared.field, text, known);
+            }
+        }
         let Body::Assistant(assistant) = &file.body else {
             return;
         };
@@ -169,6 +202,38 @@ impl Checker<'_> {
                 file.document.error(field, agent_core::VariableError::Secret(name.to_owned()))
             });
             self.found.extend(faults);
+            self.run_variables_in(file, field, text, &RUN_VARIABLES[1..]);
+        }
+    }
+
+    fn run_variables_in(&mut self, file: &AgentFile, field: &str, text: &str, known: &[&str]) {
+        let Sources { given, settings, .. } = self.sources;
+        // An agent or a variable of the project's own may be called `run`.
+        let is_taken = self.agents.contains("run")
+            || settings.variables.contains_key("run")
+            || given.variables.contains_key("run");
+        let Ok(template) = Template::parse(text) else { return };
+        for name in
+            template.names().filter(|name| name.starts_with("run.") && !known.contains(name))
+        {
+            let fault = match (RUN_VARIABLES.contains(&name), known) {
+                (true, []) => {
+                    format!("`{name}` has no value here, since one connection serves every run")
+                }
+                (true, _) => format!("`{name}` has a value only in a tool"),
+                _ if is_taken => continue,
+                _ => format!(
+                    "there is no variable `{name}`: {}",
+                    suggest::remedy(name, RUN_VARIABLES, "")
+                ),
+            };
+            // The caller may yet set a variable of that name.
+            let fault = file.document.error(field, fault);
+            self.found.push(if RUN_VARIABLES.contains(&name) {
+                fault
+            } else {
+                fault.into_warning()
+            });
         }
     }
 

@@ -123,6 +123,18 @@ impl Sources {
             .chain([DEFAULT])
     }
 
+    /// A profile and then its fallbacks, each once. A model that the application gives has none.
+    fn with_fallbacks<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+        let mut chain = vec![name];
+        while let Some(last) = chain.last().filter(|last| !self.given.models.contains_key(**last))
+            && let Some((next, _)) = self.settings.fallbacks.get(*last)
+            && !chain.contains(&next.as_str())
+        {
+            chain.push(next);
+        }
+        chain
+    }
+
     fn has_model(&self, name: &str) -> bool {
         self.given.models.contains_key(name) || self.settings.models.contains_key(name)
     }

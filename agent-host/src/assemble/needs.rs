@@ -54,7 +54,11 @@ impl<'a> Needs<'a> {
         let sources = self.sources;
         self.add_tools(file, None);
         match &file.body {
-            Body::Assistant(assistant) => self.models.extend(sources.model_of(file, &assistant.1)),
+            Body::Assistant(assistant) => {
+                let profile = sources.model_of(file, &assistant.1);
+                self.models
+                    .extend(profile.into_iter().flat_map(|name| sources.with_fallbacks(name)));
+            }
             Body::Remote(settings)
                 if !settings.credentials.is_empty() && sources.settings.a2a.role.consumes() =>
             {

@@ -1,8 +1,8 @@
 //! What takes the place of a model or an agent that is not there.
 
 use agent_core::{
-    BoxError, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, Profile, Reply,
-    Subagent, Turn, async_trait,
+    BoxError, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, Profile, PublicError,
+    Reply, Subagent, Turn, async_trait,
 };
 
 pub(super) const NO_MODEL: &str =
@@ -21,7 +21,7 @@ impl Model for NoModel {
     }
 }
 
-/// An agent whose file has faults. It stands in while the others are checked, and never runs.
+/// An agent whose file has faults, while the others are checked, or a proxy that has no tools since its servers are away.
 pub(super) struct Faulty(pub(super) Profile);
 
 #[async_trait]
@@ -31,6 +31,9 @@ impl Subagent for Faulty {
     }
 
     async fn respond(&self, _: &mut Turn<'_>) -> Result<Reply, BoxError> {
-        Err("this agent's file has faults".into())
+        Err(PublicError::new(
+            "this agent has no tools: its MCP servers were away when it was started",
+        )
+        .into())
     }
 }

@@ -149,24 +149,34 @@ impl<'a> Assembler<'a> {
         let mut variables = agent_core::Variables::default();
         self.variables().for_each(|(name, value)| variables.set(name, value.clone()));
         self.secrets.iter().for_each(|(name, secret)| variables.set_secret(name, secret.clone()));
-        let mut connecting = Vec::new();
+        let mut starting = Vec::new();
         for &(file, declared) in &needs.servers {
-            if let crate::files::Source::Mcp(settings) = &declared.source {
-                let (server, variables) = (self.server(file, settings), &variables);
-                connecting.push(async move {
-                    let tools = async {
-                        server?.connect(variables).await.map_err(|error| Faults::one("", error))
-                    };
-                    (file, declared, tools.await)
-                });
+            let crate::files::Source::Mcp(settings) = &declared.source else { continue };
+            let toolset = self.server(file, settings).and_then(|server| {
+                server.toolset(&variables).map_err(|error| Faults::one("", error))
+            });
+            // A server that is away has given a warning, and costs only its own tools.
+            if let Some(toolset) = file.document.nest(&declared.field, toolset, found) {
+                starting.push(
+                    async move { (file, toolset.tools().await.unwrap_or_default(), toolset) },
+                );
             }
         }
-        for (file, declared, tools) in futures_util::future::join_all(connecting).await {
-            let tools = file.document.nest(&declared.field, tools, found).into_iter().flatten();
-            self.served_tools.insert(
-                (file.key(), &declared.field),
-                tools.map(|tool| Arc::new(tool) as _).collect(),
+        let mut names = std::collections::HashSet::new();
+        for (file, tools, toolset) in futures_util::future::join_all(starting).await {
+            let tools = Vec::from_iter(
+                tools.into_iter().map(|tool| Arc::new(tool) as Arc<dyn agent_core::Tool>),
             );
+            for name in tools.iter().map(|tool| tool.definition().name.clone()) {
+                if file.tools.has(&name) || !names.insert((file.key(), name.clone())) {
+                    tracing::warn!(
+                        "{} has two tools called `{name}`, and gets the first: give a server a `prefix`",
+                        file.key()
+                    );
+                }
+            }
+            let served = super::assembler::Served { toolset: Arc::new(toolset), tools };
+            self.servers.entry(file.key()).or_default().push(served);
         }
     }
 }

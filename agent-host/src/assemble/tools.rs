@@ -13,7 +13,7 @@ use crate::Diagnostic;
 use crate::files::{AgentFile, Declared, Source};
 
 impl<'a> Assembler<'a> {
-    /// Those that its file declares, and those of the application that it names.
+    /// Those that its file declares, other than by a server, and those of the application that it names.
     pub(crate) fn tools(
         &mut self,
         file: &'a AgentFile,
@@ -51,10 +51,7 @@ impl<'a> Assembler<'a> {
             }
             Source::Knowledge(settings) => vec![Arc::new(self.knowledge_base(file, settings)?)],
             #[cfg(feature = "mcp")]
-            Source::Mcp(settings) => {
-                self.server(file, settings)?;
-                self.served_tools.get(&(file.key(), &declared.field)).cloned().unwrap_or_default()
-            }
+            Source::Mcp(settings) => self.server(file, settings).map(|_| Vec::new())?,
             #[cfg(not(feature = "mcp"))]
             Source::Mcp(_) => return Err(Faults::one("", crate::files::not_built_in("mcp"))),
         })

@@ -116,6 +116,13 @@ impl Document {
         }
     }
 
+    /// Takes a key that has been read out of a table, and gives its line.
+    pub(crate) fn remove(&mut self, table: &[&str], key: &str) -> Option<usize> {
+        let table = table.iter().try_fold(&mut self.root, |node, key| node.get_mut(key))?;
+        let Kind::Map(entries) = &mut table.kind else { return None };
+        Some(entries.remove(entries.iter().position(|(name, _)| name == key)?).1.line)
+    }
+
     /// Reads the table under these keys, for when its type depends on what it says.
     pub(crate) fn table<T: DeserializeOwned>(
         &mut self,

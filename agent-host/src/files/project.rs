@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agent_core::{EnvVar, Faults};
 use agent_models::ModelSettings;
@@ -14,6 +15,7 @@ use crate::document::Document;
 use crate::mock::MockSettings;
 use crate::{Diagnostic, suggest};
 
+const LEASE_SECS: f64 = 30.0;
 const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
 
 /// A project's settings.
@@ -33,14 +35,17 @@ pub(super) struct ProjectKeys {
     /// Makes memories and knowledge bases search by meaning as well as by words.
     #[schemars(with = "Option<EmbedderSettings>")]
     embedder: Option<Provided<EmbedderProvider>>,
+    /// How long a conversation stays busy after the process that ran it has died. The default is 30.
+    lease_secs: Option<f64>,
     /// Calling remote agents, and serving ours.
     a2a: agent_a2a::Settings,
 }
 
-/// The one key that says how to read the rest of its table.
+/// The keys that are the project's own business: `provider` says how to read the rest of the table.
 #[derive(Deserialize)]
 struct Provided<P> {
     provider: P,
+    fallback: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +117,9 @@ pub(crate) struct ProjectFile {
     /// Whether it could be parsed. If not, nothing is known of the names that it defines.
     pub(crate) is_legible: bool,
     pub(crate) models: BTreeMap<String, ModelProfile>,
+    /// For each profile that has one, its fallback and the line that names it.
+    pub(crate) fallbacks: BTreeMap<String, (String, usize)>,
+    pub(crate) lease: Duration,
     pub(crate) variables: BTreeMap<String, Value>,
     pub(crate) secrets: BTreeMap<String, EnvVar>,
     pub(crate) databases: BTreeMap<String, DatabaseSettings>,
@@ -136,21 +144,25 @@ impl ProjectFile {
             found.push(Diagnostic::error(
                 &file,
                 line,
-                format!("`{key}` is not a table of this file: {remedy}"),
+                format!("`{key}` is not a table or key of this file: {remedy}"),
             ));
         }
 
-        let models = keys.models.into_iter().filter_map(|(name, Provided { provider })| {
-            let profile = match provider {
-                ModelProvider::Mock => {
-                    ModelProfile::Mock(document.table(&["models", &name], found)?)
-                }
-                _ => ModelProfile::Served(document.table(&["models", &name], found)?),
-            };
-            Some((name, profile))
-        });
+        let mut fallbacks = BTreeMap::new();
+        let models =
+            keys.models.into_iter().filter_map(|(name, Provided { provider, fallback })| {
+                let line = document.remove(&["models", &name], "fallback");
+                fallbacks.extend(fallback.zip(line).map(|fallback| (name.clone(), fallback)));
+                let profile = match provider {
+                    ModelProvider::Mock => {
+                        ModelProfile::Mock(document.table(&["models", &name], found)?)
+                    }
+                    _ => ModelProfile::Served(document.table(&["models", &name], found)?),
+                };
+                Some((name, profile))
+            });
         let models = models.collect();
-        let embedder = keys.embedder.and_then(|Provided { provider }| match provider {
+        let embedder = keys.embedder.and_then(|Provided { provider, .. }| match provider {
             EmbedderProvider::Local => {
                 document.table(&["embedder"], found).map(EmbedderSettings::Local)
             }
@@ -175,7 +187,13 @@ impl ProjectFile {
                 );
             }
         }
+        let lease_secs = keys.lease_secs.unwrap_or(LEASE_SECS);
+        if !(1.0..=3600.0).contains(&lease_secs) {
+            faults.add("lease_secs", "must be from 1 to 3600");
+        }
         let read = Self {
+            fallbacks,
+            lease: Duration::from_secs_f64(lease_secs.clamp(1.0, 3600.0)),
             secrets,
             document,
             is_legible,

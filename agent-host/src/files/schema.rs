@@ -39,7 +39,14 @@ pub fn agent_schema() -> Value {
 
 /// The JSON Schema of `agents.toml`.
 pub fn project_schema() -> Value {
-    schema::<ProjectKeys>()
+    let mut schema = schema::<ProjectKeys>();
+    let description =
+        "The profile that is asked when this one is down, rate-limited or overloaded.";
+    for profile in ["ModelSettings", "MockSettings"] {
+        let fallback = &mut schema["definitions"][profile]["properties"]["fallback"];
+        *fallback = serde_json::json!({"type": "string", "description": description});
+    }
+    schema
 }
 
 /// Draft 7 is the newest that YAML and TOML editors all read.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_core::{
-    BoxError, History, Identity, Profile, Reply, Subagent, ThreadKey, ThreadStore, Turn,
+    BoxError, History, Identity, Profile, Reply, Subagent, ThreadKey, ThreadStore, Threads, Turn,
     async_trait,
 };
 use agent_memory::Memories;
@@ -23,10 +23,19 @@ impl Agent {
         Self { agent, root, conversations }
     }
 
-    /// A conversation so far, with [what it waits for](History::pending). One that never began is empty.
+    /// The project's conversations. This agent's are under [`Agent::thread_key`].
+    pub fn threads(&self) -> Threads {
+        Threads::new(self.conversations.clone())
+    }
+
+    /// What one of this agent's conversations is stored under.
+    pub fn thread_key(&self, identity: &Identity, thread: &str) -> ThreadKey {
+        ThreadKey::new(identity.clone(), &self.root, thread)
+    }
+
+    /// A whole conversation so far, with [what it waits for](History::pending). One that never began is empty.
     pub async fn history(&self, identity: &Identity, thread: &str) -> Result<History, Error> {
-        let key = ThreadKey::new(identity.clone(), &self.root, thread);
-        Ok(self.conversations.history(&key).await?)
+        Ok(self.conversations.history(&self.thread_key(identity, thread)).await?)
     }
 }
 

@@ -3,11 +3,13 @@
 mod agent;
 mod memory;
 mod remote;
+mod threads;
 mod tool;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::{Profile, Registry};
 
@@ -73,6 +75,11 @@ impl Project {
     /// The faults that keep some agents from starting. Those agents are not listed, and the others work.
     pub fn errors(&self) -> &Diagnostics {
         &self.0.errors
+    }
+
+    /// How long a conversation stays busy after the process that ran it has died.
+    pub fn lease(&self) -> Duration {
+        self.0.sources.settings.lease
     }
 
     /// The agents, their grouping and their wiring, as a Mermaid flowchart.

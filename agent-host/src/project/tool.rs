@@ -29,7 +29,7 @@ impl Project {
         let mut needs = Needs::new(&self.0.sources);
         needs.add_tools(file, Some(name));
         let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
-        let tools = tools_of(file, &mut assembler).await?;
+        let tools = tools_of(file, &mut assembler)?;
         self.note_roots(&needs, [root]);
 
         let names = || tools.iter().map(|tool| tool.definition().name.as_str());
@@ -67,7 +67,7 @@ impl Project {
         let mut definitions = Vec::new();
         for file in files {
             definitions.extend(
-                tools_of(file, &mut assembler).await?.iter().map(|tool| tool.definition().clone()),
+                tools_of(file, &mut assembler)?.iter().map(|tool| tool.definition().clone()),
             );
         }
         Ok(definitions)
@@ -103,7 +103,7 @@ impl Project {
     }
 }
 
-async fn tools_of<'a>(
+fn tools_of<'a>(
     file: &'a AgentFile,
     assembler: &mut Assembler<'a>,
 ) -> Result<Vec<Arc<dyn Tool>>, Error> {
@@ -112,6 +112,7 @@ async fn tools_of<'a>(
     if !found.is_empty() {
         return Err(Error::Files(found.into_iter().collect()));
     }
+    tools.extend(assembler.served_tools(file));
     tools.extend(assembler.memory(file).transpose()?.iter().flat_map(Memory::tools));
     Ok(tools)
 }
@@ -125,6 +126,7 @@ impl ProjectTool {
     /// Calls the tool as a model would, and gives what the model would get.
     ///
     /// If the call needs approval, `approves` is asked. When it says no, nothing is sent and the result is `None`.
+    /// A tool that asks a question fails, since only a run can answer one.
     pub async fn call(
         &self,
         caller: impl Into<Caller>,
@@ -148,6 +150,13 @@ impl ProjectTool {
             })?;
             run = match outcome.status {
                 Status::Completed(output) => return Ok(Some(output)),
+                Status::Paused(pending) if !pending.iter().all(Pending::is_approval) => {
+                    let asked = Vec::from_iter(pending.iter().map(ToString::to_string)).join("\n");
+                    return Err(Error::Tool(
+                        format!("the tool waits for an answer, which only a run can give: {asked}")
+                            .into(),
+                    ));
+                }
                 Status::Paused(pending) if pending.iter().all(&mut approves) => self
                     .proxy
                     .resume(caller.clone(), pending.iter().map(Pending::approve))

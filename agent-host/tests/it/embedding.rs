@@ -1,8 +1,9 @@
 //! What an application adds to a folder, and what a folder may take from its surroundings.
 
 use agent_core::http::{AddressPolicy, Client};
+use agent_core::middleware::{NextTool, ToolInvocation};
 use agent_core::testing::ScriptedModel;
-use agent_core::{Assistant, Identity, Subagent};
+use agent_core::{Assistant, Context, Identity, Subagent, ToolResult};
 use agent_host::{Error, Project};
 use agent_memory::Memories;
 use serde_json::json;
@@ -229,4 +230,38 @@ async fn a_project_needs_trust_to_use_one_of_the_users_own_agents() {
     needs_trust_for(&folder, "piping", "mine.md").await;
     let project = folder.loader().require_trust(true).load().unwrap();
     project.start("mine").await.unwrap();
+}
+
+#[tokio::test]
+async fn the_applications_middleware_wraps_the_tools_that_files_declare() {
+    struct Shout;
+
+    #[agent_core::async_trait]
+    impl agent_core::Middleware for Shout {
+        async fn tool(
+            &self,
+            call: ToolInvocation<'_>,
+            context: &Context,
+            next: NextTool<'_>,
+        ) -> ToolResult {
+            let is_ours = call.name() == "w";
+            let output = next.run(call).await?;
+            Ok(if is_ours && context.depth() == 1 {
+                output.text().to_uppercase().into()
+            } else {
+                output
+            })
+        }
+    }
+
+    let folder = Folder::new(
+        "[models.default]\nprovider = \"mock\"\nrules = [{ call = \"b\", arguments = { task = \"t\" } }, { call = \"w\" }]",
+    );
+    folder.agent("a", "delegates: b");
+    folder.agent("b", "webhooks: [{ name: w, url: 'https://a.example', mock_response_enabled: true, mock_response: [quiet] }]");
+    let agent = folder.loader().middleware(Shout).load().unwrap().start("a").await.unwrap();
+    let outcome = agent.run(Identity::local(), "Hi").await.unwrap();
+    assert_eq!(outcome.text(), r#"["QUIET"]"#);
+    let key = agent.thread_key(&Identity::local(), &outcome.thread);
+    assert!(agent.threads().info(&key).await.unwrap().is_some());
 }

@@ -70,6 +70,7 @@ pub(crate) enum Command {
 Examples:
   agents run support \"Where is my order?\" --thread t1 --var shop=paris
   agents run support --thread t1 --allow
+  agents run support --thread t1 --continue
   agents run extract --file invoice.pdf --json")]
     Run(RunArgs),
     /// Hold a conversation, and be asked for approvals
@@ -104,6 +105,9 @@ Examples:
         #[arg(long)]
         revoke: bool,
     },
+    /// List, show and erase conversations
+    #[command(subcommand)]
+    Threads(ThreadsCommand),
     /// Import, search and erase memories
     #[command(subcommand)]
     Memory(MemoryCommand),
@@ -158,11 +162,14 @@ pub(crate) struct RunArgs {
     /// The agent's name
     pub(crate) agent: String,
     /// The message, the answer to an open question, or the reason for --deny; `-` reads standard input
-    #[arg(required_unless_present_any = ["decision", "files"], allow_negative_numbers = true)]
+    #[arg(required_unless_present_any = ["decision", "files", "continues"], allow_negative_numbers = true)]
     pub(crate) text: Option<String>,
     /// Attach a document or an image; may be repeated
     #[arg(long = "file", value_name = "PATH", conflicts_with = "decision")]
     pub(crate) files: Vec<PathBuf>,
+    /// Finish the thread's turn that crashed or failed, and repeat nothing that it had done
+    #[arg(long = "continue", conflicts_with_all = ["text", "decision", "files"])]
+    pub(crate) continues: bool,
     /// Let the thread's pending calls run, or only the one with this id
     #[arg(long, group = "decision", value_name = "ID", require_equals = true)]
     pub(crate) allow: Option<Option<String>>,
@@ -186,6 +193,31 @@ pub(crate) struct ToolArgs {
     /// Approve the call, if it needs that
     #[arg(long, requires = "tool")]
     pub(crate) allow: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ThreadsCommand {
+    /// List the user's conversations, newest first
+    #[command(after_help = "Example:\n  agents threads list support --user ana")]
+    List {
+        /// The agent's name
+        agent: String,
+    },
+    /// Show what happened in one, at every depth
+    #[command(after_help = "Example:\n  agents threads show support --thread t1")]
+    Show {
+        /// The agent's name
+        agent: String,
+    },
+    /// Erase one, with its memories
+    #[command(after_help = "Example:\n  agents threads delete support --thread t1")]
+    Delete {
+        /// The agent's name
+        agent: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -9,6 +9,7 @@ mod project;
 mod remote;
 mod render;
 mod run;
+mod threads;
 mod tool;
 mod trim;
 
@@ -56,6 +57,7 @@ async fn dispatch(Cli { command, shared }: Cli) -> Result {
         Command::List { words } => project::list(&shared, &words.join(" ")),
         Command::Graph => print(project::load(&shared)?.to_mermaid().trim_end()),
         Command::Trust { revoke } => project::trust(&shared, !revoke),
+        Command::Threads(command) => threads::threads(&shared, &command).await,
         Command::Memory(command) => memory::memory(&shared, &command).await,
         Command::Refresh { agent } => remote::refresh(&shared, agent.as_deref()).await,
         Command::Approve { agent, yes } => remote::approve(&shared, &agent, yes),

@@ -83,7 +83,7 @@ impl Screen<'_> {
             EventKind::Retry { faults } => {
                 self.end_line()?;
                 self.aside(format_args!(
-                    "{indent}the reply does not fit the schema, so {} tries again: {}",
+                    "{indent}{} tries again: {}",
                     event.agent,
                     shortened(faults)
                 ))

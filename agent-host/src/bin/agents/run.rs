@@ -2,11 +2,13 @@
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use agent_core::terminal::OneLine;
+use agent_core::threads::ThreadStatus;
 use agent_core::{
     Content, Decision, Error, Message, ModelErrorKind, Outcome, Part, Pending, Run, RunError,
-    Status, Subagent, Usage, error_chain,
+    Status, Subagent, ThreadKey, Usage, error_chain,
 };
 use agent_host::{Agent, Project};
 use serde_json::{Value, json};
@@ -16,9 +18,11 @@ use crate::console::{self, BOLD, DIM, PLAIN};
 use crate::interrupt::Interrupts;
 use crate::{Exit, Result, project, render, wrong_usage};
 
+const LEASE_POLL: Duration = Duration::from_millis(200);
+
 pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
     let streams = !shared.json && io::stdout().is_terminal();
-    let (project, run) = match prepare(shared, args).await {
+    let (project, agent, run) = match prepare(shared, args).await {
         Ok(prepared) => prepared,
         Err(error) if shared.json => {
             console::json(&report(
@@ -50,7 +54,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
                 }
                 if pending.is_question() {
                     console::note(DIM, format_args!("Answer with: {again} \"YOUR ANSWER\""));
-                } else {
+                } else if pending.is_approval() {
                     console::note(
                         DIM,
                         format_args!("Settle it with: {again} --allow={} (or --deny)", pending.id),
@@ -70,15 +74,33 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
                     ),
                 );
             }
+            let is_unfinished =
+                agent.threads().info(&agent.thread_key(&shared.identity(), &failed.thread)).await;
+            if is_unfinished
+                .is_ok_and(|info| info.is_some_and(|it| it.status() == ThreadStatus::Interrupted))
+            {
+                let again = shared.again("run", &args.agent, &failed.thread);
+                console::note(DIM, format_args!("Finish the turn with: {again} --continue"));
+            }
             Ok(Exit::Failed)
         }
     }
 }
 
-async fn prepare(shared: &Shared, args: &RunArgs) -> Result<(Project, Run)> {
+async fn prepare(shared: &Shared, args: &RunArgs) -> Result<(Project, Agent, Run)> {
     let chosen = args.allow.as_ref().or(args.deny.as_ref());
     if chosen.is_some() && shared.thread.is_none() {
         wrong_usage("--allow and --deny need the --thread that is paused");
+    }
+    if args.continues {
+        let thread = shared
+            .thread
+            .as_deref()
+            .unwrap_or_else(|| wrong_usage("--continue needs the --thread to finish"));
+        let (project, agent) = project::start(shared, &args.agent).await?;
+        wait_until_free(&agent, &agent.thread_key(&shared.identity(), thread), project.lease())
+            .await?;
+        return Ok((project, agent.clone(), agent.retry(shared.caller())));
     }
     let text = match args.text.as_deref() {
         Some("-") => {
@@ -92,7 +114,7 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<(Project, Run)> {
     let message = message(&text, &args.files)?;
     let (project, agent) = project::start(shared, &args.agent).await?;
     let (Some(id), Some(thread)) = (chosen, &shared.thread) else {
-        return Ok((project, agent.run(shared.caller(), Message::user(message))));
+        return Ok((project, agent.clone(), agent.run(shared.caller(), Message::user(message))));
     };
     let reason = text.trim();
     if args.allow.is_some() && !reason.is_empty() {
@@ -102,8 +124,33 @@ async fn prepare(shared: &Shared, args: &RunArgs) -> Result<(Project, Run)> {
         if args.allow.is_some() { pending.approve() } else { pending.deny(reason) }
     };
     let decisions: Vec<Decision> =
-        pending_calls(&agent, shared, thread, id.as_deref()).await?.iter().map(decide).collect();
-    Ok((project, agent.resume(shared.caller(), decisions)))
+        pending_calls(&agent, shared, thread, id.as_deref(), args.deny.is_some())
+            .await?
+            .iter()
+            .map(decide)
+            .collect();
+    Ok((project, agent.clone(), agent.resume(shared.caller(), decisions)))
+}
+
+/// A process that was killed holds its thread until its lease runs out. One that lives renews it, and the run then finds the thread busy.
+async fn wait_until_free(agent: &Agent, key: &ThreadKey, lease: Duration) -> Result<()> {
+    let (threads, start) = (agent.threads(), Instant::now());
+    let is_held = async || -> Result<bool> {
+        let missing = "there is no such thread: each agent, --tenant and --user has its own";
+        Ok(threads.info(key).await?.ok_or(missing)?.is_held)
+    };
+    if is_held().await? {
+        console::note(
+            DIM,
+            format_args!(
+                "A run holds this thread. If it has died, the thread is free within {lease:?}."
+            ),
+        );
+        while start.elapsed() < lease + LEASE_POLL && is_held().await? {
+            tokio::time::sleep(LEASE_POLL).await;
+        }
+    }
+    Ok(())
 }
 
 fn message(text: &str, files: &[PathBuf]) -> Result<Content> {
@@ -122,14 +169,13 @@ async fn pending_calls(
     shared: &Shared,
     thread: &str,
     id: Option<&str>,
+    denies: bool,
 ) -> Result<Vec<Pending>> {
-    let (questions, mut calls): (Vec<_>, Vec<_>) = agent
-        .history(&shared.identity(), thread)
-        .await?
-        .pending()
-        .into_iter()
-        .partition(Pending::is_question);
-    calls.retain(|call| id.is_none_or(|id| call.id == id));
+    let pending = agent.threads().pending(&agent.thread_key(&shared.identity(), thread)).await?;
+    let (questions, mut calls): (Vec<_>, Vec<_>) =
+        pending.into_iter().partition(Pending::is_question);
+    // A wait for a result can be given up, but not allowed.
+    calls.retain(|call| (denies || call.is_approval()) && id.is_none_or(|id| call.id == id));
     match (calls.is_empty(), questions.first()) {
         (false, _) => Ok(calls),
         (true, Some(question)) => Err(format!("this thread waits for an answer, so give that as the text: {question}").into()),
@@ -141,8 +187,24 @@ pub(crate) fn show_pending(pending: &Pending) -> io::Result<()> {
     if pending.is_question() {
         console::result(PLAIN, pending)
     } else {
-        console::result(BOLD, OneLine(pending))
+        console::result(BOLD, OneLine(pending))?;
+        details(pending).try_for_each(|line| console::result(PLAIN, line))
     }
+}
+
+/// Shows a call on standard error, to someone who is about to decide on it.
+pub(crate) fn show_for_approval(call: &Pending) {
+    console::note(BOLD, OneLine(call));
+    details(call).for_each(|line| console::note(PLAIN, line));
+}
+
+/// The request that a call would send, and what the user has written while it waited.
+fn details(call: &Pending) -> impl Iterator<Item = String> {
+    let request =
+        call.request.iter().flat_map(|request| request.lines()).filter(|line| !line.is_empty());
+    let messages =
+        call.messages.iter().map(|message| format!("  The user wrote: {}", OneLine(message)));
+    request.map(|line| format!("  | {}", OneLine(line))).chain(messages)
 }
 
 /// The error, and what a user of the command can do about it.
@@ -188,5 +250,8 @@ fn report(status: &str, output: Value, usage: Usage, mut more: Value) -> Value {
     more["output"] = output;
     more["usage"] =
         json!({"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens});
+    if let Some(cost) = usage.cost {
+        more["usage"]["cost"] = json!(cost);
+    }
     more
 }

@@ -6,7 +6,7 @@ use agent_host::Project;
 use serde_json::{Value, json};
 
 use crate::args::{Shared, ToolArgs};
-use crate::console::{self, BOLD, DIM, PLAIN};
+use crate::console::{self, DIM, PLAIN};
 use crate::project::{asking_for_trust, load_for};
 use crate::{Exit, Result, render};
 
@@ -22,7 +22,7 @@ pub(crate) async fn tool(shared: &Shared, args: ToolArgs) -> Result {
     }
     let approves = |call: &Pending| {
         args.allow || {
-            console::note(BOLD, OneLine(call));
+            crate::run::show_for_approval(call);
             console::confirm("Allow?")
         }
     };

@@ -187,8 +187,10 @@ async fn an_invoices_fields_feed_the_second_agent() {
     let reviewed = finish(&mut invoices.command(&["run", "invoices", "-"]), &invoice).await;
     reviewed.prints("Review invoice INV-2027-014 from Example Paper Ltd, for 412.5 EUR.");
     reviewed.prints("362.5");
-    invoices
-        .agents(&["run", "invoices", "--file", "invoice.pdf"])
-        .await
-        .prints("Review invoice INV-2027-014");
+    for agent in ["invoices", "inbox"] {
+        invoices
+            .agents(&["run", agent, "--file", "invoice.pdf"])
+            .await
+            .prints("Review invoice INV-2027-014");
+    }
 }

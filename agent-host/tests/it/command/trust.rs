@@ -119,3 +119,15 @@ async fn trust_covers_what_was_shown_and_anything_new_asks_again() {
     folder.agents(&["trust"]).await.exits(0);
     run().await.exits(0);
 }
+
+#[tokio::test]
+async fn an_agent_runs_with_a_warning_while_its_server_is_away() {
+    let folder = Folder::new(MOCK);
+    let server = "mcp_servers: [{ name: s, command: ./missing }]";
+    folder
+        .agent("a", &format!("delegates: b\n{server}"))
+        .agent("b", &format!("type: proxy\n{server}"));
+    let ended = finish(folder.command(&["run", "a", "Hi"]).env("AGENTS_TRUST", "1"), "").await;
+    assert_eq!(ended.exits(0), "heard Hi\n");
+    ended.fails(0, "warning: MCP server `s`: cannot connect: cannot start");
+}

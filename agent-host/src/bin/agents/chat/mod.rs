@@ -4,22 +4,22 @@ mod commands;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use agent_core::terminal::OneLine;
 use agent_core::{Caller, Error, Pending, Run, Subagent};
 use agent_host::Agent;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use crate::args::Shared;
-use crate::console::{self, BOLD, DIM};
+use crate::console::{self, DIM};
 use crate::interrupt::Interrupts;
-use crate::run::{explain, show_pending};
+use crate::run::{explain, show_for_approval, show_pending};
 use crate::{Exit, Result, project, render};
 
 pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
     let (project, agent) = project::start(shared, key).await?;
     let thread = shared.thread.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-    let mut pending = agent.history(&shared.identity(), &thread).await?.pending();
+    let mut pending =
+        agent.threads().pending(&agent.thread_key(&shared.identity(), &thread)).await?;
     let interrupts = Interrupts::listen()?;
     let mut chat =
         Chat { shared, caller: shared.caller().thread(&thread), agent, keyboard: Keyboard::new()? };
@@ -66,8 +66,8 @@ impl Chat<'_> {
     /// Asks for what the conversation waits for, or else for the next message. `None` when the user leaves.
     async fn next_run(&mut self, pending: &[Pending]) -> Result<Option<Run>> {
         let mut decisions = Vec::new();
-        for call in pending.iter().filter(|pending| !pending.is_question()) {
-            console::note(BOLD, OneLine(call));
+        for call in pending.iter().filter(|pending| pending.is_approval()) {
+            show_for_approval(call);
             decisions.push(match self.keyboard.read("Allow? [y/N, or a reason] ")? {
                 Input::End => return Ok(None),
                 Input::Line(answer) if console::is_yes(&answer) => call.approve(),
