@@ -9,11 +9,13 @@ use agent_core::{BoxError, Context, Note};
 use rmcp::ServiceError;
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientRequest, ElicitRequestParams, ElicitResult,
-    InputRequest, InputRequiredResult, ServerResult,
+    ErrorCode, InputRequest, InputRequiredResult, ServerResult,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::McpError;
 use super::connection::Connection;
 use super::question;
 use super::routing::{Asked, Ticket};
@@ -88,6 +90,19 @@ impl Note for Rounds {
     const KEY: &'static str = "mcp.rounds";
 }
 
+/// The answers in one pass over a call, each under its question as JSON.
+#[derive(Default)]
+struct Answers {
+    given: HashMap<String, Value>,
+    /// Those from before the call started over, which the caller need not give again.
+    reusable: HashMap<String, Value>,
+}
+
+/// The server refused, as invalid, a request that carried its state.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct StateRefused(McpError);
+
 impl Session {
     /// A call that may have had its effect is never repeated, other than to go on after a question.
     pub(super) async fn call(
@@ -97,12 +112,13 @@ impl Session {
     ) -> Result<ServerResult, BoxError> {
         let (id, notes) = (context.call_id().unwrap_or_default(), context.notes());
         let mut rounds: Rounds = notes.read(&id).unwrap_or_default();
-        let mut answered = 0;
+        let (mut answered, mut may_start_over) = (0, !rounds.0.is_empty());
+        let mut answers = Answers::default();
         let result = loop {
             // After a pause, earlier questions are asked again too, so that each finds its own answer.
             for round in &rounds.0[answered..] {
-                params.input_responses =
-                    Some(self.answer_all(round, context)?).filter(|all| !all.is_empty());
+                params.input_responses = Some(self.answer_all(round, &mut answers, context)?)
+                    .filter(|all| !all.is_empty());
                 params.request_state.clone_from(&round.request_state);
             }
             answered = rounds.0.len();
@@ -117,10 +133,16 @@ impl Session {
                     rounds.0.push(round);
                     notes.write(&id, &rounds);
                 }
+                // A server that has restarted since the pause cannot read its own state.
+                Err(error) if error.is::<StateRefused>() && may_start_over => {
+                    (params.input_responses, params.request_state) = (None, None);
+                    (rounds, answered, may_start_over) = (Rounds::default(), 0, false);
+                    answers.reusable = std::mem::take(&mut answers.given);
+                }
                 result => break result,
             }
         };
-        if answered > 0 {
+        if !answers.given.is_empty() || !answers.reusable.is_empty() || answered > 0 {
             notes.clear::<Rounds>(&id);
         }
         result
@@ -129,18 +151,24 @@ impl Session {
     fn answer_all(
         &self,
         round: &InputRequiredResult,
+        answers: &mut Answers,
         context: &Context,
-    ) -> Result<BTreeMap<String, serde_json::Value>, BoxError> {
-        let answer = |(key, request): (&String, &InputRequest)| match request {
-            InputRequest::Elicitation(request) => {
-                Ok((key.clone(), serde_json::to_value(self.ask(&request.params, context)?)?))
-            }
-            _ => Err(self
-                .server
-                .error("it asks for sampling or roots, which are not supported")
-                .into()),
-        };
-        round.input_requests.iter().flatten().map(answer).collect()
+    ) -> Result<BTreeMap<String, Value>, BoxError> {
+        let mut responses = BTreeMap::new();
+        for (key, request) in round.input_requests.iter().flatten() {
+            let InputRequest::Elicitation(request) = request else {
+                let problem = "it asks for sampling or roots, which are not supported";
+                return Err(self.server.error(problem).into());
+            };
+            let question = serde_json::to_string(&request.params)?;
+            let answer = match answers.reusable.remove(&question) {
+                Some(answer) => answer,
+                None => serde_json::to_value(self.ask(&request.params, context)?)?,
+            };
+            answers.given.insert(question, answer.clone());
+            responses.insert(key.clone(), answer);
+        }
+        Ok(responses)
     }
 
     fn ask(
@@ -195,6 +223,13 @@ impl Session {
                     call.connection.give_up();
                     (call, may_reconnect) =
                         (InFlight::start(self.connection().await?, params.clone()), false);
+                }
+                Err(Err(ServiceError::McpError(refusal)))
+                    if params.request_state.is_some()
+                        && refusal.code == ErrorCode::INVALID_PARAMS =>
+                {
+                    let error = self.failure(&call.connection, ServiceError::McpError(refusal));
+                    return Err(StateRefused(error).into());
                 }
                 Err(Err(error)) => return Err(self.failure(&call.connection, error).into()),
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
 use agent_core::{Assistant, Caller, Subagent, Tool, ToolExt, Variables};
-use agent_tools::{McpBuilder, McpServer, McpSettings, McpTool};
+use agent_tools::{McpBuilder, McpServer, McpSettings, McpTool, McpToolset};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -65,14 +65,23 @@ async fn over_http(name: &str, port: u16) -> (Child, u16, McpBuilder) {
     )
 }
 
-fn agent(server: &McpBuilder, model: &ScriptedModel) -> Assistant {
-    let toolset = server.clone().build().unwrap().toolset(&Variables::default()).unwrap();
-    Assistant::builder("desk")
-        .prompt("Help.")
-        .model(model.clone())
-        .toolset(toolset)
-        .build()
-        .unwrap()
+fn agent_with(toolset: McpToolset, model: &ScriptedModel) -> Assistant {
+    let agent = Assistant::builder("desk").prompt("Help.").model(model.clone());
+    agent.toolset(toolset).build().unwrap()
+}
+
+fn toolset(server: &McpBuilder) -> McpToolset {
+    server.clone().build().unwrap().toolset(&Variables::default()).unwrap()
+}
+
+/// An agent whose server has started, which on a busy machine takes longer than a step waits.
+async fn agent(server: &McpBuilder, model: &ScriptedModel) -> Assistant {
+    let (toolset, start) = (toolset(server), std::time::Instant::now());
+    while let Err(error) = toolset.tools().await {
+        assert!(start.elapsed() < Duration::from_secs(120), "{error}");
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    agent_with(toolset, model)
 }
 
 /// The text of the last message that the model has read.

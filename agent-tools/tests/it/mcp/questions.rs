@@ -21,7 +21,7 @@ async fn a_request_for_input_is_asked_until_the_answer_fits() {
     let (_process, _, http) = over_http("python", 0).await;
     for server in [over_stdio("python"), http] {
         let model = booking("Ana");
-        let agent = agent(&server, &model);
+        let agent = agent(&server, &model).await;
         let paused = agent.run(Caller::local(), "Book").await.unwrap();
         assert_eq!(paused.text(), "test asks: Which seats for Ana?\n- seats (integer)");
         let again = answer(&agent, paused, "a few").await;
@@ -37,8 +37,9 @@ async fn a_request_for_input_is_answered_from_another_process() {
     for (name, result) in [("python", "2 for Ana"), ("typescript", "attempt 1: accept 2 undefined")]
     {
         let model = booking("Ana");
-        let paused = agent(&over_stdio(name), &model).run(Caller::local(), "Book").await.unwrap();
-        answer(&agent(&over_stdio(name), &model), paused, r#"{"seats": 2}"#).await;
+        let paused =
+            agent(&over_stdio(name), &model).await.run(Caller::local(), "Book").await.unwrap();
+        answer(&agent(&over_stdio(name), &model).await, paused, r#"{"seats": 2}"#).await;
         assert_eq!(last_read(&model), result);
     }
 }
@@ -49,7 +50,7 @@ async fn a_call_that_asks_in_the_middle_waits_and_runs_once() {
     let (_process, _, http) = over_http("typescript", 0).await;
     for server in [over_stdio("typescript"), http] {
         let model = booking("Ana").call("book", json!({ "name": "Bo" })).say("Done.");
-        let agent = agent(&server, &model);
+        let agent = agent(&server, &model).await;
         let paused = agent.run(Caller::local(), "Book").await.unwrap();
         assert_has(paused.text(), "- side (window | aisle, optional)");
         answer(&agent, paused, "Seats: 2, side: Window").await;
@@ -68,7 +69,7 @@ async fn a_call_that_asks_in_the_middle_waits_and_runs_once() {
 #[tokio::test]
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
 async fn a_question_never_reaches_another_users_run() {
-    let agent = agent(&over_stdio("typescript"), &ScriptedModel::new());
+    let agent = agent(&over_stdio("typescript"), &ScriptedModel::new()).await;
     let run = |model: ScriptedModel| agent.run(Caller::local(), "Go").model(model).into_future();
     let napping = ScriptedModel::new().call("nap", json!({ "ms": 500 })).say("Done.");
     let (napped, ana) = tokio::join!(run(napping), run(booking("Ana")));

@@ -79,7 +79,7 @@ async fn the_typescript_sdks_patterns_results_and_sign_in_urls_work() {
 async fn an_approval_shows_the_server_and_the_call() {
     let (api, _) = old_server(json!({ "content": [] })).await;
     let model = ScriptedModel::new().call("ping", json!({ "a": 1 })).say("Done.");
-    let agent = agent(&McpServer::http("old", api.url("/mcp")).require_approval(), &model);
+    let agent = agent(&McpServer::http("old", api.url("/mcp")).require_approval(), &model).await;
     let paused = agent.run(Caller::local(), "Ping").await.unwrap();
     let shown = format!("tools/call ping at {}\n\n{{\"a\":1}}\n", api.url("/mcp"));
     assert_eq!(paused.pending()[0].request, Some(shown));

@@ -52,7 +52,7 @@ async fn an_agent_runs_while_its_server_is_away_and_gets_the_tools_back() {
     })
     .await;
     let model = (0..100).fold(ScriptedModel::new(), |model, _| model.say("Hello."));
-    let agent = agent(&McpServer::http("shop", api.url("/mcp")), &model);
+    let agent = agent_with(toolset(&McpServer::http("shop", api.url("/mcp"))), &model);
     let prompt = || model.requests().pop().unwrap().messages[0].text().into_owned();
 
     assert_eq!(agent.run(Caller::local(), "Hello").await.unwrap().text(), "Hello.");
@@ -80,7 +80,7 @@ async fn a_changed_list_is_offered() {
         for server in [over_stdio(name), http] {
             let model = (0..50)
                 .fold(ScriptedModel::new().call("grow", json!({})), |model, _| model.say("Done."));
-            let agent = agent(&server, &model);
+            let agent = agent(&server, &model).await;
             // The notice may travel apart from the result.
             while model.requests().is_empty() || !offered(&model).contains(&"grown".into()) {
                 agent
