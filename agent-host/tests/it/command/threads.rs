@@ -216,16 +216,19 @@ async fn a_failed_turn_is_continued_on_the_fallback() {
         .await
         .fails(1, "agents run a --thread t --continue");
 
-    let backup = backup.replace("default", "backup") + "api_key_env = \"BACKUP_KEY\"\n";
+    let backup = backup.replace("default", "backup")
+        + "api_key_env = \"BACKUP_KEY\"\nprice = { input = 2, output = 10 }\n";
     folder.write("agents.toml", format!("{first}fallback = \"backup\"\n{backup}"));
-    let again = ["run", "a", "--thread", "t", "--continue"];
+    let again = ["run", "a", "--thread", "t", "--continue", "--json"];
     folder.agents(&again).await.fails(1, "BACKUP_KEY, for http://127.0.0.1");
-    finish(
+    let report = finish(
         folder.command(&again).envs([("AGENTS_TRUST", "1"), ("BACKUP_KEY", "key-of-the-backup")]),
         "",
     )
     .await
-    .prints("Here.");
+    .json(0);
+    assert_eq!(report["output"], "Here.");
+    assert_eq!(report["usage"]["cost"].as_f64(), Some(0.000_034));
     let usage =
         &folder.agents(&["threads", "show", "a", "--thread", "t", "--json"]).await.json(0)["usage"];
     assert_eq!(usage["m"]["input_tokens"], 7);
@@ -237,7 +240,7 @@ async fn a_failed_turn_is_continued_on_the_fallback() {
         format!("{first}fallback = \"backup\"\n{backup}fallback = \"default\""),
     );
     folder
-        .assert_faults(&[("agents.toml:6: error", "circle"), ("agents.toml:12: error", "circle")]);
+        .assert_faults(&[("agents.toml:6: error", "circle"), ("agents.toml:13: error", "circle")]);
 }
 
 #[tokio::test]
