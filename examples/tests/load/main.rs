@@ -131,10 +131,10 @@ async fn play(size: Size, seed: u64, servers: &Servers) -> Result<(), BoxError> 
     seen.retain(|_, count| *count == 0);
     assert!(seen.is_empty(), "these never happened: {:?}", seen.keys());
 
-    // A leak is in every later figure, and a passing rise is not.
+    // A leak adds to every wave. Connections' buffers grow once, and then stay.
     let slack = HEAP_SLACK + HEAP_SLACK_PER_CONVERSATION * size.conversations(0).count();
     assert!(
-        heaps[1..].iter().any(|later| *later <= heaps[0] + slack),
+        heaps.windows(2).any(|pair| pair[1] <= pair[0] + slack),
         "the heap grows from wave to wave: {heaps:?}"
     );
 
