@@ -96,6 +96,8 @@ fn csv_as_spreadsheets_save_it_gives_the_same_passages() {
     for variant in variants {
         assert_eq!(passages("a.csv", &variant), expected, "{variant}");
     }
+    let grouped = passages("a.csv", format!("Goods,Details,\n{clean}"));
+    assert!(grouped.iter().all(|text| text.contains("| Item | Euros | Note |")));
     let survey = format!("{}?,Age\n{}", "Why ".repeat(60), rows.replace(",\"big\nred\"", ""));
     assert!(passages("a.csv", survey).iter().all(|text| text.starts_with("| Why ")));
     let titled = passages("a.csv", format!("Spring list,,\n\n{clean}"));
@@ -213,15 +215,12 @@ fn a_broken_file_is_named_and_the_others_are_read() {
     let contents = policy(&files).path("docs").build().unwrap().read().unwrap();
     assert_eq!((contents.passages.len(), contents.skipped.len()), (1, 3));
     policy(&files).path("docs/a.md").path("docs").build().unwrap().read().unwrap();
-    let causes = [
-        "cut.docx is not a readable Word",
-        "empty.pdf is not a readable PDF",
-        "locked.docx has a password",
-    ];
+    let causes =
+        ["cut.docx is not a readable Word", "empty.pdf is empty", "locked.docx has a password"];
     contents.unread.iter().zip(causes).for_each(|(unread, cause)| assert_has(unread, cause));
     assert_has(
         policy(&files).path("only").build().unwrap().read().unwrap_err(),
-        "empty.pdf: is not a readable",
+        "empty.pdf: is empty",
     );
 }
 

@@ -72,6 +72,9 @@ impl Format {
     }
 
     pub(super) fn read(self, bytes: &[u8], max_chars: usize) -> Result<Read, String> {
+        if bytes.is_empty() && !self.is_plain() {
+            return Err("is empty".into());
+        }
         let mut passages = Passages::new(max_chars);
         let gap = self.read_into(bytes, &mut passages)?;
         let passages = passages.finish()?;

@@ -13,6 +13,8 @@ pub(super) struct Row {
     /// As in Markdown, without the bar at the end, and without empty cells there.
     line: String,
     pub(super) width: usize,
+    /// How many cells have a letter in them, as names do.
+    names: usize,
     pub(super) has_long_cell: bool,
     /// Whether the document marks it as one that names columns.
     pub(super) is_header: bool,
@@ -28,6 +30,7 @@ impl Row {
                 row.line.extend([&word.replace('|', "\\|"), " "]);
                 (row.width, length) = (place, row.line.len());
             }
+            row.names += usize::from(cell.contains(char::is_alphabetic));
             row.has_long_cell |= cell.trim().chars().nth(MAX_NAME_CHARS).is_some();
         }
         row.line.truncate(length);
@@ -78,6 +81,11 @@ impl Table {
             let mut columns = format!("{}\n{}|", first.markdown(), "| --- ".repeat(first.width));
             while let Some(more) = rows.next_if(|row| first.is_header && row.is_header) {
                 columns.extend(["\n", &more.markdown()]);
+            }
+            // The first row may only group the columns, and leave their names to the second.
+            let completes = |row: &Row| first.names < usual_width && row.names >= usual_width;
+            if let Some(names) = rows.next_if(|row| !first.is_header && completes(row)) {
+                columns.extend(["\n", &names.markdown()]);
             }
             self.columns = Some(columns);
         }
