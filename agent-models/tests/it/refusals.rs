@@ -87,6 +87,8 @@ async fn a_refused_thing_is_left_out_from_then_on_with_one_warning() {
         ),
         (responses, "encrypted_content", "Encrypted content is not supported with this model."),
     ];
+    // With a single subscriber alive, `tracing` lets another test's thread switch the warning off for all.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     for (adapter, thing, message) in cases {
         let server = fussy(&[(thing, message)]).await;
         let model = adapter(&server).strict(true).max_tokens(77).retries(0).build().unwrap();

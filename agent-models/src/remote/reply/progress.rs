@@ -130,6 +130,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Takes a whole reply's text at once, so that no reasoning in it is ever shown as text.
+    #[cfg(feature = "openai")]
     pub(in crate::remote) fn whole_text(&mut self, text: &str) {
         match self.output.split_unopened(text) {
             Some((thought, answer)) => {
