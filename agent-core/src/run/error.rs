@@ -5,9 +5,10 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 
+use crate::window::TooLong;
 use crate::{
-    BoxError, BudgetLimit, Faults, History, ModelError, Refusal, ThreadError, ToolError, Usage,
-    VariableError,
+    BoxError, BudgetLimit, Faults, History, ModelError, ModelErrorKind, Refusal, ThreadError,
+    ToolError, Usage, VariableError,
 };
 
 /// Why a run failed. A tool's failure is never one of these: the model gets it as a result.
@@ -124,6 +125,12 @@ impl Error {
                 if source.is::<PublicError>() =>
             {
                 self.to_string()
+            }
+            Self::Policy(error) if error.source().is_some_and(|cause| cause.is::<TooLong>()) => {
+                TooLong.to_string()
+            }
+            Self::Model(error) if error.kind() == ModelErrorKind::ContextOverflow => {
+                TooLong.to_string()
             }
             Self::Agent { agent, .. } => format!("the agent `{agent}` failed"),
             Self::Policy(_) => "the model's context could not be prepared".into(),

@@ -6,8 +6,37 @@
 mod cut;
 mod shorten;
 
+use std::ops::Range;
+
+use crate::History;
 pub use cut::{Cut, Keep, Rounds, Slot};
 pub use shorten::shorten;
 
 /// The share of a limit that a running agent cuts to. The rest fills up while a prompt cache keeps hitting.
 pub const CUT_TO: f64 = 0.8;
+
+/// The cause to give a policy's error when nothing fits, so that end users are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the request is too long for the model's context window")]
+pub struct TooLong;
+
+/// The [positions](History::position) of what a view leaves out: the messages at these indices, and
+/// any earlier ones that are not loaded.
+pub fn positions(history: &History, dropped: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    if !history.has_earlier() {
+        return dropped;
+    }
+    // The loaded tail follows the earlier system messages, and each gap before one of those is left out.
+    let pinned = history.iter().take_while(|message| message.role.is_system()).count();
+    let after =
+        |index: usize| index.checked_sub(1).map_or(0, |before| history.position(before) + 1);
+    let unloaded = (0..=pinned).map(|index| after(index)..history.position(index));
+    let loaded = dropped.iter().map(|range| history.position(range.start)..after(range.end));
+    let mut all: Vec<_> = unloaded.chain(loaded).filter(|range| !range.is_empty()).collect();
+    all.dedup_by(|next, last| {
+        let touches = last.end == next.start;
+        last.end = if touches { next.end } else { last.end };
+        touches
+    });
+    all
+}

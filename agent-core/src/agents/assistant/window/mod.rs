@@ -1,0 +1,195 @@
+//! One step's request: what the model gets to see, the call, and another try if its context overflows.
+
+mod fit;
+mod limit;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::AssistantBuilder;
+use crate::{
+    AgentContext, BoxError, Error, Finish, History, Message, MessageRef, Model, ModelError,
+    ModelErrorKind, ModelRequest, ModelResponse, Recalled, Role, ToolDefinition, Turn, View,
+    ViewRequest, ViewServices,
+};
+use limit::Limit;
+
+/// With a limit that halves each time, this is enough for a request a thousand times too large.
+const MAX_TRIES: usize = 12;
+
+/// Makes the requests of one turn.
+pub(super) struct Window<'a> {
+    agent: &'a AssistantBuilder,
+    context: AgentContext,
+    model: Arc<dyn Model>,
+    recalled: Recalled,
+}
+
+/// What a step sends beside the conversation.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    prompt: &'a Message,
+    tools: &'a [Arc<ToolDefinition>],
+    correction: &'a [Message],
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(
+        agent: &'a AssistantBuilder,
+        context: AgentContext,
+        model: Arc<dyn Model>,
+        recalled: Recalled,
+    ) -> Self {
+        Self { agent, context, model, recalled }
+    }
+
+    pub(super) async fn ask(
+        &self,
+        turn: &mut Turn<'_>,
+        prompt: &Message,
+        tools: &[Arc<ToolDefinition>],
+        correction: &[Message],
+    ) -> Result<ModelResponse, Error> {
+        let (policy, step) = (self.agent.policy.as_ref(), Step { prompt, tools, correction });
+        let mut limit = Limit::load(turn.history(), self.model.name());
+        // The last overflow, with the rough size of the request that caused it.
+        let mut refused: Option<(ModelError, usize)> = None;
+        let mut tries = 0;
+        loop {
+            while turn.history().has_earlier() && self.needs_earlier(turn.history(), step, &limit) {
+                turn.load_earlier().await?;
+            }
+            let request = self.request(turn.history(), step, &limit);
+            let mut view = match policy {
+                Some(policy) => policy.view(request).await.map_err(Error::Policy)?,
+                None => request.whole(),
+            };
+            let is_smallest = !fit::fit(&mut view, request, &limit);
+            tries += 1;
+            let is_last = is_smallest || tries >= MAX_TRIES;
+
+            if let Some((error, _)) =
+                refused.take_if(|(_, size)| is_last && fit::size(&view, tools) >= *size)
+            {
+                return Err(never_fits(error));
+            }
+            if refused.as_ref().is_some_and(|(_, size)| fit::size(&view, tools) >= *size) {
+                // The policy counts it lower than we do, and has cut nothing.
+                limit.lower(request.history, &view, fit::size(&view, tools));
+                continue;
+            }
+            let error = match self.send(&view, step).await {
+                Err(Error::Model(error)) if error.kind() == ModelErrorKind::ContextOverflow => {
+                    error
+                }
+                result => {
+                    // A fallback model counts in its own way.
+                    if let Some(response) = result.as_ref().ok().filter(|it| it.model.is_none()) {
+                        let tokens = response.usage.input_tokens;
+                        policy.inspect(|policy| policy.observe(request, &view, tokens));
+                        limit.observe(request.history, &view, tools, tokens);
+                    }
+                    return result;
+                }
+            };
+            if is_last {
+                return Err(never_fits(error));
+            }
+            tracing::warn!(%error, "the model's context overflowed, so the request is cut and sent again");
+            if let Some((policy, tokens)) =
+                policy.zip(error.input_tokens()).filter(|_| !error.is_per_minute())
+            {
+                policy.observe(request, &view, tokens);
+            }
+            let size = fit::size(&view, tools);
+            limit.learn(request.history, &error, &view, size);
+            refused = Some((error, size));
+        }
+    }
+
+    fn needs_earlier(&self, history: &History, step: Step<'_>, limit: &Limit) -> bool {
+        let request = self.request(history, step, limit);
+        match &self.agent.policy {
+            Some(policy) => policy.needs_earlier(request),
+            None => fit::needs_earlier(request, limit),
+        }
+    }
+
+    async fn send(&self, view: &View<'_>, step: Step<'_>) -> Result<ModelResponse, Error> {
+        if !view.report.is_empty() {
+            self.context.emit_trimmed(view.report.clone());
+        }
+        // On some servers a schema keeps the model from calling tools, so it waits until the model has tried to answer.
+        let has_tried = step.correction.iter().any(|message| message.role == Role::Assistant);
+        let enforced = self.agent.output.as_ref().filter(|_| step.tools.is_empty() || has_tried);
+        let request = ModelRequest {
+            tools: step.tools,
+            temperature: self.agent.settings.temperature,
+            output_schema: enforced.map(|output| output.json_schema()),
+            ..ModelRequest::new(&view.messages)
+        };
+        self.context.step(&*self.model, request).await
+    }
+
+    fn request<'r>(
+        &'r self,
+        history: &'r History,
+        step: Step<'r>,
+        limit: &Limit,
+    ) -> ViewRequest<'r> {
+        ViewRequest {
+            model: self.model.name(),
+            recalled: &self.recalled,
+            trailing: step.correction,
+            tools: step.tools,
+            limit: limit.of_model(),
+            services: self,
+            ..ViewRequest::new(self.context.agent(), step.prompt, history)
+        }
+    }
+}
+
+fn never_fits(overflow: ModelError) -> Error {
+    let message = "the message is too long for the model, even with all earlier messages left out: \
+                   shorten it, or the agent's prompt and tools";
+    let mut error =
+        ModelError::new(overflow.kind(), message).with_per_minute(overflow.is_per_minute());
+    if let Some(status) = overflow.status() {
+        error = error.with_status(status);
+    }
+    if let Some(tokens) = overflow.context_limit() {
+        error = error.with_context_limit(tokens);
+    }
+    if let Some(tokens) = overflow.input_tokens() {
+        error = error.with_input_tokens(tokens);
+    }
+    error.with_source(overflow).into()
+}
+
+#[async_trait]
+impl ViewServices for Window<'_> {
+    async fn complete(
+        &self,
+        model: Option<&dyn Model>,
+        messages: &[Message],
+    ) -> Result<String, BoxError> {
+        let messages: Vec<_> = messages.iter().map(MessageRef::from).collect();
+        let response = self
+            .context
+            .complete_aside(model.unwrap_or(&*self.model), ModelRequest::new(&messages))
+            .await?;
+        match response.finish {
+            Finish::Complete => Ok(response.message.text().into_owned()),
+            Finish::Length => Err(Error::CutShort.into()),
+            Finish::Refusal => Err(Error::Refused.into()),
+        }
+    }
+
+    async fn archive(&self, message: &Message) -> Result<Option<String>, BoxError> {
+        match &self.agent.memory {
+            Some(memory) => memory.archive(&self.context.thread_key(), message).await,
+            None => Ok(None),
+        }
+    }
+}
