@@ -1,6 +1,7 @@
 //! Why a trim gives no window.
 
 use agent_core::Faults;
+use agent_core::window::TooLong;
 
 use crate::Limit;
 
@@ -19,7 +20,7 @@ pub enum TrimError {
 /// Even the smallest valid window is over the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "the smallest valid window needs {needed} {}, and the limit is {}: raise the limit, or shorten what must stay \
+    "{source}: the smallest valid window needs {needed} {}, and the limit is {}: raise the limit, or shorten what must stay \
      (system messages, the latest user message, the newest round, and any tool definitions or reserve)",
     limit.unit(),
     limit.amount()
@@ -30,4 +31,11 @@ pub struct TooLarge {
     pub needed: usize,
     /// The limit that was set.
     pub limit: Limit,
+    source: TooLong,
+}
+
+impl TooLarge {
+    pub(crate) fn new(needed: usize, limit: Limit) -> Self {
+        Self { needed, limit, source: TooLong }
+    }
 }

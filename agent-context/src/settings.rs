@@ -4,9 +4,11 @@ use agent_core::Faults;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Compression, Costs, Counter, Encoding, Keep, Limit, Policy, Trimmer, Visibility};
+use crate::{
+    Compaction, Compression, Costs, Counter, Encoding, Keep, Limit, Policy, Trimmer, Visibility,
+};
 
-/// What an agent's model gets to see. By default that is everything.
+/// What an agent's model gets to see. By default that is all that its window holds.
 ///
 /// ```
 /// let settings: agent_context::ContextSettings = serde_json::from_str(r#"{"mode": "tokens", "max_tokens": 8000}"#)?;
@@ -25,7 +27,7 @@ pub struct ContextSettings {
     pub max_tokens: Option<usize>,
     /// The most characters in a request.
     pub max_chars: Option<usize>,
-    /// The tokenizer. The default is the model's own if it is known, or else an estimate that errs high.
+    /// The tokenizer. The default is the model's own if it is known, or else an estimate that its reports correct.
     pub encoding: Option<Encoding>,
     /// What is charged beyond the text.
     pub costs: Option<Costs>,
@@ -38,6 +40,8 @@ pub struct ContextSettings {
     pub cut_to: Option<f64>,
     /// What stays when not everything fits.
     pub keep: Keep,
+    /// Puts a note in place of what is cut, and says who writes it.
+    pub compaction: Option<Summariser>,
     /// Of other agents, show only these. Empty shows all.
     pub visible_senders: Vec<String>,
     /// Agents whose messages are not shown.
@@ -72,7 +76,7 @@ pub enum Mode {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Summariser {
-    /// Quotes the passages that matter most, and needs no model.
+    /// Quotes what matters most, and needs no model.
     #[default]
     BuiltIn,
     /// The agent's own model.
@@ -98,6 +102,10 @@ impl ContextSettings {
             mark: self.cut_to,
             tools: self.ignore_tool_definitions.then(Vec::new),
             visibility: self.visibility(),
+            compaction: self.compaction.map(|writer| match writer {
+                Summariser::BuiltIn => Compaction::built_in(),
+                Summariser::Model => Compaction::by_own_model(),
+            }),
         };
         let compression = self.compression();
         trimmer.find_faults(&mut faults);

@@ -37,6 +37,12 @@ pub trait Trimmable {
 
     /// The message with its content, calls and call id. Only those in or next to the window are asked.
     fn to_message(&self) -> Cow<'_, Message>;
+
+    /// Whether a message with the role [`Role::Tool`] must be paired with a call. One that says no is
+    /// never taken for an orphan, and stays or goes with the reply before it.
+    fn answers_a_call(&self) -> bool {
+        true
+    }
 }
 
 impl Trimmable for Message {

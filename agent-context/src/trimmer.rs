@@ -1,17 +1,17 @@
 //! The trimmer: its settings, and its choice of a cut.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use agent_core::{Faults, History, Notes, ToolDefinition};
+use agent_core::window::CUT_TO;
+use agent_core::{Faults, History, Message, Role, ToolDefinition};
 
 use crate::cost::{Counts, Meter, Unit, total};
-use crate::ledger::{Cut, Ledger, Scan};
+use crate::hold::{Hold, Room};
+use crate::ledger::{Ledger, Scan};
 use crate::lens::Lens;
-use crate::{Costs, Counter, Keep, Limit, TooLarge, TrimError, Trimmable, Visibility, Window};
-
-/// The share of a token or character limit that a running agent cuts to, unless told otherwise.
-const RUNNING_MARK: f64 = 0.8;
+use crate::{
+    Compaction, Costs, Counter, Keep, Limit, TooLarge, TrimError, Trimmable, Visibility, Window,
+};
 
 /// Fits a history to a limit without ever parting a call from its results. The default has no limit.
 ///
@@ -39,13 +39,7 @@ pub struct Trimmer {
     pub(crate) mark: Option<f64>,
     pub(crate) tools: Option<Vec<Arc<ToolDefinition>>>,
     pub(crate) visibility: Visibility,
-}
-
-/// Where a cut is kept between trims, and how deep a new one goes.
-pub(crate) struct Hold<'a> {
-    notes: &'a Notes,
-    key: String,
-    mark: f64,
+    pub(crate) compaction: Option<Compaction>,
 }
 
 impl Trimmer {
@@ -66,7 +60,8 @@ impl Trimmer {
         self
     }
 
-    /// Charges these tool definitions to a token or character limit. A running agent charges its own by default.
+    /// Charges these tool definitions to a token or character limit. By default a running agent
+    /// charges its own, and `trim_json` those of the request.
     pub fn tools(
         mut self,
         tools: impl IntoIterator<Item = impl Into<Arc<ToolDefinition>>>,
@@ -89,10 +84,18 @@ impl Trimmer {
 
     /// On overflow, cuts to this share of the limit, above 0 and at most 1, and holds that cut until the next
     /// overflow, so that a provider's prompt cache keeps hitting. The cut is saved with the history.
+    /// With no history, it is worked out by trimming the chat as it stood before each reply.
     ///
-    /// The default is 1, which holds nothing. A running agent's is 0.8 under a token or character limit.
+    /// The default is 1, which holds nothing. Under a token or character limit it is 0.8 in a running
+    /// agent, and for a history with compaction.
     pub fn cut_to(mut self, share: f64) -> Self {
         self.mark = Some(share);
+        self
+    }
+
+    /// Puts a note in place of what is cut.
+    pub fn compaction(mut self, compaction: Compaction) -> Self {
+        self.compaction = Some(compaction);
         self
     }
 
@@ -123,106 +126,111 @@ impl Trimmer {
     pub fn trim<'a>(&self, history: &'a History) -> Result<Window<'a>, TrimError> {
         self.validate()?;
         let meter = self.meter(None);
-        let hold = self.hold(history, &meter, None);
-        Scan::of_history(history, &meter, self.lens(), |scan| self.fit(scan, hold))
+        let mut hold = self.hold(history, &meter, None);
+        let window = Scan::of_history(history, &meter, self.lens(), |scan| {
+            let room = self.room(scan);
+            self.fit(scan, room, hold.as_mut())
+        });
+        if let Some(hold) = &mut hold {
+            hold.save(history);
+        }
+        Ok(window?)
     }
 
-    /// Gives the window of any slice of messages, such as your own type. It keeps no counts and holds no cut.
+    /// Gives the window of any slice of messages, such as your own type. It keeps nothing between calls.
     pub fn trim_slice<'a, M: Trimmable>(
         &self,
         messages: &'a [M],
     ) -> Result<Window<'a, M>, TrimError> {
+        self.trim_request(messages, &[], self.tools.as_deref().unwrap_or_default())
+    }
+
+    /// The window of messages that are sent with a `preamble` and `tools`.
+    pub(crate) fn trim_request<'a, M: Trimmable>(
+        &self,
+        messages: &'a [M],
+        preamble: &[Message],
+        tools: &[Arc<ToolDefinition>],
+    ) -> Result<Window<'a, M>, TrimError> {
         self.validate()?;
         let (mut counts, mut ledger) = (Counts::new(self.meter(None)), Ledger::default());
-        let mut scan = Scan::new(messages, self.lens(), &mut counts, &mut ledger);
-        self.fit(&mut scan, None)
+        let beside = total([
+            counts.tools(tools),
+            total(preamble.iter().map(|message| counts.made(message))),
+        ]);
+        let mark = self.mark.unwrap_or(1.0);
+        let mut hold = Hold::new(self, mark);
+        let mut trim_to = |end: usize| {
+            let mut scan = Scan::new(&messages[..end], self.lens(), &mut counts, &mut ledger);
+            let room = Room { capacity: self.capacity(), fixed: total([scan.base_cost(), beside]) };
+            self.fit(&mut scan, room, hold.as_mut())
+        };
+        if mark < 1.0 {
+            // Each reply answered a request. Trimming them all again finds the cut that a history would hold by now.
+            let replies =
+                (1..messages.len()).filter(|end| messages[*end].role() == Role::Assistant);
+            replies.for_each(|end| drop(trim_to(end)));
+        }
+        Ok(trim_to(messages.len())?)
     }
 
     fn fit<'m, M: Trimmable>(
         &self,
         scan: &mut Scan<'_, 'm, M>,
-        hold: Option<Hold<'_>>,
-    ) -> Result<Window<'m, M>, TrimError> {
+        room: Room,
+        hold: Option<&mut Hold>,
+    ) -> Result<Window<'m, M>, TooLarge> {
+        scan.read(room.left());
+        let choice = self.choose(scan, room, hold, false);
+        self.check(total([room.fixed, choice.cost()]))?;
+        Ok(scan.window(&choice, room.fixed))
+    }
+
+    /// The room for a history's window, outside an agent.
+    pub(crate) fn room(&self, scan: &mut Scan<'_, '_, Message>) -> Room {
         let tools = scan.counts.tools(self.tools.as_deref().unwrap_or_default());
-        let fixed_cost = total([scan.base_cost(), tools]);
-        scan.read(self.room(fixed_cost));
-        let cut = self.cut(scan, fixed_cost, hold)?;
-        Ok(scan.window(cut, fixed_cost))
+        Room { capacity: self.capacity(), fixed: total([scan.base_cost(), tools]) }
     }
 
-    /// Chooses the cut, when the rest of the request costs `fixed_cost`.
-    pub(crate) fn cut<M: Trimmable>(
-        &self,
-        scan: &mut Scan<'_, '_, M>,
-        fixed_cost: usize,
-        hold: Option<Hold<'_>>,
-    ) -> Result<Cut, TooLarge> {
-        let (room, keep) = (self.room(fixed_cost), self.keep);
-        let widest = scan.widest(room, keep);
-        let widest = widest.unwrap_or_else(|| scan.narrowest(keep));
-        self.check(total([fixed_cost, widest.cost]))?;
-        let Some(Hold { notes, key, mark }) = hold.filter(|_| widest.start > 0) else {
-            return Ok(widest);
-        };
-
-        let start = notes.get(&key).and_then(|note| serde_json::from_value(note).ok());
-        if let Some(held) = start.and_then(|start| scan.held(start, room, keep)) {
-            return Ok(held);
-        }
-        let lower_room = ((self.room(0) as f64 * mark) as usize).saturating_sub(fixed_cost);
-        let cut = scan.widest(lower_room.min(room), keep);
-        let cut = cut.unwrap_or_else(|| scan.narrowest(keep));
-        notes.set(&key, cut.start);
-        Ok(cut)
-    }
-
-    /// What is left for the conversation, when the rest of the request costs `fixed_cost`.
-    pub(crate) fn room(&self, fixed_cost: usize) -> usize {
-        let limit = self.limit.map_or(usize::MAX, Limit::amount);
-        limit.saturating_sub(total([fixed_cost, self.reserve]))
+    /// The limit, less the reserve.
+    pub(crate) fn capacity(&self) -> usize {
+        self.limit.map_or(usize::MAX, |limit| limit.amount().saturating_sub(self.reserve))
     }
 
     pub(crate) fn check(&self, cost: usize) -> Result<(), TooLarge> {
         let needed = total([cost, self.reserve]);
         match self.limit {
-            Some(limit) if needed > limit.amount() => Err(TooLarge { needed, limit }),
+            Some(limit) if needed > limit.amount() => Err(TooLarge::new(needed, limit)),
             _ => Ok(()),
         }
     }
 
     pub(crate) fn meter(&self, model: Option<&str>) -> Meter {
-        let (unit, costs) = match self.limit {
-            None | Some(Limit::Messages(_)) => (Unit::Messages, Costs::NONE),
-            Some(Limit::Chars(_)) => (Unit::Chars, self.costs.unwrap_or(Costs::NONE)),
-            Some(Limit::Tokens(_)) => {
-                let counter = self.counter.clone().or_else(|| model.map(Counter::for_model));
-                let unit = Unit::Tokens(counter.unwrap_or_default());
-                (unit, self.costs.unwrap_or_default())
-            }
-        };
-        Meter { unit, costs }
+        match self.limit {
+            None | Some(Limit::Messages(_)) => Meter::new(Unit::Messages, None),
+            Some(Limit::Chars(_)) => Meter::new(Unit::Chars, self.costs),
+            Some(Limit::Tokens(_)) => self.token_meter(model),
+        }
+    }
+
+    pub(crate) fn token_meter(&self, model: Option<&str>) -> Meter {
+        let counter = self.counter.clone().or_else(|| model.map(Counter::for_model));
+        Meter::new(Unit::Tokens(counter.unwrap_or_default()), self.costs)
     }
 
     pub(crate) fn lens(&self) -> Lens<'_> {
         Lens { visibility: &self.visibility, agent: None, summaries: None }
     }
 
-    pub(crate) fn hold<'a>(
+    /// The cut that the history holds for this trimmer, if it holds cuts at all.
+    pub(crate) fn hold(
         &self,
-        history: &'a History,
+        history: &History,
         meter: &Meter,
         agent: Option<&str>,
-    ) -> Option<Hold<'a>> {
-        let by_default = (agent.is_some() && meter.unit != Unit::Messages).then_some(RUNNING_MARK);
-        let mark = self.mark.or(by_default).filter(|mark| *mark < 1.0)?;
-        // Each agent and setting has its own cut. Should a new compiler hash differently, the price is one new cut.
-        let mut hasher = DefaultHasher::new();
-        (agent, meter, self.limit, self.reserve, self.keep).hash(&mut hasher);
-        (&self.visibility, mark.to_bits()).hash(&mut hasher);
-        Some(Hold {
-            notes: history.notes(),
-            key: format!("context.v1.cut.{:016x}", hasher.finish()),
-            mark,
-        })
+    ) -> Option<Hold> {
+        let steps = (agent.is_some() || self.compaction.is_some()) && meter.unit != Unit::Messages;
+        let mark = self.mark.unwrap_or(if steps { CUT_TO } else { 1.0 });
+        Some(Hold::new(self, mark)?.load(history, self, meter, agent))
     }
 }

@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use agent_core::Message;
+use agent_core::window::Cut;
 use serde_json::Value;
 
 use crate::Trimmable;
-use crate::ledger::{Cut, Entry, Pages};
+use crate::hold::Choice;
+use crate::ledger::{Entry, Pages};
 use crate::lens::Origin;
 
 /// What a model gets to see of a history. It borrows the messages, and making it copies no list of them.
@@ -17,7 +19,8 @@ pub struct Window<'a, M = Message> {
     history: &'a [M],
     pages: Arc<Pages>,
     cut: Cut,
-    fixed_cost: usize,
+    note: Option<Arc<Message>>,
+    cost: usize,
 }
 
 /// One message of a [`Window`].
@@ -27,7 +30,7 @@ pub enum Item<'a, M = Message> {
     Kept(usize, &'a M),
     /// The history's message at this position, without what [`Visibility`](crate::Visibility) hides.
     Edited(usize, &'a Message),
-    /// The "interrupted" result of a call that had none.
+    /// The "interrupted" result of a call that had none, or the note of [`Compaction`](crate::Compaction).
     Added(&'a Message),
 }
 
@@ -56,6 +59,13 @@ impl Repair {
             Self::OrphanResult { index } | Self::UnansweredCalls { index, .. } => *index,
         }
     }
+
+    /// The same, with another position.
+    pub(crate) fn at(mut self, position: usize) -> Self {
+        let (Self::OrphanResult { index } | Self::UnansweredCalls { index, .. }) = &mut self;
+        *index = position;
+        self
+    }
 }
 
 impl fmt::Display for Repair {
@@ -75,14 +85,22 @@ impl fmt::Display for Repair {
 }
 
 impl<'a, M: Trimmable> Window<'a, M> {
-    pub(crate) fn new(history: &'a [M], pages: Arc<Pages>, cut: Cut, fixed_cost: usize) -> Self {
-        Self { history, pages, cut, fixed_cost }
+    pub(crate) fn new(
+        history: &'a [M],
+        pages: Arc<Pages>,
+        choice: &Choice,
+        fixed_cost: usize,
+    ) -> Self {
+        let cost = fixed_cost.saturating_add(choice.cost());
+        Self { history, pages, cut: choice.cut, note: choice.note.clone(), cost }
     }
 
     /// The number of messages, system messages included.
     pub fn len(&self) -> usize {
-        let rounds = self.pages.entries.len() - self.cut.entry;
-        self.pages.systems.len() + usize::from(self.cut.question.is_some()) + rounds
+        let rounds = self.pages.entries.len() - self.cut.slot;
+        let before_cut =
+            usize::from(self.note.is_some()) + usize::from(self.cut.question.is_some());
+        self.pages.systems.len() + before_cut + rounds
     }
 
     /// Whether there is no message, as for an empty history.
@@ -92,16 +110,30 @@ impl<'a, M: Trimmable> Window<'a, M> {
 
     /// The request's size in the unit of the limit, with any tool definitions and without the reserve.
     pub fn cost(&self) -> usize {
-        self.fixed_cost.saturating_add(self.cut.cost)
+        self.cost
     }
 
     /// Each message in order, with where it comes from.
     pub fn items(&self) -> impl Iterator<Item = Item<'_, M>> {
-        self.slots().map(|(index, entry)| match entry.and_then(|entry| entry.made.as_ref()) {
-            None => Item::Kept(index, &self.history[index]),
-            Some(made) if made.origin == Origin::Interruption => Item::Added(&made.message),
-            Some(made) => Item::Edited(index, &made.message),
+        let mut others =
+            self.slots().map(|(index, entry)| match entry.and_then(|entry| entry.made.as_ref()) {
+                None => Item::Kept(index, &self.history[index]),
+                Some(made) if made.origin == Origin::Interruption => Item::Added(&made.message),
+                Some(made) => Item::Edited(index, &made.message),
+            });
+        let (mut note, mut before_note) = (self.note.as_deref(), self.note_at());
+        std::iter::from_fn(move || {
+            let note = note.take_if(|_| before_note == 0);
+            before_note = before_note.saturating_sub(1);
+            note.map(Item::Added).or_else(|| others.next())
         })
+    }
+
+    /// How many system messages come before the note, which opens the conversation.
+    pub(crate) fn note_at(&self) -> usize {
+        let first = self.cut.question.unwrap_or(self.cut.start);
+        let leading = self.pages.systems.iter().take_while(|system| **system < first);
+        leading.count()
     }
 
     /// The messages to send, in order, as any type: `kept` is given each that is as in the history, and
@@ -155,7 +187,7 @@ impl<'a, M: Trimmable> Window<'a, M> {
     /// Each message's position, with its entry unless it is a system message or the question before the cut.
     pub(crate) fn slots(&self) -> impl Iterator<Item = (usize, Option<&Entry>)> {
         let question = self.cut.question.map(|index| (index, None));
-        let rounds = self.pages.entries.range(self.cut.entry..);
+        let rounds = self.pages.entries.range(self.cut.slot..);
         let rounds = rounds.map(|entry| (entry.index, Some(entry)));
         let mut others = question.into_iter().chain(rounds).peekable();
         let mut systems = self.pages.systems.iter().copied().peekable();
@@ -176,8 +208,7 @@ impl Window<'_> {
 
 impl<M> Clone for Window<'_, M> {
     fn clone(&self) -> Self {
-        let pages = Arc::clone(&self.pages);
-        Self { pages, ..*self }
+        Self { pages: Arc::clone(&self.pages), note: self.note.clone(), ..*self }
     }
 }
 

@@ -13,6 +13,7 @@ pages! {
     agent_files: "docs/agent-files.md",
     agents: "docs/agents.md",
     approvals: "docs/approvals.md",
+    compaction: "docs/compaction.md",
     context: "docs/context.md",
     conversations: "docs/conversations.md",
     knowledge: "docs/knowledge.md",

@@ -2,20 +2,28 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::records;
+
 const GAP: &str = " […] ";
 const MIN_PASSAGE_BYTES: usize = 24;
 const MAX_PASSAGE_BYTES: usize = 300;
 
 /// At most `length` characters of `text`, in its order: the first and last passage, those that share
-/// the rarest words with the question, and then the earliest.
-pub(super) fn extract(text: &str, question: &str, length: usize) -> String {
+/// the rarest words with the question, and then the earliest. A record is one passage,
+/// so a text that is nearly all records longer than that gives nothing.
+pub(crate) fn extract(text: &str, question: &str, length: usize) -> String {
     if text.chars().nth(length).is_none() {
         return text.to_owned();
     }
     let longest = (length / 4).clamp(MIN_PASSAGE_BYTES, MAX_PASSAGE_BYTES);
-    let passages: Vec<_> = passages(text, longest).collect();
+    let passages: Vec<_> = records::split(text, longest)
+        .into_iter()
+        .flat_map(|chunk| passages(chunk.text, (!chunk.is_whole).then_some(longest)))
+        .collect();
     let scores = relevance(&passages, question);
-    let is_inner = |index: usize| index != 0 && index != passages.len() - 1;
+    let says_anything = |passage: &&str| passage.contains(char::is_alphanumeric);
+    let ends = [passages.iter().position(says_anything), passages.iter().rposition(says_anything)];
+    let is_inner = |index: usize| !ends.contains(&Some(index));
     let mut ranked: Vec<_> = (0..passages.len()).collect();
     ranked.sort_by(|&a, &b| (is_inner(a).cmp(&is_inner(b))).then(scores[b].total_cmp(&scores[a])));
 
@@ -29,6 +37,12 @@ pub(super) fn extract(text: &str, question: &str, length: usize) -> String {
         }
     }
 
+    let is_too_long = |passage: &&str| passage.chars().nth(length).is_some();
+    let skipped: usize = passages.iter().copied().filter(is_too_long).map(str::len).sum();
+    if skipped > text.len() / 10 * 9 {
+        return String::new();
+    }
+
     let mut summary = String::new();
     for (passage, is_chosen) in passages.iter().zip(chosen) {
         if is_chosen {
@@ -40,14 +54,17 @@ pub(super) fn extract(text: &str, question: &str, length: usize) -> String {
     summary
 }
 
-/// Splits after lines, sentences and JSON records, and failing those between words.
-fn passages(mut text: &str, longest: usize) -> impl Iterator<Item = &str> {
+/// Splits after sentences, and failing those between words. With no `longest`, the text is one passage.
+fn passages(mut text: &str, longest: Option<usize>) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
+        let Some(longest) = longest.filter(|longest| text.len() > *longest) else {
+            return Some(std::mem::take(&mut text)).filter(|passage| !passage.is_empty());
+        };
         let window = &text[..text.floor_char_boundary(longest)];
         let shortest = window.floor_char_boundary(MIN_PASSAGE_BYTES);
         let after = |mark: &str| Some(shortest + window[shortest..].find(mark)? + mark.len());
-        let natural = ["\n", ". ", "? ", "! ", "。", "},"].into_iter().filter_map(after).min();
-        let between_words = window.rfind([' ', ',']).filter(|_| window.len() < text.len());
+        let natural = ["\n", ". ", "? ", "! ", "。"].into_iter().filter_map(after).min();
+        let between_words = window.rfind([' ', ',']);
         let end = natural.or(between_words.map(|gap| gap + 1)).unwrap_or(window.len());
         let passage;
         (passage, text) = text.split_at(end);

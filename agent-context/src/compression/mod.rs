@@ -8,7 +8,7 @@ use std::sync::Arc;
 use agent_core::{BoxError, Faults, Message, Model, ViewRequest, error_chain};
 use futures_util::future::join_all;
 
-use extract::extract;
+pub(crate) use extract::extract;
 use summaries::{Note, in_place_of};
 pub(crate) use summaries::{Summaries, Summary};
 
@@ -31,8 +31,9 @@ pub struct Compression {
     writer: Writer,
 }
 
+/// Who writes summaries.
 #[derive(Clone, Debug)]
-enum Writer {
+pub(crate) enum Writer {
     BuiltIn,
     /// `None` is the agent's own.
     Model(Option<Arc<dyn Model>>),
@@ -79,11 +80,7 @@ impl Compression {
     }
 
     pub(crate) fn summaries<'a>(&self, request: ViewRequest<'a>) -> Summaries<'a> {
-        Summaries {
-            threshold: self.threshold,
-            agent: request.agent,
-            notes: request.history.notes(),
-        }
+        Summaries { threshold: self.threshold, agent: request.agent, history: request.history }
     }
 
     /// Notes a summary or a failure for each of these messages, and gives a warning for each failure.
@@ -102,7 +99,7 @@ impl Compression {
         let outcome = self.fill(&mut note, request, due).await;
         summaries.save(index, &note);
         let reason = error_chain(&*outcome.err()?);
-        Some(format!("message {index} is not summarised: {reason}"))
+        Some(format!("message {} is not summarised: {reason}", request.history.position(index)))
     }
 
     /// Each part of the note is marked as failed first, so that an early return is not tried again.

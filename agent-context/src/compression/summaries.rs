@@ -1,19 +1,17 @@
 //! Summaries as a history's notes keep them.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
-use agent_core::{Message, Notes, Part, ProviderData, Role};
-use serde::Deserialize;
-use serde_json::json;
-
-use crate::attachments::{attachments, with_attachments};
+use agent_core::{Content, History, Message, Part, ProviderData, Role, StableHasher};
+use serde::{Deserialize, Serialize};
 
 /// One agent's view of the summaries in a history.
 #[derive(Clone, Copy)]
 pub(crate) struct Summaries<'a> {
     pub(crate) threshold: usize,
     pub(super) agent: &'a str,
-    pub(super) notes: &'a Notes,
+    pub(super) history: &'a History,
 }
 
 /// Whether a message has a summary.
@@ -25,7 +23,7 @@ pub(crate) enum Summary {
 }
 
 /// What is known about the summary of one message. Agents share the text.
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Note {
     /// The [`fingerprint`] of the text that was summarised.
     of: String,
@@ -33,6 +31,13 @@ pub(super) struct Note {
     pub(super) text: Option<String>,
     /// For each agent that is shown the summary, how it gets the full text back. `None` if storing that failed.
     pub(super) recall: BTreeMap<String, Option<String>>,
+    /// The conversation whose memory holds the full text. A fork has the note, but must store the text again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    thread: Option<String>,
+}
+
+impl agent_core::Note for Note {
+    const KEY: &'static str = "context.v1.summary";
 }
 
 impl Summaries<'_> {
@@ -56,28 +61,25 @@ impl Summaries<'_> {
     /// In a saved history that was edited, the note at a position may be about another text. It is ignored.
     pub(super) fn note(&self, index: usize, message: &Message) -> Note {
         let of = fingerprint(message);
-        let note = self.notes.get(&key(index));
-        let note = note.and_then(|note| Note::deserialize(note).ok());
-        note.filter(|note| note.of == of).unwrap_or_else(|| Note { of, ..Note::default() })
+        let note = self.history.notes().read_at::<Note>(self.history.position(index));
+        let mut note =
+            note.filter(|note| note.of == of).unwrap_or_else(|| Note { of, ..Note::default() });
+        if note.thread.as_deref() != self.history.thread() {
+            (note.recall, note.thread) =
+                (BTreeMap::new(), self.history.thread().map(str::to_owned));
+        }
+        note
     }
 
     pub(super) fn save(&self, index: usize, note: &Note) {
-        let note = json!({"of": note.of, "text": note.text, "recall": note.recall});
-        self.notes.set(&key(index), note);
+        self.history.notes().write_at(self.history.position(index), note);
     }
 }
 
-fn key(index: usize) -> String {
-    format!("context.v1.summary.{index}")
-}
-
-/// The text's 64-bit FNV-1a hash. Unlike the standard library's, it is the same in every build.
 fn fingerprint(message: &Message) -> String {
-    let bytes = message.content.texts().flat_map(str::bytes);
-    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
-    format!("{hash:016x}")
+    let mut hasher = StableHasher::default();
+    message.content.texts().for_each(|text| hasher.write(text.as_bytes()));
+    format!("{:016x}", hasher.finish())
 }
 
 fn chars(message: &Message) -> usize {
@@ -91,15 +93,21 @@ pub(super) fn in_place_of(original: &Message, summary: &str, recall: &str) -> Op
     let text = format!("[{}]\n{summary}", label.trim_end());
     (text.chars().count() < length).then(|| {
         let mut message = original.clone();
-        let attachments = attachments(&original.content);
-        if message.role == Role::Assistant {
-            // A provider ties reasoning to the words that it led to.
+        // A provider ties reasoning to the words that it led to.
+        let is_reply = message.role == Role::Assistant;
+        if is_reply {
             message.provider_data = ProviderData::default();
-            let media = attachments.filter(|part| !matches!(part, Part::Opaque(_)));
-            message.content = with_attachments(text, media);
-        } else {
-            message.content = with_attachments(text, attachments);
         }
+        let stays = |part: &&Part| match part {
+            Part::Text { .. } => false,
+            Part::Opaque(_) => !is_reply,
+            _ => true,
+        };
+        let attachments: Vec<_> = original.content.parts().iter().filter(stays).cloned().collect();
+        message.content = match attachments.is_empty() {
+            true => Content::Text(text),
+            false => Content::Parts([vec![Part::text(text)], attachments].concat()),
+        };
         message
     })
 }

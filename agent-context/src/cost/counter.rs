@@ -1,25 +1,28 @@
 //! Ways to count the tokens of a text.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::estimate::estimate;
+use super::{Feature, Price, Rates, Tally};
 use crate::Encoding;
 
 /// Counts tokens: exactly, by estimate, or with your own function. An [`Encoding`] converts into one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counter(Method);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Method {
     Exact(Encoding),
     Estimate,
+    #[cfg(feature = "tokenizer")]
+    Tokenizer(Function),
     Custom(Function),
 }
 
 impl Counter {
-    /// An estimate for any model, made to be too high and not too low: a third of a token for a space
-    /// or a lower-case ASCII letter, one for any other ASCII character, and half for each byte of the rest.
+    /// An estimate for any model, made to be too high and not too low. In a running agent, the input
+    /// tokens that the provider reports correct it.
     pub const fn estimate() -> Self {
         Self(Method::Estimate)
     }
@@ -29,6 +32,20 @@ impl Counter {
         Encoding::for_model(name).map_or_else(Self::estimate, Self::from)
     }
 
+    /// Counts exactly with a Hugging Face `tokenizer.json`. Loading one takes up to a few seconds, and
+    /// a history keeps the counts of this counter and its clones, so make it once.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or is not a tokenizer.
+    #[cfg(feature = "tokenizer")]
+    pub fn from_tokenizer(
+        path: impl AsRef<std::path::Path>,
+    ) -> Result<Self, crate::TokenizerError> {
+        let count = super::tokenizer::load(path.as_ref())?;
+        Ok(Self(Method::Tokenizer(Function(Arc::new(count)))))
+    }
+
     /// Your own tokenizer. A history keeps the counts of this counter and its clones, so make it once.
     pub fn custom(count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
         Self(Method::Custom(Function(Arc::new(count))))
@@ -36,10 +53,39 @@ impl Counter {
 
     /// The number of tokens in `text`.
     pub fn count(&self, text: &str) -> usize {
+        Price::of(&Rates::new(), |price| self.measure(text, price))
+    }
+
+    pub(super) fn measure(&self, text: &str, tally: &mut impl Tally) {
         match &self.0 {
-            Method::Exact(encoding) => encoding.count(text),
-            Method::Estimate => estimate(text),
-            Method::Custom(function) => function.0(text),
+            Method::Exact(encoding) => tally.add(Feature::Counted, encoding.count(text)),
+            Method::Estimate => estimate(text, tally),
+            #[cfg(feature = "tokenizer")]
+            Method::Tokenizer(function) => tally.add(Feature::Counted, function.0(text)),
+            Method::Custom(function) => tally.add(Feature::Counted, function.0(text)),
+        }
+    }
+
+    /// The allowance for a chat template's instructions on tool use, if the template is not OpenAI's.
+    pub(super) fn tool_use(&self) -> Option<usize> {
+        match self.0 {
+            // Claude's take up to 660 tokens.
+            Method::Estimate => Some(700),
+            // Those of models with open weights are shorter.
+            #[cfg(feature = "tokenizer")]
+            Method::Tokenizer(_) => Some(300),
+            Method::Exact(_) | Method::Custom(_) => None,
+        }
+    }
+
+    /// What names the counter in a history's notes.
+    pub(super) fn name(&self) -> serde_json::Value {
+        match &self.0 {
+            Method::Exact(encoding) => serde_json::json!(encoding),
+            Method::Estimate => "estimate".into(),
+            #[cfg(feature = "tokenizer")]
+            Method::Tokenizer(_) => "tokenizer".into(),
+            Method::Custom(_) => "custom".into(),
         }
     }
 }
@@ -58,16 +104,7 @@ impl From<Encoding> for Counter {
     }
 }
 
-fn estimate(text: &str) -> usize {
-    let sixths = |byte: u8| match byte {
-        b' ' | b'a'..=b'z' => 2,
-        0x80.. => 3,
-        _ => 6,
-    };
-    text.bytes().map(sixths).sum::<usize>().div_ceil(6)
-}
-
-/// A user's counter, equal only to its clones.
+/// A counting function, equal only to its clones.
 #[derive(Clone)]
 struct Function(Arc<dyn Fn(&str) -> usize + Send + Sync>);
 
@@ -78,11 +115,6 @@ impl PartialEq for Function {
 }
 
 impl Eq for Function {}
-
-/// The hash names a held cut, which another process must find again, so the address is left out.
-impl Hash for Function {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
-}
 
 impl fmt::Debug for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use agent_core::{Message, ToolDefinition};
 
-use super::{Meter, Unit, total};
+use super::{Meter, Unit};
 use crate::recent::Recent;
 
 pub(crate) struct Counts {
@@ -58,8 +58,7 @@ impl Counts {
             let mut pairs = known.iter().zip(tools);
             known.len() == tools.len() && pairs.all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
         };
-        let each = tools.iter().map(|tool| self.meter.tool(tool));
-        self.toolboxes.get(same, || (tools.to_vec(), total(each))).1
+        self.toolboxes.get(same, || (tools.to_vec(), self.meter.tools(tools))).1
     }
 }
 

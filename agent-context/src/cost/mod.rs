@@ -2,21 +2,31 @@
 
 mod counter;
 mod counts;
+mod estimate;
+mod feature;
+mod meter;
+#[cfg(feature = "tokenizer")]
+mod tokenizer;
 
-use agent_core::{Message, Part, ToolDefinition};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 pub use counter::Counter;
 pub(crate) use counts::Counts;
+pub(crate) use feature::{Amounts, Feature, Rates};
+use feature::{Price, Tally};
+pub(crate) use meter::{Meter, Unit};
+#[cfg(feature = "tokenizer")]
+pub use tokenizer::TokenizerError;
 
 /// What a request costs beyond its text. The defaults are OpenAI's, in tokens.
+///
+/// Unless you set costs, a model with another tokenizer is charged enough for any usual chat template.
 ///
 /// ```
 /// let costs = agent_context::Costs::default().media(85).call(10);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 #[must_use]
@@ -79,63 +89,6 @@ impl Costs {
 impl Default for Costs {
     fn default() -> Self {
         Self { request: 3, message: 4, name: 1, call: 3, media: 765, tool: 10 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Unit {
-    Messages,
-    Chars,
-    Tokens(Counter),
-}
-
-/// Prices messages. Two meters that are equal give the same prices, and so share their counts.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Meter {
-    pub(crate) unit: Unit,
-    pub(crate) costs: Costs,
-}
-
-impl Meter {
-    pub(crate) fn message(&self, message: &Message) -> usize {
-        if self.unit == Unit::Messages {
-            return usize::from(!message.role.is_system());
-        }
-        let costs = &self.costs;
-        let texts = message.content.texts().map(|text| self.text(text));
-        let others = message.content.parts().iter().map(|part| match part {
-            Part::Text { .. } => 0,
-            Part::Opaque(data) => total(data.iter().map(|(_, json)| self.opaque(json))),
-            _ => costs.media,
-        });
-        let name = message.name.iter();
-        let name = name.map(|name| total([costs.name, self.text(name)]));
-        let calls = message.tool_calls.iter();
-        let calls = calls
-            .map(|call| total([costs.call, self.text(&call.name), self.text(&call.arguments)]));
-        total(texts.chain(others).chain(name).chain(calls)).saturating_add(costs.message)
-    }
-
-    fn tool(&self, tool: &ToolDefinition) -> usize {
-        let texts = [&tool.name, &tool.description, &tool.parameters.to_string()];
-        total(texts.map(|text| self.text(text))).saturating_add(self.costs.tool)
-    }
-
-    /// A part in a syntax that we do not know is media if its type says so, and otherwise its JSON is text.
-    fn opaque(&self, json: &Value) -> usize {
-        const MEDIA: [&str; 5] = ["image", "audio", "video", "file", "document"];
-        match json["type"].as_str() {
-            Some(kind) if MEDIA.iter().any(|media| kind.contains(media)) => self.costs.media,
-            _ => self.text(&json.to_string()),
-        }
-    }
-
-    fn text(&self, text: &str) -> usize {
-        match &self.unit {
-            Unit::Messages => 0,
-            Unit::Chars => text.chars().count(),
-            Unit::Tokens(counter) => counter.count(text),
-        }
     }
 }
 

@@ -3,8 +3,28 @@
 #[cfg(any(feature = "o200k_base", feature = "cl100k_base"))]
 mod counter;
 
+use std::sync::OnceLock;
+
+use fearless_simd::Level;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+static LEVEL: OnceLock<Level> = OnceLock::new();
+
+/// The instruction set to use: the processor's best, unless a benchmark has chosen first.
+#[inline]
+pub(crate) fn level() -> Level {
+    *LEVEL.get_or_init(Level::new)
+}
+
+/// For benchmarks: counts with AVX2 from now on. It fails once anything has been counted, or without AVX2.
+pub fn hold_to_avx2() -> bool {
+    let avx2 = cfg_select! {
+        target_arch = "x86_64" => Level::new().as_avx2().map(Level::Avx2),
+        _ => None,
+    };
+    avx2.is_some_and(|level| LEVEL.set(level).is_ok())
+}
 
 /// A tokenizer whose vocabulary is built into this program.
 ///
@@ -31,14 +51,26 @@ impl Encoding {
         Self::Cl100kBase,
     ];
 
+    /// The encoding that was made for English, which other scripts cost most in.
+    pub(crate) const ENGLISH: Option<Self> = cfg_select! {
+        feature = "cl100k_base" => Some(Self::Cl100kBase),
+        _ => None,
+    };
+
     /// The encoding of an OpenAI model, or `None` if the model has another tokenizer or this
-    /// build lacks its vocabulary.
+    /// build lacks its vocabulary. The name may be a gateway's, such as `openai/gpt-4o` or `gpt-oss:20b`.
     #[must_use]
     pub fn for_model(name: &str) -> Option<Self> {
         #[cfg(any(feature = "o200k_base", feature = "cl100k_base"))]
         {
             use tiktoken_rs::tokenizer::{Tokenizer, get_tokenizer};
-            match get_tokenizer(name)? {
+            // Gateways put the maker in front, Ollama has a colon before the size, and deployments vary in case.
+            let bare = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
+            let bare = bare.rsplit("openai.").next().unwrap_or(&bare).replace(':', "-");
+            match get_tokenizer(name)
+                .or_else(|| get_tokenizer(&bare))
+                .or_else(|| get_tokenizer(&format!("{bare}-")))?
+            {
                 #[cfg(feature = "o200k_base")]
                 Tokenizer::O200kBase | Tokenizer::O200kHarmony => Some(Self::O200kBase),
                 #[cfg(feature = "cl100k_base")]

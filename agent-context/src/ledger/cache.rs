@@ -63,6 +63,9 @@ impl<'m> Scan<'_, 'm, Message> {
             meters.get(|known| known.counts.meter == *meter, new_meter);
         let new_ledger = || (LensKey::new(lens), Ledger::default());
         let (_, ledger) = ledgers.get(|(key, _)| key.is(lens), new_ledger);
-        work(&mut Scan::new(history, lens, counts, ledger))
+        work(&mut Scan {
+            is_complete: !history.has_earlier(),
+            ..Scan::new(history, lens, counts, ledger)
+        })
     }
 }

@@ -4,20 +4,19 @@
 //! history, so the next trim reads what was added and finds the cut by binary search.
 
 mod cache;
-mod cut;
 mod pages;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use agent_core::Role;
+use agent_core::window::{Rounds, Slot};
 
 use crate::compression::Due;
 use crate::cost::Counts;
+use crate::hold::Choice;
 use crate::lens::{Lens, Shown};
 use crate::{Trimmable, Window};
-pub(crate) use cut::Cut;
-pub use cut::Keep;
 pub(crate) use pages::{Entry, Made, Pages};
 
 #[derive(Default)]
@@ -54,8 +53,10 @@ impl Ledger {
 
 /// A ledger, open beside its messages for one trim.
 pub(crate) struct Scan<'a, 'm, M> {
-    messages: &'m [M],
-    lens: Lens<'a>,
+    pub(crate) messages: &'m [M],
+    /// Whether they are all of the conversation's, and not only its end.
+    pub(crate) is_complete: bool,
+    pub(crate) lens: Lens<'a>,
     pub(crate) counts: &'a mut Counts,
     ledger: &'a mut Ledger,
 }
@@ -67,7 +68,7 @@ impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
         counts: &'a mut Counts,
         ledger: &'a mut Ledger,
     ) -> Self {
-        let mut scan = Self { messages, lens, counts, ledger };
+        let mut scan = Self { messages, is_complete: true, lens, counts, ledger };
         scan.outline();
         scan
     }
@@ -96,7 +97,7 @@ impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
 
     /// What every window holds before any round: the request itself and the system messages.
     pub(crate) fn base_cost(&self) -> usize {
-        let request = self.counts.meter.costs.request;
+        let request = self.counts.meter.request();
         request.saturating_add(self.ledger.system_cost)
     }
 
@@ -180,15 +181,40 @@ impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
         self.ledger.pages.entries.back()
     }
 
-    /// The window at a cut. `fixed_cost` is that of all else in the request.
-    pub(crate) fn window(&self, cut: Cut, fixed_cost: usize) -> Window<'m, M> {
+    /// The window that was chosen. `fixed_cost` is that of all else in the request.
+    pub(crate) fn window(&self, choice: &Choice, fixed_cost: usize) -> Window<'m, M> {
         let pages = Arc::clone(&self.ledger.pages);
-        Window::new(self.messages, pages, cut, fixed_cost)
+        Window::new(self.messages, pages, choice, fixed_cost)
+    }
+}
+
+/// It holds once [`Scan::read`] has been given at least as much room.
+impl<M: Trimmable> Rounds for Scan<'_, '_, M> {
+    fn slots(&self) -> usize {
+        self.ledger.pages.entries.len()
+    }
+
+    fn slot(&self, slot: usize) -> Slot {
+        let pages = &self.ledger.pages;
+        let entry = &pages.entries[slot];
+        Slot { index: entry.index, opens_round: entry.opens_round, cost_to_end: pages.tail(entry) }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.is_complete && self.ledger.read.start == 0
+    }
+
+    fn users(&self) -> &[usize] {
+        &self.ledger.users
+    }
+
+    fn user_cost(&mut self, index: usize) -> usize {
+        self.counts.stored(index, || self.messages[index].to_message())
     }
 }
 
 /// The position of the message that opens the round at `index`.
-fn round_start<M: Trimmable>(messages: &[M], index: usize) -> usize {
+pub(crate) fn round_start<M: Trimmable>(messages: &[M], index: usize) -> usize {
     let opens = |message: &M| message.role() != Role::Tool;
     messages[..=index].iter().rposition(opens).unwrap_or(0)
 }

@@ -60,26 +60,8 @@ impl Pages {
         self.entries.get(entry).map_or(0, |entry| self.tail(entry))
     }
 
-    /// The oldest round from which all entries together cost at most `room`.
-    pub(super) fn oldest_within(&self, room: usize) -> Option<usize> {
-        self.next_round(self.entries.partition_point(|entry| self.tail(entry) > room))
-    }
-
-    /// The first round that is shown at or after a position in the history.
-    pub(super) fn round_from(&self, index: usize) -> Option<usize> {
-        self.next_round(self.entries.partition_point(|entry| entry.index < index))
-    }
-
-    pub(super) fn newest_round(&self) -> Option<usize> {
-        self.entries.iter().rposition(|entry| entry.opens_round)
-    }
-
-    fn next_round(&self, entry: usize) -> Option<usize> {
-        let mut later = self.entries.range(entry..);
-        Some(entry + later.position(|entry| entry.opens_round)?)
-    }
-
-    fn tail(&self, entry: &Entry) -> usize {
+    /// The cost of an entry and all after it.
+    pub(super) fn tail(&self, entry: &Entry) -> usize {
         usize::try_from(self.end - entry.offset).unwrap_or(usize::MAX)
     }
 

@@ -42,9 +42,9 @@ pub(crate) enum Origin {
 
 /// The tool traffic that is hidden in one round.
 #[derive(Clone, Copy, Default)]
-struct Hidden {
-    calls: bool,
-    responses: bool,
+pub(crate) struct Hidden {
+    pub(crate) calls: bool,
+    pub(crate) responses: bool,
 }
 
 impl Lens<'_> {
@@ -78,6 +78,24 @@ impl Lens<'_> {
         }
     }
 
+    /// What is hidden of a reply's tool traffic, or `None` if the whole round is.
+    pub(crate) fn hidden(&self, reply: &Message, in_latest_turn: bool) -> Option<Hidden> {
+        let is_own = self.is_own(reply);
+        match sender(reply) {
+            // An agent that could not see its own calls would make them again, for ever.
+            _ if is_own && in_latest_turn && self.agent.is_some() => Some(Hidden::default()),
+            Some(sender) if !self.visibility.shows_sender(sender, is_own) => None,
+            _ => Some(Hidden {
+                calls: self.visibility.hide_tool_calls,
+                responses: self.visibility.hide_tool_responses,
+            }),
+        }
+    }
+
+    fn is_own(&self, reply: &Message) -> bool {
+        sender(reply).is_none_or(|sender| Some(sender) == self.agent)
+    }
+
     fn show_reply<M: Trimmable>(
         &self,
         start: usize,
@@ -86,27 +104,21 @@ impl Lens<'_> {
         in_latest_turn: bool,
         see: &mut impl FnMut(Shown<'_>),
     ) {
-        let is_own = sender(reply).is_none_or(|sender| Some(sender) == self.agent);
-        let hidden = match sender(reply) {
-            // An agent that could not see its own calls would make them again, for ever.
-            _ if is_own && in_latest_turn && self.agent.is_some() => Hidden::default(),
-            Some(sender) if !self.visibility.shows_sender(sender, is_own) => return,
-            _ => Hidden {
-                calls: self.visibility.hide_tool_calls,
-                responses: self.visibility.hide_tool_responses,
-            },
-        };
+        let Some(hidden) = self.hidden(reply, in_latest_turn) else { return };
         if !hidden.calls || says_anything(reply) {
-            let summary = (!is_own).then(|| self.summary(start, reply, see)).flatten();
+            let summary = (!self.is_own(reply)).then(|| self.summary(start, reply, see)).flatten();
             let strip = hidden.calls && !reply.tool_calls.is_empty();
             see(shown(start, reply, summary, strip.then_some(without_calls)));
-        }
-        if hidden.calls && hidden.responses {
-            return;
         }
 
         let mut open = OpenCalls::new(&reply.tool_calls);
         for (index, result) in (start + 1..).zip(results) {
+            if !result.answers_a_call() {
+                see(Shown::Stored(index, &result.to_message()));
+                continue;
+            } else if hidden.calls && hidden.responses {
+                continue;
+            }
             let result = result.to_message();
             if !open.close(&result) {
                 see(Shown::Repair(Repair::OrphanResult { index }));

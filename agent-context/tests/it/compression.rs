@@ -260,6 +260,50 @@ async fn the_built_in_summariser_quotes_what_the_question_is_about() {
 }
 
 #[tokio::test]
+async fn a_record_is_quoted_whole_or_not_at_all_in_any_syntax() {
+    let json = r#"{"id":NUMBER,"customer":{"name":"NAME","city":"Oslo"},"notes":"Called. Will pay {soon}.","balance":BALANCE}"#;
+    for (opening, record, separator, closing) in [
+        ("[", json, ",", "]"),
+        ("Found these: {\"accounts\":[", json, ", ", "],\"more\":false}"),
+        ("", json, "\n", ""),
+        (
+            "[\n",
+            "  {\n    \"id\": NUMBER,\n    \"customer\": {\n      \"name\": \"NAME\"\n    },\n    \"balance\": BALANCE\n  }",
+            ",\n",
+            "\n]",
+        ),
+        ("{", r#""kNUMBER":{"customer":{"name":"NAME"},"balance":BALANCE}"#, ",", "}"),
+        ("accounts:\n", "- id: NUMBER\n  customer:\n    name: NAME\n  balance: BALANCE", "\n", ""),
+        ("", "Account: NUMBER\nCustomer name: NAME\nBalance: BALANCE", "\n\n", ""),
+        ("", "Account: NUMBER\nCustomer name: NAME\nBalance: BALANCE", "\n", ""),
+        (
+            "<all>",
+            "<account><customer><name>NAME</name></customer><balance>BALANCE</balance></account>",
+            "",
+            "</all>",
+        ),
+    ] {
+        let name = |n| if n == 17 { "Maple".to_owned() } else { format!("Oak{n}x") };
+        let record = |n| {
+            record
+                .replace("NUMBER", &format!("{n}"))
+                .replace("NAME", &name(n))
+                .replace("BALANCE", &format!("{}", 1_427 + n))
+        };
+        let text = format!(
+            "{opening}{}{closing}",
+            (0..60).map(record).collect::<Vec<_>>().join(separator)
+        );
+        let quoted = summary(&text, "How much does Maple owe?").await;
+        assert!(quoted.contains(&record(17)) && quoted.len() < 1_100, "{quoted}");
+        for n in 0..60 {
+            let has_part = quoted.contains(&name(n)) || quoted.contains(&format!("{}", 1_427 + n));
+            assert_eq!(has_part, quoted.contains(&record(n)), "{n}: {quoted}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_built_in_summariser_takes_any_text() {
     let mut rng = fastrand::Rng::with_seed(1);
     let pieces = ["a", " ", "\n", ". ", "},", "。", "👍", "İ", "\u{301}", "word", ","];

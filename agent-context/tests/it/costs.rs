@@ -48,11 +48,47 @@ fn the_default_cost_is_openais_in_o200k() {
     assert_eq!(Counter::for_model("gpt-4o-mini"), Encoding::O200kBase.into());
 }
 
+#[cfg(all(feature = "o200k_base", feature = "cl100k_base"))]
 #[test]
-fn an_unknown_model_gets_the_stated_estimate() {
-    let counter = Counter::for_model("claude-sonnet-4-5");
+fn a_model_is_known_under_a_gateways_name_and_any_other_gets_the_stated_estimate() {
+    for name in [
+        "openai/gpt-4o",
+        "gpt-oss:20b",
+        "gpt-oss",
+        "azure/GPT-4o-mini",
+        "us.openai.gpt-5.5",
+        "ft:gpt-4o:acme::a/b",
+    ] {
+        assert_eq!(Counter::for_model(name), agent_context::Encoding::O200kBase.into(), "{name}");
+    }
+    let counter = Counter::for_model("anthropic/claude-sonnet-4-5");
     assert_eq!(counter, Counter::estimate());
-    assert_eq!(["", "ab cde", "A1{", "日本"].map(|text| counter.count(text)), [0, 2, 3, 3]);
+    // Five words; two tokens of six digits; six bytes of a script that may be unknown.
+    assert_eq!(["", "a b c d e", "123456", "ខម"].map(|text| counter.count(text)), [0, 7, 3 + 4, 6]);
+}
+
+#[test]
+fn reasoning_that_is_sent_back_is_counted() {
+    let (words, signature) = ("word ".repeat(5_000), "A".repeat(400));
+    let reply = |data| {
+        let mut reply = message("A");
+        reply.provider_data = agent_core::ProviderData::new("any", data);
+        reply
+    };
+    for (data, tokens) in [
+        (json!({"reasoning_content": words}), 5_000),
+        (
+            json!([{"type": "thinking", "thinking": words, "signature": signature}, {"type": "text", "bytes": 1}]),
+            5_100,
+        ),
+        (json!([{"type": "reasoning", "id": signature, "encrypted_content": signature}]), 100),
+    ] {
+        assert_eq!(cost(&by_words(9_000), [reply(data)]), 3 + 4 + 1 + tokens);
+    }
+    let turns = (0..6)
+        .flat_map(|_| [message("U"), reply(json!({"reasoning": words}))])
+        .chain([message("U")]);
+    assert_eq!(cost(&by_words(2_000), turns), 3 + 4 + 1);
 }
 
 #[test]

@@ -53,9 +53,7 @@ fn values_come_back_equal() {
 #[test]
 fn errors_name_the_message_and_the_cause() {
     let error = |json: Value| last(9).trim_json(&json.to_string()).unwrap_err().to_string();
-    let block = json!({"type": "tool_result", "tool_use_id": "c", "content": ""});
-    assert!(error(json!([{"role": "user", "content": [block]}])).contains("Anthropic's format"));
-    assert!(error(json!({"input": []})).contains("missing field `messages`"));
+    assert!(error(json!({"chat": []})).contains("missing field `messages`"));
     assert!(
         error(json!([{"role": "user"}, {"role": "bot"}]))
             .starts_with("messages[1]: not an OpenAI chat message: the role \"bot\"")

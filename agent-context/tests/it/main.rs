@@ -2,12 +2,18 @@
 
 #![cfg(test)]
 
+mod calibration;
+mod compaction;
 mod compression;
 mod costs;
+mod formats;
 mod held_cut;
 mod json;
 mod notation;
 mod oracle;
+#[cfg(all(feature = "tokenizer", feature = "o200k_base", feature = "cl100k_base"))]
+mod other_models;
+mod overflow;
 mod properties;
 mod public_data;
 mod running;

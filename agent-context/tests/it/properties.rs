@@ -16,7 +16,7 @@ fn text(rng: &mut Rng) -> String {
     (0..rng.usize(..longest)).map(|_| ['a', 'b', 'c', 'é', '→'][rng.usize(..5)]).collect()
 }
 
-fn messages(rng: &mut Rng, is_broken: bool) -> Vec<Message> {
+pub(crate) fn messages(rng: &mut Rng, is_broken: bool) -> Vec<Message> {
     let mut messages = Vec::new();
     for _ in 0..rng.usize(..25) {
         let mut reply =
@@ -44,7 +44,7 @@ fn messages(rng: &mut Rng, is_broken: bool) -> Vec<Message> {
     messages
 }
 
-fn rules(rng: &mut Rng) -> Rules {
+pub(crate) fn rules(rng: &mut Rng) -> Rules {
     let limit = match rng.u8(..3) {
         0 => Limit::Messages(rng.usize(..30)),
         1 => Limit::Chars(rng.usize(..900)),
@@ -77,7 +77,7 @@ fn visibility(rules: &Rules) -> Visibility {
     visibility
 }
 
-fn trimmer(rules: &Rules, counter: &Counter) -> Trimmer {
+pub(crate) fn trimmer(rules: &Rules, counter: &Counter) -> Trimmer {
     let trimmer = Trimmer::new(rules.limit).counter(counter.clone()).reserve(rules.reserve);
     trimmer.keep(rules.keep).visibility(visibility(rules))
 }

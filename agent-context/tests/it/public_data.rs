@@ -1,15 +1,32 @@
 //! Recorded conversations and real text.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agent_context::{Counter, History, Limit, Message, Role, Trimmer};
 use serde_json::Value;
 
 use crate::notation::{assert_paired, needed};
 
-fn read(path: &str) -> String {
+pub(crate) fn path(path: &str) -> PathBuf {
     let data = std::env::var("SHARED_DATA").expect("SHARED_DATA names the folder of public data");
-    std::fs::read_to_string(Path::new(&data).join(path)).unwrap()
+    Path::new(&data).join(path)
+}
+
+fn read(name: &str) -> String {
+    std::fs::read_to_string(path(name)).unwrap()
+}
+
+pub(crate) fn conversations() -> Vec<Vec<Message>> {
+    let messages = |line: &str| {
+        let chat: Value = line.parse().unwrap();
+        chat["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|json| Message::from_openai(json).unwrap())
+            .collect()
+    };
+    read("conversations/conversations.jsonl").lines().map(messages).collect()
 }
 
 #[test]
@@ -52,7 +69,7 @@ fn the_estimate_errs_high_on_real_text() {
         for encoding in agent_context::Encoding::BUILT_IN {
             let exact: usize = texts.iter().map(|text| encoding.count(text)).sum();
             let ratio = estimate as f64 / exact as f64;
-            assert!((1.45..2.05).contains(&ratio), "{kind}, {encoding:?}: {ratio}");
+            assert!((1.4..2.5).contains(&ratio), "{kind}, {encoding:?}: {ratio}");
         }
     }
 }

@@ -111,6 +111,55 @@ async fn one_big_result_is_shortened_in_the_view_and_kept_in_the_history() {
 }
 
 #[tokio::test]
+async fn long_arguments_are_shortened_in_the_view_and_stay_an_object() {
+    let arguments =
+        json!({"text": format!("Dear Ana, {} Yours, Li", "é \"word\" ".repeat(3_000)), "times": 0});
+    let model = ScriptedModel::new().call("repeat", arguments.clone()).say("A");
+    let (history, reports) =
+        ask(agent("me", &model, within(2_000)).tool(repeat()), History::default(), "U").await;
+
+    let seen = &model.requests()[1].messages;
+    assert!((1_900..=2_000).contains(&chars(seen)));
+    let shown: serde_json::Value = seen[2].tool_calls[0].arguments.parse().unwrap();
+    let text = shown["text"].as_str().unwrap();
+    assert!(
+        text.starts_with("Dear Ana,")
+            && text.contains("[Shortened to fit:")
+            && text.ends_with("Yours, Li")
+    );
+    assert_eq!((&shown["times"], reports[0].shortened), (&json!(0), 1));
+    assert_eq!(history[1].tool_calls[0].arguments, arguments.to_string());
+}
+
+#[tokio::test]
+async fn any_arguments_or_reasoning_can_be_brought_within_the_limit() {
+    let fields: serde_json::Map<_, _> = (0..900).map(|n| (n.to_string(), json!(n))).collect();
+    let (prompt, long) = (Message::system("S"), "word ".repeat(900));
+    for (arguments, reasoning) in
+        [(json!(fields).to_string(), ""), (long.clone(), ""), ("{}".into(), &*long)]
+    {
+        let mut call = Message::assistant(&*long)
+            .with_calls([agent_context::ToolCall::new("x", "f", arguments)]);
+        call.provider_data = agent_core::ProviderData::new("any", json!({"reasoning": reasoning}));
+        let history = History::from(vec!["U".into(), call, Message::tool_result("x", "done")]);
+        let view =
+            within(500).view(agent_core::ViewRequest::new("me", &prompt, &history)).await.unwrap();
+        assert!(chars(view.messages.iter().map(|message| &**message)) <= 500);
+        assert!(
+            view.messages[2].tool_calls[0]
+                .arguments
+                .parse::<serde_json::Value>()
+                .unwrap()
+                .is_object()
+        );
+        assert_eq!(
+            (view.messages[2].provider_data.is_empty(), &*view.messages[3].text()),
+            (!reasoning.is_empty(), "done")
+        );
+    }
+}
+
+#[tokio::test]
 async fn shortening_never_cuts_through_a_character() {
     let text = format!("{}→{}", "a".repeat(199), "👍".repeat(200));
     for limit in 540..700 {
@@ -148,7 +197,8 @@ async fn media_go_from_a_result_only_when_they_cannot_fit() {
             Camera(agent_core::ToolDefinition::new("snap", "Snaps.", json!({"type": "object"})));
         let model = ScriptedModel::new().call("snap", json!({})).say("A");
         ask(
-            agent("me", &model, Trimmer::new(Limit::Tokens(limit))).tool(camera),
+            agent("me", &model, Trimmer::new(Limit::Tokens(limit)).costs(Default::default()))
+                .tool(camera),
             History::default(),
             "U",
         )
@@ -163,6 +213,7 @@ async fn media_go_from_a_result_only_when_they_cannot_fit() {
 async fn a_question_that_cannot_fit_is_a_typed_error() {
     let agent = agent("me", &ScriptedModel::new(), within(50)).build().unwrap();
     let failed = agent.run(Identity::local(), "x".repeat(99)).await.unwrap_err();
+    assert!(failed.error.public_message().contains("too long"));
     let Error::Policy(error) = failed.error else { panic!("{failed}") };
     assert_eq!(error.downcast::<TooLarge>().unwrap().needed, 100);
 }
@@ -210,6 +261,34 @@ async fn the_weakest_memories_give_way_to_the_question() {
     let expected = [Message::system("S"), Message::user("M\nbest\ngood"), Message::user("U")];
     assert_eq!(model.requests()[0].messages, expected);
     assert_eq!((reports[0].memories_dropped, reports[0].cost), (1, Some(13)));
+}
+
+#[tokio::test]
+async fn memories_come_just_before_the_question_and_leave_out_hidden_results() {
+    struct Diary;
+
+    #[async_trait]
+    impl Memory for Diary {
+        async fn recall(&self, _: &ThreadKey, _: &str) -> Result<Recalled, BoxError> {
+            Ok(Recalled::new("M", vec!["result".into()])
+                .or_without_tool_results(vec!["talk".into()]))
+        }
+
+        async fn remember(&self, _: &ThreadKey, _: FinishedTurn<'_>) -> Result<(), BoxError> {
+            Ok(())
+        }
+    }
+
+    let hiding = Visibility::default().hide_tool_responses();
+    for (trimmer, memory) in [(last(5), "[result]"), (last(5).visibility(hiding), "[talk]")] {
+        let model = repeating(ScriptedModel::new(), "T(call_0)", 1).say("A");
+        ask(agent("me", &model, trimmer).memory(Diary).tool(repeat()), history("U1 A1"), "U2")
+            .await;
+        assert_eq!(
+            words(&model.requests()[1].messages),
+            format!("S U1 A1 {memory} U2 A(call_0) T(call_0)")
+        );
+    }
 }
 
 #[tokio::test]

@@ -54,6 +54,19 @@ fn a_history_of_any_shape_can_be_trimmed_after_each_of_100_000_rounds() {
     }
 }
 
+#[test]
+fn an_output_of_one_repeated_mark_is_compacted_in_linear_time() {
+    let trimmer = last(2).compaction(agent_context::Compaction::built_in());
+    for mark in ["[", "\\\"", "<a>", "a: ", "a=\"", "{},", "- a:\n ", "k: v\n"] {
+        let mut history = history("U A(x)");
+        history.extend([
+            Message::tool_result("x", format!("[{}", mark.repeat(60_000))),
+            message("U2"),
+        ]);
+        assert_eq!(trimmer.trim(&history).unwrap().len(), 2);
+    }
+}
+
 #[tokio::test]
 async fn ten_thousand_results_of_one_round_are_shortened_to_fit() {
     let ids: Vec<_> = (0..10_000).map(|n| n.to_string()).collect();

@@ -23,7 +23,7 @@ pub(super) struct Batch {
     /// At the start of each three-byte character, zero if no token joins it to the one before.
     bridged: [u8; PADDED],
     /// Where the characters beyond ASCII start.
-    firsts: [u16; PADDED / 2],
+    firsts: [u16; PADDED / 2 + WIDTH],
 }
 
 impl Batch {
@@ -83,8 +83,7 @@ impl Batch {
         let mut count = 0;
         for at in (0..len).step_by(WIDTH) {
             let firsts = between(load(simd, &self.bytes, at), 0xc0, 0xff) & before(bit(len - at));
-            (bits::list(simd, firsts) + at as u16)
-                .store_slice(&mut self.firsts[count..][..WIDTH / 2]);
+            bits::list(simd, firsts, at as u16, &mut self.firsts[count..]);
             count += firsts.count_ones() as usize;
         }
         for &at in &self.firsts[..count] {

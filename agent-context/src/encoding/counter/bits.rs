@@ -2,7 +2,7 @@
 //! before is in `mask`".
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x64, u16x32};
+use fearless_simd::{u8x64, u16x8};
 
 /// The bytes that a mask covers.
 pub(super) const WIDTH: usize = 64;
@@ -67,9 +67,33 @@ pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The positions of the bits as a vector. There must be no more than 32.
+/// Writes the positions of the bits, plus `base`, and then leftovers. There must be no more than
+/// 32, and room for 64. No branch depends on the mask.
 #[inline(always)]
-pub(super) fn list<S: Simd>(simd: S, mask: u64) -> u16x32<S> {
-    let all = u8x64::from_fn(simd, |at| at as u8);
-    simd.widen_u8x64(all.compress(mask8x64::from_bitmask(simd, mask))).0
+pub(super) fn list<S: Simd>(simd: S, mask: u64, base: u16, out: &mut [u16]) {
+    let out = &mut out[..WIDTH];
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx512().is_some() {
+        let all = u8x64::from_fn(simd, |at| at as u8);
+        let listed = all.compress(fearless_simd::mask8x64::from_bitmask(simd, mask));
+        return (simd.widen_u8x64(listed).0 + base).store_slice(&mut out[..WIDTH / 2]);
+    }
+    // Elsewhere there is no such instruction, and a table does eight bits at a time.
+    static IN_BYTE: [[u16; 8]; 256] = {
+        let (mut table, mut bits) = ([[0; 8]; 256], 0);
+        while bits < 256 * 8 {
+            let (byte, bit) = (bits / 8, bits % 8);
+            if byte >> bit & 1 == 1 {
+                table[byte][(byte as u32 & ((1 << bit) - 1)).count_ones() as usize] = bit as u16;
+            }
+            bits += 1;
+        }
+        table
+    };
+    let (mut base, mut count) = (u16x8::splat(simd, base), 0);
+    for byte in mask.to_le_bytes() {
+        let listed = u16x8::from_slice(simd, &IN_BYTE[usize::from(byte)]) + base;
+        listed.store_slice(&mut out[count..][..8]);
+        (base, count) = (base + 8, count + byte.count_ones() as usize);
+    }
 }

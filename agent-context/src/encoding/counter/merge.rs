@@ -35,10 +35,16 @@ struct Lane<const N: usize> {
     tokens: [Rank; N],
     /// A bit for the start of each token and for the end of the span.
     starts: u64,
+    /// The two pairs that the last merge made, each after its position, while their entries are being fetched.
+    awaited: [[u32; 3]; 2],
 }
 
 impl<const N: usize> Lane<N> {
-    const EMPTY: Self = Self { candidates: [0; N], tokens: [0; N], starts: 0 };
+    const EMPTY: Self =
+        Self { candidates: [0; N], tokens: [0; N], starts: 0, awaited: Self::NONE_AWAITED };
+
+    /// No pair starts at the last position.
+    const NONE_AWAITED: [[u32; 3]; 2] = [[N as u32 - 1, NO_RANK, NO_RANK]; 2];
 
     /// A span that has a key was looked up whole before it came here, so it is not one token.
     const AT_LEAST_TWO: bool = N - 1 <= Key::MAX_LEN;
@@ -90,6 +96,20 @@ impl<const N: usize> Lane<N> {
         self.starts.count_ones() as usize - 1
     }
 
+    /// Starts to fetch what `find_candidates` will read.
+    #[inline(always)]
+    fn prefetch<S: Simd, const B: usize>(&mut self, simd: S, merges: &Merges<B>) {
+        self.awaited = Self::NONE_AWAITED;
+        if Self::AT_LEAST_TWO && self.count() == 2 {
+            return;
+        }
+        let mut at = 0;
+        for next in positions(self.starts & !1 & !(1 << (self.starts | 1).ilog2())) {
+            merges.prefetch(simd, self.tokens[at % N], self.tokens[next % N]);
+            at = next;
+        }
+    }
+
     /// Looks up every pair of neighbours.
     #[inline(always)]
     fn find_candidates<const B: usize>(&mut self, merges: &Merges<B>) {
@@ -120,6 +140,10 @@ impl<const N: usize> Lane<N> {
     /// Makes the best merge if its rank is below `limit`, and tells whether to come back for more.
     #[inline(always)]
     fn step<S: Simd, const B: usize>(&mut self, simd: S, merges: &Merges<B>, limit: Rank) -> bool {
+        let is_late = limit == NO_RANK;
+        if is_late {
+            self.look_up_awaited(merges);
+        }
         let best = self.best(simd);
         if Self::AT_LEAST_TWO && (self.count() <= 3) & (best < NO_CANDIDATE) {
             // Where the two tokens meet no longer matters.
@@ -128,13 +152,28 @@ impl<const N: usize> Lane<N> {
         }
         let wanted = best < limit << POSITION_BITS;
         if wanted {
-            self.merge(merges, best);
+            self.merge(best);
+            if is_late {
+                // The large table is seldom in cache. The other lanes take their turns meanwhile.
+                self.awaited
+                    .iter()
+                    .for_each(|&[_, left, right]| merges.prefetch(simd, left, right));
+            } else {
+                self.look_up_awaited(merges);
+            }
         }
         wanted
     }
 
     #[inline(always)]
-    fn merge<const B: usize>(&mut self, merges: &Merges<B>, candidate: u32) {
+    fn look_up_awaited<const B: usize>(&mut self, merges: &Merges<B>) {
+        for [at, left, right] in self.awaited {
+            self.set_candidate(at as usize, merges.get(left, right));
+        }
+    }
+
+    #[inline(always)]
+    fn merge(&mut self, candidate: u32) {
         let (rank, at) = (candidate >> POSITION_BITS, candidate as usize % N);
         let later = self.starts & !1 << at;
         let absorbed = later.trailing_zeros() as usize;
@@ -147,8 +186,10 @@ impl<const N: usize> Lane<N> {
         self.starts ^= 1 << absorbed;
         self.tokens[at] = rank;
         self.candidates[absorbed % N] = NO_CANDIDATE;
-        self.set_candidate(previous, merges.get(self.tokens[previous % N], rank));
-        self.set_candidate(at, merges.get(rank, self.tokens[next % N]));
+        self.awaited = [
+            [previous as u32, self.tokens[previous % N], rank],
+            [at as u32, rank, self.tokens[next % N]],
+        ];
     }
 }
 
@@ -189,6 +230,9 @@ impl<const N: usize> Merger<N> {
                 lane.load(vocabulary, batch, span);
             }
             merge_in_turns(simd, lanes, &vocabulary.early, EARLY_RANKS);
+            for lane in lanes.iter_mut() {
+                lane.prefetch(simd, &vocabulary.late);
+            }
             for lane in lanes.iter_mut() {
                 lane.find_candidates(&vocabulary.late);
             }

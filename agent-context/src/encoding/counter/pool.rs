@@ -6,10 +6,9 @@
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use fearless_simd::Level;
-
 use super::Counter;
 use super::tables::{self, Vocabulary};
+use crate::encoding::level;
 
 /// The most threads that count at once in one encoding. Any more wait their turn.
 const SLOTS: usize = 64;
@@ -42,7 +41,7 @@ impl Pool {
         let mut slot = self.free_slot();
         // Taken out, so that a panic cannot leave a half-used counter behind.
         let mut counter = slot.take().unwrap_or_else(|| Box::new(Counter::new(self.vocabulary)));
-        let tokens = counter.count(Level::new(), text);
+        let tokens = counter.count(level(), text);
         *slot = Some(counter);
         tokens
     }

@@ -23,18 +23,18 @@ impl Span {
     }
 }
 
-/// No span is a single byte, which is always one token.
-const MOST_IN_WINDOW: usize = WIDTH / 2;
+/// No span is a single byte, which is always one token. Listing needs some room beyond the last.
+const CAPACITY: usize = BATCH_BYTES / 2 + WIDTH;
 
 pub(super) struct Spans {
-    /// Plain numbers, so that vectors can be stored here.
-    items: [[u16; 2]; BATCH_BYTES / 2 + MOST_IN_WINDOW],
+    starts: [u16; CAPACITY],
+    ends: [u16; CAPACITY],
     len: usize,
 }
 
 impl Spans {
     fn new() -> Box<Self> {
-        Box::new(Self { items: [[0; 2]; _], len: 0 })
+        Box::new(Self { starts: [0; _], ends: [0; _], len: 0 })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -47,39 +47,52 @@ impl Spans {
 
     #[inline(always)]
     pub(super) fn iter(&self) -> impl Iterator<Item = Span> {
-        self.items[..self.len].iter().map(|&span| Span(span))
+        self.within(0..self.len)
+    }
+
+    #[inline(always)]
+    fn within(&self, range: Range<usize>) -> impl Iterator<Item = Span> {
+        let spans = self.starts[range.clone()].iter().zip(&self.ends[range]);
+        spans.map(|(&start, &end)| Span([start, end.wrapping_sub(start)]))
     }
 
     #[inline(always)]
     fn push(&mut self, start: usize, len: usize) {
-        self.items[self.len] = [start as u16, len as u16];
+        (self.starts[self.len], self.ends[self.len]) = (start as u16, (start + len) as u16);
         self.len += 1;
     }
 
     /// Adds a span from each of `starts` to the next of `ends`, in the window at `base`.
     #[inline(always)]
     fn extend<S: Simd>(&mut self, simd: S, base: usize, starts: u64, ends: u64) {
-        let (firsts, afters) = (bits::list(simd, starts), bits::list(simd, ends));
-        let (front, back) = (firsts + base as u16).interleave(afters - firsts);
-        let room = self.items[self.len..][..MOST_IN_WINDOW].as_flattened_mut();
-        front.store_slice(&mut room[..MOST_IN_WINDOW]);
-        back.store_slice(&mut room[MOST_IN_WINDOW..]);
+        bits::list(simd, starts, base as u16, &mut self.starts[self.len..]);
+        bits::list(simd, ends, base as u16, &mut self.ends[self.len..]);
         self.len += starts.count_ones() as usize;
     }
 
     /// Removes the spans that `known` picks, and returns how many there were.
     ///
-    /// No branch depends on the answer: the processor could not predict it, and would stop
-    /// overlapping one look-up's wait for memory with the next's.
+    /// No branch and no address depends on an answer until all are in. Otherwise the processor
+    /// would stop overlapping one look-up's wait for memory with the next's.
     #[inline(always)]
     pub(super) fn sift(&mut self, mut known: impl FnMut(Span) -> bool) -> usize {
-        let items = &mut self.items[..self.len];
+        let mut unknown = [0_u64; CAPACITY / 64];
+        let firsts = (0..self.len).step_by(64);
+        for (first, unknown) in firsts.clone().zip(&mut unknown) {
+            let some = first..self.len.min(first + 64);
+            let count = some.len();
+            // The first answer ends up in the highest bit, so the bits are turned round.
+            let answers =
+                self.within(some).fold(0_u64, |bits, span| 2 * bits + u64::from(!known(span)));
+            *unknown = answers.reverse_bits() >> (64 - count);
+        }
         let mut kept = 0;
-        for at in 0..items.len() {
-            let span = items[at];
-            let known = known(Span(span));
-            items[kept] = span;
-            kept += usize::from(!known);
+        for (first, unknown) in firsts.zip(unknown) {
+            for at in bits::positions(unknown) {
+                (self.starts[kept], self.ends[kept]) =
+                    (self.starts[first + at], self.ends[first + at]);
+                kept += 1;
+            }
         }
         std::mem::replace(&mut self.len, kept) - kept
     }

@@ -96,6 +96,12 @@ impl<const N: usize> Merges<N> {
         // Any other pair leaves bits above the rank.
         (entry ^ pair.0 << RANK_BITS).min(NO_RANK.into()) as Rank
     }
+
+    /// Starts to fetch what `get` will read.
+    #[inline(always)]
+    pub(super) fn prefetch<S: Simd>(&self, simd: S, left: Rank, right: Rank) {
+        prefetch(simd, &self.candidate(Pair::new(left, right).hash())[0]);
+    }
 }
 
 /// A look-up in the table of words, whose entry may still be on its way from memory.
@@ -116,14 +122,14 @@ impl Probe {
 
 /// Starts to fetch `entry` into the cache. Stable Rust has this hint for x86 only.
 #[inline(always)]
-fn prefetch<S: Simd>(simd: S, entry: &[u8; 16]) {
+fn prefetch<S: Simd>(simd: S, entry: &u8) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse2) = simd.level().as_sse2() {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         fearless_simd::kernel!(
             #[inline(always)]
-            fn hint(_sse2: Sse2, entry: &[u8; 16]) {
-                _mm_prefetch::<_MM_HINT_T0>(entry.as_ptr().cast());
+            fn hint(_sse2: Sse2, entry: &u8) {
+                _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(entry).cast());
             }
         );
         hint(sse2, entry);
@@ -157,7 +163,7 @@ impl Vocabulary {
     #[inline(always)]
     pub(super) fn probe<S: Simd>(&self, simd: S, key: Key) -> Probe {
         let entry = self.words.candidate(key.hash());
-        prefetch(simd, entry);
+        prefetch(simd, &entry[0]);
         Probe { key: key.0.to_le_bytes(), entry }
     }
 

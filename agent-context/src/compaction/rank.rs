@@ -1,0 +1,229 @@
+//! Which facts of a digest the conversation is most likely to need again.
+
+use std::collections::{HashMap, HashSet};
+
+use super::digest::{Digest, Line, Speaker, facts_in};
+use super::facts::{Fact, Piece, is_identifier, words};
+use crate::cost::Meter;
+
+// How likely a fact is to be needed, against an identifier in a tool's result.
+const ARGUMENT: f32 = 4.0;
+const NAMED_AS_ARGUMENT: f32 = 2.0;
+const SENTENCE: f32 = 0.8;
+const MENTION: f32 = 0.4;
+/// The same value is there already under another name, or under the same.
+const RENAMED: f32 = 0.25;
+const REPEATED: f32 = 0.03;
+
+/// The facts of a digest, numbered in its order.
+pub(super) struct Ranking {
+    facts: Vec<Ranked>,
+    best_first: Vec<usize>,
+}
+
+struct Ranked {
+    worth: f32,
+    cost: usize,
+    /// Whether the window shows it anyway.
+    is_shown: bool,
+    /// The fact that says which record it is about.
+    key: Option<usize>,
+}
+
+impl Ranking {
+    pub(super) fn len(&self) -> usize {
+        self.facts.len()
+    }
+
+    /// Marks the best facts that the window does not show.
+    pub(super) fn for_note(&self, count: usize) -> Vec<bool> {
+        self.mark(self.best_first.iter().filter(|fact| !self.facts[**fact].is_shown).take(count))
+    }
+
+    /// Marks the best facts that together cost at most `room`.
+    pub(super) fn within(&self, room: usize) -> Vec<bool> {
+        let mut spent = 0_usize;
+        self.mark(self.best_first.iter().take_while(|fact| {
+            spent = spent.saturating_add(self.facts[**fact].cost);
+            spent <= room
+        }))
+    }
+
+    fn mark<'a>(&self, best: impl Iterator<Item = &'a usize>) -> Vec<bool> {
+        let mut chosen = vec![false; self.facts.len()];
+        for &fact in best {
+            std::iter::successors(Some(fact), |fact| self.facts[*fact].key)
+                .for_each(|fact| chosen[fact] = true);
+        }
+        chosen
+    }
+}
+
+/// `parameters` are the names that calls have used, and `shown` the names and values in the window.
+pub(super) fn rank(
+    digest: &Digest,
+    parameters: &HashSet<&str>,
+    shown: &HashSet<(&str, &str)>,
+    meter: &Meter,
+) -> Ranking {
+    let rarity = Rarity::new(digest);
+    let (mut facts, mut texts) = (Vec::new(), Vec::new());
+    for line in &digest.lines {
+        // What the conversation needs is often from its start, so age counts for little.
+        let age = digest.count.saturating_sub(line.number) as f32;
+        let recency = (1.0 + age / 10.0).powf(-0.2);
+        for (pieces, is_call) in [(&line.arguments, true), (&line.content, false)] {
+            let (first, count) =
+                (facts.len(), if is_call { facts_in(pieces).count() } else { line.size });
+            for (fact, key) in facts_in(pieces).zip(keys(pieces)) {
+                let likelihood = match line.speaker {
+                    Speaker::User => of_sentence(fact, line, &rarity) * recency.sqrt(),
+                    Speaker::Tool(_) if !is_call => {
+                        let by_name =
+                            if parameters.contains(&*fact.name) { NAMED_AS_ARGUMENT } else { 1.0 };
+                        let by_use = f32::from(1 + fact.used.min(2));
+                        of_value(fact) * by_name * by_use * recency
+                    }
+                    _ => {
+                        of_value(fact) * recency * if fact.is_mention { MENTION } else { ARGUMENT }
+                    }
+                };
+                let cost = meter.text(&format!(" {}={}", fact.name, fact.value)).max(1);
+                let text = (&*fact.name, &*fact.value);
+                let worth = likelihood * among(count) / (cost as f32).sqrt();
+                facts.push(Ranked {
+                    worth,
+                    cost,
+                    is_shown: shown.contains(&text),
+                    key: key.map(|key| first + key),
+                });
+                texts.push((text, fact.is_mention));
+            }
+        }
+    }
+
+    // A fact is worth little once it has been said, and the assistant's mention of a value least.
+    let (mut said, mut values, mut seen) = (HashSet::new(), HashSet::new(), HashSet::new());
+    values.extend(texts.iter().filter(|(_, is_mention)| !is_mention).map(|((_, value), _)| *value));
+    values.extend(shown.iter().map(|(_, value)| *value));
+    for fact in best_first(&facts) {
+        let (text, is_mention) = texts[fact];
+        if !said.insert(text) || is_mention && !values.insert(text.1) {
+            facts[fact].worth *= REPEATED;
+        } else if !seen.insert(text.1) {
+            facts[fact].worth *= RENAMED;
+        }
+    }
+    Ranking { best_first: best_first(&facts), facts }
+}
+
+/// Of equals, the newer comes first.
+fn best_first(facts: &[Ranked]) -> Vec<usize> {
+    let mut order: Vec<_> = (0..facts.len()).rev().collect();
+    order.sort_by(|a, b| facts[*b].worth.total_cmp(&facts[*a].worth));
+    order
+}
+
+/// What cannot be guessed or worked out again is worth most.
+fn of_value(fact: &Fact) -> f32 {
+    let value = fact.value.as_str();
+    let is_number = !value.contains(char::is_alphabetic);
+    match value {
+        "true" | "false" => 0.1,
+        _ if value.len() < 3 => 0.1,
+        // A date, or a number that names something.
+        _ if is_number
+            && (value.trim_start_matches('-').contains(['-', '/'])
+                || value.len() > 4 && value.bytes().all(|byte| byte.is_ascii_digit())) =>
+        {
+            1.0
+        }
+        _ if is_number => 0.3,
+        // With no digit it may be a word from a fixed list.
+        _ if !value.contains(|c: char| c.is_numeric() || "@/\\".contains(c))
+            && is_identifier(value) =>
+        {
+            0.6
+        }
+        _ if is_identifier(value) => 1.0,
+        _ => 0.3,
+    }
+}
+
+/// Each of many values is less likely to be needed than one of a few.
+fn among(count: usize) -> f32 {
+    (count as f32 / 25.0).max(1.0).sqrt().recip()
+}
+
+/// The first message says what the user wants. After it, what is said once matters more than what is said often.
+fn of_sentence(sentence: &Fact, line: &Line, rarity: &Rarity) -> f32 {
+    let has_identifier = words(&sentence.value).any(|word| word.len() >= 3 && is_identifier(word));
+    let is_first = line.number == 0;
+    let weight =
+        SENTENCE * if has_identifier { 2.0 } else { 1.0 } * if is_first { 2.0 } else { 1.0 };
+    weight * rarity.of(&sentence.value)
+}
+
+/// In how many of the user's sentences each word stands. All numbers are one word.
+struct Rarity(HashMap<String, usize>);
+
+impl Rarity {
+    fn new(digest: &Digest) -> Self {
+        let mut counts = HashMap::new();
+        let by_user = digest.lines.iter().filter(|line| line.speaker == Speaker::User);
+        for word in by_user.flat_map(Line::facts).flat_map(|sentence| Self::terms(&sentence.value))
+        {
+            *counts.entry(word).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    fn terms(sentence: &str) -> impl Iterator<Item = String> {
+        let term = |word: &str| word.to_lowercase().replace(char::is_numeric, "");
+        words(sentence).map(term).collect::<std::collections::BTreeSet<_>>().into_iter()
+    }
+
+    /// About 1 for a sentence with eight words of its own.
+    fn of(&self, sentence: &str) -> f32 {
+        let each = Self::terms(sentence)
+            .map(|word| 1.0 / self.0.get(&word).map_or(1.0, |count| *count as f32));
+        (each.sum::<f32>() / 8.0).sqrt()
+    }
+}
+
+/// For each fact, the one that identifies its record: the first of those that look most like an id.
+/// That one in turn leads to the key of the record around it.
+fn keys(pieces: &[Piece]) -> Vec<Option<usize>> {
+    struct Record {
+        parent: Option<usize>,
+        key: Option<(usize, f32)>,
+    }
+
+    let (mut records, mut current) = (vec![Record { parent: None, key: None }], 0);
+    let mut owners = Vec::new();
+    for piece in pieces {
+        match piece {
+            Piece::Open(_) => {
+                records.push(Record { parent: Some(current), key: None });
+                current = records.len() - 1;
+            }
+            Piece::Close => current = records[current].parent.unwrap_or(0),
+            Piece::Fact(fact) => {
+                let identifies = of_value(fact)
+                    + if fact.value.contains(char::is_alphabetic) { 0.01 } else { 0.0 };
+                let key = &mut records[current].key;
+                // The line itself says what its outermost fields are about.
+                if current > 0 && key.is_none_or(|(_, best)| identifies > best) {
+                    *key = Some((owners.len(), identifies));
+                }
+                owners.push(current);
+            }
+        }
+    }
+    let key_of = |(fact, owner): (usize, usize)| {
+        let around =
+            std::iter::successors(Some(&records[owner]), |record| Some(&records[record.parent?]));
+        around.filter_map(|record| record.key).map(|(key, _)| key).find(|key| *key != fact)
+    };
+    owners.into_iter().enumerate().map(key_of).collect()
+}

@@ -1,0 +1,206 @@
+//! Prices messages and tool definitions.
+
+use std::sync::Arc;
+
+use agent_core::{MediaKind, Message, Part, Role, ToolDefinition, stable_hash};
+use serde_json::{Value, json};
+
+use super::{Costs, Counter, Feature, Price, Rates, Tally};
+
+/// What a chat template that we do not know may add: the most that is usual among those in use.
+const ANY_TEMPLATE: Costs =
+    Costs { request: 70, message: 6, name: 2, call: 40, media: 2_000, tool: 10 };
+/// What such a model may charge for a document of a page or two.
+const ANY_FILE: usize = 3_300;
+/// A text of this many bytes with no white space is encrypted or a signature, and is not tokenized as it stands.
+const SEALED_BYTES: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Messages,
+    Chars,
+    Tokens(Counter),
+}
+
+/// Two meters that are equal give the same prices, and so share their counts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Meter {
+    pub(crate) unit: Unit,
+    costs: Costs,
+    /// Set when the chat template is unknown, and room is left for what any may add.
+    tool_use: Option<usize>,
+    pub(crate) rates: Rates,
+}
+
+impl Meter {
+    pub(crate) fn new(unit: Unit, costs: Option<Costs>) -> Self {
+        let (costs, tool_use) = match (&unit, costs) {
+            (Unit::Messages, _) | (Unit::Chars, None) => (Costs::NONE, None),
+            (_, Some(costs)) => (costs, None),
+            (Unit::Tokens(counter), None) => match counter.tool_use() {
+                Some(tool_use) => (ANY_TEMPLATE, Some(tool_use)),
+                None => (Costs::default(), None),
+            },
+        };
+        Self { unit, costs, tool_use, rates: Rates::new() }
+    }
+
+    /// Whether its prices are meant to be too high, so that a provider's reports may lower them.
+    pub(crate) fn errs_high(&self) -> bool {
+        self.tool_use.is_some() || self.unit == Unit::Tokens(Counter::estimate())
+    }
+
+    /// Keeps the estimate's allowance for instructions on tool use, which is a guess, from filling a small window.
+    pub(crate) fn bound_tool_use(&mut self, most: usize) {
+        let is_estimate = self.unit == Unit::Tokens(Counter::estimate());
+        if let Some(allowance) = self.tool_use.filter(|allowance| is_estimate && *allowance > most)
+        {
+            self.rates.insert(Feature::ToolUse, most as f64 / allowance as f64);
+        }
+    }
+
+    /// What names the meter in a history's notes, whatever its rates.
+    pub(crate) fn name(&self) -> Value {
+        match &self.unit {
+            Unit::Messages => "messages".into(),
+            Unit::Chars => json!(["chars", self.costs]),
+            Unit::Tokens(counter) => json!([counter.name(), self.costs]),
+        }
+    }
+
+    pub(crate) fn request(&self) -> usize {
+        Price::of(&self.rates, |price| self.measure_request(price))
+    }
+
+    pub(crate) fn message(&self, message: &Message) -> usize {
+        if self.unit == Unit::Messages {
+            return usize::from(!message.role.is_system());
+        }
+        Price::of(&self.rates, |price| self.measure_message(message, price))
+    }
+
+    pub(crate) fn tools(&self, tools: &[Arc<ToolDefinition>]) -> usize {
+        Price::of(&self.rates, |price| self.measure_tools(tools, price))
+    }
+
+    pub(crate) fn text(&self, text: &str) -> usize {
+        Price::of(&self.rates, |price| self.measure_text(text, price))
+    }
+
+    pub(crate) fn measure_request(&self, tally: &mut impl Tally) {
+        tally.add(Feature::Request, self.costs.request);
+    }
+
+    pub(crate) fn measure_message(&self, message: &Message, tally: &mut impl Tally) {
+        tally.add(Feature::Message, self.costs.message);
+        for text in message.content.texts() {
+            self.measure_text(text, tally);
+            if message.role == Role::Tool && self.tool_use.is_some() {
+                let escapes = count(text, b"\"") / 2 + count(text, b"\\\n\r\t");
+                tally.add(Feature::Escapes, escapes);
+            }
+        }
+        for part in message.content.parts() {
+            match part {
+                Part::Text { .. } => {}
+                Part::Media(media) => self.measure_media(media.kind, &media.url, tally),
+                Part::Opaque(data) => {
+                    data.iter().for_each(|(_, json)| self.measure_part(json, tally))
+                }
+                _ => tally.add(Feature::Image, self.costs.media),
+            }
+        }
+        if let Some(name) = &message.name {
+            tally.add(Feature::Message, self.costs.name);
+            self.measure_text(name, tally);
+        }
+        for call in &message.tool_calls {
+            // A template may write the arguments again with spaces.
+            let spaces = self.tool_use.map_or(0, |_| count(&call.arguments, b",:"));
+            tally.add(Feature::Call, self.costs.call.saturating_add(spaces));
+            self.measure_text(&call.name, tally);
+            self.measure_text(&call.arguments, tally);
+        }
+        if message.role == Role::Assistant {
+            let of_calls = message.tool_calls.iter().flat_map(|call| call.provider_data.iter());
+            for (_, json) in message.provider_data.iter().chain(of_calls) {
+                tally.add(Feature::Reasoning, self.reasoning(json));
+            }
+        }
+    }
+
+    pub(crate) fn measure_tools(&self, tools: &[Arc<ToolDefinition>], tally: &mut impl Tally) {
+        tally.add(Feature::ToolUse, self.tool_use.filter(|_| !tools.is_empty()).unwrap_or(0));
+        for tool in tools {
+            let parameters = tool.parameters.to_string();
+            // A template may wrap the definition, and write it again with a line for each field.
+            let layout = self.tool_use.map_or(0, |_| 30 + 2 * count(&parameters, b",:[]{}"));
+            tally.add(Feature::Schema, self.costs.tool.saturating_add(layout));
+            for text in [&tool.name, &tool.description, &parameters] {
+                self.measure_text(text, tally);
+            }
+        }
+    }
+
+    fn measure_text(&self, text: &str, tally: &mut impl Tally) {
+        match &self.unit {
+            Unit::Messages => {}
+            Unit::Chars => tally.add(Feature::Counted, text.chars().count()),
+            Unit::Tokens(counter) => counter.measure(text, tally),
+        }
+    }
+
+    fn measure_media(&self, kind: MediaKind, source: &str, tally: &mut impl Tally) {
+        if kind == MediaKind::Image {
+            return tally.add(Feature::Image, self.costs.media);
+        }
+        let end = &source.as_bytes()[source.len().saturating_sub(256)..];
+        let hash = stable_hash(end) ^ source.len() as u64;
+        tally.add(Feature::File(hash as u16), self.tool_use.map_or(self.costs.media, |_| ANY_FILE));
+    }
+
+    /// A part in a syntax that we do not know is media or reasoning if its type says so, and otherwise its JSON is text.
+    fn measure_part(&self, json: &Value, tally: &mut impl Tally) {
+        let is_any = |kinds: &[&str]| {
+            json["type"].as_str().is_some_and(|kind| kinds.iter().any(|word| kind.contains(word)))
+        };
+        let holds_text = matches!(json["source"]["type"].as_str(), Some("text" | "content"));
+        if is_any(&["image", "screenshot"]) {
+            self.measure_media(MediaKind::Image, "", tally);
+        } else if is_any(&["audio", "video", "file", "document"]) && !holds_text {
+            self.measure_media(MediaKind::File, &json.to_string(), tally);
+        } else if is_any(&["thinking", "reasoning", "compaction"]) {
+            tally.add(Feature::Reasoning, self.reasoning(json));
+        } else {
+            self.measure_text(&json.to_string(), tally);
+        }
+    }
+
+    /// The cost of the texts in what a provider gets back. Labels and ids never reach the model.
+    fn reasoning(&self, json: &Value) -> usize {
+        let is_counted = |key: &str| {
+            !key.ends_with("id")
+                && !["type", "status", "format", "phase", "arguments"].contains(&key)
+        };
+        match json {
+            Value::String(text) if self.is_sealed(text) => text.len() / 4,
+            Value::String(text) => Price::of(&Rates::new(), |price| self.measure_text(text, price)),
+            Value::Array(items) => super::total(items.iter().map(|item| self.reasoning(item))),
+            Value::Object(fields) => {
+                let counted = fields.iter().filter(|(key, _)| is_counted(key));
+                super::total(counted.map(|(_, value)| self.reasoning(value)))
+            }
+            _ => 0,
+        }
+    }
+
+    fn is_sealed(&self, text: &str) -> bool {
+        let is_code =
+            text.len() >= SEALED_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
+        is_code && matches!(self.unit, Unit::Tokens(_))
+    }
+}
+
+fn count(text: &str, any_of: &[u8]) -> usize {
+    text.bytes().filter(|byte| any_of.contains(byte)).count()
+}

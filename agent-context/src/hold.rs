@@ -1,0 +1,184 @@
+//! The choice of a cut, and what is kept from one trim to the next so that the cut stays where it is.
+
+use std::sync::Arc;
+
+use agent_core::window::{Cut, Rounds};
+use agent_core::{History, Message, Note, stable_hash};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::compaction::{self, Compacted};
+use crate::cost::{Meter, total};
+use crate::ledger::Scan;
+use crate::{Trimmable, Trimmer};
+
+/// The position of the first round that stays.
+#[derive(Serialize, Deserialize)]
+struct Start(usize);
+
+impl Note for Start {
+    const KEY: &'static str = "context.v1.cut";
+}
+
+/// A cut that is held, with the note that stands in for all before it. Positions are indices here.
+pub(crate) struct Hold {
+    /// The share of the limit that a new cut goes to.
+    mark: f64,
+    pub(crate) start: Option<usize>,
+    /// Whether the message at the cut is among those that are loaded, if there is a cut.
+    pub(crate) is_loaded: Option<bool>,
+    /// Set when compaction is on.
+    pub(crate) compacted: Option<Compacted>,
+    /// Its name in the history's notes. Each agent and setting has a cut of its own.
+    name: String,
+    is_changed: bool,
+}
+
+/// Where a window begins.
+pub(crate) struct Choice {
+    pub(crate) cut: Cut,
+    pub(crate) note: Option<Arc<Message>>,
+    pub(crate) note_cost: usize,
+}
+
+/// The room for a window.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    /// The limit, less the reserve.
+    pub(crate) capacity: usize,
+    /// The cost of all that is in the request wherever it is cut.
+    pub(crate) fixed: usize,
+}
+
+impl Room {
+    pub(crate) fn left(self) -> usize {
+        self.capacity.saturating_sub(self.fixed)
+    }
+}
+
+impl Choice {
+    pub(crate) fn bare(cut: Cut) -> Self {
+        Self { cut, note: None, note_cost: 0 }
+    }
+
+    pub(crate) fn cost(&self) -> usize {
+        total([self.cut.cost, self.note_cost])
+    }
+}
+
+impl Hold {
+    /// A hold with no cut yet, or `None` if the trimmer has no use for one.
+    pub(crate) fn new(trimmer: &Trimmer, mark: f64) -> Option<Self> {
+        let compacted = trimmer.compaction.as_ref().map(|_| Compacted::default());
+        let is_needed = mark < 1.0 || compacted.is_some();
+        is_needed.then(|| Self {
+            mark,
+            start: None,
+            is_loaded: None,
+            compacted,
+            name: String::new(),
+            is_changed: false,
+        })
+    }
+
+    /// Takes up the cut that this trimmer and agent have left in the history.
+    pub(crate) fn load(
+        mut self,
+        history: &History,
+        trimmer: &Trimmer,
+        meter: &Meter,
+        agent: Option<&str>,
+    ) -> Self {
+        let Trimmer { limit, reserve, keep, visibility, compaction, .. } = trimmer;
+        let limit = limit.map(|limit| limit.to_string());
+        let by_model = compaction.as_ref().map(|compaction| compaction.uses_a_model());
+        let settings =
+            json!([agent, meter.name(), limit, reserve, keep, visibility, self.mark, by_model]);
+        self.name = format!("{:016x}", stable_hash(settings.to_string()));
+
+        let notes = history.notes();
+        // A saved history may have been cut short by hand.
+        let position = notes.read(&self.name).map(|Start(position)| position);
+        let position = position.filter(|position| history.index_from(*position) < history.len());
+        self.start = position.map(|position| history.index_from(position));
+        self.is_loaded =
+            position.zip(self.start).map(|(position, index)| history.position(index) == position);
+        if let (Some(compacted), Some(_)) = (&mut self.compacted, self.start) {
+            *compacted = notes.read(&self.name).unwrap_or_default();
+            compacted.unsummarised =
+                compacted.unsummarised.map(|position| history.index_from(position));
+        }
+        self
+    }
+
+    pub(crate) fn save(&mut self, history: &History) {
+        let Some(start) = self.start.filter(|_| std::mem::take(&mut self.is_changed)) else {
+            return;
+        };
+        history.notes().write(&self.name, &Start(history.position(start)));
+        if let Some(compacted) = &self.compacted {
+            let mut saved = compacted.clone();
+            saved.unsummarised = saved.unsummarised.map(|index| history.position(index));
+            history.notes().write(&self.name, &saved);
+        }
+    }
+
+    /// The note's state, to be changed and then saved.
+    pub(crate) fn compacted_mut(&mut self) -> Option<&mut Compacted> {
+        self.is_changed = true;
+        self.compacted.as_mut()
+    }
+
+    fn choice<M: Trimmable>(&self, scan: &mut Scan<'_, '_, M>, cut: Cut) -> Choice {
+        let note = self.compacted.as_ref().and_then(Compacted::message);
+        let note_cost = note.as_ref().map_or(0, |note| scan.counts.extra(note));
+        Choice { cut, note: note.map(Arc::new), note_cost }
+    }
+}
+
+impl Trimmer {
+    /// Chooses the cut. If nothing fits it is the narrowest, which is then over the limit.
+    /// `may_shorten` says that the caller will shorten such a window, which makes room for a note.
+    pub(crate) fn choose<M: Trimmable>(
+        &self,
+        scan: &mut Scan<'_, '_, M>,
+        room: Room,
+        hold: Option<&mut Hold>,
+        may_shorten: bool,
+    ) -> Choice {
+        let (left, keep) = (room.left(), self.keep);
+        let widest = scan.widest(left, keep).unwrap_or_else(|| scan.narrowest(keep));
+        let is_cut = widest.start > 0 || !scan.is_complete;
+        let wants_note = may_shorten && self.compaction.is_some();
+        let fits = total([room.fixed, widest.cost]) <= room.capacity;
+        let Some(hold) = hold.filter(|_| is_cut && (fits || wants_note)) else {
+            return Choice::bare(widest);
+        };
+        let start = hold.start.filter(|_| hold.is_loaded != Some(false));
+        if let Some(held) = start.and_then(|start| scan.starting_at(start, left, keep)) {
+            let choice = hold.choice(scan, held);
+            if choice.cost() <= left {
+                return choice;
+            }
+        }
+
+        let mut budget =
+            self.compaction.as_ref().map_or(0, |_| compaction::budget(&scan.counts.meter, left));
+        let lower = Room { capacity: (room.capacity as f64 * hold.mark) as usize, ..room };
+        let cut = scan.widest(lower.left().min(left).saturating_sub(budget), keep);
+        let mut cut = cut.unwrap_or_else(|| scan.narrowest(keep));
+        if let Some(compacted) = &mut hold.compacted {
+            // What is in the note does not come back.
+            let from = hold.start.unwrap_or(0);
+            if cut.start < from {
+                cut = scan.starting_at(from, usize::MAX, keep).unwrap_or(cut);
+            }
+            if cut.cost <= left {
+                budget = budget.min(left - cut.cost);
+            }
+            compacted.advance(scan, from, cut, budget, left);
+        }
+        (hold.start, hold.is_loaded, hold.is_changed) = (Some(cut.start), Some(true), true);
+        hold.choice(scan, cut)
+    }
+}

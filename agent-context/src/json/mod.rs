@@ -1,0 +1,172 @@
+//! Trims a request that is JSON text, and leaves every byte that stays as it was.
+
+mod cursor;
+mod outline;
+mod read;
+mod write;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use agent_core::{Message, Role, error_chain};
+use serde::de::{Error, IgnoredAny};
+
+use crate::{Repair, TrimError, Trimmable, Trimmer};
+pub(crate) use cursor::{Cursor, Invalid};
+use outline::{Entry, Form, Format, Outline};
+
+/// A request after [`Trimmer::trim_json`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TrimmedJson {
+    /// The document, with the window for its messages.
+    pub json: String,
+    /// See [`Window::cost`](crate::Window::cost).
+    pub cost: usize,
+    /// The stretches of the request's list that were cut to fit the limit.
+    pub dropped: Vec<Range<usize>>,
+    /// What was mended, by position in the request's list.
+    pub repairs: Vec<Repair>,
+    /// The model that the request names.
+    pub model: Option<String>,
+}
+
+/// Why [`Trimmer::trim_json`] gave no window.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JsonError {
+    /// The text is not a chat.
+    #[error(
+        "expected a JSON array of messages, or a request with one under `messages` or `input`: {0}"
+    )]
+    Document(#[from] serde_json::Error),
+    /// One message is not in the request's format.
+    #[error("messages[{index}]: {reason}")]
+    Message {
+        /// Its position.
+        index: usize,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// Nothing valid fits, or the trimmer's settings are wrong.
+    #[error(transparent)]
+    Trim(#[from] TrimError),
+}
+
+impl Trimmer {
+    /// Trims one request to OpenAI's chat completions or Responses or to Anthropic's Messages, or a bare
+    /// array of its messages. The format is told by its shape, and its system text and tools are counted.
+    /// All that stays is copied byte for byte, so key order, numbers, escapes and layout are kept.
+    ///
+    /// ```
+    /// use agent_context::{Limit, Trimmer};
+    ///
+    /// let chat = r#"{"seed": 1.0, "messages": [{"role": "user", "content": "Hi"}, {"role": "user", "content": "Bye"}]}"#;
+    /// let trimmed = Trimmer::new(Limit::Messages(1)).trim_json(chat)?;
+    /// assert_eq!(trimmed.json, r#"{"seed": 1.0, "messages": [{"role": "user", "content": "Bye"}]}"#);
+    /// # Ok::<(), agent_context::JsonError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the text is not such a request, or nothing valid fits.
+    pub fn trim_json(&self, document: &str) -> Result<TrimmedJson, JsonError> {
+        let outline = Outline::new(document).map_err(|Invalid| why_invalid(document))?;
+        if !outline.has_list && outline.fields.text("input").is_none() {
+            return Err(match outline.fields.get("messages").or(outline.fields.get("input")) {
+                Some(_) => serde_json::Error::custom("the messages are not a list").into(),
+                None => serde_json::Error::missing_field("messages").into(),
+            });
+        }
+        let preamble = outline.preamble().map_err(serde_json::Error::custom)?;
+        let tools = match &self.tools {
+            Some(tools) => Cow::Borrowed(tools),
+            None => Cow::Owned(outline.tools().map_err(serde_json::Error::custom)?),
+        };
+
+        let reader = Reader {
+            format: outline.format,
+            hides: self.visibility.hides_anything(),
+            fault: OnceCell::new(),
+        };
+        let messages: Vec<_> =
+            outline.entries.iter().map(|entry| Unread { entry, reader: &reader }).collect();
+        messages
+            .iter()
+            .filter(|message| message.entry.form == Form::Unknown)
+            .take(1)
+            .for_each(|message| drop(message.to_message()));
+        let trimmed = self.trim_request(&messages, &preamble, &tools).map(|window| {
+            let item = |index| {
+                outline
+                    .entries
+                    .get(index)
+                    .map_or(outline.items.len(), |entry: &Entry<'_>| entry.item)
+            };
+            let dropped =
+                window.dropped().into_iter().map(|range| item(range.start)..item(range.end));
+            TrimmedJson {
+                json: write::write(document, &outline, &window),
+                cost: window.cost(),
+                dropped: dropped.filter(|range| !range.is_empty()).collect(),
+                repairs: window
+                    .repairs()
+                    .map(|repair| repair.clone().at(item(repair.index())))
+                    .collect(),
+                model: outline.fields.text("model").map(Cow::into_owned),
+            }
+        });
+        // A malformed message was counted as empty, so neither the window nor what it needs would be true.
+        match reader.fault.into_inner() {
+            Some(fault) => Err(fault),
+            None => Ok(trimmed?),
+        }
+    }
+}
+
+fn why_invalid(document: &str) -> serde_json::Error {
+    let other =
+        || serde_json::Error::custom("this is JSON of another kind, or a key is not Unicode");
+    serde_json::from_str::<IgnoredAny>(document).err().unwrap_or_else(other)
+}
+
+struct Reader {
+    format: Format,
+    hides: bool,
+    /// The first message that turned out to be malformed.
+    fault: OnceCell<JsonError>,
+}
+
+/// An entry of which only the role has been read. Most of a long chat is never read further.
+struct Unread<'a> {
+    entry: &'a Entry<'a>,
+    reader: &'a Reader,
+}
+
+impl Trimmable for Unread<'_> {
+    fn role(&self) -> Role {
+        self.entry.role
+    }
+
+    fn to_message(&self) -> Cow<'_, Message> {
+        let Self { entry, reader } = self;
+        let read = match entry.form {
+            Form::OtherOutput if reader.hides => {
+                Err("this output cannot be paired with a call, so neither can be hidden".into())
+            }
+            _ => read::message(entry, reader.format, reader.hides),
+        };
+        Cow::Owned(read.unwrap_or_else(|error| {
+            reader.fault.get_or_init(|| JsonError::Message {
+                index: entry.item,
+                reason: error_chain(&*error),
+            });
+            Message::new(entry.role, "")
+        }))
+    }
+
+    fn answers_a_call(&self) -> bool {
+        !matches!(self.entry.form, Form::Rest | Form::OtherOutput)
+    }
+}

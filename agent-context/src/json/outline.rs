@@ -1,0 +1,301 @@
+//! One pass over a request, which finds its messages and what a round is in its format.
+//!
+//! The trimmer knows rounds as OpenAI's chat format has them: a reply with its calls, and then a message for
+//! each result. The other formats are divided into such entries here, and the rules need know no more of them.
+
+use std::borrow::Cow;
+
+use agent_core::Role;
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::{Error, StrDeserializer};
+
+use super::cursor::{Cursor, Fields, Invalid};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Format {
+    /// OpenAI's chat completions, or a chat with nothing that sets the others apart from it.
+    #[default]
+    Chat,
+    Anthropic,
+    Responses,
+}
+
+/// What a trimmer takes for one message.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub(super) json: &'a str,
+    pub(super) role: Role,
+    pub(super) form: Form,
+    /// The position in the request's list of the item that it is, is in, or begins with.
+    pub(super) item: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// One item with a role and content.
+    Message,
+    /// Something that is no message, which is an error.
+    Unknown,
+    /// Anthropic: a message with `tool_use` blocks.
+    Calls,
+    /// Anthropic: one `tool_result` block.
+    ResultBlock,
+    /// Anthropic: what else a message with `tool_result` blocks holds. Its JSON is the whole message.
+    Rest,
+    /// Responses: the items of one reply, with the commas between them.
+    Reply,
+    /// Responses: the output of a function or a custom tool.
+    Output,
+    /// Responses: an output whose call we cannot see or do not know. It stays with the reply before it.
+    OtherOutput,
+}
+
+/// A request or a bare list, of which the messages have been found but not read.
+pub(super) struct Outline<'a> {
+    pub(super) format: Format,
+    /// The request's other fields.
+    pub(super) fields: Fields<'a>,
+    pub(super) has_list: bool,
+    pub(super) items: Vec<&'a str>,
+    pub(super) entries: Vec<Entry<'a>>,
+    reply: OpenReply,
+    /// Whether the latest item, results aside, has `tool_use` blocks.
+    follows_calls: bool,
+}
+
+/// What the latest reply in the Responses format holds so far.
+#[derive(Clone, Copy, Default)]
+struct OpenReply {
+    has_reasoning: bool,
+    has_calls: bool,
+    has_reference: bool,
+    ends_in_message: bool,
+}
+
+/// What the pass notes of one item.
+#[derive(Default)]
+struct Head<'a> {
+    role: Option<Role>,
+    kind: Option<Cow<'a, str>>,
+    has_calls: bool,
+    results: Vec<&'a str>,
+    has_rest: bool,
+}
+
+impl<'a> Outline<'a> {
+    pub(super) fn new(document: &'a str) -> Result<Self, Invalid> {
+        let mut outline = Self {
+            format: Format::Chat,
+            fields: Fields(Vec::new()),
+            has_list: false,
+            items: Vec::new(),
+            entries: Vec::new(),
+            reply: OpenReply::default(),
+            follows_calls: false,
+        };
+        // Room for messages of a usual length, since growing a list touches all its pages again.
+        let mut heads = Vec::with_capacity(document.len() / 256);
+        outline.items.reserve(heads.capacity());
+        let mut cursor = Cursor::new(document);
+        if cursor.peek() == Some(b'[') {
+            outline.list(&mut cursor, &mut heads)?;
+        } else {
+            cursor.object(|key, cursor| match &*key {
+                "messages" | "input" if cursor.peek() == Some(b'[') && !outline.has_list => {
+                    outline.format = if key == "input" { Format::Responses } else { Format::Chat };
+                    outline.list(cursor, &mut heads)
+                }
+                _ => cursor.skip().map(|value| outline.fields.0.push((key, value))),
+            })?;
+        }
+        cursor.end()?;
+
+        outline.entries.reserve(heads.len());
+        for (item, head) in heads.into_iter().enumerate() {
+            outline.add(document, item, head);
+        }
+        outline.pin_what_must_stay();
+        Ok(outline)
+    }
+
+    fn list(&mut self, cursor: &mut Cursor<'a>, heads: &mut Vec<Item<'a>>) -> Result<(), Invalid> {
+        self.has_list = true;
+        cursor.array(|cursor| {
+            let mut head = Head::default();
+            self.items.push(cursor.spanning(|cursor| head.read(cursor))?);
+            let item = head.into_item();
+            match item {
+                Item::Message(_) | Item::Unknown => {}
+                Item::Calls | Item::Results(..) => self.format = Format::Anthropic,
+                _ => self.format = Format::Responses,
+            }
+            heads.push(item);
+            Ok(())
+        })
+    }
+
+    fn add(&mut self, document: &'a str, item: usize, kind: Item<'a>) {
+        if !matches!(kind, Item::Results(_)) {
+            self.follows_calls = matches!(kind, Item::Calls);
+        }
+        let entry = |role, form| Entry { json: self.items[item], role, form, item };
+        let entry = match kind {
+            Item::Message(Role::Assistant) if self.format == Format::Responses => {
+                return self.add_to_reply(document, item, &kind);
+            }
+            Item::Reasoning | Item::Call | Item::Reference | Item::Other => {
+                return self.add_to_reply(document, item, &kind);
+            }
+            Item::Message(role) => entry(role, Form::Message),
+            Item::Unknown => entry(Role::User, Form::Unknown),
+            Item::Calls => entry(Role::Assistant, Form::Calls),
+            Item::Compaction => entry(Role::System, Form::Reply),
+            Item::Output if !self.reply.has_reference => entry(Role::Tool, Form::Output),
+            Item::Output | Item::OtherOutput => entry(Role::Tool, Form::OtherOutput),
+            Item::Results(results) => {
+                let (blocks, has_rest) = *results;
+                let rest =
+                    entry(if self.follows_calls { Role::Tool } else { Role::User }, Form::Rest);
+                let block = |json| Entry { json, role: Role::Tool, form: Form::ResultBlock, item };
+                self.entries.extend(blocks.into_iter().map(block).chain(has_rest.then_some(rest)));
+                return;
+            }
+        };
+        self.entries.push(entry);
+    }
+
+    /// A reply is all that the model gave at once. Reasoning, and each item that it led to, must travel together.
+    fn add_to_reply(&mut self, document: &'a str, item: usize, kind: &Item<'_>) {
+        let (json, reply) = (self.items[item], &mut self.reply);
+        let is_message = matches!(kind, Item::Message(_));
+        let begins = matches!(kind, Item::Reasoning) || is_message && !reply.has_reasoning;
+        let is_over = begins && reply.ends_in_message && !reply.has_calls;
+        match self.entries.last_mut().filter(|last| last.role == Role::Assistant && !is_over) {
+            Some(last) => {
+                last.json =
+                    &document[offset(document, last.json)..offset(document, json) + json.len()]
+            }
+            None => {
+                *reply = OpenReply::default();
+                self.entries.push(Entry { json, role: Role::Assistant, form: Form::Reply, item });
+            }
+        }
+        reply.has_reasoning |= matches!(kind, Item::Reasoning);
+        reply.has_calls |= matches!(kind, Item::Call);
+        reply.has_reference |= matches!(kind, Item::Reference);
+        reply.ends_in_message = is_message;
+    }
+
+    /// Entries stay wherever they stand if their role is the system's, which keeps two guarantees in these formats.
+    fn pin_what_must_stay(&mut self) {
+        let pin = |entries: &mut [Entry<'_>]| {
+            entries.iter_mut().for_each(|entry| entry.role = Role::System)
+        };
+        // These outputs answer calls that the server holds.
+        if self.fields.get("previous_response_id").or(self.fields.get("conversation")).is_some() {
+            let opening =
+                self.entries.iter().take_while(|entry| entry.role != Role::Assistant).count();
+            self.entries[..opening]
+                .chunk_by_mut(|_, _| false)
+                .filter(|one| one[0].role == Role::Tool)
+                .for_each(pin);
+        }
+        // The user's latest words may share a message with results, which need their calls.
+        let latest = self
+            .entries
+            .iter()
+            .rposition(|entry| entry.role == Role::User || entry.form == Form::Rest);
+        if let Some(rest) = latest.filter(|latest| self.entries[*latest].role == Role::Tool) {
+            let start = self.entries[..rest]
+                .iter()
+                .rposition(|entry| entry.role != Role::Tool)
+                .unwrap_or(0);
+            let is_older =
+                self.entries.get(rest + 1).is_some_and(|next| next.role == Role::Assistant);
+            if is_older && super::read::is_paired(&self.entries[start..rest]) {
+                pin(&mut self.entries[start..=rest]);
+            }
+        }
+    }
+}
+
+/// Where in `document` a slice of it begins.
+pub(super) fn offset(document: &str, slice: &str) -> usize {
+    slice.as_ptr().addr() - document.as_ptr().addr()
+}
+
+/// What an item of the list is.
+enum Item<'a> {
+    Message(Role),
+    Unknown,
+    Calls,
+    /// The `tool_result` blocks, and whether there are others.
+    Results(Box<(Vec<&'a str>, bool)>),
+    Reasoning,
+    Call,
+    Output,
+    OtherOutput,
+    Reference,
+    /// What the server made of an earlier part of the conversation.
+    Compaction,
+    Other,
+}
+
+impl<'a> Head<'a> {
+    fn read(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Invalid> {
+        if cursor.peek() != Some(b'{') {
+            return cursor.skip().map(drop);
+        }
+        cursor.object(|key, cursor| {
+            match (&*key, cursor.peek()) {
+                ("role", Some(b'"')) => {
+                    let name = cursor.string()?;
+                    let name: StrDeserializer<'_, Error> = name.as_ref().into_deserializer();
+                    self.role = Role::deserialize(name).ok();
+                }
+                ("type", Some(b'"')) => self.kind = Some(cursor.string()?),
+                ("content", Some(b'[')) => cursor.array(|cursor| self.block(cursor))?,
+                _ => drop(cursor.skip()?),
+            }
+            Ok(())
+        })
+    }
+
+    fn block(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Invalid> {
+        let mut kind = Cow::Borrowed("");
+        let json = cursor.spanning(|cursor| match cursor.peek() {
+            Some(b'{') => cursor.object(|key, cursor| match cursor.peek() {
+                Some(b'"') if key == "type" => cursor.string().map(|name| kind = name),
+                _ => cursor.skip().map(drop),
+            }),
+            _ => cursor.skip().map(drop),
+        })?;
+        match &*kind {
+            "tool_result" => self.results.push(json),
+            "tool_use" => self.has_calls = true,
+            _ => self.has_rest = true,
+        }
+        Ok(())
+    }
+
+    fn into_item(self) -> Item<'a> {
+        match (self.role, self.kind.as_deref(), self.has_calls, self.results.is_empty()) {
+            (Some(role), _, false, true) => Item::Message(role),
+            (Some(Role::Assistant), _, true, true) => Item::Calls,
+            (Some(Role::User), _, false, false) => {
+                Item::Results(Box::new((self.results, self.has_rest)))
+            }
+            (Some(_), ..) | (None, None | Some("message"), ..) => Item::Unknown,
+            (None, Some(kind), ..) => match kind {
+                "reasoning" => Item::Reasoning,
+                "function_call" | "custom_tool_call" => Item::Call,
+                "function_call_output" | "custom_tool_call_output" => Item::Output,
+                "item_reference" => Item::Reference,
+                "compaction" => Item::Compaction,
+                _ if kind.ends_with("_output") || kind.ends_with("_response") => Item::OtherOutput,
+                _ => Item::Other,
+            },
+        }
+    }
+}

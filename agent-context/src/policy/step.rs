@@ -1,0 +1,266 @@
+//! The making of one request: what is due first, how it is counted, and what its report teaches.
+
+use std::sync::{Mutex, PoisonError};
+
+use agent_core::window::Rounds;
+use agent_core::{BoxError, Message, View, ViewRequest, stable_hash};
+
+use super::compose::{Composed, Composer};
+use crate::calibration::{Calibration, Measured};
+use crate::compaction::{self, Task};
+use crate::compression::Due;
+use crate::cost::{Amounts, Meter, Unit, total};
+use crate::hold::Hold;
+use crate::ledger::Scan;
+use crate::lens::Lens;
+use crate::{Compression, Counter, Limit, SummaryError, TooLarge, Trimmer};
+
+/// The tokens of a sentence or two.
+const SHORT_MESSAGE: usize = 50;
+const UNSURE: &str =
+    "the smallest window may be over the limit: it is sent, because only the provider can tell";
+
+pub(super) enum Progress<'a> {
+    /// These messages must be summarised first.
+    Compress(Vec<Due>),
+    /// A model must summarise what was cut first.
+    Compact(Box<Task>),
+    Done(View<'a>),
+}
+
+/// The last view of a history that was counted in tokens, until its report comes.
+#[derive(Default)]
+struct Sent(Mutex<Option<(usize, Meter, Calibration, Measured)>>);
+
+pub(super) struct Step<'s, 'a> {
+    trimmer: &'s Trimmer,
+    request: ViewRequest<'a>,
+    lens: Lens<'s>,
+    meter: Meter,
+    calibration: Option<Calibration>,
+    hold: Option<Hold>,
+}
+
+impl<'s, 'a: 's> Step<'s, 'a> {
+    pub(super) fn new(
+        trimmer: &'s Trimmer,
+        compression: Option<&'s Compression>,
+        request: ViewRequest<'a>,
+    ) -> Self {
+        let mut meter = match (trimmer.limit, request.limit) {
+            (None, Some(_)) => trimmer.token_meter(Some(request.model)),
+            _ => trimmer.meter(Some(request.model)),
+        };
+        let calibration = matches!(meter.unit, Unit::Tokens(_))
+            .then(|| Calibration::load(request.history, request.model, &meter, sender(request)));
+        meter.rates = calibration.as_ref().map(Calibration::rates).unwrap_or_default();
+
+        if calibration.as_ref().is_some_and(Calibration::is_guessing) {
+            meter.bound_tool_use(trimmer.capacity() / 4);
+        }
+
+        let summaries = compression.map(|compression| compression.summaries(request));
+        // Agents that see everything share one ledger.
+        let is_personal = summaries.is_some() || trimmer.visibility.hides_anything();
+        let lens =
+            Lens { agent: is_personal.then_some(request.agent), summaries, ..trimmer.lens() };
+        let hold = trimmer.hold(request.history, &meter, Some(request.agent));
+        Self { trimmer, request, lens, meter, calibration, hold }
+    }
+
+    /// Whether the window, or what its note is made from, reaches back past the messages that are loaded.
+    pub(super) fn needs_earlier(&self) -> bool {
+        let (history, hold) = (self.request.history, self.hold.as_ref());
+        let compacts = self.trimmer.compaction.is_some();
+        match hold.and_then(|hold| hold.is_loaded) {
+            Some(true) => return false,
+            Some(false) if compacts => return true,
+            _ => {}
+        }
+        Scan::of_history(history, &self.meter, self.lens, |scan| {
+            let composer = Composer::new(self.trimmer, self.request, scan);
+            let room =
+                self.room(self.capacity(composer.uncharged)).saturating_sub(composer.fixed_cost);
+            scan.read(room);
+            let (mut lookback, mut earlier) = (0, 0_usize);
+            if let Some(cut) = scan.widest(room, self.trimmer.keep).filter(|_| compacts) {
+                lookback = compaction::lookback(&self.meter, room);
+                earlier = history[..cut.start]
+                    .iter()
+                    .flat_map(|message| message.content.texts())
+                    .map(str::len)
+                    .sum();
+            }
+            scan.slots() == 0 || scan.slot(0).cost_to_end <= room || earlier < lookback
+        })
+    }
+
+    pub(super) fn advance(&mut self) -> Result<Progress<'a>, TooLarge> {
+        let (history, meter) = (self.request.history, self.meter.clone());
+        let progress = Scan::of_history(history, &meter, self.lens, |scan| self.fit(scan));
+        if let Some(hold) = &mut self.hold {
+            hold.save(history);
+        }
+        match progress {
+            Ok(progress) => Ok(progress),
+            Err((error, fixed_cost)) => {
+                self.without_allowances(error, fixed_cost).map(Progress::Done)
+            }
+        }
+    }
+
+    pub(super) fn finish(
+        &mut self,
+        task: Task,
+        reply: Result<String, BoxError>,
+    ) -> Result<(), SummaryError> {
+        self.hold.as_mut().map_or(Ok(()), |hold| task.finish(hold, reply))
+    }
+
+    /// Fails with the cost of all that is in the request whatever the user says.
+    fn fit(&mut self, scan: &mut Scan<'_, 'a, Message>) -> Result<Progress<'a>, (TooLarge, usize)> {
+        let composer = Composer::new(self.trimmer, self.request, scan);
+        let capacity = self.capacity(composer.uncharged);
+        let mut room = self.room(capacity);
+        scan.read(room.saturating_sub(composer.fixed_cost));
+        let due = scan.take_unsummarised();
+        if !due.is_empty() {
+            return Ok(Progress::Compress(due));
+        }
+
+        // How much may be unknown depends on what stays, so the room is lowered until the bound fits.
+        let (mut composed, cost, measured) = loop {
+            let composed = composer.compose(scan, room, self.hold.as_mut());
+            let (cost, measured) = self.measure(&composed, composer.uncharged);
+            if cost <= capacity || composed.cost > room || room == 0 {
+                break (composed, cost, measured);
+            }
+            room = (composed.cost as f64 * capacity as f64 / cost as f64 * 0.995) as usize;
+        };
+        self.trimmer.check(cost).map_err(|error| (error, composer.fixed_cost))?;
+        let by_model =
+            self.trimmer.compaction.as_ref().is_some_and(|compaction| compaction.uses_a_model());
+        let hold =
+            self.hold.as_ref().filter(|_| by_model && !composed.view.report.dropped.is_empty());
+        if let Some(task) = hold.and_then(|hold| Task::due(hold, scan, composed.room)) {
+            return Ok(Progress::Compact(Box::new(task)));
+        }
+        composed.view.report.cost = self.trimmer.limit.map(|_| cost);
+        self.await_report(&mut composed.view, total([cost, composer.uncharged]), measured);
+        Ok(Progress::Done(composed.view))
+    }
+
+    /// The limit less the reserve, or what the model has shown that it takes.
+    fn capacity(&self, uncharged: usize) -> usize {
+        let of_model = self.request.limit.filter(|_| self.calibration.is_some());
+        self.trimmer
+            .capacity()
+            .min(of_model.map_or(usize::MAX, |limit| limit.saturating_sub(uncharged)))
+    }
+
+    /// The price that a request of this many tokens has, if the last one is any guide.
+    fn room(&self, capacity: usize) -> usize {
+        let offset = self.calibration.as_ref().map_or(0.0, Calibration::offset);
+        capacity.saturating_add_signed(-offset as isize)
+    }
+
+    /// The most that a view will cost, and what its report will be compared with.
+    fn measure(&self, composed: &Composed<'a>, uncharged: usize) -> (usize, Option<Measured>) {
+        let Some(calibration) = &self.calibration else { return (composed.cost, None) };
+        let mut added = Amounts::default();
+        if calibration.is_trusted() {
+            let reported = calibration.reported();
+            if reported.is_none() {
+                self.meter.measure_request(&mut added);
+                self.meter.measure_tools(self.request.tools, &mut added);
+            }
+            for message in composed.added_since(reported) {
+                self.meter.measure_message(message, &mut added);
+            }
+        }
+        let measured = Measured {
+            price: total([composed.cost, uncharged]),
+            messages: composed.span.clone(),
+            added,
+        };
+        (calibration.bound(&measured).saturating_sub(uncharged), Some(measured))
+    }
+
+    fn await_report(&mut self, view: &mut View<'a>, tokens: usize, measured: Option<Measured>) {
+        if let Some((calibration, measured)) = self.calibration.take().zip(measured) {
+            view.tokens = Some(tokens);
+            let sent = self.request.history.cache::<Sent>();
+            *sent.0.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some((tokens, self.meter.clone(), calibration, measured));
+        }
+    }
+
+    /// A count that errs high must not refuse a request that may fit, since only a request brings the
+    /// report that corrects it. Nor may a wild report leave no room for any message ever again.
+    /// In both cases the smallest window is sent, if it fits by the plain count.
+    fn without_allowances(
+        &mut self,
+        error: TooLarge,
+        fixed_cost: usize,
+    ) -> Result<View<'a>, TooLarge> {
+        let (Some(calibration), Some(Limit::Tokens(_)), Unit::Tokens(counter)) =
+            (&self.calibration, self.trimmer.limit, &self.meter.unit)
+        else {
+            return Err(error);
+        };
+        let is_estimate = *counter == Counter::estimate();
+        let is_stuck = (fixed_cost + SHORT_MESSAGE) as f64 + calibration.offset()
+            >= self.trimmer.capacity() as f64;
+        let is_guess = is_estimate && calibration.is_guessing();
+        if !(is_guess || is_stuck) {
+            return Err(error);
+        }
+        let counter = if is_estimate { Counter::default() } else { counter.clone() };
+        let plain = Meter::new(Unit::Tokens(counter), Some(self.trimmer.costs.unwrap_or_default()));
+        let mut composed = Scan::of_history(self.request.history, &plain, self.lens, |scan| {
+            scan.read(0);
+            Composer::new(self.trimmer, self.request, scan).narrowest(scan, self.trimmer.capacity())
+        });
+        self.trimmer.check(composed.cost)?;
+        composed.view.report.cost = Some(composed.cost);
+        composed.view.report.warnings.push(UNSURE.to_owned());
+        composed.cost = price(&self.meter, self.request, &composed.view);
+        let (tokens, measured) = self.measure(&composed, 0);
+        self.await_report(&mut composed.view, tokens, measured);
+        Ok(composed.view)
+    }
+}
+
+/// Learns from the input tokens that the provider counted in a view.
+pub(super) fn observe(request: ViewRequest<'_>, view: &View<'_>, tokens: u64) {
+    let sent =
+        request.history.cache::<Sent>().0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    // A view that was changed afterwards is not the one that was measured.
+    let sent = sent.filter(|(counted, ..)| view.tokens == Some(*counted) && tokens > 0);
+    let Some((_, meter, calibration, measured)) = sent else { return };
+    let amounts = || {
+        let mut amounts = Amounts::default();
+        meter.measure_request(&mut amounts);
+        meter.measure_tools(request.tools, &mut amounts);
+        view.messages.iter().for_each(|message| meter.measure_message(message, &mut amounts));
+        amounts
+    };
+    let at_rates = |rates| {
+        let mut meter = meter.clone();
+        meter.rates = rates;
+        price(&meter, request, view)
+    };
+    let tokens = u32::try_from(tokens).unwrap_or(u32::MAX) as usize;
+    calibration.observe(request.history, &measured, tokens, amounts, at_rates);
+}
+
+fn price(meter: &Meter, request: ViewRequest<'_>, view: &View<'_>) -> usize {
+    let messages = view.messages.iter().map(|message| meter.message(message));
+    total(messages.chain([meter.request(), meter.tools(request.tools)]))
+}
+
+/// Stands for an agent with its tools. A prompt may change a little from turn to turn, and its price follows that.
+fn sender(request: ViewRequest<'_>) -> u64 {
+    let tools = request.tools.iter().map(|tool| tool.name.as_str());
+    stable_hash(tools.chain([request.agent]).collect::<Vec<_>>().join(" "))
+}
