@@ -1,17 +1,19 @@
 //! Trimming a file of chats, one at a time.
 
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 
 use agent_context::{JsonError, TrimmedJson, Trimmer};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 const MAX_CHAT_BYTES: usize = 1 << 30;
 
-/// Trims each chat in `input`: one JSON document, or several, such as one a line.
+/// Trims each chat in `input`: one JSON document, several, such as one a line, or a JSON array of them.
 ///
-/// A chat is an array of OpenAI messages, or an object with one under `messages`. Only one is in memory at a time.
+/// A chat is whatever [`Trimmer::trim_json`] takes. Only one document is in memory at a time.
 ///
 /// ```
 /// use agent_host::agent_context::{Limit, Trimmer};
@@ -30,6 +32,7 @@ pub fn trim_chats<R: Read>(trimmer: &Trimmer, input: R) -> TrimmedChats<'_, R> {
         buffer: String::new(),
         start: 0,
         line: 1,
+        listed: VecDeque::new(),
     }
 }
 
@@ -42,9 +45,11 @@ pub struct TrimmedChats<'a, R> {
     /// Where the unread part of the buffer begins, and on which line of the input.
     start: usize,
     line: usize,
+    /// Within an array of chats, the lengths of those that are left, each with that of the text before and after it.
+    listed: VecDeque<[usize; 3]>,
 }
 
-/// One chat, trimmed.
+/// One chat, trimmed. Displaying each in turn gives the input again, with only the windows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TrimmedChat {
@@ -52,6 +57,15 @@ pub struct TrimmedChat {
     pub line: usize,
     /// Its JSON, and what was dropped or mended.
     pub trimmed: TrimmedJson,
+    /// What surrounds it in the output: a line break, or the brackets and commas of an array of chats.
+    around: [String; 2],
+}
+
+impl fmt::Display for TrimmedChat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [before, after] = &self.around;
+        write!(f, "{before}{}{after}", self.trimmed.json)
+    }
 }
 
 /// Why a chat was not trimmed.
@@ -87,6 +101,9 @@ pub enum ChatError {
 impl<R: Read> TrimmedChats<'_, R> {
     fn read_chat(&mut self) -> Result<Option<TrimmedChat>, ChatError> {
         loop {
+            if let Some(lengths) = self.listed.pop_front() {
+                return self.trim(lengths).map(Some);
+            }
             let rest = &self.buffer[self.start..];
             // Files that were joined have a byte-order mark where each began.
             self.advance(
@@ -97,13 +114,7 @@ impl<R: Read> TrimmedChats<'_, R> {
                 .into_iter::<&RawValue>()
                 .next()
             {
-                Some(Ok(chat)) => {
-                    let trimmed = self.trimmer.trim_json(chat.get());
-                    self.advance(chat.get().len());
-                    return trimmed
-                        .map(|trimmed| Some(TrimmedChat { line, trimmed }))
-                        .map_err(|source| ChatError::Chat { line, source });
-                }
+                Some(Ok(document)) => self.listed = chats_in(document.get()),
                 Some(Err(error)) if !error.is_eof() || self.input.is_none() => {
                     let reason = error.to_string().replace(&format!("line {} ", error.line()), "");
                     return Err(ChatError::Syntax { line: line + error.line() - 1, reason });
@@ -112,6 +123,18 @@ impl<R: Read> TrimmedChats<'_, R> {
                 _ => self.read_more()?,
             }
         }
+    }
+
+    /// Trims the next chat, given the lengths of the text before it, of itself and of the text after it.
+    fn trim(&mut self, [before, chat, after]: [usize; 3]) -> Result<TrimmedChat, ChatError> {
+        let (opening, rest) = self.buffer[self.start..].split_at(before);
+        let line = self.line + line_breaks(opening);
+        let trimmed = self.trimmer.trim_json(&rest[..chat]);
+        let ending = if self.listed.is_empty() { "\n" } else { "" };
+        let around = [opening.to_owned(), [&rest[chat..][..after], ending].concat()];
+        self.advance(before + chat + after);
+        let trimmed = trimmed.map_err(|source| ChatError::Chat { line, source })?;
+        Ok(TrimmedChat { line, trimmed, around })
     }
 
     fn advance(&mut self, bytes: usize) {
@@ -144,6 +167,38 @@ impl<R: Read> TrimmedChats<'_, R> {
         }
         Ok(())
     }
+}
+
+/// The document as one chat, or the chats in it if it is an array of them. See [`TrimmedChats::listed`].
+fn chats_in(document: &str) -> VecDeque<[usize; 3]> {
+    // A message has a role or a type, and is never an array.
+    let is_chat = |json: &str| {
+        let has_any = |fields: &HashMap<String, IgnoredAny>, keys: [&str; 2]| {
+            keys.iter().any(|key| fields.contains_key(*key))
+        };
+        let fields =
+            serde_json::Deserializer::from_str(json).into_iter().next().and_then(Result::ok);
+        json.starts_with('[')
+            || fields.is_some_and(|fields| {
+                has_any(&fields, ["messages", "input"]) && !has_any(&fields, ["role", "type"])
+            })
+    };
+    let is_list = document.strip_prefix('[').is_some_and(|items| is_chat(items.trim_start()));
+    let Some(chats) =
+        is_list.then(|| serde_json::from_str::<Vec<&RawValue>>(document).ok()).flatten()
+    else {
+        return [[0, document.len(), 0]].into();
+    };
+    let (mut listed, mut end) = (VecDeque::new(), 0);
+    for chat in chats.into_iter().map(RawValue::get) {
+        let start = chat.as_ptr().addr() - document.as_ptr().addr();
+        listed.push_back([start - end, chat.len(), 0]);
+        end = start + chat.len();
+    }
+    if let Some([.., after]) = listed.back_mut() {
+        *after = document.len() - end;
+    }
+    listed
 }
 
 fn line_breaks(text: &str) -> usize {
