@@ -30,6 +30,9 @@ struct Args {
     /// The number of processes behind each median.
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// Holds our counter to AVX2, as on a processor without AVX-512.
+    #[arg(long)]
+    avx2: bool,
     /// Runs the one trial on standard input.
     #[arg(long, hide = true)]
     trial: bool,
@@ -60,7 +63,10 @@ fn compare(
     for _ in 0..args.rounds {
         for (&counter, samples) in counters.iter().zip(&mut samples) {
             let (warm_up, messages) = (warm_up.into(), messages.into());
-            samples.push(Trial { counter, vocabulary: args.encoding, warm_up, messages }.run()?);
+            samples.push(
+                Trial { counter, vocabulary: args.encoding, avx2: args.avx2, warm_up, messages }
+                    .run()?,
+            );
         }
     }
     let medians: Vec<Outcome> = (samples.iter())
@@ -89,7 +95,7 @@ fn throughput(args: &Args, texts: &[texts::Text]) -> Result<()> {
         let mut row = vec![text.name.clone(), format!("{megabytes:.2}"), format!("{ours:.0}")];
         for (peer, log_ratio) in outcomes[1..].iter().map(speed).zip(&mut log_ratios) {
             *log_ratio += (ours / peer).ln() / texts.len() as f64;
-            row.extend([format!("{peer:.0}"), format!("{:.1}x", ours / peer)]);
+            row.extend([format!("{peer:.0}"), format!("{:.2}x", ours / peer)]);
         }
         rows.push(row);
     }
@@ -98,7 +104,7 @@ fn throughput(args: &Args, texts: &[texts::Text]) -> Result<()> {
     let mut mean = vec!["geometric mean".to_owned(), String::new(), String::new()];
     for (peer, log_ratio) in peers.iter().zip(log_ratios) {
         header.extend([peer.name(), "ratio"]);
-        mean.extend([String::new(), format!("{:.1}x", log_ratio.exp())]);
+        mean.extend([String::new(), format!("{:.2}x", log_ratio.exp())]);
     }
     rows.push(mean);
     print_table(&header, &rows);
@@ -130,7 +136,9 @@ fn growth(args: &Args) -> Result<()> {
         for len in [text.len() / 10, text.len()] {
             let (counter, vocabulary) = (Counter::Ours, args.encoding);
             let (warm_up, messages) = (Vec::new().into(), vec![text[..len].to_owned()].into());
-            row.push(millis(Trial { counter, vocabulary, warm_up, messages }.run()?.counting));
+            row.push(millis(
+                Trial { counter, vocabulary, avx2: args.avx2, warm_up, messages }.run()?.counting,
+            ));
         }
         rows.push(row);
     }

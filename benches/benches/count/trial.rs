@@ -16,6 +16,7 @@ use crate::counters::{Counter, Vocabulary};
 pub(crate) struct Trial<'a> {
     pub(crate) counter: Counter,
     pub(crate) vocabulary: Vocabulary,
+    pub(crate) avx2: bool,
     /// Counted first, untimed, for counters that build tables on first use.
     pub(crate) warm_up: Cow<'a, [String]>,
     pub(crate) messages: Cow<'a, [String]>,
@@ -51,6 +52,9 @@ impl Trial<'_> {
 /// The child's side of `Trial::run`.
 pub(crate) fn serve() -> Result<()> {
     let trial: Trial = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
+    if trial.avx2 && !agent_context::hold_to_avx2() {
+        return Err("--avx2 needs a processor with AVX2".into());
+    }
     let before = resident_bytes();
     let (count, start) = timed(|| trial.counter.load(trial.vocabulary));
     let count = count?;

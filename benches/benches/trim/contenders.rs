@@ -10,6 +10,7 @@ use agent_core::BoxError;
 use benches::timed;
 use serde::{Deserialize, Serialize};
 
+use crate::json::{self, Format};
 use crate::workload::Job;
 
 /// Text for start-up that has nothing to do with the chats.
@@ -25,6 +26,8 @@ pub(crate) enum Contender {
     OursHiding,
     OursEstimate,
     NewestFirst,
+    TrimJson(Format),
+    CheckJson(Format),
     #[cfg(feature = "peers")]
     RigExact,
     #[cfg(feature = "peers")]
@@ -59,6 +62,8 @@ impl Contender {
             Self::OursHiding => "agent-context, visibility on",
             Self::OursEstimate => "agent-context, bytes / 4",
             Self::NewestFirst => "newest first, tiktoken-rs",
+            Self::TrimJson(_) => "trim_json",
+            Self::CheckJson(_) => "serde_json",
             #[cfg(feature = "peers")]
             Self::RigExact => "rig-memory, tiktoken-rs",
             #[cfg(feature = "peers")]
@@ -81,6 +86,9 @@ pub(crate) struct Sample {
 }
 
 pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
+    if job.avx2 && !agent_context::hold_to_avx2() {
+        return Err("--avx2 needs a processor with AVX2".into());
+    }
     let trimmer = Trimmer::new(Limit::Tokens(job.tokens));
     match job.contender {
         Contender::Ours => ours(job.build(), &trimmer, |window| window.len()),
@@ -104,6 +112,8 @@ pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
             ours(job.build(), &trimmer.counter(estimate), |window| window.len())
         }
         Contender::NewestFirst => Ok(newest_first(job)),
+        Contender::TrimJson(format) => json::sample(job, format, true),
+        Contender::CheckJson(format) => json::sample(job, format, false),
         #[cfg(feature = "peers")]
         Contender::RigExact => crate::rig::exact(job),
         #[cfg(feature = "peers")]

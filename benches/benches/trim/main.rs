@@ -7,6 +7,7 @@
 mod chart;
 mod contenders;
 mod generate;
+mod json;
 #[cfg(feature = "peers")]
 mod rig;
 mod workload;
@@ -22,6 +23,7 @@ use benches::{median, print_table};
 use clap::Parser;
 
 use contenders::{Contender, Sample};
+use json::Format;
 use workload::{Job, Pool};
 
 #[derive(Parser)]
@@ -38,6 +40,12 @@ struct Args {
     /// Processes for each figure, of which the median is shown.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
+    /// Holds our counter to AVX2, as on a processor without AVX-512.
+    #[arg(long)]
+    avx2: bool,
+    /// Times `trim_json` in each format instead, beside serde_json only checking the text.
+    #[arg(long, conflicts_with = "chart")]
+    json: bool,
     /// Writes a chart of the results to this SVG file.
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -76,7 +84,10 @@ fn main() -> Result<(), BoxError> {
         "Trimming to {} tokens of o200k_base, on {input}. CPU time of one thread, median of {} new processes.\n",
         args.tokens, args.runs
     );
-    let all = measure(&args, &pool)?;
+    if args.json {
+        return report_json(&args, &pool);
+    }
+    let all = measure(&args, &pool, Contender::ALL)?;
     report(&args.messages, &all);
     if let Some(path) = &args.chart {
         fs::write(root.join(path), chart::draw(&args.messages, args.tokens, &all)?)?;
@@ -84,9 +95,9 @@ fn main() -> Result<(), BoxError> {
     Ok(())
 }
 
-fn measure(args: &Args, pool: &Pool) -> Result<Vec<Series>, BoxError> {
+fn measure(args: &Args, pool: &Pool, contenders: &[Contender]) -> Result<Vec<Series>, BoxError> {
     let series = |&contender| Series { contender, samples: Vec::new() };
-    let mut all: Vec<_> = Contender::ALL.iter().map(series).collect();
+    let mut all: Vec<_> = contenders.iter().map(series).collect();
     for &messages in &args.messages {
         let mut samples = vec![Vec::new(); all.len()];
         // Contenders take turns, so that a busy moment on the machine hits them alike.
@@ -97,6 +108,7 @@ fn measure(args: &Args, pool: &Pool) -> Result<Vec<Series>, BoxError> {
                     contender: series.contender,
                     messages,
                     tokens: args.tokens,
+                    avx2: args.avx2,
                     pool: pool.clone(),
                 })?);
             }
@@ -150,6 +162,30 @@ fn report(lengths: &[usize], all: &[Series]) {
     times("Add a turn and trim again", |sample| sample.next);
     table("Messages kept", &|sample, _| grouped(sample.kept));
     println!("Start-up is loading the vocabulary and counting a few kilobytes of unrelated text.");
+}
+
+fn report_json(args: &Args, pool: &Pool) -> Result<(), BoxError> {
+    let mut rows = Vec::new();
+    for (format, name) in Format::ALL {
+        let both =
+            measure(args, pool, &[Contender::TrimJson(format), Contender::CheckJson(format)])?;
+        for ((messages, ours), theirs) in
+            args.messages.iter().zip(&both[0].samples).zip(&both[1].samples)
+        {
+            let ratio = format!("{:.2}x", ours.first.div_duration_f64(theirs.first));
+            let megabytes = format!("{:.1}", theirs.kept as f64 / 1e6);
+            rows.push(vec![
+                name.to_owned(),
+                grouped(*messages),
+                megabytes,
+                short(ours.first),
+                short(theirs.first),
+                ratio,
+            ]);
+        }
+    }
+    print_table(&["Format", "Messages", "MB", "trim_json", "serde_json, checking", "Ratio"], &rows);
+    Ok(())
 }
 
 /// Three figures and a unit.

@@ -25,6 +25,7 @@ pub(crate) struct Job {
     pub(crate) contender: Contender,
     pub(crate) messages: usize,
     pub(crate) tokens: usize,
+    pub(crate) avx2: bool,
     pub(crate) pool: Pool,
 }
 
