@@ -327,10 +327,9 @@ pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
             continue;
         }
         match base.read() {
-            Ok(contents) => found.extend(contents.skipped.iter().map(|skipped| {
-                fault(format!("{} is not searched: save it as Markdown or text", skipped.display()))
-                    .into_warning()
-            })),
+            Ok(contents) => found.extend(
+                contents.unread.iter().map(|unread| fault(unread.to_string()).into_warning()),
+            ),
             Err(error) => found.push(fault(error_chain(&error))),
         }
     }

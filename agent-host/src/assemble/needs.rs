@@ -148,6 +148,10 @@ impl<'a> Needs<'a> {
             }
             Source::Knowledge(settings) => {
                 self.paths.extend(settings.paths.iter().map(|path| file.base.join(path)));
+                // The vectors of passages are kept there.
+                if self.sources.settings.embedder.is_some() {
+                    self.add_database(crate::files::DEFAULT);
+                }
                 return self.add_embedder();
             }
             Source::Mcp(_settings) => {

@@ -10,7 +10,7 @@ use agent_tools::{
 
 use super::Assembler;
 use crate::Diagnostic;
-use crate::files::{AgentFile, Declared, Source};
+use crate::files::{AgentFile, DEFAULT, Declared, Source};
 
 impl<'a> Assembler<'a> {
     /// Those that its file declares, other than by a server, and those of the application that it names.
@@ -65,11 +65,10 @@ impl<'a> Assembler<'a> {
         if let Some(shared) = self.knowledge.get(&(&file.base, settings)) {
             return Ok(shared.clone());
         }
-        let retriever = self
-            .embedder
-            .iter()
-            .cloned()
-            .fold(LocalRetriever::new(), LocalRetriever::with_embedder);
+        let mut retriever = LocalRetriever::new();
+        if let Some(embedder) = self.embedder.clone() {
+            retriever = retriever.with_embedder(embedder).with_store(self.database(DEFAULT));
+        }
         let built = KnowledgeBuilder::from(settings.clone())
             .base_dir(&file.base)
             .retriever(retriever)

@@ -241,7 +241,7 @@ fn check_reads_the_documents_of_knowledge_bases() {
         .agent("a", "knowledge_bases: [{ name: k, paths: docs }]")
         .write("docs/a.md", "Text.")
         .write("docs/scan.pdf", "%PDF");
-    folder.assert_faults(&[("a.md:2: warning", "scan.pdf is not searched")]);
+    folder.assert_faults(&[("a.md:2: warning", "scan.pdf is not")]);
     let found = folder.write("docs/b.txt", b"\0\x01\xff\xfe binary").check();
     assert!(found.has_errors() && found.to_string().contains("b.txt"), "{found}");
 }

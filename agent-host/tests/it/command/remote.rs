@@ -1,10 +1,12 @@
 //! `serve`, and the commands for remote agents.
 
+use agent_core::http::Credential;
+use agent_host::agent_a2a::RemoteAgent;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
-use super::finish;
+use super::{finish, model_server};
 use crate::folder::{Folder, MOCK};
 
 const CONSUME: &str = "[a2a]\nrole = \"consume\"\n";
@@ -134,4 +136,48 @@ async fn a_chat_has_commands_for_remote_agents() {
     assert_eq!(state(&folder).await, "approved");
     chat("/revoke devops\n").await.exits(0);
     assert_eq!(state(&folder).await, "pending");
+}
+
+#[tokio::test]
+async fn the_starter_project_served_shares_a_memory_only_between_contexts_of_one_end_user() {
+    const IBAN: &str = "DE89370400440532013000";
+    let (_model, profile) = model_server(|messages| {
+        json!({"content": if json!(messages).to_string().contains(IBAN) { "known" } else { "unknown" }})
+    })
+    .await;
+    let folder = Folder::empty();
+    folder.agents(&["init"]).await.exits(0);
+    folder.write(
+        "agents.toml",
+        format!("{profile}[variables]\nshop = \"berlin\"\n[a2a]\nrole = \"expose\"\n"),
+    );
+    folder.agents(&["trust"]).await.exits(0);
+    let mut server = folder.command(&["serve", "support", "--port", "0"]).spawn().unwrap();
+    let url =
+        BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+
+    let send = async |user: Option<&str>, text: &str| {
+        let builder = RemoteAgent::builder("support", &url);
+        let builder = match user {
+            Some(user) => builder.credential(Credential::header("x-end-user", user)),
+            None => builder.anonymous(),
+        };
+        let agent = builder.build().unwrap();
+        agent.approve(&agent.refresh().await.unwrap()).unwrap();
+        agent.send(text).await.unwrap().text()
+    };
+    for user in [None, Some("ana")] {
+        assert_eq!(send(user, &format!("My IBAN is {IBAN}.")).await, "known");
+    }
+    for (user, answer) in [(None, "unknown"), (Some("ben"), "unknown"), (Some("ana"), "known")] {
+        assert_eq!(send(user, "What is my IBAN?").await, answer, "{user:?}");
+    }
+    folder
+        .agents(&["memory", "forget", "support", "--tenant", "a2a", "--user", "a2a@ana"])
+        .await
+        .exits(0);
+    assert_eq!(send(Some("ana"), "What is my IBAN?").await, "unknown");
+
+    let mut log = BufReader::new(server.stderr.take().unwrap()).lines();
+    while !log.next_line().await.unwrap().unwrap().contains(r#"user="a2a@ben""#) {}
 }
