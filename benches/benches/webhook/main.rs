@@ -1,7 +1,8 @@
-//! A webhook call beside a bare reqwest call that parses the same JSON, on loopback.
+//! Webhook, WhatsApp and MCP calls, each beside the bare client making the same request, on loopback.
 
 #![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
+mod others;
 mod replies;
 mod server;
 
@@ -30,7 +31,7 @@ struct Options {
     query: Option<String>,
     /// How many batches each side runs.
     #[arg(long, default_value_t = 41)]
-    rounds: usize,
+    rounds: u32,
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -43,6 +44,7 @@ struct Case {
 
 fn main() -> Result<(), BoxError> {
     let options = Options::parse();
+    let is_standard = options.data.is_none();
     let cases = match options.data {
         Some(path) => vec![Case {
             name: path.display().to_string(),
@@ -58,10 +60,15 @@ fn main() -> Result<(), BoxError> {
     let rows = cases.iter().map(|case| measure(case, options.rounds, &runtime));
     let header = ["Reply", "Webhook CPU", "Peer CPU", "CPU ratio", "Wall ratio", "Connections"];
     print_table(&header, &rows.collect::<Result<Vec<_>, _>>()?);
+    if is_standard {
+        let rows =
+            [others::whatsapp(options.rounds, &runtime)?, others::mcp(options.rounds, &runtime)?];
+        print_table(&["Call", "Our CPU", "Peer CPU", "CPU ratio", "Wall ratio"], &rows);
+    }
     Ok(())
 }
 
-fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>, BoxError> {
+fn measure(case: &Case, rounds: u32, runtime: &Runtime) -> Result<Vec<String>, BoxError> {
     if case.reply.len() > 2 << 20 {
         println!("A reply over 2 MiB is shaped on another thread: go by the wall ratio.");
     }
@@ -96,6 +103,19 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
     }
 
     let calls = (BATCH_BYTES / case.reply.len().max(1)).clamp(1, 100) as u32;
+    let mut row = compare(&case.name, runtime, [rounds, calls], ours, peer)?;
+    row.push(server.connections().to_string());
+    Ok(row)
+}
+
+/// Times both sides in turn, and gives their medians and ratios as a row.
+fn compare<A, B>(
+    name: &str,
+    runtime: &Runtime,
+    [rounds, calls]: [u32; 2],
+    ours: impl AsyncFn() -> Result<A, BoxError> + Copy,
+    peer: impl AsyncFn() -> Result<B, BoxError> + Copy,
+) -> Result<Vec<String>, BoxError> {
     let mut samples = Vec::new();
     for _ in 0..rounds {
         samples.push([batch(runtime, calls, ours)?, batch(runtime, calls, peer)?]);
@@ -104,12 +124,11 @@ fn measure(case: &Case, rounds: usize, runtime: &Runtime) -> Result<Vec<String>,
         .map(|clock| [0, 1].map(|side| median(samples.iter().map(|sample| sample[side][clock]))));
     let ratio = |[ours, peer]: [Duration; 2]| format!("{:.2}", ours.div_duration_f64(peer));
     Ok(vec![
-        case.name.clone(),
+        name.to_owned(),
         format!("{:.1?}", cpu[0]),
         format!("{:.1?}", cpu[1]),
         ratio(cpu),
         ratio(wall),
-        server.connections().to_string(),
     ])
 }
 

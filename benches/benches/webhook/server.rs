@@ -1,4 +1,4 @@
-//! An API on a thread of its own, which gives every request the same JSON.
+//! An API on a thread of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,7 +17,15 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    /// Gives every request the same JSON.
     pub(crate) fn start(reply: String) -> Result<Self, BoxError> {
+        let reply = ([("content-type", "application/json")], Bytes::from(reply));
+        Self::serve(
+            Router::new().fallback(move |_request: Bytes| std::future::ready(reply.clone())),
+        )
+    }
+
+    pub(crate) fn serve(app: Router) -> Result<Self, BoxError> {
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
@@ -29,8 +37,6 @@ impl Server {
             counter.fetch_add(1, Ordering::Relaxed);
             let _ = stream.set_nodelay(true);
         });
-        let reply = ([("content-type", "application/json")], Bytes::from(reply));
-        let app = Router::new().fallback(move |_request: Bytes| std::future::ready(reply.clone()));
         runtime.spawn(axum::serve(listener, app).into_future());
         Ok(Self { url, connections, _runtime: runtime })
     }
