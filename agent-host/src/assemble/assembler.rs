@@ -31,6 +31,7 @@ macro_rules! with_profile {
 pub(crate) struct Assembler<'a> {
     pub(super) sources: &'a Sources,
     pub(super) models: BTreeMap<String, Arc<dyn Model>>,
+    pub(super) tokenizers: BTreeMap<&'a str, agent_context::Counter>,
     pub(super) databases: BTreeMap<String, Memories>,
     pub(super) embedder: Option<Arc<dyn Embedder>>,
     pub(super) secrets: BTreeMap<String, Secret>,
@@ -55,6 +56,7 @@ impl<'a> Assembler<'a> {
             sources,
             models: sources.given.models.clone(),
             databases: sources.given.databases.clone(),
+            tokenizers: BTreeMap::new(),
             embedder: None,
             secrets: sources.given.secrets.clone(),
             servers: HashMap::new(),
@@ -252,7 +254,12 @@ impl<'a> Assembler<'a> {
             .as_ref()
             .and_then(|context| document.nest("context", context.build(), found))
         {
-            assistant = assistant.context(policy);
+            let tokenizer =
+                self.sources.counting_profile(file).and_then(|name| self.tokenizers.get(name));
+            assistant = assistant.context(match tokenizer {
+                Some(tokenizer) => policy.default_counter(tokenizer.clone()),
+                None => policy,
+            });
         }
         let output = keys.output.clone().filter(|_| !document.is_damaged("output"));
         if let Some(schema) =

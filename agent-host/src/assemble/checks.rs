@@ -298,7 +298,7 @@ pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
     }
 }
 
-/// Reads each knowledge base's documents, except those that an untrusted project has no business with.
+/// Reads the tokenizers and each knowledge base's documents, except those that an untrusted project has no business with.
 pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
     let (mut assembler, mut seen) = (Assembler::inert(sources), HashSet::new());
     let granted = sources.granted().unwrap_or_else(|_| Some(Access::default()));
@@ -306,6 +306,9 @@ pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
         sources.home.is_in_project(path)
             || granted.as_ref().is_none_or(|g| g.paths.contains(&real(path)))
     };
+    for (profile, _) in sources.settings.tokenizers.iter().filter(|(_, (file, _))| may_read(file)) {
+        sources.settings.tokenizer(profile, found);
+    }
     for (file, declared) in sources
         .agents
         .iter()

@@ -135,6 +135,18 @@ impl Sources {
         chain
     }
 
+    /// The profile whose tokenizer counts for an agent's `context` block: its own, or the one that it inherits.
+    fn counting_profile<'a>(&'a self, agent: &'a AgentFile) -> Option<&'a str> {
+        agent.assistant()?.context.as_ref().filter(|_| !self.settings.tokenizers.is_empty())?;
+        let parent = |child: &&AgentFile| {
+            let key = child.profile.parent.as_ref()?.key();
+            self.agents.iter().find(|other| other.key() == key)
+        };
+        // Parents may go round in a circle, which is reported elsewhere.
+        let mut ancestors = std::iter::successors(Some(agent), parent).take(self.agents.len());
+        ancestors.find_map(|file| self.model_of(file, file.assistant()?))
+    }
+
     fn has_model(&self, name: &str) -> bool {
         self.given.models.contains_key(name) || self.settings.models.contains_key(name)
     }

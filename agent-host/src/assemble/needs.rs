@@ -19,6 +19,8 @@ use crate::files::{
 pub(crate) struct Needs<'a> {
     sources: &'a Sources,
     pub(super) models: BTreeSet<&'a str>,
+    /// The profiles whose tokenizers are needed.
+    pub(super) tokenizers: BTreeSet<&'a str>,
     pub(super) databases: BTreeSet<&'a str>,
     pub(super) embedder: bool,
     pub(super) servers: Vec<(&'a AgentFile, &'a Declared)>,
@@ -38,6 +40,7 @@ impl<'a> Needs<'a> {
         Self {
             sources,
             models: BTreeSet::new(),
+            tokenizers: BTreeSet::new(),
             databases: BTreeSet::new(),
             embedder: false,
             servers: Vec::new(),
@@ -56,6 +59,7 @@ impl<'a> Needs<'a> {
         match &file.body {
             Body::Assistant(assistant) => {
                 let profile = sources.model_of(file, &assistant.1);
+                self.tokenizers.extend(sources.counting_profile(file));
                 self.models
                     .extend(profile.into_iter().flat_map(|name| sources.with_fallbacks(name)));
             }
@@ -259,6 +263,11 @@ impl<'a> Needs<'a> {
     pub(crate) fn access(&self) -> Access {
         let Sources { given, settings, home, .. } = self.sources;
         let (mut access, mut paths) = (self.access.clone(), self.paths.clone());
+        paths.extend(
+            self.tokenizers
+                .iter()
+                .filter_map(|name| Some(settings.tokenizers.get(*name)?.0.clone())),
+        );
         paths.extend(self.files_used().map(Path::to_owned));
         for name in self.models.iter().filter(|name| !given.models.contains_key(**name)) {
             if let Some(ModelProfile::Served(model)) = settings.models.get(*name) {

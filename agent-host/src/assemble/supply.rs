@@ -25,6 +25,11 @@ impl<'a> Assembler<'a> {
         let (mut faults, mut found) = (Faults::default(), Vec::new());
         assembler.read_secrets(needs, granted.as_ref(), &mut faults);
         assembler.build_models(needs, &mut faults);
+        for name in &needs.tokenizers {
+            assembler
+                .tokenizers
+                .extend(sources.settings.tokenizer(name, &mut found).map(|it| (*name, it)));
+        }
         if let Some(settings) = sources.settings.embedder.as_ref().filter(|_| needs.embedder) {
             assembler.embedder = faults.nest("embedder", assembler.build_embedder(settings).await);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agent_context::Counter;
 use agent_core::{EnvVar, Faults};
 use agent_models::ModelSettings;
 use schemars::JsonSchema;
@@ -46,6 +47,7 @@ pub(super) struct ProjectKeys {
 struct Provided<P> {
     provider: P,
     fallback: Option<String>,
+    tokenizer: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -119,6 +121,8 @@ pub(crate) struct ProjectFile {
     pub(crate) models: BTreeMap<String, ModelProfile>,
     /// For each profile that has one, its fallback and the line that names it.
     pub(crate) fallbacks: BTreeMap<String, (String, usize)>,
+    /// For each profile that has one, the file of its tokenizer and the line that names it.
+    pub(crate) tokenizers: BTreeMap<String, (PathBuf, usize)>,
     pub(crate) lease: Duration,
     pub(crate) variables: BTreeMap<String, Value>,
     pub(crate) secrets: BTreeMap<String, EnvVar>,
@@ -148,11 +152,17 @@ impl ProjectFile {
             ));
         }
 
-        let mut fallbacks = BTreeMap::new();
-        let models =
-            keys.models.into_iter().filter_map(|(name, Provided { provider, fallback })| {
+        let (mut fallbacks, mut tokenizers) = (BTreeMap::new(), BTreeMap::new());
+        let models = keys.models.into_iter().filter_map(
+            |(name, Provided { provider, fallback, tokenizer })| {
                 let line = document.remove(&["models", &name], "fallback");
                 fallbacks.extend(fallback.zip(line).map(|fallback| (name.clone(), fallback)));
+                let line = document.remove(&["models", &name], "tokenizer");
+                tokenizers.extend(
+                    tokenizer
+                        .zip(line)
+                        .map(|(file, line)| (name.clone(), (folder.join(file), line))),
+                );
                 let profile = match provider {
                     ModelProvider::Mock => {
                         ModelProfile::Mock(document.table(&["models", &name], found)?)
@@ -160,7 +170,8 @@ impl ProjectFile {
                     _ => ModelProfile::Served(document.table(&["models", &name], found)?),
                 };
                 Some((name, profile))
-            });
+            },
+        );
         let models = models.collect();
         let embedder = keys.embedder.and_then(|Provided { provider, .. }| match provider {
             EmbedderProvider::Local => {
@@ -193,6 +204,7 @@ impl ProjectFile {
         }
         let read = Self {
             fallbacks,
+            tokenizers,
             lease: Duration::from_secs_f64(lease_secs.clamp(1.0, 3600.0)),
             secrets,
             document,
@@ -206,6 +218,16 @@ impl ProjectFile {
         read.validate(&mut faults);
         read.document.nest("", faults.finish(), found);
         read
+    }
+
+    /// Reads a profile's tokenizer, which takes about half a second.
+    pub(crate) fn tokenizer(&self, profile: &str, found: &mut Vec<Diagnostic>) -> Option<Counter> {
+        let (file, line) = self.tokenizers.get(profile)?;
+        let fault = |message| Diagnostic {
+            key: format!("models.{profile}.tokenizer"),
+            ..Diagnostic::error(self.document.file(), *line, message)
+        };
+        read_tokenizer(file).map_err(|message| found.push(fault(message))).ok()
     }
 
     fn validate(&self, faults: &mut Faults) {
@@ -229,6 +251,19 @@ impl ProjectFile {
             _ => {}
         }
     }
+}
+
+#[cfg(feature = "tokenizer")]
+fn read_tokenizer(file: &Path) -> Result<Counter, String> {
+    if file.metadata().is_ok_and(|file| !file.is_file() || file.len() == 0) {
+        return Err("must be a tokenizer.json: correct the path".into());
+    }
+    Counter::from_tokenizer(file).map_err(|error| agent_core::error_chain(&error))
+}
+
+#[cfg(not(feature = "tokenizer"))]
+fn read_tokenizer(_: &Path) -> Result<Counter, String> {
+    Err(not_built_in("tokenizer"))
 }
 
 /// Whether reading it might never end. Pipes, devices and the kernel's files all claim to be empty.

@@ -40,11 +40,18 @@ pub fn agent_schema() -> Value {
 /// The JSON Schema of `agents.toml`.
 pub fn project_schema() -> Value {
     let mut schema = schema::<ProjectKeys>();
-    let description =
-        "The profile that is asked when this one is down, rate-limited or overloaded.";
+    let own_keys = [
+        (
+            "fallback",
+            "The profile that is asked when this one is down, rate-limited or overloaded.",
+        ),
+        ("tokenizer", "A Hugging Face tokenizer.json, for exact token counts."),
+    ];
     for profile in ["ModelSettings", "MockSettings"] {
-        let fallback = &mut schema["definitions"][profile]["properties"]["fallback"];
-        *fallback = serde_json::json!({"type": "string", "description": description});
+        for (key, description) in own_keys {
+            schema["definitions"][profile]["properties"][key] =
+                serde_json::json!({"type": "string", "description": description});
+        }
     }
     schema
 }

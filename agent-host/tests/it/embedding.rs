@@ -265,3 +265,19 @@ async fn the_applications_middleware_wraps_the_tools_that_files_declare() {
     let key = agent.thread_key(&Identity::local(), &outcome.thread);
     assert!(agent.threads().info(&key).await.unwrap().is_some());
 }
+
+#[cfg(feature = "tokenizer")]
+#[tokio::test]
+async fn a_profiles_tokenizer_counts_for_the_agents_that_use_or_inherit_it() {
+    // To this tokenizer any text is one token.
+    let tokenizer = json!({"version": "1.0", "added_tokens": [], "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}});
+    let folder = Folder::new(&format!("{MOCK}tokenizer = \"words.json\""));
+    folder.agent("a", "").agent("b", "parent: a\nmodel: inherit\ncontext: { max_tokens: 100 }");
+    let found = folder.check().to_string();
+    assert!(found.contains("agents.toml:4: error: models.default.tokenizer"), "{found}");
+
+    folder.write("words.json", tokenizer.to_string()).assert_faults(&[]);
+    let long = "word ".repeat(500);
+    let agent = folder.loader().load().unwrap().start("b").await.unwrap();
+    assert!(agent.run(Identity::local(), &*long).await.unwrap().text().contains(long.trim()));
+}
