@@ -39,13 +39,18 @@ def main(database: str, channel: str, length: int, question: str, reply: str) ->
     with SqliteSaver.from_conn_string(database) as saver:
         graph = builder.compile(checkpointer=saver)
         config: Any = {"configurable": {"thread_id": f"{channel}-{length}"}}
-        earlier = [AIMessage(reply) if n % 2 else HumanMessage(question) for n in range(length - 1)]
+        earlier = [
+            AIMessage(reply) if n % 2 else HumanMessage(question)
+            for n in range(length - 1)
+        ]
         # One checkpoint a turn is its fastest setting, though a crash then loses the turn.
         graph.invoke({"messages": earlier}, config, durability="exit")
         seconds = []
         for _ in range(TURNS):
             start = time.perf_counter()
-            graph.invoke({"messages": [HumanMessage(question)]}, config, durability="exit")
+            graph.invoke(
+                {"messages": [HumanMessage(question)]}, config, durability="exit"
+            )
             seconds.append(time.perf_counter() - start)
     print(statistics.median(seconds))
 

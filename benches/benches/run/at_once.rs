@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use agent_context::{Limit, Trimmer};
+use agent_context::{Encoding, Limit, Trimmer};
 use agent_core::{BoxError, Caller, Subagent};
 use tokio::sync::Barrier;
 
@@ -20,7 +20,9 @@ pub(crate) fn report() -> Result<(), BoxError> {
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let gate = Arc::new(Barrier::new(RUNS + 1));
     let model = Stateless { gate: Some(Arc::clone(&gate)) };
-    let agent = assistant(model, 200).context(Trimmer::new(Limit::Tokens(8000))).build()?;
+    let agent = assistant(model, 200)
+        .context(Trimmer::new(Limit::Tokens(8000)).counter(Encoding::O200kBase))
+        .build()?;
 
     runtime.block_on(async {
         let (before, start) = (resident_bytes()?, Instant::now());

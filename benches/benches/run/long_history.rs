@@ -1,6 +1,6 @@
 //! The cost of a step against the length of a history that is trimmed away.
 
-use agent_context::{Limit, Trimmer};
+use agent_context::{Encoding, Limit, Trimmer};
 use agent_core::{BoxError, History, Identity, Message, Subagent};
 use benches::{median, print_table, timed};
 use tokio::runtime::Runtime;
@@ -24,7 +24,9 @@ pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
     for (name, limit) in
         [("last 50 messages", Limit::Messages(50)), ("8,000 tokens", Limit::Tokens(8000))]
     {
-        let agent = assistant(Stateless::default(), 200).context(Trimmer::new(limit)).build()?;
+        let agent = assistant(Stateless::default(), 200)
+            .context(Trimmer::new(limit).counter(Encoding::O200kBase))
+            .build()?;
         let mut row = vec![name.to_owned()];
         for length in [1000, 10_000, 100_000, 1_000_000] {
             let (mut history, mut samples) = (earlier_talk(length), Vec::new());

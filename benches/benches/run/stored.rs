@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agent_context::{Limit, Trimmer};
+use agent_context::{Encoding, Limit, Trimmer};
 use agent_core::store::{Lease, upgrade};
 use agent_core::{
     Assistant, BoxError, Caller, Identity, Message, Model, ModelError, ModelRequest, ModelResponse,
@@ -54,7 +54,7 @@ fn agent() -> Result<Assistant, BoxError> {
     Ok(Assistant::builder("support")
         .prompt(PROMPT)
         .model(Replying)
-        .context(Trimmer::new(LIMIT))
+        .context(Trimmer::new(LIMIT).counter(Encoding::O200kBase))
         .build()?)
 }
 

@@ -64,7 +64,7 @@ pub(crate) async fn run(shared: &Shared, args: &RunArgs) -> Result {
             Ok(Exit::Paused)
         }
         Err(failed) => {
-            console::error(explain(&failed.error));
+            console::error(explain(&failed));
             if matches!(failed.error, Error::Cancelled | Error::Budget(_) | Error::CutShort) {
                 console::note(
                     DIM,
@@ -208,8 +208,8 @@ fn details(call: &Pending) -> impl Iterator<Item = String> {
 }
 
 /// The error, and what a user of the command can do about it.
-pub(crate) fn explain(error: &Error) -> String {
-    let remedy = match error {
+pub(crate) fn explain(failed: &RunError) -> String {
+    let remedy = match &failed.error {
         Error::Model(error) if error.kind() == ModelErrorKind::Unreachable => {
             "\nThe model is not reachable: start its server, or correct its profile in agents.toml."
         }
@@ -219,7 +219,8 @@ pub(crate) fn explain(error: &Error) -> String {
         Error::Budget(_) => "\nRaise it in the agent's file.",
         _ => "",
     };
-    format!("{}{remedy}", error_chain(error))
+    let reason = failed.explanation.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+    format!("{}{reason}{remedy}", error_chain(&failed.error))
 }
 
 fn as_json(result: &std::result::Result<Outcome, RunError>) -> Value {

@@ -40,7 +40,7 @@ pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
                 if matches!(failed.error, Error::Cancelled) {
                     console::note(DIM, "Stopped. The conversation is kept.");
                 } else {
-                    console::error(explain(&failed.error));
+                    console::error(explain(&failed));
                 }
                 // A script's next line was written for the reply that did not come.
                 if !console::is_attended() {
