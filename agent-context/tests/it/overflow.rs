@@ -27,12 +27,16 @@ enum Says {
 
 const WORDINGS: [Says; 3] = [Says::Nothing, Says::Limit, Says::LimitAndSize];
 
+/// A request's size in tokens, and its messages.
+type Request = (usize, Vec<Message>);
+type Policy = fn(AssistantBuilder) -> AssistantBuilder;
+
 /// Takes a token for three bytes. Told to `fetch N` or `post N`, it calls a tool with a result or arguments that long.
 #[derive(Clone)]
 struct Small {
     says: Says,
     window: Arc<Mutex<usize>>,
-    requests: Arc<Mutex<Vec<(usize, Vec<Message>)>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Small {
@@ -111,7 +115,7 @@ fn plain(model: &Small) -> AssistantBuilder {
 
 /// An assistant for each kind of policy and each wording of the error, with what sets it apart.
 fn assistants() -> Vec<(String, Small, Assistant)> {
-    let policies: [(_, fn(AssistantBuilder) -> AssistantBuilder); 6] = [
+    let policies: [(_, Policy); 6] = [
         ("no policy", |agent| agent),
         ("no limit", |agent| agent.context(Trimmer::default())),
         ("tokens", |agent| agent.context(Trimmer::new(Limit::Tokens(10_000_000)))),

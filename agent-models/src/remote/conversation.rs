@@ -173,7 +173,7 @@ impl<'a> Ids<'a> {
             let count = self.replaced.entry(original).or_default();
             *count += 1;
             // Nine letters and digits suit every provider.
-            id = format!("{:09x}", stable_hash(&format!("{count} {original}")) >> 28).into();
+            id = format!("{:09x}", stable_hash(format!("{count} {original}")) >> 28).into();
             is_accepted = true;
         }
         id

@@ -100,7 +100,7 @@ fn restore(endpoint: &Endpoint, json: &mut String, schema: &Value) {
 
 /// Gateways choose the provider by the model's name, so the name counts too.
 fn data_key(api: &str, endpoint: &Endpoint) -> String {
-    let hash = stable_hash(&format!("{} {}", endpoint.path(), endpoint.settings.model));
+    let hash = stable_hash(format!("{} {}", endpoint.path(), endpoint.settings.model));
     endpoint.data_key(api, hash)
 }
 
