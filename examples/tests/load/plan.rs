@@ -208,7 +208,12 @@ impl Step {
     }
 }
 
-pub(crate) struct Plan(HashMap<Tag, Step>);
+pub(crate) struct Plan {
+    steps: HashMap<Tag, Step>,
+    /// How long the courier stalls before it hangs up. A remote agent may take all the time of a run
+    /// for its first answer, so no request timeout ends that wait.
+    pub(crate) stall: Duration,
+}
 
 impl Plan {
     /// Deals from a deck that holds every trouble, so no seed can leave one out.
@@ -221,10 +226,10 @@ impl Plan {
         let calm = iter::repeat_n(None, Trouble::all().count() / 2);
         let deck = Trouble::all().map(Some).chain(calm).cycle();
         let steps = deck.map(|trouble| Step::new(trouble, random));
-        Self(turns.into_iter().zip(steps).collect())
+        Self { steps: turns.into_iter().zip(steps).collect(), stall: size.timeout * 3 }
     }
 
     pub(crate) fn step(&self, tag: Tag) -> &Step {
-        &self.0[&tag]
+        &self.steps[&tag]
     }
 }

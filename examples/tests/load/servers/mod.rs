@@ -131,7 +131,12 @@ fn act(
         Some(trouble @ Trouble::Fault(_, fault)) => {
             wave.saw(Seen::Trouble(trouble));
             let echoed = (fault == Fault::EchoSecret).then_some(&*echo);
-            respond(echoed).spoil(fault, &echo, step.seed)
+            let response = respond(echoed).spoil(fault, &echo, step.seed);
+            if service == Service::Courier {
+                response.stall_at_most(wave.plan.stall)
+            } else {
+                response
+            }
         }
         Some(_) => respond(None).stall_and_cue(step.cue.clone()),
     }

@@ -58,6 +58,7 @@ enum Then {
     KeepAlive,
     Cut,
     Stall(Option<CancellationToken>),
+    StallAtMost(Duration),
 }
 
 impl Response {
@@ -114,6 +115,13 @@ impl Response {
         self.stop_at(half, Then::Stall(Some(cue)))
     }
 
+    pub(super) fn stall_at_most(self, time: Duration) -> Self {
+        match self.then {
+            Then::Stall(_) => Self { then: Then::StallAtMost(time), ..self },
+            _ => self,
+        }
+    }
+
     fn stop_at(mut self, length: usize, then: Then) -> Self {
         self.bytes.truncate(length);
         Self { then, ..self }
@@ -125,6 +133,9 @@ impl Response {
         match self.then {
             Then::KeepAlive => return Ok(()),
             Then::Cut => {}
+            Then::StallAtMost(time) => {
+                tokio::time::timeout(time, stream.read_to_end(&mut Vec::new())).await??;
+            }
             Then::Stall(cue) => {
                 if let Some(cue) = cue {
                     tokio::time::sleep(WAIT_BEFORE_CUE).await;
