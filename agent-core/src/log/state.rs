@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{Conversation, Frame, Phase, TurnFrame, Wait};
+#[cfg(feature = "runtime")]
+use super::frame::Phase;
+use super::frame::{Conversation, Frame, TurnFrame, Wait};
 use super::{Origin, RunId, Verdict};
 use crate::{Identity, Message, Pending};
 

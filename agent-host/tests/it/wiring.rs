@@ -207,6 +207,6 @@ async fn conversations_can_be_kept_in_postgres() {
         .await
         .unwrap();
     assert_eq!(project.start("a").await.unwrap().history(&user, "t").await.unwrap().len(), 2);
-    assert!(!folder.home().exists());
+    assert!(!folder.project().join(".agents/data/memory.sqlite").exists());
     assert_eq!(project.forget("a", &user).await.unwrap().conversations, 1);
 }

@@ -27,7 +27,6 @@ pub struct WebhookBuilder {
 }
 
 /// What an API's description says about a webhook, in place of `parameters` and `body_schema`.
-#[cfg_attr(not(feature = "openapi"), expect(dead_code, reason = "only `OpenApi` makes one"))]
 pub(crate) struct Described<'a> {
     pub(crate) parameters: Parameters,
     pub(crate) body: Option<DescribedBody>,
