@@ -43,7 +43,6 @@ pub(crate) struct Assembler<'a> {
 }
 
 /// An MCP server that has been started.
-#[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "there are no servers"))]
 pub(super) struct Served {
     pub(super) toolset: Arc<dyn Toolset>,
     /// What it had at that time: nothing, if it was away.
