@@ -67,7 +67,11 @@ async fn twilio() {
     let message = json!({ "AccountSid": account, "MediaUrl": ["https://a.example/1", "https://a.example/2"], "To": "+15555550100" });
     call(tool(&api, "CreateMessage"), message).await.unwrap();
     let form = "MediaUrl=https%3A%2F%2Fa.example%2F1&MediaUrl=https%3A%2F%2Fa.example%2F2&To=%2B15555550100";
-    assert_eq!(server.last().await.body, form.as_bytes());
+    // The order of the fields depends on the host's serde_json features.
+    let sent = String::from_utf8(server.last().await.body).unwrap();
+    let mut fields: Vec<_> = sent.split('&').collect();
+    fields.sort_by_key(|field| field.split('=').next());
+    assert_eq!(fields.join("&"), form);
     call(
         tool(&api, "ListMessage"),
         json!({ "AccountSid": account, "DateSent<": "2027-01-01T00:00:00Z" }),
