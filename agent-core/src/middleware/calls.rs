@@ -52,7 +52,8 @@ impl<'a> NextModel<'a> {
     /// Makes the call.
     pub fn run(self, call: ModelCall<'a>) -> BoxFuture<'a, Result<ModelResponse, BoxError>> {
         match self.rest {
-            [next, rest @ ..] => next.model(call, self.context, Self { rest, ..self }),
+            // Through the impl for `Arc`, each future would be boxed twice.
+            [next, rest @ ..] => (**next).model(call, self.context, Self { rest, ..self }),
             [] => Box::pin(async move {
                 self.context.send(call.model, call.request).await.map_err(|error| match error {
                     Error::Model(error) => error.into(),
@@ -113,7 +114,7 @@ impl<'a> NextTool<'a> {
     /// Makes the call.
     pub fn run(self, call: ToolInvocation<'a>) -> BoxFuture<'a, ToolResult> {
         match self.rest {
-            [next, rest @ ..] => next.tool(call, self.context, Self { rest, ..self }),
+            [next, rest @ ..] => (**next).tool(call, self.context, Self { rest, ..self }),
             [] => Box::pin(self.context.execute(call)),
         }
     }

@@ -136,7 +136,7 @@ impl AgentContext {
         let mask = if self.depth() == 0 { self.mask().without_secrets() } else { self.mask() };
         mask.message(message);
         for middleware in chain {
-            let checked = catch_panic("it", middleware.input(message, self)).await;
+            let checked = catch_panic("it", (**middleware).input(message, self)).await;
             checked.map_err(|error| self.blame_middleware(error))?;
         }
         if !chain.is_empty() {

@@ -157,7 +157,7 @@ impl Turn<'_> {
     async fn check_output(&self, mut output: Output) -> Result<Output, Error> {
         let (context, before) = (&*self.context, output.clone());
         for middleware in context.node.chain.middleware.iter().rev() {
-            let checked = catch_panic("it", middleware.output(&mut output, context)).await;
+            let checked = catch_panic("it", (**middleware).output(&mut output, context)).await;
             checked.map_err(|error| context.blame_middleware(error))?;
         }
         // The text and the data are two forms of one answer, so a change to either is a change to both.
