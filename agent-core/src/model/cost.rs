@@ -113,7 +113,7 @@ pub struct Price {
     /// The price of input that is read from the prompt cache. The default is `input`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cached_input: Option<Cost>,
-    /// The price of input that is written to the prompt cache. The default is `input`.
+    /// The price of input that is written to the prompt cache. The default is 1.25 times `input`, as Anthropic charges.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write: Option<Cost>,
     /// The price of output, reasoning included.
@@ -142,10 +142,11 @@ impl Price {
     /// What these tokens cost.
     pub fn cost(&self, usage: &Usage) -> Cost {
         let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+        let cache_write = self.cache_write.unwrap_or(self.input + Cost(self.input.0 / 4));
         let items = [
             (usage.input_tokens.saturating_sub(cached), self.input),
             (usage.cache_read_tokens, self.cached_input.unwrap_or(self.input)),
-            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
+            (usage.cache_write_tokens, cache_write),
             (usage.output_tokens, self.output),
         ];
         let total = items

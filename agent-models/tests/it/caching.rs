@@ -81,8 +81,8 @@ async fn a_price_gives_usage_a_cost_with_cached_tokens_at_their_own_rate() {
     let server = Server::replying([json_reply(200, json!({"content": [], "usage": usage}))]).await;
     let price = Price::new(2.5, 10.0);
     for (price, cost) in [
-        (price, 0.0245),
-        (price.with_cached_input(0.25), 0.0065),
+        (price, 0.02475),
+        (price.with_cached_input(0.25), 0.00675),
         (price.with_cached_input(0.25).with_cache_write(5.0), 0.0075),
     ] {
         let (response, seen) =
