@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use crate::output::find_json;
 use crate::{
     AgentRef, BoxError, Faults, Message, Output, Profile, PublicError, Reply, Subagent, Turn,
+    find_json,
 };
 
 const DEFAULT_ROUNDS: u32 = 3;

@@ -39,7 +39,7 @@ pub struct OutputSchema {
     compiled: Schema,
     /// What a schema cannot say about a Rust type, such as a `TryFrom` that refuses.
     fits_type: fn(&Value) -> Result<(), serde_json::Error>,
-    pub(crate) retries: u32,
+    retries: u32,
 }
 
 impl OutputSchema {
@@ -78,8 +78,17 @@ impl OutputSchema {
         &self.json
     }
 
-    /// The reply's data, or what to tell the model about it.
-    pub(crate) fn read(&self, reply: &str) -> Result<Value, String> {
+    /// How often a wrong reply may go back to the model.
+    pub fn max_retries(&self) -> u32 {
+        self.retries
+    }
+
+    /// Finds the JSON in a reply, fills in its defaults and validates it.
+    ///
+    /// # Errors
+    ///
+    /// What is wrong with the reply, in words for the model.
+    pub fn read(&self, reply: &str) -> Result<Value, String> {
         let mut data = find_json(reply).map_err(|error| format!("it is not JSON ({error})"))?;
         // This only corrects slips. A field that it misses may have a default, so the check comes later.
         let _ = self.compiled.read(&mut data);

@@ -111,7 +111,12 @@ impl<'a> ToolLoop<'a> {
             match self.read(&message.content) {
                 Ok(output) => return Ok(turn.answer(output, message).await?.into()),
                 Err(faults)
-                    if self.agent.source.output.as_ref().is_none_or(|it| retries == it.retries) =>
+                    if self
+                        .agent
+                        .source
+                        .output
+                        .as_ref()
+                        .is_none_or(|it| retries == it.max_retries()) =>
                 {
                     return Err(Error::Output { reply: message.text().into_owned(), faults }.into());
                 }
