@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Gets the crates as users do, and runs an agent with each: `cargo install --git`, a git dependency, and the
-# output of `cargo package`. Run it from the repository's root.
+# output of `cargo package`. It also follows the tutorial. Run it from the repository's root.
 #
 # All three share the workspace's target folder, lock file, features and dev profile, so that
 # third-party crates are compiled at most once.
@@ -75,6 +75,30 @@ application from-git <<END
 agent-host = { git = "file://$PWD" }
 END
 
+echo "== the tutorial: each program prints what the page shows"
+# In that application's folder and beside its agent-host, so that no library is compiled again.
+(
+    cd "$work/from-git"
+    sed -i '/^tokio = /d' Cargo.toml
+    awk '
+        /^```/ && file { file = ""; next }
+        /^```toml/ { file = "dependencies"; getline; next }
+        /^```rust/ { file = "step-" ++step ".rs"; next }
+        /^```text/ { file = "step-" step ".txt"; next }
+        file { print >file }
+    ' ../source/docs/tutorial.md
+    sed -i "s|path = \".*\"|git = \"file://$work/source\"|" dependencies
+    sed -i '/^\[dependencies\]/r dependencies' Cargo.toml
+    for program in step-*.rs; do
+        cp "$program" src/main.rs
+        if grep -q 'tokio::test' "$program"; then
+            "$cargo" test --quiet -- --format pretty | grep -F ' ... '
+        else
+            "$cargo" run --quiet
+        fi | diff "${program%.rs}.txt" - || fail "$program of the tutorial did not print what the page shows"
+    done
+)
+
 echo "== cargo package"
 # The application below builds every package, which is all that verifying them would do.
 "$cargo" package --quiet --workspace --exclude benches --exclude examples --no-verify --target-dir "$work/packed"
@@ -88,4 +112,4 @@ agent-host = "*"
 [patch.crates-io]
 $(for crate in "${crates[@]}"; do echo "$crate = { path = \"../crates/$crate\" }"; done)
 END
-echo "== all three work"
+echo "== all work"

@@ -17,7 +17,7 @@ fn tool<'a>(api: &'a OpenApi, name: &str) -> &'a Webhook {
 }
 
 #[tokio::test]
-#[ignore = "needs the public data sets"]
+#[ignore = "needs the public data sets in SHARED_DATA"]
 async fn the_pet_store() {
     let server = server().await;
     let api = load("petstore.yaml", &server);
@@ -42,7 +42,7 @@ async fn the_pet_store() {
 }
 
 #[tokio::test]
-#[ignore = "needs the public data sets"]
+#[ignore = "needs the public data sets in SHARED_DATA"]
 async fn the_museum() {
     let server = server().await;
     let api = load("museum.yaml", &server);
@@ -58,7 +58,7 @@ async fn the_museum() {
 }
 
 #[tokio::test]
-#[ignore = "needs the public data sets"]
+#[ignore = "needs the public data sets in SHARED_DATA"]
 async fn twilio() {
     let server = server().await;
     let api = load("twilio.json", &server);
