@@ -22,6 +22,7 @@ pages! {
     middleware: "docs/middleware.md",
     models: "docs/models.md",
     openapi: "docs/openapi.md",
+    production: "docs/production.md",
     recovery: "docs/recovery.md",
     runs: "docs/runs.md",
     stores: "docs/stores.md",
