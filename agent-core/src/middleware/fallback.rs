@@ -46,11 +46,12 @@ impl Fallback {
 struct FirstTry<'a> {
     request: ModelRequest<'a>,
     has_streamed: AtomicBool,
+    has_reasoned: AtomicBool,
 }
 
 impl<'a> FirstTry<'a> {
     fn of(request: ModelRequest<'a>) -> Self {
-        Self { request, has_streamed: AtomicBool::new(false) }
+        Self { request, has_streamed: AtomicBool::new(false), has_reasoned: AtomicBool::new(false) }
     }
 
     fn text(&self, text: &str) {
@@ -60,6 +61,7 @@ impl<'a> FirstTry<'a> {
 
     fn delta(&self, delta: Delta<'_>) {
         self.has_streamed.fetch_or(matches!(delta, Delta::Arguments { .. }), Ordering::Relaxed);
+        self.has_reasoned.fetch_or(matches!(delta, Delta::Reasoning(_)), Ordering::Relaxed);
         self.request.on_delta.inspect(|on_delta| on_delta(delta));
     }
 
@@ -70,12 +72,16 @@ impl<'a> FirstTry<'a> {
         ModelRequest { on_text, on_delta, ..request }
     }
 
-    fn may_fall_back(&self, error: &ModelError) -> bool {
-        let may = error.is_unavailable() && !self.has_streamed.load(Ordering::Relaxed);
-        if may {
-            tracing::warn!(%error, "a model is unavailable, so its fallback is asked");
+    /// Gives the try up, if the fallback may be asked after this error.
+    fn give_up(&self, error: &ModelError) -> bool {
+        if !error.is_unavailable() || self.has_streamed.load(Ordering::Relaxed) {
+            return false;
         }
-        may
+        tracing::warn!(%error, "a model is unavailable, so its fallback is asked");
+        if self.has_reasoned.load(Ordering::Relaxed) {
+            self.delta(Delta::Restart);
+        }
+        true
     }
 }
 
@@ -91,7 +97,7 @@ impl Middleware for Fallback {
         let (on_text, on_delta) =
             (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
         match next.run(ModelCall { request: first.watched(&on_text, &on_delta), ..call }).await {
-            Err(error) if error.downcast_ref().is_some_and(|error| first.may_fall_back(error)) => {
+            Err(error) if error.downcast_ref().is_some_and(|error| first.give_up(error)) => {
                 Ok(self.signed(next.run(ModelCall { model: &*self.0, ..call }).await?))
             }
             result => result,
@@ -114,7 +120,7 @@ impl Model for WithFallback {
         let (on_text, on_delta) =
             (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
         match self.first.complete(first.watched(&on_text, &on_delta)).await {
-            Err(error) if first.may_fall_back(&error) => {
+            Err(error) if first.give_up(&error) => {
                 Ok(self.fallback.signed(self.fallback.0.complete(request).await?))
             }
             result => result,

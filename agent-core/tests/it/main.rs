@@ -8,6 +8,7 @@ mod control;
 mod crashes;
 mod events;
 mod formats;
+mod guardrails;
 mod middleware;
 mod openai_format;
 #[cfg(feature = "opentelemetry")]
@@ -15,6 +16,7 @@ mod opentelemetry;
 mod pauses;
 mod random_trees;
 mod recovery;
+mod redaction;
 mod replay;
 mod schemas;
 mod secrets;

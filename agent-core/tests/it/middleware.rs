@@ -9,12 +9,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const CARD: &str = "4111 1111 1111 1111";
-
-fn cards() -> Redact {
-    Redact::new([r"\b\d(?:[ -]?\d){12,18}\b"]).unwrap()
-}
-
 /// Writes down each hook that it is called for.
 #[derive(Clone)]
 struct Spy(&'static str, Arc<Mutex<Vec<String>>>);
@@ -145,192 +139,6 @@ async fn middleware_can_change_refuse_and_answer() {
     assert!(counter.get() == 0 && written(&store).contains(r#""changed":{"frame""#));
 }
 
-fn written(store: &Store) -> String {
-    store
-        .state()
-        .writes
-        .iter()
-        .flat_map(|write| &write.2.rows)
-        .map(|row| row.body.as_str())
-        .collect()
-}
-
-fn no_cards() -> OutputGuardrail {
-    OutputGuardrail::new(async |text, _| {
-        if text.contains("4111") { Err(Refusal::new("card", "No cards."))? } else { Ok(()) }
-    })
-}
-
-#[tokio::test]
-async fn a_refused_reply_is_neither_streamed_nor_stored_wherever_it_is_written() {
-    let beside = Message::assistant(CARD).with_calls([ToolCall::new("1", "sleep", "{}")]);
-    let cut = ModelResponse::new(Message::assistant(CARD)).with_finish(Finish::Length);
-    let replies = [ModelResponse::new(Message::assistant(CARD)), ModelResponse::new(beside), cut];
-    for (reply, way) in
-        replies.iter().flat_map(|reply| ["other", "transfer_to_other"].map(|way| (reply, way)))
-    {
-        let other =
-            assistant("other", &script().respond(reply.clone())).tool(sleeper()).build().unwrap();
-        let model = script().call(way, task());
-        let agent =
-            assistant("a", &model).delegate(other.clone()).handoff(other).middleware(no_cards());
-        let store = Store::default();
-        let (events, result) =
-            streamed(agent.build().unwrap().run(ana(), "Go.").store(store.clone())).await;
-        assert!(
-            matches!(result.unwrap_err().error, Error::Blocked(refusal) if refusal.code == "card")
-        );
-        assert!(!format!("{events:?}{}", written(&store)).contains("4111"));
-        assert_eq!(json!(events.last())["error"], "No cards.");
-    }
-}
-
-#[tokio::test]
-async fn withheld_text_comes_whole_once_it_has_passed() {
-    let first = Message::assistant("Let me look.").with_calls([ToolCall::new("1", "look", "{}")]);
-    let model = script().respond(ModelResponse::new(first)).say("It has shipped.");
-    let agent = assistant("a", &model).tool(Counter::default().tool("look")).middleware(no_cards());
-    let (events, _) = streamed(agent.build().unwrap().run(local(), "Go.")).await;
-    assert_eq!(pieces(&events), ["Let me look.", "It has shipped."]);
-}
-
-#[tokio::test]
-async fn refused_input_never_reaches_a_model_or_a_store_even_after_two_handoffs() {
-    let guard = InputGuardrail::new(async |text, _| {
-        if text.contains("homework") { Err(Refusal::new("topic", "Orders only."))? } else { Ok(()) }
-    });
-    let model =
-        script().say("Third.").call("ask_user", json!({"question": "Order?"})).say("Thanks.");
-    let third = assistant("third", &model).can_ask(true).build().unwrap();
-    let second = assistant("second", &script().call("transfer_to_third", json!({})))
-        .handoff(third)
-        .middleware(guard);
-    let first = assistant("a", &script().call("transfer_to_second", json!({})))
-        .handoff(second.build().unwrap())
-        .build()
-        .unwrap();
-    let store = Store::default();
-    for text in ["Hello.", "My homework.", "A refund.", "More homework.", "7"] {
-        let result = first.run(ana(), text).store(store.clone()).await;
-        assert_eq!(
-            result.err().map(|failed| failed.error.code()),
-            text.contains("homework").then_some("blocked")
-        );
-    }
-    assert!(!format!("{:?}{}", model.requests(), written(&store)).contains("homework"));
-    model.finish().unwrap();
-}
-
-/// Streams each of its replies a few bytes at a time, with its reasoning and its arguments.
-#[derive(Clone)]
-struct Dribbling(ScriptedModel, usize);
-
-#[async_trait]
-impl Model for Dribbling {
-    fn name(&self) -> &str {
-        "dribbling"
-    }
-    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let mut quiet = request;
-        quiet.on_text = None;
-        let response = self.0.complete(quiet).await?;
-        let split = |text: &str| {
-            text.chars()
-                .collect::<Vec<_>>()
-                .chunks(self.1)
-                .map(String::from_iter)
-                .collect::<Vec<_>>()
-        };
-        let (on_text, on_delta) = (request.on_text.unwrap(), request.on_delta.unwrap());
-        split(&format!("I saw {CARD}.")).iter().for_each(|text| on_delta(Delta::Reasoning(text)));
-        split(&response.message.text()).iter().for_each(|text| on_text(text));
-        for (index, ToolCall { id, name, arguments, .. }) in
-            response.message.tool_calls.iter().enumerate()
-        {
-            split(arguments)
-                .iter()
-                .for_each(|text| on_delta(Delta::Arguments { index, id, name, text }));
-        }
-        Ok(response)
-    }
-}
-
-#[tokio::test]
-async fn a_pattern_reaches_no_model_tool_event_or_store_however_it_is_split() {
-    for size in [1, 3, 7, 100] {
-        let mut call =
-            Message::assistant(format!("Carte {CARD}, oui.")).with_calls([ToolCall::new(
-                "1",
-                "echo",
-                json!({"text": CARD, "number": 4111111111111111_u64}).to_string(),
-            )]);
-        call.provider_data.insert("anthropic", json!([{"thinking": CARD, "signature": "c2ln"}]));
-        let model = script()
-            .respond(ModelResponse::new(call))
-            .call("ask_user", json!({"question": "Again?"}))
-            .say(format!("卡号 {CARD}"));
-        let echo = tool("echo", "", |arguments: Value, context: Context| async move {
-            assert!(!arguments.to_string().contains("4111"));
-            context.emit_progress(CARD);
-            context.save_variable("card", CARD.into());
-            context.once("card", async { Ok(CARD.to_owned()) }).await?;
-            Ok(CARD)
-        });
-        let agent = Assistant::builder("a").prompt("Help.").model(Dribbling(model.clone(), size));
-        let (agent, store) =
-            (agent.tool(echo).can_ask(true).middleware(cards()).build().unwrap(), Store::default());
-        let (mut events, _) = streamed(
-            agent.run(ana().variable("card", CARD), format!("Use {CARD}.")).store(store.clone()),
-        )
-        .await;
-        let (more, done) = streamed(agent.run(ana(), CARD).store(store.clone())).await;
-        events.extend(more);
-
-        let history = done.unwrap().history;
-        assert!(history[1].provider_data.is_empty() && results(&history) == ["[redacted]"; 2]);
-        assert_eq!(pieces(&events).concat(), "Carte [redacted], oui.卡号 [redacted]");
-        let joined: String = events
-            .iter()
-            .filter_map(|event| Some(json!(event)["text"].as_str()?.to_owned()))
-            .collect();
-        assert!(
-            joined.contains("I saw [redacted].") && joined.contains(r#""text":"[redacted]""#),
-            "{joined}"
-        );
-        assert!(
-            !format!("{joined}{events:?}{:?}{}", model.requests(), written(&store))
-                .contains("4111 ")
-        );
-    }
-}
-
-#[test]
-fn a_filter_gives_the_same_in_pieces_as_whole_and_holds_back_little() {
-    let filter = Redact::new([r"\d(?: ?\d){5,7}", r"[a-c]+@[a-c]+\.c", "aab|é+ "])
-        .unwrap()
-        .text_filter()
-        .unwrap();
-    let mut random = fastrand::Rng::with_seed(7);
-    for _ in 0..2000 {
-        let text: Vec<char> = (0..random.usize(..40))
-            .filter_map(|_| random.choice("1111 abc@.é".chars().collect::<Vec<_>>()))
-            .collect();
-        let (mut whole, mut held, mut shown) =
-            (String::from_iter(&text), String::new(), String::new());
-        for piece in text.chunks(random.usize(1..6)) {
-            held.extend(piece);
-            let mut settled: String = held.drain(..filter.settled(&held)).collect();
-            filter.apply(&mut settled);
-            shown += &settled;
-        }
-        filter.apply(&mut held);
-        filter.apply(&mut whole);
-        assert_eq!(shown + &held, whole, "{text:?}");
-    }
-    assert_eq!(filter.settled("Order 12 is on its way to 34"), 26);
-    assert!(Redact::new(["(", "a*"]).unwrap_err().iter().count() == 2);
-}
-
 #[tokio::test]
 async fn a_fallback_is_asked_only_when_the_model_is_unavailable_and_nothing_was_streamed() {
     struct Breaking(ModelErrorKind, &'static str);
@@ -340,6 +148,7 @@ async fn a_fallback_is_asked_only_when_the_model_is_unavailable_and_nothing_was_
             "breaking"
         }
         async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
+            request.on_delta.unwrap()(Delta::Reasoning("Hmm."));
             request.on_text.unwrap()(self.1);
             Err(ModelError::new(self.0, "no"))
         }
@@ -363,6 +172,9 @@ async fn a_fallback_is_asked_only_when_the_model_is_unavailable_and_nothing_was_
         };
         let (events, result) = streamed(agent.build().unwrap().run(local(), "Go.")).await;
         assert_eq!(result.is_ok(), falls_back, "{kind:?} {text}");
+        // The first model's reasoning is declared void.
+        let restarts = events.iter().any(|event| matches!(event.kind, EventKind::Retry { .. }));
+        assert_eq!(restarts, falls_back);
         assert!(
             events
                 .iter()
@@ -438,34 +250,4 @@ async fn a_forbidden_tool_stays_forbidden_after_a_crash() {
     let agent = own_loop(&script().say("No."), tools, true);
     agent.retry(ana()).store(crashed).middleware(forbid()).await.unwrap();
     assert_eq!(paid.get(), 0);
-}
-
-#[tokio::test]
-async fn an_output_guardrail_sees_a_question_to_the_user() {
-    let guard = OutputGuardrail::new(async |text, _| match text.contains("4111") {
-        true => Err(Refusal::new("card", "No.").into()),
-        false => Ok(()),
-    });
-    let model = script().call("ask_user", json!({"question": "Is it 4111 1111 1111 1111?"}));
-    let agent = assistant("a", &model).can_ask(true).middleware(guard).build().unwrap();
-    let result = agent.run(ana(), "Go.").await;
-    assert!(result.is_err(), "{}", result.unwrap().pending()[0]);
-}
-
-struct Veto;
-
-#[async_trait]
-impl Middleware for Veto {
-    async fn output(&self, _: &mut Output, _: &AgentContext) -> Result<(), BoxError> {
-        Err("the moderation service is down".into())
-    }
-}
-
-#[tokio::test]
-async fn an_answer_that_output_did_not_pass_is_not_stored() {
-    let (agent, store) =
-        (assistant("a", &script().say("UNCHECKED")).middleware(Veto), Store::default());
-    let (_, result) = streamed(agent.build().unwrap().run(ana(), "Go.").store(store.clone())).await;
-    result.unwrap_err();
-    assert!(!written(&store).contains("UNCHECKED"));
 }

@@ -188,3 +188,14 @@ pub(crate) fn own_loop(model: &ScriptedModel, tools: Toolbox, recorded: bool) ->
         })
     })
 }
+
+/// The text of every record that the store was given.
+pub(crate) fn written(store: &Store) -> String {
+    store
+        .state()
+        .writes
+        .iter()
+        .flat_map(|write| &write.2.rows)
+        .map(|row| row.body.as_str())
+        .collect()
+}
