@@ -56,19 +56,22 @@ fn backslashes(text: &str) -> usize {
     text.bytes().take(MAX_BACKSLASHES).take_while(|byte| *byte == b'\\').count()
 }
 
+/// The character that a backslash and this one byte stand for.
+pub(super) fn short_escape(letter: u8) -> Option<char> {
+    match letter {
+        b'/' | b'"' | b'\'' => Some(letter.into()),
+        b'n' => Some('\n'),
+        b'r' => Some('\r'),
+        b't' => Some('\t'),
+        _ => None,
+    }
+}
+
 fn json_escape(text: &str) -> Option<(char, &str)> {
-    let (letter, rest) = text.split_at_checked(1)?;
-    let character = match letter {
-        "/" => '/',
-        "\"" => '"',
-        "'" => '\'',
-        "n" => '\n',
-        "r" => '\r',
-        "t" => '\t',
-        "u" => return utf16_escape(rest),
-        _ => return None,
-    };
-    Some((character, rest))
+    match text.bytes().next()? {
+        b'u' => utf16_escape(&text[1..]),
+        letter => Some((short_escape(letter)?, &text[1..])),
+    }
 }
 
 fn utf16_escape(text: &str) -> Option<(char, &str)> {

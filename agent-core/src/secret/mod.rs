@@ -5,7 +5,7 @@ mod search;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
@@ -68,6 +68,7 @@ impl From<String> for Secret {
 #[derive(Clone, Default)]
 pub struct Redactor {
     spellings: Vec<String>,
+    prepared: OnceLock<Arc<search::Prepared>>,
 }
 
 impl Redactor {
@@ -83,7 +84,11 @@ impl Redactor {
 
     /// The text with every secret masked. It is borrowed when it holds none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let found = if self.is_empty() { Vec::new() } else { search::find(&self.spellings, text) };
+        if self.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let prepared = self.prepared.get_or_init(|| search::Prepared::new(&self.spellings).into());
+        let found = search::find(&self.spellings, prepared, text);
         if found.is_empty() {
             return Cow::Borrowed(text);
         }
@@ -158,6 +163,7 @@ impl<'a> Extend<&'a Secret> for Redactor {
         self.spellings.extend(secrets.into_iter().flat_map(Secret::spellings));
         self.spellings.sort_unstable();
         self.spellings.dedup();
+        self.prepared.take();
     }
 }
 

@@ -2,29 +2,57 @@
 
 use std::ops::Range;
 
-use memchr::{memchr_iter, memchr3_iter, memmem};
+use memchr::memmem::Finder;
+use memchr::{memchr_iter, memchr3_iter};
 
-use super::escapes::{OPENERS, is_unfinished, readings};
+use super::escapes::{OPENERS, is_unfinished, readings, short_escape};
 
 /// No character of a secret is spelt longer.
 const MAX_BYTES_PER_BYTE: usize = 24;
 
+/// What can be worked out about the needles before there is a text to search.
+pub(super) struct Prepared {
+    finders: Vec<Finder<'static>>,
+    /// One bit for each ASCII character that some needle holds.
+    ascii: u128,
+}
+
+impl Prepared {
+    pub(super) fn new(needles: &[String]) -> Self {
+        let finders = needles.iter().map(|needle| Finder::new(needle).into_owned()).collect();
+        let bytes = needles.iter().flat_map(|needle| needle.bytes()).filter(u8::is_ascii);
+        Self { finders, ascii: bytes.fold(0, |bits, byte| bits | (1 << byte)) }
+    }
+
+    fn may_hold(&self, character: char) -> bool {
+        !character.is_ascii() || self.ascii & (1 << u32::from(character)) != 0
+    }
+}
+
 /// Where the needles are, in order. Those that overlap count as one.
-pub(super) fn find(needles: &[String], text: &str) -> Vec<Range<usize>> {
+pub(super) fn find(needles: &[String], prepared: &Prepared, text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    for needle in needles.iter().filter(|needle| needle.len() <= text.len()) {
-        let starts = memmem::find_iter(text.as_bytes(), needle);
-        found.extend(starts.map(|start| start..start + needle.len()));
+    for finder in &prepared.finders {
+        let starts = finder.find_iter(text.as_bytes());
+        found.extend(starts.map(|start| start..start + finder.needle().len()));
     }
     // Any other spelling has a first escape, before which the needle stands as it is.
     let [a, b, c] = OPENERS;
-    let plus_signs = needles.iter().any(|needle| needle.contains(' '));
-    let plus_signs = plus_signs.then(|| memchr_iter(b'+', text.as_bytes()));
+    let plus_signs = prepared.may_hold(' ').then(|| memchr_iter(b'+', text.as_bytes()));
     for at in memchr3_iter(a, b, c, text.as_bytes()).chain(plus_signs.into_iter().flatten()) {
+        // Most escapes in JSON are of quotes and line ends, which few secrets hold.
+        if let [b'\\', letter, ..] = text.as_bytes()[at..]
+            && short_escape(letter).is_some_and(|character| !prepared.may_hold(character))
+        {
+            continue;
+        }
         let (before, escape) = text.split_at(at);
         readings(escape, |character, rest| {
             let is_plain = rest.len() + 1 == escape.len() && escape.starts_with(character);
-            for needle in needles.iter().filter(|_| !is_plain) {
+            if is_plain || !prepared.may_hold(character) {
+                return;
+            }
+            for needle in needles {
                 for (index, spelt) in needle.match_indices(character) {
                     if before.ends_with(&needle[..index])
                         && let Some(left) = read(&needle[index + spelt.len()..], rest).left
