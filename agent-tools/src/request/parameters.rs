@@ -20,6 +20,7 @@ pub(crate) enum Slot {
 
 #[derive(Debug)]
 pub(super) struct Parameter {
+    /// Null once it has moved into the tool's definition.
     pub(super) schema: Value,
     /// Whether the model may leave it out.
     pub(super) optional: bool,
@@ -48,7 +49,9 @@ impl Parameter {
         let style = style.map_err(|error| format!("its `style` is wrong: {error}"))?;
 
         let schema = schema::normalise(keywords.into())?;
-        if let (Some(default), Ok(compiled)) = (&default, Schema::new(&schema)) {
+        if let Some(default) = &default
+            && let Ok(compiled) = Schema::new(&schema)
+        {
             (compiled.check(default)).map_err(|why| format!("its default does not fit: {why}"))?;
         }
         Ok(Self { schema, optional, default, style, explode, is_placeholder: true, used: false })

@@ -33,13 +33,13 @@ impl Signature {
     pub(crate) fn new(
         name: &str,
         description: &str,
-        parameters: Parameters,
+        mut parameters: Parameters,
         body: Option<Value>,
         faults: &mut Faults,
     ) -> Option<Self> {
         faults.check("name", ToolDefinition::check_name(name));
         parameters.report_unused(faults);
-        let (arguments, layout) = combine(&parameters, body, faults);
+        let (arguments, layout) = combine(&mut parameters, body, faults);
 
         let mut shown = BTreeSet::new();
         collect_placeholders(&description.into(), &mut shown);
@@ -115,13 +115,17 @@ impl Signature {
     }
 }
 
-fn combine(parameters: &Parameters, body: Option<Value>, faults: &mut Faults) -> (Value, Layout) {
+fn combine(
+    parameters: &mut Parameters,
+    body: Option<Value>,
+    faults: &mut Faults,
+) -> (Value, Layout) {
     let mut root = Map::new();
     let mut properties = Map::new();
     let mut required = Vec::new();
     let mut others = json!(false);
-    for (name, parameter) in &parameters.by_name {
-        let mut schema = parameter.schema.clone();
+    for (name, parameter) in &mut parameters.by_name {
+        let mut schema = parameter.schema.take();
         let embedded = schema::embed(&mut schema, &format!("/properties/{name}"), &mut root);
         faults.check(format!("parameters.{name}"), embedded);
         properties.insert(name.clone(), schema);

@@ -226,6 +226,10 @@ impl Tool for Webhook {
         self.0.approval.is_some()
     }
 
+    fn checks_arguments(&self) -> bool {
+        true
+    }
+
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
         Ok(self.0.show(&mut self.0.draft(arguments, context)?, context))
     }

@@ -151,6 +151,10 @@ impl Tool for WhatsAppTemplate {
         None
     }
 
+    fn checks_arguments(&self) -> bool {
+        true
+    }
+
     async fn dry_run(&self, arguments: Value, context: &Context) -> ToolResult<String> {
         let (mut values, _) = self.0.signature.read(arguments, context)?;
         let message = self.0.message.render(&mut values)?;
