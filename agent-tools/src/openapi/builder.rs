@@ -13,8 +13,9 @@ use super::document::{Document, Operation, shorten};
 use super::{LeftOut, OpenApi, OpenApiSettings, OperationSettings};
 use crate::{Auth, Webhook, WebhookBuilder};
 
-/// One schema may be copied into every operation, so the sum needs a limit of its own.
-const MAX_SCHEMA_BYTES: usize = 32 << 20;
+/// One schema or text may be copied into every operation, so the sum needs a limit of its own.
+/// Compiled, a schema takes up to fifty times its size.
+const MAX_TOOL_BYTES: usize = 8 << 20;
 
 /// Fills [`OpenApiSettings`], where each setting is explained. Settings from a file convert into it.
 #[derive(Debug, Clone)]
@@ -219,7 +220,10 @@ impl OpenApiBuilder {
             let id = operation.id().map_or_else(|| operation.route(), str::to_owned);
             match (built, field) {
                 (Ok(webhook), _) => webhooks.push(webhook),
-                (Err(Refusal::Unsupported(why)), None) => left_out.push(LeftOut::new(&id, why)),
+                (Err(Refusal::Unsupported(why)), None) => {
+                    api.bytes += id.len() + why.len();
+                    left_out.push(LeftOut::new(&id, why));
+                }
                 (Err(Refusal::Unsupported(why)), Some(field)) => {
                     faults.add(field, format!("`{id}` cannot be a webhook: {why}"));
                 }
@@ -230,8 +234,9 @@ impl OpenApiBuilder {
                     faults.add("bind", format!("in `{id}`, {found}"))
                 }
             }
-            if api.bytes > MAX_SCHEMA_BYTES {
-                faults.add("operations", "their schemas are over 32 MiB together: name fewer");
+            if api.bytes > MAX_TOOL_BYTES {
+                let problem = "their tools are over 8 MiB together: name only those that you need";
+                faults.add("operations", problem);
                 return None;
             }
         }

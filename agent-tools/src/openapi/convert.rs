@@ -23,7 +23,7 @@ pub(super) struct Api<'a> {
     pub(super) prototype: &'a Webhook,
     /// The keys of the API's `bind` that have fitted some operation.
     pub(super) bound: BTreeSet<String>,
-    /// The size of all schemas so far.
+    /// The size of all that has been copied from the description so far.
     pub(super) bytes: usize,
 }
 
@@ -62,6 +62,8 @@ impl Api<'_> {
         own: &OperationSettings,
     ) -> Result<Webhook, Refusal> {
         let settings = self.webhook_settings(operation, name, base_url, own)?;
+        self.bytes += settings.description.len() + settings.url.len();
+        self.bytes += settings.headers.values().map(String::len).sum::<usize>();
         let mut attempt = |is_second| {
             let mut settings = settings.clone();
             let (parameters, body) = self.inputs(operation, own, &mut settings, is_second)?;
@@ -119,6 +121,7 @@ impl Api<'_> {
             Bindings { api: &self.settings.bind, own: &own.bind, used: BTreeSet::new() };
         let (mut parameters, mut open) = (Parameters::default(), Vec::new());
         for parameter in inputs::parameters(self.document, operation)? {
+            self.bytes += parameter.name.len() + parameter.description.map_or(0, str::len);
             match bindings.get(location_name(parameter.location), parameter.name) {
                 _ if self.is_set_by_author(&parameter) => {}
                 Some(value) => {
@@ -130,6 +133,7 @@ impl Api<'_> {
             }
         }
         let body = inputs::body(self.document, operation)?;
+        self.bytes += body.as_ref().map_or(0, inputs::Body::bytes);
 
         let roots =
             Vec::from_iter(open.iter().map(|p| p.schema).chain(body.iter().map(|b| b.schema)));

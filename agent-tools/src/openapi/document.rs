@@ -13,7 +13,6 @@ use serde_json::Value;
 use crate::request::Problem;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
-const MAX_YAML_VALUES: usize = 2_000_000;
 const MAX_HOPS: usize = 16;
 const MAX_NAME_BYTES: usize = 64;
 const METHODS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "options", "trace"];
@@ -51,7 +50,7 @@ impl Document {
                 .map_err(|dense| dense.to_string())?;
             serde_json::from_str(text).map_err(|error| format!("is not valid JSON: {error}"))?
         } else {
-            parse_yaml(text).map_err(|error| format!("is not valid YAML: {error}"))?
+            super::yaml::parse(text)?
         };
         let version = root.get("openapi").map(agent_core::value_text);
         match version.as_deref().map(|version| version.split('.').next()) {
@@ -172,21 +171,6 @@ fn tool_name(id: &str) -> String {
 /// The name, cut so that a model accepts it with the suffix.
 pub(super) fn shorten(name: &str, suffix: &str) -> String {
     format!("{}{suffix}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
-}
-
-fn parse_yaml(text: &str) -> Result<Value, serde_saphyr::Error> {
-    let options = serde_saphyr::options! {
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_events: 2 * MAX_YAML_VALUES,
-            max_nodes: MAX_YAML_VALUES,
-            // One anchor for an error response may serve every operation.
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    serde_saphyr::from_str_with_options(text, options)
 }
 
 fn read_capped(file: &Path) -> io::Result<Vec<u8>> {

@@ -43,6 +43,14 @@ pub(super) struct Body<'d> {
     pub(super) encodings: BTreeMap<String, Encoding>,
 }
 
+impl Body<'_> {
+    /// Roughly what it takes, apart from its schema.
+    pub(super) fn bytes(&self) -> usize {
+        let fields = self.encodings.keys().map(|field| field.len() + size_of::<Encoding>());
+        self.content_type.map_or(0, str::len) + fields.sum::<usize>()
+    }
+}
+
 /// Those of the path first. An operation's own replace those of its path item.
 pub(super) fn parameters<'d>(
     document: &'d Document,

@@ -6,6 +6,7 @@ mod document;
 mod inputs;
 mod schemas;
 mod settings;
+mod yaml;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -112,6 +112,7 @@ impl<'d> Converter<'d> {
                     continue;
                 }
                 (_, Value::Object(named)) if holds_named(keyword) => {
+                    self.bytes += named.keys().map(String::len).sum::<usize>();
                     let document = self.document;
                     let written = named.iter().filter(|(_, s)| !is_read_only(document, s, 0));
                     let converted =
@@ -153,13 +154,7 @@ impl<'d> Converter<'d> {
         {
             own.insert("anyOf".into(), choices);
         }
-        // Unquoted in YAML, `[1.0, 2.0]` and `[true, false]` are not the text that was meant.
-        if own.get("type").is_some_and(|kind| kind == "string")
-            && let Some(Value::Array(options)) = own.get_mut("enum")
-        {
-            let unquoted = options.iter_mut().filter(|o| o.is_number() || o.is_boolean());
-            unquoted.for_each(|option| *option = option.to_string().into());
-        }
+        fit_enum_to_type(own);
         if place.is_top {
             own.remove("nullable");
         }
@@ -194,6 +189,7 @@ impl<'d> Converter<'d> {
             self.shared.push((name.clone(), target));
             name
         });
+        self.bytes += name.len();
         Ok(json!({ "$ref": format!("#/$defs/{name}") }))
     }
 
@@ -233,7 +229,9 @@ fn is_usable(keyword: &str, value: &Value) -> bool {
     let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
     match keyword {
         "type" => value.as_array().map_or(is_type(value), |names| names.iter().all(is_type)),
-        "description" | "title" | "format" | "pattern" => value.is_string(),
+        "description" | "title" | "format" => value.is_string(),
+        // With the slashes of a JavaScript literal around it, a pattern would match nothing.
+        "pattern" => value.as_str().is_some_and(|pattern| !pattern.starts_with("/^")),
         "enum" => value.as_array().is_some_and(|options| !options.is_empty()),
         "required" => value.is_array(),
         "deprecated" | "nullable" | "uniqueItems" => *value == true,
@@ -246,6 +244,39 @@ fn is_usable(keyword: &str, value: &Value) -> bool {
 
 fn is_bound(keyword: &str) -> bool {
     (keyword.starts_with("max") || keyword.starts_with("min")) && CONSTRAINTS.contains(&keyword)
+}
+
+/// Rewrites an `enum` whose options are not of the schema's type, since no value could satisfy both.
+fn fit_enum_to_type(own: &mut Keywords) {
+    let Some(kind) = own.get("type").cloned() else { return };
+    let Some(Value::Array(options)) = own.get_mut("enum") else { return };
+    match kind.as_str() {
+        Some("string") => {
+            for option in options.iter_mut().filter(|o| o.is_number() || o.is_boolean()) {
+                *option = option.to_string().into();
+            }
+        }
+        Some("boolean" | "integer" | "number") => {
+            for option in options {
+                let read = option.as_str().and_then(|text| text.parse::<Value>().ok());
+                if let Some(meant) = read.filter(|read| read.is_number() || read.is_boolean()) {
+                    *option = meant;
+                }
+            }
+            // Some list the names of the numbers.
+            if own["enum"].as_array().is_some_and(|options| options.iter().all(Value::is_string)) {
+                own.remove("enum");
+            }
+        }
+        Some("array") if !options.iter().any(Value::is_array) => {
+            let options = own.remove("enum").unwrap_or_default();
+            if let Value::Object(items) = own.entry("items").or_insert(json!({})) {
+                items.entry("enum").or_insert(options);
+                fit_enum_to_type(items);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Adds a schema that must hold as well. Models do better with one flat object than with `allOf`.

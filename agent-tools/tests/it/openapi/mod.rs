@@ -312,7 +312,7 @@ async fn one_oauth2_token_serves_every_operation() {
 
 #[test]
 fn a_file_that_is_no_description_is_refused_with_its_cause() {
-    let bomb = (1..30).fold("a0: &a0 [x]\n".to_owned(), |yaml, n| {
+    let bomb = (1..30).fold(format!("a0: &a0 [{}]\n", "x".repeat(20_000)), |yaml, n| {
         format!("{yaml}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)
     });
     for (text, cause) in [
@@ -322,7 +322,8 @@ fn a_file_that_is_no_description_is_refused_with_its_cause() {
         ("{\"openapi\": ", "not valid JSON"),
         ("openapi: 3.0.0\npaths: [", "not valid YAML"),
         ("openapi: 3.0", "no operations"),
-        (&bomb, "not valid YAML"),
+        ("openapi: 3.0.0\npaths: {}\npaths: {}", "duplicate mapping key `paths`"),
+        (&bomb, "all that its aliases repeat"),
     ] {
         assert_has(OpenApi::text(text).build().unwrap_err(), cause);
     }

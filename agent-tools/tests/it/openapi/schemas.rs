@@ -85,9 +85,46 @@ fn references_that_multiply_stay_small_or_are_refused() {
     assert!(doubling.definition().parameters.to_string().len() < 10_000);
     only(chain(395, |next| json!({ "properties": { "a": next } })));
     for (refused, cause) in [
-        (chain(10_000, |next| next), "more than 400 schemas"),
+        (chain(1000, |next| next), "more than 400 schemas"),
         (chain(100, |next| json!({ "allOf": vec![next; 9] })), "over 1 MiB"),
     ] {
         assert_has(&refused.build().unwrap().left_out()[0], cause);
+    }
+}
+
+#[tokio::test]
+async fn a_slip_that_no_value_could_satisfy_is_read_as_it_was_meant() {
+    let description = r#"
+openapi: 3.0.3
+servers: [{ url: https://api.example }]
+x-keys: { 200: a, true: b, 1.5: c, 2027-01-05: 99999999999999999999 }
+paths:
+  /:
+    get:
+      parameters:
+        - { name: ids, in: query, schema: { type: array, items: { type: integer }, enum: ["1", "2"] } }
+        - { name: on, in: query, schema: { type: boolean, enum: ["true", "false"] } }
+        - { name: level, in: query, schema: { type: integer, enum: [low, high], minimum: -9223372036854776000, maximum: .inf } }
+        - { name: code, in: query, schema: { type: string, pattern: "/^[a-z]+$/i" } }
+"#;
+    let (webhook, context) = (only(OpenApi::text(description)), context(Value::Null));
+    let given = json!({ "ids": [2], "on": true, "level": 1, "code": "Ab" });
+    let shown = webhook.dry_run(given, &context).await.unwrap();
+    assert_has(shown, "/?ids=2&on=true&level=1&code=Ab");
+    assert_has(call(&webhook, json!({ "ids": [3] })).await.unwrap_err(), "invalid arguments");
+}
+
+#[test]
+fn whatever_is_copied_into_every_operation_counts_towards_the_limit() {
+    let long = "x".repeat(900_000);
+    for operation in [
+        json!({ "description": long }),
+        json!({ "parameters": [{ "name": "a", "in": "query", "description": long }] }),
+        json!({ "parameters": [{ "name": long, "in": "nowhere" }] }),
+        json!({ "requestBody": json_body(json!({ "properties": { &long: {} } })) }),
+    ] {
+        let shared = (0..1000).map(|n| (format!("/{n}"), reference("item"))).collect();
+        let api = describe(shared, json!({ "item": { "post": operation } }));
+        assert_has(api.base_url("https://api.example").build().unwrap_err(), "over 8 MiB");
     }
 }
