@@ -3,6 +3,8 @@
 mod builder;
 mod call;
 mod connection;
+mod http;
+mod message_limit;
 mod program;
 mod question;
 mod result;

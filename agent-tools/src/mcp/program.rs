@@ -2,19 +2,26 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::io;
+#[cfg(unix)]
+use std::os::fd::OwnedFd as Handle;
+#[cfg(windows)]
+use std::os::windows::io::OwnedHandle as Handle;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use agent_core::terminal::OneLine;
 use agent_core::{BoxError, Faults, Redactor, Template, error_chain};
+use rmcp::transport::child_process::process_wrap::tokio::{CommandWrap, CommandWrapper};
 use rmcp::transport::{TokioChildProcess, which_command};
-use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 
 use super::McpSettings;
 use super::connection::{Connection, Handshake};
+use super::message_limit::{MAX_BYTES, replacement};
 use crate::CallError;
 use crate::request::Values;
 
@@ -101,6 +108,8 @@ impl Program<OsString> {
         let mut command = which_command(&self.path).map_err(cannot_start)?;
         command.args(&self.args).current_dir(&self.cwd).kill_on_drop(true);
         command.env_clear().envs(self.env.iter().cloned());
+        let mut command = CommandWrap::from(command);
+        command.wrap(LimitMessages);
         let child = TokioChildProcess::builder(command).stderr(Stdio::piped());
         let (child, stderr) = child.spawn().map_err(cannot_start)?;
         let stderr = stderr.map(keep_end);
@@ -121,6 +130,44 @@ impl fmt::Display for Program<OsString> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.path.display())?;
         self.args.iter().try_for_each(|arg| write!(f, " {}", arg.display()))
+    }
+}
+
+/// Puts a pipe of ours between the program's output and rmcp, which would parse each line unchecked.
+#[derive(Debug)]
+struct LimitMessages;
+
+impl CommandWrapper for LimitMessages {
+    fn post_spawn(
+        &mut self,
+        _: &mut Command,
+        child: &mut Child,
+        _: &CommandWrap,
+    ) -> io::Result<()> {
+        let (reader, writer) = io::pipe()?;
+        let reader = ChildStdout::from_std(Handle::from(reader).into())?;
+        let writer = ChildStdin::from_std(Handle::from(writer).into())?;
+        if let Some(output) = child.stdout.replace(reader) {
+            tokio::spawn(forward_lines(output, writer));
+        }
+        Ok(())
+    }
+}
+
+async fn forward_lines(from: ChildStdout, mut to: ChildStdin) -> io::Result<()> {
+    let mut from = BufReader::new(from);
+    loop {
+        let mut line = Vec::new();
+        // With room for a line end, so that a longer line is one that rmcp refuses unparsed.
+        let room = MAX_BYTES + "\r\n".len();
+        if (&mut from).take(room as u64).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        let is_whole = line.len() < room || line.ends_with(b"\n");
+        if is_whole && let Some(replacement) = replacement(&line) {
+            line = (replacement + "\n").into_bytes();
+        }
+        to.write_all(&line).await?;
     }
 }
 

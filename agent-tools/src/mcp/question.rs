@@ -60,7 +60,7 @@ fn describe(fields: &Map<String, Value>, schema: &Value) -> String {
         let kind = match (options(field).as_slice(), field["type"].as_str()) {
             ([], Some("boolean")) => "yes or no".to_owned(),
             ([], kind) => field["format"].as_str().or(kind).unwrap_or("string").to_owned(),
-            (options, _) => options.join(" | "),
+            (options, _) => Vec::from_iter(options.iter().map(|option| option.title)).join(" | "),
         };
         let is_required =
             schema["required"].as_array().is_some_and(|all| all.contains(&name.as_str().into()));
@@ -71,11 +71,22 @@ fn describe(fields: &Map<String, Value>, schema: &Value) -> String {
     fields.iter().map(line).collect()
 }
 
-/// The values that a field, or each item of it, may have.
-fn options(field: &Value) -> Vec<&str> {
+/// One of the values that a field allows, and what a person is shown for it.
+struct Choice<'a> {
+    value: &'a str,
+    title: &'a str,
+}
+
+/// The choices of a field, or of each item of it.
+fn options(field: &Value) -> Vec<Choice<'_>> {
     let field = field.get("items").unwrap_or(field);
     let listed = ["enum", "oneOf", "anyOf"].into_iter().filter_map(|key| field[key].as_array());
-    listed.flatten().filter_map(|option| option.as_str().or(option["const"].as_str())).collect()
+    let choices = listed.flatten().enumerate().filter_map(|(index, option)| {
+        let value = option.as_str().or(option["const"].as_str())?;
+        let title = option["title"].as_str().or(field["enumNames"][index].as_str());
+        Some(Choice { value, title: title.unwrap_or(value) })
+    });
+    choices.collect()
 }
 
 /// The form's content, or `None` if the caller declines.
@@ -91,8 +102,11 @@ fn read(
     if ["cancel", "decline"].iter().any(|word| word.eq_ignore_ascii_case(answer)) {
         return Ok(None);
     }
-    let mut content =
-        Value::Object(serde_json::from_str(answer).unwrap_or_else(|_| labelled(answer, fields)));
+    // Where every field is optional, words such as "no thanks" must not accept an empty form.
+    let content = serde_json::from_str(answer)
+        .ok()
+        .or_else(|| Some(labelled(answer, fields)).filter(|named| !named.is_empty()));
+    let mut content = Value::Object(content.ok_or("it names no field; to refuse, write `cancel`")?);
     if let Ok(schema) = Schema::new(schema) {
         schema.read(&mut content).map_err(|violations| violations.to_string())?;
     }
@@ -121,14 +135,12 @@ fn labelled(answer: &str, fields: &Map<String, Value>) -> Map<String, Value> {
 }
 
 fn typed(text: &str, field: &Value) -> Value {
+    let options = options(field);
     let option = |text: &str| {
-        let text = text.trim();
-        Value::from(
-            options(field)
-                .into_iter()
-                .find(|o| o.to_lowercase() == text.to_lowercase())
-                .unwrap_or(text),
-        )
+        let (text, lower) = (text.trim(), text.trim().to_lowercase());
+        let titled = options.iter().find(|option| option.title.to_lowercase() == lower);
+        let chosen = titled.or_else(|| options.iter().find(|o| o.value.to_lowercase() == lower));
+        Value::from(chosen.map_or(text, |option| option.value))
     };
     match field["type"].as_str() {
         Some("boolean") => as_boolean(text).map_or_else(|| text.into(), Value::Bool),

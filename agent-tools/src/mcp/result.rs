@@ -1,5 +1,6 @@
 //! From a server's result to what the model gets.
 
+use agent_core::http::{JSON_SPARE_BYTES, check_json_size};
 use agent_core::{Media, value_text};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 use serde::Deserialize;
@@ -103,7 +104,8 @@ fn salvage(loose: &Value) -> CallToolResult {
 fn repeats(texts: &[String], structured: &Value) -> bool {
     let spells = |text: &String, value: &Value| {
         *text == value_text(value)
-            || serde_json::from_str::<Value>(text).is_ok_and(|read| read == *value)
+            || (check_json_size(text.as_bytes(), JSON_SPARE_BYTES).is_ok()
+                && serde_json::from_str::<Value>(text).is_ok_and(|read| read == *value))
     };
     // The Python SDK wraps what is no object, and gives a list's items one to a block.
     let wrapped = structured

@@ -8,12 +8,12 @@ use rmcp::ServiceError;
 use rmcp::model::{
     ClientRequest, ErrorData, ListToolsRequest, PaginatedRequestParams, ServerResult,
 };
-use rmcp::transport::streamable_http_client::StreamableHttpError;
 use tokio::sync::Mutex;
 
 use super::call::Waiting;
 use super::connection::{Connection, Handshake, innermost};
-use super::transport::{Endpoint, HttpError, http_cause};
+use super::http::HttpError;
+use super::transport::{Endpoint, http_cause};
 use super::{Compiled, McpError};
 use crate::limits;
 
@@ -161,23 +161,10 @@ async fn list_pages(connection: &Connection) -> Result<Vec<rmcp::model::Tool>, S
     Err(ServiceError::ListPaginationExceeded { max_pages: MAX_PAGES })
 }
 
-/// Whether the server no longer knows our session. It should say 404, and many say 400.
+/// Whether the server no longer knows our session.
 pub(super) fn is_lost_session(error: &ServiceError) -> bool {
-    let names_session =
-        |text: &str| ["session", "not initialized"].iter().any(|w| text.to_lowercase().contains(w));
-    match error {
-        ServiceError::TransportSend(sent) => match sent.error.downcast_ref::<HttpError>() {
-            Some(StreamableHttpError::SessionExpired) => true,
-            Some(StreamableHttpError::UnexpectedServerResponse(text)) => {
-                text.starts_with("HTTP 400") && names_session(text)
-            }
-            _ => false,
-        },
-        ServiceError::McpError(refusal) => {
-            refusal.message.starts_with("Bad Request: ") && names_session(&refusal.message)
-        }
-        _ => false,
-    }
+    let ServiceError::TransportSend(sent) = error else { return false };
+    matches!(sent.error.downcast_ref(), Some(HttpError::SessionExpired))
 }
 
 fn with_urls(refusal: &ErrorData) -> String {

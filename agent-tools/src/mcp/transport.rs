@@ -9,17 +9,14 @@ use agent_core::http::header::HeaderMap;
 use agent_core::http::{Client, Url, reqwest};
 use agent_core::{BoxError, Faults, Redactor, Template, Variables};
 use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig as HttpConfig, StreamableHttpError,
-};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
 
 use super::McpSettings;
 use super::connection::{Connection, Handshake};
+use super::http::{HttpClient, HttpError};
 use super::program::Program;
 use crate::CallError;
 use crate::request::{Headers, Parameters, UrlTemplate, Values, require_encryption};
-
-pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
 
 /// One connection serves every run, so calls that hang must not keep the others waiting.
 const MAX_CONCURRENT_REQUESTS: usize = 1024;
@@ -112,7 +109,7 @@ impl Endpoint {
                     .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
                 // A new session may have other tools, so the session above makes it.
                 config.reinit_on_expired_session = false;
-                let client = client.reqwest_for(url)?;
+                let client = HttpClient(client.reqwest_for(url)?);
                 Connection::open(
                     StreamableHttpClientTransport::with_client(client, config),
                     handshake,

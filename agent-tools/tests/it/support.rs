@@ -52,6 +52,14 @@ pub(crate) fn context(variables: Value) -> Context {
     )
 }
 
+/// A run that passes on this `traceparent`, if any.
+pub(crate) fn traced(parent: Option<&'static str>) -> Context {
+    Context::new(match parent {
+        Some(id) => Caller::local().trace_headers(move || vec![("traceparent".into(), id.into())]),
+        None => Caller::local(),
+    })
+}
+
 /// What the model would read.
 pub(crate) async fn call_in(
     tool: &impl Tool,

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use agent_core::{Caller, Context, Subagent, Tool};
@@ -285,16 +287,30 @@ async fn a_lack_of_permission_is_not_sent_whatever_the_status() {
     assert!(refusal.starts_with("not sent: the access token lacks permission"), "{refusal}");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_retry_waits_out_the_limit_for_one_recipient() {
-    let first = std::sync::OnceLock::new();
+    // The server's thread cannot read the paused clock.
+    let (millis, first) = (Arc::new(AtomicU64::new(0)), OnceLock::new());
+    let clock = Arc::clone(&millis);
     let api = Api::answering(move |_: &wiremock::Request| {
-        let is_over =
-            first.get_or_init(std::time::Instant::now).elapsed() >= Duration::from_secs(6);
-        if is_over { accepted() } else { refused(400, 131_056) }
+        let now = clock.load(Ordering::Relaxed);
+        if now - first.get_or_init(|| now) >= 6000 { accepted() } else { refused(400, 131_056) }
     })
     .await;
-    call_in(&note(&api).retries(3).build().unwrap(), hello(), &run()).await.unwrap();
+    let tool = note(&api).retries(3).timeout(Duration::from_secs(86_400)).build().unwrap();
+    // Left alone, a paused clock would jump to the timeout while the request is under way.
+    let ticking = async {
+        loop {
+            std::thread::sleep(Duration::from_millis(1));
+            millis.fetch_add(20, Ordering::Relaxed);
+            tokio::time::advance(Duration::from_millis(20)).await;
+        }
+    };
+    let run = run();
+    tokio::select! {
+        sent = call_in(&tool, hello(), &run) => assert_has(sent.unwrap(), "wamid.1"),
+        () = ticking => {}
+    }
     assert_eq!(api.requests().await.len(), 2);
 }
 

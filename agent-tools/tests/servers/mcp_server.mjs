@@ -34,6 +34,12 @@ function build() {
     const { action, content } = await server.server.elicitInput(question, { relatedRequestId: requestId });
     return say(`attempt ${attempt}: ${action} ${content?.seats} ${content?.side}`);
   });
+  tool("survey", {}, async () => {
+    const meal = { type: "string", oneOf: [{ const: "m1", title: "Vegetarian" }, { const: "m2", title: "Fish" }] };
+    const properties = { meal, note: { type: "string" } };
+    const { action, content } = await server.server.elicitInput({ message: "Any wishes?", requestedSchema: { type: "object", properties } });
+    return say(`${action} ${JSON.stringify(content)}`);
+  });
   return server;
 }
 

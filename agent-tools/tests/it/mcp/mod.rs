@@ -1,3 +1,4 @@
+mod python;
 mod questions;
 mod results;
 mod toolsets;
@@ -11,6 +12,7 @@ use agent_tools::{McpBuilder, McpServer, McpSettings, McpTool, McpToolset};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::task::spawn_blocking;
 use wiremock::ResponseTemplate;
 
 use crate::support::*;
@@ -20,10 +22,6 @@ const KEY: &str = "mcp-k3y-value";
 
 fn python() -> String {
     std::env::var("MCP_PYTHON").expect("MCP_PYTHON, a Python that has the `mcp` package")
-}
-
-fn child() -> McpBuilder {
-    McpServer::stdio("test", python()).args([SERVER])
 }
 
 /// The command lines of servers on the official SDKs.
@@ -70,18 +68,29 @@ fn agent_with(toolset: McpToolset, model: &ScriptedModel) -> Assistant {
     agent.toolset(toolset).build().unwrap()
 }
 
-fn toolset(server: &McpBuilder) -> McpToolset {
-    server.clone().build().unwrap().toolset(&Variables::default()).unwrap()
+fn variables() -> Variables {
+    let mut variables = Variables::default();
+    variables.set("shop", "berlin");
+    variables.set_secret("key", KEY);
+    variables
 }
 
-/// An agent whose server has started, which on a busy machine takes longer than a step waits.
-async fn agent(server: &McpBuilder, model: &ScriptedModel) -> Assistant {
+fn toolset(server: &McpBuilder) -> McpToolset {
+    server.clone().build().unwrap().toolset(&variables()).unwrap()
+}
+
+/// A toolset whose server has started, which on a busy machine takes longer than a step waits.
+async fn started(server: &McpBuilder) -> McpToolset {
     let (toolset, start) = (toolset(server), std::time::Instant::now());
     while let Err(error) = toolset.tools().await {
         assert!(start.elapsed() < Duration::from_secs(120), "{error}");
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    agent_with(toolset, model)
+    toolset
+}
+
+async fn agent(server: &McpBuilder, model: &ScriptedModel) -> Assistant {
+    agent_with(started(server).await, model)
 }
 
 /// The text of the last message that the model has read.
@@ -90,85 +99,11 @@ fn last_read(model: &ScriptedModel) -> String {
 }
 
 async fn connect(server: McpBuilder) -> Result<Vec<McpTool>, agent_tools::McpError> {
-    let mut variables = Variables::default();
-    variables.set("shop", "berlin");
-    variables.set_secret("key", KEY);
-    server.build().unwrap().connect(&variables).await
+    server.build().unwrap().connect(&variables()).await
 }
 
 async fn use_tool(tools: &[McpTool], name: &str, arguments: Value) -> Result<String, String> {
     call(tools.iter().find(|tool| tool.definition().name == name).unwrap(), arguments).await
-}
-
-#[tokio::test]
-#[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
-async fn a_childs_tools_work_and_it_has_only_the_listed_environment() {
-    let server = child()
-        .env("SHOP", "#{shop}")
-        .env("KEY", "#{key}")
-        .inherit_env("CARGO_PKG_NAME")
-        .inherit_env("CARGO_MANIFEST_DIR");
-    let tools = connect(server).await.unwrap();
-    assert_eq!(tools[0].definition().description, "Adds two numbers.");
-    assert_eq!(use_tool(&tools, "math_add", json!({ "a": 2, "b": 3 })).await.unwrap(), "5");
-    assert_has(
-        use_tool(&tools, "math_add", json!({ "a": 2 })).await.unwrap_err(),
-        "invalid arguments",
-    );
-    assert_has(use_tool(&tools, "refuse", json!({})).await.unwrap_err(), "out of stock");
-    let picture = tools.iter().find(|tool| tool.definition().name == "picture").unwrap();
-    let picture = picture.invoke(json!({}), &context(Value::Null)).await.unwrap();
-    assert_eq!(picture.content.media().next().unwrap().inline(), Some(("image/png", "iVBORw==")));
-
-    let mut seen: Value =
-        serde_json::from_str(&use_tool(&tools, "environment", json!({})).await.unwrap()).unwrap();
-    // Python sets this one itself.
-    seen.as_object_mut().unwrap().remove("LC_CTYPE");
-    // An inherited value is masked unless its name says that it describes the machine, as `_DIR` does.
-    let folder = env!("CARGO_MANIFEST_DIR").replace("agent-tools", "[redacted]");
-    assert_eq!(
-        seen,
-        json!({ "SHOP": "berlin", "KEY": "[redacted]", "CARGO_PKG_NAME": "[redacted]", "CARGO_MANIFEST_DIR": folder })
-    );
-}
-
-#[tokio::test]
-#[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
-async fn a_child_restarts_after_a_crash_and_ends_with_its_tools() {
-    let tools = connect(child()).await.unwrap();
-    assert_has(use_tool(&tools, "crash", json!({})).await.unwrap_err(), "may have taken effect");
-    let id = use_tool(&tools, "process_id", json!({})).await.unwrap();
-
-    let is_running = async || {
-        let probe = Command::new("sh").args(["-c", "kill -0 $0", &id]).output().await;
-        probe.unwrap().status.success()
-    };
-    assert!(is_running().await);
-    drop(tools);
-    let ended = async {
-        while is_running().await {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), ended).await.unwrap();
-}
-
-#[tokio::test]
-#[ignore = "needs the MCP Python SDK in MCP_PYTHON"]
-async fn an_http_server_gets_its_headers_and_is_filtered_and_timed() {
-    let (_process, _, server) = over_http("python", 0).await;
-    let server = server.header("Authorization", "Bearer #{key}");
-
-    assert_has(connect(server.clone().tools(["ad"])).await.unwrap_err(), "math.add");
-    let server =
-        server.tools(["authorization", "hang"]).prefix("shop_").timeout(Duration::from_secs(3));
-    let tools = connect(server).await.unwrap();
-    assert_eq!(tools.len(), 2);
-    assert_has(use_tool(&tools, "shop_hang", json!({})).await.unwrap_err(), "no answer within 3s");
-    assert_eq!(
-        use_tool(&tools, "shop_authorization", json!({})).await.unwrap(),
-        "Bearer [redacted]"
-    );
 }
 
 /// The tools of a server that predates discovery, whose `ping` gives `result`.
@@ -199,6 +134,15 @@ async fn an_escaped_secret_is_masked_in_a_result() {
     let (_api, tools) = old_server(json!({ "content": [{ "type": "text", "text": text }] })).await;
     let result = use_tool(&tools, "ping", json!({})).await;
     assert_eq!(result.unwrap(), r#"{ "key": "[redacted]" }"#);
+}
+
+#[tokio::test]
+async fn a_runs_trace_goes_in_the_calls_meta() {
+    let (api, tools) = old_server(json!({ "content": [] })).await;
+    for parent in [Some("00-ab-cd-01"), None] {
+        call_in(&tools[0], json!({}), &traced(parent)).await.unwrap();
+        assert_eq!(api.body().await["params"]["_meta"]["traceparent"].as_str(), parent);
+    }
 }
 
 #[tokio::test]
@@ -267,17 +211,18 @@ async fn building_checks_the_settings_and_reaches_nothing() {
 #[tokio::test]
 async fn what_a_launcher_started_ends_with_it() {
     let folder = tempfile::TempDir::new().unwrap();
-    let script = "for beat in $(seq 300); do echo >> beats; sleep 0.1; done & wait";
+    let pipe = folder.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().await.unwrap().success());
     let launcher = McpServer::stdio("shop", "sh")
-        .args(["-c", script])
+        .args(["-c", "sleep 60 > pipe & wait"])
         .inherit_env("PATH")
-        .base_dir(folder.path())
-        .timeout(Duration::from_secs(2));
-    assert_has(connect(launcher).await.unwrap_err(), "no answer within");
+        .base_dir(folder.path());
 
-    let beats_after_a_second = async || {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        std::fs::read(folder.path().join("beats")).unwrap().len()
+    // The pipe opens when `sleep` has started, and closes when it has ended.
+    let mut pipe = tokio::select! {
+        opened = spawn_blocking(|| std::fs::File::open(pipe)) => opened.unwrap().unwrap(),
+        connected = connect(launcher) => panic!("{connected:?}"),
     };
-    assert_eq!(beats_after_a_second().await, beats_after_a_second().await);
+    let closed = spawn_blocking(move || std::io::copy(&mut pipe, &mut std::io::sink()));
+    tokio::time::timeout(Duration::from_secs(30), closed).await.unwrap().unwrap().unwrap();
 }

@@ -4,44 +4,46 @@ use agent_core::Outcome;
 
 use super::*;
 
-fn booking(name: &str) -> ScriptedModel {
+pub(super) fn booking(name: &str) -> ScriptedModel {
     ScriptedModel::new().call("book", json!({ "name": name })).say("Done.")
 }
 
-async fn answer(agent: &Assistant, paused: Outcome, text: &str) -> Outcome {
+pub(super) async fn answer(agent: &Assistant, paused: Outcome, text: &str) -> Outcome {
     // The pause survives being stored.
     let history: agent_core::History =
         serde_json::from_str(&serde_json::to_string(&paused.history).unwrap()).unwrap();
     agent.run(Caller::local(), text).history(history).await.unwrap()
 }
 
-#[tokio::test]
-#[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
-async fn a_request_for_input_is_asked_until_the_answer_fits() {
-    let (_process, _, http) = over_http("python", 0).await;
-    for server in [over_stdio("python"), http] {
-        let model = booking("Ana");
-        let agent = agent(&server, &model).await;
-        let paused = agent.run(Caller::local(), "Book").await.unwrap();
-        assert_eq!(paused.text(), "test asks: Which seats for Ana?\n- seats (integer)");
-        let again = answer(&agent, paused, "a few").await;
-        assert_has(again.text(), "does not fit");
-        assert_eq!(answer(&agent, again, "2").await.text(), "Done.");
-        assert_eq!(last_read(&model), "2 for Ana");
-    }
+pub(super) async fn a_question_is_answered_from_another_process(
+    [first, second]: [McpToolset; 2],
+    result: &str,
+) {
+    let model = booking("Ana");
+    let paused = agent_with(first, &model).run(Caller::local(), "Book").await.unwrap();
+    answer(&agent_with(second, &model), paused, r#"{"seats": 2}"#).await;
+    assert_eq!(last_read(&model), result);
 }
 
 #[tokio::test]
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
-async fn a_request_for_input_is_answered_from_another_process() {
-    for (name, result) in [("python", "2 for Ana"), ("typescript", "attempt 1: accept 2 undefined")]
-    {
-        let model = booking("Ana");
-        let paused =
-            agent(&over_stdio(name), &model).await.run(Caller::local(), "Book").await.unwrap();
-        answer(&agent(&over_stdio(name), &model).await, paused, r#"{"seats": 2}"#).await;
-        assert_eq!(last_read(&model), result);
-    }
+async fn a_call_that_asks_in_the_middle_is_made_again_by_another_process() {
+    let server = over_stdio("typescript");
+    let toolsets = tokio::join!(started(&server), started(&server)).into();
+    a_question_is_answered_from_another_process(toolsets, "attempt 1: accept 2 undefined").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
+async fn choices_go_by_their_titles_and_other_words_accept_no_form() {
+    let model = ScriptedModel::new().call("survey", json!({})).say("Done.");
+    let agent = agent(&over_stdio("typescript"), &model).await;
+    let paused = agent.run(Caller::local(), "Ask me").await.unwrap();
+    assert_has(paused.text(), "- meal (Vegetarian | Fish, optional)");
+    let again = answer(&agent, paused, "No, thanks").await;
+    assert_has(again.text(), "names no field");
+    answer(&agent, again, "meal: fish").await;
+    assert_eq!(last_read(&model), r#"accept {"meal":"m2"}"#);
 }
 
 #[tokio::test]

@@ -90,3 +90,55 @@ async fn an_approval_shows_the_server_and_the_call() {
         .unwrap();
     assert_eq!(api.body().await["params"]["arguments"], json!({ "a": 1 }));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_result_of_tiny_objects_is_refused_before_it_is_parsed_and_costs_only_its_call() {
+    let rows = r#"{"a":1},"#.repeat(150_000);
+    let dense = format!(r#"{{"content":[],"structuredContent":{{"rows":[{rows}1]}}}}"#);
+    let folder = tempfile::TempDir::new().unwrap();
+    std::fs::write(folder.path().join("dense"), &dense).unwrap();
+    std::fs::write(folder.path().join("plain"), r#"{"content":[]}"#).unwrap();
+    let handshake = r#"{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"s","version":"1"}}"#;
+    let list = r#"{"tools":[{"name":"dense","inputSchema":{}},{"name":"plain","inputSchema":{}}]}"#;
+
+    let script = format!(
+        r#"while read -r line; do
+            id=${{line#*\"id\":}}
+            case $line in
+                *'"initialize"'*) result='{handshake}' ;;
+                *'"tools/list"'*) result='{list}' ;;
+                *'"dense"'*) result=$(cat dense) ;;
+                *'"plain"'*) result=$(cat plain) ;;
+                *'"server/discover"'*) exit ;;
+                *) continue ;;
+            esac
+            printf '{{"result":%s,"jsonrpc":"2.0","id":%s}}\n' "$result" "${{id%%[,\}}]*}}"
+        done"#
+    );
+    let program = McpServer::stdio("test", "sh").args(["-c", &script]).inherit_env("PATH");
+    let api = Api::answering(move |request: &wiremock::Request| {
+        let message: Value = request.body_json().unwrap_or_default();
+        let result = match message["method"].as_str() {
+            Some("initialize") => handshake,
+            Some("tools/list") => list,
+            Some("tools/call") if message["params"]["name"] == "dense" => &dense,
+            Some("tools/call") => r#"{"content":[]}"#,
+            Some("notifications/initialized") => return ResponseTemplate::new(202),
+            _ => return ResponseTemplate::new(405),
+        };
+        let body = format!(r#"{{"result":{result},"jsonrpc":"2.0","id":{}}}"#, message["id"]);
+        let response = ResponseTemplate::new(200);
+        match request.url.path() {
+            "/json" => response.set_body_raw(body, "application/json"),
+            _ => response.set_body_raw(format!("data: {body}\n\n"), "text/event-stream"),
+        }
+    })
+    .await;
+    let [json, events] = ["/json", "/events"].map(|path| McpServer::http("test", api.url(path)));
+    for server in [program.base_dir(folder.path()), json, events] {
+        let tools = connect(server).await.unwrap();
+        assert_has(use_tool(&tools, "dense", json!({})).await.unwrap_err(), "so many small values");
+        assert_eq!(use_tool(&tools, "plain", json!({})).await.unwrap(), "Done.");
+    }
+}

@@ -16,22 +16,36 @@ fn offered(model: &ScriptedModel) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
 async fn a_server_that_discovery_breaks_is_started_again() {
+    let add = async |server| use_tool(&connect(server).await.unwrap(), "add", sum()).await.unwrap();
+    // Over standard input it hangs, until the client stops waiting after ten seconds.
+    let skip_the_wait = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(10)).await;
+        tokio::time::resume();
+    };
+    assert_eq!(tokio::join!(add(over_stdio("python 1.9")), skip_the_wait).0, "5");
     let (_process, _, http) = over_http("python 1.9", 0).await;
-    for server in [over_stdio("python 1.9"), http] {
-        assert_eq!(use_tool(&connect(server).await.unwrap(), "add", sum()).await.unwrap(), "5");
-    }
+    assert_eq!(add(http).await, "5");
+}
+
+pub(super) async fn a_restarted_server_gets_a_new_session(
+    name: &str,
+    tool: &str,
+    (mut process, port, server): (Child, u16, McpBuilder),
+) {
+    let tools = connect(server).await.unwrap();
+    assert_eq!(use_tool(&tools, tool, sum()).await.unwrap(), "5");
+    process.kill().await.unwrap();
+    let _restarted = over_http(name, port).await;
+    assert_eq!(use_tool(&tools, tool, sum()).await, Ok("5".into()), "{name}");
 }
 
 #[tokio::test]
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
-async fn a_restarted_server_gets_a_new_session() {
-    for (name, tool) in [("python 1.12", "add"), ("typescript", "add"), ("python", "math_add")] {
-        let (mut process, port, server) = over_http(name, 0).await;
-        let tools = connect(server.timeout(Duration::from_secs(20))).await.unwrap();
-        assert_eq!(use_tool(&tools, tool, sum()).await.unwrap(), "5");
-        process.kill().await.unwrap();
-        let _restarted = over_http(name, port).await;
-        assert_eq!(use_tool(&tools, tool, sum()).await, Ok("5".into()), "{name}");
+async fn a_server_that_answers_a_lost_session_with_400_gets_a_new_one() {
+    for name in ["python 1.12", "typescript"] {
+        a_restarted_server_gets_a_new_session(name, "add", over_http(name, 0).await).await;
     }
 }
 
@@ -72,23 +86,23 @@ async fn a_server_that_is_down_is_explained_in_plain_words() {
     assert!(error.problem.contains("refused") && !error.problem.contains("::"), "{error}");
 }
 
+pub(super) async fn a_changed_list_is_offered(toolset: McpToolset) {
+    let model = ScriptedModel::new().call("grow", json!({}));
+    let model = (0..50).fold(model, |model, _| model.say("Done."));
+    let agent = agent_with(toolset, &model);
+    agent.run(Caller::local(), "Grow").await.unwrap();
+    // The notice may travel apart from the result.
+    while !offered(&model).contains(&"grown".into()) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        agent.run(Caller::local(), "Hello").await.unwrap();
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
-async fn a_changed_list_is_offered() {
-    for name in ["python", "typescript"] {
-        let (_process, _, http) = over_http(name, 0).await;
-        for server in [over_stdio(name), http] {
-            let model = (0..50)
-                .fold(ScriptedModel::new().call("grow", json!({})), |model, _| model.say("Done."));
-            let agent = agent(&server, &model).await;
-            // The notice may travel apart from the result.
-            while model.requests().is_empty() || !offered(&model).contains(&"grown".into()) {
-                agent
-                    .run(Caller::local(), "Grow")
-                    .await
-                    .unwrap_or_else(|error| panic!("{name}: {error}"));
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
+async fn the_typescript_sdks_changed_list_is_offered() {
+    let (_process, _, http) = over_http("typescript", 0).await;
+    for server in [over_stdio("typescript"), http] {
+        a_changed_list_is_offered(started(&server).await).await;
     }
 }

@@ -155,3 +155,13 @@ fn only_a_get_without_approval_is_idempotent_unless_the_author_says() {
         assert_eq!(hook(settings.clone()).idempotent(), expected, "{settings}");
     }
 }
+
+#[tokio::test]
+async fn a_runs_trace_goes_in_the_headers() {
+    let api = api().await;
+    let tool = hook(json!({ "url": api.url("/") }));
+    for parent in [Some("00-ab-cd-01"), None] {
+        call_in(&tool, json!({}), &traced(parent)).await.unwrap();
+        assert_eq!(api.header("traceparent").await.as_deref(), parent);
+    }
+}

@@ -162,27 +162,24 @@ async fn any_value_arrives_whole_in_its_own_place_or_is_refused() {
         "é", "#{token}", "x",
     ];
     let mut random = fastrand::Rng::with_seed(5);
-    let mut sent = 0;
+    let mut sent = Vec::new();
     for _ in 0..400 {
         let value = jumble(&mut random, &pieces, 5);
         let climbs =
             value.is_empty() || value.split(['/', '\\']).any(|part| part == "." || part == "..");
         assert_eq!(call(&tool, json!({ "v": value })).await.is_err(), climbs, "{value:?}");
-        if !climbs {
-            sent += 1;
-            let url = api.last().await.url;
-            let path: Vec<_> = url
-                .path_segments()
-                .unwrap()
-                .map(|s| percent_decode_str(s).decode_utf8_lossy())
-                .collect();
-            assert_eq!(path, ["a", &value, "z"]);
-            let query: Vec<_> = url.query_pairs().collect();
-            assert_eq!(query, [("k".into(), value.as_str().into()), ("end".into(), "1".into())]);
-            assert_eq!(api.body().await, json!({ "v": format!("<{value}>") }));
-        }
+        sent.extend((!climbs).then_some(value));
     }
-    assert_eq!(api.requests().await.len(), sent);
+    let requests = api.requests().await;
+    assert_eq!(requests.len(), sent.len());
+    for (request, value) in requests.iter().zip(sent) {
+        let path = request.url.path_segments().unwrap();
+        let path: Vec<_> = path.map(|s| percent_decode_str(s).decode_utf8_lossy()).collect();
+        assert_eq!(path, ["a", &value, "z"]);
+        let query: Vec<_> = request.url.query_pairs().collect();
+        assert_eq!(query, [("k".into(), value.as_str().into()), ("end".into(), "1".into())]);
+        assert_eq!(request.body_json::<Value>().unwrap(), json!({ "v": format!("<{value}>") }));
+    }
 }
 
 #[tokio::test]
