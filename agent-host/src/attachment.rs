@@ -41,7 +41,9 @@ fn read(file: &Path) -> io::Result<Media> {
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, ..) if text.trim().is_empty() => Err(io::Error::other("it is empty")),
-        (text, _, false) if !text.contains('\0') => Ok(Media::from_bytes("text/plain", &*text)),
+        (text, _, false) if !text.contains('\0') => {
+            Ok(Media::from_bytes("text/plain", text.replace("\r\n", "\n").replace('\r', "\n")))
+        }
         _ => Err(io::Error::other(
             "models cannot read this kind of file: save it as PDF, PNG, JPEG, GIF, WebP, WAV, MP3 or UTF-8 text",
         )),

@@ -30,10 +30,11 @@ pub(super) fn read(file: &Path) -> Result<String, Diagnostic> {
 
 fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
     // Opening a named pipe would wait for ever.
-    if !file.metadata()?.is_file() {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_FILE_BYTES) as usize + 1);
     File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -57,10 +57,14 @@ fn damaged_files_give_faults_on_lines_that_exist() {
         (".agents/agents/support.md", include_str!("../../starter/support.md")),
         ("agents.toml", include_str!("../../starter/agents.toml")),
     ];
-    let (folder, mut random) = (Folder::empty(), fastrand::Rng::with_seed(8));
-    agent_host::init(folder.project()).unwrap();
-    let mut refused = 0;
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(8), 0);
     for (path, original) in originals {
+        let folder = Folder::empty();
+        agent_host::init(folder.project()).unwrap();
+        // Only faults in the damaged file are looked at, and building an agent takes most of the time.
+        if path == "agents.toml" {
+            folder.agent("support", "");
+        }
         for _ in 0..400 {
             let mut text = original.to_owned();
             for _ in 0..random.usize(1..5) {
@@ -79,7 +83,6 @@ fn damaged_files_give_faults_on_lines_that_exist() {
                 "{found}\n{text}"
             );
         }
-        folder.write(path, original);
     }
     assert!((400..800).contains(&refused), "{refused}");
 }

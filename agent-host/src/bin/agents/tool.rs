@@ -34,6 +34,10 @@ pub(crate) async fn tool(shared: &Shared, args: ToolArgs) -> Result {
         render::mark_mock(name);
     }
     console::result(PLAIN, output.text)?;
+    for media in &output.media {
+        let kind = media.inline().map_or("a link", |(media_type, _)| media_type);
+        console::note(DIM, format_args!("A model would also get a file ({}).", OneLine(kind)));
+    }
     Ok(Exit::Done)
 }
 

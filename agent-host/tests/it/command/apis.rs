@@ -83,12 +83,15 @@ async fn files_are_attached_by_what_they_hold() {
         |messages: &[Value]| json!({"content": messages.last().unwrap()["content"].to_string()});
     let (_server, profile) = model_server(echo).await;
     let folder = Folder::new(&profile);
-    folder.agent("a", "").write("scan.jpg", b"\x89PNG\r\n").write("notes.csv", b"\xff\xfeh\0i\0");
+    folder
+        .agent("a", "")
+        .write("scan.jpg", b"\x89PNG\r\n")
+        .write("notes.csv", b"\xff\xfeh\0\r\0i\0");
     folder.write("sheet.xlsx", b"PK\x03\x04\0").write("empty.pdf", "");
     let ended = folder
         .agents(&["run", "a", "Read these", "--file", "scan.jpg", "--file", "notes.csv"])
         .await;
-    for words in ["Read these", "data:image/png;base64,iVBORw0K", "notes.csv", "hi"] {
+    for words in ["Read these", "data:image/png;base64,iVBORw0K", "notes.csv", r"h\ni"] {
         ended.prints(words);
     }
     folder.agents(&["run", "a", "--file", "scan.jpg"]).await.prints("image/png");

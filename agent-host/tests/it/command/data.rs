@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
 use super::finish;
 use crate::folder::{Folder, MOCK};
@@ -115,11 +116,11 @@ async fn forgetting_covers_every_root_that_the_project_has_had_and_no_other_proj
     }
 }
 
-/// Puts what release 0.1 wrote for `tests/data/v1/project` where that release would have kept it for this folder.
-fn add_state_of_release_one(folder: &Folder) {
+/// Puts what release 0.1 wrote for a project of `tests/data/v1` where that release would have kept it for this folder.
+fn add_state_of_release_one(folder: &Folder, state: &str) {
     let path = folder.project().canonicalize().unwrap();
     let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path.as_os_str().as_encoded_bytes());
-    copy(&fixture("state"), &folder.home().join(format!("projects/project-{}", id.simple())));
+    copy(&fixture(state), &folder.home().join(format!("projects/project-{}", id.simple())));
 }
 
 fn fixture(name: &str) -> std::path::PathBuf {
@@ -130,7 +131,7 @@ fn fixture(name: &str) -> std::path::PathBuf {
 async fn what_the_first_release_kept_is_taken_over_whole() {
     let folder = Folder::empty();
     copy(&fixture("project"), &folder.project());
-    add_state_of_release_one(&folder);
+    add_state_of_release_one(&folder, "state");
     let call = async |agent| {
         finish(
             folder.command(&["tool", agent, "w", "--dry-run"]).env("SHOP_TOKEN", "t0p-s3cret"),
@@ -154,10 +155,44 @@ async fn what_the_first_release_kept_is_taken_over_whole() {
 #[tokio::test]
 async fn a_new_project_takes_over_nothing_from_a_deleted_one() {
     let folder = Folder::empty();
-    add_state_of_release_one(&folder);
+    add_state_of_release_one(&folder, "state");
     folder.agents(&["init"]).await.exits(0);
     copy(&fixture("project"), &folder.project());
     assert!(!folder.recalls("desk", "ana").await);
     folder.agents(&["tool", "billing", "w"]).await.fails(1, "not trusted");
     assert_eq!(folder.agents(&["list", "devops", "--json"]).await.json(0)[0]["state"], "pending");
+}
+
+#[tokio::test]
+async fn a_whatsapp_approval_from_the_first_release_sends_only_what_it_showed() {
+    for (recipient, code, sends) in [("+15555550100", 0, 1), ("+15555550199", 3, 0)] {
+        let server = MockServer::start().await;
+        let accepted = json!({"messages": [{"id": "wamid.1"}]});
+        Mock::given(matchers::path("/v25.0/1055/messages"))
+            .respond_with(ResponseTemplate::new(200).set_body_json(accepted))
+            .mount(&server)
+            .await;
+        let folder = Folder::empty();
+        copy(&fixture("whatsapp"), &folder.project());
+        add_state_of_release_one(&folder, "whatsapp-state");
+        let desk = fs::read_to_string(fixture("whatsapp/.agents/agents/desk.md")).unwrap();
+        folder.file("desk", desk.replace("https://graph.example", &server.uri()));
+
+        let to = format!("whatsapp_to={recipient}");
+        let mut allow =
+            folder.command(&["run", "desk", "--thread", "t", "--var", "name=Ana", "--var", &to]);
+        allow.arg("--allow=abfc661b85f94200987accdb28a8fd4b");
+        allow.envs([("AGENTS_TRUST", "1"), ("WHATSAPP_TOKEN", "t0p-s3cret")]);
+        finish(&mut allow, "").await.exits(code);
+        finish(&mut allow, "").await.fails(1, "no such call is pending");
+
+        let requests = server.received_requests().await.unwrap();
+        assert_eq!(requests.len(), sends);
+        for message in requests.iter().map(|request| request.body_json::<Value>().unwrap()) {
+            let values =
+                ["Ana", "A-1001", "Monday"].map(|text| json!({"type": "text", "text": text}));
+            assert_eq!(message["to"], recipient);
+            assert_eq!(message["template"]["components"][0]["parameters"], json!(values));
+        }
+    }
 }

@@ -54,7 +54,7 @@ async fn crash(folder: &Folder, args: &[&str], server: &MockServer, requests: us
 
 #[tokio::test]
 async fn a_killed_run_is_continued_and_its_delegates_post_is_not_repeated() {
-    for (method, calls) in [("GET", 2), ("POST", 1), ("POST, idempotent: true", 2)] {
+    let check = async |method, calls: usize| {
         let server = shop(Duration::from_secs(600)).await;
         let folder = Folder::new(
             &DELEGATING
@@ -86,7 +86,8 @@ async fn a_killed_run_is_continued_and_its_delegates_post_is_not_repeated() {
             folder.agents(&["threads", "list", "top", "--json"]).await.json(0)[0]["status"],
             "idle"
         );
-    }
+    };
+    tokio::join!(check("GET", 2), check("POST", 1), check("POST, idempotent: true", 2));
 }
 
 #[tokio::test]
