@@ -135,7 +135,11 @@ class Run:
         pairs = (pair.split("=", 1) for pair in arguments.split(", "))
         values = {name: self.fill(value) for name, value in pairs}
         function = {"name": tool, "arguments": json.dumps(values, ensure_ascii=False)}
-        call = {"id": f"c{len(self.messages)}", "type": "function", "function": function}
+        call = {
+            "id": f"c{len(self.messages)}",
+            "type": "function",
+            "function": function,
+        }
         shown = [
             {name: record[name] for name in (only.split(",") if only else record)}
             for record in (self.records[kind] if every else [self.chosen[kind]])
@@ -158,7 +162,8 @@ class Run:
             case "each":
                 kind, line = rest.split(" ", 1)
                 chosen = self.chosen[kind]
-                for self.chosen[kind] in self.records[kind]:
+                for record in self.records[kind]:
+                    self.chosen[kind] = record
                     self.call(line)
                 self.chosen[kind] = chosen
             case "user":
@@ -171,8 +176,8 @@ class Run:
             case _:
                 self.say("assistant", rest)
 
-    def play(self) -> list[Message]:
-        tasks = self.domain["tasks"]
+    def play(self, times: int) -> list[Message]:
+        tasks = self.domain["tasks"] * times
         for script in [self.domain["opening"], *self.rng.sample(tasks, len(tasks))]:
             for line in script.strip().splitlines():
                 self.step(*line.split(" ", 1))
@@ -184,14 +189,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("part", choices=("tuning", "held-out"))
-    parser.add_argument("--runs", type=int, default=2, help="for each domain and syntax")
+    parser.add_argument(
+        "--runs", type=int, default=3, help="for each domain and syntax"
+    )
     options = parser.parse_args()
     spec = tomllib.loads(Path(__file__).with_name("domains.toml").read_text("utf-8"))
     syntaxes = TUNING if options.part == "tuning" else HELD_OUT
     for domain in spec["parts"][options.part]:
         for name, syntax in syntaxes.items():
             for run in range(options.runs):
-                messages = Run(spec, domain, syntax, f"{domain} {name} {run}").play()
+                seed = f"{domain} {name} {run}"
+                messages = Run(spec, domain, syntax, seed).play(1 + run % 3)
                 chat = {"domain": domain, "syntax": name, "messages": messages}
                 print(json.dumps(chat))
 
