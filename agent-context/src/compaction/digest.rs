@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use agent_core::stable_hash;
 use serde::{Deserialize, Serialize};
 
 use super::Size;
-use super::facts::{self, Fact, Piece};
+use super::facts::{self, Fact, Piece, facts_in, facts_in_mut};
+use super::prose::words;
 use super::rank::{Ranking, rank};
 use super::transcript::Said;
 use crate::records::is_name;
@@ -33,6 +35,8 @@ pub(super) struct Line {
     pub(super) content: Vec<Piece>,
     /// How many facts its content had at first.
     pub(super) size: usize,
+    /// Stands for a tool with its arguments, some of which may be gone from the line.
+    pub(super) call: Option<u64>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -52,7 +56,13 @@ impl Line {
                 (Speaker::Tool(name.clone()), facts::of_data(arguments), facts::of_data(result))
             }
         };
-        Self { number, speaker, arguments, size: facts_in(&content).count(), content }
+        let call = match said {
+            Said::Tool { name, arguments, .. } if !name.is_empty() => {
+                Some(stable_hash(format!("{name} {arguments}")))
+            }
+            _ => None,
+        };
+        Self { number, speaker, call, arguments, size: facts_in(&content).count(), content }
     }
 
     pub(super) fn facts(&self) -> impl Iterator<Item = &Fact> {
@@ -103,18 +113,15 @@ impl Digest {
                 Said::Assistant(text) => (text, 1),
                 Said::User(text) | Said::Tool { arguments: text, .. } => (text, 2),
             };
-            for word in facts::words(text) {
+            for word in words(text) {
                 uses.entry(word).and_modify(|most| *most = used.max(*most)).or_insert(used);
             }
         }
         let from_tools =
             self.lines.iter_mut().filter(|line| matches!(line.speaker, Speaker::Tool(_)));
-        for piece in from_tools.flat_map(|line| &mut line.content) {
-            if let Piece::Fact(fact) = piece {
-                let each =
-                    facts::words(&fact.value).map(|word| uses.get(word).copied().unwrap_or(0));
-                fact.used = fact.used.max(each.min().unwrap_or(0));
-            }
+        for fact in from_tools.flat_map(|line| facts_in_mut(&mut line.content)) {
+            let each = words(&fact.value).map(|word| uses.get(word).copied().unwrap_or(0));
+            fact.used = fact.used.max(each.min().unwrap_or(0));
         }
 
         let kept: Vec<_> = kept.iter().map(|said| Line::new(0, said)).collect();
@@ -168,12 +175,9 @@ impl Digest {
         if let Some(present) = present.filter(|present| is_good_enough && fits(present)) {
             return present.to_owned();
         }
-        let pieces = self
-            .lines
-            .iter_mut()
-            .flat_map(|line| line.arguments.iter_mut().chain(&mut line.content));
-        let facts = pieces
-            .filter_map(|piece| if let Piece::Fact(fact) = piece { Some(fact) } else { None });
+        let facts = (self.lines.iter_mut()).flat_map(|line| {
+            facts_in_mut(&mut line.arguments).chain(facts_in_mut(&mut line.content))
+        });
         facts.zip(ranking.for_note(count)).for_each(|(fact, is_chosen)| fact.is_noted = is_chosen);
         best
     }
@@ -188,13 +192,6 @@ impl Digest {
         let mut keep = || chosen.next() == Some(&true);
         self.lines.iter().filter_map(|line| line.keeping(&mut keep)).collect()
     }
-}
-
-pub(super) fn facts_in(pieces: &[Piece]) -> impl Iterator<Item = &Fact> {
-    pieces.iter().filter_map(|piece| match piece {
-        Piece::Fact(fact) => Some(fact),
-        Piece::Open(_) | Piece::Close => None,
-    })
 }
 
 /// The facts to keep, in the records that still hold any.

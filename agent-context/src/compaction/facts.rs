@@ -1,7 +1,11 @@
 //! Reads the named values out of a text, whatever its syntax.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
+use super::prose::mentions;
+use super::table::Table;
 use crate::json::{Cursor, Invalid};
 use crate::records::{self, is_name};
 
@@ -34,6 +38,9 @@ pub(super) struct Fact {
     /// Who has used the value since: 1 for the assistant in words, 2 for the user or a call.
     #[serde(skip_serializing_if = "is_zero")]
     pub(super) used: u8,
+    /// How many other values its result has under the same name.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(super) rivals: u8,
     /// Whether the present note has it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_noted: bool,
@@ -45,28 +52,22 @@ pub(super) struct Fact {
     pub(super) after_gap: bool,
 }
 
+pub(super) fn facts_in(pieces: &[Piece]) -> impl Iterator<Item = &Fact> {
+    pieces.iter().filter_map(|piece| match piece {
+        Piece::Fact(fact) => Some(fact),
+        Piece::Open(_) | Piece::Close => None,
+    })
+}
+
+pub(super) fn facts_in_mut(pieces: &mut [Piece]) -> impl Iterator<Item = &mut Fact> {
+    pieces.iter_mut().filter_map(|piece| match piece {
+        Piece::Fact(fact) => Some(fact),
+        Piece::Open(_) | Piece::Close => None,
+    })
+}
+
 fn is_zero(number: &u8) -> bool {
     *number == 0
-}
-
-/// Whether a word looks like a code, a number, an address or a path: something that cannot be guessed.
-pub(super) fn is_identifier(word: &str) -> bool {
-    let is_joined =
-        word.trim_matches(|c: char| !c.is_alphanumeric()).contains(['_', '@', '/', '\\']);
-    let is_code = word.len() >= 3 && word.bytes().all(|byte| byte.is_ascii_uppercase());
-    !word.contains(' ') && (word.chars().any(char::is_numeric) || is_joined || is_code)
-}
-
-/// Words, with the punctuation inside an address, a date or a path. A script without spaces has its
-/// own characters split from any Latin code among them.
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
-    let is_inner = move |c: char| {
-        is_name(c) && !is_unspaced(c) || matches!(c, '@' | '/' | '\\' | ':' | '#' | '+')
-    };
-    let spaced =
-        text.split(move |c| !is_inner(c)).map(|word| word.trim_end_matches(['.', ':', '-']));
-    spaced.filter(|word| !word.is_empty()).chain(text.matches(is_unspaced))
 }
 
 /// The sentences of a user's message, which together are the whole of it, or its start and end.
@@ -97,6 +98,13 @@ pub(super) fn sentences(text: &str) -> Vec<Piece> {
 pub(super) fn of_data(text: &str) -> Vec<Piece> {
     let mut reader = Reader::default();
     reader.data("", text.trim(), 0);
+    let mut values = HashMap::<_, HashSet<_>>::new();
+    for fact in facts_in(&reader.pieces) {
+        values.entry(&*fact.name).or_default().insert(&*fact.value);
+    }
+    let rivals = facts_in(&reader.pieces).map(|fact| values[&*fact.name].len() - 1);
+    let rivals: Vec<_> = rivals.map(|count| u8::try_from(count).unwrap_or(u8::MAX)).collect();
+    facts_in_mut(&mut reader.pieces).zip(rivals).for_each(|(fact, rivals)| fact.rivals = rivals);
     reader.pieces
 }
 
@@ -154,8 +162,10 @@ impl Reader {
         }
         let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
         if !self.table(text) {
-            for chunk in records::split(text, 4 * MAX_VALUE_BYTES) {
-                match chunk.is_whole {
+            let chunks = records::split(text, 4 * MAX_VALUE_BYTES);
+            for chunk in &chunks {
+                // Each of several lines with several values is about a thing of its own.
+                match chunk.is_whole || chunks.len() > 1 && mentions(chunk.text).len() > 1 {
                     true => self.record("", |reader| reader.lines(chunk.text)),
                     false => self.lines(chunk.text),
                 }
@@ -193,46 +203,13 @@ impl Reader {
 
     /// Reads rows of cells under a header as records, and says whether most of the text is such a table.
     fn table(&mut self, text: &str) -> bool {
-        fn cells(line: &str, delimiter: char) -> Vec<&str> {
-            let mut is_quoted = false;
-            let splits = |c| {
-                is_quoted ^= c == '"';
-                c == delimiter && !is_quoted
-            };
-            line.trim()
-                .trim_matches('|')
-                .split(splits)
-                .map(|cell| cell.trim().trim_matches('"'))
-                .collect()
-        }
-
-        let lines: Vec<_> =
-            text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
-        let is_title = |cell: &&str| {
-            cell.len() <= MAX_NAME_BYTES
-                && cell.starts_with(char::is_alphabetic)
-                && !cell.contains([':', '='])
-        };
-        let header = lines.iter().take(3).enumerate().find_map(|(at, line)| {
-            ['\t', '|', ';', ','].into_iter().find_map(|delimiter| {
-                let names = cells(line, delimiter);
-                let rows =
-                    lines[at + 1..].iter().filter(|row| cells(row, delimiter).len() == names.len());
-                let is_table = names.len() > 1
-                    && names.iter().all(is_title)
-                    && 2 * rows.count() >= lines.len();
-                is_table.then_some((at, delimiter, names))
-            })
-        });
-        let Some((header, delimiter, names)) = header else { return false };
-        for (_, line) in lines.iter().enumerate().filter(|(at, _)| *at != header) {
-            match cells(line, delimiter) {
-                row if row.len() == names.len() => {
-                    self.record("", |reader| {
-                        names.iter().zip(row).for_each(|(name, cell)| reader.fact(name, cell))
-                    });
-                }
-                _ => self.lines(line),
+        let Some(table) = Table::find(text) else { return false };
+        for line in &table.lines {
+            match table.row(line) {
+                Some(row) => self.record("", |reader| {
+                    table.names.iter().zip(row).for_each(|(name, cell)| reader.fact(name, cell))
+                }),
+                None => self.lines(line),
             }
         }
         true
@@ -254,20 +231,11 @@ impl Reader {
     }
 
     fn prose(&mut self, line: &str) {
-        let mut label = [""; 2];
-        let is_tag = |word: &&str| {
-            line[..word.as_ptr().addr() - line.as_ptr().addr()].ends_with('<')
-                && !word.contains('@')
-        };
-        for word in words(line).filter(|word| !is_tag(word)) {
-            if word.len() >= 3 && is_identifier(word) {
-                let count = self.pieces.len();
-                self.fact(&std::mem::take(&mut label).join(" "), word);
-                if let Some(Piece::Fact(fact)) = self.pieces.get_mut(count) {
-                    fact.is_mention = true;
-                }
-            } else if word.contains(char::is_alphabetic) {
-                label = [label[1], word];
+        for (name, value) in mentions(line) {
+            let count = self.pieces.len();
+            self.fact(&name, value);
+            if let Some(Piece::Fact(fact)) = self.pieces.get_mut(count) {
+                fact.is_mention = true;
             }
         }
     }

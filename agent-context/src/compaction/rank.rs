@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::digest::{Digest, Line, Speaker, facts_in};
-use super::facts::{Fact, Piece, is_identifier, words};
+use super::digest::{Digest, Line, Speaker};
+use super::facts::{Fact, Piece, facts_in};
+use super::prose::{is_compound, is_identifier, words};
 use crate::cost::Meter;
 
 // How likely a fact is to be needed, against an identifier in a tool's result.
@@ -14,6 +15,13 @@ const MENTION: f32 = 0.4;
 /// The same value is there already under another name, or under the same.
 const RENAMED: f32 = 0.25;
 const REPEATED: f32 = 0.03;
+/// The same call has been made again since.
+const OUTDATED: f32 = 0.2;
+/// Another value of its record has been used.
+const CHOSEN: f32 = 1.4;
+
+/// About what a call's line costs with no fact in it.
+const LINE_COST: f32 = 6.0;
 
 /// The facts of a digest, numbered in its order.
 pub(super) struct Ranking {
@@ -68,21 +76,24 @@ pub(super) fn rank(
 ) -> Ranking {
     let rarity = Rarity::new(digest);
     let (mut facts, mut texts) = (Vec::new(), Vec::new());
+    let latest: HashMap<_, _> = digest.lines.iter().map(|line| (line.call, line.number)).collect();
     for line in &digest.lines {
+        let is_outdated = line.call.is_some() && latest[&line.call] != line.number;
         // What the conversation needs is often from its start, so age counts for little.
         let age = digest.count.saturating_sub(line.number) as f32;
         let recency = (1.0 + age / 10.0).powf(-0.2);
         for (pieces, is_call) in [(&line.arguments, true), (&line.content, false)] {
             let (first, count) =
                 (facts.len(), if is_call { facts_in(pieces).count() } else { line.size });
-            for (fact, key) in facts_in(pieces).zip(keys(pieces)) {
+            let chosen = chosen(line, pieces);
+            for ((fact, key), is_chosen) in facts_in(pieces).zip(keys(pieces)).zip(chosen) {
                 let likelihood = match line.speaker {
                     Speaker::User => of_sentence(fact, line, &rarity) * recency.sqrt(),
                     Speaker::Tool(_) if !is_call => {
                         let by_name =
                             if parameters.contains(&*fact.name) { NAMED_AS_ARGUMENT } else { 1.0 };
-                        let by_use = f32::from(1 + fact.used.min(2));
-                        of_value(fact) * by_name * by_use * recency
+                        let by_call = if is_outdated { OUTDATED } else { 1.0 };
+                        of_value(fact) * by_name * by_use(fact, is_chosen, age) * by_call * recency
                     }
                     _ => {
                         of_value(fact) * recency * if fact.is_mention { MENTION } else { ARGUMENT }
@@ -90,7 +101,8 @@ pub(super) fn rank(
                 };
                 let cost = meter.text(&format!(" {}={}", fact.name, fact.value)).max(1);
                 let text = (&*fact.name, &*fact.value);
-                let worth = likelihood * among(count) / (cost as f32).sqrt();
+                let share_of_line = line.call.map_or(0.0, |_| LINE_COST / count as f32);
+                let worth = likelihood * among(count) / (cost as f32 + share_of_line).powf(0.8);
                 facts.push(Ranked {
                     worth,
                     cost,
@@ -117,6 +129,29 @@ pub(super) fn rank(
     Ranking { best_first: best_first(&facts), facts }
 }
 
+/// For each fact, whether the conversation has singled out its record, by using a value that no other has.
+fn chosen(line: &Line, pieces: &[Piece]) -> Vec<bool> {
+    let mut counts = HashMap::<_, usize>::new();
+    line.facts().for_each(|fact| *counts.entry(&*fact.value).or_default() += 1);
+    let (mut open, mut owners, mut is_chosen) = (Vec::new(), Vec::new(), vec![false]);
+    for piece in pieces {
+        match piece {
+            Piece::Open(_) => {
+                open.push(is_chosen.len());
+                is_chosen.push(false);
+            }
+            Piece::Close => drop(open.pop()),
+            Piece::Fact(fact) => {
+                let record = open.last().copied().unwrap_or(0);
+                is_chosen[record] |=
+                    fact.used > 0 && fact.value.len() >= 3 && counts[&*fact.value] == 1;
+                owners.push(record);
+            }
+        }
+    }
+    owners.into_iter().map(|record| is_chosen[record]).collect()
+}
+
 /// Of equals, the newer comes first.
 fn best_first(facts: &[Ranked]) -> Vec<usize> {
     let mut order: Vec<_> = (0..facts.len()).rev().collect();
@@ -134,11 +169,11 @@ fn of_value(fact: &Fact) -> f32 {
         // A date, or a number that names something.
         _ if is_number
             && (value.trim_start_matches('-').contains(['-', '/'])
-                || value.len() > 4 && value.bytes().all(|byte| byte.is_ascii_digit())) =>
+                || value.len() > 4 && !value.contains(['.', ',', ':'])) =>
         {
             1.0
         }
-        _ if is_number => 0.3,
+        _ if is_number => 0.4,
         // With no digit it may be a word from a fixed list.
         _ if !value.contains(|c: char| c.is_numeric() || "@/\\".contains(c))
             && is_identifier(value) =>
@@ -146,8 +181,19 @@ fn of_value(fact: &Fact) -> f32 {
             0.6
         }
         _ if is_identifier(value) => 1.0,
-        _ => 0.3,
+        _ if is_compound(value) => 0.6,
+        _ => 0.45,
     }
+}
+
+/// What has been used will be again. The rest of a list fades as the conversation moves on.
+fn by_use(fact: &Fact, is_chosen: bool, age: f32) -> f32 {
+    let by_choice = match fact.used {
+        2.. => 1.0,
+        _ if is_chosen => CHOSEN,
+        _ => (1.0 + f32::from(fact.rivals)).powf(-0.6 * age / (age + 10.0)),
+    };
+    by_choice * (1.0 + f32::from(fact.used))
 }
 
 /// Each of many values is less likely to be needed than one of a few.

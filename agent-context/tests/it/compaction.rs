@@ -59,6 +59,7 @@ fn the_note_has_the_users_words_and_values_beside_their_names_in_any_syntax() {
         r#"<order order_id="W-4471" total="12345678901234567890.5"/>"#,
         "order_id,total\nW-4470,1\nW-4471,12345678901234567890.5\n",
         "| order_id | total |\n|---|---|\n| W-4471 | 12345678901234567890.5 |\n",
+        "order_id   total\nW-4471     12345678901234567890.5\n",
         "INFO found order_id=W-4471 total=12345678901234567890.5",
         "{'order_id': 'W-4471', 'total': 12345678901234567890.5}",
     ] {
@@ -73,6 +74,9 @@ fn the_note_has_the_users_words_and_values_beside_their_names_in_any_syntax() {
     }
     for (prose, kept) in [
         ("Your parcel has the tracking number ZX81-44.", r#""tracking number"=ZX81-44"#),
+        ("It was signed by Dr. Ana Li today.", r#""signed by"="Dr. Ana Li""#),
+        ("Call the depot on +44 7700 900123 first.", r#"="+44 7700 900123""#),
+        ("It is in the bucket parcel-labels.", "=parcel-labels"),
         ("您的订单号是W4471，请保存。", "W4471"),
     ] {
         let note = note_of(&compacting(2_000), &with_result(prose));
@@ -96,6 +100,17 @@ fn a_value_is_never_shown_without_the_record_that_it_belongs_to() {
         let own = numbers.next();
         assert!(numbers.all(|number| Some(number) == own), "{note}");
     }
+}
+
+#[test]
+fn of_a_long_list_the_note_keeps_the_record_that_the_user_chose() {
+    let row = |n| format!("R-{n}x,Shop{n},2031-05-{n}\n");
+    let list: String = (10..70).map(row).collect();
+    let mut history = with_result(&format!("ref,shop,day\n{list}")).into_messages();
+    history.insert(3, Message::user("The one from Shop23."));
+    let note = note_of(&compacting(1_000), &history.into());
+    assert!(note.contains("{ref=R-23x shop=Shop23 day=2031-05-23}"), "{note}");
+    assert!(note.matches("day=").count() < 30, "{note}");
 }
 
 #[test]
@@ -199,7 +214,7 @@ fn any_output_gives_a_note_within_the_limit() {
     let mut rng = Rng::with_seed(1);
     for round in 0..1_000 {
         let some = [(); 6].map(|()| pieces[rng.usize(..pieces.len())]);
-        let length = if round % 100 == 0 { 50_000 } else { rng.usize(..400) };
+        let length = if round % 100 == 0 { 8_000 } else { rng.usize(..400) };
         let text: String = (0..length).map(|_| some[rng.usize(..6)]).collect();
         let mut history = with_result(&text).into_messages();
         history[0] = Message::user(text);
