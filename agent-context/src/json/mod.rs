@@ -3,6 +3,7 @@
 mod cursor;
 mod outline;
 mod read;
+mod strings;
 mod write;
 
 use std::borrow::Cow;

@@ -4,6 +4,7 @@
 //! each result. The other formats are divided into such entries here, and the rules need know no more of them.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use agent_core::Role;
 use serde::Deserialize;
@@ -59,6 +60,8 @@ pub(super) struct Outline<'a> {
     pub(super) has_list: bool,
     pub(super) items: Vec<&'a str>,
     pub(super) entries: Vec<Entry<'a>>,
+    /// The `tool_result` blocks that are yet to become entries.
+    results: VecDeque<&'a str>,
     reply: OpenReply,
     /// Whether the latest item, results aside, has `tool_use` blocks.
     follows_calls: bool,
@@ -79,7 +82,7 @@ struct Head<'a> {
     role: Option<Role>,
     kind: Option<Cow<'a, str>>,
     has_calls: bool,
-    results: Vec<&'a str>,
+    results: u32,
     has_rest: bool,
 }
 
@@ -91,6 +94,7 @@ impl<'a> Outline<'a> {
             has_list: false,
             items: Vec::new(),
             entries: Vec::new(),
+            results: VecDeque::new(),
             reply: OpenReply::default(),
             follows_calls: false,
         };
@@ -119,12 +123,15 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
-    fn list(&mut self, cursor: &mut Cursor<'a>, heads: &mut Vec<Item<'a>>) -> Result<(), Invalid> {
+    fn list(&mut self, cursor: &mut Cursor<'a>, heads: &mut Vec<Item>) -> Result<(), Invalid> {
         self.has_list = true;
         cursor.array(|cursor| {
             let mut head = Head::default();
-            self.items.push(cursor.spanning(|cursor| head.read(cursor))?);
-            let item = head.into_item();
+            self.items.push(cursor.spanning(|cursor| head.read(cursor, &mut self.results))?);
+            let (results, item) = (head.results as usize, head.into_item());
+            if matches!(item, Item::Unknown) {
+                self.results.truncate(self.results.len() - results);
+            }
             match item {
                 Item::Message(_) | Item::Unknown => {}
                 Item::Calls | Item::Results(..) => self.format = Format::Anthropic,
@@ -135,8 +142,8 @@ impl<'a> Outline<'a> {
         })
     }
 
-    fn add(&mut self, document: &'a str, item: usize, kind: Item<'a>) {
-        if !matches!(kind, Item::Results(_)) {
+    fn add(&mut self, document: &'a str, item: usize, kind: Item) {
+        if !matches!(kind, Item::Results(..)) {
             self.follows_calls = matches!(kind, Item::Calls);
         }
         let entry = |role, form| Entry { json: self.items[item], role, form, item };
@@ -153,12 +160,12 @@ impl<'a> Outline<'a> {
             Item::Compaction => entry(Role::System, Form::Reply),
             Item::Output if !self.reply.has_reference => entry(Role::Tool, Form::Output),
             Item::Output | Item::OtherOutput => entry(Role::Tool, Form::OtherOutput),
-            Item::Results(results) => {
-                let (blocks, has_rest) = *results;
+            Item::Results(count, has_rest) => {
+                let blocks = self.results.drain(..count as usize);
                 let rest =
                     entry(if self.follows_calls { Role::Tool } else { Role::User }, Form::Rest);
                 let block = |json| Entry { json, role: Role::Tool, form: Form::ResultBlock, item };
-                self.entries.extend(blocks.into_iter().map(block).chain(has_rest.then_some(rest)));
+                self.entries.extend(blocks.map(block).chain(has_rest.then_some(rest)));
                 return;
             }
         };
@@ -166,7 +173,7 @@ impl<'a> Outline<'a> {
     }
 
     /// A reply is all that the model gave at once. Reasoning, and each item that it led to, must travel together.
-    fn add_to_reply(&mut self, document: &'a str, item: usize, kind: &Item<'_>) {
+    fn add_to_reply(&mut self, document: &'a str, item: usize, kind: &Item) {
         let (json, reply) = (self.items[item], &mut self.reply);
         let is_message = matches!(kind, Item::Message(_));
         let begins = matches!(kind, Item::Reasoning) || is_message && !reply.has_reasoning;
@@ -220,18 +227,24 @@ impl<'a> Outline<'a> {
     }
 }
 
+#[inline]
+pub(super) fn role(name: &str) -> Option<Role> {
+    let name: StrDeserializer<'_, Error> = name.into_deserializer();
+    Role::deserialize(name).ok()
+}
+
 /// Where in `document` a slice of it begins.
 pub(super) fn offset(document: &str, slice: &str) -> usize {
     slice.as_ptr().addr() - document.as_ptr().addr()
 }
 
 /// What an item of the list is.
-enum Item<'a> {
+enum Item {
     Message(Role),
     Unknown,
     Calls,
-    /// The `tool_result` blocks, and whether there are others.
-    Results(Box<(Vec<&'a str>, bool)>),
+    /// How many `tool_result` blocks it has, and whether there are others.
+    Results(u32, bool),
     Reasoning,
     Call,
     Output,
@@ -243,49 +256,54 @@ enum Item<'a> {
 }
 
 impl<'a> Head<'a> {
-    fn read(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Invalid> {
+    fn read(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        results: &mut VecDeque<&'a str>,
+    ) -> Result<(), Invalid> {
         if cursor.peek() != Some(b'{') {
-            return cursor.skip().map(drop);
+            return cursor.pass();
         }
         cursor.object(|key, cursor| {
             match (&*key, cursor.peek()) {
-                ("role", Some(b'"')) => {
-                    let name = cursor.string()?;
-                    let name: StrDeserializer<'_, Error> = name.as_ref().into_deserializer();
-                    self.role = Role::deserialize(name).ok();
-                }
+                ("role", Some(b'"')) => self.role = role(&cursor.string()?),
                 ("type", Some(b'"')) => self.kind = Some(cursor.string()?),
-                ("content", Some(b'[')) => cursor.array(|cursor| self.block(cursor))?,
-                _ => drop(cursor.skip()?),
+                ("content", Some(b'[')) => cursor.array(|cursor| self.block(cursor, results))?,
+                _ => cursor.pass()?,
             }
             Ok(())
         })
     }
 
-    fn block(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Invalid> {
+    fn block(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        results: &mut VecDeque<&'a str>,
+    ) -> Result<(), Invalid> {
         let mut kind = Cow::Borrowed("");
         let json = cursor.spanning(|cursor| match cursor.peek() {
             Some(b'{') => cursor.object(|key, cursor| match cursor.peek() {
                 Some(b'"') if key == "type" => cursor.string().map(|name| kind = name),
-                _ => cursor.skip().map(drop),
+                _ => cursor.pass(),
             }),
-            _ => cursor.skip().map(drop),
+            _ => cursor.pass(),
         })?;
         match &*kind {
-            "tool_result" => self.results.push(json),
+            "tool_result" => {
+                results.push_back(json);
+                self.results = self.results.checked_add(1).ok_or(Invalid)?;
+            }
             "tool_use" => self.has_calls = true,
             _ => self.has_rest = true,
         }
         Ok(())
     }
 
-    fn into_item(self) -> Item<'a> {
-        match (self.role, self.kind.as_deref(), self.has_calls, self.results.is_empty()) {
+    fn into_item(self) -> Item {
+        match (self.role, self.kind.as_deref(), self.has_calls, self.results == 0) {
             (Some(role), _, false, true) => Item::Message(role),
             (Some(Role::Assistant), _, true, true) => Item::Calls,
-            (Some(Role::User), _, false, false) => {
-                Item::Results(Box::new((self.results, self.has_rest)))
-            }
+            (Some(Role::User), _, false, false) => Item::Results(self.results, self.has_rest),
             (Some(_), ..) | (None, None | Some("message"), ..) => Item::Unknown,
             (None, Some(kind), ..) => match kind {
                 "reasoning" => Item::Reasoning,

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::cursor::{Cursor, Fields, Invalid};
 use super::outline::{Entry, Form, Format, Outline};
+use super::strings;
 
 /// The fields of a message that [`plain`] reads.
 const PLAIN: [&str; 5] = ["role", "content", "name", "tool_call_id", "tool_calls"];
@@ -60,10 +61,8 @@ fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
     {
         return Err(Invalid);
     }
-    let mut message = Message::new(
-        serde_json::from_str(fields.get("role").ok_or(Invalid)?).map_err(|_| Invalid)?,
-        Content::None,
-    );
+    let role = fields.text("role").and_then(|name| super::outline::role(&name));
+    let mut message = Message::new(role.ok_or(Invalid)?, Content::None);
     message.content = content(fields.get("content"), &mut message.tool_calls)?;
     message.name = fields.text("name").map(Cow::into_owned);
     message.tool_call_id = fields.text("tool_call_id").map(Cow::into_owned);
@@ -90,12 +89,12 @@ fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
 
 /// Text or a list of blocks. Calls among them go to `calls`, and results are entries of their own.
 fn content(json: Option<&str>, calls: &mut Vec<ToolCall>) -> Result<Content, Invalid> {
-    let Some(mut cursor) = json.map(Cursor::new) else { return Ok(Content::None) };
-    if cursor.peek() == Some(b'"') {
-        return Ok(Content::Text(cursor.string()?.into_owned()));
+    let Some(json) = json else { return Ok(Content::None) };
+    if json.starts_with('"') {
+        return Ok(Content::Text(strings::text(json)?.into_owned()));
     }
     let mut parts = Vec::new();
-    cursor.array(|cursor| {
+    Cursor::new(json).array(|cursor| {
         let mut block = Fields(Vec::new());
         let json = cursor.spanning(|cursor| Fields::read(cursor).map(|fields| block = fields))?;
         match block.text("type").as_deref() {

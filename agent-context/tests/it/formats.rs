@@ -321,6 +321,12 @@ fn text_is_refused_as_not_json_exactly_when_serde_json_refuses_it() {
         valid += usize::from(is_json);
     }
     assert!((2_000..18_000).contains(&valid), "{valid}");
+    // Strings on both sides of what is nested too deep to be read in the usual way.
+    for strings in [0, 1, 40, 100] {
+        let (open, close) = (r#"["a\"", "#.repeat(40 + strings), r#", "b"]"#.repeat(40 + strings));
+        let document = format!(r#"{{"extra": {open}1{close}, "messages": [{{"role": "user"}}]}}"#);
+        assert_eq!(last(1).trim_json(&document).unwrap().cost, 1);
+    }
     let deep =
         format!(r#"{{"messages": [], "extra": {}{}}}"#, "[".repeat(200_000), "]".repeat(200_000));
     assert_eq!(last(1).trim_json(&deep).unwrap().json, deep);

@@ -1,6 +1,6 @@
 //! OpenAI's JSON, in and out.
 
-use agent_context::{History, JsonError, Message, Repair, TrimError, Trimmer};
+use agent_context::{Counter, History, JsonError, Limit, Message, Repair, TrimError, Trimmer};
 use serde_json::{Value, json};
 
 use crate::notation::last;
@@ -25,6 +25,22 @@ fn what_stays_is_copied_byte_for_byte() {
     let trimmed = last(3).trim_json(&whole).unwrap();
     assert_eq!(trimmed.json, request(&[SYSTEM, USER, CALL, RESULT]));
     assert_eq!((trimmed.cost, &trimmed.dropped[0]), (3, &(1..2)));
+}
+
+#[test]
+fn the_text_that_is_counted_is_what_serde_json_reads() {
+    let pieces =
+        [r#"\""#, r"\\", r"\n", r"\r\t", r"\/", r"\ud83d\ude00", "é", "n", "some plain words "];
+    let hash = |text: &str| agent_core::stable_hash(text) as usize % 1_000_000;
+    let trimmer = Trimmer::new(Limit::Tokens(usize::MAX)).counter(Counter::custom(hash));
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2_000 {
+        let some = [(); 3].map(|()| pieces[rng.usize(..pieces.len())]);
+        let escaped: String = (0..rng.usize(1..40)).map(|_| some[rng.usize(..3)]).collect();
+        let text: String = serde_json::from_str(&format!(r#""{escaped}""#)).unwrap();
+        let chat = format!(r#"[{{"r\u006fle": "user", "content": "{escaped}"}}]"#);
+        assert_eq!(trimmer.trim_json(&chat).unwrap().cost, 3 + 4 + hash(&text), "{chat}");
+    }
 }
 
 #[test]
