@@ -36,7 +36,9 @@ fn padded<const N: usize>(token: &[u8], max_len: usize) -> Option<[u8; N]> {
 /// One short token a slot. The lower rank wins a slot, being the more common.
 fn write_common(name: &str, tokens: &[Vec<u8>]) -> Result<()> {
     let mut slots = vec![[u8::MAX; 8]; COMMON_SLOTS];
-    for token in tokens.iter().rev() {
+    // Single bytes and numbers are counted with no look-up.
+    let is_looked_up = |token: &&Vec<u8>| token.len() > 1 && !token.iter().all(u8::is_ascii_digit);
+    for token in tokens.iter().rev().filter(is_looked_up) {
         if let Some(bytes) = padded(token, SmallKey::MAX_LEN) {
             let key = SmallKey::new(bytes, token.len() as u8);
             slots[key.slot()] = key.0.to_le_bytes();

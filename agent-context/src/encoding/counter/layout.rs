@@ -20,7 +20,7 @@ pub(crate) const EARLY_RANKS: Rank = 1 << 14;
 pub(crate) const EARLY_BUCKETS: usize = EARLY_RANKS as usize / 4;
 
 /// The number of slots in the table of common tokens.
-pub(crate) const COMMON_SLOTS: usize = 1 << 15;
+pub(crate) const COMMON_SLOTS: usize = 1 << 14;
 
 /// The number of 64-bit rows in a bridge filter.
 pub(crate) const BRIDGE_ROWS: usize = 1 << 13;

@@ -84,17 +84,16 @@ impl Counter {
         let spans = &mut *self.parts.spans;
         let mut total = std::mem::take(&mut self.parts.trivial);
 
-        total += spans.sift(|span| vocabulary.is_common(batch.small_key(span)));
+        total += spans.sift(|_, span| vocabulary.is_common(batch.small_key(span)));
 
         // This table is too large to stay in cache, so every entry is asked for before any is read.
         self.probes.resize(spans.len().max(self.probes.len()), Probe::EMPTY);
         for (probe, span) in self.probes.iter_mut().zip(spans.iter()) {
             *probe = vocabulary.probe(simd, batch.key(span));
         }
-        let mut probes = self.probes.iter();
-        total += spans.sift(|_| probes.next().is_some_and(Probe::is_token));
+        total += spans.sift(|at, _| self.probes[at].is_token());
 
-        spans.sift(|span| {
+        spans.sift(|_, span| {
             let tokens = self.memo.short(batch.key(span));
             total += tokens;
             tokens > 0

@@ -23,8 +23,10 @@ impl Span {
     }
 }
 
-/// No span is a single byte, which is always one token. Listing needs some room beyond the last.
-const CAPACITY: usize = BATCH_BYTES / 2 + WIDTH;
+/// No span is a single byte, which is always one token.
+const MAX_SPANS: usize = BATCH_BYTES / 2;
+/// Listing needs some room beyond the last.
+const CAPACITY: usize = MAX_SPANS + WIDTH;
 
 pub(super) struct Spans {
     starts: [u16; CAPACITY],
@@ -47,13 +49,14 @@ impl Spans {
 
     #[inline(always)]
     pub(super) fn iter(&self) -> impl Iterator<Item = Span> {
-        self.within(0..self.len)
+        let spans = self.starts[..self.len].iter().zip(&self.ends[..self.len]);
+        spans.map(|(&start, &end)| Span([start, end.wrapping_sub(start)]))
     }
 
     #[inline(always)]
-    fn within(&self, range: Range<usize>) -> impl Iterator<Item = Span> {
-        let spans = self.starts[range.clone()].iter().zip(&self.ends[range]);
-        spans.map(|(&start, &end)| Span([start, end.wrapping_sub(start)]))
+    fn get(&self, at: usize) -> Span {
+        let start = self.starts[at % MAX_SPANS];
+        Span([start, self.ends[at % MAX_SPANS].wrapping_sub(start)])
     }
 
     #[inline(always)]
@@ -70,24 +73,21 @@ impl Spans {
         self.len += starts.count_ones() as usize;
     }
 
-    /// Removes the spans that `known` picks, and returns how many there were.
+    /// Removes the spans that `known` picks by their place and extent, and returns how many there were.
     ///
     /// No branch and no address depends on an answer until all are in. Otherwise the processor
     /// would stop overlapping one look-up's wait for memory with the next's.
     #[inline(always)]
-    pub(super) fn sift(&mut self, mut known: impl FnMut(Span) -> bool) -> usize {
-        let mut unknown = [0_u64; CAPACITY / 64];
+    pub(super) fn sift(&mut self, mut known: impl FnMut(usize, Span) -> bool) -> usize {
+        let mut unknown = [0_u64; MAX_SPANS / 64];
         let firsts = (0..self.len).step_by(64);
         for (first, unknown) in firsts.clone().zip(&mut unknown) {
             let some = first..self.len.min(first + 64);
-            let count = some.len();
-            // The first answer ends up in the highest bit, so the bits are turned round.
-            let answers =
-                self.within(some).fold(0_u64, |bits, span| 2 * bits + u64::from(!known(span)));
-            *unknown = answers.reverse_bits() >> (64 - count);
+            *unknown =
+                some.rev().fold(0, |bits, at| 2 * bits + u64::from(!known(at, self.get(at))));
         }
         let mut kept = 0;
-        for (first, unknown) in firsts.zip(unknown) {
+        for (first, &unknown) in firsts.zip(&unknown) {
             for at in bits::positions(unknown) {
                 (self.starts[kept], self.ends[kept]) =
                     (self.starts[first + at], self.ends[first + at]);
