@@ -46,7 +46,8 @@ fn lines(all: &[Series]) -> Vec<Line> {
             lines.push(Line { label, class, dashed, times });
         };
         match contender {
-            Contender::Ours => {
+            // The peers give a list of messages too.
+            Contender::OursListed => {
                 add("agent-context, first trim", "ours", true, |sample| sample.first);
                 add("agent-context, each later turn", "ours", false, |sample| sample.next);
             }

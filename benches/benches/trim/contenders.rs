@@ -32,10 +32,6 @@ pub(crate) enum Contender {
     RigExact,
     #[cfg(feature = "peers")]
     RigEstimate,
-    #[cfg(feature = "peers")]
-    RigKeeping,
-    #[cfg(feature = "peers")]
-    RigSplitting,
 }
 
 impl Contender {
@@ -49,10 +45,6 @@ impl Contender {
         Self::RigExact,
         #[cfg(feature = "peers")]
         Self::RigEstimate,
-        #[cfg(feature = "peers")]
-        Self::RigKeeping,
-        #[cfg(feature = "peers")]
-        Self::RigSplitting,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -68,10 +60,6 @@ impl Contender {
             Self::RigExact => "rig-memory, tiktoken-rs",
             #[cfg(feature = "peers")]
             Self::RigEstimate => "rig-memory, bytes / 4",
-            #[cfg(feature = "peers")]
-            Self::RigKeeping => "rig-memory, bytes / 4, history kept",
-            #[cfg(feature = "peers")]
-            Self::RigSplitting => "rig-memory, bytes / 4, nothing freed",
         }
     }
 }
@@ -117,9 +105,7 @@ pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
         #[cfg(feature = "peers")]
         Contender::RigExact => crate::rig::exact(job),
         #[cfg(feature = "peers")]
-        Contender::RigEstimate | Contender::RigKeeping | Contender::RigSplitting => {
-            crate::rig::estimate(job)
-        }
+        Contender::RigEstimate => crate::rig::estimate(job),
     }
 }
 

@@ -1,8 +1,7 @@
 //! rig-memory's token window.
 //!
-//! What is timed is `MemoryPolicy::apply`, which consumes the history and frees what it drops. Converting
-//! to rig's messages is never timed, and copying the history for the call only under "history kept".
-//! "Nothing freed" is `apply_with_demoted`, which leaves the dropped messages to its caller.
+//! What is timed is `MemoryPolicy::apply_with_demoted`, which leaves the dropped messages to its caller.
+//! Converting to rig's messages, copying the history that each call consumes, and freeing it are not.
 
 use agent_core::{BoxError, Message, Role};
 use benches::{median, timed};
@@ -11,7 +10,7 @@ use rig_core::message::{
 };
 use rig_memory::{HeuristicTokenCounter, MemoryPolicy, TokenCounter, TokenWindowMemory};
 
-use crate::contenders::{Contender, STATELESS_TURNS, Sample, UNRELATED, tiktoken};
+use crate::contenders::{STATELESS_TURNS, Sample, UNRELATED, tiktoken};
 use crate::workload::Job;
 
 pub(crate) fn exact(job: &Job) -> Result<Sample, BoxError> {
@@ -36,15 +35,9 @@ fn sample(job: &Job, counter: impl TokenCounter + 'static) -> Result<Sample, Box
     let (_, start_up) = timed(|| counter.count(&RigMessage::user(UNRELATED)));
     let policy = TokenWindowMemory::new(job.tokens, counter);
     let trim = |history: &[RigMessage]| {
-        if job.contender == Contender::RigKeeping {
-            return timed(|| policy.apply(history.to_vec()));
-        }
         let copy = history.to_vec();
-        if job.contender == Contender::RigSplitting {
-            let (split, time) = timed(|| policy.apply_with_demoted(copy));
-            return (split.map(|(window, _dropped)| window), time);
-        }
-        timed(|| policy.apply(copy))
+        let (split, time) = timed(|| policy.apply_with_demoted(copy));
+        (split.map(|(window, _dropped)| window), time)
     };
 
     let (window, first) = trim(&history);
