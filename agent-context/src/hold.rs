@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use agent_core::window::{Cut, Rounds};
-use agent_core::{History, Message, Note, stable_hash};
+use agent_core::{History, Message, Note, Role, ViewRequest};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::compaction::{self, Compacted};
 use crate::cost::{Meter, total};
 use crate::ledger::Scan;
-use crate::{Trimmable, Trimmer};
+use crate::{Limit, Trimmable, Trimmer};
 
-/// The position of the first round that stays.
+/// The positions of the first round that stays, and of the message that was last when the cut was made.
 #[derive(Serialize, Deserialize)]
-struct Start(usize);
+struct Start(usize, usize);
 
 impl Note for Start {
     const KEY: &'static str = "context.v1.cut";
@@ -87,18 +86,21 @@ impl Hold {
         history: &History,
         trimmer: &Trimmer,
         meter: &Meter,
-        agent: Option<&str>,
+        request: Option<ViewRequest<'_>>,
     ) -> Self {
+        let (agent, too_long) = request.map(|request| (request.agent, request.too_long)).unzip();
         let Trimmer { limit, reserve, keep, visibility, compaction, .. } = trimmer;
-        let limit = limit.map(|limit| limit.to_string());
+        let limit = limit.map(Limit::amount);
         let by_model = compaction.as_ref().map(|compaction| compaction.uses_a_model());
-        let settings =
-            json!([agent, meter.name(), limit, reserve, keep, visibility, self.mark, by_model]);
-        self.name = format!("{:016x}", stable_hash(settings.to_string()));
+        self.name = meter.note_name((agent, limit, reserve, keep, visibility, self.mark, by_model));
 
         let notes = history.notes();
+        // A cut that made room for a message which then proved too long is undone.
+        let is_undone =
+            |last| too_long.into_iter().flatten().any(|at| history.position(*at) == last);
+        let held = notes.read(&self.name).filter(|Start(_, last)| !is_undone(*last));
+        let position = held.map(|Start(position, _)| position);
         // A saved history may have been cut short by hand.
-        let position = notes.read(&self.name).map(|Start(position)| position);
         let position = position.filter(|position| history.index_from(*position) < history.len());
         self.start = position.map(|position| history.index_from(position));
         self.is_loaded =
@@ -115,7 +117,8 @@ impl Hold {
         let Some(start) = self.start.filter(|_| std::mem::take(&mut self.is_changed)) else {
             return;
         };
-        history.notes().write(&self.name, &Start(history.position(start)));
+        let last = history.position(history.len().saturating_sub(1));
+        history.notes().write(&self.name, &Start(history.position(start), last));
         if let Some(compacted) = &self.compacted {
             let mut saved = compacted.clone();
             saved.unsummarised = saved.unsummarised.map(|index| history.position(index));
@@ -149,7 +152,9 @@ impl Trimmer {
         let (left, keep) = (room.left(), self.keep);
         let widest = scan.widest(left, keep).unwrap_or_else(|| scan.narrowest(keep));
         let is_cut = widest.start > 0 || !scan.is_complete;
-        let wants_note = may_shorten && self.compaction.is_some();
+        // A user's message is never shortened.
+        let ends_in_round = scan.messages.last().is_some_and(|last| last.role() != Role::User);
+        let wants_note = may_shorten && ends_in_round && self.compaction.is_some();
         let fits = total([room.fixed, widest.cost]) <= room.capacity;
         let Some(hold) = hold.filter(|_| is_cut && (fits || wants_note)) else {
             return Choice::bare(widest);

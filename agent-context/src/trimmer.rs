@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agent_core::window::CUT_TO;
-use agent_core::{Faults, History, Message, Role, ToolDefinition};
+use agent_core::{Faults, History, Message, Role, ToolDefinition, ViewRequest};
 
 use crate::cost::{Counts, Meter, Unit, total};
 use crate::hold::{Hold, Room};
@@ -158,11 +158,11 @@ impl Trimmer {
             counts.tools(tools),
             total(preamble.iter().map(|message| counts.made(message))),
         ]);
-        let mark = self.mark.unwrap_or(1.0);
+        let (capacity, mark) = (self.usable(&counts.meter, tools), self.mark.unwrap_or(1.0));
         let mut hold = Hold::new(self, mark);
         let mut trim_to = |end: usize| {
             let mut scan = Scan::new(&messages[..end], self.lens(), &mut counts, &mut ledger);
-            let room = Room { capacity: self.capacity(), fixed: total([scan.base_cost(), beside]) };
+            let room = Room { capacity, fixed: total([scan.base_cost(), beside]) };
             self.fit(&mut scan, room, hold.as_mut())
         };
         if mark < 1.0 {
@@ -182,14 +182,23 @@ impl Trimmer {
     ) -> Result<Window<'m, M>, TooLarge> {
         scan.read(room.left());
         let choice = self.choose(scan, room, hold, false);
-        self.check(total([room.fixed, choice.cost()]))?;
-        Ok(scan.window(&choice, room.fixed))
+        let cost = total([room.fixed, choice.cost()]);
+        self.check(cost)?;
+        // The margin gives way to the smallest window.
+        let margin = self.capacity().saturating_sub(room.capacity.max(cost));
+        Ok(scan.window(&choice, total([room.fixed, margin])))
     }
 
     /// The room for a history's window, outside an agent.
     pub(crate) fn room(&self, scan: &mut Scan<'_, '_, Message>) -> Room {
-        let tools = scan.counts.tools(self.tools.as_deref().unwrap_or_default());
-        Room { capacity: self.capacity(), fixed: total([scan.base_cost(), tools]) }
+        let tools = self.tools.as_deref().unwrap_or_default();
+        let fixed = total([scan.base_cost(), scan.counts.tools(tools)]);
+        Room { capacity: self.usable(&scan.counts.meter, tools), fixed }
+    }
+
+    /// The capacity, less the margin for a prompt that the provider may add.
+    fn usable(&self, meter: &Meter, tools: &[Arc<ToolDefinition>]) -> usize {
+        self.capacity() - meter.margin(self.capacity(), !tools.is_empty())
     }
 
     /// The limit, less the reserve.
@@ -219,7 +228,7 @@ impl Trimmer {
     }
 
     pub(crate) fn lens(&self) -> Lens<'_> {
-        Lens { visibility: &self.visibility, agent: None, summaries: None }
+        Lens { visibility: &self.visibility, agent: None, summaries: None, too_long: &[] }
     }
 
     /// The cut that the history holds for this trimmer, if it holds cuts at all.
@@ -227,10 +236,11 @@ impl Trimmer {
         &self,
         history: &History,
         meter: &Meter,
-        agent: Option<&str>,
+        request: Option<ViewRequest<'_>>,
     ) -> Option<Hold> {
-        let steps = (agent.is_some() || self.compaction.is_some()) && meter.unit != Unit::Messages;
+        let steps =
+            (request.is_some() || self.compaction.is_some()) && meter.unit != Unit::Messages;
         let mark = self.mark.unwrap_or(if steps { CUT_TO } else { 1.0 });
-        Some(Hold::new(self, mark)?.load(history, self, meter, agent))
+        Some(Hold::new(self, mark)?.load(history, self, meter, request))
     }
 }

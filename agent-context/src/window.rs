@@ -1,5 +1,6 @@
 //! The result of a trim.
 
+use std::collections::vec_deque::Iter;
 use std::convert::identity;
 use std::fmt;
 use std::ops::Range;
@@ -108,7 +109,8 @@ impl<'a, M: Trimmable> Window<'a, M> {
         self.len() == 0
     }
 
-    /// The request's size in the unit of the limit, with any tool definitions and without the reserve.
+    /// The request's size in the unit of the limit, with any tool definitions and any margin for a provider's
+    /// own prompt, and without the reserve.
     pub fn cost(&self) -> usize {
         self.cost
     }
@@ -186,15 +188,24 @@ impl<'a, M: Trimmable> Window<'a, M> {
 
     /// Each message's position, with its entry unless it is a system message or the question before the cut.
     pub(crate) fn slots(&self) -> impl Iterator<Item = (usize, Option<&Entry>)> {
-        let question = self.cut.question.map(|index| (index, None));
-        let rounds = self.pages.entries.range(self.cut.slot..);
-        let rounds = rounds.map(|entry| (entry.index, Some(entry)));
-        let mut others = question.into_iter().chain(rounds).peekable();
-        let mut systems = self.pages.systems.iter().copied().peekable();
-        std::iter::from_fn(move || {
-            let system =
-                systems.next_if(|system| others.peek().is_none_or(|(other, _)| system < other));
-            system.map(|index| (index, None)).or_else(|| others.next())
+        self.runs().flat_map(|(question, rounds, system)| {
+            let pinned = |index: Option<usize>| index.map(|index| (index, None)).into_iter();
+            let rounds = rounds.map(|entry| (entry.index, Some(entry)));
+            pinned(question).chain(rounds).chain(pinned(system))
+        })
+    }
+
+    /// The same, up to each system message and then to the end: any question, the rounds, and that system message.
+    pub(crate) fn runs(
+        &self,
+    ) -> impl Iterator<Item = (Option<usize>, Iter<'_, Entry>, Option<usize>)> {
+        let (entries, mut question, mut slot) =
+            (&self.pages.entries, self.cut.question, self.cut.slot);
+        self.pages.systems.iter().copied().map(Some).chain([None]).map(move |system| {
+            let is_before = |index: usize| system.is_none_or(|system| index < system);
+            let end = entries.partition_point(|entry| is_before(entry.index)).max(slot);
+            let rounds = entries.range(std::mem::replace(&mut slot, end)..end);
+            (question.take_if(|index| is_before(*index)), rounds, system)
         })
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::window::LEFT_OUT;
 use crate::{BoxError, History, Message, MessageRef, Model, Role, ToolDefinition};
 
 /// Chooses what a model sees. It runs before every model call and never changes the messages.
@@ -66,6 +67,9 @@ pub struct ViewRequest<'a> {
     pub prompt: &'a Message,
     /// The conversation.
     pub history: &'a History,
+    /// The indices, in order, of the user's earlier messages that failed their turns by being too long.
+    /// Show [`LEFT_OUT`] for each, so that the turns before them stay within reach.
+    pub too_long: &'a [usize],
     /// Memories, of which the weakest may be left out. They go just before the newest user message,
     /// so that all before them stays the same for a prompt cache.
     pub recalled: &'a Recalled,
@@ -91,6 +95,7 @@ impl<'a> ViewRequest<'a> {
             prompt,
             recalled: &NOTHING,
             history,
+            too_long: &[],
             trailing: &[],
             tools: &[],
             limit: None,
@@ -98,14 +103,18 @@ impl<'a> ViewRequest<'a> {
         }
     }
 
-    /// The view that leaves nothing out.
+    /// The view that leaves out nothing but the messages that were [too long](Self::too_long).
     pub fn whole(&self) -> View<'a> {
         let memories = self.recalled.message(self.recalled.items.len()).map(MessageRef::from);
         let newest_user = self.history.iter().rposition(|message| message.role == Role::User);
         let (earlier, latest) = self.history.split_at(newest_user.unwrap_or(0));
         let earlier = std::iter::once(self.prompt).chain(earlier).map(MessageRef::from);
         let latest = latest.iter().chain(self.trailing).map(MessageRef::from);
-        View::new(earlier.chain(memories).chain(latest).collect())
+        let mut view = View::new(earlier.chain(memories).chain(latest).collect());
+        for index in self.too_long.iter().filter(|index| Some(**index) < newest_user) {
+            view.messages[1 + index] = (&*LEFT_OUT).into();
+        }
+        view
     }
 }
 

@@ -8,9 +8,8 @@ mod belief;
 
 use std::ops::Range;
 
-use agent_core::{History, Note, stable_hash};
+use agent_core::{History, Note};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::cost::{Amounts, Feature, Meter, Rates};
 use belief::{Belief, MESSAGE_NOISE, Report};
@@ -22,6 +21,8 @@ const MAX_REPORTS: usize = 16;
 const INSTRUCTIVE: f64 = 0.015;
 /// A report of more than this many times the bound shows that what was learnt does not hold.
 const SURPRISE: f64 = 1.25;
+/// An exact count is higher than the provider's only by its allowances, so a true report is at least this share of it.
+const CONFIRMS: f64 = 0.75;
 /// A server that cuts by whole messages reports sizes within these shares of one another.
 const NEAR_STALL: Range<f64> = 0.7..1.15;
 
@@ -30,6 +31,8 @@ const NEAR_STALL: Range<f64> = 0.7..1.15;
 struct Reports {
     /// Whether they have been seen to grow and shrink with the request. Until then they only raise counts.
     trusted: bool,
+    /// Whether one has borne out an exact count, or raised it.
+    is_confirmed: bool,
     /// The highest report that was too low to believe. The server may be cutting requests to about that size.
     stalled_at: Option<usize>,
     reports: Vec<Report>,
@@ -76,7 +79,7 @@ pub(crate) struct Measured {
 
 impl Calibration {
     pub(crate) fn load(history: &History, model: &str, meter: &Meter, sender: u64) -> Self {
-        let name = format!("{:016x}", stable_hash(json!([model, meter.name()]).to_string()));
+        let name = meter.note_name(model);
         let known: Reports = history.notes().read(&name).unwrap_or_default();
         let anchor = history.notes().read::<Anchor>(&name).filter(|anchor| anchor.sender == sender);
         let belief = Belief::from_reports(&known.reports);
@@ -92,6 +95,11 @@ impl Calibration {
     pub(crate) fn is_guessing(&self) -> bool {
         let is_higher = |report: &Report| report.tokens as f64 > report.amounts.sum();
         self.may_lower && !self.known.trusted && !self.known.reports.iter().any(is_higher)
+    }
+
+    /// Whether the provider may add a prompt that no report has shown.
+    pub(crate) fn needs_margin(&self) -> bool {
+        if self.may_lower { self.is_guessing() } else { !self.known.is_confirmed }
     }
 
     pub(crate) fn rates(&self) -> Rates {
@@ -132,6 +140,10 @@ impl Calibration {
         price: impl FnOnce(Rates) -> usize,
     ) {
         let (expected, size) = (request.price as f64, tokens as f64);
+        if !self.may_lower && !self.known.is_confirmed && size >= CONFIRMS * expected {
+            self.known.is_confirmed = true;
+            history.notes().write(&self.name, &self.known);
+        }
         let report = match (self.may_lower, self.known.trusted) {
             // An exact count is only ever raised, so until that happens there is nothing to keep.
             (false, _) if size <= expected && self.anchor.is_none() => return,

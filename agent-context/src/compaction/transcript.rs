@@ -36,7 +36,8 @@ pub(super) fn read<M: Trimmable>(
     let (mut all, mut end) = (Vec::new(), range.end);
     while end > range.start && bytes > 0 {
         let start = round_start(scan.messages, end - 1);
-        let said = round(scan, &scan.messages[start..end]);
+        let is_shown = !scan.lens.too_long.contains(&start);
+        let said = if is_shown { round(scan, &scan.messages[start..end]) } else { Vec::new() };
         // Rounds with nothing to show count too, or hiding would make the reading unbounded.
         bytes = bytes.saturating_sub(said.iter().map(Said::len).sum::<usize>().max(32));
         all.extend(said.into_iter().rev());

@@ -4,12 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::estimate::estimate;
-use super::{Feature, Price, Rates, Tally};
+use super::{Feature, Price, Rates, Tally, Template};
 use crate::Encoding;
 
 /// Counts tokens: exactly, by estimate, or with your own function. An [`Encoding`] converts into one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Counter(Method);
+///
+/// Two counters are equal if they count text in the same way.
+#[derive(Clone, Debug, Eq)]
+pub struct Counter {
+    method: Method,
+    pub(super) template: Template,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Method {
@@ -24,12 +29,16 @@ impl Counter {
     /// An estimate for any model, made to be too high and not too low. In a running agent, the input
     /// tokens that the provider reports correct it.
     pub const fn estimate() -> Self {
-        Self(Method::Estimate)
+        Self { method: Method::Estimate, template: Template::Unknown }
     }
 
     /// The model's own encoding if it is known and built in, or else the [estimate](Self::estimate).
+    /// Unlike a bare encoding, it also charges a request for what OpenAI adds beyond its published costs.
     pub fn for_model(name: &str) -> Self {
-        Encoding::for_model(name).map_or_else(Self::estimate, Self::from)
+        let Some(encoding) = Encoding::for_model(name) else { return Self::estimate() };
+        let is_open = name.to_ascii_lowercase().contains("gpt-oss");
+        let template = if is_open { Template::Harmony } else { Template::OpenAi };
+        Self { method: Method::Exact(encoding), template }
     }
 
     /// Counts exactly with a Hugging Face `tokenizer.json`. Loading one takes up to a few seconds, and
@@ -43,12 +52,12 @@ impl Counter {
         path: impl AsRef<std::path::Path>,
     ) -> Result<Self, crate::TokenizerError> {
         let count = super::tokenizer::load(path.as_ref())?;
-        Ok(Self(Method::Tokenizer(Function(Arc::new(count)))))
+        Ok(Self { method: Method::Tokenizer(Function(Arc::new(count))), template: Template::Open })
     }
 
     /// Your own tokenizer. A history keeps the counts of this counter and its clones, so make it once.
     pub fn custom(count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
-        Self(Method::Custom(Function(Arc::new(count))))
+        Self { method: Method::Custom(Function(Arc::new(count))), template: Template::Plain }
     }
 
     /// The number of tokens in `text`.
@@ -57,7 +66,7 @@ impl Counter {
     }
 
     pub(super) fn measure(&self, text: &str, tally: &mut impl Tally) {
-        match &self.0 {
+        match &self.method {
             Method::Exact(encoding) => tally.add(Feature::Counted, encoding.count(text)),
             Method::Estimate => estimate(text, tally),
             #[cfg(feature = "tokenizer")]
@@ -66,26 +75,14 @@ impl Counter {
         }
     }
 
-    /// The allowance for a chat template's instructions on tool use, if the template is not OpenAI's.
-    pub(super) fn tool_use(&self) -> Option<usize> {
-        match self.0 {
-            // Claude's take up to 660 tokens.
-            Method::Estimate => Some(700),
-            // Those of models with open weights are shorter.
-            #[cfg(feature = "tokenizer")]
-            Method::Tokenizer(_) => Some(300),
-            Method::Exact(_) | Method::Custom(_) => None,
-        }
-    }
-
     /// What names the counter in a history's notes.
-    pub(super) fn name(&self) -> serde_json::Value {
-        match &self.0 {
-            Method::Exact(encoding) => serde_json::json!(encoding),
-            Method::Estimate => "estimate".into(),
+    pub(super) fn name(&self) -> (&'static str, Option<Encoding>) {
+        match &self.method {
+            Method::Exact(encoding) => ("encoding", Some(*encoding)),
+            Method::Estimate => ("estimate", None),
             #[cfg(feature = "tokenizer")]
-            Method::Tokenizer(_) => "tokenizer".into(),
-            Method::Custom(_) => "custom".into(),
+            Method::Tokenizer(_) => ("tokenizer", None),
+            Method::Custom(_) => ("custom", None),
         }
     }
 }
@@ -100,7 +97,13 @@ impl Default for Counter {
 
 impl From<Encoding> for Counter {
     fn from(encoding: Encoding) -> Self {
-        Self(Method::Exact(encoding))
+        Self { method: Method::Exact(encoding), template: Template::Plain }
+    }
+}
+
+impl PartialEq for Counter {
+    fn eq(&self, other: &Self) -> bool {
+        self.method == other.method
     }
 }
 

@@ -3,15 +3,11 @@
 use std::sync::Arc;
 
 use agent_core::{MediaKind, Message, Part, Role, ToolDefinition, stable_hash};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::{Costs, Counter, Feature, Price, Rates, Tally};
+use super::{Costs, Counter, Feature, Price, Rates, Tally, Template};
 
-/// What a chat template that we do not know may add: the most that is usual among those in use.
-const ANY_TEMPLATE: Costs =
-    Costs { request: 70, message: 6, name: 2, call: 40, media: 2_000, tool: 10 };
-/// What such a model may charge for a document of a page or two.
-const ANY_FILE: usize = 3_300;
 /// A text of this many bytes with no white space is encrypted or a signature, and is not tokenized as it stands.
 const SEALED_BYTES: usize = 64;
 
@@ -27,45 +23,52 @@ pub(crate) enum Unit {
 pub(crate) struct Meter {
     pub(crate) unit: Unit,
     costs: Costs,
-    /// Set when the chat template is unknown, and room is left for what any may add.
-    tool_use: Option<usize>,
+    template: Template,
     pub(crate) rates: Rates,
 }
 
 impl Meter {
     pub(crate) fn new(unit: Unit, costs: Option<Costs>) -> Self {
-        let (costs, tool_use) = match (&unit, costs) {
-            (Unit::Messages, _) | (Unit::Chars, None) => (Costs::NONE, None),
-            (_, Some(costs)) => (costs, None),
-            (Unit::Tokens(counter), None) => match counter.tool_use() {
-                Some(tool_use) => (ANY_TEMPLATE, Some(tool_use)),
-                None => (Costs::default(), None),
-            },
+        let (costs, template) = match (&unit, costs) {
+            (Unit::Messages, _) | (Unit::Chars, None) => (Costs::NONE, Template::Plain),
+            (_, Some(costs)) => (costs, Template::Plain),
+            (Unit::Tokens(counter), None) => (counter.template.costs(), counter.template),
         };
-        Self { unit, costs, tool_use, rates: Rates::new() }
+        Self { unit, costs, template, rates: Rates::new() }
+    }
+
+    /// The room to leave for a prompt that the provider may add. It is a guess, so it takes little of a small window.
+    pub(crate) fn margin(&self, capacity: usize, has_tools: bool) -> usize {
+        self.template.hidden_prompt(has_tools).min(capacity / 8)
     }
 
     /// Whether its prices are meant to be too high, so that a provider's reports may lower them.
     pub(crate) fn errs_high(&self) -> bool {
-        self.tool_use.is_some() || self.unit == Unit::Tokens(Counter::estimate())
+        self.template.tool_use().is_some() || self.unit == Unit::Tokens(Counter::estimate())
     }
 
     /// Keeps the estimate's allowance for instructions on tool use, which is a guess, from filling a small window.
     pub(crate) fn bound_tool_use(&mut self, most: usize) {
         let is_estimate = self.unit == Unit::Tokens(Counter::estimate());
-        if let Some(allowance) = self.tool_use.filter(|allowance| is_estimate && *allowance > most)
+        if let Some(allowance) =
+            self.template.tool_use().filter(|allowance| is_estimate && *allowance > most)
         {
             self.rates.insert(Feature::ToolUse, most as f64 / allowance as f64);
         }
     }
 
-    /// What names the meter in a history's notes, whatever its rates.
-    pub(crate) fn name(&self) -> Value {
-        match &self.unit {
-            Unit::Messages => "messages".into(),
-            Unit::Chars => json!(["chars", self.costs]),
-            Unit::Tokens(counter) => json!([counter.name(), self.costs]),
-        }
+    /// The name of a history's note that holds for this meter, whatever its rates, and for these settings.
+    pub(crate) fn note_name(&self, settings: impl Serialize) -> String {
+        let unit = match &self.unit {
+            Unit::Messages => ("messages", None),
+            Unit::Chars => ("chars", None),
+            Unit::Tokens(counter) => counter.name(),
+        };
+        let Costs { request, message, name, call, media, tool } = self.costs;
+        // Not through a `Value`, whose order of keys depends on how serde_json was built. Plain data always serialises.
+        let json =
+            serde_json::to_vec(&(unit, [request, message, name, call, media, tool], settings));
+        format!("{:016x}", stable_hash(json.unwrap_or_default()))
     }
 
     pub(crate) fn request(&self) -> usize {
@@ -95,7 +98,7 @@ impl Meter {
         tally.add(Feature::Message, self.costs.message);
         for text in message.content.texts() {
             self.measure_text(text, tally);
-            if message.role == Role::Tool && self.tool_use.is_some() {
+            if message.role == Role::Tool && self.template.tool_use().is_some() {
                 let escapes = count(text, b"\"") / 2 + count(text, b"\\\n\r\t");
                 tally.add(Feature::Escapes, escapes);
             }
@@ -116,10 +119,14 @@ impl Meter {
         }
         for call in &message.tool_calls {
             // A template may write the arguments again with spaces.
-            let spaces = self.tool_use.map_or(0, |_| count(&call.arguments, b",:"));
+            let spaces = self.template.tool_use().map_or(0, |_| count(&call.arguments, b",:"));
             tally.add(Feature::Call, self.costs.call.saturating_add(spaces));
             self.measure_text(&call.name, tally);
             self.measure_text(&call.arguments, tally);
+            if let Some(header) = self.template.call_header(message.tool_calls.len()) {
+                tally.add(Feature::Call, header);
+                self.measure_text(&call.name, tally);
+            }
         }
         if message.role == Role::Assistant {
             let of_calls = message.tool_calls.iter().flat_map(|call| call.provider_data.iter());
@@ -130,11 +137,15 @@ impl Meter {
     }
 
     pub(crate) fn measure_tools(&self, tools: &[Arc<ToolDefinition>], tally: &mut impl Tally) {
-        tally.add(Feature::ToolUse, self.tool_use.filter(|_| !tools.is_empty()).unwrap_or(0));
+        tally.add(
+            Feature::ToolUse,
+            self.template.tool_use().filter(|_| !tools.is_empty()).unwrap_or(0),
+        );
         for tool in tools {
             let parameters = tool.parameters.to_string();
             // A template may wrap the definition, and write it again with a line for each field.
-            let layout = self.tool_use.map_or(0, |_| 30 + 2 * count(&parameters, b",:[]{}"));
+            let layout =
+                self.template.tool_use().map_or(0, |_| 30 + 2 * count(&parameters, b",:[]{}"));
             tally.add(Feature::Schema, self.costs.tool.saturating_add(layout));
             for text in [&tool.name, &tool.description, &parameters] {
                 self.measure_text(text, tally);
@@ -156,7 +167,7 @@ impl Meter {
         }
         let end = &source.as_bytes()[source.len().saturating_sub(256)..];
         let hash = stable_hash(end) ^ source.len() as u64;
-        tally.add(Feature::File(hash as u16), self.tool_use.map_or(self.costs.media, |_| ANY_FILE));
+        tally.add(Feature::File(hash as u16), self.template.file().unwrap_or(self.costs.media));
     }
 
     /// A part in a syntax that we do not know is media or reasoning if its type says so, and otherwise its JSON is text.

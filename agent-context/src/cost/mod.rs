@@ -5,6 +5,7 @@ mod counts;
 mod estimate;
 mod feature;
 mod meter;
+mod template;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 
@@ -16,12 +17,14 @@ pub(crate) use counts::Counts;
 pub(crate) use feature::{Amounts, Feature, Rates};
 use feature::{Price, Tally};
 pub(crate) use meter::{Meter, Unit};
+use template::Template;
 #[cfg(feature = "tokenizer")]
 pub use tokenizer::TokenizerError;
 
 /// What a request costs beyond its text. The defaults are OpenAI's, in tokens.
 ///
-/// Unless you set costs, a model with another tokenizer is charged enough for any usual chat template.
+/// Unless you set costs, a [named model](Counter::for_model) is also charged for what its provider adds,
+/// and one with another tokenizer enough for any usual chat template.
 ///
 /// ```
 /// let costs = agent_context::Costs::default().media(85).call(10);

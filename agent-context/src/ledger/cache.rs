@@ -23,6 +23,7 @@ struct LensKey {
     visibility: Visibility,
     agent: Option<String>,
     threshold: Option<usize>,
+    too_long: Vec<usize>,
 }
 
 impl LensKey {
@@ -31,6 +32,7 @@ impl LensKey {
             visibility: lens.visibility.clone(),
             agent: lens.agent.map(str::to_owned),
             threshold: lens.summaries.map(|summaries| summaries.threshold),
+            too_long: lens.too_long.to_vec(),
         }
     }
 
@@ -38,6 +40,7 @@ impl LensKey {
         self.visibility == *lens.visibility
             && self.agent.as_deref() == lens.agent
             && self.threshold == lens.summaries.map(|summaries| summaries.threshold)
+            && self.too_long == lens.too_long
     }
 }
 

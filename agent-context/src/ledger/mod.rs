@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use agent_core::Role;
-use agent_core::window::{Rounds, Slot};
+use agent_core::window::{LEFT_OUT, Rounds, Slot};
 
 use crate::compression::Due;
 use crate::cost::Counts;
@@ -209,6 +209,9 @@ impl<M: Trimmable> Rounds for Scan<'_, '_, M> {
     }
 
     fn user_cost(&mut self, index: usize) -> usize {
+        if self.lens.too_long.contains(&index) {
+            return self.counts.made(&LEFT_OUT);
+        }
         self.counts.stored(index, || self.messages[index].to_message())
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod visibility;
 
+use agent_core::window::LEFT_OUT;
 use agent_core::{Message, Role};
 
 use crate::compression::{Summaries, Summary};
@@ -18,6 +19,8 @@ pub(crate) struct Lens<'a> {
     /// The running agent, when it matters whose messages are its own.
     pub(crate) agent: Option<&'a str>,
     pub(crate) summaries: Option<Summaries<'a>>,
+    /// The user's messages that failed their turns by being too long.
+    pub(crate) too_long: &'a [usize],
 }
 
 /// One thing that a lens finds in a round.
@@ -65,6 +68,10 @@ impl Lens<'_> {
         let orphans = match head.role() {
             Role::Assistant => {
                 return self.show_reply(start, &head.to_message(), results, in_latest_turn, see);
+            }
+            Role::User if self.too_long.contains(&start) => {
+                see(Shown::Made(start, LEFT_OUT.clone(), Origin::Visibility));
+                start + 1
             }
             Role::User => {
                 see(Shown::Stored(start, &head.to_message()));

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use agent_core::window::{Rounds, shorten};
-use agent_core::{Message, MessageRef, Recalled, Role, View, ViewRequest};
+use agent_core::window::{LEFT_OUT, Rounds, shorten};
+use agent_core::{History, Message, MessageRef, Recalled, Role, View, ViewRequest};
 
 use crate::Trimmer;
 use crate::cost::{Unit, total};
@@ -37,7 +37,8 @@ pub(super) struct Composed<'a> {
 
 #[derive(Clone, Copy)]
 enum Source {
-    /// It is in every request from its position on: a system message, or the question before the cut.
+    Prompt,
+    /// It is in every request from this index on: a system message, or the question before the cut.
     Pinned(usize),
     Round(usize),
     /// The note, which changes with the cut.
@@ -48,10 +49,15 @@ enum Source {
 
 impl Composed<'_> {
     /// The messages that were not in a request which spanned these positions. With none, that is all of them.
-    pub(super) fn added_since(&self, span: Option<Range<usize>>) -> impl Iterator<Item = &Message> {
+    pub(super) fn added_since(
+        &self,
+        history: &History,
+        span: Option<Range<usize>>,
+    ) -> impl Iterator<Item = &Message> {
         let is_new = move |source: Source| match (source, &span) {
-            (Source::Pinned(position), Some(span)) => position >= span.end,
-            (Source::Round(position), Some(span)) => !span.contains(&position),
+            (Source::Prompt, Some(_)) => false,
+            (Source::Pinned(index), Some(span)) => history.position(index) >= span.end,
+            (Source::Round(index), Some(span)) => !span.contains(&history.position(index)),
             (Source::Note, Some(span)) => span.start != self.span.start,
             (Source::Passing, _) | (_, None) => true,
         };
@@ -120,10 +126,8 @@ impl<'s, 'a> Composer<'s, 'a> {
         }
         if let Some(memories) = memories.message {
             let is_question = |source: &Source| match source {
-                Source::Pinned(position) | Source::Round(position) => history
-                    .get(history.index_from(*position))
-                    .is_some_and(|message| message.role == Role::User),
-                Source::Note | Source::Passing => false,
+                Source::Pinned(index) | Source::Round(index) => history[*index].role == Role::User,
+                Source::Prompt | Source::Note | Source::Passing => false,
             };
             let at = 1 + composed.sources[1..].iter().rposition(is_question).unwrap_or(0);
             composed.view.messages.insert(at, memories.into());
@@ -144,14 +148,23 @@ impl<'s, 'a> Composer<'s, 'a> {
         let (mut view, mut sources) =
             (View::new(Vec::with_capacity(window.len() + 4)), Vec::with_capacity(window.len() + 4));
         view.messages.push(self.request.prompt.into());
-        sources.push(Source::Pinned(0));
-        for (index, entry) in window.slots() {
-            let origin = entry.and_then(|entry| Some(entry.made.as_ref()?.origin));
-            view.report.summarised += usize::from(origin == Some(Origin::Summary));
-            view.messages.push(self.message(index, entry));
-            sources.push(if entry.is_some() { Source::Round } else { Source::Pinned }(
-                history.position(index),
-            ));
+        sources.push(Source::Prompt);
+        for (question, rounds, system) in window.runs() {
+            let question_message =
+                question.map(|index| match self.request.too_long.contains(&index) {
+                    true => &*LEFT_OUT,
+                    false => &history[index],
+                });
+            view.messages.extend(question_message.map(MessageRef::from));
+            view.messages.extend(rounds.clone().map(|entry| {
+                let origin = entry.made.as_ref().map(|made| made.origin);
+                view.report.summarised += usize::from(origin == Some(Origin::Summary));
+                shown(history, entry)
+            }));
+            view.messages.extend(system.map(|index| MessageRef::from(&history[index])));
+            sources.extend(question.map(Source::Pinned));
+            sources.extend(rounds.map(|entry| Source::Round(entry.index)));
+            sources.extend(system.map(Source::Pinned));
         }
         if let Some(note) = &choice.note {
             view.messages.insert(1 + window.note_at(), MessageRef::Made(note.clone()));
@@ -186,17 +199,18 @@ impl<'s, 'a> Composer<'s, 'a> {
     /// Whether hiding has left an assistant's message at the end of the request.
     fn ends_on_a_reply(&self, scan: &Scan<'_, 'a, Message>) -> bool {
         let is_reply = |message: &Message| message.role == Role::Assistant;
-        let shows_a_reply = |entry: &Entry| is_reply(&self.message(entry.index, Some(entry)));
+        let shows_a_reply = |entry: &Entry| is_reply(&shown(self.request.history, entry));
         self.request.trailing.is_empty()
             && !self.request.history.last().is_some_and(is_reply)
             && scan.newest().is_some_and(shows_a_reply)
     }
+}
 
-    fn message(&self, index: usize, entry: Option<&Entry>) -> MessageRef<'a> {
-        match entry.and_then(|entry| entry.made.as_ref()) {
-            Some(made) => MessageRef::Made(made.message.clone()),
-            None => MessageRef::Stored(&self.request.history[index]),
-        }
+#[inline]
+fn shown<'a>(history: &'a [Message], entry: &Entry) -> MessageRef<'a> {
+    match &entry.made {
+        Some(made) => MessageRef::Made(made.message.clone()),
+        None => MessageRef::Stored(&history[entry.index]),
     }
 }
 

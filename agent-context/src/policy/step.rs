@@ -56,15 +56,15 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         meter.rates = calibration.as_ref().map(Calibration::rates).unwrap_or_default();
 
         if calibration.as_ref().is_some_and(Calibration::is_guessing) {
-            meter.bound_tool_use(trimmer.capacity() / 4);
+            meter.bound_tool_use(trimmer.capacity().min(request.limit.unwrap_or(usize::MAX)) / 4);
         }
 
         let summaries = compression.map(|compression| compression.summaries(request));
         // Agents that see everything share one ledger.
         let is_personal = summaries.is_some() || trimmer.visibility.hides_anything();
-        let lens =
-            Lens { agent: is_personal.then_some(request.agent), summaries, ..trimmer.lens() };
-        let hold = trimmer.hold(request.history, &meter, Some(request.agent));
+        let agent = is_personal.then_some(request.agent);
+        let lens = Lens { agent, summaries, too_long: request.too_long, ..trimmer.lens() };
+        let hold = trimmer.hold(request.history, &meter, Some(request));
         Self { trimmer, request, lens, meter, calibration, hold }
     }
 
@@ -160,8 +160,12 @@ impl<'s, 'a: 's> Step<'s, 'a> {
 
     /// The price that a request of this many tokens has, if the last one is any guide.
     fn room(&self, capacity: usize) -> usize {
-        let offset = self.calibration.as_ref().map_or(0.0, Calibration::offset);
-        capacity.saturating_add_signed(-offset as isize)
+        let Some(calibration) = &self.calibration else { return capacity };
+        let tools = self.trimmer.tools.as_deref().unwrap_or(self.request.tools);
+        // A limit that an overflow has shown leaves room already.
+        let is_blind = calibration.needs_margin() && self.request.limit.is_none();
+        let margin = if is_blind { self.meter.margin(capacity, !tools.is_empty()) } else { 0 };
+        (capacity - margin).saturating_add_signed(-calibration.offset() as isize)
     }
 
     /// The most that a view will cost, and what its report will be compared with.
@@ -174,7 +178,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
                 self.meter.measure_request(&mut added);
                 self.meter.measure_tools(self.request.tools, &mut added);
             }
-            for message in composed.added_since(reported) {
+            for message in composed.added_since(self.request.history, reported) {
                 self.meter.measure_message(message, &mut added);
             }
         }
@@ -260,7 +264,9 @@ fn price(meter: &Meter, request: ViewRequest<'_>, view: &View<'_>) -> usize {
 }
 
 /// Stands for an agent with its tools. A prompt may change a little from turn to turn, and its price follows that.
+/// It changes with each message that was too long, whose report says little about the requests without it.
 fn sender(request: ViewRequest<'_>) -> u64 {
     let tools = request.tools.iter().map(|tool| tool.name.as_str());
-    stable_hash(tools.chain([request.agent]).collect::<Vec<_>>().join(" "))
+    let too_long = request.too_long.last().map_or(0, |index| request.history.position(*index) + 1);
+    stable_hash(tools.chain([request.agent]).collect::<Vec<_>>().join(" ")) ^ too_long as u64
 }

@@ -119,6 +119,28 @@ async fn a_report_that_is_missing_or_does_not_grow_never_widens_the_window() {
     }
 }
 
+#[cfg(feature = "o200k_base")]
+#[tokio::test]
+async fn a_prompt_that_the_provider_adds_has_room_from_the_first_request() {
+    let talk =
+        chat((0..708).map(|turn| format!("Turn {turn}: {}", "tell me more ".repeat(turn % 13))));
+    let (earlier, coming) = talk.split_at(700);
+    let trimmer = Trimmer::new(Limit::Tokens(13_000)).cut_to(1.0);
+    for (model, hidden, each) in [("gpt-oss-20b", 90, 4), ("local", 1_570, 6)] {
+        let counter = agent_context::Counter::for_model(model);
+        let size = |messages: &[&Message]| {
+            hidden
+                + messages
+                    .iter()
+                    .map(|message| each + counter.count(&message.text()))
+                    .sum::<usize>()
+        };
+        let history = (&mut earlier.to_vec().into(), coming);
+        let sizes = play((&trimmer, model), history, &[], size, |size| size).await;
+        assert!((12_000..=13_000).contains(&largest(&sizes)), "{model}: {sizes:?}");
+    }
+}
+
 #[tokio::test]
 async fn an_exact_count_is_never_lowered() {
     let talk = talk(HINDI);

@@ -67,6 +67,32 @@ fn a_model_is_known_under_a_gateways_name_and_any_other_gets_the_stated_estimate
     assert_eq!(["", "a b c d e", "123456", "ខម"].map(|text| counter.count(text)), [0, 7, 3 + 4, 6]);
 }
 
+#[cfg(feature = "o200k_base")]
+#[test]
+fn a_named_model_is_charged_what_its_provider_adds() {
+    let named =
+        |model, limit| Trimmer::new(Limit::Tokens(limit)).counter(Counter::for_model(model));
+    let extra = |trimmer: Trimmer, words| {
+        let published = trimmer.clone().costs(Costs::default());
+        cost(&trimmer, history(words).into_messages())
+            - cost(&published, history(words).into_messages())
+    };
+    let name = Counter::default().count(&message("A(x)").tool_calls[0].name);
+    assert_eq!(extra(named("gpt-4o", 9_000), "S U A U2"), 0);
+    assert_eq!(extra(named("gpt-4o", 9_000), "U A(x) T(x)"), 5 + name);
+    assert_eq!(extra(named("gpt-4o", 9_000), "U A(x,y) T(x) T(y)"), 2 * (14 + name));
+    assert_eq!(
+        extra(named("gpt-4o", 9_000).tools([ToolDefinition::new("f", "", json!({}))]), "U"),
+        220
+    );
+    assert_eq!(extra(named("gpt-oss:20b", 9_000), "U"), 100);
+
+    // The margin for a hidden prompt is at most an eighth of the limit, and gives way to the smallest window.
+    let least = named("grok-4", 0).trim(&history("U")).map_err(needed).unwrap_err();
+    let costs = [least, 800, 100_000].map(|limit| cost(&named("grok-4", limit), [message("U")]));
+    assert_eq!(costs, [least, least + 100, least + 1_600]);
+}
+
 #[test]
 fn reasoning_that_is_sent_back_is_counted() {
     let (words, signature) = ("word ".repeat(5_000), "A".repeat(400));

@@ -6,6 +6,8 @@ mod calibration;
 mod compaction;
 mod compression;
 mod costs;
+#[cfg(all(feature = "o200k_base", feature = "cl100k_base"))]
+mod counting;
 mod formats;
 mod held_cut;
 mod json;

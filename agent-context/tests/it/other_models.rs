@@ -1,6 +1,7 @@
 //! Windows as real tokenizers and chat templates count them, and first requests as providers billed them.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 use std::io::BufRead;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,10 +26,13 @@ fn file(path: &str) -> PathBuf {
 struct Server {
     tokenizer: Counter,
     templates: minijinja::Environment<'static>,
+    /// The special token that opens a message. Nothing merges with it, so each message is tokenized only once.
+    opener: &'static str,
+    counted: RefCell<HashMap<String, usize>>,
 }
 
 impl Server {
-    fn new(model: &str) -> Self {
+    fn new(model: &str, opener: &'static str) -> Self {
         let mut templates = minijinja::Environment::new();
         templates.set_trim_blocks(true);
         templates.set_lstrip_blocks(true);
@@ -47,13 +51,19 @@ impl Server {
         let template =
             std::fs::read_to_string(file(&format!("{model}/chat_template.jinja"))).unwrap();
         templates.add_template_owned("chat", template).unwrap();
-        Self {
-            tokenizer: Counter::from_tokenizer(file(&format!("{model}/tokenizer.json"))).unwrap(),
-            templates,
-        }
+        let tokenizer = Counter::from_tokenizer(file(&format!("{model}/tokenizer.json"))).unwrap();
+        Self { tokenizer, templates, opener, counted: RefCell::default() }
     }
 
     fn size(&self, messages: &[&Message], tools: &[Arc<ToolDefinition>]) -> usize {
+        let (text, mut counted) = (self.render(messages, tools), self.counted.borrow_mut());
+        let parts = text.split_inclusive(self.opener).map(|part| {
+            *counted.entry(part.to_owned()).or_insert_with(|| self.tokenizer.count(part))
+        });
+        parts.sum()
+    }
+
+    fn render(&self, messages: &[&Message], tools: &[Arc<ToolDefinition>]) -> String {
         let message = |message: &&Message| {
             let mut json = json!({"role": message.role, "content": message.text()});
             let calls = message.tool_calls.iter();
@@ -71,7 +81,7 @@ impl Server {
             "add_generation_prompt": true,
             "bos_token": "\n",
         });
-        self.tokenizer.count(&self.templates.get_template("chat").unwrap().render(request).unwrap())
+        self.templates.get_template("chat").unwrap().render(request).unwrap()
     }
 }
 
@@ -154,9 +164,13 @@ fn scenarios(has_tools: bool) -> Vec<Scenario> {
     all
 }
 
-async fn fits_and_fills(model: &str) {
-    let (server, mut faults) = (Server::new(model), Vec::new());
+async fn fits_and_fills(model: &str, opener: &'static str) {
+    let (server, mut faults) = (Server::new(model, opener), Vec::new());
     for (name, coming, tools) in scenarios(model != "gemma3") {
+        let opening: Vec<_> = coming[..4].iter().collect();
+        let whole = server.tokenizer.count(&server.render(&opening, &tools));
+        assert_eq!(server.size(&opening, &tools), whole, "{name}");
+
         let by_estimate = Trimmer::new(Limit::Tokens(LIMIT));
         let by_tokenizer = by_estimate.clone().counter(server.tokenizer.clone());
         let size = |messages: &[&Message]| server.size(messages, &tools);
@@ -188,19 +202,19 @@ async fn fits_and_fills(model: &str) {
 #[tokio::test]
 #[ignore = "needs the tokenizers under TOKENIZERS, and SHARED_DATA"]
 async fn qwen3_is_never_over_the_limit_and_uses_most_of_it() {
-    fits_and_fills("qwen3").await;
+    fits_and_fills("qwen3", "<|im_start|>").await;
 }
 
 #[tokio::test]
 #[ignore = "needs the tokenizers under TOKENIZERS, and SHARED_DATA"]
 async fn llama3_is_never_over_the_limit_and_uses_most_of_it() {
-    fits_and_fills("llama3").await;
+    fits_and_fills("llama3", "<|start_header_id|>").await;
 }
 
 #[tokio::test]
 #[ignore = "needs the tokenizers under TOKENIZERS"]
 async fn gemma3_is_never_over_the_limit_and_uses_most_of_it() {
-    fits_and_fills("gemma3").await;
+    fits_and_fills("gemma3", "<start_of_turn>").await;
 }
 
 #[test]
@@ -244,26 +258,21 @@ fn recorded_requests_come_back_whole_and_their_count_errs_high() {
         let trimmed =
             Trimmer::new(Limit::Tokens(usize::MAX)).counter(counter).trim_json(&request).unwrap();
         assert!(trimmed.json == request || !trimmed.repairs.is_empty(), "{}", recording["id"]);
-        let sizes = (trimmed.cost as f64, recording["input_tokens"].as_f64().unwrap());
+        let excess = trimmed.cost as i64 - recording["input_tokens"].as_i64().unwrap();
+        // Nothing in a request shows the size of what the server fetches, or of a second pass.
+        let unknowable = [".pdf\"", "web_search", r#""mode":"pro""#];
+        let is_unknowable = unknowable.iter().any(|mark| request.contains(mark));
+        assert!(excess > -60 || is_unknowable, "{}: {excess}", recording["id"]);
         let provider = recording["provider"].as_str().unwrap().to_owned();
-        by_provider.entry((kind, provider)).or_default().push(sizes);
+        by_provider.entry((kind, provider)).or_default().push(excess);
     }
-    let mut low = Vec::new();
-    for ((kind, provider), sizes) in by_provider {
-        let mut ratios: Vec<_> = sizes.iter().map(|(ours, billed)| ours / billed).collect();
-        ratios.sort_by(f64::total_cmp);
-        let under = |by: f64| sizes.iter().filter(|(ours, billed)| ours + by < *billed).count();
-        let (count, median) = (sizes.len(), ratios[sizes.len() / 2]);
-        println!(
-            "| {provider} | {kind} | {count} | {} | {} | {median:.2} |",
-            under(0.0),
-            under(120.0)
-        );
-        // An encoding's count has OpenAI's published costs and no allowance, so it misses what newer models add for tools.
-        if count >= 20 && under(if kind == "encoding" { 120.0 } else { 0.0 }) > count / 10 {
-            low.push(provider);
-        }
+    for ((kind, provider), mut excess) in by_provider {
+        excess.sort_unstable();
+        let under = |least: i64| excess.iter().filter(|excess| **excess < least).count();
+        let (count, median) = (excess.len(), excess[excess.len() / 2]);
+        // Under a limit of 4,000 tokens the estimate's margin is 500 and not 1,600.
+        let in_small = under(if kind == "estimate" { 1_100 } else { 0 });
+        println!("| {provider} | {kind} | {count} | {} | {in_small} | {median} |", under(0));
+        assert!(under(0) <= 1.max(count / 20), "{provider}: {excess:?}");
     }
-    // These two add a system prompt of their own.
-    assert_eq!(low, ["venice", "xai"]);
 }

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use agent_context::{Compaction, History, Limit, Message, Role, Trimmer};
+use agent_context::{Compaction, Counter, History, Limit, Message, Role, Trimmer};
 use agent_core::store::InMemoryThreads;
+use agent_core::window::LEFT_OUT;
 use agent_core::{
     Assistant, AssistantBuilder, BoxError, Caller, ContextPolicy, Error, Identity, Model,
     ModelError, ModelErrorKind, ModelRequest, ModelResponse, Subagent, ToolCall, Usage, View,
@@ -14,7 +15,7 @@ use serde_json::json;
 use crate::notation::{assert_paired, reloaded};
 use crate::running::repeat;
 
-const WINDOW: usize = 4_000;
+const WINDOW: usize = 1_600;
 
 /// What an overflow error says.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +110,10 @@ impl ContextPolicy for Copying {
     }
 }
 
+fn compacting(tokens: usize) -> Trimmer {
+    Trimmer::new(Limit::Tokens(tokens)).compaction(Compaction::built_in())
+}
+
 fn plain(model: &Small) -> AssistantBuilder {
     Assistant::builder("me").prompt("S").model(model.clone()).tool(repeat())
 }
@@ -148,7 +153,7 @@ async fn turn(agent: &Assistant, history: &mut History, text: &str) -> Result<()
 }
 
 fn question(turn: usize) -> String {
-    format!("Question {turn}: {}", "what else is there to know? ".repeat(8 + turn % 5))
+    format!("Question {turn}: {}", "what else is there to know? ".repeat(2 + turn % 4))
 }
 
 fn long(turns: usize) -> History {
@@ -179,7 +184,7 @@ async fn a_long_conversation_is_cut_and_goes_on_and_the_limit_is_remembered() {
 #[tokio::test]
 async fn a_result_or_arguments_that_overflow_are_shortened() {
     for (name, model, agent) in assistants() {
-        for order in ["fetch 20000", "post 9000"] {
+        for order in ["fetch 4000", "post 2000"] {
             let mut history = long(2);
             turn(&agent, &mut history, order).await.expect(&name);
             let (sizes, last) = model.take();
@@ -199,7 +204,7 @@ async fn a_result_or_arguments_that_overflow_are_shortened() {
 async fn a_message_that_can_never_fit_fails_its_own_turn_and_no_later_one() {
     for (name, model, agent) in assistants() {
         let mut history = long(2);
-        let error = turn(&agent, &mut history, &"word ".repeat(9_000)).await.unwrap_err();
+        let error = turn(&agent, &mut history, &"word ".repeat(3_600)).await.unwrap_err();
         assert!(
             matches!(&error, Error::Model(error) if error.kind() == ModelErrorKind::ContextOverflow),
             "{name}"
@@ -209,10 +214,45 @@ async fn a_message_that_can_never_fit_fails_its_own_turn_and_no_later_one() {
             "{name}"
         );
         assert!(model.take().0.len() <= 2, "{name}");
-        for text in ["Hello?", &"word ".repeat(2_300), "Thanks."] {
+        for text in ["Hello?", &"word ".repeat(900), "Thanks."] {
             turn(&agent, &mut history, text).await.expect(&name);
         }
     }
+}
+
+#[tokio::test]
+async fn a_message_that_can_never_fit_costs_later_turns_nothing() {
+    let limited = [Trimmer::new(Limit::Tokens(1_200)), compacting(1_200)].map(|trimmer| {
+        let model = Small::new(Says::Limit);
+        (format!("{trimmer:?}"), model.clone(), plain(&model).context(trimmer).build().unwrap())
+    });
+    for (name, model, agent) in assistants().into_iter().chain(limited) {
+        // With no limit named, a message that is only just too long leads to guesses below the true one.
+        let nearly_full = if model.says == Says::Nothing { 30 } else { 4 };
+        for (turns, words) in [(nearly_full, 1_000), (60, 2_000)] {
+            let mut history = long(turns);
+            turn(&agent, &mut history, "Hello?").await.expect(&name);
+            let mut spared = history.clone();
+            spared.push(LEFT_OUT.clone());
+            turn(&agent, &mut spared, "And now?").await.expect(&name);
+            let expected = model.take().1;
+
+            turn(&agent, &mut history, &"word ".repeat(words)).await.unwrap_err();
+            turn(&agent, &mut reloaded(&history), "And now?").await.expect(&name);
+            assert_eq!(model.take().1, expected, "{name}, {turns} turns");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cut_that_was_made_for_a_message_which_the_provider_refused_is_undone() {
+    let model = Small::new(Says::Nothing);
+    let trimmer =
+        Trimmer::new(Limit::Tokens(1_400)).counter(Counter::custom(|text| text.len() / 5));
+    let (agent, mut history) = (plain(&model).context(trimmer).build().unwrap(), long(20));
+    turn(&agent, &mut history, &"word ".repeat(1_050)).await.unwrap_err();
+    turn(&agent, &mut history, "Hello?").await.unwrap();
+    assert_eq!(model.take().1[1], Message::user(question(0)));
 }
 
 #[tokio::test]
@@ -240,12 +280,11 @@ async fn a_limit_on_tokens_a_minute_is_not_remembered() {
 
 #[tokio::test]
 async fn a_stored_conversation_gets_the_same_requests_and_loads_only_its_end() {
-    let trimmer = || Trimmer::new(Limit::Tokens(2_000));
     for policy in [
         None,
         Some(Trimmer::new(Limit::Messages(9))),
-        Some(trimmer()),
-        Some(trimmer().compaction(Compaction::built_in())),
+        Some(Trimmer::new(Limit::Tokens(600))),
+        Some(compacting(600)),
     ] {
         let (model, store) = (Small::new(Says::LimitAndSize), InMemoryThreads::new());
         let agent = match policy {
@@ -253,13 +292,19 @@ async fn a_stored_conversation_gets_the_same_requests_and_loads_only_its_end() {
             None => plain(&model),
         };
         let (agent, mut held, mut loaded) = (agent.build().unwrap(), History::default(), 0);
-        for number in 0..120 {
-            let text = if number % 7 == 0 { "fetch 100".to_owned() } else { question(number) };
-            turn(&agent, &mut held, &text).await.unwrap();
+        for number in 0..80 {
+            let text = match number {
+                45 => "word ".repeat(1_250),
+                _ if number % 7 == 0 => "fetch 50".to_owned(),
+                _ => question(number),
+            };
+            let is_taken = turn(&agent, &mut held, &text).await.is_ok();
             let expected = model.take();
             let run =
                 agent.run(Caller::from(Identity::local()).thread("t"), &*text).store(store.clone());
-            loaded = run.await.unwrap().history.len();
+            let outcome = run.await;
+            assert_eq!((is_taken, outcome.is_ok()), (number != 45, number != 45));
+            loaded = outcome.map_or(loaded, |outcome| outcome.history.len());
             assert_eq!(model.take(), expected, "turn {number}");
         }
         assert!(loaded < held.len() / 2, "{loaded} of {}", held.len());

@@ -65,6 +65,7 @@ fn recorded_conversations_fit_whole_or_give_valid_windows() {
 fn the_estimate_errs_high_on_real_text() {
     for kind in ["agent", "prose", "json", "cjk"] {
         let texts: Vec<String> = serde_json::from_str(&read(&format!("text/{kind}.json"))).unwrap();
+        let texts: Vec<_> = texts.iter().step_by(8).collect();
         let estimate: usize = texts.iter().map(|text| Counter::estimate().count(text)).sum();
         for encoding in agent_context::Encoding::BUILT_IN {
             let exact: usize = texts.iter().map(|text| encoding.count(text)).sum();

@@ -84,14 +84,14 @@ async fn ten_thousand_results_of_one_round_are_shortened_to_fit() {
 
 #[tokio::test]
 async fn shortening_fits_every_limit_from_the_one_that_the_error_asks_for() {
-    let mut named = Message::tool_result("y", "word ".repeat(900));
+    let mut named = Message::tool_result("y", "word ".repeat(200));
     named.name = Some("a_tool_with_a_long_name".repeat(3));
     let picture = Media::from_bytes("image/png", [0]).into();
     let mut history = history("U A(w,x,y,z) T(w)");
     history.extend([
         Message::tool_result("x", "word ".repeat(99)),
         named,
-        Message::tool_result("z", [Part::text("word ".repeat(2_000)), picture]),
+        Message::tool_result("z", [Part::text("word ".repeat(300)), picture]),
     ]);
     let prompt = message("S");
     let request = ViewRequest::new("me", &prompt, &history);

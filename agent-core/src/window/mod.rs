@@ -7,13 +7,18 @@ mod cut;
 mod shorten;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use crate::History;
+use crate::{History, Message};
 pub use cut::{Cut, Keep, Rounds, Slot};
 pub use shorten::shorten;
 
 /// The share of a limit that a running agent cuts to. The rest fills up while a prompt cache keeps hitting.
 pub const CUT_TO: f64 = 0.8;
+
+/// What a model is shown in place of a message that was [too long](crate::ViewRequest::too_long) for it.
+pub static LEFT_OUT: LazyLock<Message> =
+    LazyLock::new(|| Message::user("[A message that was too long to read is left out here.]"));
 
 /// The cause to give a policy's error when nothing fits, so that end users are told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

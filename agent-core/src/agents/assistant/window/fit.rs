@@ -22,27 +22,44 @@ impl Note for Start {
     const KEY: &'static str = "window.v1.cut";
 }
 
-/// Brings the view within the limit, and says whether it could.
-pub(super) fn fit<'a>(view: &mut View<'a>, request: ViewRequest<'a>, limit: &Limit) -> bool {
-    let mut fits = match (view.tokens, limit.of_model().zip(limit.rough())) {
-        (_, None) => true,
-        (Some(tokens), Some((most, _))) => tokens <= most,
+/// How a view came out.
+pub(super) struct Fitted {
+    /// If not, the view is the smallest that there is.
+    pub(super) fits: bool,
+    start: Option<Start>,
+}
+
+impl Fitted {
+    /// Keeps the cut for later requests. A request that was refused must not move it.
+    pub(super) fn hold(self, request: ViewRequest<'_>) {
+        if let Some(start) = self.start {
+            request.history.notes().write(request.agent, &start);
+        }
+    }
+}
+
+/// Brings the view within the limit, if it can.
+pub(super) fn fit<'a>(view: &mut View<'a>, request: ViewRequest<'a>, limit: &Limit) -> Fitted {
+    let mut fitted = match (view.tokens, limit.of_model().zip(limit.rough())) {
+        (_, None) => Fitted { fits: true, start: None },
+        (Some(tokens), Some((most, _))) => Fitted { fits: tokens <= most, start: None },
         (None, Some((_, most))) => cut(view, request, most, true),
     };
     if let Some(most) = limit.per_minute() {
-        fits = cut(view, request, most, false);
+        fitted.fits = cut(view, request, most, false).fits;
         view.tokens = None;
     }
-    fits
+    fitted
 }
 
 /// Whether a view with no policy could use messages from before those that are loaded.
 pub(super) fn needs_earlier(request: ViewRequest<'_>, limit: &Limit) -> bool {
     let history = request.history;
     let is_loaded = |Start(start)| history.position(history.index_from(start)) == start;
+    let shown = history.iter().enumerate().filter(|(index, _)| !request.too_long.contains(index));
     limit.rough().is_none_or(|most| {
         !history.notes().read(request.agent).is_some_and(is_loaded)
-            && history.iter().map(cost).sum::<usize>() <= most
+            && shown.map(|(_, message)| cost(message)).sum::<usize>() <= most
     })
 }
 
@@ -52,7 +69,7 @@ pub(super) fn size(view: &View<'_>, tools: &[Arc<ToolDefinition>]) -> usize {
 }
 
 /// `holds` cuts deeper and keeps the cut where it is, so that a prompt cache goes on hitting.
-fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bool) -> bool {
+fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bool) -> Fitted {
     let history = request.history;
     let is_fixed = |message: &Message| {
         message.role.is_system() || request.trailing.element_offset(message).is_some()
@@ -71,7 +88,9 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
     let held = held
         .and_then(|Start(start)| rounds.starting_at(rounds.at(history, start)?, room, Keep::Turns));
     let cut = match (widest, held) {
-        (Some(whole), _) if whole.start == 0 && !history.has_earlier() => return fixed <= most,
+        (Some(whole), _) if whole.start == 0 && !history.has_earlier() => {
+            return Fitted { fits: fixed <= most, start: None };
+        }
         (_, Some(held)) => held,
         (Some(cut), None) if cut.start == 0 || !holds => cut,
         (Some(_), None) => {
@@ -83,11 +102,9 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
     // The slots reach back to the first message, so if nothing is cut, nothing is known of what is not loaded.
     let start =
         view.messages[cut.start..].iter().find_map(|message| history.element_offset(&**message));
-    if let Some(start) = start.filter(|_| holds && cut.start > 0) {
-        history.notes().write(request.agent, &Start(history.position(start)));
-    }
+    let start = start.filter(|_| cut.start > 0);
     let newest = apply(view, cut, is_fixed);
-    view.report.dropped = dropped(view, history, start.filter(|_| cut.start > 0).unwrap_or(0));
+    view.report.dropped = dropped(view, history, start.unwrap_or(0));
     view.report.cost = None;
     if cut.cost > room {
         let round = &mut view.messages[newest..];
@@ -95,9 +112,11 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
             (fixed + cut.cost).saturating_sub(round.iter().map(|message| cost(message)).sum());
         view.report.shortened =
             view.report.shortened.max(shorten(round, most.saturating_sub(rest), cost));
-        return size(view, request.tools) <= most;
     }
-    fixed <= most
+    Fitted {
+        fits: if cut.cost > room { size(view, request.tools) } else { fixed } <= most,
+        start: start.filter(|_| holds).map(|start| Start(history.position(start))),
+    }
 }
 
 /// Leaves out what is before the cut, and gives the new index of the message at it.

@@ -27,10 +27,16 @@ impl Note for Learnt {
     const KEY: &'static str = "window.v1.limit";
 }
 
+impl Learnt {
+    const NOTHING: Self = Self { tokens: usize::MAX, is_stated: false, sample: None, scale: 1.0 };
+}
+
 /// The limit on one step's request.
 pub(super) struct Limit {
     name: String,
     learnt: Option<Learnt>,
+    /// What was known before this step.
+    earlier: Option<Learnt>,
     /// A limit on tokens a minute, as a rough size. It passes, so it is not remembered.
     per_minute: Option<usize>,
     /// How often the limit has been lowered by a guess in this step.
@@ -40,7 +46,8 @@ pub(super) struct Limit {
 impl Limit {
     pub(super) fn load(history: &History, model: &str) -> Self {
         let name = format!("{:016x}", stable_hash(model));
-        Self { learnt: history.notes().read(&name), name, per_minute: None, guesses: 0 }
+        let learnt = history.notes().read(&name);
+        Self { name, learnt, earlier: learnt, per_minute: None, guesses: 0 }
     }
 
     /// The most input tokens that the model takes.
@@ -65,9 +72,7 @@ impl Limit {
         view: &View<'_>,
         size: usize,
     ) {
-        let [stated, sent] =
-            [error.context_limit(), error.input_tokens()].map(|tokens| tokens.and_then(count));
-        let stated = stated.map(|tokens| tokens - (tokens / 8).min(MAX_REPLY));
+        let (stated, sent) = (stated_limit(error), error.input_tokens().and_then(count));
         if error.is_per_minute() {
             let scale = sent.map_or(1.0, |sent| sent as f64 / size as f64);
             let stated = stated
@@ -77,12 +82,7 @@ impl Limit {
             return;
         }
         let Some(stated) = stated else { return self.lower(history, view, size) };
-        let mut learnt = self.learnt.unwrap_or(Learnt {
-            tokens: stated,
-            is_stated: true,
-            sample: None,
-            scale: 1.0,
-        });
+        let mut learnt = self.learnt.unwrap_or(Learnt::NOTHING);
         (learnt.tokens, learnt.is_stated) = (learnt.tokens.min(stated), true);
         if let Some(sent) = sent {
             (learnt.sample, learnt.scale) = (Some((size, sent)), sent as f64 / size as f64);
@@ -103,15 +103,24 @@ impl Limit {
 
     /// Guesses a limit below a view that is too large.
     pub(super) fn lower(&mut self, history: &History, view: &View<'_>, size: usize) {
-        let learnt = self.learnt.unwrap_or(Learnt {
-            tokens: usize::MAX,
-            is_stated: false,
-            sample: None,
-            scale: 1.0,
-        });
+        let learnt = self.learnt.unwrap_or(Learnt::NOTHING);
         let counted = view.tokens.unwrap_or((size as f64 * learnt.scale) as usize);
         let tokens = self.below(counted.min(learnt.tokens));
         self.save(history, Learnt { tokens, ..learnt });
+    }
+
+    /// After a step of which no request was taken, keeps only the limit that the provider named.
+    /// The message was at fault, so the guesses that it led to say nothing of the window.
+    pub(super) fn forget_guesses(&mut self, history: &History, error: &ModelError) {
+        match (stated_limit(error).filter(|_| !error.is_per_minute()), self.earlier) {
+            (Some(stated), earlier) => {
+                let earlier = earlier.unwrap_or(Learnt::NOTHING);
+                let tokens = earlier.tokens.min(stated);
+                self.save(history, Learnt { tokens, is_stated: true, ..earlier });
+            }
+            (None, Some(earlier)) => self.save(history, earlier),
+            (None, None) => history.notes().clear::<Learnt>(&self.name),
+        }
     }
 
     /// A conversation that has grown past the limit is only just over it. After that it may be any size.
@@ -148,6 +157,11 @@ impl Limit {
         history.notes().write(&self.name, &learnt);
         self.learnt = Some(learnt);
     }
+}
+
+/// The limit that an error names, less room for the reply.
+fn stated_limit(error: &ModelError) -> Option<usize> {
+    error.context_limit().and_then(count).map(|tokens| tokens - (tokens / 8).min(MAX_REPLY))
 }
 
 /// A provider's figure, unless it is none.

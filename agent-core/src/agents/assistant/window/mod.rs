@@ -2,18 +2,21 @@
 
 mod fit;
 mod limit;
+mod too_long;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::AssistantBuilder;
+use crate::window::TooLong;
 use crate::{
     AgentContext, BoxError, Error, Finish, History, Message, MessageRef, Model, ModelError,
     ModelErrorKind, ModelRequest, ModelResponse, Recalled, Role, ToolDefinition, Turn, View,
     ViewRequest, ViewServices,
 };
 use limit::Limit;
+use too_long::TooLongMessages;
 
 /// With a limit that halves each time, this is enough for a request a thousand times too large.
 const MAX_TRIES: usize = 12;
@@ -51,23 +54,48 @@ impl<'a> Window<'a> {
         tools: &[Arc<ToolDefinition>],
         correction: &[Message],
     ) -> Result<ModelResponse, Error> {
-        let (policy, step) = (self.agent.policy.as_ref(), Step { prompt, tools, correction });
+        let (agent, step) = (self.context.agent(), Step { prompt, tools, correction });
+        let too_long = TooLongMessages::load(turn.history(), agent);
         let mut limit = Limit::load(turn.history(), self.model.name());
+        let result = self.cut_until_taken(turn, step, &too_long, &mut limit).await;
+        match &result {
+            Ok(_) => {}
+            Err(Error::Model(error)) if error.kind() == ModelErrorKind::ContextOverflow => {
+                limit.forget_guesses(turn.history(), error);
+            }
+            Err(Error::Policy(error)) if error.source().is_some_and(|it| it.is::<TooLong>()) => {}
+            Err(_) => return result,
+        }
+        // A correction follows a request that was taken.
+        too_long.record(turn.history(), agent, result.is_err() && correction.is_empty());
+        result
+    }
+
+    async fn cut_until_taken(
+        &self,
+        turn: &mut Turn<'_>,
+        step: Step<'_>,
+        too_long: &TooLongMessages,
+        limit: &mut Limit,
+    ) -> Result<ModelResponse, Error> {
+        let (policy, tools) = (self.agent.policy.as_ref(), step.tools);
         // The last overflow, with the rough size of the request that caused it.
         let mut refused: Option<(ModelError, usize)> = None;
         let mut tries = 0;
         loop {
-            while turn.history().has_earlier() && self.needs_earlier(turn.history(), step, &limit) {
+            let too_long = too_long.indices(turn.history());
+            let request = self.request(turn.history(), &too_long, step, limit);
+            if turn.history().has_earlier() && self.needs_earlier(request, limit) {
                 turn.load_earlier().await?;
+                continue;
             }
-            let request = self.request(turn.history(), step, &limit);
             let mut view = match policy {
                 Some(policy) => policy.view(request).await.map_err(Error::Policy)?,
                 None => request.whole(),
             };
-            let is_smallest = !fit::fit(&mut view, request, &limit);
+            let fitted = fit::fit(&mut view, request, limit);
             tries += 1;
-            let is_last = is_smallest || tries >= MAX_TRIES;
+            let is_last = !fitted.fits || tries >= MAX_TRIES;
 
             if let Some((error, _)) =
                 refused.take_if(|(_, size)| is_last && fit::size(&view, tools) >= *size)
@@ -84,6 +112,7 @@ impl<'a> Window<'a> {
                     error
                 }
                 result => {
+                    fitted.hold(request);
                     // A fallback model counts in its own way.
                     if let Some(response) = result.as_ref().ok().filter(|it| it.model.is_none()) {
                         let tokens = response.usage.input_tokens;
@@ -108,8 +137,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    fn needs_earlier(&self, history: &History, step: Step<'_>, limit: &Limit) -> bool {
-        let request = self.request(history, step, limit);
+    fn needs_earlier(&self, request: ViewRequest<'_>, limit: &Limit) -> bool {
         match &self.agent.policy {
             Some(policy) => policy.needs_earlier(request),
             None => fit::needs_earlier(request, limit),
@@ -135,11 +163,13 @@ impl<'a> Window<'a> {
     fn request<'r>(
         &'r self,
         history: &'r History,
+        too_long: &'r [usize],
         step: Step<'r>,
         limit: &Limit,
     ) -> ViewRequest<'r> {
         ViewRequest {
             model: self.model.name(),
+            too_long,
             recalled: &self.recalled,
             trailing: step.correction,
             tools: step.tools,

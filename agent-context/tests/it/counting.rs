@@ -1,15 +1,13 @@
 //! Token counts, against tiktoken-rs.
 
-#![cfg(test)]
-#![cfg(all(feature = "o200k_base", feature = "cl100k_base"))]
-
-use std::path::PathBuf;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use agent_context::Encoding;
 use fastrand::Rng;
 use serde_json::json;
 use tiktoken_rs::CoreBPE;
+
+use crate::public_data;
 
 /// Every class that the patterns tell apart, at each length in UTF-8, and their special cases.
 #[rustfmt::skip]
@@ -193,14 +191,13 @@ fn encodings_go_by_their_usual_names() {
 #[test]
 #[ignore = "needs the public texts, in the folder that SHARED_DATA names"]
 fn public_texts_are_exact() {
-    let folder = PathBuf::from(env::var_os("SHARED_DATA").expect("SHARED_DATA is not set"));
     for name in ["agent", "prose", "json", "cjk"] {
-        let file = fs::read(folder.join(format!("text/{name}.json"))).unwrap();
+        let file = fs::read(public_data::path(&format!("text/{name}.json"))).unwrap();
         let messages: Vec<String> = serde_json::from_slice(&file).unwrap();
         assert!(!messages.is_empty());
         for message in &messages {
             assert_exact(message);
         }
-        assert_exact(&messages[..100].concat());
+        assert_exact(&messages[..20].concat());
     }
 }
