@@ -41,6 +41,8 @@ mod schema;
 #[cfg(feature = "runtime")]
 mod subagent;
 #[cfg(feature = "runtime")]
+pub mod tasks;
+#[cfg(feature = "runtime")]
 pub mod testing;
 #[cfg(feature = "runtime")]
 pub mod threads;

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use agent_core::store::{
-    Attachment, Batch, Claimed, InMemoryThreads, Lease, Listing, Row, Rows, Signal, ThreadError,
-    ThreadInfo, ThreadStore, conformance,
+    Attachment, Batch, Claimed, InMemoryThreads, Lease, Listing, Row, Rows, Signal, TaskFilter,
+    TaskInfo, TaskListing, ThreadError, ThreadInfo, ThreadStore, conformance,
 };
 use agent_core::{Identity, ThreadKey, async_trait};
 use serde_json::Value;
@@ -136,6 +136,14 @@ impl ThreadStore for Broken {
             name.clear();
         }
         self.0.list(&listing).await
+    }
+
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        self.0.tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        self.0.count_tasks(filter).await
     }
 
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use agent_a2a::RemoteAgent;
 use agent_core::store::{
-    Attachment, Batch, Claimed, InMemoryThreads, Lease, Listing, Row, Rows, Signal, ThreadInfo,
+    Attachment, Batch, Claimed, InMemoryThreads, Lease, Listing, Row, Rows, Signal, TaskFilter,
+    TaskInfo, TaskListing, ThreadInfo,
 };
 use agent_core::testing::ScriptedModel;
 use agent_core::{
@@ -64,6 +65,14 @@ impl ThreadStore for Dying {
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError> {
         self.store.list(listing).await
+    }
+
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        self.store.tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        self.store.count_tasks(filter).await
     }
 
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {

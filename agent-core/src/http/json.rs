@@ -5,6 +5,8 @@ const BYTES_PER_OBJECT: usize = 512;
 const BYTES_PER_ARRAY: usize = 96;
 const BYTES_PER_VALUE: usize = 48;
 const BYTES_PER_KEY: usize = 64;
+/// No JSON grows more than `{},` does, so a short text need not be looked at.
+const WORST_GROWTH: usize = (BYTES_PER_OBJECT + BYTES_PER_VALUE).div_ceil(3);
 /// Records of ordinary data stay below this.
 const MAX_GROWTH: usize = 12;
 
@@ -24,7 +26,7 @@ pub struct TooManyValues {
 /// A cap on a body's bytes is not enough: `{"a":1},` grows about a hundredfold.
 pub fn check_json_size(json: &[u8], spare_bytes: usize) -> Result<(), TooManyValues> {
     let allowed = json.len().saturating_mul(MAX_GROWTH).saturating_add(spare_bytes);
-    if json.len().saturating_mul(BYTES_PER_OBJECT) <= allowed {
+    if json.len().saturating_mul(WORST_GROWTH) <= allowed {
         return Ok(());
     }
     let (mut parsed, mut at) = (0_usize, 0);

@@ -102,6 +102,7 @@ impl Entry {
     fn media_mut(&mut self) -> Vec<&mut Media> {
         let content = match self {
             Self::Message { message, .. } | Self::Queued { message } => &mut message.content,
+            Self::Submitted(submission) => &mut submission.message.content,
             Self::Decision { verdict: Verdict::Answered(it) | Verdict::Supplied(it), .. } => it,
             Self::Answer { output } => return output.media.iter_mut().collect(),
             _ => return Vec::new(),

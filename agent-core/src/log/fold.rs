@@ -128,6 +128,9 @@ impl State {
                 if let Some(turn) = self.turn_mut(turn) {
                     turn.answer = Some(Answer(output));
                 }
+                if depth == 0 {
+                    self.add_task_record();
+                }
             }
             Entry::Completed { variable } if depth > 0 => self.complete_child(turn, variable),
             Entry::Completed { .. } | Entry::Abandoned => {
@@ -138,11 +141,20 @@ impl State {
             Entry::Stopped { code, .. } => {
                 self.fail(turn, Phase::Stopped { on_purpose: code == CANCELLED });
             }
+            Entry::Submitted(submission) => self.submit(*submission),
+            Entry::Task { id, state, .. } => self.change_task(id, state),
+            Entry::TaskOutput { .. } => self.add_task_record(),
+            Entry::Suspended => {
+                self.open_task_mut().into_iter().for_each(|it| it.is_suspended = true)
+            }
+            Entry::SetAside => self.set_aside(),
+            Entry::TakenUp { task, position, calls } => self.take_up(task, position, &calls),
             Entry::Variable { name, value } => self.save_variable(turn, &name, &value),
             Entry::Note { key, value, position } => {
                 self.conversation(turn).notes.load(position, key, value);
             }
             Entry::Rewound { .. } | Entry::Forked => {
+                self.forget_tasks();
                 self.set_phase(turn, Phase::Stopped { on_purpose: true });
             }
             Entry::Snapshot(snapshot) => {
@@ -155,7 +167,7 @@ impl State {
         }
     }
 
-    fn turn_mut(&mut self, id: u64) -> Option<&mut TurnFrame> {
+    pub(super) fn turn_mut(&mut self, id: u64) -> Option<&mut TurnFrame> {
         if let Kind::Turn(turn) = &mut self.frames.get_mut(&id)?.kind { Some(turn) } else { None }
     }
 
@@ -205,7 +217,7 @@ impl State {
     }
 
     /// Removes a frame with all that is below it.
-    fn remove(&mut self, id: u64) {
+    pub(super) fn remove(&mut self, id: u64) {
         let Some(frame) = self.detach(id) else { return };
         let conversation = frame.as_turn().and_then(|turn| turn.conversation.as_ref());
         let parked = conversation.into_iter().flat_map(|own| own.parked.values());

@@ -14,6 +14,7 @@ pub(crate) mod codec;
 mod fold;
 mod frame;
 mod state;
+mod task;
 mod text;
 pub(crate) mod v1;
 
@@ -29,8 +30,10 @@ pub use account::{Effect, EffectOutcome};
 #[cfg(feature = "runtime")]
 pub(crate) use frame::{Frame, Phase};
 pub(crate) use state::State;
+pub use task::Submission;
 
 pub use crate::pause::Verdict;
+use crate::store::TaskState;
 use crate::{Identity, Message, Output, Pending, Usage};
 
 /// The version of a record and of a history's JSON.
@@ -149,6 +152,24 @@ pub enum Entry {
     Stopped { code: String, error: String },
     /// The top turn was given up.
     Abandoned,
+    /// A message came for a [task](crate::tasks), which now waits for its turn.
+    Submitted(Box<Submission>),
+    /// The task with this `id` reached a `state`. The `text` is its question, or what its caller may know of why it ended.
+    Task {
+        id: String,
+        state: TaskState,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
+    },
+    /// The top turn's task produced these `values` beside its answer, each as JSON text.
+    TaskOutput { values: Vec<String> },
+    /// The top turn's task was suspended, so going on with it is no takeover.
+    Suspended,
+    /// The top turn's task waits for an answer, and the conversation goes on without it.
+    SetAside,
+    /// The turn of a `task` that was set aside goes on, from a copy of its request at `position`.
+    /// The next message has a copy of each of these open `calls`.
+    TakenUp { task: String, position: usize, calls: Vec<u64> },
     /// A variable was saved, as JSON text.
     Variable { name: String, value: String },
     /// A [note](crate::Notes) was set to JSON text, or removed. It may be about the message at a `position`.

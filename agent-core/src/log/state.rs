@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "runtime")]
 use super::frame::Phase;
 use super::frame::{Conversation, Frame, TurnFrame, Wait};
+use super::task::OpenTask;
 use super::{Origin, RunId, Verdict};
 use crate::{Identity, Message, Pending};
 
@@ -44,6 +45,11 @@ pub(crate) struct State {
     /// Messages that wait to enter the conversation, each with the number of its record.
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) queue: VecDeque<(u64, Message)>,
+    /// The tasks that have not ended, by id, and the one that the open turn belongs to.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) tasks: BTreeMap<String, OpenTask>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) task: Option<String>,
 }
 
 impl State {

@@ -1,10 +1,11 @@
 //! The top of the run tree: loads the conversation, plays one turn, and leaves everything in order.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::input::Input;
-use super::journal::Request;
+use super::journal::{Outbox, Request};
 use super::play::{announce, play};
 use super::tree::Tree;
 use super::writer::{Claim, DEFAULT_LEASE};
@@ -32,6 +33,10 @@ pub(super) struct Driver {
     /// The number of this run's first record, once it has taken its input.
     pub(super) began: Option<u64>,
     pub(super) answers_by_message: bool,
+    /// The variables that a task was enqueued with, as JSON text.
+    pub(super) earlier_variables: BTreeMap<String, String>,
+    /// How often a task's turn has paused for what its caller cannot give.
+    pub(super) denials: usize,
     /// The answer of a turn that is over, which stands even if the run is stopped just afterwards.
     answer: Option<Output>,
 }
@@ -69,16 +74,21 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
 /// Leaves the run's message for the turn that is running on its thread.
 pub(super) async fn enqueue(run: Run) -> Result<(), Error> {
     let (driver, source, input) = Driver::new(run);
-    let (Ok(Some(store)), Input::Message(mut message)) = (source.store, input) else {
-        return Err(
-            Faults::one("store", "only a message on a stored thread can be enqueued").into()
-        );
-    };
+    let misuse =
+        || Error::from(Faults::one("store", "only a message on a stored thread can be enqueued"));
+    let store = source.store.ok().flatten().ok_or_else(misuse)?;
     driver.first.node.find_root()?;
     let reader = Reader { store, key: driver.first.thread_key() };
     // The agent that has the conversation may have middleware of its own.
     let speakers = reader.state().await?.speakers;
     driver.first.tree.journal.lock().state.speakers = speakers;
+    let mut message = match input {
+        Input::Message(message) => message,
+        Input::Submission(submission) => {
+            return driver.enqueue_submission(&reader, submission).await;
+        }
+        _ => return Err(misuse()),
+    };
     let speaker = driver.speaker();
     speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
     if reader.signal(&Request::Message(message)).await? { Ok(()) } else { Err(Error::NotRunning) }
@@ -117,13 +127,15 @@ impl Driver {
             has_state: false,
             began: None,
             answers_by_message: false,
+            earlier_variables: BTreeMap::new(),
+            denials: 0,
             answer: None,
         };
         (driver, Source { store, lease }, input)
     }
 
     async fn run(&mut self, source: Source, input: Input) -> Result<Status, Error> {
-        self.load(source).await?;
+        self.load(source, input.task()).await?;
         let journal = Arc::clone(&self.first.tree.journal);
         let Some(mut origin) = self.accept(input).await? else {
             return Ok(Status::Paused(journal.lock().state.pending()));
@@ -131,7 +143,11 @@ impl Driver {
         loop {
             let status =
                 play(&mut self.context, origin, &mut self.history, self.store.as_ref()).await?;
-            let Status::Completed(output) = &status else { return Ok(status) };
+            let output = match &status {
+                Status::Completed(output) => output,
+                Status::Paused(pending) if self.deny_unattended(pending)? => continue,
+                Status::Paused(_) => return Ok(status),
+            };
             if self.store.is_none() && journal.lock().state.queue.is_empty() {
                 return Ok(status);
             }
@@ -157,7 +173,11 @@ impl Driver {
         }
     }
 
-    async fn load(&mut self, Source { store, lease }: Source) -> Result<(), Error> {
+    async fn load(
+        &mut self,
+        Source { store, lease }: Source,
+        task: Option<String>,
+    ) -> Result<(), Error> {
         let tree = Arc::clone(&self.first.tree);
         let store = store.map_err(|fault| Faults::one("history", fault))?;
         tree.options.budget.validate()?;
@@ -168,7 +188,8 @@ impl Driver {
         self.first.node.find_root()?;
         if let Some(store) = store {
             let reader = Reader { store, key: self.first.thread_key() };
-            let claim = Claim::new(reader.clone(), &tree.journal, lease, tree.deadline);
+            let outbox = Outbox::new(task, tree.options.outputs.clone());
+            let claim = Claim::new(reader.clone(), &tree.journal, outbox, lease, tree.deadline);
             if !self.claim.insert(claim).is_loaded().await {
                 // Closing the claim gives the cause.
                 return Err(Error::Cancelled);
@@ -218,6 +239,8 @@ impl Driver {
             let text = self.context.masked(&error.public_message());
             log.append_top(Entry::Stopped { code: error.code().into(), error: text });
         }
+        drop(log);
+        self.stop_task(error);
     }
 
     /// Tells listeners how each call that was under way now reads.
@@ -245,11 +268,15 @@ impl Driver {
             (Ok(Status::Paused(_)), _, Some(error)) => Err(error),
             (result, ..) => result,
         };
-        if let Err(error) = &result {
-            self.record_failure(error);
-            if self.context.is_streaming() {
-                self.announce_open_calls();
+        match &result {
+            Err(error) => {
+                self.record_failure(error);
+                if self.context.is_streaming() {
+                    self.announce_open_calls();
+                }
             }
+            Ok(Status::Paused(pending)) if self.began.is_some() => self.pause_task(pending),
+            Ok(_) => {}
         }
         let saved = match self.claim.take() {
             Some(claim) => claim.close().await,

@@ -2,35 +2,49 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde_json::Value;
-
 use super::driver::Driver;
-use crate::log::{Entry, Frame, Origin, Phase, State, Verdict};
-use crate::store::Progress;
+use crate::log::{Entry, Frame, Origin, Phase, State, Submission, Verdict};
+use crate::store::{Progress, TaskState};
 use crate::subagent::Kind;
-use crate::{AgentContext, Decision, Error, Faults, Message, Need, Role, Variables, lock};
+use crate::{AgentContext, Decision, Error, Faults, Message, Need, Role, lock};
 
 pub(super) enum Input {
     Message(Message),
     Decisions(Vec<Decision>),
     Retry,
+    Submission(Box<Submission>),
+    /// Whatever the task with this id is due, if this is still its last record.
+    Task(String, Option<u64>),
+}
+
+impl Input {
+    pub(super) fn task(&self) -> Option<String> {
+        match self {
+            Self::Submission(submission) => Some(submission.task.clone()),
+            Self::Task(id, _) => Some(id.clone()),
+            Self::Message(_) | Self::Decisions(_) | Self::Retry => None,
+        }
+    }
 }
 
 impl Driver {
     /// Records the input, and gives the turn to play. `None` means that the conversation goes on waiting.
     pub(super) async fn accept(&mut self, input: Input) -> Result<Option<Origin>, Error> {
         // A request to cancel that the last run did not live to read was meant for that run's turn.
-        if self.first.tree.journal.lock().cancel_if_asked() && !matches!(input, Input::Message(_)) {
+        let was_cancelled = self.first.tree.journal.lock().cancel_if_asked();
+        if was_cancelled && matches!(input, Input::Decisions(_) | Input::Retry) {
             return Err(Error::Cancelled);
         }
         match input {
             Input::Message(message) => self.accept_message(message).await,
             Input::Decisions(decisions) => self.accept_decisions(decisions).await.map(Some),
             Input::Retry => self.accept_retry().await,
+            Input::Submission(submission) => self.accept_submission(submission).await.map(Some),
+            Input::Task(id, last) => self.accept_task(id, last).await.map(Some),
         }
     }
 
-    fn state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+    pub(super) fn state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
         read(&self.first.tree.journal.lock().state)
     }
 
@@ -54,7 +68,9 @@ impl Driver {
     }
 
     async fn accept_message(&mut self, mut message: Message) -> Result<Option<Origin>, Error> {
-        let pending = self.state(State::pending);
+        // A task's question is answered only by a message for that task.
+        let pending =
+            self.state(|state| if state.task.is_some() { Vec::new() } else { state.pending() });
         if !pending.is_empty() && !self.is_for_this_caller() {
             return Err(Error::NotPending);
         }
@@ -76,7 +92,11 @@ impl Driver {
             return Ok(None);
         }
         self.record_run();
-        self.first.tree.journal.lock().abandon();
+        {
+            let mut log = self.first.tree.journal.lock();
+            log.set_aside();
+            log.abandon();
+        }
         let position = self.state(|state| state.top.length);
         Ok(Some(self.begin_turn(position, vec![Entry::message(position, message)])))
     }
@@ -94,34 +114,35 @@ impl Driver {
         origin
     }
 
-    fn record_run(&mut self) {
+    pub(super) fn record_run(&mut self) {
         let (identity, thread) = (Some(self.first.identity().clone()), self.first.thread().into());
         let run = Entry::Run { id: super::run_id(), identity, thread };
         self.began = Some(self.first.tree.journal.lock().append_top(run));
     }
 
     /// The caller's variables, which the turn keeps so that a run with none can continue it.
-    fn given(&self) -> Option<Entry> {
+    pub(super) fn given_variables(&self) -> BTreeMap<String, String> {
         let values = self.first.tree.options.caller.variables.values();
         let kept = values.filter(|(_, value)| self.first.mask().spares(value));
-        let variables: BTreeMap<_, _> =
-            kept.map(|(name, value)| (name.into(), value.to_string())).collect();
+        let mut variables = self.earlier_variables.clone();
+        variables.extend(kept.map(|(name, value)| (name.into(), value.to_string())));
+        variables
+    }
+
+    fn given(&self) -> Option<Entry> {
+        let variables = self.given_variables();
         (!variables.is_empty()).then_some(Entry::Given { variables })
     }
 
     /// Takes up the open turn.
-    fn go_on(&mut self) -> Origin {
+    pub(super) fn go_on(&mut self) -> Origin {
         self.record_run();
         let (tree, given) = (&self.first.tree, self.given());
         let mut log = tree.journal.lock();
         let origin = log.state.top_origin();
         given.map(|given| log.append(origin, given));
 
-        let mut inherited = Variables::default();
-        for (name, json) in &log.state.given {
-            inherited.set(name, serde_json::from_str::<Value>(json).unwrap_or_default());
-        }
-        tree.inherited.get_or_init(|| inherited);
+        self.inherit(&log.state.given);
         // A decision whose frame has not been run since cannot have been acted on.
         let is_paused =
             |wait| log.state.lineage(wait).nth(1).is_some_and(|(_, it)| it.phase == Phase::Paused);
@@ -157,6 +178,7 @@ impl Driver {
         }
         // With the decisions, so that a crash after them leaves a turn that is found as interrupted.
         log.append(origin, Entry::Resumed { frame: origin.turn });
+        log.change_task(TaskState::Working, None);
         Ok(origin)
     }
 
@@ -196,6 +218,9 @@ impl Driver {
                 format!("the turn began with `{agent}`: continue it with that agent"),
             )
             .into());
+        }
+        if self.state(|state| state.open_task().is_some_and(|it| it.state == TaskState::Working)) {
+            return self.continue_task().map(Some);
         }
         Ok((!self.state(|state| state.is_blocked(turn))).then(|| self.go_on()))
     }

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, oneshot};
 
 use super::stop::{Reason, Stop};
-use crate::log::{Entry, Origin, Record, Snapshot, State, codec};
-use crate::store::{Batch, Row, Signal};
+use super::task_log::Ending;
+use crate::log::{Entry, Origin, Record, Snapshot, State, Submission, codec};
+use crate::store::{Batch, Row, TaskState};
+use crate::tasks::Outputs;
 use crate::{Error, Message, lock};
 
 /// A snapshot is written after at least this many records.
@@ -42,7 +44,11 @@ pub(crate) struct Outbox {
     pub(super) is_closing: bool,
     pub(super) has_closed: bool,
     /// Whether another process has asked for the turn to be cancelled.
-    pub(super) must_cancel: bool,
+    must_cancel: bool,
+    /// The task that this run is for, and whether another process has asked for it to be cancelled.
+    task: Option<String>,
+    must_cancel_task: bool,
+    pub(super) outputs: Option<Outputs>,
     /// The delegates' turns that this run has played and that may still have notes to write.
     pub(super) delegates: BTreeSet<u64>,
     last_signal: u64,
@@ -63,6 +69,8 @@ struct Growth {
 pub(crate) enum Request {
     Cancel,
     Message(Message),
+    CancelTask(String),
+    Submit { submission: Box<Submission>, refusal: Option<Ending> },
 }
 
 impl Journal {
@@ -88,6 +96,7 @@ impl Journal {
         let written = {
             let log = &mut *self.lock();
             log.record_notes();
+            log.record_outputs();
             let Some(outbox) = &mut log.outbox else { return Ok(()) };
             if !release && self.saved.load(Ordering::Acquire) == log.state.seq {
                 return Ok(());
@@ -107,22 +116,6 @@ impl Journal {
     pub(super) fn save_soon(&self) {
         self.wake.notify_one();
     }
-
-    /// Takes in what other processes have left for this run.
-    pub(super) fn receive(&self, signals: Vec<Signal>) {
-        let mut log = self.lock();
-        for signal in signals {
-            let Some(outbox) = log.outbox.as_mut().filter(|it| signal.id > it.last_signal) else {
-                continue;
-            };
-            outbox.last_signal = signal.id;
-            match serde_json::from_str(&signal.body) {
-                Ok(Request::Cancel) => outbox.must_cancel = true,
-                Ok(Request::Message(message)) => _ = log.append_top(Entry::Queued { message }),
-                Err(error) => tracing::warn!(%error, "a signal for a thread could not be read"),
-            }
-        }
-    }
 }
 
 impl Log {
@@ -135,8 +128,14 @@ impl Log {
             origin.depth == 0 && matches!(entry, Entry::Completed { .. } | Entry::Abandoned);
         if ends_top_turn {
             self.record_notes();
+            let is_completed = matches!(entry, Entry::Completed { .. });
+            self.change_task(
+                if is_completed { TaskState::Completed } else { TaskState::Cancelled },
+                None,
+            );
         }
         let (seq, at, Origin { turn, depth }) = (self.state.seq + 1, self.tick(), origin);
+        self.index(seq, at, depth, &entry);
         let mut record = Record { seq, at, turn, depth, entry };
         if let Some(outbox) = &mut self.outbox {
             codec::encode(&mut record, &mut outbox.batch);
@@ -147,12 +146,49 @@ impl Log {
             Entry::Snapshot(_) => self.state.seq = seq,
             _ => self.state.apply(record),
         }
-        // A queued message can be removed by a rewind to a later record, so no snapshot may hold one.
-        let is_due = self.outbox.as_ref().is_some_and(|outbox| outbox.growth.needs_snapshot());
-        if ends_top_turn && is_due && self.state.queue.is_empty() {
-            self.append_top(Entry::Snapshot(Snapshot::of(&self.state)));
+        if ends_top_turn {
+            self.snapshot_if_due();
         }
         seq
+    }
+
+    pub(super) fn snapshot_if_due(&mut self) {
+        let is_due = self.outbox.as_ref().is_some_and(|outbox| outbox.growth.needs_snapshot());
+        // A queued message can be removed by a rewind to a later record, so no snapshot may hold one.
+        if is_due && self.state.open.is_none() && self.state.queue.is_empty() {
+            self.record_notes();
+            self.append_top(Entry::Snapshot(Snapshot::of(&self.state)));
+        }
+    }
+
+    pub(super) fn has_read(&self, signal: u64) -> bool {
+        self.outbox.as_ref().is_none_or(|outbox| signal <= outbox.last_signal)
+    }
+
+    /// Counts a signal as read, and does what it asks.
+    pub(super) fn read(&mut self, signal: u64, request: Option<Request>) {
+        self.outbox.iter_mut().for_each(|outbox| outbox.last_signal = signal);
+        request.into_iter().for_each(|request| self.obey(request));
+    }
+
+    /// Does what another process asks, or notes it if the run must stop first.
+    pub(crate) fn obey(&mut self, request: Request) {
+        let Some(outbox) = &mut self.outbox else { return };
+        match request {
+            Request::Cancel => outbox.must_cancel = true,
+            Request::Message(message) => _ = self.append_top(Entry::Queued { message }),
+            Request::CancelTask(id) if outbox.task.as_ref() == Some(&id) => {
+                outbox.must_cancel_task = true
+            }
+            // A run for no task in particular may be continuing the open turn.
+            Request::CancelTask(id)
+                if outbox.task.is_none() && self.state.task.as_ref() == Some(&id) =>
+            {
+                (outbox.task, outbox.must_cancel_task) = (Some(id), true);
+            }
+            Request::CancelTask(id) => self.end_task(&id, (TaskState::Cancelled, None)),
+            Request::Submit { submission, refusal } => self.submit(submission, refusal),
+        }
     }
 
     /// Adds a record about the top conversation.
@@ -220,16 +256,20 @@ impl Log {
 
     /// Whether another process has asked for the turn to be cancelled.
     pub(super) fn must_cancel(&self) -> bool {
-        self.outbox.as_ref().is_some_and(|outbox| outbox.must_cancel)
+        self.outbox.as_ref().is_some_and(|outbox| outbox.is_cancelling())
     }
 
     /// Does what a request to cancel asks, once nothing is running. Says whether there was one.
     pub(super) fn cancel_if_asked(&mut self) -> bool {
-        let asked = self.outbox.as_mut().is_some_and(|it| std::mem::take(&mut it.must_cancel));
-        if asked {
+        let Some(outbox) = self.outbox.as_mut().filter(|it| it.is_cancelling()) else {
+            return false;
+        };
+        let task = outbox.task.clone().filter(|_| std::mem::take(&mut outbox.must_cancel_task));
+        if std::mem::take(&mut outbox.must_cancel) {
             self.abandon();
         }
-        asked
+        task.inspect(|id| self.end_task(id, (TaskState::Cancelled, None)));
+        true
     }
 
     /// All that is to be written, and those who wait for it.
@@ -241,12 +281,20 @@ impl Log {
         batch.progress = self.state.progress();
         batch.agent = self.state.agent.as_deref().unwrap_or_default().to_owned();
         // A request to cancel stays in the store until it has been carried out.
-        batch.signals_read = if outbox.must_cancel { 0 } else { outbox.last_signal };
+        batch.signals_read = if outbox.is_cancelling() { 0 } else { outbox.last_signal };
         (batch, std::mem::take(&mut outbox.waiters))
     }
 }
 
 impl Outbox {
+    pub(super) fn new(task: Option<String>, outputs: Option<Outputs>) -> Box<Self> {
+        Box::new(Self { task, outputs, ..Self::default() })
+    }
+
+    fn is_cancelling(&self) -> bool {
+        self.must_cancel || self.must_cancel_task
+    }
+
     /// Goes on after these rows.
     pub(super) fn follow(&mut self, rows: &[Row], clock: Timestamp) {
         rows.iter().for_each(|row| self.growth.count(row));

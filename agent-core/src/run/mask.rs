@@ -41,7 +41,7 @@ impl Mask<'_> {
         self.filters.iter().rev().for_each(|filter| filter.apply(text));
     }
 
-    fn copy(self, text: &str) -> String {
+    pub(super) fn copy(self, text: &str) -> String {
         let mut text = text.to_owned();
         self.text(&mut text);
         text

@@ -25,6 +25,8 @@ mod scope;
 mod speech;
 mod stop;
 mod stream;
+mod task;
+mod task_log;
 mod trace;
 mod tree;
 mod turn;
@@ -196,6 +198,9 @@ impl Run {
     /// in any process. Its model reads the message at its next step.
     ///
     /// It fails with [`Error::NotRunning`] if there is none.
+    ///
+    /// A [task's message](Run::submit) is stored whether or not a turn is running, to be [taken up](Run::take_up)
+    /// in its turn. This resolves once the task shows it, or another message that came first.
     pub async fn enqueue(self) -> Result<(), Error> {
         driver::enqueue(self).await
     }

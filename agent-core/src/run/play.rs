@@ -78,11 +78,11 @@ pub(super) async fn play(
 impl Turn<'_> {
     async fn respond(&mut self) -> Result<Reply, Error> {
         self.context.tree.check_running()?;
-        self.context.emit(|| EventKind::Started);
         let agent = Arc::clone(&self.context.node.agent);
         if let Some(store) = self.store.filter(|_| agent.profile().reads_whole_history) {
             store.load_from(self.history, 0).await?;
         }
+        self.context.emit(|| EventKind::Started);
         let span = trace::invoke_agent(self.context);
         let reply = catch_panic("it", agent.respond(self)).instrument(span.clone()).await;
         let is_whole = reply.is_ok() || self.context.is_pausing();

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::journal::Journal;
 use super::stop::{Reason, Stop};
 use crate::log::Verdict;
+use crate::tasks::Outputs;
 use crate::{
     Budget, BudgetLimit, Caller, Error, Event, Faults, Middleware, Model, Notes, Usage, Variables,
     lock,
@@ -28,6 +29,8 @@ pub(super) struct Options {
     pub(super) cancel: Option<CancellationToken>,
     pub(super) suspend: Option<CancellationToken>,
     pub(super) trace_content: bool,
+    pub(super) outputs: Option<Outputs>,
+    pub(super) is_new_task: bool,
 }
 
 impl Options {
@@ -41,6 +44,8 @@ impl Options {
             cancel: None,
             suspend: None,
             trace_content: false,
+            outputs: None,
+            is_new_task: false,
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::journal::Journal;
+use super::journal::{Journal, Outbox, Request};
 use super::stop::Reason;
 use crate::store::{Batch, Lease, Signal, ThreadError};
 use crate::threads::Reader;
@@ -38,10 +38,11 @@ impl Claim {
     pub(crate) fn new(
         thread: Reader,
         journal: &Arc<Journal>,
+        outbox: Box<Outbox>,
         lease: Duration,
         deadline: Instant,
     ) -> Self {
-        journal.lock().outbox = Some(Box::default());
+        journal.lock().outbox = Some(outbox);
         let lease = Lease::new(super::unique_id(), lease);
         let writer = Writer {
             thread,
@@ -105,7 +106,7 @@ impl Writer {
                 log.state = state;
                 log.outbox.iter_mut().for_each(|outbox| outbox.follow(&claimed.rows, clock));
             }
-            self.journal.receive(claimed.signals);
+            self.receive(claimed.signals).await?;
             drop(claimed.rows);
             let _ = on_loading.send(());
             self.write_all().await
@@ -138,6 +139,7 @@ impl Writer {
                 if log.outbox.as_ref().is_some_and(|outbox| outbox.is_closing) {
                     log.cancel_if_asked();
                 }
+                log.record_outputs();
                 log.take_batch()
             };
             let must_renew =
@@ -152,7 +154,7 @@ impl Writer {
             batch.rows.last().inspect(|row| self.journal.saved.store(row.seq, Ordering::Release));
             let is_released = batch.release && signals.is_empty();
             if !signals.is_empty() {
-                self.journal.receive(signals);
+                self.receive(signals).await?;
                 let log = self.journal.lock();
                 if log.must_cancel() {
                     self.journal.stop.halt(Reason::Cancelled);
@@ -167,6 +169,31 @@ impl Writer {
                 return Ok(());
             }
         }
+    }
+
+    /// Takes in what other processes have left for this run.
+    async fn receive(&self, signals: Vec<Signal>) -> Result<(), ThreadError> {
+        for Signal { id, body } in signals {
+            if self.journal.lock().has_read(id) {
+                continue;
+            }
+            let mut request = serde_json::from_str(&body)
+                .inspect_err(
+                    |error| tracing::warn!(%error, "a signal for a thread could not be read"),
+                )
+                .ok();
+            // A message that was sent twice may have had its whole task since.
+            if let Some(submit @ Request::Submit { .. }) = &request {
+                match self.thread.has_settled(submit).await {
+                    Ok(has_settled) => _ = request.take_if(|_| has_settled),
+                    // The signal stays unread, and comes again.
+                    Err(ThreadError::Unavailable(_)) => break,
+                    Err(error) => return Err(error),
+                }
+            }
+            self.journal.lock().read(id, request);
+        }
+        Ok(())
     }
 
     /// Writes a batch, and tries again for as long as the store is away and the lease runs.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::TaskRow;
 use crate::{Identity, ThreadKey};
 
 /// One run's hold on a thread. It lapses unless renewed, so a crashed run blocks nobody for long.
@@ -60,6 +61,8 @@ pub enum Rows {
         /// How many to give, unless there are fewer.
         limit: u32,
     },
+    /// Those that have these sequence numbers, which are in order.
+    Numbered(Vec<u64>),
     /// Those whose position is in this range.
     Positions(Range<u64>),
     /// Those whose position is among this many, up to and including the highest that the thread has.
@@ -94,6 +97,8 @@ pub struct Batch {
     /// The files that these rows bring. Skip those that the user has already. A row that refers to a
     /// file which is neither here nor stored fails the batch with `NotFound`.
     pub attachments: Vec<Attachment>,
+    /// The tasks that these rows begin or change, each once. They count only if a row is new.
+    pub tasks: Vec<TaskRow>,
     /// Where the conversation stands after these rows. It counts only if there are any.
     pub progress: Progress,
     /// The key of the agent that its latest turn began with. It counts only if there are rows.
@@ -107,7 +112,7 @@ pub struct Batch {
 
 /// The rows that a rewind takes out of a thread.
 ///
-/// Attachments that no other row of the user's refers to go with them.
+/// Attachments that no other row of the user's refers to go with them, and so does each task whose last record is among them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removal {
     /// Their sequence numbers.

@@ -8,6 +8,7 @@ pub mod conformance;
 mod data;
 #[cfg(feature = "runtime")]
 mod in_memory;
+mod tasks;
 #[cfg(feature = "runtime")]
 mod upgrade;
 
@@ -23,6 +24,9 @@ pub use data::{
 };
 #[cfg(feature = "runtime")]
 pub use in_memory::InMemoryThreads;
+#[cfg(feature = "runtime")]
+pub(crate) use tasks::place_in_line;
+pub use tasks::{TaskFilter, TaskInfo, TaskListing, TaskOwner, TaskRow, TaskState};
 #[cfg(feature = "runtime")]
 pub use upgrade::upgrade;
 
@@ -74,13 +78,19 @@ pub trait ThreadStore: Send + Sync + 'static {
     /// threads that never had any.
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError>;
 
+    /// The tasks that match, from the index that [batches](Batch::tasks) keep. It reads no rows.
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError>;
+
+    /// How many tasks match.
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError>;
+
     /// Replaces the application's own data about a thread, without changing when it was updated.
     ///
     /// It needs no lease, and fails with [`ThreadError::NotFound`] if there is no such thread.
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError>;
 
-    /// Erases the thread, whoever holds it, with the attachments that no other thread has and any
-    /// memories of it that this store keeps. Returns whether there was such a thread.
+    /// Erases the thread, whoever holds it, with its tasks, the attachments that no other thread has and
+    /// any memories of it that this store keeps. Returns whether there was such a thread.
     async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError>;
 
     /// The whole conversation as it stands. To show a long one, read it in [pages](crate::Threads::messages).
@@ -127,6 +137,14 @@ impl<S: ThreadStore + ?Sized> ThreadStore for Arc<S> {
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError> {
         (**self).list(listing).await
+    }
+
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        (**self).tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        (**self).count_tasks(filter).await
     }
 
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {

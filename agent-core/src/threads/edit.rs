@@ -12,7 +12,7 @@ use super::removed::Removed;
 use super::{Reader, Threads};
 use crate::log::{Entry, Frame, Record, State, codec, describe};
 use crate::run::{Claim, DEFAULT_LEASE, Journal, Log, Request};
-use crate::store::{Removal, Row, Rows};
+use crate::store::{Removal, Row, Rows, TaskState};
 use crate::{Faults, Message, Role, ThreadError, ThreadKey};
 
 /// The `sender` of a message in which the library tells the model something.
@@ -21,16 +21,16 @@ const NOTICE_SENDER: &str = "system";
 const CANCEL_TRIES: usize = 5;
 
 /// A thread that is held for an edit.
-struct Editing {
+pub(super) struct Editing {
     journal: Arc<Journal>,
     claim: Claim,
 }
 
 impl Editing {
-    async fn begin(thread: Reader) -> Result<Self, ThreadError> {
+    pub(super) async fn begin(thread: Reader) -> Result<Self, ThreadError> {
         let journal = Arc::<Journal>::default();
         let deadline = Instant::now() + DEFAULT_LEASE * 60;
-        let mut claim = Claim::new(thread, &journal, DEFAULT_LEASE, deadline);
+        let mut claim = Claim::new(thread, &journal, Box::default(), DEFAULT_LEASE, deadline);
         if claim.is_loaded().await {
             Ok(Self { journal, claim })
         } else {
@@ -39,7 +39,10 @@ impl Editing {
     }
 
     /// Makes the change in one write, and frees the thread.
-    async fn commit<T>(self, change: impl FnOnce(&mut Log) -> T) -> Result<T, ThreadError> {
+    pub(super) async fn commit<T>(
+        self,
+        change: impl FnOnce(&mut Log) -> T,
+    ) -> Result<T, ThreadError> {
         let changed = change(&mut self.journal.lock());
         self.claim.close().await.map(|()| changed)
     }
@@ -72,13 +75,15 @@ impl Threads {
             };
         let rewind = |log: &mut Log| {
             state.seq = log.state.seq;
-            let queued = state.queue.drain(..).map(|(seq, _)| seq..seq + 1);
+            let queued = take_undelivered(&mut state).into_iter().map(|seq| seq..seq + 1);
             let seqs = queued.chain(std::iter::once(cut..state.seq + 1)).collect();
             if let Some(outbox) = &mut log.outbox {
                 outbox.batch.rows.clear();
+                outbox.batch.tasks.clear();
                 outbox.batch.removal = Some(Removal { seqs, since });
             }
             log.state = state;
+            cancel_tasks(log, removed.has_fork);
             close_open_work(log);
             let effects = removed.effects();
             if !effects.is_empty() {
@@ -159,14 +164,15 @@ impl Threads {
         if rows.is_empty() {
             return Err(ThreadError::NotFound);
         }
-        let queue = std::mem::take(&mut state.queue);
-        rows.retain(|row| queue.iter().all(|(seq, _)| *seq != row.seq));
+        let undelivered = take_undelivered(&mut state);
+        rows.retain(|row| !undelivered.contains(&row.seq));
 
         let fork = ThreadKey::new(key.identity.clone(), &key.root, new_thread);
         let editing = Editing::begin(self.reader(&fork)).await?;
         let copy = |log: &mut Log| {
             let outbox = log.outbox.as_mut().filter(|_| log.state.seq == 0)?;
             (outbox.batch.rows, outbox.clock, log.state) = (rows, clock, state);
+            cancel_tasks(log, true);
             close_open_work(log);
             Some(log.append_top(Entry::Forked))
         };
@@ -207,6 +213,22 @@ async fn find_message(thread: &Reader, id: u64) -> Result<(usize, Message), Thre
         }
         _ => Err(ThreadError::NotFound),
     }
+}
+
+/// The records of the messages that have yet to enter the conversation.
+fn take_undelivered(state: &mut State) -> Vec<u64> {
+    let submitted = state.tasks.values_mut().filter(|task| task.state == TaskState::Submitted);
+    let submitted = submitted.filter_map(|task| task.records.pop());
+    state.queue.drain(..).map(|(seq, _)| seq).chain(submitted).collect()
+}
+
+/// Ends the tasks that were open where the log was cut. A fork's copies of them are in no index.
+fn cancel_tasks(log: &mut Log, are_copies: bool) {
+    for id in log.state.tasks.keys().cloned().collect::<Vec<_>>() {
+        // Its turn stays open, so that a reply can be regenerated.
+        log.append_top(Entry::Task { id, state: TaskState::Cancelled, text: None });
+    }
+    log.outbox.iter_mut().filter(|_| are_copies).for_each(|outbox| outbox.batch.tasks.clear());
 }
 
 /// Gives up a turn that has work under way, which must not be run again from an edited log.

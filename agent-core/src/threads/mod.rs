@@ -4,6 +4,7 @@ mod edit;
 mod follow;
 mod reader;
 mod removed;
+mod tasks;
 mod transcript;
 
 use std::sync::Arc;
@@ -19,7 +20,9 @@ pub use transcript::{Transcript, TurnInfo};
 use crate::log::{Entry, Record, codec};
 use crate::store::{Listing, Rows};
 pub use crate::store::{ThreadInfo, ThreadStatus};
-use crate::{Identity, Media, Memory, Message, Pending, ThreadError, ThreadKey, ThreadStore};
+use crate::{
+    Identity, Media, Memory, Message, Pending, Subagent, ThreadError, ThreadKey, ThreadStore,
+};
 
 /// The conversations in a store. Cheap to clone.
 ///
@@ -63,6 +66,17 @@ impl Threads {
     /// The conversations in this store.
     pub fn new(store: impl ThreadStore) -> Self {
         Self { store: Arc::new(store), memories: Vec::new() }
+    }
+
+    /// The conversations in the store of the [`Registry`](crate::Registry) that gave this agent, if it has one.
+    pub fn of(agent: &dyn Subagent) -> Option<Self> {
+        let store = agent.profile().registry.as_ref()?.store()?;
+        Some(Self { store, memories: Vec::new() })
+    }
+
+    /// The store, to give to a run.
+    pub fn store(&self) -> Arc<dyn ThreadStore> {
+        Arc::clone(&self.store)
     }
 
     /// Makes rewinding and deleting also erase from this memory. It is not needed for memories that the store itself keeps.

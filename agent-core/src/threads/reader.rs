@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use crate::log::{Entry, Record, State, codec};
 use crate::run::{Request, in_time};
 use crate::store::{Listing, Row, Rows, ThreadInfo};
-use crate::{History, Role, ThreadError, ThreadKey, ThreadStore};
+use crate::{History, Message, Role, ThreadError, ThreadKey, ThreadStore};
 
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How many messages are loaded at the least.
 const MIN_MESSAGES: usize = 64;
 /// How many rows are read at a time.
@@ -25,7 +25,7 @@ pub(crate) struct Reader<S = Arc<dyn ThreadStore>> {
 }
 
 impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
-    pub(super) async fn rows(&self, rows: Rows) -> Result<Vec<Row>, ThreadError> {
+    pub(crate) async fn rows(&self, rows: Rows) -> Result<Vec<Row>, ThreadError> {
         in_time(READ_TIMEOUT, self.store.read(&self.key, rows)).await
     }
 
@@ -51,11 +51,21 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
     }
 
     /// The rows' records, with their files in them.
-    pub(super) async fn whole(&self, rows: &[Row]) -> Result<Vec<Record>, ThreadError> {
+    pub(crate) async fn whole(&self, rows: &[Row]) -> Result<Vec<Record>, ThreadError> {
         let mut records = rows.iter().map(codec::decode).collect::<Result<Vec<_>, _>>()?;
         codec::attach(&*self.store, &self.key.identity, records.iter_mut().zip(rows).collect())
             .await?;
         Ok(records)
+    }
+
+    /// The top conversation's message at this position.
+    pub(crate) async fn message_at(&self, position: usize) -> Result<Message, ThreadError> {
+        let rows = self.rows(Rows::Positions(position as u64..position as u64 + 1)).await?;
+        let message = self.whole(&rows).await?.into_iter().find_map(|record| match record.entry {
+            Entry::Message { message, .. } => Some(message),
+            _ => None,
+        });
+        message.ok_or(ThreadError::NotFound)
     }
 
     /// What a snapshot and the rows after it add up to, and the time of the last.
@@ -69,6 +79,7 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
                 Role::Tool => open.is_none_or(|open| index > open),
                 role => role.is_system(),
             },
+            Entry::Submitted(_) => false,
             _ => true,
         };
         let wanted = records.iter_mut().zip(rows).enumerate();

@@ -23,6 +23,7 @@ mod secrets;
 mod stores;
 mod structured_output;
 mod support;
+mod tasks;
 mod templates;
 mod test_store;
 mod threads;

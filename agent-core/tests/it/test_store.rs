@@ -106,6 +106,14 @@ impl ThreadStore for Store {
         self.threads.list(listing).await
     }
 
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        self.threads.tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        self.threads.count_tasks(filter).await
+    }
+
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         self.threads.set_metadata(key, metadata).await
     }

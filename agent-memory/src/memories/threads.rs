@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use agent_core::store::{
-    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, ThreadError, ThreadInfo,
-    ThreadStore,
+    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, TaskFilter, TaskInfo,
+    TaskListing, ThreadError, ThreadInfo, ThreadStore,
 };
 use agent_core::{Faults, Identity, ThreadKey, error_chain};
 use async_trait::async_trait;
@@ -83,6 +83,14 @@ impl ThreadStore for Memories {
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError> {
         self.conversations()?.list(listing).await
+    }
+
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        self.conversations()?.tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        self.conversations()?.count_tasks(filter).await
     }
 
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {

@@ -1,6 +1,8 @@
 //! What the SQL stores share.
 
-use agent_core::store::{Lease, Progress, ThreadError, ThreadInfo};
+use agent_core::store::{
+    Lease, Progress, TaskFilter, TaskInfo, TaskOwner, TaskRow, TaskState, ThreadError, ThreadInfo,
+};
 use agent_core::{Identity, ThreadKey};
 use jiff::Timestamp;
 
@@ -95,5 +97,71 @@ impl Listed {
             last_seq: self.last_seq,
             metadata: serde_json::from_str(&self.metadata).map_err(Error::store)?,
         })
+    }
+}
+
+pub(super) const fn state_name(state: TaskState) -> &'static str {
+    match state {
+        TaskState::Submitted => "submitted",
+        TaskState::Working => "working",
+        TaskState::Waiting => "waiting",
+        TaskState::Completed => "completed",
+        TaskState::Failed => "failed",
+        TaskState::Rejected => "rejected",
+        TaskState::Cancelled => "cancelled",
+    }
+}
+
+/// The earliest time that a filter lets through, in microseconds.
+pub(super) fn since(filter: &TaskFilter) -> i64 {
+    let rounded_up =
+        |at: Timestamp| at.as_microsecond() + i64::from(at.subsec_nanosecond() % 1000 > 0);
+    filter.since.map_or(i64::MIN, rounded_up)
+}
+
+/// Where a page of tasks begins: below this time in microseconds, and this id.
+pub(super) fn task_cursor(before: Option<&(Timestamp, String)>) -> (i64, &str) {
+    before.map_or((i64::MAX, ""), |(at, id)| (at.as_microsecond(), id))
+}
+
+/// The columns of a task that change.
+pub(super) struct TaskColumns {
+    pub(super) state: &'static str,
+    pub(super) updated: i64,
+    pub(super) last_seq: i64,
+    pub(super) records: String,
+}
+
+impl From<&TaskRow> for TaskColumns {
+    fn from(task: &TaskRow) -> Self {
+        Self {
+            state: state_name(task.state),
+            updated: task.updated.as_microsecond(),
+            last_seq: signed(task.records.last().copied().unwrap_or_default()),
+            records: serde_json::Value::from(&task.records[..]).to_string(),
+        }
+    }
+}
+
+/// A task as its table has it, with its thread's names.
+pub(super) struct ListedTask {
+    pub(super) names: Names,
+    pub(super) id: String,
+    pub(super) owner: TaskOwner,
+    pub(super) state: String,
+    pub(super) updated: i64,
+    pub(super) records: String,
+}
+
+impl ListedTask {
+    pub(super) fn into_info(self) -> Result<TaskInfo, Error> {
+        let task = TaskRow {
+            id: self.id,
+            owner: self.owner,
+            state: serde_json::from_value(self.state.into()).map_err(Error::store)?,
+            updated: Timestamp::from_microsecond(self.updated).map_err(Error::store)?,
+            records: serde_json::from_str(&self.records).map_err(Error::store)?,
+        };
+        Ok(TaskInfo { key: thread_key(self.names), task })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use agent_core::store::{Listing, Removal, Rows, ThreadStore};
+use agent_core::store::{Listing, Removal, Rows, TaskFilter, TaskListing, TaskOwner, ThreadStore};
 use agent_memory::store::{Filter, Namespace, PostgresStore, Store};
 use agent_memory::{Entry, Memories, Selection, Timestamp};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -65,6 +65,9 @@ const CROWD: &str = r#"
     SELECT thread, seq, seq, seq IN (1, 29990), NULL, '{}' FROM agent_memory_threads, generate_series(1, last_seq) AS seq;
     INSERT INTO agent_memory_attachments SELECT tenant, "user", thread, 1, 'data:,' FROM agent_memory_threads;
     INSERT INTO agent_memory_signals (thread, body) SELECT thread, '{}' FROM agent_memory_threads WHERE last_seq = 2;
+    INSERT INTO agent_memory_tasks
+    SELECT thread::text::bytea, thread, name, 'shop', tenant, NULL, 'completed', updated, 2, '[1,2]'
+    FROM agent_memory_threads WHERE last_seq = 2;
 
     INSERT INTO agent_memory_partitions (tenant, "user", kind, root, thread, count)
     SELECT '=acme', '', 'tenant', '', '', 30000 UNION ALL
@@ -96,6 +99,7 @@ async fn use_everything(store: PostgresStore, round: u64) {
         Rows::After { seq: 15_000, limit: 5 },
         Rows::Positions(15_000..15_005),
         Rows::LastPositions(5),
+        Rows::Numbered(vec![7, 20_000]),
         Rows::FromSnapshot { before: 6 },
     ];
     for rows in reads {
@@ -112,6 +116,21 @@ async fn use_everything(store: PostgresStore, round: u64) {
     memories.set_metadata(&key, &"a title".into()).await.unwrap();
     let (identity, root) = (key.identity.clone(), key.root.clone());
     let before = Some((Timestamp::from_microsecond(12_000).unwrap(), String::new()));
+    let owner = TaskOwner { agent: "shop".into(), caller: "=acme".into(), end_user: None };
+    let all = TaskFilter { owner, thread: None, state: None, since: None };
+    let in_thread = TaskFilter { thread: Some("t900".into()), ..all.clone() };
+    assert_eq!(memories.count_tasks(&in_thread).await.unwrap(), 1);
+    let page = |filter| TaskListing::Page { filter, before: before.clone(), limit: 5 };
+    let listings = [
+        (TaskListing::One("900".into()), 1),
+        (page(all), 5),
+        (page(in_thread), 1),
+        (TaskListing::Active(key.clone()), 0),
+        (TaskListing::Unattended { agent: "shop".into() }, 0),
+    ];
+    for (listing, count) in listings {
+        assert_eq!(memories.tasks(&listing).await.unwrap().len(), count);
+    }
     let listings = [
         (Listing::One(key), 1),
         (Listing::OfUser { identity, root, before, limit: 5 }, 5),

@@ -78,6 +78,14 @@ impl ThreadStore for Watched {
         ThreadStore::list(&self.0, listing).await
     }
 
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        self.0.tasks(listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        self.0.count_tasks(filter).await
+    }
+
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         self.0.set_metadata(key, metadata).await
     }

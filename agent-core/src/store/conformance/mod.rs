@@ -13,6 +13,7 @@ mod leases;
 mod listing;
 mod rows;
 mod signals;
+mod tasks;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -65,6 +66,9 @@ pub async fn check(store: impl ThreadStore) -> Result<(), Faults> {
         listing::metadata_is_replaced_without_a_lease,
         listing::a_users_threads_come_in_pages,
         listing::abandoned_threads_come_in_pages,
+        tasks::a_task_is_replaced_and_goes_with_its_last_row,
+        tasks::a_callers_tasks_come_in_pages,
+        tasks::active_and_stale_tasks_are_found,
         isolation::names_are_compared_whole,
         isolation::attachments_belong_to_one_user,
     );

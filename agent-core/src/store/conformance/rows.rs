@@ -41,6 +41,7 @@ pub(super) async fn rows_are_read_by_number(fixture: &Fixture<'_>) -> Outcome {
     same(after(1_997, 10).await?, [1_998, 1_999])?;
     same(after(9, u32::MAX).await?, Vec::from_iter(10..2_000))?;
     same(after(0, 0).await?, NONE)?;
+    same(fixture.seqs(&key, Rows::Numbered(vec![2, 3, 1_500, u64::MAX])).await?, [2, 1_500])?;
     same(after(u64::MAX, 10).await?, NONE)
 }
 

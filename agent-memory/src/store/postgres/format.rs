@@ -62,6 +62,7 @@ pub(super) async fn prepare(client: &Client, setting: Option<&str>) -> Result<Ta
         include_str!("sql/threads.sql"),
         include_str!("sql/memory_functions.sql"),
         include_str!("sql/thread_functions.sql"),
+        include_str!("sql/task_functions.sql"),
         include_str!("sql/settings.sql"),
     ];
     client.batch_execute(&scripts.concat()).await?;

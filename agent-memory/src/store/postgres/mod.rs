@@ -4,6 +4,7 @@ mod builder;
 mod call;
 mod format;
 mod pool;
+mod tasks;
 mod threads;
 mod tls;
 mod verifier;

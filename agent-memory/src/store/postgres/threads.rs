@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use agent_core::store::{
-    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, ThreadError, ThreadInfo,
-    ThreadStore,
+    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, TaskFilter, TaskInfo,
+    TaskListing, ThreadError, ThreadInfo, ThreadStore,
 };
 use agent_core::{Identity, ThreadKey};
 use async_trait::async_trait;
@@ -15,11 +15,12 @@ use tokio_postgres::Row as SqlRow;
 
 use super::call::{Argument, Arguments, bytes, column, get, only, string, unsigned};
 use super::pool::Pool;
+use super::tasks;
 use crate::Error;
 use crate::store::namespace::thread_key;
 use crate::store::sql::{
-    Listed, Names, cursor, ids_from_json, ids_json, micros, names, owner_names, progress_name,
-    signed, user_names,
+    Listed, Names, TaskColumns, cursor, ids_from_json, ids_json, micros, names, owner_names,
+    progress_name, signed, user_names,
 };
 use crate::store::{Conversations, Owner, part};
 
@@ -92,6 +93,9 @@ impl ThreadStore for Threads {
             Rows::After { seq, limit } => {
                 self.call("records_after", key, &[&signed(seq), &i64::from(limit)]).await
             }
+            Rows::Numbered(seqs) => {
+                self.call("records_numbered", key, &[&column(&seqs, |seq| signed(*seq))]).await
+            }
             Rows::Positions(Range { start, end }) => {
                 self.call("records_at", key, &[&signed(start), &signed(end)]).await
             }
@@ -139,6 +143,14 @@ impl ThreadStore for Threads {
         rows.iter().map(|row| Ok(listed(row)?.into_info()?)).collect()
     }
 
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        tasks::list(&self.0, listing).await
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        tasks::count(&self.0, filter).await
+    }
+
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         let found = self.ask("set_metadata", key, &[&metadata.to_string().as_bytes()]).await?;
         found.then_some(()).ok_or(ThreadError::NotFound)
@@ -167,8 +179,9 @@ pub(super) fn append_arguments<'a>(
     names: &'a Names,
     lease: &'a Lease,
     batch: &'a Batch,
-) -> [Box<dyn Argument + 'a>; 16] {
+) -> [Box<dyn Argument + 'a>; 24] {
     let remove = batch.removal.as_ref().map_or(&[][..], |removal| &removal.seqs);
+    let tasks = column(&batch.tasks, TaskColumns::from);
     [
         Box::new(bytes(names)),
         Box::new(lease.holder.as_bytes()),
@@ -186,6 +199,14 @@ pub(super) fn append_arguments<'a>(
         Box::new(batch.agent.as_bytes()),
         Box::new(signed(batch.signals_read)),
         Box::new(batch.release),
+        Box::new(column(&batch.tasks, |task| task.id.as_bytes())),
+        Box::new(column(&batch.tasks, |task| task.owner.agent.as_bytes())),
+        Box::new(column(&batch.tasks, |task| task.owner.caller.as_bytes())),
+        Box::new(column(&batch.tasks, |task| task.owner.end_user.as_deref().map(str::as_bytes))),
+        Box::new(column(&tasks, |task| task.state)),
+        Box::new(column(&tasks, |task| task.updated)),
+        Box::new(column(&tasks, |task| task.last_seq)),
+        Box::new(column(&tasks, |task| task.records.clone())),
     ]
 }
 

@@ -4,6 +4,7 @@ mod format;
 mod pool;
 mod records;
 mod scrub;
+mod tasks;
 mod threads;
 mod writer;
 

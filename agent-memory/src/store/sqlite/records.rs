@@ -7,7 +7,7 @@ use agent_core::store::{Attachment, Row, Rows};
 use rusqlite::types::Type;
 use rusqlite::{Connection, Result as SqlResult};
 
-use super::{execute, row, rows, unsigned};
+use super::{execute, row, rows, tasks, unsigned};
 use crate::store::sql::{Names, ids_from_json, ids_json, signed};
 
 macro_rules! records_where {
@@ -24,6 +24,11 @@ pub(super) fn read(connection: &Connection, thread: i64, wanted: Rows) -> SqlRes
         Rows::After { seq, limit } => {
             let sql = records_where!("seq > ? ORDER BY seq LIMIT ?");
             rows(connection, sql, (thread, signed(seq), limit), record)?
+        }
+        Rows::Numbered(seqs) => {
+            let find =
+                |seq| row(connection, records_where!("seq = ?"), [thread, signed(seq)], record);
+            seqs.into_iter().filter_map(|seq| find(seq).transpose()).collect::<SqlResult<_>>()?
         }
         Rows::Positions(Range { start, end }) => {
             let sql = records_where!("position >= ? AND position < ?");
@@ -52,13 +57,14 @@ pub(super) fn read(connection: &Connection, thread: i64, wanted: Rows) -> SqlRes
 pub(super) fn change(
     connection: &Connection,
     thread: i64,
-    [tenant, user, ..]: &Names,
+    [tenant, user, _, name]: &Names,
     remove: &[Range<u64>],
     add: &[Row],
     brought: &[Attachment],
 ) -> SqlResult<bool> {
     let mut changes = BTreeMap::<String, i64>::new();
     for range in remove {
+        tasks::remove(connection, thread, name, range)?;
         let range = [thread, signed(range.start), signed(range.end)];
         let sql = "SELECT attachments FROM records
                    WHERE thread = ? AND seq >= ? AND seq < ? AND attachments IS NOT NULL";

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use agent_core::store::{
-    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, ThreadError, ThreadInfo,
-    ThreadStore,
+    Attachment, Batch, Claimed, Lease, Listing, Row, Rows, Signal, TaskFilter, TaskInfo,
+    TaskListing, ThreadError, ThreadInfo, ThreadStore,
 };
 use agent_core::{Identity, ThreadKey};
 use async_trait::async_trait;
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::pool::Pool;
 use super::writer::{Outcome, Writer};
-use super::{execute, records, row, rows, unsigned};
+use super::{execute, records, row, rows, tasks, unsigned};
 use crate::store::namespace::thread_key;
 use crate::store::sql::{
     Listed, Names, cursor, micros, names, owner_names, progress_name, signed, user_names,
@@ -102,6 +102,18 @@ impl ThreadStore for Threads {
         found.into_iter().map(|listed| Ok(listed.into_info()?)).collect()
     }
 
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        let listing = listing.clone();
+        let found = self.pool.read(move |connection| tasks::list(connection, &listing)).await?;
+        found.into_iter().map(|listed| Ok(listed.into_info()?)).collect()
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        let filter = filter.clone();
+        let count = self.pool.read(move |connection| tasks::count(connection, &filter)).await?;
+        Ok(count.cast_unsigned())
+    }
+
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         let (names, metadata) = (names(key)?, metadata.to_string());
         let change = move |connection: &Connection| {
@@ -151,7 +163,7 @@ struct Thread {
 }
 
 /// Every process that can open the file is on this machine, so this is the database's clock.
-fn now() -> i64 {
+pub(super) fn now() -> i64 {
     Timestamp::now().as_microsecond()
 }
 
@@ -226,6 +238,9 @@ pub(super) fn append(
                    WHERE thread = ?";
         let progress = progress_name(batch.progress);
         execute(connection, sql, (signed(last.seq), now(), progress, &batch.agent, number))?;
+        for task in &batch.tasks {
+            tasks::put(connection, number, &names[3], task)?;
+        }
     }
 
     let mut unread = signals(connection, number)?;

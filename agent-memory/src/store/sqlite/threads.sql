@@ -43,3 +43,19 @@ CREATE TABLE signals (
     body   TEXT NOT NULL
 );
 CREATE INDEX signals_in_order ON signals (thread);
+
+CREATE TABLE tasks (
+    id       TEXT PRIMARY KEY,
+    thread   INTEGER NOT NULL,
+    name     TEXT NOT NULL,
+    agent    TEXT NOT NULL,
+    caller   TEXT NOT NULL,
+    end_user TEXT,
+    state    TEXT NOT NULL,
+    updated  INTEGER NOT NULL,
+    last_seq INTEGER NOT NULL,
+    records  TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX tasks_by_caller ON tasks (agent, caller, updated, id);
+CREATE INDEX tasks_by_thread ON tasks (name, thread);
+CREATE INDEX tasks_active ON tasks (thread) WHERE state IN ('submitted', 'working');

@@ -16,3 +16,8 @@ CREATE INDEX agent_memory_threads_working ON agent_memory_threads (updated) WHER
 CREATE INDEX agent_memory_records_by_position
     ON agent_memory_records ((-thread), position) WHERE position IS NOT NULL;
 CREATE INDEX agent_memory_snapshots ON agent_memory_records ((-thread), seq) WHERE is_snapshot;
+
+CREATE INDEX agent_memory_tasks_by_caller
+    ON agent_memory_tasks ((int4send(length(agent)) || agent || caller), updated, id);
+CREATE INDEX agent_memory_tasks_by_thread ON agent_memory_tasks (name, (-thread));
+CREATE INDEX agent_memory_tasks_active ON agent_memory_tasks (thread) WHERE state IN ('submitted', 'working');

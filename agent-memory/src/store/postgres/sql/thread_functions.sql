@@ -31,6 +31,15 @@ BEGIN
     RETURN QUERY SELECT * FROM agent_memory_records WHERE thread = _thread AND seq > _seq ORDER BY seq LIMIT _limit;
 END $$;
 
+CREATE FUNCTION agent_memory_records_numbered(_names bytea[], _seqs bigint[])
+RETURNS SETOF agent_memory_records LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _thread bigint := (agent_memory_thread(_names)).thread;
+BEGIN
+    RETURN QUERY SELECT found.* FROM unnest(_seqs) AS wanted,
+        LATERAL (SELECT * FROM agent_memory_records WHERE thread = _thread AND seq = wanted OFFSET 0) AS found;
+END $$;
+
 CREATE FUNCTION agent_memory_records_at(_names bytea[], _start bigint, _end bigint)
 RETURNS SETOF agent_memory_records LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -114,11 +123,13 @@ BEGIN
     END LOOP;
 END $$;
 
--- Removes the rows from `_start` up to `_end`, and gives the attachments of those that had any.
-CREATE FUNCTION agent_memory_remove(_thread bigint, _start bigint, _end bigint) RETURNS text[] LANGUAGE plpgsql AS $$
+-- Removes the rows from `_start` up to `_end` with the tasks that end among them, and gives the attachments of those that had any.
+CREATE FUNCTION agent_memory_remove(_thread bigint, _name bytea, _start bigint, _end bigint)
+RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     _removed text[];
 BEGIN
+    DELETE FROM agent_memory_tasks WHERE name = _name AND -thread = -_thread AND last_seq >= _start AND last_seq < _end;
     WITH removed AS (
         DELETE FROM agent_memory_records WHERE thread = _thread AND seq >= _start AND seq < _end RETURNING attachments)
     SELECT array_agg(attachments) INTO _removed FROM removed WHERE attachments IS NOT NULL;
@@ -128,7 +139,9 @@ END $$;
 CREATE FUNCTION agent_memory_append(
     _names bytea[], _holder bytea, _lease bigint, _remove_starts bigint[], _remove_ends bigint[],
     _seqs bigint[], _positions bigint[], _snapshots boolean[], _attachments text[], _bodies bytea[],
-    _file_ids text[], _files bytea[], _progress text, _agent bytea, _signals_read bigint, _release boolean
+    _file_ids text[], _files bytea[], _progress text, _agent bytea, _signals_read bigint, _release boolean,
+    _task_ids bytea[], _task_agents bytea[], _task_callers bytea[], _task_end_users bytea[],
+    _task_states text[], _task_times bigint[], _task_last_seqs bigint[], _task_records text[]
 ) RETURNS SETOF agent_memory_signals LANGUAGE plpgsql AS $$
 DECLARE
     _thread agent_memory_threads;
@@ -142,7 +155,7 @@ BEGIN
     -- A batch that is sent again has made its removal, which might now take its own rows.
     IF coalesce(_seqs[1] > _thread.last_seq, true) THEN
         FOR _range IN 1 .. cardinality(_remove_starts) LOOP
-            _removed := _removed || agent_memory_remove(_thread.thread, _remove_starts[_range], _remove_ends[_range]);
+            _removed := _removed || agent_memory_remove(_thread.thread, _names[4], _remove_starts[_range], _remove_ends[_range]);
         END LOOP;
     END IF;
     IF _seqs[cardinality(_seqs)] > _thread.last_seq THEN
@@ -155,6 +168,14 @@ BEGIN
         _thread.updated := greatest(agent_memory_now(), _thread.updated + 1);
         _thread.progress := _progress;
         _thread.agent := _agent;
+        FOR _n IN 1 .. cardinality(_task_ids) LOOP
+            INSERT INTO agent_memory_tasks AS known
+            VALUES (_task_ids[_n], _thread.thread, _names[4], _task_agents[_n], _task_callers[_n], _task_end_users[_n],
+                    _task_states[_n], _task_times[_n], _task_last_seqs[_n], _task_records[_n])
+            ON CONFLICT (id) DO UPDATE
+            SET (state, updated, last_seq, records) = (excluded.state, excluded.updated, excluded.last_seq, excluded.records)
+            WHERE known.thread = excluded.thread;
+        END LOOP;
     END IF;
     IF _added IS NOT NULL OR _removed IS NOT NULL THEN
         PERFORM agent_memory_count_uses(_names, _added, _removed, _file_ids, _files);
@@ -267,6 +288,6 @@ BEGIN
     DELETE FROM agent_memory_threads WHERE (tenant, "user", root, name) = (_names[1], _names[2], _names[3], _names[4])
     RETURNING thread, last_seq INTO _thread, _last_seq;
     DELETE FROM agent_memory_signals WHERE thread = _thread;
-    PERFORM agent_memory_count_uses(_names, NULL, agent_memory_remove(_thread, 0, _last_seq + 1), NULL, NULL);
+    PERFORM agent_memory_count_uses(_names, NULL, agent_memory_remove(_thread, _names[4], 0, _last_seq + 1), NULL, NULL);
     RETURN _thread IS NOT NULL;
 END $$;

@@ -39,3 +39,16 @@ CREATE TABLE agent_memory_signals (
     body   bytea NOT NULL,
     PRIMARY KEY (thread, id)
 );
+
+CREATE TABLE agent_memory_tasks (
+    id       bytea PRIMARY KEY,
+    thread   bigint NOT NULL,
+    name     bytea NOT NULL,
+    agent    bytea NOT NULL,
+    caller   bytea NOT NULL,
+    end_user bytea,
+    state    text NOT NULL,
+    updated  bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    records  text NOT NULL
+);

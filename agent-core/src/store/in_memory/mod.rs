@@ -1,6 +1,9 @@
 //! Conversations that last as long as the process.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod files;
+mod tasks;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Bound, Range};
 use std::sync::{Arc, Mutex};
@@ -12,10 +15,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Attachment, Batch, Claimed, Lease, Listing, Progress, Row, Rows, Signal, ThreadError,
-    ThreadInfo, ThreadStore,
+    Attachment, Batch, Claimed, Lease, Listing, Progress, Row, Rows, Signal, TaskFilter, TaskInfo,
+    TaskListing, ThreadError, ThreadInfo, ThreadStore,
 };
-use crate::{Identity, ThreadKey, lock};
+use crate::{Faults, Identity, ThreadKey, lock};
+use files::Files;
+use tasks::Tasks;
+
+/// About what a row and a task take beside their text.
+const ROW_BYTES: usize = 200;
+const TASK_BYTES: usize = 2000;
 
 /// A [`ThreadStore`] that keeps conversations in this process, for tests and short-lived programs.
 ///
@@ -27,6 +36,13 @@ impl InMemoryThreads {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty store in which the conversations that one caller's [tasks](crate::tasks) began hold about
+    /// this many bytes at most. Beyond that, those that have been idle longest are deleted, and
+    /// one that is as large by itself takes no further turn.
+    pub fn with_caller_quota(bytes: usize) -> Self {
+        Self(Arc::new(Mutex::new(State { quota: Some(bytes), ..State::default() })))
     }
 
     /// The key of every thread, in order, with those that are claimed but have no rows yet.
@@ -52,6 +68,34 @@ struct State {
     files: Files,
     last_signal: u64,
     last_update: Timestamp,
+    tasks: Tasks,
+    quota: Option<usize>,
+}
+
+impl State {
+    fn delete(&mut self, key: &ThreadKey) -> bool {
+        let Some(thread) = self.threads.remove(key) else { return false };
+        self.files.let_go(&key.identity, thread.rows.into_values());
+        thread.tasks.iter().for_each(|first| _ = self.tasks.remove(&first.task.id));
+        if let Some(first) = thread.tasks.first() {
+            self.tasks.account(&first.task.owner).refund(thread.updated);
+            self.tasks.tidy(&first.task.owner);
+        }
+        true
+    }
+
+    /// Deletes other conversations of the caller who began this one, until they are within the quota.
+    fn make_room(&mut self, first: &TaskInfo, quota: usize) {
+        let is_spare = |threads: &BTreeMap<ThreadKey, Thread>, key: &ThreadKey| {
+            *key != first.key && threads.get(key).is_some_and(|thread| !thread.is_held())
+        };
+        loop {
+            let account = self.tasks.account(&first.task.owner);
+            let oldest = account.over(quota).find(|key| is_spare(&self.threads, key)).cloned();
+            let Some(oldest) = oldest else { return };
+            self.delete(&oldest);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -68,6 +112,10 @@ struct Thread {
     progress: Progress,
     updated: Timestamp,
     metadata: Value,
+    /// Each of its tasks, as it was first written.
+    tasks: Vec<Arc<TaskInfo>>,
+    /// About how much was written to it.
+    bytes: usize,
 }
 
 impl Thread {
@@ -80,6 +128,9 @@ impl Thread {
             Rows::After { seq, limit } => {
                 let later = self.rows.range((Bound::Excluded(seq), Bound::Unbounded));
                 later.take(limit as usize).map(|(_, row)| row.clone()).collect()
+            }
+            Rows::Numbered(seqs) => {
+                seqs.iter().filter_map(|seq| self.rows.get(seq)).cloned().collect()
             }
             Rows::Positions(range) => self.at(range),
             Rows::LastPositions(count) => {
@@ -103,6 +154,7 @@ impl Thread {
 
     fn push(&mut self, row: Row) {
         self.last_seq = row.seq;
+        self.bytes += ROW_BYTES + row.body.len();
         self.positions.extend(row.position.map(|position| (position, row.seq)));
         self.rows.insert(row.seq, row);
     }
@@ -129,45 +181,6 @@ impl Thread {
     }
 }
 
-/// Each user's attachments by id, with the number of rows that refer to each.
-#[derive(Default)]
-struct Files(HashMap<(Identity, String), (String, usize)>);
-
-impl Files {
-    fn get(&self, identity: &Identity, id: &str) -> Option<&String> {
-        self.0.get(&(identity.clone(), id.to_owned())).map(|(data, _)| data)
-    }
-
-    /// Counts the references of these rows, or fails and changes nothing.
-    fn hold(
-        &mut self,
-        identity: &Identity,
-        rows: &[&Row],
-        brought: &[Attachment],
-    ) -> Result<(), ThreadError> {
-        let ids = rows.iter().flat_map(|row| &row.attachments);
-        let data = |id: &str| brought.iter().find(|file| file.id == id).map(|file| &file.data);
-        if ids.clone().any(|id| data(id).or(self.get(identity, id)).is_none()) {
-            return Err(ThreadError::NotFound);
-        }
-        for id in ids {
-            let file = self.0.entry((identity.clone(), id.clone()));
-            file.or_insert_with(|| (data(id).cloned().unwrap_or_default(), 0)).1 += 1;
-        }
-        Ok(())
-    }
-
-    fn let_go(&mut self, identity: &Identity, rows: impl IntoIterator<Item = Row>) {
-        for id in rows.into_iter().flat_map(|row| row.attachments) {
-            let key = (identity.clone(), id);
-            match self.0.get_mut(&key) {
-                Some((_, references @ 2..)) => *references -= 1,
-                _ => drop(self.0.remove(&key)),
-            }
-        }
-    }
-}
-
 /// The thread, if this holder was the last to claim it.
 fn claimed_by<'a>(
     threads: &'a mut BTreeMap<ThreadKey, Thread>,
@@ -190,8 +203,15 @@ fn now_after(last: Timestamp) -> Timestamp {
 #[async_trait]
 impl ThreadStore for InMemoryThreads {
     async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
-        let mut state = lock(&self.0);
-        let thread = state.threads.entry(key.clone()).or_default();
+        let State { threads, tasks, quota, .. } = &mut *lock(&self.0);
+        let thread = threads.entry(key.clone()).or_default();
+        // The tasks that it has taken must still be able to end.
+        if quota.is_some_and(|quota| thread.bytes > quota)
+            && tasks.active().all(|it| it.key != *key)
+        {
+            let fault = "the conversation is too long to be kept in memory: start another";
+            return Err(ThreadError::Invalid(Faults::one("thread", fault)));
+        }
         if thread.is_held() && thread.holder != lease.holder {
             return Err(ThreadError::Conflict);
         }
@@ -210,7 +230,8 @@ impl ThreadStore for InMemoryThreads {
         lease: &Lease,
         batch: &Batch,
     ) -> Result<Vec<Signal>, ThreadError> {
-        let State { threads, files, last_update, .. } = &mut *lock(&self.0);
+        let state = &mut *lock(&self.0);
+        let State { threads, files, last_update, tasks, .. } = state;
         let thread = claimed_by(threads, key, lease)?;
         let new: Vec<_> = batch.rows.iter().filter(|row| row.seq > thread.last_seq).collect();
         files.hold(&key.identity, &new, &batch.attachments)?;
@@ -219,15 +240,27 @@ impl ThreadStore for InMemoryThreads {
         let is_repeat = new.len() < batch.rows.len();
         if let Some(removal) = batch.removal.as_ref().filter(|_| !is_repeat) {
             files.let_go(&key.identity, thread.remove(&removal.seqs));
+            for id in thread.tasks.iter().map(|first| &first.task.id) {
+                let last = tasks.get(id).and_then(|info| info.task.records.last());
+                if last.is_some_and(|last| removal.seqs.iter().any(|range| range.contains(last))) {
+                    tasks.remove(id);
+                }
+            }
         }
         if !new.is_empty() {
             *last_update = now_after(*last_update);
-            thread.updated = *last_update;
+            let earlier = std::mem::replace(&mut thread.updated, *last_update);
             thread.progress = batch.progress;
             thread.agent.clone_from(&batch.agent);
-        }
-        for row in new {
-            thread.push(row.clone());
+            new.into_iter().for_each(|row| thread.push(row.clone()));
+            thread.bytes += batch.attachments.iter().map(|file| file.data.len()).sum::<usize>();
+            thread.tasks.extend(batch.tasks.iter().filter_map(|task| tasks.put(key, task)));
+            if let Some(first) = thread.tasks.first() {
+                let account = tasks.account(&first.task.owner);
+                account.refund(earlier);
+                let bytes = thread.bytes + thread.tasks.len() * TASK_BYTES;
+                account.charge(thread.updated, Arc::clone(first), bytes);
+            }
         }
 
         thread.signals.retain(|signal| signal.id > batch.signals_read);
@@ -236,6 +269,8 @@ impl ThreadStore for InMemoryThreads {
         thread.lease = (!is_released).then(|| (Instant::now(), lease.duration));
         if is_released && thread.last_seq == 0 {
             threads.remove(key);
+        } else if let Some((first, quota)) = thread.tasks.first().cloned().zip(state.quota) {
+            state.make_room(&first, quota);
         }
         Ok(unread)
     }
@@ -300,6 +335,41 @@ impl ThreadStore for InMemoryThreads {
         Ok(found.into_iter().take(limit as usize).map(|(key, thread)| thread.info(key)).collect())
     }
 
+    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
+        let State { threads, tasks, .. } = &*lock(&self.0);
+        let idle_since = |agent: &String, info: &TaskInfo| {
+            let thread = threads.get(&info.key).filter(|_| info.task.owner.agent == *agent);
+            thread.filter(|thread| !thread.is_held()).map(|thread| thread.updated)
+        };
+        Ok(match listing {
+            TaskListing::One(id) => {
+                tasks.get(id).map(|it| TaskInfo::clone(it)).into_iter().collect()
+            }
+            TaskListing::Page { filter, before, limit } => {
+                let was_seen = |info: &&TaskInfo| {
+                    let place = (info.task.updated, &info.task.id);
+                    before.as_ref().is_some_and(|(at, id)| place >= (*at, id))
+                };
+                tasks.matching(filter).skip_while(was_seen).take(*limit as usize).cloned().collect()
+            }
+            TaskListing::Active(key) => {
+                tasks.active().filter(|it| it.key == *key).cloned().collect()
+            }
+            TaskListing::Unattended { agent } => {
+                tasks.active().filter(|info| idle_since(agent, info).is_some()).cloned().collect()
+            }
+            TaskListing::Stale { agent, before, limit } => {
+                let is_stale =
+                    |info: &&TaskInfo| idle_since(agent, info).is_some_and(|at| at < *before);
+                tasks.all().filter(is_stale).take(*limit as usize).cloned().collect()
+            }
+        })
+    }
+
+    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
+        Ok(lock(&self.0).tasks.matching(filter).count() as u64)
+    }
+
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         let mut state = lock(&self.0);
         state.threads.get_mut(key).ok_or(ThreadError::NotFound)?.metadata = metadata.clone();
@@ -307,9 +377,6 @@ impl ThreadStore for InMemoryThreads {
     }
 
     async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
-        let mut state = lock(&self.0);
-        let Some(thread) = state.threads.remove(key) else { return Ok(false) };
-        state.files.let_go(&key.identity, thread.rows.into_values());
-        Ok(true)
+        Ok(lock(&self.0).delete(key))
     }
 }

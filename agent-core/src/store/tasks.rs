@@ -1,0 +1,139 @@
+//! The index by which a store finds [tasks](crate::tasks) in its threads.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ThreadKey;
+
+/// Whose a task is. It need not be the thread's user: one service may call for many.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskOwner {
+    /// Names the agent that it was given to. Only processes that serve that very agent may continue it.
+    pub agent: String,
+    /// Who gave it, by any name that the application chooses.
+    pub caller: String,
+    /// The person that the caller gave it for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_user: Option<String>,
+}
+
+impl TaskOwner {
+    /// Whether that task is this owner's. An owner with no end user has all of the caller's tasks.
+    pub fn covers(&self, task: &Self) -> bool {
+        (&self.agent, &self.caller) == (&task.agent, &task.caller)
+            && (self.end_user.is_none() || self.end_user == task.end_user)
+    }
+}
+
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    /// It has a message, and waits for its turn.
+    Submitted,
+    /// Its turn is under way, unless its process has died.
+    Working,
+    /// It waits for the answer to a question.
+    Waiting,
+    /// It has its answer.
+    Completed,
+    /// Its turn ended in an error.
+    Failed,
+    /// The agent or a guardrail declined it.
+    Rejected,
+    /// It was cancelled or given up.
+    Cancelled,
+}
+
+impl TaskState {
+    /// Whether it needs a run to go on.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Submitted | Self::Working)
+    }
+
+    /// Whether it has ended for good.
+    pub fn has_ended(self) -> bool {
+        !self.is_active() && self != Self::Waiting
+    }
+}
+
+/// A task's entry in the index. What was said is in its thread's rows alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskRow {
+    /// Unique in the store.
+    pub id: String,
+    /// Whose it is. That never changes.
+    pub owner: TaskOwner,
+    /// Where it stands.
+    pub state: TaskState,
+    /// The time of its last record, to the microsecond.
+    pub updated: Timestamp,
+    /// The sequence numbers of its records, in order. There is at least one.
+    pub records: Vec<u64>,
+}
+
+impl TaskRow {
+    /// Orders the active tasks of a thread: one that has begun, and then the others as their messages came.
+    pub fn place_in_line(&self) -> impl Ord + use<> {
+        place_in_line(self.state, &self.records)
+    }
+}
+
+pub(crate) fn place_in_line(state: TaskState, records: &[u64]) -> impl Ord + use<> {
+    (state != TaskState::Working, records.last().copied())
+}
+
+/// A task as a list shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskInfo {
+    /// Its thread.
+    pub key: ThreadKey,
+    /// Its entry.
+    pub task: TaskRow,
+}
+
+/// Some of an owner's tasks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskFilter {
+    /// Only those that this owner [covers](TaskOwner::covers).
+    pub owner: TaskOwner,
+    /// Only those in threads of this name.
+    pub thread: Option<String>,
+    /// Only those in this state.
+    pub state: Option<TaskState>,
+    /// Only those that were updated at this time or later.
+    pub since: Option<Timestamp>,
+}
+
+/// Which tasks to list. It is exhaustive, since a store must serve every case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskListing {
+    /// The task with this id, if it exists.
+    One(String),
+    /// A page of those that match.
+    Page {
+        /// Which match.
+        filter: TaskFilter,
+        /// The time and id of the last task of the page before. Tasks come in descending order
+        /// of that pair, with ids compared as bytes.
+        before: Option<(Timestamp, String)>,
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+    /// The [active](TaskState::is_active) tasks of one thread, in any order.
+    Active(ThreadKey),
+    /// An agent's active tasks whose threads have no lease running, in any order.
+    Unattended {
+        /// As in [`TaskOwner::agent`].
+        agent: String,
+    },
+    /// Some of an agent's tasks whose threads have no lease running, and were last updated before a time.
+    Stale {
+        /// As in [`TaskOwner::agent`].
+        agent: String,
+        /// The time.
+        before: Timestamp,
+        /// How many to give, unless there are fewer.
+        limit: u32,
+    },
+}
