@@ -88,9 +88,9 @@ fn unwrap_question(part: &mut Part, index: usize) {
 
 /// Adds the next piece of a message. One that repeats all the text so far takes its place.
 pub(super) fn continue_message(message: &mut Message, next: Message) {
-    let so_far = message.parts.iter().find_map(Part::as_text);
-    let is_repeat = so_far.is_some_and(|so_far| next.text().starts_with(so_far));
-    if is_repeat {
+    let (text, mut so_far) =
+        (next.text(), message.parts.iter().filter_map(Part::as_text).peekable());
+    if so_far.peek().is_some() && so_far.try_fold(text.as_str(), str::strip_prefix).is_some() {
         message.parts.clear();
     }
     Part::append(&mut message.parts, &next.parts);

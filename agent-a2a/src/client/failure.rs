@@ -12,6 +12,7 @@ pub(super) fn is_refusal(error: &Error) -> bool {
             let status = error.status().map(|status| status.as_u16());
             !error.may_have_been_sent() || matches!(status, Some(401 | 403..=405 | 413 | 415 | 429))
         }
+        Error::Rpc(error) if error.invites_retry() => true,
         Error::Rpc(error) => matches!(
             error.code,
             ErrorCode::PARSE_ERROR

@@ -106,6 +106,24 @@ pub struct RpcError {
     pub data: Value,
 }
 
+/// The detail with which a server invites its caller to send the same request again.
+const RETRY_INFO: &str = "type.googleapis.com/google.rpc.RetryInfo";
+
+impl RpcError {
+    /// A refusal that has had no effect.
+    #[cfg(feature = "server")]
+    pub(crate) fn try_again(cause: &str) -> Self {
+        let data = serde_json::json!([{"@type": RETRY_INFO, "retryDelay": "1s"}]);
+        Self { data, ..ErrorCode::INTERNAL_ERROR.saying(format!("{cause} Try again shortly.")) }
+    }
+
+    pub(crate) fn invites_retry(&self) -> bool {
+        self.data
+            .as_array()
+            .is_some_and(|details| details.iter().any(|it| it["@type"] == RETRY_INFO))
+    }
+}
+
 /// A JSON-RPC error code, to compare or match with the constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]

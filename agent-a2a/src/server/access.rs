@@ -1,16 +1,18 @@
 //! Who is calling.
 
 use agent_core::http::{Url, is_loopback};
+use agent_core::tasks::TaskOwner;
 use agent_core::{Caller, Faults, Identity, Secret, async_trait};
+use aws_lc_rs::digest::SHA256;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::request::Parts;
-
-use crate::store::sha256;
 
 const END_USER: &str = "x-end-user";
 const MAX_END_USER_BYTES: usize = 256;
 /// What the name of every user that the server makes starts with.
 const PREFIX: &str = "a2a";
+
+type Digest = [u8; 32];
 
 /// The application's own way to tell who sent a request, such as checking a JWT or reading what its middleware found.
 #[async_trait]
@@ -37,7 +39,7 @@ pub(super) enum Anonymous {
 
 pub(super) struct Access {
     /// Each token's digest and name. Comparing digests tells an observer of timing nothing about a token.
-    tokens: Vec<(String, String)>,
+    tokens: Vec<(Digest, String)>,
     authenticator: Option<Box<dyn Authenticator>>,
     anonymous: Anonymous,
     tenant: Option<String>,
@@ -46,8 +48,9 @@ pub(super) struct Access {
 /// A caller that was let in.
 pub(super) struct Principal {
     caller: Caller,
-    pub(super) owner: Owner,
+    end_user: Option<String>,
     users: Users,
+    pub(super) has_credential: bool,
 }
 
 /// How a caller's runs get their user.
@@ -60,34 +63,28 @@ enum Users {
     Stranger { tenant: Option<String> },
 }
 
-/// Whose a task or a conversation is.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Owner {
-    pub(super) caller: Identity,
-    end_user: Option<String>,
-}
-
 pub(super) enum Refusal {
     Unauthorized,
     EndUser(&'static str),
 }
 
-impl Owner {
-    /// A request for no end user in particular reaches all of the caller's tasks.
-    pub(super) fn may_see(&self, task: &Self) -> bool {
-        self.caller == task.caller && (self.end_user.is_none() || self.end_user == task.end_user)
-    }
-}
-
 impl Principal {
+    /// Whose the tasks are that it gives to this agent. With no end user, it reaches all of its caller's.
+    pub(super) fn owner(&self, agent: &str) -> TaskOwner {
+        let identity = self.caller.identity();
+        let caller =
+            serde_json::to_string(&(identity.tenant(), identity.user())).unwrap_or_default();
+        TaskOwner { agent: agent.to_owned(), caller, end_user: self.end_user.clone() }
+    }
+
     /// Strangers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
     pub(super) fn is_stranger(&self) -> bool {
         matches!(self.users, Users::Stranger { .. })
     }
 
-    /// Whom the run of this owner's conversation is for. No prefix has `@` or `/`, so no two names collide.
-    pub(super) fn into_caller(self, owner: &Owner, context_id: &str) -> Caller {
-        match (self.users, &owner.end_user) {
+    /// Whom the run of this end user's conversation is for. No prefix has `@` or `/`, so no two names collide.
+    pub(super) fn into_caller(self, end_user: Option<&str>, context_id: &str) -> Caller {
+        match (self.users, end_user) {
             (Users::Given, _) => self.caller,
             (Users::Under(prefix), Some(user)) => self.caller.user(format!("{prefix}@{user}")),
             (Users::Under(prefix), None) => self.caller.user(format!("{prefix}/{context_id}")),
@@ -107,7 +104,7 @@ impl Access {
         tenant: Option<String>,
         faults: &mut Faults,
     ) -> Self {
-        let mut tokens: Vec<(String, String)> = Vec::new();
+        let mut tokens: Vec<(Digest, String)> = Vec::new();
         for (name, token) in callers {
             let (token, field) = (token.expose().trim(), format!("callers.{name}"));
             let digest = sha256(token);
@@ -122,7 +119,10 @@ impl Access {
     }
 
     pub(super) async fn admit(&self, request: &Parts) -> Result<Principal, Refusal> {
-        let (caller, users) = self.identify(request).await.ok_or(Refusal::Unauthorized)?;
+        let named = self.identify(request).await;
+        let has_credential = named.is_some();
+        let (caller, users) =
+            named.or_else(|| self.unnamed(request)).ok_or(Refusal::Unauthorized)?;
         let end_user = match (end_user(request)?, &users) {
             (Some(_), Users::Stranger { .. }) => {
                 return Err(Refusal::EndUser(
@@ -137,11 +137,7 @@ impl Access {
             (_, Users::Given) => None,
             (named, _) => named.map(str::to_owned),
         };
-        Ok(Principal {
-            owner: Owner { caller: caller.identity().clone(), end_user },
-            caller,
-            users,
-        })
+        Ok(Principal { caller, end_user, users, has_credential })
     }
 
     async fn identify(&self, request: &Parts) -> Option<(Caller, Users)> {
@@ -162,6 +158,10 @@ impl Access {
                 if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant")) },
             ));
         }
+        None
+    }
+
+    fn unnamed(&self, request: &Parts) -> Option<(Caller, Users)> {
         let credential_header = self.api_key_header().unwrap_or(AUTHORIZATION.as_str());
         let was_refused = self.has_credentials()
             && (bearer(request).is_some() || request.headers.contains_key(credential_header));
@@ -216,6 +216,12 @@ fn end_user(request: &Parts) -> Result<Option<&str>, Refusal> {
         (Some(name), None) => Ok(Some(name)),
         _ => Err(Refusal::EndUser("Send `X-End-User` once, with 1 to 256 bytes of UTF-8.")),
     }
+}
+
+pub(super) fn sha256(text: &str) -> Digest {
+    let mut digest = Digest::default();
+    digest.copy_from_slice(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()).as_ref());
+    digest
 }
 
 fn bearer(request: &Parts) -> Option<&str> {

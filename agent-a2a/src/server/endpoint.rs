@@ -19,7 +19,6 @@ use serde_json::{Value, json};
 use super::Shared;
 use super::access::Refusal;
 use super::methods::{Answer, Call};
-use super::weight::count_values;
 use crate::protocol::rpc::{Method, VERSION_HEADER};
 use crate::protocol::{ErrorCode, RpcError, Version, Wire};
 
@@ -49,6 +48,7 @@ struct Success<'a, T> {
 }
 
 pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body: Body) -> Response {
+    shared.start_sweeping();
     let principal = match shared.access.admit(&head).await {
         Ok(principal) => principal,
         Err(Refusal::Unauthorized) => {
@@ -112,7 +112,7 @@ async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCo
     }
     let refuse = |status, reason: String| (status, ErrorCode::INVALID_REQUEST.saying(reason));
     match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
-        Ok(Ok(body)) if count_values(&body) > MAX_VALUES => Err(refuse(
+        Ok(Ok(body)) if body.len() > MAX_VALUES && count_values(&body) > MAX_VALUES => Err(refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             format!("The request has over {MAX_VALUES} JSON values. Send such data as a file."),
         )),
@@ -126,6 +126,21 @@ async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCo
             format!("The request took over {BODY_TIMEOUT:?} to arrive."),
         )),
     }
+}
+
+/// The items and members of all the arrays and objects, without parsing them. Once it is parsed, a
+/// small value takes up to eighty times its bytes, so bytes alone bound nothing.
+fn count_values(json: &[u8]) -> usize {
+    let (mut bytes, mut is_quoted, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            b',' | b'[' | b'{' if !is_quoted => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn parse(body: &[u8]) -> Result<Request<'_>, RpcError> {
@@ -195,11 +210,13 @@ fn success<T>(id: &Value, result: T) -> Success<'_, T> {
     Success { jsonrpc: "2.0", id, result }
 }
 
-fn failure(id: &Value, RpcError { code, message, .. }: &RpcError) -> Value {
+fn failure(id: &Value, RpcError { code, message, data }: &RpcError) -> Value {
     let mut error = json!({"code": code.0, "message": message});
     // JSON-RPC's own codes, from -32600 down, have no reason in A2A.
     if let Some((reason, _)) = code.known().filter(|_| code.0 > ErrorCode::INVALID_REQUEST.0) {
         error["data"] = json!([{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "a2a-protocol.org"}]);
+    } else if !data.is_null() {
+        error["data"] = data.clone();
     }
     json!({"jsonrpc": "2.0", "id": id, "error": error})
 }

@@ -1,8 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use super::entry::Entry;
+use super::live::Live;
+use super::view::Chunk;
 use crate::protocol::{Artifact, Message};
 
 /// The A2A side of a run that a [`Server`](super::Server) started, for agents that want more than text, data and files.
@@ -18,9 +19,8 @@ use crate::protocol::{Artifact, Message};
 /// }
 /// ```
 pub struct Incoming {
-    pub(super) message: Message,
-    pub(super) entry: Arc<Entry>,
-    pub(super) is_direct: Arc<AtomicBool>,
+    pub(super) message: Arc<Message>,
+    pub(super) live: Arc<Live>,
 }
 
 impl Incoming {
@@ -31,36 +31,26 @@ impl Incoming {
 
     /// Adds a whole artifact to the task, in place of any with its id. The run's own answer is the artifact `answer`.
     pub fn add_artifact(&self, artifact: Artifact) {
-        self.entry.write(artifact, false, true);
+        self.live.write(Chunk::whole(artifact), true);
     }
 
     /// Adds a chunk to the artifact with its id, which the first chunk starts.
+    ///
+    /// After a crash, chunks follow those that were stored, unless the first repeats the artifact's own first: that starts it anew.
     pub fn append_artifact(&self, chunk: Artifact, is_last: bool) {
-        self.entry.write(chunk, true, is_last);
+        self.live.write(Chunk { artifact: chunk, append: true, last: is_last }, true);
     }
 
     /// Makes the answer a bare message and not a task, as suits a quick reply.
     ///
     /// Call it before the agent first waits for anything: by then the caller has been told of the task.
     pub fn reply_directly(&self) {
-        self.is_direct.store(true, Ordering::Relaxed);
+        self.live.is_direct.store(true, Ordering::Relaxed);
     }
 }
 
 impl fmt::Debug for Incoming {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Incoming").field("task", &self.entry.id).finish_non_exhaustive()
-    }
-}
-
-/// The error with which an agent declines a task. The caller reads the reason, which is not so for other errors.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Rejected(String);
-
-impl Rejected {
-    /// Declines for this reason.
-    pub fn new(reason: impl Into<String>) -> Self {
-        Self(reason.into())
+        f.debug_struct("Incoming").field("task", &self.live.id).finish_non_exhaustive()
     }
 }

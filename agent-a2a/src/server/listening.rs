@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::{Shared, routes};
 
-/// How long tasks that were cancelled have to clean up, and open responses to end.
+/// How long tasks that were stopped have to clean up, and open responses to end.
 const CLEANUP: Duration = Duration::from_secs(5);
 
 /// A server whose port is open.
@@ -44,17 +44,18 @@ impl Listening {
 
     /// Answers requests until `shutdown` resolves.
     ///
-    /// It then takes no new message, and running tasks have `shutdown_grace_secs` to end. Those that
-    /// are still open after that are cancelled.
+    /// It then takes no new message, and running tasks have `shutdown_grace_secs` to end. Any replica
+    /// on the same store continues those that do not. Without a store, they are cancelled.
     pub async fn serve_until(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let Self { mut listener, shared, .. } = self;
         let _also_when_dropped = shared.stop.clone().drop_guard();
+        shared.start_sweeping();
         let router = routes(Arc::clone(&shared)).route("/healthz", get(health(&shared)));
         let mut draining = pin!(async {
             shutdown.await;
             let grace = Duration::from_secs_f64(shared.settings.shutdown_grace_secs);
-            shared.tasks.close();
-            timeout(grace, shared.tasks.idle()).await
+            shared.runs.close();
+            timeout(grace, shared.runs.idle()).await
         });
         let mut connections = JoinSet::new();
         loop {
@@ -68,9 +69,8 @@ impl Listening {
         }
         drop(listener);
         shared.stop.cancel();
-        shared.tasks.cancel_all();
         let stopped = async {
-            shared.tasks.idle().await;
+            shared.runs.idle().await;
             while connections.join_next().await.is_some() {}
         };
         timeout(CLEANUP, stopped).await.or(Ok(()))
@@ -83,7 +83,7 @@ fn health(
 ) -> impl Fn() -> std::future::Ready<(StatusCode, &'static str)> + Clone + use<> {
     let shared = Arc::clone(shared);
     move || {
-        std::future::ready(match shared.tasks.is_closed() {
+        std::future::ready(match shared.runs.is_closed() {
             true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
             false => (StatusCode::OK, "ok\n"),
         })

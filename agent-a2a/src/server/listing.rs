@@ -1,55 +1,77 @@
 //! One page of a caller's tasks, most recently updated first.
 
-use std::sync::Arc;
-
+use agent_core::Threads;
+use agent_core::tasks::{TaskFilter, TaskInfo, TaskListing, TaskOwner};
+use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::entry::Entry;
-use crate::protocol::{ErrorCode, RpcError, Task, TaskPage, TaskQuery};
+use super::methods::unreadable;
+use super::view::{View, shorten, stored_state};
+use crate::protocol::{Artifact, ErrorCode, Message, RpcError, TaskPage, TaskQuery};
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 100;
+/// A page of large tasks ends early, once it holds this much.
+const PAGE_BYTES: usize = 16 << 20;
+const READS_AT_ONCE: usize = 4;
 
-pub(super) fn page(entries: Vec<Arc<Entry>>, query: &TaskQuery) -> Result<TaskPage, RpcError> {
+/// With no owner, nothing is found.
+pub(super) async fn page(
+    threads: &Threads,
+    owner: Option<TaskOwner>,
+    query: &TaskQuery,
+) -> Result<TaskPage, RpcError> {
     let invalid = |fault: &str| ErrorCode::INVALID_PARAMS.saying(fault);
     let page_size = Some(query.page_size.unwrap_or(USUAL_PAGE))
         .filter(|size| (1..=LARGEST_PAGE).contains(size));
     let page_size = page_size.ok_or_else(|| invalid("`pageSize` must be from 1 to 100."))?;
     let since = query.status_timestamp_after.as_deref().map(str::parse::<Timestamp>).transpose();
     let since = since.map_err(|_| invalid("`statusTimestampAfter` must be an RFC 3339 time."))?;
-    let last_seen = query.page_token.as_deref().map(|token| {
+    let before = query.page_token.as_deref().map(|token| {
         read_token(token).ok_or_else(|| invalid("`pageToken` is not one of this agent's."))
     });
-    let last_seen = last_seen.transpose()?;
+    let before = before.transpose()?;
 
-    let entries = entries
-        .into_iter()
-        .filter(|entry| query.context_id.as_ref().is_none_or(|id| *id == entry.context_id));
-    let mut matching: Vec<_> = entries
-        .map(|entry| (entry.summary(), entry))
-        .filter(|(summary, _)| query.status.is_none_or(|state| state == summary.state))
-        .filter(|(summary, _)| since.is_none_or(|since| summary.updated >= since))
-        .map(|(summary, entry)| (summary.updated, entry))
-        .collect();
-    matching.sort_unstable_by(|(a, first), (b, second)| (b, &second.id).cmp(&(a, &first.id)));
-
-    let rest = &matching[matching
-        .partition_point(|(at, entry)| last_seen.is_some_and(|seen| (*at, &*entry.id) >= seen))..];
-    let page = &rest[..page_size.min(rest.len())];
-    let show = |(_, entry): &(_, Arc<Entry>)| match entry.snapshot(query.history_length) {
-        task if query.include_artifacts => task,
-        task => Task { artifacts: Vec::new(), ..task },
+    let mut page =
+        TaskPage { tasks: Vec::new(), next_page_token: String::new(), page_size, total_size: 0 };
+    let state = query.status.and_then(stored_state);
+    let Some(owner) = owner.filter(|_| state.is_some() == query.status.is_some()) else {
+        return Ok(page);
     };
-    let last = page.last().filter(|_| rest.len() > page.len());
-    Ok(TaskPage {
-        tasks: page.iter().map(show).collect(),
-        next_page_token: last.map(|(at, entry)| format!("{at}_{}", entry.id)).unwrap_or_default(),
-        page_size,
-        total_size: matching.len(),
-    })
+    let filter = TaskFilter { owner, thread: query.context_id.clone(), state, since };
+    let listing = TaskListing::Page { filter: filter.clone(), before, limit: page_size as u32 + 1 };
+    let (found, total) = tokio::try_join!(threads.tasks(&listing), threads.count_tasks(&filter))
+        .map_err(unreadable)?;
+    page.total_size = total as usize;
+
+    let read =
+        |index: usize| View::read(threads, &found[index], first_needed(&found[index], query));
+    let mut views = stream::iter(0..found.len().min(page_size)).map(read).buffered(READS_AT_ONCE);
+    let (mut count, mut bytes) = (0, 0);
+    while bytes < PAGE_BYTES
+        && let Some(view) = views.next().await
+    {
+        count += 1;
+        let Some(view) = view.map_err(unreadable)? else { continue };
+        let mut task = shorten(view.task, query.history_length);
+        task.artifacts.retain(|_| query.include_artifacts);
+        bytes += task.history.iter().map(Message::size).sum::<usize>();
+        bytes += task.artifacts.iter().map(Artifact::size).sum::<usize>();
+        page.tasks.push(task);
+    }
+    if let Some(TaskInfo { task, .. }) = found[..count].last().filter(|_| found.len() > count) {
+        page.next_page_token = format!("{}_{}", task.updated, task.id);
+    }
+    Ok(page)
 }
 
-fn read_token(token: &str) -> Option<(Timestamp, &str)> {
+/// The sequence number above which records are read. The last record of a task at rest has its whole status.
+fn first_needed(TaskInfo { task, .. }: &TaskInfo, query: &TaskQuery) -> u64 {
+    let is_bare = query.history_length == Some(0) && !query.include_artifacts;
+    task.records.last().filter(|_| is_bare && !task.state.is_active()).map_or(0, |last| last - 1)
+}
+
+fn read_token(token: &str) -> Option<(Timestamp, String)> {
     let (at, id) = token.split_once('_')?;
-    Some((at.parse().ok()?, id))
+    Some((at.parse().ok()?, id.to_owned()))
 }

@@ -12,36 +12,47 @@
 
 mod access;
 mod card;
-mod conversation;
 mod endpoint;
-mod entry;
 mod incoming;
 mod listening;
 mod listing;
+mod live;
 mod methods;
 mod report;
-mod tasks;
+mod send;
+mod shared;
+mod stored;
+mod sweeper;
 mod trace;
-mod weight;
+mod view;
+mod watch;
 mod worker;
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Once};
+use std::time::Duration;
 use std::{fmt, io};
 
 use agent_core::http::is_loopback;
-use agent_core::{Caller, CancellationToken, EnvVar, Faults, Secret, Subagent};
+use agent_core::store::InMemoryThreads;
+use agent_core::{BoxError, ThreadKey};
+use agent_core::{
+    Caller, CancellationToken, EnvVar, Faults, Secret, Subagent, ThreadStore, Threads,
+};
 use axum::Router;
 use axum::routing::{get, post};
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 
 pub use access::Authenticator;
 use access::{Access, Anonymous};
-pub use incoming::{Incoming, Rejected};
+pub use agent_core::tasks::Rejected;
+pub use incoming::Incoming;
 pub use listening::Listening;
+use live::Runs;
 use report::Reporter;
 pub use report::TaskReport;
-use tasks::Tasks;
+use shared::Shared;
 
 use crate::card::{CARD_PATH, OLD_CARD_PATH};
 use crate::{ServerSettings, Settings, address};
@@ -49,6 +60,11 @@ use crate::{ServerSettings, Settings, address};
 const NEEDS_CREDENTIAL: &str =
     "name a caller and its token under `callers`, or set `allow_anonymous` to let anybody in";
 
+/// What a server without a store keeps for each caller, and for how long.
+const QUOTA_IN_MEMORY: usize = 256 << 20;
+const EXPIRY_IN_MEMORY: Duration = Duration::from_secs(24 * 3600);
+
+type Delete = Box<dyn Fn(ThreadKey) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
 type Prepare = Box<dyn Fn(Caller) -> Caller + Send + Sync>;
 
 /// An agent, and how it is to be served. Turn it into a [`router`](Self::router), or [`bind`](Self::bind) it.
@@ -60,6 +76,8 @@ pub struct Server {
     authenticator: Option<Box<dyn Authenticator>>,
     prepare: Prepare,
     report: Reporter,
+    threads: Option<Threads>,
+    delete: Option<Delete>,
     faults: Faults,
 }
 
@@ -80,17 +98,6 @@ pub enum BindError {
     },
 }
 
-/// What every request shares.
-struct Shared {
-    agent: Arc<dyn Subagent>,
-    settings: ServerSettings,
-    access: Access,
-    prepare: Prepare,
-    tasks: Tasks,
-    started: jiff::Timestamp,
-    stop: CancellationToken,
-}
-
 impl Server {
     /// Serves an agent that is defined in code, with the default settings.
     pub fn new(agent: impl Subagent) -> Self {
@@ -101,6 +108,8 @@ impl Server {
             authenticator: None,
             prepare: Box::new(|caller| caller),
             report: Arc::new(|task: &TaskReport<'_>| tracing::info!("{task}")),
+            threads: None,
+            delete: None,
             faults: Faults::default(),
         }
     }
@@ -139,6 +148,21 @@ impl Server {
         Self { settings, ..self }
     }
 
+    /// Keeps tasks and conversations in this store, which any number of replicas may share.
+    ///
+    /// The default is the store of the agent's registry, or else this process's memory.
+    pub fn store(self, store: impl ThreadStore) -> Self {
+        Self { threads: Some(Threads::new(store)), ..self }
+    }
+
+    /// Deletes each conversation that has expired with this, and not [`Threads::delete`], for an application that keeps more of it elsewhere.
+    pub fn expire_with<F>(self, delete: impl Fn(ThreadKey) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        Self { delete: Some(Box::new(move |key| Box::pin(delete(key)))), ..self }
+    }
+
     /// Listens on this address, and not on loopback.
     pub fn host(mut self, host: impl Into<IpAddr>) -> Self {
         self.settings.host = host.into();
@@ -163,7 +187,7 @@ impl Server {
         self
     }
 
-    /// Adds the application's variables, secrets and values to every run.
+    /// Adds the application's variables, secrets and values to every run, including one that continues another replica's task.
     pub fn prepare(mut self, prepare: impl Fn(Caller) -> Caller + Send + Sync + 'static) -> Self {
         self.prepare = Box::new(prepare);
         self
@@ -185,7 +209,12 @@ impl Server {
     ///
     /// A router cannot tell who can reach it, so it needs a credential or [`allow_anonymous`](Self::allow_anonymous).
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, Faults> {
-        self.build(false).map(routes)
+        let shared = self.build(false)?;
+        // Outside a runtime, this waits for the first request.
+        if tokio::runtime::Handle::try_current().is_ok() {
+            shared.start_sweeping();
+        }
+        Ok(routes(shared))
     }
 
     /// Opens the port, or any free one for 0. Only on loopback may callers go without a credential unasked.
@@ -205,7 +234,17 @@ impl Server {
     }
 
     fn build(self, is_local: bool) -> Result<Arc<Shared>, Faults> {
-        let Self { agent, settings, tokens, authenticator, prepare, report, mut faults } = self;
+        let Self {
+            agent,
+            settings,
+            tokens,
+            authenticator,
+            prepare,
+            report,
+            threads,
+            delete,
+            mut faults,
+        } = self;
         let has_credentials = !tokens.is_empty() || authenticator.is_some();
         if faults.is_empty() && !has_credentials && !settings.allow_anonymous && !is_local {
             faults.add(
@@ -222,9 +261,30 @@ impl Server {
             Access::new(tokens, authenticator, anonymous, settings.tenant.clone(), &mut faults);
         faults.nest("", settings.validate());
         faults.finish()?;
-        let (tasks, started, stop) =
-            (Tasks::new(&settings, report), jiff::Timestamp::now(), CancellationToken::new());
-        Ok(Arc::new(Shared { agent, settings, access, prepare, tasks, started, stop }))
+        let root = agent.thread_key(agent_core::Identity::local(), "").ok().map(|key| key.root);
+        let name = serde_json::json!([&*agent.profile().key, root, settings.tenant]).to_string();
+        let threads = threads.or_else(|| Threads::of(&agent));
+        let is_durable = threads.is_some();
+        let expiry = settings.expire_after_secs.map(Duration::from_secs_f64);
+        Ok(Arc::new(Shared {
+            threads: threads.unwrap_or_else(|| {
+                Threads::new(InMemoryThreads::with_caller_quota(QUOTA_IN_MEMORY))
+            }),
+            is_durable,
+            expiry: expiry.or((!is_durable).then_some(EXPIRY_IN_MEMORY)),
+            runs: Runs::new(settings.max_running_tasks),
+            started: jiff::Timestamp::now(),
+            stop: CancellationToken::new(),
+            sweeping: Once::new(),
+            cancels: Mutex::default(),
+            name,
+            agent,
+            settings,
+            access,
+            prepare,
+            delete,
+            reporter: report,
+        }))
     }
 }
 

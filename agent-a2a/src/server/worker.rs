@@ -1,117 +1,201 @@
-//! Runs the agent for one message, and writes what happens into its task.
+//! Runs the agent for one message of a task, when its turn has come.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use agent_core::{
-    Caller, Error, Event, EventKind, History, Output, Pending, Run, RunError, Status, Subagent,
-    error_chain,
-};
-use futures_util::FutureExt;
+use agent_core::tasks::{TaskInfo, TaskListing, TaskOwner, TaskState};
+use agent_core::{Caller, Error, Event, EventKind, Run, error_chain};
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
-use super::conversation::Branch;
-use super::entry::Entry;
-use super::tasks::Job;
-use super::{Incoming, Rejected, Shared};
-use crate::protocol::{Artifact, Message, Part, TaskState};
-use crate::{lock, parts};
+use super::live::Place;
+use super::view::{ANSWER, Chunk, View};
+use super::watch::Backoff;
+use super::{Incoming, Shared, stored};
+use crate::protocol::{self, Artifact, Message, Part};
 
-const ANSWER: &str = "answer";
-const DENIAL: &str = "this call needs a person's approval, which cannot be given over A2A";
-const NO_RESULT: &str =
-    "this call waits for a result from the application, which cannot be given over A2A";
-/// Each denial resumes the run with a fresh budget, so an agent that keeps asking must be stopped here.
-const MAX_DENIALS: usize = 3;
+/// Text that comes within this time goes out as one chunk.
+const BURST: Duration = Duration::from_millis(10);
+/// How long a task that could not be taken over is left alone.
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+/// A message that was admitted. It has its task's and its context's ids.
+pub(super) struct Job {
+    pub(super) message: Arc<Message>,
+    pub(super) owner: TaskOwner,
+    /// For an answer, the number of the record that asked.
+    pub(super) answers: Option<u64>,
+    /// Whether the task's id is random, so that no other request can have it.
+    pub(super) is_unique: bool,
+}
+
+/// What a request needs to know before it can answer.
+pub(super) enum Opening {
+    /// The message is stored, and the agent has run until it first had to wait.
+    Started { is_direct: bool },
+    /// The message is stored, and waits for its turn.
+    Enqueued,
+    /// No run began, perhaps for this reason. The log tells whether the task has the message.
+    Ended(Option<Error>),
+}
 
 pub(super) struct Worker {
     shared: Arc<Shared>,
-    entry: Arc<Entry>,
-    caller: Caller,
-    is_direct: Arc<AtomicBool>,
-    /// Tells the request whether to answer with a bare message.
-    opened: Option<oneshot::Sender<bool>>,
-    /// The text of the answer so far, and how much of it has been written to the task.
+    place: Place,
+    opened: Option<oneshot::Sender<Opening>>,
+    /// Text of the answer that watchers have yet to get, and whether they have had any before it.
     draft: String,
-    written: usize,
+    has_shown: bool,
+    flush_at: Option<Instant>,
 }
 
 impl Worker {
-    /// Starts the run, which outlives the request. Resolves once it first waits, with whether it will reply directly.
-    pub(super) async fn start(shared: &Arc<Shared>, caller: Caller, job: Job) -> bool {
-        let Job { entry, message, branch, permit, guard } = job;
-        let (input, is_direct) = (to_input(&message), Arc::<AtomicBool>::default());
-        let incoming =
-            Incoming { message, entry: Arc::clone(&entry), is_direct: Arc::clone(&is_direct) };
-        entry.identity.get_or_init(|| caller.identity().clone());
-        let caller = caller.thread(&entry.context_id).value(incoming);
-        let (opened, on_opening) = oneshot::channel();
-        let mut worker = Self {
+    fn new(shared: &Arc<Shared>, place: Place, opened: Option<oneshot::Sender<Opening>>) -> Self {
+        Self {
             shared: Arc::clone(shared),
-            entry,
-            caller,
-            is_direct,
-            opened: Some(opened),
+            place,
+            opened,
             draft: String::new(),
-            written: 0,
-        };
-        let work = async move {
-            let _guard = guard;
-            worker.entry.start();
-            let (result, history) = worker.run(input, branch.history).await;
-            // Freed first, so that a caller who hears of the end can send again at once.
-            drop(permit);
-            worker.conclude(result, Branch { history, base: branch.base });
-        };
-        tokio::spawn(work.in_current_span());
-        on_opening.await.unwrap_or(false)
-    }
-
-    async fn run(
-        &mut self,
-        input: agent_core::Message,
-        history: History,
-    ) -> (Result<Status, Error>, History) {
-        let mut run = self.shared.agent.run(self.caller.clone(), input).history(history);
-        let mut denied = 0;
-        loop {
-            let outcome = match self.follow(run).await {
-                Ok(outcome) => outcome,
-                Err(RunError { error, history, .. }) => return (Err(error), history),
-            };
-            let deny = |pending: &Pending| Some(pending.deny(denial(pending)?));
-            let denials: Vec<_> = outcome.pending().iter().filter_map(deny).collect();
-            if denials.is_empty() || denied == MAX_DENIALS {
-                return (Ok(outcome.status), outcome.history);
-            }
-            denied += 1;
-            run = self.shared.agent.resume(self.caller.clone(), denials).history(outcome.history);
+            has_shown: false,
+            flush_at: None,
         }
     }
 
-    async fn follow(&mut self, run: Run) -> Result<agent_core::Outcome, RunError> {
-        let (mut events, stop) =
-            (run.cancel_on(&self.entry.stop).stream(), self.shared.stop.clone());
+    /// Starts work on a message, which outlives its request. The handle gives the task as the run left it.
+    pub(super) fn start(
+        shared: &Arc<Shared>,
+        place: Place,
+        caller: Caller,
+        job: Job,
+    ) -> (oneshot::Receiver<Opening>, JoinHandle<Option<View>>) {
+        let (opened, opening) = oneshot::channel();
+        let mut worker = Self::new(shared, place, Some(opened));
+        let caller = worker.with_incoming(caller, Arc::clone(&job.message));
+        let work = async move {
+            let result = worker.submit(caller, &job).await;
+            worker.conclude(result).await
+        };
+        (opening, tokio::spawn(work.in_current_span()))
+    }
+
+    /// Goes on with a task that no replica attends to.
+    pub(super) fn take_over(shared: &Arc<Shared>, place: Place, info: TaskInfo) {
+        place.register();
+        let mut worker = Self::new(shared, place, None);
+        tokio::spawn(async move {
+            let result = worker.continue_from(&info).await;
+            if matches!(result, Err(Error::Store(_) | Error::Invalid(_))) {
+                worker
+                    .shared
+                    .stop
+                    .run_until_cancelled(tokio::time::sleep(REST_AFTER_FAILURE))
+                    .await;
+            }
+            worker.conclude(result).await
+        });
+    }
+
+    fn with_incoming(&self, caller: Caller, message: Arc<Message>) -> Caller {
+        let live = Arc::clone(&self.place.live);
+        caller.thread(&live.context_id).value(Incoming { message, live })
+    }
+
+    async fn continue_from(&mut self, info: &TaskInfo) -> Result<(), Error> {
+        let view = View::read(&self.shared.threads, info, 0).await?.ok_or(Error::NotPending)?;
+        let message = view.requests().next_back().ok_or(Error::NotPending)?.clone();
+        let interrupted =
+            if info.task.state == TaskState::Working { view.openings } else { Vec::new() };
+        self.place.live.restore(view.task.artifacts, interrupted);
+        let caller = (self.shared.prepare)(info.key.identity.clone().into());
+        let caller = self.with_incoming(caller, Arc::new(message));
+        self.play(Run::take_up(Arc::clone(&self.shared.agent), caller, info)).await
+    }
+
+    async fn submit(&mut self, caller: Caller, job: &Job) -> Result<(), Error> {
+        let agent = Arc::clone(&self.shared.agent);
+        let run = || {
+            let submission = stored::pack(&job.message, job.owner.clone(), job.answers);
+            Run::submit(Arc::clone(&agent), caller.clone(), submission)
+        };
+        match self.play(if job.is_unique { run().assume_new_task() } else { run() }).await {
+            Err(Error::Busy) => {}
+            result => return result,
+        }
+
+        let stop = self.shared.stop.clone();
+        let enqueued = stop.run_until_cancelled(run().store(self.shared.threads.store()).enqueue());
+        enqueued.await.ok_or(Error::Suspended)??;
+        let (info, view) = self.shared.read(&self.place.live.id).await?.ok_or(Error::NotPending)?;
+        let is_ours =
+            view.requests().next_back().is_some_and(|it| it.message_id == job.message.message_id);
+        if !is_ours || info.task.state != TaskState::Submitted {
+            return Err(Error::NotPending);
+        }
+        self.place.register();
+        self.open(Opening::Enqueued);
+        let mut backoff = Backoff::default();
         loop {
-            // Text that comes in one burst goes out as one chunk.
-            let event = match events.next().now_or_never() {
-                Some(event) => event,
+            let ahead = match self.task_ahead(&info).await? {
                 None => {
-                    self.open();
-                    self.flush();
-                    tokio::select! {
-                        event = events.next() => event,
-                        () = stop.cancelled(), if !self.entry.stop.is_cancelled() => {
-                            self.entry.cancel();
-                            continue;
-                        }
+                    match self.play(Run::take_up(Arc::clone(&agent), caller.clone(), &info)).await {
+                        Err(Error::Busy) => None,
+                        result => return result,
                     }
                 }
+                Some(ahead) => self.shared.runs.find(&ahead),
+            };
+            tokio::select! {
+                () = backoff.pause(ahead) => {}
+                () = self.place.live.cancel.cancelled() => return Err(Error::Cancelled),
+                () = stop.cancelled() => return Err(Error::Suspended),
+            }
+        }
+    }
+
+    /// The id of the task just before this one in its conversation's line, if it is not at the front.
+    async fn task_ahead(&self, ours: &TaskInfo) -> Result<Option<String>, Error> {
+        let mut line = self.shared.threads.tasks(&TaskListing::Active(ours.key.clone())).await?;
+        line.sort_unstable_by_key(|info| info.task.place_in_line());
+        // If it has changed, it was cancelled or another replica has taken it up.
+        let place = line.iter().position(|info| info == ours).ok_or(Error::NotPending)?;
+        Ok(place.checked_sub(1).map(|ahead| line.swap_remove(ahead).task.id))
+    }
+
+    async fn play(&mut self, run: Run) -> Result<(), Error> {
+        let (shared, live) = (&self.shared, &self.place.live);
+        let mut run =
+            run.store(shared.threads.store()).outputs(&live.outputs).cancel_on(&live.cancel);
+        if shared.is_durable {
+            run = run.suspend_on(&shared.stop);
+        }
+        if let Some(seconds) = shared.settings.lease_secs {
+            run = run.lease(Duration::from_secs_f64(seconds));
+        }
+        let (mut events, mut has_started) = (run.stream(), false);
+        loop {
+            let event = match self.flush_at {
+                None => events.next().await,
+                Some(at) => match timeout_at(at, events.next()).await {
+                    Ok(event) => event,
+                    Err(_) => {
+                        self.flush();
+                        continue;
+                    }
+                },
             };
             match event {
+                Some(Event { kind: EventKind::Started, .. }) if !has_started => {
+                    has_started = true;
+                    self.place.register();
+                    let is_direct = self.place.live.is_direct.load(Ordering::Relaxed);
+                    self.place.live.announce_start();
+                    self.open(Opening::Started { is_direct });
+                }
                 Some(event) => self.note(event),
-                None => return events.finish().await,
+                None => return events.finish().await.map(drop).map_err(|failure| failure.error),
             }
         }
     }
@@ -120,107 +204,70 @@ impl Worker {
     fn note(&mut self, event: Event) {
         match event.kind {
             _ if event.depth > 0 => {}
-            EventKind::Text { text } => self.draft.push_str(&text),
+            EventKind::Text { text } => {
+                self.draft.push_str(&text);
+                self.flush_at.get_or_insert_with(|| Instant::now() + BURST);
+            }
+            // The end of an answer is read from the log, where it may have been changed.
+            EventKind::Paused { .. } | EventKind::Failed { .. } => self.flush(),
             // What was said before these is not the answer, which will replace it.
             EventKind::ToolCall { .. } | EventKind::Retry { .. } | EventKind::Handoff { .. } => {
                 self.flush();
-                (self.draft, self.written) = (String::new(), 0);
+                self.has_shown = false;
             }
             _ => {}
         }
     }
 
-    fn open(&mut self) {
-        if let Some(opened) = self.opened.take() {
-            let _ = opened.send(self.is_direct.load(Ordering::Relaxed));
-        }
-    }
-
     fn flush(&mut self) {
-        if self.written < self.draft.len() {
-            self.write_rest(false);
+        self.flush_at = None;
+        if !self.draft.is_empty() {
+            let artifact = Artifact::new(ANSWER, [Part::text(std::mem::take(&mut self.draft))]);
+            let append = std::mem::replace(&mut self.has_shown, true);
+            self.place.live.write(Chunk { artifact, append, last: false }, false);
         }
     }
 
-    fn write_rest(&mut self, is_last: bool) {
-        self.entry.write(
-            Artifact::new(ANSWER, [Part::text(&self.draft[self.written..])]),
-            self.written > 0,
-            is_last,
-        );
-        self.written = self.draft.len();
+    fn open(&mut self, opening: Opening) {
+        if let Some(opened) = self.opened.take() {
+            // The caller may have gone.
+            let _ = opened.send(opening);
+        }
     }
 
-    fn conclude(mut self, result: Result<Status, Error>, branch: Branch) {
-        self.open();
-        let (state, reason) = match result {
-            Ok(Status::Paused(pending)) => {
-                match (pending.iter().find_map(denial), pending.first()) {
-                    (None, Some(question)) => self.entry.pause(question.to_string(), branch),
-                    // This history still waits, and would hold up every later task of the conversation.
-                    (reason, _) => {
-                        let reason =
-                            reason.map(|reason| format!("The agent insisted, but {reason}."));
-                        self.entry.end(TaskState::Failed, reason);
-                    }
-                }
-                return;
-            }
-            Ok(Status::Completed(output)) => {
-                self.write_answer(output);
-                (TaskState::Completed, None)
-            }
-            Err(error) => self.explain(&error),
-        };
-        // A run that fails before it uses an answer asks again, and the next task's message must not answer that.
-        if branch.history.pending().is_empty() {
-            lock(&self.entry.conversation).merge(branch);
+    async fn conclude(mut self, result: Result<(), Error>) -> Option<View> {
+        let (shared, id) = (Arc::clone(&self.shared), self.place.live.id.clone());
+        let was_overtaken = result.as_ref().is_err_and(Error::is_conflict);
+        let error = result.err();
+        if let Some(error) = error.as_ref().filter(|error| is_fault(error)) {
+            tracing::error!(task = id, error = error_chain(error), "a task failed");
         }
-        self.entry.end(state, reason);
-    }
-
-    fn write_answer(&mut self, output: Output) {
-        let is_plain = output.data.is_none() && output.media.is_empty();
-        if is_plain && output.text == self.draft {
-            if !output.text.is_empty() || !self.entry.has_only_artifacts_besides(ANSWER) {
-                self.write_rest(true);
-            }
-            return;
+        let mut found = shared.read(&id).await.ok().flatten();
+        let is_lost = !shared.is_durable && shared.stop.is_cancelled();
+        if let Some((info, _)) =
+            found.as_ref().filter(|(info, _)| is_lost && info.task.state.is_active())
+        {
+            shared.threads.cancel_task(info).await.ok()?;
+            found = shared.read(&id).await.ok().flatten();
         }
-        let is_only_data = output.data.as_ref().is_some_and(|data| {
-            serde_json::from_str::<serde_json::Value>(&output.text).is_ok_and(|text| text == *data)
-        });
-        let text = (is_plain || !(output.text.is_empty() || is_only_data))
-            .then(|| Part::text(output.text));
-        let parts = text
-            .into_iter()
-            .chain(output.data.map(Part::data))
-            .chain(output.media.iter().map(parts::from_media));
-        self.entry.write(Artifact::new(ANSWER, parts), false, true);
-    }
-
-    /// A failure's cause may name hosts, paths or prompts, so it goes to the log and not to the caller.
-    fn explain(&self, error: &Error) -> (TaskState, Option<String>) {
-        match error {
-            Error::Cancelled => (TaskState::Canceled, None),
-            Error::Agent { source, .. } if source.is::<Rejected>() => {
-                (TaskState::Rejected, Some(source.to_string()))
-            }
-            Error::Blocked(refusal) => (TaskState::Rejected, Some(refusal.message.clone())),
-            Error::Budget(_) => (TaskState::Failed, Some(format!("The agent stopped: {error}."))),
-            _ => {
-                tracing::error!(task = self.entry.id, error = error_chain(error), "a task failed");
-                (TaskState::Failed, Some("The agent failed. Its operator can find the cause in the log, under this task's id.".into()))
-            }
+        // The request that cancels a task reports it.
+        if let Some((info, view)) = &found
+            && view.state().is_terminal()
+            && !was_overtaken
+            && (is_lost || view.state() != protocol::TaskState::Canceled)
+        {
+            shared.report(info, view);
         }
+        self.open(Opening::Ended(error));
+        found.map(|(_, view)| view)
     }
 }
 
-/// Why no caller can settle this. Only a question is theirs to answer.
-fn denial(pending: &Pending) -> Option<&'static str> {
-    (!pending.is_question()).then(|| if pending.is_approval() { DENIAL } else { NO_RESULT })
-}
-
-fn to_input(message: &Message) -> agent_core::Message {
-    agent_core::Message::user(parts::to_output([message.parts.as_slice()], "\n"))
+/// Whether the operator should hear of it. The caller is told the reason for the others.
+fn is_fault(error: &Error) -> bool {
+    match error {
+        Error::Agent { source, .. } => !source.is::<super::Rejected>(),
+        Error::Cancelled | Error::Suspended | Error::Blocked(_) | Error::Budget(_) => false,
+        other => !other.is_conflict(),
+    }
 }

@@ -41,12 +41,12 @@ pub struct ServerSettings {
     pub shutdown_grace_secs: f64,
     /// The largest request.
     pub max_body_bytes: usize,
-    /// How many tasks may run at once.
+    /// How many of one caller's tasks may run, or wait for their turn, on one replica.
     pub max_running_tasks: usize,
-    /// How many tasks are kept to be read, listed or answered.
-    pub max_kept_tasks: usize,
-    /// How much the kept tasks and their conversations may hold together.
-    pub max_kept_bytes: usize,
+    /// How long after a replica has died another takes its tasks over. Unset, it is the runs' own lease: 30 seconds by default.
+    pub lease_secs: Option<f64>,
+    /// Deletes a conversation, with its tasks and memories, once it has been idle for this long. Unset, a database keeps all.
+    pub expire_after_secs: Option<f64>,
 }
 
 impl Default for ServerSettings {
@@ -75,8 +75,8 @@ impl Default for ServerSettings {
             shutdown_grace_secs: 20.0,
             max_body_bytes: 8 * MIB,
             max_running_tasks: 64,
-            max_kept_tasks: 1000,
-            max_kept_bytes: 256 * MIB,
+            lease_secs: None,
+            expire_after_secs: None,
         }
     }
 }
@@ -87,14 +87,21 @@ impl ServerSettings {
         let mut faults = super::positive([
             ("max_body_bytes", self.max_body_bytes > 0),
             ("max_running_tasks", self.max_running_tasks > 0),
-            ("max_kept_tasks", self.max_kept_tasks > 0),
-            ("max_kept_bytes", self.max_kept_bytes > 0),
         ]);
         if !(self.header_timeout_secs > 0.0 && self.header_timeout_secs <= super::LONGEST_SECS) {
             faults.add("header_timeout_secs", "must be above 0 seconds, and at most a year");
         }
         if !(0.0..=super::LONGEST_SECS).contains(&self.shutdown_grace_secs) {
             faults.add("shutdown_grace_secs", "must be from 0 seconds to a year");
+        }
+        if self.lease_secs.is_some_and(|secs| !(0.1..=super::LONGEST_SECS).contains(&secs)) {
+            faults.add("lease_secs", "must be from 0.1 seconds to a year");
+        }
+        if self
+            .expire_after_secs
+            .is_some_and(|secs| !(secs > 0.0 && secs <= 100.0 * super::LONGEST_SECS))
+        {
+            faults.add("expire_after_secs", "must be above 0 seconds, and at most 100 years");
         }
         if let Some(url) = &self.public_url {
             faults.check("public_url", address::parse(url));

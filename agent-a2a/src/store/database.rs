@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_core::{BoxError, Identity, async_trait};
+use agent_core::{BoxError, Identity, ThreadKey, async_trait};
 
 use super::{Exchange, format};
 use crate::Error;
@@ -35,6 +35,9 @@ pub trait Database: Send + Sync + 'static {
 
     /// Erases this user's exchanges, and returns how many there were.
     async fn erase_exchanges(&self, user: &Identity) -> Result<usize, BoxError>;
+
+    /// Erases the exchanges that have this `conversation`, and returns how many there were.
+    async fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, BoxError>;
 }
 
 pub(crate) fn parse(text: Option<&str>) -> Result<Record, Error> {

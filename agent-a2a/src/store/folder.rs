@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use agent_core::Identity;
+use agent_core::{Identity, ThreadKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -54,6 +54,17 @@ impl Folder {
         let folder = self.user_folder(user);
         let count = newest_first(&folder)?.len();
         if_present(fs::remove_dir_all(&folder)).map_err(at(&folder))?;
+        Ok(count)
+    }
+
+    pub(super) fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, Error> {
+        let mut count = 0;
+        for path in newest_first(&self.user_folder(&key.identity))? {
+            if read_exchange(&path)?.is_some_and(|kept| kept.conversation == *key) {
+                remove(&path)?;
+                count += 1;
+            }
+        }
         Ok(count)
     }
 }

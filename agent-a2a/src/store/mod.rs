@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use agent_core::Identity;
+use agent_core::{Identity, ThreadKey};
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use database::Database;
@@ -39,6 +39,14 @@ struct Memory {
     records: HashMap<String, Record>,
     writes: u64,
     exchanges: VecDeque<Exchange>,
+}
+
+impl Memory {
+    fn erase(&mut self, is_erased: impl Fn(&ThreadKey) -> bool) -> usize {
+        let before = self.exchanges.len();
+        self.exchanges.retain(|kept| !is_erased(&kept.conversation));
+        before - self.exchanges.len()
+    }
 }
 
 /// Where one agent's record is, worked out once since every call looks at it.
@@ -106,12 +114,7 @@ impl Store {
         match &*self.0 {
             Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(folder) => folder.erase(user),
-            Backend::Memory(memory) => {
-                let exchanges = &mut lock(memory).exchanges;
-                let before = exchanges.len();
-                exchanges.retain(|kept| kept.conversation.identity != *user);
-                Ok(before - exchanges.len())
-            }
+            Backend::Memory(memory) => Ok(lock(memory).erase(|kept| kept.identity == *user)),
         }
     }
 
@@ -131,6 +134,20 @@ impl Store {
         }
         let (store, user) = (self.clone(), user.clone());
         self.aside(move || store.erase_user(&user)).await
+    }
+
+    /// Erases the exchanges that have this [`conversation`](Exchange::conversation), and says how many there were.
+    pub async fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, Error> {
+        match &*self.0 {
+            Backend::Database(database) => {
+                database.erase_conversation(key).await.map_err(Error::Database)
+            }
+            Backend::Folder(folder) => {
+                let (folder, key) = (folder.clone(), key.clone());
+                self.aside(move || folder.erase_conversation(&key)).await
+            }
+            Backend::Memory(memory) => Ok(lock(memory).erase(|kept| kept == key)),
+        }
     }
 
     pub(crate) fn as_database(&self) -> Option<&Arc<dyn Database>> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use agent_a2a::{Client, Database, Error, Exchange, Store};
-use agent_core::{BoxError, Identity, Subagent, async_trait};
+use agent_core::{BoxError, Identity, Subagent, ThreadKey, async_trait};
 
 use crate::support::*;
 
@@ -51,6 +51,10 @@ impl Database for Tables {
         let mut all = self.exchanges.lock().unwrap();
         Ok(all.extract_if(.., |kept| kept.conversation.identity == *user).count())
     }
+
+    async fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, BoxError> {
+        Ok(self.exchanges.lock().unwrap().extract_if(.., |kept| kept.conversation == *key).count())
+    }
 }
 
 #[tokio::test]
@@ -85,4 +89,25 @@ async fn replicas_share_approvals_revocations_and_exchanges() {
 
     tables.agents.lock().unwrap().insert("remote".into(), "{".into());
     assert_says(other.send("go").await.unwrap_err(), &["database", "damaged"]);
+}
+
+#[tokio::test]
+async fn every_store_erases_the_exchanges_of_one_conversation() {
+    let (mock, folder, user) =
+        (Mock::start().await, tempfile::tempdir().unwrap(), Identity::local());
+    for store in
+        [Store::in_memory(), Store::folder(folder.path()), Store::database(Tables::default())]
+    {
+        let agent = Client::default().with_store(store.clone()).agent("remote", &mock.url);
+        let agent = agent.anonymous().build().unwrap();
+        agent.approve_async(&agent.refresh().await.unwrap()).await.unwrap();
+        for thread in ["kept", "erased"] {
+            mock.on(STREAM, [completes("done")]);
+            agent.run(agent_core::Caller::local().thread(thread), "go").await.unwrap();
+        }
+        let key = ThreadKey::new(user.clone(), "remote", "erased");
+        assert_eq!(store.erase_conversation(&key).await.unwrap(), 1);
+        let [left] = &store.exchanges_async(&user).await.unwrap()[..] else { panic!() };
+        assert_eq!(left.conversation.thread, "kept");
+    }
 }

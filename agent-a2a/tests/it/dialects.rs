@@ -104,6 +104,14 @@ async fn an_answer_in_pieces_is_whole_however_they_come() {
         polled.on(SEND, [result(snapshot("WORKING", ""))]).on(GET, [1, 2, 3].map(with_last));
         assert_eq!(polled.agent().await.send("go").await.unwrap().text(), SENTENCE);
     }
+    // Pieces with metadata of their own stay apart, and one that begins as the first did repeats nothing.
+    let numbered =
+        ["The ", "depot? ", "The depot."].into_iter().enumerate().map(|(index, text)| {
+            let mut message = said("m", text);
+            message["parts"][0]["metadata"] = json!({"index": index});
+            json!({"message": message})
+        });
+    assert_eq!(text_of(events(numbered)).await, "The depot? The depot.");
     let notes =
         [status("WORKING", "Looking."), status("WORKING", "Nine."), status("COMPLETED", "")];
     assert_eq!(text_of(events(notes)).await, "Nine.");

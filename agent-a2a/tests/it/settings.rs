@@ -25,7 +25,7 @@ fn the_defaults_are_the_documented_ones() {
 
 #[test]
 fn every_fault_is_reported_at_once() {
-    let server = json!({"max_kept_tasks": 0, "callers": {"ann": "sk-live-123"}, "public_url": "http://agents.invalid"});
+    let server = json!({"expire_after_secs": 0, "callers": {"ann": "sk-live-123"}, "public_url": "http://agents.invalid"});
     let wrong = json!({"request_timeout_secs": 0, "card_refresh_secs": 59, "ca_file": "ca.pem", "trusted_jwks": "keys.json", "server": server});
     let folder = tempfile::tempdir().unwrap();
     let settings = serde_json::from_value::<Settings>(wrong).unwrap().relative_to(folder.path());
@@ -33,7 +33,7 @@ fn every_fault_is_reported_at_once() {
 
     let faults = Client::new(settings).unwrap_err();
     let fields: Vec<_> = faults.iter().map(|fault| fault.field.as_str()).collect();
-    let server = ["server.max_kept_tasks", "server.public_url", "server.callers.ann"];
+    let server = ["server.expire_after_secs", "server.public_url", "server.callers.ann"];
     assert_eq!(
         fields,
         [&["request_timeout_secs", "card_refresh_secs"], &server[..], &["ca_file", "trusted_jwks"]]

@@ -4,9 +4,12 @@ mod access;
 mod official_clients;
 mod operating;
 mod protocol;
+mod replicas;
 mod tasks;
 mod users;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use agent_a2a::RemoteAgent;
@@ -17,6 +20,12 @@ use agent_core::{BoxError, Output, Profile, Reply, Subagent, Turn, async_trait};
 use serde_json::{Value, json};
 
 use crate::support::approved;
+
+/// Counts the runs of the word `hang`, and says which is the first to end.
+struct Hang {
+    runs: Arc<AtomicUsize>,
+    ends_at: usize,
+}
 
 /// Behaves as the first word of its message says.
 struct Puppet(Profile);
@@ -54,9 +63,24 @@ impl Subagent for Puppet {
                 return Err("before the answer is used".into());
             }
             "flaky" => context.ask("Sure?")?,
-            "nag" => loop {
-                context.ask("And?")?;
-            },
+            "hang" => {
+                let Hang { runs, ends_at } = context.value::<Hang>()?;
+                let chunk = |text| Artifact::new("out", [Part::text(text)]);
+                let begin = async {
+                    incoming.append_artifact(chunk("begun, "), false);
+                    Ok::<_, BoxError>(())
+                };
+                if rest == "once" {
+                    context.once("begin", begin).await?
+                } else {
+                    begin.await?
+                }
+                if runs.fetch_add(1, Ordering::SeqCst) + 1 < *ends_at {
+                    std::future::pending::<()>().await;
+                }
+                incoming.append_artifact(chunk("ended"), true);
+                String::new()
+            }
             "muse" => {
                 if incoming.message().text() == "muse" {
                     context.emit_text("Let me ask.");

@@ -85,7 +85,7 @@ async fn a_waiting_task_holds_up_no_other_in_its_conversation() {
     assert_eq!(answered.text(), "answer: blue");
     assert_eq!(
         agent.send(Message::from("recall").after(&answered)).await.unwrap().text(),
-        "aside|aside|ask|answer: blue|recall"
+        "ask|Which colour?|aside|aside|ask|answer: blue|recall"
     );
 
     let history = agent.get_task(&asked.task().unwrap().id).await.unwrap().history;
@@ -131,6 +131,8 @@ async fn running_tasks_are_bounded_and_cancelling_frees_a_place() {
     let slow = begin(&agent, "slow").await;
     let answer = || agent.send(Message::from("blue").after(&asked));
     assert_says(answer().await.unwrap_err(), &["Try again"]);
+    // The refusal says that nothing was done, so a run may send its message again.
+    let refused = agent.run(agent_core::Identity::local(), "hello").await.unwrap_err();
 
     let watching = agent.subscribe(&slow).await.unwrap();
     assert_eq!(agent.cancel_task(&slow).await.unwrap().status.state, TaskState::Canceled);
@@ -140,29 +142,8 @@ async fn running_tasks_are_bounded_and_cancelling_frees_a_place() {
         Some(ErrorCode::TASK_NOT_CANCELABLE)
     );
     assert_eq!(answer().await.unwrap().text(), "answer: blue");
-}
-
-#[tokio::test]
-async fn kept_tasks_are_bounded_and_open_ones_go_last() {
-    let agent = connect(limited(json!({"max_kept_tasks": 3}))).await;
-    let open = [begin(&agent, "slow").await, begin(&agent, "ask").await];
-    let ended = [begin(&agent, "one").await, begin(&agent, "two").await];
-    assert_eq!(
-        agent.get_task(&ended[0]).await.unwrap_err().code(),
-        Some(ErrorCode::TASK_NOT_FOUND)
-    );
-    for kept in [&open[0], &open[1], &ended[1]] {
-        agent.get_task(kept).await.unwrap();
-    }
-
-    let agent = connect(limited(json!({"max_kept_bytes": 20_000}))).await;
-    let mut last = agent.send("x".repeat(1000)).await.unwrap();
-    for _ in 0..20 {
-        last = agent.send("x".repeat(1000)).await.unwrap();
-    }
-    assert!((2..=6).contains(&agent.list_tasks(&TaskQuery::default()).await.unwrap().total_size));
-    agent.send(Message::from("x".repeat(2000)).after(&last)).await.unwrap();
-    assert_says(agent.send(Message::from("more").after(&last)).await.unwrap_err(), &["too long"]);
+    let again = agent.retry(agent_core::Identity::local()).history(refused.history);
+    assert_eq!(again.await.unwrap().text(), "hello");
 }
 
 #[tokio::test]
@@ -198,7 +179,7 @@ async fn lists_are_filtered_and_paged_newest_first() {
 }
 
 #[tokio::test]
-async fn stopping_cancels_open_tasks_and_closes_their_streams() {
+async fn stopping_without_a_store_cancels_open_tasks_and_closes_their_streams() {
     let listening = limited(json!({"shutdown_grace_secs": 0.1})).bind(0).await.unwrap();
     let (url, (stop, stopped)) = (listening.url(), tokio::sync::oneshot::channel());
     let serving = tokio::spawn(listening.serve_until(async { stopped.await.unwrap() }));
@@ -221,20 +202,10 @@ async fn what_was_said_before_a_question_does_not_pass_for_the_answer() {
 }
 
 #[tokio::test]
-async fn a_task_cannot_grow_for_ever_by_being_answered() {
-    let agent = connect(limited(json!({"max_kept_bytes": 40_000}))).await;
-    let asked = agent.send("nag").await.unwrap();
-    let answer = || agent.send(Message::from("x".repeat(6000)).after(&asked));
-    answer().await.unwrap();
-    assert_says(answer().await.unwrap_err(), &["too long"]);
-}
-
-#[tokio::test]
-async fn a_panic_in_the_application_fails_the_task() {
+async fn a_panic_in_the_application_leaves_no_task_running() {
     let agent = connect(puppet().prepare(|_| panic!("on purpose"))).await;
     agent.send("hello").await.unwrap_err();
-    let page = agent.list_tasks(&TaskQuery::default()).await.unwrap();
-    assert_eq!(page.tasks[0].status.state, TaskState::Failed);
+    assert_eq!(agent.list_tasks(&TaskQuery::default()).await.unwrap().total_size, 0);
 }
 
 #[tokio::test]
@@ -247,15 +218,10 @@ async fn a_link_of_no_stated_type_reaches_the_agent_as_text() {
 }
 
 #[tokio::test]
-async fn data_counts_by_what_it_takes_in_memory() {
-    let agent = connect(limited(json!({"max_kept_bytes": 1_000_000}))).await;
+async fn data_that_would_take_too_much_memory_is_refused() {
+    let agent = connect(puppet()).await;
     let data = |values| Message::new([Part::data(json!(vec![0; values]))]);
     assert_says(agent.send(data(100_001)).await.unwrap_err(), &["JSON values"]);
-    for _ in 0..5 {
-        agent.send(data(2000)).await.unwrap();
-    }
-    let kept = agent.list_tasks(&TaskQuery::default()).await.unwrap();
-    assert_eq!(kept.total_size, 1);
 
     let commas_in_text = format!("id \"{}", ",".repeat(100_001));
     assert_eq!(agent.send(commas_in_text).await.unwrap().state(), TaskState::Completed);

@@ -109,13 +109,19 @@ async fn an_end_user_who_is_not_one_callers_own_is_refused() {
 }
 
 #[tokio::test]
-async fn a_caller_who_fills_the_server_loses_only_its_own_tasks() {
-    let url =
-        start(limited(json!({"max_kept_tasks": 6})).caller("ann", "ann").caller("bob", "bob"))
-            .await;
+async fn one_caller_costs_another_neither_a_conversation_nor_a_place() {
+    let server = limited(json!({"max_running_tasks": 2})).caller("ann", "ann").caller("bob", "bob");
+    let url = start(server).await;
     ask(&url, ("ann", ""), "c1", "hello").await;
-    for _ in 0..20 {
-        ask(&url, ("bob", ""), "", "ask").await;
+    let bob = approved(RemoteAgent::builder("remote", &url).bearer("bob")).await;
+    let first = bob.send("ask").await.unwrap();
+    for _ in 0..1000 {
+        bob.send("ask").await.unwrap();
+    }
+    let answered = bob.send(agent_a2a::protocol::Message::from("red").after(&first)).await;
+    assert_eq!(answered.unwrap().text(), "answer: red");
+    for is_admitted in [true, true, false] {
+        assert_eq!(bob.submit("slow").await.is_ok(), is_admitted);
     }
     assert_eq!(text(&ask(&url, ("ann", ""), "c1", "recall").await), "hello|hello|recall");
 }

@@ -1,0 +1,199 @@
+//! The runs of this process: how many each caller has, and what they say before the log has it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use agent_core::CancellationToken;
+use agent_core::tasks::Outputs;
+use tokio::sync::{Notify, broadcast};
+
+use super::view::{Chunk, status_now};
+use crate::lock;
+use crate::protocol::{Artifact, RpcError, StatusUpdate, TaskState, Update};
+
+/// A watcher that falls further behind gets whole artifacts in place of what it missed.
+const BUFFERED_UPDATES: usize = 256;
+
+pub(super) type Receiver = broadcast::Receiver<Arc<Update>>;
+
+/// A task that this process runs, or is about to, until it ends or asks a question.
+pub(super) struct Live {
+    pub(super) id: String,
+    pub(super) context_id: String,
+    pub(super) cancel: CancellationToken,
+    /// Cancelled once the run has let go of the task.
+    pub(super) done: CancellationToken,
+    pub(super) outputs: Outputs,
+    pub(super) is_direct: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    artifacts: Vec<Artifact>,
+    /// The first chunks that an interrupted run wrote. One that comes again shows that its code is run again.
+    interrupted: Vec<Artifact>,
+    watchers: Option<broadcast::Sender<Arc<Update>>>,
+    is_over: bool,
+}
+
+impl Live {
+    pub(super) fn new(id: String, context_id: String, cancel: CancellationToken) -> Self {
+        let (done, outputs, is_direct, state) = Default::default();
+        Self { id, context_id, cancel, done, outputs, is_direct, state }
+    }
+
+    /// Goes on from the artifacts of earlier runs.
+    pub(super) fn restore(&self, artifacts: Vec<Artifact>, interrupted: Vec<Artifact>) {
+        let mut state = lock(&self.state);
+        (state.artifacts, state.interrupted) = (artifacts, interrupted);
+    }
+
+    pub(super) fn announce_start(&self) {
+        lock(&self.state).publish(|| {
+            let (task_id, context_id) = (self.id.clone(), self.context_id.clone());
+            Update::Status(StatusUpdate {
+                task_id,
+                context_id,
+                status: status_now(TaskState::Working),
+            })
+        });
+    }
+
+    /// Shows a chunk to those who watch, and adds it to the task's log if it is to be kept.
+    pub(super) fn write(&self, mut chunk: Chunk, is_kept: bool) {
+        let mut state = lock(&self.state);
+        if state.is_over {
+            return;
+        }
+        chunk.append &= !state.interrupted.contains(&chunk.artifact);
+        state.interrupted.retain(|first| first.artifact_id != chunk.artifact.artifact_id);
+        chunk.add_to(&mut state.artifacts);
+        if is_kept {
+            self.outputs.push(serde_json::to_string(&chunk).unwrap_or_default());
+        }
+        state.publish(|| chunk.into_update(&self.id, &self.context_id));
+    }
+
+    pub(super) fn artifacts(&self) -> Vec<Artifact> {
+        lock(&self.state).artifacts.clone()
+    }
+
+    /// The artifacts so far, and every later update of this run.
+    pub(super) fn subscribe(&self) -> (Vec<Artifact>, Receiver) {
+        let mut state = lock(&self.state);
+        let receiver = match state.is_over {
+            true => broadcast::channel(1).1,
+            false => state
+                .watchers
+                .get_or_insert_with(|| broadcast::Sender::new(BUFFERED_UPDATES))
+                .subscribe(),
+        };
+        (state.artifacts.clone(), receiver)
+    }
+
+    fn finish(&self) {
+        let mut state = lock(&self.state);
+        (state.is_over, state.watchers) = (true, None);
+        self.done.cancel();
+    }
+}
+
+impl State {
+    fn publish(&self, update: impl FnOnce() -> Update) {
+        if let Some(watchers) = &self.watchers {
+            // Nobody need be watching any more.
+            let _ = watchers.send(Arc::new(update()));
+        }
+    }
+}
+
+pub(super) struct Runs {
+    table: Mutex<Table>,
+    most_for_a_caller: usize,
+    is_closed: AtomicBool,
+    on_idle: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    by_task: HashMap<String, Arc<Live>>,
+    by_caller: HashMap<String, usize>,
+}
+
+/// One of a caller's places. Dropping it ends its task's time in this process.
+pub(super) struct Place {
+    runs: Arc<Runs>,
+    caller: String,
+    pub(super) live: Arc<Live>,
+}
+
+impl Runs {
+    pub(super) fn new(most_for_a_caller: usize) -> Arc<Self> {
+        let (table, is_closed, on_idle) = Default::default();
+        Arc::new(Self { table, most_for_a_caller, is_closed, on_idle })
+    }
+
+    pub(super) fn admit(self: &Arc<Self>, caller: &str, live: Live) -> Result<Place, RpcError> {
+        let mut table = lock(&self.table);
+        if self.is_closed() {
+            return Err(RpcError::try_again("The agent is stopping."));
+        }
+        let count = table.by_caller.entry(caller.to_owned()).or_default();
+        if *count >= self.most_for_a_caller {
+            return Err(RpcError::try_again(
+                "The agent is running as many of your tasks as it may.",
+            ));
+        }
+        *count += 1;
+        Ok(Place { runs: Arc::clone(self), caller: caller.to_owned(), live: Arc::new(live) })
+    }
+
+    pub(super) fn find(&self, task_id: &str) -> Option<Arc<Live>> {
+        lock(&self.table).by_task.get(task_id).cloned()
+    }
+
+    /// Admits no more.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Acquire)
+    }
+
+    /// Resolves once it is closed and every run has wound up.
+    pub(super) async fn idle(&self) {
+        while !lock(&self.table).by_caller.is_empty() {
+            self.on_idle.notified().await;
+        }
+    }
+}
+
+impl Place {
+    /// Makes this the run that is found by its task's id.
+    pub(super) fn register(&self) {
+        lock(&self.runs.table).by_task.insert(self.live.id.clone(), Arc::clone(&self.live));
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        {
+            let Table { by_task, by_caller } = &mut *lock(&self.runs.table);
+            if by_task.get(&self.live.id).is_some_and(|live| Arc::ptr_eq(live, &self.live)) {
+                by_task.remove(&self.live.id);
+            }
+            match by_caller.get_mut(&self.caller) {
+                Some(count @ 2..) => *count -= 1,
+                _ => _ = by_caller.remove(&self.caller),
+            }
+        }
+        // The place is free first, so that a caller who hears of the end can send again at once.
+        self.live.finish();
+        if self.runs.is_closed() {
+            self.runs.on_idle.notify_one();
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What every replica does by itself: it takes over the tasks of one that died, and lets old conversations expire.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use agent_core::store::{Batch, Lease};
+use agent_core::tasks::{TaskInfo, TaskListing, TaskState};
+use agent_core::{BoxError, ThreadError, ThreadKey, error_chain};
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::Shared;
+use super::worker::Worker;
+use crate::protocol::new_id;
+
+/// Longer than a live replica takes to notice that its task's turn has come.
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const LONGEST_BETWEEN_EXPIRIES: Duration = Duration::from_secs(3600);
+const EXPIRY_LEASE: Duration = Duration::from_secs(60);
+const EXPIRIES_AT_ONCE: u32 = 500;
+
+/// Both go on for as long as the server does.
+pub(super) fn start(shared: &Arc<Shared>) {
+    tokio::spawn(take_over(Arc::downgrade(shared)));
+    if let Some(age) = shared.expiry {
+        tokio::spawn(expire(Arc::downgrade(shared), age));
+    }
+}
+
+fn while_serving(shared: &Weak<Shared>) -> Option<Arc<Shared>> {
+    shared.upgrade().filter(|shared| !shared.runs.is_closed() && !shared.stop.is_cancelled())
+}
+
+async fn take_over(server: Weak<Shared>) {
+    let (mut seen, mut is_failing) = (BTreeMap::new(), false);
+    while let Some(shared) = while_serving(&server) {
+        let listing = TaskListing::Unattended { agent: shared.name.clone() };
+        let found = shared.threads.tasks(&listing).await;
+        if let Some(error) = found.as_ref().err().filter(|_| !is_failing) {
+            tracing::error!(
+                error = error_chain(error),
+                "interrupted tasks could not be looked for"
+            );
+        }
+        is_failing = found.is_err();
+
+        let mut tasks = found.unwrap_or_default();
+        tasks.sort_unstable_by_key(|info| std::cmp::Reverse(info.task.place_in_line()));
+        let next: BTreeMap<_, _> = tasks.into_iter().map(|info| (info.key.clone(), info)).collect();
+        for (key, info) in &next {
+            // A submitted task holds no lease, so it is orphaned only if its turn has been free for a while.
+            if info.task.state == TaskState::Working || seen.get(key) == Some(info) {
+                adopt(&shared, info);
+            }
+        }
+        seen = next;
+        drop(shared);
+        sleep(SWEEP_EVERY).await;
+    }
+}
+
+fn adopt(shared: &Arc<Shared>, info: &TaskInfo) {
+    let TaskInfo { key, task } = info;
+    // Counted apart from the caller's requests, which may fill its places while they wait for this very task.
+    let apart = format!("{} taken over", task.owner.caller);
+    if shared.runs.find(&task.id).is_none()
+        && let Ok(place) = shared.admit(&apart, task.id.clone(), key.thread.clone())
+    {
+        Worker::take_over(shared, place, info.clone());
+    }
+}
+
+async fn expire(server: Weak<Shared>, age: Duration) {
+    while let Some(shared) = while_serving(&server) {
+        if let Err(error) = delete_older(&shared, age).await {
+            tracing::error!(error = error_chain(&*error), "old conversations could not be deleted");
+        }
+        drop(shared);
+        sleep((age / 10).clamp(SWEEP_EVERY / 10, LONGEST_BETWEEN_EXPIRIES)).await;
+    }
+}
+
+async fn delete_older(shared: &Shared, age: Duration) -> Result<(), BoxError> {
+    let before = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+    let agent = shared.name.clone();
+    let listing = TaskListing::Stale { agent, before, limit: EXPIRIES_AT_ONCE };
+    loop {
+        let stale = shared.threads.tasks(&listing).await?;
+        let mut has_deleted = false;
+        for key in BTreeSet::from_iter(stale.iter().map(|info| &info.key)) {
+            match delete_if_idle(shared, key, before).await {
+                Ok(is_gone) => has_deleted |= is_gone,
+                Err(error) => tracing::error!(
+                    error = error_chain(&*error),
+                    "an old conversation could not be deleted"
+                ),
+            }
+        }
+        if !has_deleted || shared.runs.is_closed() {
+            return Ok(());
+        }
+    }
+}
+
+/// Holds the thread meanwhile, so that a message which comes just now waits and then begins a new conversation.
+async fn delete_if_idle(
+    shared: &Shared,
+    key: &ThreadKey,
+    before: Timestamp,
+) -> Result<bool, BoxError> {
+    let (threads, lease) = (&shared.threads, Lease::new(new_id(), EXPIRY_LEASE));
+    match threads.store().claim(key, &lease).await {
+        Err(ThreadError::Conflict) => return Ok(false),
+        // A store may refuse further turns of a conversation that is too long.
+        Ok(_) | Err(ThreadError::Invalid(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let is_idle = threads.info(key).await?.is_some_and(|info| info.updated < before);
+    let deleted: Result<(), BoxError> = match &shared.delete {
+        _ if !is_idle => Ok(()),
+        Some(delete) => delete(key.clone()).await,
+        None => threads.delete(key).await.map(drop).map_err(Into::into),
+    };
+    let mut release = Batch::default();
+    release.release = true;
+    let is_gone =
+        matches!(threads.store().append(key, &lease, &release).await, Err(ThreadError::NotFound));
+    deleted.map(|()| is_gone)
+}
