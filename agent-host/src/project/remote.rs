@@ -89,7 +89,15 @@ impl Project {
         let agent = self.start_with(key, needs).await?;
         let mut settings = sources.settings.a2a.clone();
         adjust(&mut settings.server);
-        Ok(agent_a2a::server::Server::load(agent, &settings, &*sources.given.environment))
+        let server = agent_a2a::server::Server::load(agent, &settings, &*sources.given.environment);
+        if settings.server.expire_after_secs.is_none() {
+            return Ok(server);
+        }
+        let eraser = self.eraser().await?;
+        Ok(server.expire_with(move |key| {
+            let eraser = eraser.clone();
+            async move { Ok(eraser.delete(&key).await.map(drop)?) }
+        }))
     }
 
     fn as_remote(&self, key: &str) -> Option<Result<RemoteAgent, Error>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use agent_core::{Identity, ThreadKey, Threads};
-use agent_memory::Selection;
+use agent_memory::{Memories, Selection};
 
 use super::Project;
 use crate::Error;
@@ -21,35 +21,61 @@ impl Project {
         Ok(Threads::new(assembler.database(DEFAULT).clone()))
     }
 
-    /// Erases one conversation, and what any agent remembered of it in any database. Says whether it existed.
+    /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.
+    /// Says whether it existed.
     pub async fn delete_thread(
         &self,
         agent: &str,
         user: &Identity,
         thread: &str,
     ) -> Result<bool, Error> {
-        let (sources, root) = (&self.0.sources, self.root_of(agent)?);
-        let key = |root| ThreadKey::new(user.clone(), root, thread);
-        let databases = BTreeSet::from_iter(sources.databases());
-        let mut needs = Needs::new(sources);
-        databases.iter().for_each(|name| needs.add_database(name));
-        let assembler = Assembler::supplied(sources, &needs).await?;
+        let key = ThreadKey::new(user.clone(), self.root_of(agent)?, thread);
+        self.eraser().await?.delete(&key).await
+    }
 
-        let threads = Threads::new(assembler.database(DEFAULT).clone());
-        let transcript = match threads.transcript(&key(root)).await {
+    pub(super) async fn eraser(&self) -> Result<Eraser, Error> {
+        let sources = &self.0.sources;
+        let names = BTreeSet::from_iter(sources.databases());
+        let mut needs = Needs::new(sources);
+        names.iter().for_each(|name| needs.add_database(name));
+        let assembler = Assembler::supplied(sources, &needs).await?;
+        Ok(Eraser {
+            project: self.clone(),
+            threads: Threads::new(assembler.database(DEFAULT).clone()),
+            databases: names.into_iter().map(|name| assembler.database(name).clone()).collect(),
+        })
+    }
+}
+
+/// Every place that may hold something of a conversation, opened.
+#[derive(Clone)]
+pub(super) struct Eraser {
+    project: Project,
+    threads: Threads,
+    databases: Vec<Memories>,
+}
+
+impl Eraser {
+    pub(super) async fn delete(&self, key: &ThreadKey) -> Result<bool, Error> {
+        let transcript = match self.threads.transcript(key).await {
             Err(agent_core::ThreadError::NotFound) => Default::default(),
             read => read?,
         };
         // A delegate with a root of its own remembers under that.
-        let others = transcript.turns.iter().filter_map(|turn| self.0.outline.root_of(&turn.agent));
-        let others = BTreeSet::from_iter(others.filter(|other| *other != root));
+        let roots =
+            transcript.turns.iter().filter_map(|it| self.project.0.outline.root_of(&it.agent));
+        let under = |root| ThreadKey::new(key.identity.clone(), root, &key.thread);
+        let others = BTreeSet::from_iter(roots.filter(|root| *root != key.root).map(under));
         // The conversation goes first. That stops its run, which could else store memories behind us.
-        let existed = threads.delete(&key(root)).await?;
-        for database in databases.into_iter().map(|name| assembler.database(name)) {
-            database.erase(&Selection::thread(&key(root))).await?;
+        let existed = self.threads.delete(key).await?;
+        for database in &self.databases {
+            database.erase(&Selection::thread(key)).await?;
             for other in &others {
-                database.erase_since(&key(other), Default::default()).await?;
+                database.erase_since(other, Default::default()).await?;
             }
+        }
+        for key in others.iter().chain([key]) {
+            self.project.0.sources.a2a.store().erase_conversation(key).await?;
         }
         Ok(existed)
     }

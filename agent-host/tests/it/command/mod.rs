@@ -8,6 +8,7 @@ mod looking;
 mod memories;
 mod reach;
 mod remote;
+mod replicas;
 mod threads;
 mod trimming;
 #[cfg(feature = "mcp")]

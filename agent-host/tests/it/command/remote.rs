@@ -66,6 +66,10 @@ async fn one_project_serves_an_agent_and_another_calls_it_once_approved() {
     assert_eq!(run("a").await.exits(0), "heard status?\n");
     ours.agents(&["exchanges", "--user", "ana"]).await.prints("heard status?");
     assert_eq!(ours.agents(&["exchanges", "--json"]).await.json(0), json!([]));
+    let in_thread = ["a", "--thread", "t", "--user", "ana"];
+    let mut again = ours.command(&[&["run"][..], &in_thread, &["again?"]].concat());
+    finish(again.env("OPS_TOKEN", token), "").await.prints("heard again?");
+    ours.agents(&[&["threads", "delete"][..], &in_thread].concat()).await.exits(0);
     ours.agents(&["memory", "forget", "devops", "--user", "ana"]).await.prints("1 exchange");
 
     ours.agents(&["revoke", "devops"]).await.exits(0);
