@@ -191,9 +191,11 @@ async fn whatever_the_template_a_parameter_never_moves_the_origin() {
     let mut random = fastrand::Rng::with_seed(9);
     let run = context(json!({ "v": "https://h.example" }));
     let mut compared = 0;
-    for _ in 0..3000 {
+    let urls = (0..3000).map(|_| {
         let start = random.choice(["https://h.example", "https://", "https:", "#{v}", ""]).unwrap();
-        let url = format!("{start}{}", jumble(&mut random, &pieces, 6));
+        format!("{start}{}", jumble(&mut random, &pieces, 6))
+    });
+    for url in std::collections::BTreeSet::from_iter(urls) {
         let Ok(tool) = try_hook(json!({ "url": url, "parameters": { "p": text() } })) else {
             continue;
         };
