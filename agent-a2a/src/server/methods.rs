@@ -56,13 +56,13 @@ impl Call<'_> {
             Method::Get | Method::Cancel => {
                 let TaskParams { id, history_length } = self.params()?;
                 let view = match method {
-                    Method::Cancel => self.cancel(&id).await?,
+                    Method::Cancel => Box::pin(self.cancel(&id)).await?,
                     _ => self.find(&id).await?.1,
                 };
                 Ok(Answer::Task(shorten(view.task, history_length).into()))
             }
-            Method::Subscribe => self.subscribe().await.map(Answer::Stream),
-            Method::List => self.list().await.map(Answer::Page),
+            Method::Subscribe => Box::pin(self.subscribe()).await.map(Answer::Stream),
+            Method::List => Box::pin(self.list()).await.map(Answer::Page),
             Method::ExtendedCard => {
                 Err(ErrorCode::UNSUPPORTED_OPERATION.saying("This agent has no extended card."))
             }

@@ -106,6 +106,7 @@ impl Call<'_> {
         live.restore(view.task.artifacts.clone(), Vec::new());
         let updates = streams.then(|| live.subscribe().1);
         let job = Job { message: Arc::clone(&message), owner, answers, is_unique: !is_named };
+        let submitted = (streams || !waits).then(|| status_now(TaskState::Submitted));
         let (opening, work) = Worker::start(shared, place, caller, job);
 
         let is_direct = match opening.await {
@@ -117,16 +118,16 @@ impl Call<'_> {
             }
             Err(_) => return Err(ErrorCode::INTERNAL_ERROR.saying("The agent failed.")),
         };
-        if !is_direct && (streams || !waits) {
+        if let Some(submitted) = submitted.filter(|_| !is_direct) {
             view.task.history.push(Message::clone(&message));
-            view.task.status = status_now(TaskState::Submitted);
+            view.task.status = submitted;
             let task = Update::Task(shorten(view.task.clone(), wish.history));
             let Some(updates) = updates else { return Ok(Answer::Reply(task.into())) };
             let watcher = Watcher::new(shared, view, Some((live, updates)), Until::Rest);
             return Ok(Answer::Stream(watcher.after(task)));
         }
         // If the task cannot be read just now, it is followed until it can.
-        view.task.status = status_now(TaskState::Working);
+        view.task.status.state = TaskState::Working;
         let view = work.await.ok().flatten().unwrap_or(view);
         if !is_direct || view.state() != TaskState::Completed {
             return wish.answer(shared, view).await;

@@ -121,12 +121,15 @@ impl Worker {
             Run::submit(Arc::clone(&agent), caller.clone(), submission)
         };
         match self.play(if job.is_unique { run().assume_new_task() } else { run() }).await {
-            Err(Error::Busy) => {}
-            result => return result,
+            // Boxed, to keep this rare path out of the size of every task's future.
+            Err(Error::Busy) => Box::pin(self.wait_in_line(run(), &caller, job)).await,
+            result => result,
         }
+    }
 
-        let stop = self.shared.stop.clone();
-        let enqueued = stop.run_until_cancelled(run().store(self.shared.threads.store()).enqueue());
+    async fn wait_in_line(&mut self, run: Run, caller: &Caller, job: &Job) -> Result<(), Error> {
+        let (agent, stop) = (Arc::clone(&self.shared.agent), self.shared.stop.clone());
+        let enqueued = stop.run_until_cancelled(run.store(self.shared.threads.store()).enqueue());
         enqueued.await.ok_or(Error::Suspended)??;
         let (info, view) = self.shared.read(&self.place.live.id).await?.ok_or(Error::NotPending)?;
         let is_ours =
@@ -247,7 +250,7 @@ impl Worker {
         if let Some((info, _)) =
             found.as_ref().filter(|(info, _)| is_lost && info.task.state.is_active())
         {
-            shared.threads.cancel_task(info).await.ok()?;
+            Box::pin(shared.threads.cancel_task(info)).await.ok()?;
             found = shared.read(&id).await.ok().flatten();
         }
         // The request that cancels a task reports it.

@@ -36,6 +36,9 @@ async fn a_stream_opens_with_the_task_and_closes_at_its_end_in_both_versions() {
     let kinds: Vec<_> =
         events.iter().map(|event| event.as_object().unwrap().keys().next().unwrap()).collect();
     assert_eq!(kinds, ["task", "statusUpdate", "artifactUpdate", "statusUpdate"]);
+    let [submitted, working] = [&events[0]["task"], &events[1]["statusUpdate"]]
+        .map(|event| event["status"]["timestamp"].as_str().unwrap());
+    assert!(submitted <= working);
     assert!(events[3]["statusUpdate"]["status"]["timestamp"].as_str().unwrap().ends_with('Z'));
 
     let old = json!({"message": {"kind": "message", "messageId": "m1", "role": "user", "parts": [{"kind": "text", "text": "ask"}]}});

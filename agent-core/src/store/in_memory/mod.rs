@@ -3,7 +3,7 @@
 mod files;
 mod tasks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::ops::{Bound, Range};
 use std::sync::{Arc, Mutex};
@@ -47,7 +47,9 @@ impl InMemoryThreads {
 
     /// The key of every thread, in order, with those that are claimed but have no rows yet.
     pub fn keys(&self) -> Vec<ThreadKey> {
-        lock(&self.0).threads.keys().cloned().collect()
+        let mut keys: Vec<_> = lock(&self.0).threads.keys().cloned().collect();
+        keys.sort_unstable();
+        keys
     }
 
     /// A thread's unread signals, whoever holds it.
@@ -64,7 +66,7 @@ impl fmt::Debug for InMemoryThreads {
 
 #[derive(Default)]
 struct State {
-    threads: BTreeMap<ThreadKey, Thread>,
+    threads: HashMap<ThreadKey, Box<Thread>>,
     files: Files,
     last_signal: u64,
     last_update: Timestamp,
@@ -74,7 +76,7 @@ struct State {
 
 impl State {
     fn delete(&mut self, key: &ThreadKey) -> bool {
-        let Some(thread) = self.threads.remove(key) else { return false };
+        let Some(thread) = self.threads.remove(key).map(|boxed| *boxed) else { return false };
         self.files.let_go(&key.identity, thread.rows.into_values());
         thread.tasks.iter().for_each(|first| _ = self.tasks.remove(&first.task.id));
         if let Some(first) = thread.tasks.first() {
@@ -86,7 +88,7 @@ impl State {
 
     /// Deletes other conversations of the caller who began this one, until they are within the quota.
     fn make_room(&mut self, first: &TaskInfo, quota: usize) {
-        let is_spare = |threads: &BTreeMap<ThreadKey, Thread>, key: &ThreadKey| {
+        let is_spare = |threads: &HashMap<ThreadKey, Box<Thread>>, key: &ThreadKey| {
             *key != first.key && threads.get(key).is_some_and(|thread| !thread.is_held())
         };
         loop {
@@ -183,12 +185,12 @@ impl Thread {
 
 /// The thread, if this holder was the last to claim it.
 fn claimed_by<'a>(
-    threads: &'a mut BTreeMap<ThreadKey, Thread>,
+    threads: &'a mut HashMap<ThreadKey, Box<Thread>>,
     key: &ThreadKey,
     lease: &Lease,
 ) -> Result<&'a mut Thread, ThreadError> {
     match threads.get_mut(key) {
-        Some(thread) if thread.holder == lease.holder => Ok(thread),
+        Some(thread) if thread.holder == lease.holder => Ok(&mut **thread),
         Some(_) => Err(ThreadError::Conflict),
         None => Err(ThreadError::NotFound),
     }
@@ -311,9 +313,8 @@ impl ThreadStore for InMemoryThreads {
         let (mut found, limit): (Vec<_>, _) = match listing {
             Listing::One(key) => (state.threads.get_key_value(key).into_iter().collect(), 1),
             Listing::OfUser { identity, root, before, limit } => {
-                let from_first = state.threads.range(ThreadKey::new(identity.clone(), root, "")..);
-                let theirs = from_first
-                    .take_while(|(key, _)| key.identity == *identity && key.root == *root);
+                let all = state.threads.iter();
+                let theirs = all.filter(|(key, _)| key.identity == *identity && key.root == *root);
                 let page = theirs.filter(|(key, thread)| {
                     before
                         .as_ref()
