@@ -24,7 +24,8 @@ pub struct ProjectMemory {
 }
 
 impl ProjectMemory {
-    /// The key for one conversation. Agent and tenant scope take no notice of the thread.
+    /// The key for one conversation. What is added with it, in any scope, is erased with that
+    /// conversation. With an empty `thread` it belongs to none.
     pub fn key(&self, identity: &Identity, thread: &str) -> ThreadKey {
         ThreadKey::new(identity.clone(), &self.root, thread)
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Bench, Outcome, same};
-use crate::store::{Filter, Head, Namespace};
+use crate::store::{Filter, Head, IndexChange, Namespace, Page};
 use crate::{Entry, Error, Scope};
 
 const ALL: Filter = Filter::After { version: 0, limit: 100 };
@@ -33,6 +33,7 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
         thread,
         agent,
         user,
+        is_standalone: true,
         utc_offset: -28_800,
         ..Entry::new(awkward, awkward, Timestamp::from_microsecond(-1_234_567)?)
     };
@@ -87,6 +88,48 @@ pub(super) async fn versions_are_never_reused(bench: &Bench) -> Outcome {
     same(store.namespaces(&namespace.parts()[0], None).await?, [])?;
     let (_, [again]) = filled(bench, Scope::Agent, ["a"]).await?;
     same(0 < a && a < b && b < again, true)
+}
+
+pub(super) async fn pages_change_with_their_entries(bench: &Bench) -> Outcome {
+    let (store, Some(pages)) = (&bench.store, bench.store.pages()) else { return Ok(()) };
+    let (namespace, [a, b, c, d]) = filled(bench, Scope::Agent, ["a", "b", "c", "d"]).await?;
+    let (other, _) = filled(bench, Scope::Thread, ["a"]).await?;
+    let (namespace, top) = (&namespace, i64::MAX.cast_unsigned());
+    let page = |key, data: &[u8]| Page::new(key, data.to_vec());
+    let change = |base, revision, added: &[u64], pages: &[Page]| IndexChange {
+        base,
+        revision,
+        added: added.to_vec(),
+        pages: pages.to_vec(),
+    };
+    let state = async || {
+        let revision = store.head(namespace).await?.revision;
+        Outcome::Ok((revision, pages.read_pages(namespace, vec![0..=top]).await?))
+    };
+    let written = [page(0, b"\0"), page(1, b"one"), page(2, b"two"), page(top, &[0xff; 9_000])];
+    pages.commit_indexed(namespace, &[], &[], change(0, top, &[a, b, c], &written)).await?;
+    same(pages.read_pages(namespace, vec![1..=1, 2..=5]).await?, &written[1..3])?;
+    same(pages.read_pages(&other, vec![0..=top]).await?, [])?;
+    store.commit(namespace, &[], &[entry("e")]).await?;
+    same(state().await?, (top, written.to_vec()))?;
+
+    let edited = [page(1, b""), page(2, b"new"), page(top, b"")];
+    pages.commit_indexed(namespace, &[b], &[], change(top, 7, &[], &edited)).await?;
+    for (remove, base, added) in [(a, 6, vec![]), (a, 7, vec![a, b, c]), (b, 7, vec![])] {
+        let result = pages
+            .commit_indexed(namespace, &[remove], &[], change(base, 8, &added, &written))
+            .await;
+        same(matches!(result, Err(Error::Conflict)), true)?;
+        same(state().await?, (7, vec![page(0, b"\0"), page(2, b"new")]))?;
+    }
+    store.commit(namespace, &[d], &[]).await?;
+    same(state().await?, (0, vec![]))?;
+
+    pages.commit_indexed(namespace, &[], &[], change(0, 9, &[], &written)).await?;
+    let all = store.versions(namespace).await?;
+    pages.commit_indexed(namespace, &all, &[], change(9, 10, &[], &edited)).await?;
+    filled(bench, Scope::Agent, ["a"]).await?;
+    same(state().await?, (0, vec![]))
 }
 
 pub(super) async fn vectors_follow_their_entries(bench: &Bench) -> Outcome {

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use agent_core::store::{Lease, Rows, ThreadStore, upgrade};
 use agent_core::{BoxError, Faults, Identity, ThreadKey, error_chain};
+use futures_util::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 use uuid::Uuid;
 
@@ -32,18 +33,21 @@ use crate::{Memories, Scope, Selection};
 /// It writes only under tenants with random names, and erases them afterwards.
 pub async fn check(store: impl Store) -> Result<(), Faults> {
     let store: Arc<dyn Store> = Arc::new(store);
-    let mut faults = Faults::default();
+    let mut checks: Vec<BoxFuture<'_, _>> = Vec::new();
     macro_rules! run {
-        ($($module:ident::$check:ident),* $(,)?) => {$({
-            let bench = Bench::new(&store);
-            let result = Box::pin($module::$check(&bench)).await.and(bench.clear().await);
-            faults.check(stringify!($check), result.map_err(|error| error_chain(&*error)));
-        })*};
+        ($($module:ident::$check:ident),* $(,)?) => {$(
+            checks.push(Box::pin(async {
+                let bench = Bench::new(&store);
+                let result = $module::$check(&bench).await.and(bench.clear().await);
+                (stringify!($check), result.map_err(|error| error_chain(&*error)))
+            }));
+        )*};
     }
     run!(
         contract::entries_come_back_as_written,
         contract::a_conflict_changes_nothing,
         contract::versions_are_never_reused,
+        contract::pages_change_with_their_entries,
         contract::vectors_follow_their_entries,
         isolation::names_are_compared_whole,
         isolation::scopes_share_what_they_should,
@@ -52,6 +56,7 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
         erasure::memories_are_erased_from_a_time_on,
         search::any_text_is_found,
         search::a_kept_index_ranks_as_a_new_one,
+        search::a_stored_index_ranks_as_one_made_from_the_text,
         writers::one_of_many_wins_a_fact,
         writers::concurrent_writes_all_arrive,
     );
@@ -61,6 +66,13 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
             erasure::an_export_has_metadata_and_unread_signals,
             erasure::nothing_of_a_thread_outlasts_it
         );
+    }
+    // Side by side, so that they share their waits for the disk.
+    let mut faults = Faults::default();
+    for (name, result) in join_all(checks).await {
+        faults.check(name, result);
+    }
+    if store.conversations().is_some() {
         let memories = Memories::on_shared(Arc::clone(&store));
         faults.nest("conversations", agent_core::store::conformance::check(memories).await);
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Bench, NOTHING, Outcome, same};
+use crate::store::Namespace;
 use crate::{Memories, NewMemory, Scope};
 
 pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
@@ -54,4 +55,29 @@ pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
         )?;
     }
     Ok(())
+}
+
+/// Enough is written that a store with pages keeps an index, and some of that is then changed.
+pub(super) async fn a_stored_index_ranks_as_one_made_from_the_text(bench: &Bench) -> Outcome {
+    const WORDS: [&str; 5] = ["tea", "train", "trainers", "invoice?", "Ana"];
+    let (alice, reference) = (bench.alice(), Memories::in_memory());
+    let turn = |number: usize, padding: usize| {
+        let text = [WORDS[number % 5], WORDS[number % 3], &" ".repeat(padding)].join(" ");
+        let memory = NewMemory::new(text).id((number % 40).to_string()).thread(WORDS[number % 2]);
+        memory.speaker(["Ana", "Ben"][number / 2 % 2]).at(Timestamp::UNIX_EPOCH)
+    };
+    for numbers in [0..40, 47..49, 90..91] {
+        let turns = |padding| numbers.clone().map(move |number| turn(number, padding));
+        bench.memories.add(&alice, Scope::Agent, turns(2 << 10)).await?;
+        reference.add(&alice, Scope::Agent, turns(0)).await?;
+        let ranking = async |memories: &Memories| {
+            let hits = memories.search(&alice, &Scope::ALL, "Ana's trainer", 8).await?;
+            Outcome::Ok(Vec::from_iter(hits.into_iter().map(|hit| (hit.id, hit.score))))
+        };
+        let expected = ranking(&reference).await?;
+        same(ranking(&bench.memories).await?, &expected[..])?;
+        same(ranking(&bench.elsewhere()).await?, expected)?;
+    }
+    let head = bench.store.head(&Namespace::new(&alice, Scope::Agent)?).await?;
+    same(head.revision > 0, bench.store.pages().is_some())
 }

@@ -12,6 +12,16 @@ const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
 
 pub(crate) const MAX_DOCUMENTS: usize = (1 << (u32::BITS - COUNT_BITS)) - 1;
 
+/// Where a term occurs, each list in order of slot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Found {
+    pub(crate) postings: Vec<Posting>,
+    /// Only of documents that are longer than a window.
+    pub(crate) places: Vec<Places>,
+    /// The documents that have it as the first or last word of their speaker's name.
+    pub(crate) spoken: Vec<Posting>,
+}
+
 /// What a list records of a term's occurrences in one document.
 pub(crate) trait Occurrences: Copy {
     fn slot(self) -> usize;
@@ -22,7 +32,7 @@ pub(crate) trait Occurrences: Copy {
 
 /// A document, and how often it holds a term.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Posting(u32);
+pub(crate) struct Posting(pub(super) u32);
 
 impl Posting {
     pub(super) fn new(slot: Slot) -> Self {
@@ -32,6 +42,11 @@ impl Posting {
     pub(crate) fn count(self) -> u32 {
         self.0 & MAX_COUNT
     }
+}
+
+/// Whether a list has this document.
+pub(crate) fn holds(postings: &[Posting], slot: usize) -> bool {
+    postings.binary_search_by_key(&slot, |posting| posting.slot()).is_ok()
 }
 
 impl Occurrences for Posting {
@@ -50,7 +65,7 @@ pub(crate) const WINDOW_WORDS: usize = 32;
 /// A long document, and where in it a term is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Places {
-    slot: Slot,
+    pub(super) slot: Slot,
     /// A bit for each window that holds the term. After the last, they begin again.
     pub(crate) windows: u32,
 }
@@ -126,17 +141,8 @@ impl<T: Occurrences> Lists<T> {
         self.lists.get(&term).map_or(&[], |list| &list.items)
     }
 
-    /// Drops the documents that `keep` refuses, and tells whether a term went with them.
-    pub(super) fn retain(&mut self, keep: impl Fn(usize) -> bool) -> bool {
-        let terms = self.lists.len();
-        self.lists.retain(|_, list| {
-            list.items.retain(|item| keep(item.slot()));
-            if list.items.is_empty() {
-                self.list_bytes -= list.heap_bytes();
-            }
-            !list.items.is_empty()
-        });
-        self.lists.len() < terms
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Term, &[T])> {
+        self.lists.iter().map(|(term, list)| (*term, &list.items[..]))
     }
 
     pub(super) fn bytes(&self) -> usize {

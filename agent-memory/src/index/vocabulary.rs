@@ -1,4 +1,4 @@
-//! The stems of an index, among which a query finds other forms of its words.
+//! The stems of a tail, among which a query finds other forms of its words.
 
 use crate::text::forms::{self, Edges};
 
@@ -43,11 +43,8 @@ impl Vocabulary {
         }
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        let old = std::mem::take(self);
-        for stem in (0..old.ends.len()).map(|at| old.stem(at)).filter(|stem| keep(stem)) {
-            self.add(stem);
-        }
+    pub(super) fn stems(&self) -> impl Iterator<Item = &str> {
+        (0..self.ends.len()).map(|at| self.stem(at))
     }
 
     pub(super) fn bytes(&self) -> usize {

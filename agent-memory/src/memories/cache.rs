@@ -95,7 +95,7 @@ impl Cache {
             tracing::warn!(
                 bytes,
                 cap = self.cap,
-                "a memory index exceeds the cap, so every search rebuilds it; raise the cap"
+                "a memory index exceeds the cap, so every search reads it anew; raise the cap"
             );
             return state.forget(namespace);
         }

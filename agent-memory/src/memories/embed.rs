@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Memories;
 use crate::embedding::{self, BATCH};
+use crate::index::Index;
 use crate::store::{Filter, Kind, Namespace, PAGE, Store};
 use crate::{Entry, Error, Selection};
 
@@ -42,7 +43,8 @@ impl Memories {
             let Some(replica) = self.replica(&namespace).await? else {
                 continue;
             };
-            let missing = replica.read().await.index.keys_without_vector(dimensions);
+            let missing =
+                self.without_vector(&namespace, &replica.read().await.index, dimensions).await?;
             for versions in missing.chunks(PAGE as usize) {
                 let mut entries =
                     self.store.read(&namespace, Filter::Versions(versions.to_vec())).await?;
@@ -53,6 +55,26 @@ impl Memories {
             }
         }
         Ok(total)
+    }
+
+    /// The versions of the entries that have no vector of this many dimensions.
+    async fn without_vector(
+        &self,
+        namespace: &Namespace,
+        index: &Index,
+        dimensions: usize,
+    ) -> Result<Vec<u64>, Error> {
+        let lacks = |(slot, _): &(usize, u64)| {
+            index.vectors.get(*slot).is_none_or(|vector| vector.dimensions() != dimensions)
+        };
+        loop {
+            match index.keys() {
+                Ok(keys) => {
+                    return Ok(keys.into_iter().filter(lacks).map(|(_, key)| key).collect());
+                }
+                Err(missing) => self.fetch(namespace, index, &missing.0.concat()).await?,
+            }
+        }
     }
 
     pub(super) async fn embed(&self, namespace: &Namespace, entries: &[Entry]) -> Embedded {

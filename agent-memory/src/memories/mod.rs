@@ -3,6 +3,7 @@
 mod cache;
 mod embed;
 mod import;
+mod indexing;
 mod privacy;
 mod search;
 mod sync;
@@ -14,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use agent_core::{Embedder, ThreadKey};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use self::cache::Cache;
 pub use self::embed::Embedded;
@@ -22,14 +23,21 @@ pub use self::privacy::{Conversation, Erased, Export, ExportedMemory};
 pub use self::write::Added;
 pub(crate) use self::write::content_id;
 use crate::store::{Filter, InMemoryStore, Namespace, Store};
-use crate::text::digest;
 use crate::{Entry, Error, Rules, Scope};
 
 const DEFAULT_INDEX_BYTES: usize = 512 << 20;
 /// How often a write that lost to another writer is tried again.
 const MAX_ATTEMPTS: usize = 100;
-/// Enough queues for such writes that two busy namespaces seldom share one.
-const TURNS: usize = 32;
+
+/// Where writers take turns. There are enough that two busy namespaces seldom share one.
+#[derive(Default)]
+struct Queues([Mutex<()>; 32]);
+
+impl Queues {
+    async fn wait(&self, namespace: &Namespace) -> MutexGuard<'_, ()> {
+        self.0[indexing::hash(namespace) as usize % self.0.len()].lock().await
+    }
+}
 
 /// The memories and conversations of one store, with the indexes that search them.
 ///
@@ -41,7 +49,10 @@ pub struct Memories {
     embedder: Option<Arc<dyn Embedder>>,
     cache: Arc<Cache>,
     rules: Rules,
-    turns: Arc<[Mutex<()>; TURNS]>,
+    /// For writers of entries that have met a conflict.
+    writing: Arc<Queues>,
+    /// For writers of stored indexes.
+    indexing: Arc<Queues>,
 }
 
 impl Memories {
@@ -56,7 +67,8 @@ impl Memories {
             embedder: None,
             cache: Arc::new(Cache::new(DEFAULT_INDEX_BYTES)),
             rules: Rules::default(),
-            turns: Arc::default(),
+            writing: Arc::default(),
+            indexing: Arc::default(),
         }
     }
 
@@ -153,7 +165,7 @@ impl Memories {
         for _ in 1..MAX_ATTEMPTS {
             match attempt().await {
                 Err(Error::Conflict) if turn.is_none() => {
-                    turn = Some(self.turns[digest(namespace) as usize % TURNS].lock().await);
+                    turn = Some(self.writing.wait(namespace).await);
                 }
                 Err(Error::Conflict) => {}
                 result => return result,

@@ -116,8 +116,8 @@ impl Memories {
 
     /// Erases the memories of one conversation from this time on, and tells how many there were.
     ///
-    /// Those are its turns in any scope, its compressed messages, and all that is in its thread scope,
-    /// facts included. The conversation itself stays.
+    /// Those are its turns and compressed messages, and the memories and facts that were written with
+    /// its key, in any scope. The conversation itself stays.
     pub async fn erase_since(&self, key: &ThreadKey, since: Timestamp) -> Result<usize, Error> {
         let removed = self.remove_since(key, since).await?;
         self.store.scrub().await?;
@@ -191,8 +191,10 @@ impl Memories {
             if versions.is_empty() {
                 return Ok(removed);
             }
+            let mut later = versions.len();
             for batch in versions.rchunks(REMOVALS_PER_COMMIT) {
-                match self.store.commit(namespace, batch, &[]).await {
+                later -= batch.len();
+                match self.commit(namespace, (batch, later), &[]).await {
                     Ok(_) => removed += batch.len(),
                     Err(Error::Conflict) => break,
                     Err(error) => return Err(error),

@@ -1,6 +1,6 @@
 //! Finds memories: ranks in the indexes, then reads the winners from the store.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use agent_core::ThreadKey;
 use futures_util::future::{OptionFuture, try_join_all};
@@ -8,14 +8,16 @@ use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::Memories;
 use super::cache::Shared;
-use super::sync::Replica;
-use crate::index::{Index, Vector};
-use crate::rank::{self, Limit, Ranked, Ranking};
+use super::sync::{Replica, is_damage};
+use crate::index::{Index, Missing, Vector};
+use crate::rank::{self, Limit, Query, Ranked, Ranking};
 use crate::store::{Filter, Head, Namespace};
 use crate::{Error, Hit, Scope, blocking_unless, embedding};
 
 /// How often a search starts over because a memory was replaced under it.
 pub(super) const MAX_RESTARTS: usize = 8;
+/// A query of up to this many bytes is read in well under a millisecond.
+const QUICK_QUERY_BYTES: usize = 1_000;
 
 impl Memories {
     /// The best `limit` memories of these scopes, ranked together. Any text serves as a query.
@@ -45,19 +47,19 @@ impl Memories {
         // an embedder, a second attempt would cost more than that saves.
         if self.embedder.is_none()
             && let Some(replicas) = self.cache.likely_current(&namespaces)
-            && let Attempt { found, current: true, .. } =
-                self.attempt(&namespaces, &replicas, query, limit).await?
+            && let Ok(Attempt { found, current: true, .. }) =
+                self.attempt(&namespaces, &replicas, query, limit).await
         {
             return Ok(found);
         }
-        let mut attempt = self.attempt_afresh(&namespaces, query, limit).await?;
         for _ in 0..MAX_RESTARTS {
-            if attempt.complete {
-                break;
+            match self.attempt_afresh(&namespaces, query, limit).await {
+                Ok(Attempt { complete: false, .. }) => {}
+                Err(error) if is_damage(&error) => {}
+                attempt => return Ok(attempt?.found),
             }
-            attempt = self.attempt_afresh(&namespaces, query, limit).await?;
         }
-        Ok(attempt.found)
+        Ok(self.attempt_afresh(&namespaces, query, limit).await?.found)
     }
 
     async fn attempt_afresh(
@@ -82,16 +84,13 @@ impl Memories {
         query: &str,
         limit: Limit,
     ) -> Result<Attempt, Error> {
-        let vector = self.query_vector(replicas, query).await;
+        let vector = self.query_vector(namespaces, replicas, query).await?;
         let held = hold(replicas).await;
         let heads: Vec<Head> = held
             .iter()
-            .map(|replica| replica.as_ref().map(|replica| replica.head()).unwrap_or_default())
+            .map(|replica| replica.as_ref().map_or(Head::default(), |it| it.head))
             .collect();
-        let quick = vector.is_none() && rank::is_quick(&indexes(&held), query);
-        let (query, rules) = (query.to_owned(), self.rules);
-        let work = move || rank::rank(&indexes(&held), &query, vector.as_ref(), rules, limit);
-        let Ranking { best, update } = blocking_unless(quick, work).await?;
+        let Ranking { best, update } = self.rank(namespaces, held, query, vector, limit).await?;
 
         let read = |(index, namespace)| {
             let winners = best.iter().chain(&update).filter(|ranked| ranked.index == index);
@@ -101,12 +100,12 @@ impl Memories {
             self.store.read_with_head(namespace, Filter::Versions(versions))
         };
         let read = try_join_all(namespaces.iter().enumerate().map(read)).await?;
-        let current = read
-            .iter()
-            .zip(heads)
-            .all(|((_, now), seen)| (now.count, now.latest) == (seen.count, seen.latest));
+        let state = |head: &Head| (head.count, head.latest, head.revision);
+        let current = read.iter().zip(&heads).all(|((_, now), seen)| state(now) == state(seen));
+        // Pages that were fetched late may lack a memory whose replacement the tail lacks too.
+        let mut complete =
+            read.iter().zip(&heads).all(|((_, now), seen)| now.revision == seen.revision);
         let mut entries = Vec::from_iter(read.into_iter().map(|(entries, _)| entries));
-        let mut complete = true;
         // The update may be among the best as well, so its entry is copied.
         let mut hit = |ranked: &Ranked, copy: bool| {
             let (entries, scope) = (&mut entries[ranked.index], namespaces[ranked.index].scope());
@@ -121,15 +120,86 @@ impl Memories {
         Ok(Attempt { found: Found { best, update }, current, complete })
     }
 
-    async fn query_vector(&self, replicas: &[Option<Shared>], query: &str) -> Option<Vector> {
-        let embedder = self.embedder.as_deref()?;
-        let query = {
+    async fn rank(
+        &self,
+        namespaces: &[Namespace],
+        held: Arc<Held>,
+        text: &str,
+        vector: Option<Vector>,
+        limit: Limit,
+    ) -> Result<Ranking, Error> {
+        let query = self.query(namespaces, &held, text).await?;
+        let quick = vector.is_none() && rank::is_quick(&indexes(&held), &query);
+        let (asked, rules) = (Arc::new((query, vector)), self.rules);
+        let mut count = limit.count.saturating_mul(1 + usize::from(limit.distinct));
+        loop {
+            let (asked, shared) = (Arc::clone(&asked), Arc::clone(&held));
+            let score = move || {
+                rank::shortlist(&indexes(&shared), &asked.0, asked.1.as_ref(), rules, count)
+            };
+            let list = blocking_unless(quick, score).await?;
+            loop {
+                let ranked = list.rank(&indexes(&held), limit);
+                match ranked {
+                    Ok(Some(ranking)) => return Ok(ranking),
+                    Ok(None) => break,
+                    Err(missing) => self.supply(namespaces, &held, missing).await?,
+                }
+            }
+            count = count.saturating_mul(8);
+        }
+    }
+
+    async fn query(
+        &self,
+        namespaces: &[Namespace],
+        held: &Arc<Held>,
+        text: &str,
+    ) -> Result<Query, Error> {
+        loop {
+            let (shared, owned) = (Arc::clone(held), text.to_owned());
+            let read = move || Query::new(&owned, &indexes(&shared));
+            match blocking_unless(text.len() <= QUICK_QUERY_BYTES, read).await? {
+                Ok(query) => return Ok(query),
+                Err(missing) => self.supply(namespaces, held, missing).await?,
+            }
+        }
+    }
+
+    async fn supply(
+        &self,
+        namespaces: &[Namespace],
+        held: &Held,
+        missing: Missing,
+    ) -> Result<(), Error> {
+        let mut fetches = Vec::new();
+        for ((namespace, replica), parts) in namespaces.iter().zip(held).zip(&missing.0) {
+            let Some(replica) = replica else { continue };
+            fetches.push(async move {
+                self.fetch(namespace, &replica.index, parts).await?;
+                let shared = OwnedRwLockReadGuard::rwlock(replica);
+                self.cache.resize(namespace, shared, replica.bytes(namespace));
+                Ok(())
+            });
+        }
+        try_join_all(fetches).await.map(drop)
+    }
+
+    async fn query_vector(
+        &self,
+        namespaces: &[Namespace],
+        replicas: &[Option<Shared>],
+        text: &str,
+    ) -> Result<Option<Vector>, Error> {
+        let Some(embedder) = self.embedder.as_deref() else { return Ok(None) };
+        let text = {
             let held = hold(replicas).await;
-            let indexes = indexes(&held);
-            indexes.iter().find(|index| !index.vectors.is_empty())?;
-            rank::without_names(query, &indexes)
+            if indexes(&held).iter().all(|index| index.vectors.is_empty()) {
+                return Ok(None);
+            }
+            self.query(namespaces, &held, text).await?.without_names(text)
         };
-        embedding::query_vector(embedder, &query).await
+        Ok(embedding::query_vector(embedder, &text).await)
     }
 }
 
@@ -164,18 +234,18 @@ struct Attempt {
     found: Found,
     /// Whether the indexes turned out to be up to date.
     current: bool,
-    /// Whether every winner was still there to be read.
+    /// Whether no memory went while it was under way.
     complete: bool,
 }
 
 type Held = Vec<Option<OwnedRwLockReadGuard<Replica>>>;
 
-async fn hold(replicas: &[Option<Shared>]) -> Held {
+async fn hold(replicas: &[Option<Shared>]) -> Arc<Held> {
     let mut held = Vec::new();
     for replica in replicas {
         held.push(OptionFuture::from(replica.clone().map(RwLock::read_owned)).await);
     }
-    held
+    Arc::new(held)
 }
 
 fn indexes(held: &Held) -> Vec<&Index> {

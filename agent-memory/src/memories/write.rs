@@ -42,7 +42,8 @@ pub(super) struct Draft {
 impl Draft {
     fn matches(&self, stored: &Entry) -> bool {
         let new = &self.entry;
-        (&new.text, &new.speaker, &new.thread) == (&stored.text, &stored.speaker, &stored.thread)
+        (&new.text, &new.speaker, new.turn_of())
+            == (&stored.text, &stored.speaker, stored.turn_of())
             && (!self.dated || (new.at, new.utc_offset) == (stored.at, stored.utc_offset))
     }
 }
@@ -51,6 +52,8 @@ impl Draft {
 pub(super) struct Drafter<'a> {
     key: &'a ThreadKey,
     kind: Kind,
+    /// The conversation that memories come from, unless they name their own.
+    source: Option<&'a str>,
     now: Timestamp,
     /// How often each id has come. Two equal lines of one file are two memories.
     seen: HashMap<(Option<String>, String), usize>,
@@ -58,7 +61,15 @@ pub(super) struct Drafter<'a> {
 
 impl<'a> Drafter<'a> {
     pub(super) fn new(key: &'a ThreadKey, kind: Kind) -> Self {
-        Self { key, kind, now: Timestamp::now(), seen: HashMap::new() }
+        // A thread's own namespaces go with it anyway.
+        let source =
+            Some(&*key.thread).filter(|name| !name.is_empty() && kind.scope() != Scope::Thread);
+        Self { key, kind, source, now: Timestamp::now(), seen: HashMap::new() }
+    }
+
+    /// For memories that come from a file, and not from the key's conversation.
+    pub(super) fn without_source(self) -> Self {
+        Self { source: None, ..self }
     }
 
     pub(super) fn draft(&mut self, memory: NewMemory) -> Result<Draft, Faults> {
@@ -67,6 +78,8 @@ impl<'a> Drafter<'a> {
         for (field, name) in [("id", &id), ("speaker", &speaker), ("thread", &thread)] {
             check_name(field, name.as_deref(), &mut faults);
         }
+        let source = self.source.filter(|_| thread.is_none());
+        check_name("thread", source, &mut faults);
         if utc_offset % 60 != 0 || utc_offset.unsigned_abs() >= 24 * 3600 {
             faults.add("utc_offset", "must be the seconds of whole minutes, and less than a day");
         }
@@ -110,7 +123,8 @@ impl<'a> Drafter<'a> {
         let entry = Entry {
             utc_offset,
             speaker,
-            thread,
+            is_standalone: source.is_some(),
+            thread: thread.or(source.map(str::to_owned)),
             agent,
             user,
             ..Entry::new(id, text, at.unwrap_or(self.now))
@@ -131,6 +145,8 @@ impl Memories {
     /// Stores memories durably, and then embeds them if there is an embedder.
     ///
     /// In thread scope, a memory that names a thread goes to that one, and any other to the key's.
+    /// In any scope, that conversation's deletion erases it. For memories that come from no
+    /// conversation, pass a key whose thread is empty.
     pub async fn add(
         &self,
         key: &ThreadKey,
@@ -145,6 +161,7 @@ impl Memories {
     /// it fails with [`Error::Conflict`]. Gives the new version.
     ///
     /// A fact is a memory whose id is its name: [`get`](Self::get) reads it and searches find it.
+    /// Like any memory, it is erased with the conversation whose key it was last written with.
     pub async fn set_fact(
         &self,
         key: &ThreadKey,
@@ -160,7 +177,7 @@ impl Memories {
             return Err(Error::Conflict);
         }
         let versions =
-            self.store.commit(&namespace, version.as_slice(), std::slice::from_ref(&entry)).await?;
+            self.commit(&namespace, (version.as_slice(), 0), std::slice::from_ref(&entry)).await?;
         entry.version = versions.into_iter().next().unwrap_or_default();
         self.embed(&namespace, std::slice::from_ref(&entry)).await;
         Ok(entry.version)
@@ -172,7 +189,7 @@ impl Memories {
         self.until_unopposed(namespace, || async move {
             match self.entry(namespace, id).await? {
                 Some(entry) => {
-                    self.store.commit(namespace, &[entry.version], &[]).await.map(|_| true)
+                    self.commit(namespace, (&[entry.version], 0), &[]).await.map(|_| true)
                 }
                 None => Ok(false),
             }
@@ -241,7 +258,7 @@ impl Memories {
             }
         }
         if !insert.is_empty() {
-            let versions = self.store.commit(namespace, &remove, &insert).await?;
+            let versions = self.commit(namespace, (&remove, 0), &insert).await?;
             insert.iter_mut().zip(versions).for_each(|(entry, version)| entry.version = version);
         }
         Ok((insert, remove.len()))

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::Rules;
 use super::query::{Query, Word};
 use super::scan::higher;
-use crate::index::{Index, NOWHERE, Node, Occurrences, Posting, Totals};
+use crate::index::{Index, NOWHERE, Node, Occurrences, Outline, Posting, Totals, Traits};
 
 const DOCUMENTS: Bm25 = Bm25 { k1: 0.9, b: 0.75 };
 const THREADS: Bm25 = Bm25 { k1: 1.2, b: 0.75 };
@@ -33,30 +33,28 @@ pub(super) struct Scores {
 }
 
 /// Scores several indexes as if they were one. Also gives the weight of each word of the query.
-pub(super) fn score(
-    indexes: &[&Index],
-    query: &Query<'_>,
-    rules: Rules,
-) -> (Vec<Scores>, Vec<f32>) {
-    let documents = pooled(indexes, |index| index.document_totals);
-    let threads = pooled(indexes, |index| index.thread_totals);
-    let turns: u64 = indexes.iter().map(|index| index.turns).sum();
+pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> (Vec<Scores>, Vec<f32>) {
+    let documents = pooled(indexes, |outline| outline.document_totals);
+    let threads = pooled(indexes, |outline| outline.thread_totals);
+    let turns: u64 = indexes.iter().map(|index| index.outline.turns).sum();
     let others =
         Totals { count: documents.count - turns, length: documents.length - threads.length };
     let turn_norm = Norm { min_length: USUAL_TURN_WORDS, ..TURNS.norm(USUAL_TURN_WORDS) };
     let norms = [turn_norm, DOCUMENTS.norm(mean_length(others))];
     let thread_norm = THREADS.norm(mean_length(threads));
-    let mut scorers: Vec<Scorer<'_>> = indexes.iter().map(|index| Scorer::new(index)).collect();
-    let score_word = |word: &Word<'_>| {
-        let is_name = rules.speakers && query.names.contains(&word.term);
-        if is_name && word.documents() > MAX_MENTIONS && query.has_subject() {
+    let mut scorers: Vec<Scorer<'_>> =
+        indexes.iter().map(|index| Scorer::new(&index.outline)).collect();
+    let score_word = |word: &Word| {
+        let is_name = rules.speakers && word.is_name;
+        let is_address = is_name && word.documents() > MAX_MENTIONS && query.has_subject();
+        if is_address || word.documents() == 0.0 {
             return 0.0;
         }
         let weight = word.weight * if is_name { NAME_WEIGHT } else { 1.0 };
         let in_documents = weight * idf(word.documents(), documents);
         for (position, scorer) in scorers.iter_mut().enumerate() {
             for form in &word.forms {
-                scorer.count(&form.postings[position], form.share, rules);
+                scorer.count(&form.found[position].postings, form.share, rules);
             }
             scorer.score_documents(in_documents, norms);
         }
@@ -71,11 +69,11 @@ pub(super) fn score(
 /// What an occurrence counts for each of a turn's neighbours, in 32nds. An answer seldom repeats its
 /// question, and a speaker stays on a subject across a reply.
 fn shares(node: Node) -> [u32; 4] {
-    [18 * u32::from(node.asks()), 10, 5, 3]
+    [18 * u32::from(node.is(Traits::ASKS)), 10, 5, 3]
 }
 
 struct Scorer<'a> {
-    index: &'a Index,
+    outline: &'a Outline,
     scores: Scores,
     /// Occurrences of the current word, and all zero between words.
     counts: Vec<u16>,
@@ -89,10 +87,10 @@ struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    fn new(index: &'a Index) -> Self {
-        let (slots, threads) = (index.slots(), index.threads.len());
+    fn new(outline: &'a Outline) -> Self {
+        let (slots, threads) = (outline.slots(), outline.threads.len());
         Self {
-            index,
+            outline,
             scores: Scores { documents: vec![0.0; slots], threads: vec![0.0; threads] },
             counts: vec![0; slots],
             thread_counts: vec![0; threads],
@@ -104,7 +102,7 @@ impl<'a> Scorer<'a> {
 
     /// Counts the occurrences of one form of the current word.
     fn count(&mut self, postings: &[Posting], share: f32, rules: Rules) {
-        let Index { nodes, links, lengths, .. } = self.index;
+        let outline @ Outline { nodes, lengths, .. } = self.outline;
         // In a loop of their own, the cache misses overlap.
         let fetch = |posting: &Posting| (nodes[posting.slot()], lengths[posting.slot()]);
         self.fetched.clear();
@@ -124,7 +122,8 @@ impl<'a> Scorer<'a> {
                 continue;
             }
             let lent = count * MAX_LENT_WORDS / u32::from(length).max(MAX_LENT_WORDS);
-            let neighbours = if rules.neighbours { node.neighbours(links, own) } else { [own; 4] };
+            let neighbours =
+                if rules.neighbours { outline.neighbours(node, own) } else { [own; 4] };
             for (slot, share) in neighbours.into_iter().zip(shares(node)) {
                 add(slot, if slot == own { 0 } else { lent * share / 32 });
             }
@@ -141,7 +140,7 @@ impl<'a> Scorer<'a> {
     }
 
     fn score_documents(&mut self, weight: f32, norms: [Norm; 2]) {
-        let lengths = &self.index.lengths[..];
+        let lengths = &self.outline.lengths[..];
         // One length for all three lets one bounds check serve them.
         let (counts, scores) =
             (&mut self.counts[..lengths.len()], &mut self.scores.documents[..lengths.len()]);
@@ -163,7 +162,7 @@ impl<'a> Scorer<'a> {
 
     fn score_threads(&mut self, weight: f32, norm: Norm) {
         let (counts, scores) = (&mut self.thread_counts[..], &mut self.scores.threads[..]);
-        let threads = &self.index.threads[..];
+        let threads = &self.outline.threads[..];
         for thread in self.threads.drain(..).map(|thread| thread as usize) {
             scores[thread] += weight
                 * norm.saturate(take(&mut counts[thread]) as f32, threads[thread].length as f32);
@@ -207,9 +206,9 @@ fn mean_length(totals: Totals) -> f32 {
     totals.length.max(1) as f32 / totals.count.max(1) as f32
 }
 
-fn pooled(indexes: &[&Index], totals: impl Fn(&Index) -> Totals) -> Totals {
+fn pooled(indexes: &[&Index], totals: impl Fn(&Outline) -> Totals) -> Totals {
     Totals {
-        count: indexes.iter().map(|index| totals(index).count).sum(),
-        length: indexes.iter().map(|index| totals(index).length).sum(),
+        count: indexes.iter().map(|index| totals(&index.outline).count).sum(),
+        length: indexes.iter().map(|index| totals(&index.outline).length).sum(),
     }
 }

@@ -1,6 +1,6 @@
 //! Closeness in meaning, by an exact scan.
 
-use crate::index::{Index, Links, Vector};
+use crate::index::{Index, Node, Vector};
 
 /// The share of an adjacent turn's closeness that a turn receives.
 const NEIGHBOUR_WEIGHT: f32 = 0.2;
@@ -20,13 +20,12 @@ pub(super) fn score(indexes: &[&Index], query: &Vector, neighbours: bool) -> Vec
     let neighbour_weight = NEIGHBOUR_WEIGHT * f32::from(neighbours);
     let spread = |(index, cosines): (&&Index, &Vec<Option<f32>>)| {
         let own = |slot: usize| cosines.get(slot).copied().flatten().map_or(0.0, scale);
-        let around = |links: &Links| own(links.previous as usize) + own(links.next as usize);
-        index
-            .links
-            .iter()
-            .enumerate()
-            .map(|(slot, links)| own(slot) + neighbour_weight * around(links))
-            .collect()
+        let with_neighbours = |(slot, node): (usize, &Node)| {
+            let [next, _, previous, _] = index.outline.neighbours(*node, slot);
+            let other = |other: usize| if other == slot { 0.0 } else { own(other) };
+            own(slot) + neighbour_weight * (other(previous) + other(next))
+        };
+        index.outline.nodes.iter().enumerate().map(with_neighbours).collect()
     };
     indexes.iter().zip(&cosines).map(spread).collect()
 }

@@ -11,24 +11,20 @@ mod rules;
 mod scan;
 mod update;
 
-use self::best::Best;
-pub(crate) use self::best::{Limit, Ranked};
+pub(crate) use self::best::{Limit, Ranked, Ranking};
+use self::best::{Scored, Shortlist};
 use self::keywords::Scores;
 pub(crate) use self::period::day;
-use self::query::Query;
-pub(crate) use self::query::{clip, without_names};
+pub(crate) use self::query::{Query, clip};
 pub use self::rules::Rules;
 use self::scan::Peaks;
-use crate::index::{Index, NOWHERE, Vector};
-use crate::text::Tokenizer;
+use crate::index::{Index, NOWHERE, Traits, Vector};
 
 // Added to a keyword score that runs from 0 to 1.
 const THREAD_WEIGHT: f32 = 0.35;
 /// A reply spells out the subject of the turn that it answers.
 const REPLY_WEIGHT: f32 = 0.2;
-const IN_PERIOD: f32 = 0.8;
-/// Plans are told just before their day, and events in the week after.
-const PERIOD_MARGIN_DAYS: (i32, i32) = (1, 7);
+const IN_PERIOD: f32 = 0.6;
 
 // Factors on the sum.
 const NAMED_SPEAKER: f32 = 1.6;
@@ -36,47 +32,33 @@ const ASSISTANT: f32 = 0.75;
 /// A turn that ends in a question counts for `words / (words + this)`: a long one also tells.
 const ASKING_WORDS: f32 = 2.5;
 
-/// What a search found.
-#[derive(Debug)]
-pub(crate) struct Ranking {
-    /// The best first, and the newer of two that tie.
-    pub(crate) best: Vec<Ranked>,
-    /// A newer statement with the words of the best, which may also be among them.
-    pub(crate) update: Option<Ranked>,
-}
-
 /// Whether a keyword search is over in about a millisecond, and so may run on the async runtime.
-pub(crate) fn is_quick(indexes: &[&Index], text: &str) -> bool {
-    let postings = |term| indexes.iter().map(|index| index.most_postings(term)).sum::<usize>();
-    text.len() <= 1_000
-        && indexes.iter().map(|index| index.slots()).sum::<usize>() <= 200_000
-        && Tokenizer::default().terms(text).into_iter().map(postings).sum::<usize>() <= 25_000
+pub(crate) fn is_quick(indexes: &[&Index], query: &Query) -> bool {
+    let slots: usize = indexes.iter().map(|index| index.outline.slots()).sum();
+    slots <= 200_000 && query.postings() <= 25_000
 }
 
-pub(crate) fn rank(
+/// Scores every document, and keeps about `count` of the best.
+pub(crate) fn shortlist(
     indexes: &[&Index],
-    text: &str,
+    query: &Query,
     vector: Option<&Vector>,
     rules: Rules,
-    limit: Limit,
-) -> Ranking {
-    let ranker = Ranker::new(indexes, Query::new(text, indexes), vector, rules);
-    let best = ranker.best(limit);
-    let statement = |index: usize, slot: usize| {
-        let details = &indexes[index].details[slot];
-        let states = !details.by_assistant && !details.ends_in_question;
-        states.then(|| ranker.ranked(index, slot, ranker.sum(index, slot)))
-    };
-    let first = best.first().filter(|_| rules.dates);
-    Ranking {
-        update: first.and_then(|first| update::find(indexes, &ranker.query, first, statement)),
-        best,
+    count: usize,
+) -> Shortlist {
+    let ranker = Ranker::new(indexes, query, vector, rules);
+    let mut list = ranker.best(count);
+    let first = list.best.iter().max_by_key(|best| (best.score.to_bits(), best.index, best.slot));
+    if let Some(first) = first.filter(|_| rules.dates) {
+        let score = |index, slot| ranker.scored(index, slot, ranker.sum(index, slot));
+        list.updates = update::candidates(indexes, query, *first, score);
     }
+    list
 }
 
 struct Ranker<'a> {
     indexes: &'a [&'a Index],
-    query: Query<'a>,
+    query: &'a Query,
     rules: Rules,
     scores: Vec<Scores>,
     /// The best keyword score. Other signals are brought to its scale, which saves rewriting all.
@@ -89,15 +71,15 @@ struct Ranker<'a> {
 impl<'a> Ranker<'a> {
     fn new(
         indexes: &'a [&'a Index],
-        query: Query<'a>,
+        query: &'a Query,
         vector: Option<&Vector>,
         rules: Rules,
     ) -> Self {
-        let (mut scores, weights) = keywords::score(indexes, &query, rules);
+        let (mut scores, weights) = keywords::score(indexes, query, rules);
         let unit = highest_or_one(scores.iter().map(|scores| &scores.documents[..]));
         let thread_unit = highest_or_one(scores.iter().map(|scores| &scores.threads[..]));
-        for (scores, index) in scores.iter_mut().zip(indexes) {
-            proximity::score(index, &query, &weights, |slot, gain| {
+        for (number, scores) in scores.iter_mut().enumerate() {
+            proximity::score(indexes, number, query, &weights, |slot, gain| {
                 scores.documents[slot] += unit * gain
             });
         }
@@ -110,10 +92,9 @@ impl<'a> Ranker<'a> {
             }
         }
         if let Some(period) = query.period.as_ref().filter(|_| rules.dates) {
-            let (first, last) =
-                (period.start() - PERIOD_MARGIN_DAYS.0, period.end() + PERIOD_MARGIN_DAYS.1);
-            for (scores, index) in scores.iter_mut().zip(indexes) {
-                for (score, day) in scores.documents.iter_mut().zip(&index.days) {
+            let (first, last) = (*period.near.start(), *period.near.end());
+            for (scores, days) in scores.iter_mut().zip(&period.days) {
+                for (score, day) in scores.documents.iter_mut().zip(days) {
                     *score += if (first <= *day) & (*day <= last) { unit * IN_PERIOD } else { 0.0 };
                 }
             }
@@ -124,15 +105,15 @@ impl<'a> Ranker<'a> {
     }
 
     /// The best are ranked first. They set a bar that most others cannot reach by any bonus, and
-    /// those are then passed over without a look at their thread or details.
-    fn best(&self, limit: Limit) -> Vec<Ranked> {
+    /// those are then passed over without a look at their thread or speaker.
+    fn best(&self, count: usize) -> Shortlist {
         let peaks = Vec::from_iter(self.scores.iter().map(|scores| Peaks::new(&scores.documents)));
         let highest = peaks.iter().map(Peaks::highest).fold(0.0, f32::max) / self.unit;
         let highest_bonus = self.thread_weight + self.reply_weight * highest;
         // With room for rounding.
         let highest_factor =
-            1.0001 * factor(self.rules.speakers && !self.query.names.is_empty(), NAMED_SPEAKER);
-        let (mut best, mut ceiling) = (Best::new(limit), f32::INFINITY);
+            1.0001 * factor(self.rules.speakers && self.query.has_names(), NAMED_SPEAKER);
+        let (mut best, mut ceiling) = (Shortlist::new(count), f32::INFINITY);
         for band in [0.7, 0.5, 0.0] {
             let hopeless = best.threshold / highest_factor - highest_bonus;
             let floor = self.unit * hopeless.max(band);
@@ -140,39 +121,39 @@ impl<'a> Ranker<'a> {
                 let slots = peaks.between(floor, ceiling).into_iter();
                 let mut sums = Vec::from_iter(slots.map(|slot| (slot, self.sum(index, slot))));
                 sums.retain(|(_, sum)| sum * highest_factor >= best.threshold);
-                best.offer(sums.into_iter().map(|(slot, sum)| self.ranked(index, slot, sum)));
+                best.offer(sums.into_iter().map(|(slot, sum)| self.scored(index, slot, sum)));
             }
             if hopeless >= band {
                 break;
             }
             ceiling = floor;
         }
-        best.ranked
+        best
     }
 
     /// A document's score with what its surroundings add. One in no thread is its own thread.
     fn sum(&self, index: usize, slot: usize) -> f32 {
-        let (scores, index) = (&self.scores[index], self.indexes[index]);
-        let (own, node) = (scores.documents[slot] / self.unit, index.nodes[slot]);
+        let (scores, outline) = (&self.scores[index], &self.indexes[index].outline);
+        let (own, node) = (scores.documents[slot] / self.unit, outline.nodes[slot]);
         if node.thread() == NOWHERE {
             return own + self.thread_weight * own.min(1.0);
         }
         let thread = scores.threads[node.thread() as usize] / self.thread_unit;
-        let [next, ..] = node.neighbours(&index.links, slot);
+        let [next, ..] = outline.neighbours(node, slot);
         let reply = if next == slot { 0.0 } else { scores.documents[next] / self.unit };
         own + self.thread_weight * thread + self.reply_weight * reply
     }
 
-    fn ranked(&self, index: usize, slot: usize, sum: f32) -> Ranked {
-        let Index { details, nodes, lengths, .. } = self.indexes[index];
-        let (details, words) = (details[slot], f32::from(lengths[slot]));
-        let named = details.name.iter().any(|word| self.query.names.contains(word));
-        let asks = details.ends_in_question && nodes[slot].thread() != NOWHERE;
+    fn scored(&self, index: usize, slot: usize, sum: f32) -> Scored {
+        let outline = &self.indexes[index].outline;
+        let (node, words) = (outline.nodes[slot], f32::from(outline.lengths[slot]));
+        let named = self.query.names(index, slot);
+        let asks = node.is(Traits::ENDS_IN_QUESTION) && node.thread() != NOWHERE;
         let score = sum
             * factor(self.rules.speakers && named, NAMED_SPEAKER)
-            * factor(self.rules.speakers && details.by_assistant, ASSISTANT)
+            * factor(self.rules.speakers && node.is(Traits::BY_ASSISTANT), ASSISTANT)
             * factor(self.rules.statements && asks, words / (words + ASKING_WORDS));
-        Ranked { index, slot, details, score }
+        Scored { index, slot, score }
     }
 }
 

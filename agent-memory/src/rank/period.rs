@@ -6,20 +6,39 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use jiff::{Span, Timestamp};
 
-use crate::index::Index;
+use crate::index::Lookup;
 use crate::text::english;
+
+/// Plans are told just before their day, and events in the week after.
+const MARGIN_DAYS: (i32, i32) = (1, 7);
 
 /// Days since 1970, on a clock that is this many seconds ahead of UTC.
 pub(crate) fn day(at: Timestamp, utc_offset: i32) -> i32 {
     (at.as_second() + i64::from(utc_offset)).div_euclid(24 * 60 * 60) as i32
 }
 
-/// The first day or month that is named, in days since 1970.
-pub(super) fn period(words: &[String], indexes: &[&Index]) -> Option<RangeInclusive<i32>> {
-    let with_year = (0..words.len()).find_map(|start| dates(&words[start..]));
-    let (first, last) = with_year.or_else(|| latest_month(words, indexes))?;
-    let day = |date: Date| Offset::UTC.to_timestamp(date.into()).ok().map(|at| day(at, 0));
-    Some(day(first)?..=day(last)?)
+/// The first day or month that a query names.
+#[derive(Debug)]
+pub(super) struct Period {
+    /// The days on which it is talked about, counted from 1970.
+    pub(super) near: RangeInclusive<i32>,
+    /// The day of each document, by index and slot.
+    pub(super) days: Vec<Vec<i32>>,
+}
+
+impl Period {
+    pub(super) fn new(words: &[String], lookup: &mut Lookup<'_>) -> Option<Self> {
+        let ((first, last), days) = match (0..words.len()).find_map(|start| dates(&words[start..]))
+        {
+            Some(dates) => (dates, lookup.days()),
+            None => {
+                let (month, days) = (month(words)?, lookup.days());
+                (latest(month, *days.iter().flatten().max()?)?, days)
+            }
+        };
+        let day = |date: Date| Offset::UTC.to_timestamp(date.into()).ok().map(|at| day(at, 0));
+        Some(Self { near: day(first)? - MARGIN_DAYS.0..=day(last)? + MARGIN_DAYS.1, days })
+    }
 }
 
 fn dates(words: &[String]) -> Option<(Date, Date)> {
@@ -39,17 +58,19 @@ fn dates(words: &[String]) -> Option<(Date, Date)> {
     }
 }
 
-/// A month without a year, as in "in June", is the last one that had begun by the newest memory.
-fn latest_month(words: &[String], indexes: &[&Index]) -> Option<(Date, Date)> {
+/// A month without a year, as in "in June".
+fn month(words: &[String]) -> Option<i8> {
     let named = |pair: &[String]| {
         let follows =
             matches!(&*pair[0], "in" | "of" | "during" | "last" | "early" | "mid" | "late");
         english::whole_month(&pair[1]).filter(|_| follows)
     };
-    let month = words.windows(2).find_map(named)?;
-    let newest = indexes.iter().filter_map(|index| index.days.iter().max()).max()?;
-    let newest =
-        Date::constant(1970, 1, 1).checked_add(Span::new().try_days(*newest).ok()?).ok()?;
+    words.windows(2).find_map(named)
+}
+
+/// The last such month that had begun by the day of the newest memory.
+fn latest(month: i8, newest: i32) -> Option<(Date, Date)> {
+    let newest = Date::constant(1970, 1, 1).checked_add(Span::new().try_days(newest).ok()?).ok()?;
     let first = Date::new(newest.year() - i16::from(newest.month() < month), month, 1).ok()?;
     Some((first, first.last_of_month()))
 }

@@ -10,12 +10,13 @@ const CHANCE: f32 = 0.25;
 
 /// Visits the texts that gain, each with its gain: up to 1, if one window holds the whole query.
 pub(super) fn score(
-    index: &Index,
-    query: &Query<'_>,
+    indexes: &[&Index],
+    index: usize,
+    query: &Query,
     weights: &[f32],
     mut visit: impl FnMut(usize, f32),
 ) {
-    let words = query.words.iter().zip(weights);
+    let (outline, words) = (&indexes[index].outline, query.words.iter().zip(weights));
     let words = Vec::from_iter(
         words.filter(|(word, weight)| word.kind != Kind::Accented && **weight > 0.0),
     );
@@ -25,7 +26,7 @@ pub(super) fn score(
     let total: f32 = words.iter().map(|(_, weight)| **weight).sum();
     let mut lists = Vec::new();
     for (number, (word, weight)) in words.iter().enumerate() {
-        let places = word.forms.iter().map(|form| index.places(form.term));
+        let places = word.forms.iter().map(|form| &form.found[index].places);
         lists.extend(
             places
                 .filter(|places| !places.is_empty())
@@ -34,7 +35,7 @@ pub(super) fn score(
     }
 
     // A window holds no more of the query than its whole text, and most texts hold too little.
-    let mut held = vec![0.0; if lists.is_empty() { 0 } else { index.slots() }];
+    let mut held = vec![0.0; if lists.is_empty() { 0 } else { outline.slots() }];
     for (_, share, places) in &lists {
         places.iter().for_each(|place| held[place.slot()] += share);
     }
@@ -56,7 +57,7 @@ pub(super) fn score(
         }
         let (slot, best) = (text[0].0, shares.into_iter().fold(CHANCE, f32::max));
         // The gain grows from nothing with the length, as BM25's penalty does.
-        let beyond_window = 1.0 - WINDOW_WORDS as f32 / f32::from(index.lengths[slot]);
+        let beyond_window = 1.0 - WINDOW_WORDS as f32 / f32::from(outline.lengths[slot].max(1));
         visit(slot, ((best - CHANCE) / (1.0 - CHANCE)).powi(2) * beyond_window);
     }
 }

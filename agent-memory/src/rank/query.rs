@@ -1,12 +1,9 @@
 //! What a query asks for: words with their other forms, perhaps speakers, perhaps a period.
 
-use std::borrow::Cow;
-use std::ops::RangeInclusive;
-
 use foldhash::HashSet;
 
-use super::period::period;
-use crate::index::{Index, Posting};
+use super::period::Period;
+use crate::index::{Found, Index, Lookup, Missing, holds};
 use crate::text::{self, Kind, Term, Tokenizer, digest, forms};
 
 /// A query is often a whole pasted message. Past this many different words, the rarest count.
@@ -25,133 +22,145 @@ const ACCENTS: f32 = 0.5;
 const OVERLAP: f32 = 0.7;
 const INTERROGATIVE: f32 = 0.1;
 
+/// A query with all that the indexes have for it. It holds for as long as they do not change.
 #[derive(Debug)]
-pub(super) struct Query<'a> {
-    /// Those that some document holds in some form.
-    pub(super) words: Vec<Word<'a>>,
-    /// The terms that name a speaker.
-    pub(super) names: Vec<Term>,
-    /// In days since 1970.
-    pub(super) period: Option<RangeInclusive<i32>>,
+pub(crate) struct Query {
+    /// Those that name a speaker, or that some document holds in some form.
+    pub(super) words: Vec<Word>,
+    pub(super) period: Option<Period>,
 }
 
 #[derive(Debug)]
-pub(super) struct Word<'a> {
-    pub(super) term: Term,
+pub(super) struct Word {
+    term: Term,
     pub(super) kind: Kind,
     pub(super) weight: f32,
-    pub(super) forms: Vec<Form<'a>>,
+    /// Whether it names a speaker.
+    pub(super) is_name: bool,
+    /// The word itself, and then its other forms.
+    pub(super) forms: Vec<Form>,
 }
 
 /// A term that counts as an occurrence of a word.
 #[derive(Debug)]
-pub(super) struct Form<'a> {
-    pub(super) term: Term,
+pub(super) struct Form {
     /// 1 for the word itself.
     pub(super) share: f32,
     /// For each index.
-    pub(super) postings: Vec<Cow<'a, [Posting]>>,
+    pub(super) found: Vec<Found>,
 }
 
-impl<'a> Form<'a> {
-    /// `None` if no document holds it.
-    fn find(term: Term, share: f32, indexes: &[&'a Index]) -> Option<Self> {
-        let postings = indexes.iter().map(|index| index.postings(term)).collect();
-        Some(Self { term, share, postings }).filter(|form| form.documents() > 0)
-    }
-
+impl Form {
     fn documents(&self) -> usize {
-        self.postings.iter().map(|postings| postings.len()).sum()
+        self.found.iter().map(|found| found.postings.len()).sum()
     }
 }
 
-impl Word<'_> {
+impl Word {
     /// How many documents hold it, with those of other forms counted in part.
     pub(super) fn documents(&self) -> f32 {
         self.forms.iter().map(|form| form.share * form.documents() as f32).sum()
     }
 }
 
-impl<'a> Query<'a> {
-    pub(super) fn new(text: &str, indexes: &[&'a Index]) -> Self {
+impl Query {
+    pub(crate) fn new(text: &str, indexes: &[&Index]) -> Result<Self, Missing> {
         let (mut tokenizer, mut seen) = (Tokenizer::default(), HashSet::default());
-        let spelled = text::words(text);
+        let (mut lookup, spelled) = (Lookup::new(indexes), text::words(text));
         let asking = spelled.iter().filter(|word| text::is_interrogative(word));
         let asking: HashSet<Term> = asking.flat_map(|word| tokenizer.terms(word)).collect();
-        let tokens = tokenizer.tokens(text);
-        let is_name = |term: &Term| indexes.iter().any(|index| index.is_name(*term));
-        let (mut words, mut names) = (Vec::new(), Vec::new());
+        let (tokens, mut words) = (tokenizer.tokens(text), Vec::new());
         for &token in tokens.all.iter().filter(|token| seen.insert(token.term)) {
-            let (term, kind, mut stem) = (token.term, token.kind, tokens.stem(token));
+            let (term, kind, stem) = (token.term, token.kind, tokens.stem(token));
             let weight = match kind {
                 Kind::Accented => ACCENTS,
                 Kind::Overlap => OVERLAP,
                 _ => (stem.chars().count().clamp(3, 14) as f32 - 1.0).powf(LENGTH_POWER),
             };
             let weight = weight * if asking.contains(&term) { INTERROGATIVE } else { 1.0 };
-            if names.len() < MAX_WORDS && is_name(&term) {
-                names.push(term);
-                stem = "";
-            }
-            let forms = Vec::from_iter(Form::find(term, 1.0, indexes));
-            words.push((Word { term, kind, weight, forms }, stem));
+            let found = lookup.term(term).unwrap_or_default();
+            let is_name = found.iter().any(|found| !found.spoken.is_empty());
+            let forms = vec![Form { share: 1.0, found }];
+            words.push((
+                Word { term, kind, weight, is_name, forms },
+                if is_name { "" } else { stem },
+            ));
         }
         if words.len() > MAX_WORDS {
+            // Which are the rarest must be known before their forms are fetched.
+            lookup.finish(())?;
+            lookup = Lookup::new(indexes);
             words.sort_by_cached_key(|(word, _)| {
-                (word.forms.is_empty(), word.documents().to_bits())
+                (!word.is_name, word.documents() == 0.0, word.documents().to_bits())
             });
             words.truncate(MAX_WORDS);
         }
         let (mut words, stems): (Vec<_>, Vec<_>) = words.into_iter().unzip();
-        for (word, others) in words.iter_mut().zip(other_forms(&stems, indexes)) {
+        for (word, others) in words.iter_mut().zip(other_forms(&stems, &mut lookup)) {
             // A form that the query has as well is counted once, as itself.
             let others = others.into_iter().filter(|(_, term)| !seen.contains(term));
-            let found = others
-                .filter_map(|(likeness, term)| Form::find(term, OTHER_FORM * likeness, indexes));
-            word.forms.extend(found.take(MAX_FORMS));
+            let form = |(likeness, term): (f32, Term)| {
+                lookup.term(term).map(|found| Form { share: OTHER_FORM * likeness, found })
+            };
+            // One that is not fetched yet keeps its place.
+            let held = |form: &Option<Form>| form.as_ref().is_none_or(|form| form.documents() > 0);
+            word.forms.extend(others.map(form).filter(held).take(MAX_FORMS).flatten());
         }
-        words.retain(|word| !word.forms.is_empty());
-        Self { words, names, period: period(&spelled, indexes) }
+        words.retain(|word| word.is_name || word.documents() > 0.0);
+        let period = Period::new(&spelled, &mut lookup);
+        lookup.finish(Self { words, period })
     }
 
     /// Whether it has a word to search for besides speakers' names.
     pub(super) fn has_subject(&self) -> bool {
-        self.words.iter().any(|word| !self.names.contains(&word.term))
+        self.words.iter().any(|word| !word.is_name)
+    }
+
+    pub(super) fn has_names(&self) -> bool {
+        self.words.iter().any(|word| word.is_name)
+    }
+
+    /// Whether it names the speaker of this document.
+    pub(super) fn names(&self, index: usize, slot: usize) -> bool {
+        self.words.iter().any(|word| holds(&word.forms[0].found[index].spoken, slot))
+    }
+
+    pub(super) fn postings(&self) -> usize {
+        let scored = self.words.iter().filter(|word| !word.is_name || !self.has_subject());
+        scored.flat_map(|word| &word.forms).map(Form::documents).sum()
+    }
+
+    /// The text as an embedder should see it. A speaker's name would draw it toward every greeting.
+    pub(crate) fn without_names(&self, text: &str) -> String {
+        let mut tokenizer = Tokenizer::default();
+        let is_name =
+            |term: &Term| self.words.iter().any(|word| word.is_name && word.term == *term);
+        let kept = text.split_whitespace().filter(|word| {
+            !matches!(&Vec::from_iter(tokenizer.tokens(word).words())[..], [term] if is_name(term))
+        });
+        let kept = kept.collect::<Vec<_>>().join(" ");
+        if tokenizer.terms(&kept).is_empty() { text.to_owned() } else { kept }
     }
 }
 
 /// For each stem, the terms that may be forms of it, each after its likeness and the best first.
-fn other_forms(stems: &[&str], indexes: &[&Index]) -> Vec<Vec<(f32, Term)>> {
+fn other_forms(stems: &[&str], lookup: &mut Lookup<'_>) -> Vec<Vec<(f32, Term)>> {
     let edges = Vec::from_iter(stems.iter().map(|stem| forms::edges(stem)));
     let mut found = vec![Vec::new(); stems.len()];
-    for index in indexes {
-        index.stems(&edges, |place, stem| {
-            let likeness = forms::likeness(stems[place], stem);
-            if likeness > 0.0 {
-                found[place].push((likeness, stem));
-            }
-        });
-    }
-    let in_order = |mut found: Vec<(f32, &str)>| {
-        found.sort_unstable_by(|left, right| right.0.total_cmp(&left.0).then(left.1.cmp(right.1)));
+    lookup.stems(&edges, |place, stem| {
+        let likeness = forms::likeness(stems[place], stem);
+        if likeness > 0.0 {
+            found[place].push((likeness, digest(stem)));
+        }
+    });
+    for found in &mut found {
+        found.sort_unstable_by(|left, right| right.0.total_cmp(&left.0).then(left.1.cmp(&right.1)));
         found.dedup();
-        found.into_iter().map(|(likeness, stem)| (likeness, digest(stem))).collect()
-    };
-    found.into_iter().map(in_order).collect()
+    }
+    found
 }
 
 /// The part of a query that is read.
 pub(crate) fn clip(query: &str) -> &str {
     &query[..query.floor_char_boundary(MAX_BYTES)]
-}
-
-/// The query as an embedder should see it. A speaker's name would draw it toward every greeting.
-pub(crate) fn without_names(text: &str, indexes: &[&Index]) -> String {
-    let mut tokenizer = Tokenizer::default();
-    let is_name = |term: &Term| indexes.iter().any(|index| index.is_name(*term));
-    let kept = text
-        .split_whitespace()
-        .filter(|word| !matches!(&Vec::from_iter(tokenizer.tokens(word).words())[..], [term] if is_name(term)));
-    let kept = kept.collect::<Vec<_>>().join(" ");
-    if tokenizer.terms(&kept).is_empty() { text.to_owned() } else { kept }
 }

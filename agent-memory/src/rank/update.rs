@@ -1,50 +1,43 @@
 //! Finds what may have replaced the best match. "I now live in Graz" scores below any number of
 //! shorter, older "I live in Porto", and a model that is not shown it answers wrongly.
 
-use super::best::Ranked;
+use super::best::Scored;
 use super::query::{Form, Query};
-use crate::index::{Index, Occurrences, Posting};
+use crate::index::{Index, Occurrences, Traits, holds};
 use crate::text::Kind;
 
 /// What an update must score, as a share of the best score.
 const MIN_SCORE: f32 = 0.2;
 
-/// The newest statement that is newer than `best` and holds all the words of the query that `best`
-/// does. `statement` ranks the document in this index and slot, unless it is no statement.
-pub(super) fn find(
+/// Statements that hold all the words of the query that `best` does, with the newest such among
+/// them. `score` is that of the document in this index and slot.
+pub(super) fn candidates(
     indexes: &[&Index],
-    query: &Query<'_>,
-    best: &Ranked,
-    statement: impl Fn(usize, usize) -> Option<Ranked>,
-) -> Option<Ranked> {
-    let holds = |postings: &[Posting], slot| {
-        postings.binary_search_by_key(&slot, |posting| posting.slot()).is_ok()
-    };
-    let words = query.words.iter();
-    let words = words.filter(|word| word.kind == Kind::Word && !query.names.contains(&word.term));
-    let shared: Vec<&Form<'_>> = words
-        .filter_map(|word| {
-            word.forms.iter().find(|form| holds(&form.postings[best.index], best.slot))
-        })
-        .collect();
-    let first_day = indexes[best.index].days[best.slot].saturating_sub(2);
-    let in_index = |index: usize| {
-        let lists = shared.iter().map(move |form| &*form.postings[index]);
-        let rarest = lists.clone().min_by_key(|postings| postings.len()).unwrap_or_default();
-        // Days are cheap to look up. A later time may fall on an earlier day in another time zone.
-        let days = &indexes[index].days;
-        let slots = rarest
-            .iter()
-            .map(|posting| posting.slot())
-            .filter(move |slot| days[*slot] >= first_day);
-        slots
-            .filter(move |slot| lists.clone().all(|list| holds(list, *slot)))
-            .map(move |slot| (index, slot))
-    };
-    (0..indexes.len())
-        .flat_map(in_index)
-        .filter_map(|(index, slot)| statement(index, slot))
-        .filter(|found| found.recency() > best.recency() && found.score >= MIN_SCORE * best.score)
-        .filter(|found| found.details.text != best.details.text)
-        .max_by_key(Ranked::recency)
+    query: &Query,
+    best: Scored,
+    score: impl Fn(usize, usize) -> Scored,
+) -> Vec<Scored> {
+    let words = query.words.iter().filter(|word| word.kind == Kind::Word && !word.is_name);
+    let in_best = |form: &&Form| holds(&form.found[best.index].postings, best.slot);
+    let shared = Vec::from_iter(words.filter_map(|word| word.forms.iter().find(in_best)));
+    let mut candidates = Vec::new();
+    for (number, index) in indexes.iter().enumerate() {
+        let mut lists = Vec::from_iter(shared.iter().map(|form| &form.found[number].postings));
+        lists.sort_by_key(|postings| postings.len());
+        let Some((rarest, others)) = lists.split_first() else { break };
+        for slot in rarest.iter().rev().map(|posting| posting.slot()) {
+            if !others.iter().all(|list| holds(list, slot)) {
+                continue;
+            }
+            let (node, scored) = (index.outline.nodes[slot], score(number, slot));
+            let states = !node.is(Traits::BY_ASSISTANT) && !node.is(Traits::ENDS_IN_QUESTION);
+            if states && scored.score >= MIN_SCORE * best.score {
+                candidates.push(scored);
+                if node.is(Traits::IN_ORDER) {
+                    break;
+                }
+            }
+        }
+    }
+    candidates
 }

@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use self::kept::KeptVectors;
 use crate::embedding::{self, BATCH};
 use crate::index::{Document, Index, MAX_DOCUMENTS, Vector};
+use crate::rank::Query;
 use crate::text::Tokenizer;
 use crate::{Error, Memories, Rules, blocking, lock, rank};
 
@@ -145,8 +146,22 @@ impl Corpus {
         }
         let dimensions =
             vectors.iter().map(Vector::dimensions).filter(|length| *length > 0).collect();
-        (1..).zip(vectors).for_each(|(key, vector)| index.set_vector(key, vector));
+        (1..).zip(vectors).for_each(|(key, vector)| index.add_vector(key, vector));
+        // No part of this index is stored, so none can be missing.
+        drop(index.place_vectors());
         Self { passages, index, dimensions }
+    }
+
+    fn search(&self, query: &str, vector: Option<&Vector>, limit: usize) -> Option<Vec<Passage>> {
+        let (indexes, rules) = (&[&self.index], Rules::default().dates(false));
+        let list =
+            rank::shortlist(indexes, &Query::new(query, indexes).ok()?, vector, rules, limit);
+        let best = list.rank(indexes, limit.into()).ok()??.best;
+        Some(
+            best.iter()
+                .map(|found| self.passages[found.details.key as usize - 1].clone())
+                .collect(),
+        )
     }
 }
 
@@ -179,15 +194,8 @@ impl Retriever for LocalRetriever {
             Some(vector) => self.corpus_for(vector.dimensions()).await?,
             None => self.corpus(),
         };
-        let work = move || {
-            let rules = Rules::default().dates(false);
-            let best =
-                rank::rank(&[&corpus.index], &query, vector.as_ref(), rules, limit.into()).best;
-            best.iter()
-                .map(|found| corpus.passages[found.details.key as usize - 1].clone())
-                .collect()
-        };
-        Ok(blocking(work).await?)
+        Ok(blocking(move || corpus.search(&query, vector.as_ref(), limit).unwrap_or_default())
+            .await?)
     }
 }
 

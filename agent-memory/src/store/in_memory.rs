@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use agent_core::store::InMemoryThreads;
 use async_trait::async_trait;
 
-use super::{Conversations, Filter, Head, Namespace, Store, StoredVector};
+use super::{
+    Conversations, Filter, Head, IndexChange, Namespace, Page, Pages, Store, StoredVector,
+};
 use crate::{Entry, Error, lock};
 
 /// Keeps everything in this process, for tests and short-lived programs. Clones share their data.
@@ -33,6 +36,7 @@ struct Partition {
     /// By sequence number, with the model.
     vectors: BTreeMap<u64, (String, StoredVector)>,
     sequences_by_version: HashMap<u64, u64>,
+    pages: BTreeMap<u64, Vec<u8>>,
 }
 
 impl InMemoryStore {
@@ -43,9 +47,65 @@ impl InMemoryStore {
     ) -> Result<T, Error> {
         Ok(lock(&self.state).partitions.get(namespace).map(look).unwrap_or_default())
     }
+
+    fn apply(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: Option<IndexChange>,
+    ) -> Result<Vec<u64>, Error> {
+        let State { counter, partitions } = &mut *lock(&self.state);
+        let empty = Partition::default();
+        let partition = partitions.get(namespace).unwrap_or(&empty);
+        if !partition.accepts(remove, insert)
+            || change.as_ref().is_some_and(|change| !partition.fits(change))
+        {
+            return Err(Error::Conflict);
+        }
+        let partition = partitions.entry(namespace.clone()).or_default();
+        match change {
+            Some(IndexChange { revision, pages, .. }) => {
+                partition.head.revision = revision;
+                for Page { key, data } in pages {
+                    if data.is_empty() {
+                        partition.pages.remove(&key);
+                    } else {
+                        partition.pages.insert(key, data);
+                    }
+                }
+            }
+            None if !remove.is_empty() => {
+                (partition.head.revision, partition.pages) = Default::default()
+            }
+            None => {}
+        }
+        for version in remove {
+            if let Some(entry) = partition.entries.remove(version) {
+                partition.versions_by_id.remove(&entry.id);
+            }
+            partition.remove_vector(*version);
+        }
+        let versions: Vec<u64> = (*counter + 1..).take(insert.len()).collect();
+        for (&version, entry) in versions.iter().zip(insert) {
+            partition.versions_by_id.insert(entry.id.clone(), version);
+            partition.entries.insert(version, Entry { version, ..entry.clone() });
+            (*counter, partition.head.latest) = (version, version);
+        }
+        partition.head.count = partition.entries.len() as u64;
+        if partition.entries.is_empty() {
+            partitions.remove(namespace);
+        }
+        Ok(versions)
+    }
 }
 
 impl Partition {
+    fn fits(&self, change: &IndexChange) -> bool {
+        change.base == self.head.revision
+            && change.added.iter().all(|version| self.entries.contains_key(version))
+    }
+
     fn accepts(&self, remove: &[u64], insert: &[Entry]) -> bool {
         let (mut removed, mut inserted) = (HashSet::new(), HashSet::new());
         remove.iter().all(|version| self.entries.contains_key(version) && removed.insert(version))
@@ -70,6 +130,10 @@ impl Partition {
 impl Store for InMemoryStore {
     fn conversations(&self) -> Option<&dyn Conversations> {
         Some(&self.threads)
+    }
+
+    fn pages(&self) -> Option<&dyn Pages> {
+        Some(self)
     }
 
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
@@ -100,28 +164,7 @@ impl Store for InMemoryStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let State { counter, partitions } = &mut *lock(&self.state);
-        if !partitions.get(namespace).unwrap_or(&Partition::default()).accepts(remove, insert) {
-            return Err(Error::Conflict);
-        }
-        let partition = partitions.entry(namespace.clone()).or_default();
-        for version in remove {
-            if let Some(entry) = partition.entries.remove(version) {
-                partition.versions_by_id.remove(&entry.id);
-            }
-            partition.remove_vector(*version);
-        }
-        let versions: Vec<u64> = (*counter + 1..).take(insert.len()).collect();
-        for (&version, entry) in versions.iter().zip(insert) {
-            partition.versions_by_id.insert(entry.id.clone(), version);
-            partition.entries.insert(version, Entry { version, ..entry.clone() });
-            (*counter, partition.head.latest) = (version, version);
-        }
-        partition.head.count = partition.entries.len() as u64;
-        if partition.entries.is_empty() {
-            partitions.remove(namespace);
-        }
-        Ok(versions)
+        self.apply(namespace, remove, insert, None)
     }
 
     async fn set_vectors(
@@ -180,6 +223,30 @@ impl Store for InMemoryStore {
             .take_while(matches)
             .cloned()
             .collect())
+    }
+}
+
+#[async_trait]
+impl Pages for InMemoryStore {
+    async fn read_pages(
+        &self,
+        namespace: &Namespace,
+        keys: Vec<RangeInclusive<u64>>,
+    ) -> Result<Vec<Page>, Error> {
+        self.look(namespace, |partition| {
+            let pages = keys.into_iter().flat_map(|keys| partition.pages.range(keys));
+            pages.map(|(key, data)| Page::new(*key, data.clone())).collect()
+        })
+    }
+
+    async fn commit_indexed(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: IndexChange,
+    ) -> Result<Vec<u64>, Error> {
+        self.apply(namespace, remove, insert, Some(change))
     }
 }
 

@@ -6,6 +6,7 @@
 mod conversations;
 mod in_memory;
 mod namespace;
+mod pages;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -23,6 +24,7 @@ pub use self::conversations::{Conversations, Owner};
 pub use self::in_memory::InMemoryStore;
 pub use self::namespace::Namespace;
 pub(crate) use self::namespace::{Kind, check_name, part};
+pub use self::pages::{IndexChange, Page, Pages};
 #[cfg(feature = "postgres")]
 pub use self::postgres::{PostgresBuilder, PostgresStore};
 #[cfg(feature = "sqlite")]
@@ -44,6 +46,12 @@ pub trait Store: Send + Sync + 'static {
     /// If release 0.1 kept conversations in this store, bring them over with
     /// [`Memories::upgrade_conversations`](crate::Memories::upgrade_conversations).
     fn conversations(&self) -> Option<&dyn Conversations>;
+
+    /// Where search indexes are kept. With `None`, each process indexes a whole scope at its first
+    /// search, and again after a memory is removed from it.
+    fn pages(&self) -> Option<&dyn Pages> {
+        None
+    }
 
     /// The state of a namespace, or the default if it has no entries.
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error>;
@@ -157,12 +165,14 @@ pub struct Head {
     pub latest: u64,
     /// The highest vector sequence number given out.
     pub latest_vector: u64,
+    /// That of its index in the store's [`Pages`], or 0 if it has none.
+    pub revision: u64,
 }
 
 impl Head {
-    /// A namespace's state.
+    /// A namespace's state, with no index.
     pub const fn new(count: u64, latest: u64, latest_vector: u64) -> Self {
-        Self { count, latest, latest_vector }
+        Self { count, latest, latest_vector, revision: 0 }
     }
 }
 
@@ -235,6 +245,7 @@ pub struct EntryRef<'a> {
     pub utc_offset: i32,
     pub speaker: Option<&'a str>,
     pub thread: Option<&'a str>,
+    pub is_standalone: bool,
     pub agent: Option<&'a str>,
     pub user: Option<&'a str>,
 }
@@ -251,6 +262,7 @@ impl<'a> From<&'a Entry> for EntryRef<'a> {
             utc_offset: entry.utc_offset,
             speaker,
             thread,
+            is_standalone: entry.is_standalone,
             agent,
             user,
         }

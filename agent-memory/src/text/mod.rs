@@ -6,10 +6,7 @@ pub(crate) mod forms;
 mod interrogatives;
 mod token;
 
-use std::hash::{BuildHasher, Hash};
-
 use foldhash::HashMap;
-use foldhash::quality::FixedState;
 
 pub(crate) use self::interrogatives::is_interrogative;
 pub(crate) use self::token::{Kind, Token};
@@ -20,8 +17,9 @@ pub(crate) const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
 /// The 64-bit digest of a word or name.
 pub(crate) type Term = u64;
 
-pub(crate) fn digest(value: impl Hash) -> Term {
-    FixedState::default().hash_one(value)
+/// Stored indexes hold these, so it is the same in every build.
+pub(crate) fn digest(text: &str) -> Term {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
 }
 
 /// The tokens of one text, without stop words.

@@ -76,13 +76,13 @@ impl Lexicon {
         }
         if plain != word {
             let accented = String::from_iter(word.nfc());
-            next = self.link(digest(&*accented), Kind::Accented, "", next);
+            next = self.link(digest(&accented), Kind::Accented, "", next);
         }
         if plain.len() > MAX_WORD_BYTES || plain.bytes().any(|byte| byte.is_ascii_digit()) {
-            return self.link(digest(&*plain), Kind::Word, "", next);
+            return self.link(digest(&plain), Kind::Word, "", next);
         }
         let stem = english::stem(fold::without_article(&plain));
-        self.link(digest(&*stem), Kind::Word, &stem, next)
+        self.link(digest(&stem), Kind::Word, &stem, next)
     }
 
     fn link(&mut self, term: Term, kind: Kind, stem: &str, next: Token) -> Token {

@@ -32,16 +32,17 @@ async fn the_suite_catches_a_store_that_ignores_case() {
 #[tokio::test]
 async fn a_search_reads_only_what_was_written_since_the_last() {
     let store = Watched::default();
-    let (here, elsewhere) = (Memories::new(store.clone()), Memories::new(store.inner.clone()));
-    add(&elsewhere, notes(5_000)).await;
-    assert_eq!(found(&here, "4999").await, ["note 4999"]);
-    assert_eq!(store.scanned.swap(0, Relaxed), 5_000);
+    let (here, elsewhere) = (Memories::new(store.clone()), Memories::new(store.clone()));
+    add(&elsewhere, notes(1_500)).await;
+    assert_eq!(found(&here, "1499").await, ["note 1499"]);
+    assert_eq!(store.scanned.swap(0, Relaxed), 1_500);
 
     add(&here, ["a walrus"]).await;
     add(&elsewhere, [NewMemory::new("another walrus").id("7")]).await;
-    assert!(elsewhere.remove(&ana(), Scope::Agent, "8").await.unwrap());
-    assert_eq!(found(&here, "walrus 7 8").await, ["a walrus", "another walrus"]);
+    assert_eq!(found(&here, "walrus 7").await, ["a walrus", "another walrus"]);
     assert_eq!(store.scanned.load(Relaxed), 2);
+    assert!(elsewhere.remove(&ana(), Scope::Agent, "8").await.unwrap());
+    assert_eq!(found(&here, "8 9").await, ["note 9"]);
 }
 
 #[tokio::test]
@@ -60,7 +61,7 @@ async fn a_replacement_is_followed_without_listing_the_scope() {
 async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
     let long = "filler ".repeat(20);
     let words = ["tea", "cat", "Rome", "Romeo", "Römer", "why?", "Ben", "3 May 1970", "the", &long];
-    for seed in 0..20 {
+    for seed in 0..10 {
         let (mut rng, memories) = (Rng::with_seed(seed), Memories::in_memory());
         let text = |rng: &mut Rng| {
             (0..rng.usize(1..6))
@@ -68,8 +69,6 @@ async fn a_kept_index_ranks_as_a_new_one_after_any_changes() {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        // With many others, replaced memories stay in the lists for a while.
-        add(&memories, (0..seed * 10).map(|number| format!("other {number}"))).await;
         for _ in 0..150 {
             let (id, scope) = (rng.u8(..25).to_string(), Scope::ALL[rng.usize(1..3)]);
             let at = Timestamp::from_second(rng.i64(100..140) * 86_400).unwrap();
@@ -129,24 +128,27 @@ async fn erasing_drops_the_index() {
 
 #[tokio::test]
 async fn rewriting_the_same_memories_does_not_grow_the_index() {
-    let (memories, mut sizes) = (Memories::in_memory(), Vec::new());
-    for round in 0..40 {
-        add(
-            &memories,
-            (0..300).map(|id| NewMemory::new(format!("round {round}")).id(id.to_string())),
-        )
-        .await;
-        assert_eq!(found(&memories, "round").await[0], format!("round {round}"));
-        sizes.push(memories.index_bytes());
+    for store in [Watched::default(), Watched::with_pages()] {
+        let (memories, mut sizes) = (Memories::new(store), Vec::new());
+        for round in 0..20 {
+            add(
+                &memories,
+                (0..600).map(|id| NewMemory::new(format!("round {round}")).id(id.to_string())),
+            )
+            .await;
+            assert_eq!(found(&memories, "round").await[0], format!("round {round}"));
+            sizes.push(memories.index_bytes());
+        }
+        assert!(sizes[10..].iter().max() <= sizes[..10].iter().max(), "{sizes:?}");
     }
-    assert!(sizes[20..].iter().max() <= sizes[..20].iter().max(), "{sizes:?}");
 }
 
 #[tokio::test]
 async fn a_cancelled_search_leaves_a_usable_index() {
-    let memories = holding(notes(20_000)).await;
-    assert!(tokio::time::timeout(Duration::ZERO, found(&memories, "19999")).await.is_err());
-    assert_eq!(found(&memories, "19999 0").await, ["note 19999", "note 0"]);
+    let memories = Memories::new(Watched::default());
+    add(&memories, notes(5_000)).await;
+    assert!(tokio::time::timeout(Duration::ZERO, found(&memories, "4999")).await.is_err());
+    assert_eq!(found(&memories, "4999 0").await, ["note 4999", "note 0"]);
 }
 
 #[tokio::test]

@@ -25,6 +25,7 @@ mod sqlite_erasure;
 mod sqlite_upgrade;
 #[cfg(feature = "sqlite")]
 mod sqlite_writers;
+mod stored_index;
 mod support;
 mod tools;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]

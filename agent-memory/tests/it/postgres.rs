@@ -24,11 +24,15 @@ pub(crate) fn server() -> String {
     env::var("AGENT_MEMORY_POSTGRES_URL").expect("AGENT_MEMORY_POSTGRES_URL names a server")
 }
 
-/// The URL of an empty schema, with connections that go by the same name.
+/// The URL of an empty schema, with connections that go by the same name. No test here
+/// stops the server, so none waits for its disk.
 pub(crate) async fn empty(name: &str) -> String {
     let sql = format!("DROP SCHEMA IF EXISTS {name} CASCADE; CREATE SCHEMA {name}");
     connect(&server()).await.batch_execute(&sql).await.unwrap();
-    format!("{}?application_name={name}&options=-csearch_path%3D{name}", server())
+    format!(
+        "{}?application_name={name}&options=-csynchronous_commit%3Doff%20-csearch_path%3D{name}",
+        server()
+    )
 }
 
 pub(crate) async fn failure(memories: &Memories) -> String {

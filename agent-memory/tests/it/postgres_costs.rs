@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use agent_core::store::{Listing, Removal, Rows, TaskFilter, TaskListing, TaskOwner, ThreadStore};
-use agent_memory::store::{Filter, Namespace, PostgresStore, Store};
+use agent_memory::store::{Filter, IndexChange, Namespace, Page, Pages, PostgresStore, Store};
 use agent_memory::{Entry, Memories, Selection, Timestamp};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -75,6 +75,7 @@ const CROWD: &str = r#"
     INSERT INTO agent_memory_entries (namespace, id, at, "user", text)
     SELECT namespace, n::text::bytea, 0, CASE WHEN count > 2 THEN 'bob'::bytea END, 'tea'
     FROM agent_memory_partitions, generate_series(1, count) AS n ORDER BY namespace, n;
+    INSERT INTO agent_memory_pages SELECT namespace, version, 'page' FROM agent_memory_entries WHERE id = '1' OR "user" = 'bob';
     INSERT INTO agent_memory_vectors (namespace, version, model, data)
     SELECT namespace, version, 'model', '' FROM agent_memory_entries WHERE id = '1' OR "user" = 'bob';
 "#;
@@ -90,6 +91,12 @@ async fn use_everything(store: PostgresStore, round: u64) {
     let removed = page.unwrap()[1].version + 10_000;
     let entry = Entry::new(format!("new {round}"), "tea", Timestamp::now());
     let added = store.commit(&shared, &[removed + round], &[entry]).await.unwrap();
+    let mut change = IndexChange::default();
+    change.added.clone_from(&added);
+    change.pages = vec![Page::new(removed, b"new".into()), Page::new(removed + round, Vec::new())];
+    store.commit_indexed(&shared, &[], &[], change).await.unwrap();
+    let keys = vec![removed..=removed, removed + 10..=removed + 13];
+    assert_eq!(store.read_pages(&shared, keys).await.unwrap().len(), 5);
     store.set_vectors(&shared, "model", vec![(added[0], vec![1.0])]).await.unwrap();
     assert_eq!(store.vectors(&shared, "model", 0, 5).await.unwrap().len(), 5);
 

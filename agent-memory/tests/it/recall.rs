@@ -70,7 +70,7 @@ async fn on_chats_with_an_assistant() {
 #[tokio::test]
 #[ignore = "needs the public data in $SHARED_DATA"]
 async fn on_chats_between_people() {
-    assert_at_least(&recall("locomo", 10, |_| true).await.concat(), 81.0);
+    assert_at_least(&recall("locomo", 10, |_| true).await.concat(), 81.4);
 }
 
 #[tokio::test]

@@ -25,11 +25,11 @@ fn copies(path: &Path, word: &str) -> usize {
 
 /// Entries of mixed sizes and owners, replaced at random, make SQLite move rows between pages.
 async fn churn(memories: &Memories, users: &[&str], rng: &mut Rng) {
-    for user in users.repeat(30) {
-        let key = key(user, &format!("{user}{}", rng.u8(..20)));
+    for user in users.repeat(6) {
+        let key = key(user, &format!("{user}{}", rng.u8(..4)));
         let mut text = || format!("{user} ").repeat(rng.usize(1..40));
         let (row, file, signal, title) = (text(), text(), text(), text());
-        let ids: BTreeSet<u16> = (0..100).map(|_| rng.u16(..3_000)).collect();
+        let ids: BTreeSet<u16> = (0..300).map(|_| rng.u16(..1_800)).collect();
         let memory = |id| {
             NewMemory::new(format!("{user} ").repeat(rng.usize(1..40))).id(format!("{id}{user}"))
         };

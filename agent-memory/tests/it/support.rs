@@ -1,5 +1,6 @@
 //! What the tests share.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,7 +8,8 @@ use std::time::Duration;
 use agent_core::store::{Batch, Lease, Row};
 use agent_core::{Identity, ThreadKey, async_trait};
 use agent_memory::store::{
-    Conversations, Filter, Head, InMemoryStore, Namespace, Store, StoredVector,
+    Conversations, Filter, Head, InMemoryStore, IndexChange, Namespace, Page, Pages, Store,
+    StoredVector,
 };
 use agent_memory::{Entry, Error, Memories, NewMemory, Scope};
 use futures_util::future::BoxFuture;
@@ -62,6 +64,9 @@ pub(crate) struct Watched {
     pub(crate) inner: InMemoryStore,
     pub(crate) scanned: Arc<AtomicUsize>,
     pub(crate) listed: Arc<AtomicUsize>,
+    /// Whether it keeps indexes, and the bytes of them that were read and written.
+    pub(crate) has_pages: bool,
+    pub(crate) paged: Arc<AtomicUsize>,
     pub(crate) ignores_case: bool,
     pub(crate) has_no_conversations: bool,
     pub(crate) intruder: Arc<Mutex<Option<Intruder>>>,
@@ -71,6 +76,10 @@ pub(crate) struct Watched {
 pub(crate) type Intruder = (usize, BoxFuture<'static, ()>);
 
 impl Watched {
+    pub(crate) fn with_pages() -> Self {
+        Self { has_pages: true, ..Self::default() }
+    }
+
     pub(crate) fn intrude(&self, after: usize, work: impl Future<Output = ()> + Send + 'static) {
         *self.intruder.lock().unwrap() = Some((after, Box::pin(work)));
     }
@@ -99,9 +108,39 @@ impl Watched {
 }
 
 #[async_trait]
+impl Pages for Watched {
+    async fn read_pages(
+        &self,
+        namespace: &Namespace,
+        keys: Vec<RangeInclusive<u64>>,
+    ) -> Result<Vec<Page>, Error> {
+        self.step().await;
+        let pages = self.inner.read_pages(namespace, keys).await?;
+        self.paged.fetch_add(pages.iter().map(|page| page.data.len()).sum(), Relaxed);
+        Ok(pages)
+    }
+
+    async fn commit_indexed(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: IndexChange,
+    ) -> Result<Vec<u64>, Error> {
+        self.step().await;
+        self.paged.fetch_add(change.pages.iter().map(|page| page.data.len()).sum(), Relaxed);
+        self.inner.commit_indexed(namespace, remove, insert, change).await
+    }
+}
+
+#[async_trait]
 impl Store for Watched {
     fn conversations(&self) -> Option<&dyn Conversations> {
         self.inner.conversations().filter(|_| !self.has_no_conversations)
+    }
+
+    fn pages(&self) -> Option<&dyn Pages> {
+        self.has_pages.then_some(self)
     }
 
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {

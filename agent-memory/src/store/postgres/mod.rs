@@ -9,6 +9,7 @@ mod threads;
 mod tls;
 mod verifier;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -20,7 +21,9 @@ use self::call::{Arguments, bytes, column, get, only, optional_string, string, u
 use self::pool::Pool;
 use self::threads::Threads;
 use super::sql::{signed, vector_bytes, vector_values};
-use super::{Conversations, Filter, Head, Namespace, Origin, Store, StoredVector};
+use super::{
+    Conversations, Filter, Head, IndexChange, Namespace, Origin, Page, Pages, Store, StoredVector,
+};
 use crate::{Entry, Error};
 
 /// A PostgreSQL database. It connects, and makes its tables, on first use. Clones share a pool.
@@ -51,6 +54,38 @@ impl PostgresStore {
         let parts: Arguments<'_> = &[&bytes(namespace.parts())];
         Ok(self.pool.call(function, &[parts, more].concat()).await?)
     }
+
+    async fn write(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: Option<IndexChange>,
+    ) -> Result<Vec<u64>, Error> {
+        let optional = |field: fn(&Entry) -> &Option<String>| {
+            column(insert, |entry| field(entry).as_deref().map(str::as_bytes))
+        };
+        let base = change.as_ref().map(|change| signed(change.base));
+        let IndexChange { revision, added, pages, .. } = change.unwrap_or_default();
+        let arguments: Arguments<'_> = &[
+            &column(remove, |version| signed(*version)),
+            &column(insert, |entry| entry.id.as_bytes()),
+            &column(insert, |entry| entry.text.as_bytes()),
+            &column(insert, |entry| entry.at.as_microsecond()),
+            &column(insert, |entry| i64::from(entry.utc_offset)),
+            &optional(|entry| &entry.speaker),
+            &optional(|entry| &entry.thread),
+            &column(insert, |entry| entry.is_standalone),
+            &optional(|entry| &entry.agent),
+            &optional(|entry| &entry.user),
+            &base,
+            &signed(revision),
+            &column(&added, |version| signed(*version)),
+            &column(&pages, |page| signed(page.key)),
+            &column(&pages, |page| &page.data[..]),
+        ];
+        versions(&self.call("commit", namespace, arguments).await?)
+    }
 }
 
 #[async_trait]
@@ -59,11 +94,16 @@ impl Store for PostgresStore {
         Some(&self.threads)
     }
 
+    fn pages(&self) -> Option<&dyn Pages> {
+        Some(self)
+    }
+
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
         let rows = self.call("head", namespace, &[]).await?;
         let Some(row) = rows.first() else { return Ok(Head::default()) };
         let number = |column| unsigned(row, column);
-        Ok(Head::new(number("count")?, number("latest")?, number("latest_vector")?))
+        let head = Head::new(number("count")?, number("latest")?, number("latest_vector")?);
+        Ok(Head { revision: number("revision")?, ..head })
     }
 
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error> {
@@ -108,21 +148,7 @@ impl Store for PostgresStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let optional = |field: fn(&Entry) -> &Option<String>| {
-            column(insert, |entry| field(entry).as_deref().map(str::as_bytes))
-        };
-        let change: Arguments<'_> = &[
-            &column(remove, |version| signed(*version)),
-            &column(insert, |entry| entry.id.as_bytes()),
-            &column(insert, |entry| entry.text.as_bytes()),
-            &column(insert, |entry| entry.at.as_microsecond()),
-            &column(insert, |entry| i64::from(entry.utc_offset)),
-            &optional(|entry| &entry.speaker),
-            &optional(|entry| &entry.thread),
-            &optional(|entry| &entry.agent),
-            &optional(|entry| &entry.user),
-        ];
-        versions(&self.call("commit", namespace, change).await?)
+        self.write(namespace, remove, insert, None).await
     }
 
     async fn set_vectors(
@@ -164,6 +190,30 @@ impl Store for PostgresStore {
     }
 }
 
+#[async_trait]
+impl Pages for PostgresStore {
+    async fn read_pages(
+        &self,
+        namespace: &Namespace,
+        keys: Vec<RangeInclusive<u64>>,
+    ) -> Result<Vec<Page>, Error> {
+        let firsts = column(&keys, |keys| signed(*keys.start()));
+        let lasts = column(&keys, |keys| signed(*keys.end()));
+        let page = |row: &Row| Ok(Page::new(unsigned(row, "key")?, get(row, "data")?));
+        self.call("pages_between", namespace, &[&firsts, &lasts]).await?.iter().map(page).collect()
+    }
+
+    async fn commit_indexed(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: IndexChange,
+    ) -> Result<Vec<u64>, Error> {
+        self.write(namespace, remove, insert, Some(change)).await
+    }
+}
+
 fn versions(rows: &[Row]) -> Result<Vec<u64>, Error> {
     rows.iter().map(|row| only(row).map(i64::cast_unsigned)).collect()
 }
@@ -177,6 +227,7 @@ fn entry(row: &Row) -> Result<Entry, Error> {
         utc_offset: get(row, "utc_offset")?,
         speaker: optional_string(row, "speaker")?,
         thread: optional_string(row, "thread")?,
+        is_standalone: get(row, "is_standalone")?,
         agent: optional_string(row, "agent")?,
         user: optional_string(row, "user")?,
     })

@@ -8,6 +8,7 @@ CREATE TABLE partitions (
     count         INTEGER NOT NULL DEFAULT 0,
     latest        INTEGER NOT NULL DEFAULT 0,
     latest_vector INTEGER NOT NULL DEFAULT 0,
+    revision      INTEGER NOT NULL DEFAULT 0,
     UNIQUE (tenant, user, kind, root, thread)
 );
 
@@ -22,6 +23,7 @@ CREATE TABLE entries (
     user       TEXT,
     text       TEXT NOT NULL,
     utc_offset INTEGER NOT NULL DEFAULT 0,
+    is_standalone INTEGER NOT NULL DEFAULT 0,
     UNIQUE (namespace, id)
 );
 CREATE INDEX entries_in_order ON entries (namespace);
@@ -35,6 +37,13 @@ CREATE TABLE vectors (
     data      BLOB NOT NULL
 );
 CREATE INDEX vectors_in_order ON vectors (namespace);
+
+CREATE TABLE pages (
+    namespace INTEGER NOT NULL,
+    key       INTEGER NOT NULL,
+    data      BLOB NOT NULL,
+    UNIQUE (namespace, key)
+);
 
 -- It has a row for as long as the file may hold stray copies that only a rewrite removes.
 CREATE TABLE rewrite_due (reason TEXT NOT NULL);

@@ -1,5 +1,6 @@
 //! The embedded store.
 
+mod commit;
 mod format;
 mod pool;
 mod records;
@@ -14,23 +15,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rusqlite::{
-    Connection, OptionalExtension, Params, Result as SqlResult, Row, params, params_from_iter,
-};
+use rusqlite::{Connection, OptionalExtension, Params, Result as SqlResult, Row, params_from_iter};
 
 use self::pool::Pool;
 use self::scrub::Scrubber;
 use self::threads::Threads;
-use self::writer::{Outcome, Writer};
+use self::writer::Writer;
 use super::sql::{signed, vector_bytes, vector_values};
 use super::{
-    Conversations, EntryRef, Filter, Head, Namespace, Origin, Store, StoredVector, Visitor,
+    Conversations, EntryRef, Filter, Head, Namespace, Origin, Pages, Store, StoredVector, Visitor,
 };
 use crate::{Entry, Error};
 
 macro_rules! entries_where {
     ($condition:literal) => {
-        concat!("SELECT id, version, text, at, speaker, thread, agent, user, utc_offset FROM entries WHERE namespace = ? AND ", $condition)
+        concat!("SELECT id, version, text, at, speaker, thread, agent, user, utc_offset, is_standalone FROM entries WHERE namespace = ? AND ", $condition)
     };
 }
 
@@ -86,6 +85,10 @@ impl SqliteStore {
 impl Store for SqliteStore {
     fn conversations(&self) -> Option<&dyn Conversations> {
         Some(&self.threads)
+    }
+
+    fn pages(&self) -> Option<&dyn Pages> {
+        Some(self)
     }
 
     async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
@@ -176,9 +179,7 @@ impl Store for SqliteStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let (namespace, remove, insert) = (namespace.clone(), remove.to_vec(), insert.to_vec());
-        let change = move |connection: &Connection| apply(connection, &namespace, &remove, &insert);
-        self.writer.write(change).await
+        self.write(namespace, remove, insert, None).await
     }
 
     async fn set_vectors(
@@ -256,70 +257,12 @@ fn replace_vectors(
     Ok(())
 }
 
-/// Gives the new versions.
-fn apply(
-    connection: &Connection,
-    namespace: &Namespace,
-    remove: &[u64],
-    insert: &[Entry],
-) -> Outcome<Vec<u64>, Error> {
-    let (number, head) = match find(connection, namespace)? {
-        Some(found) => found,
-        None => {
-            let sql =
-                "INSERT INTO partitions (tenant, user, kind, root, thread) VALUES (?, ?, ?, ?, ?)";
-            execute(connection, sql, params_from_iter(namespace.parts()))?;
-            (connection.last_insert_rowid(), Head::default())
-        }
-    };
-    for version in remove {
-        if !execute(
-            connection,
-            "DELETE FROM entries WHERE namespace = ? AND version = ?",
-            [number, signed(*version)],
-        )? {
-            return Ok(Err(Error::Conflict));
-        }
-    }
-    let mut versions = Vec::with_capacity(insert.len());
-    for Entry { id, text, at, utc_offset, speaker, thread, agent, user, .. } in insert {
-        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, utc_offset, speaker, thread, agent, user) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        if !execute(
-            connection,
-            sql,
-            params![
-                number,
-                id,
-                text,
-                at.as_microsecond(),
-                utc_offset,
-                speaker,
-                thread,
-                agent,
-                user
-            ],
-        )? {
-            return Ok(Err(Error::Conflict));
-        }
-        versions.push(connection.last_insert_rowid().cast_unsigned());
-    }
-    let latest = signed(*versions.last().unwrap_or(&head.latest));
-    match signed(head.count) + insert.len() as i64 - remove.len() as i64 {
-        0 => execute(connection, "DELETE FROM partitions WHERE namespace = ?", [number])?,
-        count => execute(
-            connection,
-            "UPDATE partitions SET count = ?, latest = ? WHERE namespace = ?",
-            [count, latest, number],
-        )?,
-    };
-    Ok(Ok(versions))
-}
-
 fn find(connection: &Connection, namespace: &Namespace) -> SqlResult<Option<(i64, Head)>> {
-    let sql = "SELECT namespace, count, latest, latest_vector FROM partitions
+    let sql = "SELECT namespace, count, latest, latest_vector, revision FROM partitions
                WHERE tenant = ? AND user = ? AND kind = ? AND root = ? AND thread = ?";
     let found = |row: &Row<'_>| {
-        Ok((row.get(0)?, Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?)))
+        let head = Head::new(unsigned(row, 1)?, unsigned(row, 2)?, unsigned(row, 3)?);
+        Ok((row.get(0)?, Head { revision: unsigned(row, 4)?, ..head }))
     };
     row(connection, sql, params_from_iter(namespace.parts()), found)
 }
@@ -361,7 +304,7 @@ fn entries(
 }
 
 fn entry(row: &Row<'_>) -> SqlResult<Entry> {
-    let EntryRef { id, version, text, at, utc_offset, speaker, thread, agent, user } =
+    let EntryRef { id, version, text, at, utc_offset, speaker, thread, is_standalone, agent, user } =
         entry_ref(row)?;
     let [speaker, thread, agent, user] =
         [speaker, thread, agent, user].map(|name| name.map(str::to_owned));
@@ -373,6 +316,7 @@ fn entry(row: &Row<'_>) -> SqlResult<Entry> {
         utc_offset,
         speaker,
         thread,
+        is_standalone,
         agent,
         user,
     })
@@ -390,6 +334,7 @@ fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {
         utc_offset: row.get(8)?,
         speaker: string(4)?,
         thread: string(5)?,
+        is_standalone: row.get(9)?,
         agent: string(6)?,
         user: string(7)?,
     })

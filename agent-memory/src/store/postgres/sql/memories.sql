@@ -12,6 +12,7 @@ CREATE TABLE agent_memory_partitions (
     count         bigint NOT NULL DEFAULT 0,
     latest        bigint NOT NULL DEFAULT 0,
     latest_vector bigint NOT NULL DEFAULT 0,
+    revision      bigint NOT NULL DEFAULT 0,
     UNIQUE (tenant, "user", kind, root, thread)
 );
 
@@ -26,6 +27,7 @@ CREATE TABLE agent_memory_entries (
     "user"     bytea,
     text       bytea NOT NULL,
     utc_offset integer NOT NULL DEFAULT 0,
+    is_standalone boolean NOT NULL DEFAULT false,
     PRIMARY KEY (namespace, version)
 );
 
@@ -38,5 +40,14 @@ CREATE TABLE agent_memory_vectors (
     PRIMARY KEY (namespace, version),
     FOREIGN KEY (namespace, version) REFERENCES agent_memory_entries ON DELETE CASCADE
 );
+
+CREATE TABLE agent_memory_pages (
+    namespace bigint NOT NULL,
+    key       bigint NOT NULL,
+    data      bytea NOT NULL,
+    PRIMARY KEY (namespace, key)
+);
+-- Pages are rewritten often, and compressing them would cost more than it saves.
+ALTER TABLE agent_memory_pages ALTER data SET STORAGE EXTERNAL;
 
 INSERT INTO agent_memory_format VALUES (0);

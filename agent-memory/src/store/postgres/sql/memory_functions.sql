@@ -77,21 +77,57 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION agent_memory_pages_between(_parts bytea[], _firsts bigint[], _lasts bigint[])
+RETURNS SETOF agent_memory_pages LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _namespace bigint := namespace FROM agent_memory_head(_parts);
+    _range record;
+BEGIN
+    FOR _range IN SELECT * FROM unnest(_firsts, _lasts) AS given (first, last) LOOP
+        RETURN QUERY SELECT * FROM agent_memory_pages
+        WHERE namespace = _namespace AND key BETWEEN _range.first AND _range.last ORDER BY key;
+    END LOOP;
+END $$;
+
+-- The arguments from `_base` on are the change to the index. With none, `_base` is null.
 CREATE FUNCTION agent_memory_commit(
     _parts bytea[], _remove bigint[], _ids bytea[], _texts bytea[], _times bigint[], _offsets bigint[],
-    _speakers bytea[], _threads bytea[], _agents bytea[], _users bytea[]
+    _speakers bytea[], _threads bytea[], _standalone boolean[], _agents bytea[], _users bytea[],
+    _base bigint, _revision bigint, _added bigint[], _keys bigint[], _pages bytea[]
 ) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
 DECLARE
     _namespace bigint;
     _count bigint;
     _version bigint;
     _versions bigint[];
+    _old_revision bigint;
+    _key bigint;
 BEGIN
     -- The namespace's row is locked before any version is drawn, so versions commit in order.
     INSERT INTO agent_memory_partitions AS known (tenant, "user", kind, root, thread)
     VALUES (_parts[1], _parts[2], _parts[3], _parts[4], _parts[5])
     ON CONFLICT (tenant, "user", kind, root, thread) DO UPDATE SET count = known.count
-    RETURNING namespace, count + cardinality(_ids) - cardinality(_remove) INTO _namespace, _count;
+    RETURNING namespace, count + cardinality(_ids) - cardinality(_remove), revision
+    INTO _namespace, _count, _old_revision;
+
+    IF _base IS NULL THEN
+        _revision := CASE WHEN cardinality(_remove) = 0 THEN _old_revision ELSE 0 END;
+    ELSIF _base <> _old_revision OR cardinality(_added) <> (
+        SELECT count(*) FROM agent_memory_entries
+        WHERE namespace = _namespace AND version BETWEEN _added[1] AND _added[cardinality(_added)]
+    ) THEN
+        RAISE 'the index is out of date' USING ERRCODE = 'AM409';
+    ELSIF cardinality(_keys) > 0 THEN
+        INSERT INTO agent_memory_pages
+        SELECT _namespace, * FROM unnest(_keys, _pages) AS given (key, data) WHERE data <> ''
+        ON CONFLICT (namespace, key) DO UPDATE SET data = excluded.data;
+        FOR _key IN SELECT key FROM unnest(_keys, _pages) AS given (key, data) WHERE data = '' LOOP
+            DELETE FROM agent_memory_pages WHERE namespace = _namespace AND key = _key;
+        END LOOP;
+    END IF;
+    IF _old_revision <> 0 AND (_revision = 0 OR _count = 0) THEN
+        DELETE FROM agent_memory_pages WHERE namespace = _namespace;
+    END IF;
 
     FOREACH _version IN ARRAY _remove LOOP
         DELETE FROM agent_memory_entries WHERE namespace = _namespace AND version = _version;
@@ -100,8 +136,8 @@ BEGIN
         END IF;
     END LOOP;
     WITH written AS (
-        INSERT INTO agent_memory_entries (namespace, id, text, at, utc_offset, speaker, thread, agent, "user")
-        SELECT _namespace, * FROM unnest(_ids, _texts, _times, _offsets, _speakers, _threads, _agents, _users)
+        INSERT INTO agent_memory_entries (namespace, id, text, at, utc_offset, speaker, thread, is_standalone, agent, "user")
+        SELECT _namespace, * FROM unnest(_ids, _texts, _times, _offsets, _speakers, _threads, _standalone, _agents, _users)
         ON CONFLICT DO NOTHING RETURNING version)
     SELECT coalesce(array_agg(version ORDER BY version), '{}'), max(version) INTO _versions, _version FROM written;
     IF cardinality(_versions) < cardinality(_ids) THEN
@@ -111,7 +147,7 @@ BEGIN
     IF _count = 0 THEN
         DELETE FROM agent_memory_partitions WHERE namespace = _namespace;
     ELSE
-        UPDATE agent_memory_partitions SET count = _count, latest = greatest(latest, _version)
+        UPDATE agent_memory_partitions SET count = _count, latest = greatest(latest, _version), revision = _revision
         WHERE namespace = _namespace;
     END IF;
     RETURN QUERY SELECT unnest(_versions);

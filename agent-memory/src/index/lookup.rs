@@ -1,0 +1,108 @@
+//! Reads indexes without I/O. Where a stored part has not been fetched, it notes that and goes on,
+//! so that one trip to the store can bring all that a step of a search lacks.
+
+use std::ops::RangeInclusive;
+
+use super::stored::{Damaged, Part};
+use super::{Details, Found, Index, NO_DAY, Occurrences};
+use crate::lock;
+use crate::store::Page;
+use crate::text::Term;
+use crate::text::forms::Edges;
+
+/// For each index, the parts to fetch before the step is tried again.
+#[derive(Debug)]
+pub(crate) struct Missing(pub(crate) Vec<Vec<Part>>);
+
+pub(crate) struct Lookup<'a> {
+    pub(crate) indexes: &'a [&'a Index],
+    missing: Vec<Vec<Part>>,
+}
+
+impl<'a> Lookup<'a> {
+    pub(crate) fn new(indexes: &'a [&'a Index]) -> Self {
+        Self { indexes, missing: vec![Vec::new(); indexes.len()] }
+    }
+
+    /// The result, unless it was made without something.
+    pub(crate) fn finish<T>(self, result: T) -> Result<T, Missing> {
+        if self.missing.iter().all(Vec::is_empty) { Ok(result) } else { Err(Missing(self.missing)) }
+    }
+
+    /// Where a term occurs in each index, or `None` if that is not known yet.
+    pub(crate) fn term(&mut self, term: Term) -> Option<Vec<Found>> {
+        let in_index = |(index, missing): (&&Index, &mut Vec<Part>)| {
+            let Some(mut found) = lock(&index.fetched).term(&index.root, term) else {
+                missing.push(Part::Term(term));
+                return None;
+            };
+            index.extend_live(&mut found.postings, index.tail.postings.get(term));
+            index.extend_live(&mut found.places, index.tail.places.get(term));
+            index.extend_live(&mut found.spoken, index.tail.spoken.get(term));
+            Some(found)
+        };
+        let found = Vec::from_iter(self.indexes.iter().zip(&mut self.missing).map(in_index));
+        found.into_iter().collect()
+    }
+
+    /// Visits each stem that shares an edge with one of `wanted`, with the place of that one. A
+    /// stem may come more than once.
+    pub(crate) fn stems(&mut self, wanted: &[Option<Edges>], mut visit: impl FnMut(usize, &str)) {
+        for (index, missing) in self.indexes.iter().zip(&mut self.missing) {
+            index.tail.vocabulary.find(wanted, &mut visit);
+            let fetched = lock(&index.fetched);
+            for (place, edges) in wanted.iter().enumerate() {
+                for edge in edges.iter().flat_map(|edges| [0, 1].into_iter().zip(*edges)) {
+                    match fetched.stems(&index.root, edge) {
+                        Some(stems) => {
+                            stems.split_terminator(' ').for_each(|stem| visit(place, stem))
+                        }
+                        None => missing.push(Part::Stems(edge)),
+                    }
+                }
+            }
+        }
+    }
+
+    /// For each index and slot, the day of that document, or [`i32::MIN`].
+    pub(crate) fn days(&mut self) -> Vec<Vec<i32>> {
+        let in_index = |(index, missing): (&&Index, &mut Vec<Part>)| {
+            let fetched = lock(&index.fetched);
+            let stored = fetched.days(&index.root);
+            missing.extend(stored.is_none().then_some(Part::Days));
+            [&[NO_DAY], stored.unwrap_or_default(), &index.tail.days].concat()
+        };
+        self.indexes.iter().zip(&mut self.missing).map(in_index).collect()
+    }
+
+    pub(crate) fn details(&mut self, index: usize, slot: usize) -> Details {
+        let (Index { tail, root, fetched, .. }, missing) =
+            (self.indexes[index], &mut self.missing[index]);
+        if let Some(in_tail) = slot.checked_sub(tail.first) {
+            return tail.details[in_tail];
+        }
+        lock(fetched).details(root, slot).unwrap_or_else(|part| {
+            missing.extend(Some(part).filter(|part| missing.last() != Some(part)));
+            Details::default()
+        })
+    }
+}
+
+impl Index {
+    /// The keys of the pages that hold these parts, in order.
+    pub(crate) fn pages_of(&self, parts: &[Part]) -> Vec<RangeInclusive<u64>> {
+        lock(&self.fetched).pages_of(&self.root, parts)
+    }
+
+    /// Keeps these parts of the pages that [`Self::pages_of`] named.
+    pub(crate) fn keep(&self, parts: &[Part], pages: &[Page]) -> Result<(), Damaged> {
+        parts.iter().try_for_each(|part| lock(&self.fetched).keep(&self.root, *part, pages))
+    }
+
+    fn extend_live<T: Occurrences>(&self, list: &mut Vec<T>, of_tail: &[T]) {
+        match self.replaced {
+            0 => list.extend_from_slice(of_tail),
+            _ => list.extend(of_tail.iter().filter(|item| self.outline.is_live(item.slot()))),
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Changes a stored index, without I/O. What is found in one page may lead to changes in others, so
+//! an edit goes in rounds: it names the pages that it needs, and is given them.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+
+use super::format::{BLOCK, Fixed, Key, List, OutlinePage, ROOT, Records, Stem, decode, encode};
+use super::{Damaged, Root, Span, page, ranges};
+use crate::index::outline::Shape;
+use crate::index::postings::{Lists, Places, Posting};
+use crate::index::tail::Tail;
+use crate::index::{Details, Document, NO_DAY, Occurrences};
+use crate::store::{IndexChange, Page};
+use crate::text::{Term, Tokenizer, digest, forms};
+
+pub(crate) struct Edit {
+    root: Root,
+    /// The revision that it began at.
+    base: u64,
+    /// The keys of the documents that it adds.
+    added: Vec<u64>,
+    /// What the next round does, by the key of the page.
+    steps: BTreeMap<u64, Vec<Step>>,
+    changed: BTreeMap<u64, Vec<u8>>,
+}
+
+enum Step {
+    Append(Vec<u8>),
+    AppendShapes(Vec<Shape>),
+    /// Finds the block that has a document's details.
+    FindBlock(Box<Removal>),
+    /// Finds its slot there, and blanks them.
+    FindSlot(Box<Removal>, usize),
+    RemoveShape(usize),
+    RemoveDay(usize),
+    Record(RecordStep),
+}
+
+/// `stem` is that of a list of postings, if its term has one.
+enum RecordStep {
+    Extend {
+        name: [u8; 9],
+        stem: Option<Box<str>>,
+        items: Vec<u8>,
+    },
+    Remove {
+        name: [u8; 9],
+        stem: Option<Box<str>>,
+        remove: fn(&mut Vec<u8>, usize),
+        slot: usize,
+    },
+    /// One more span, or one fewer, has this stem.
+    Count {
+        stem: Box<str>,
+        edges: forms::Edges,
+        change: i32,
+    },
+}
+
+/// A document to remove, with its words in an index of their own.
+struct Removal {
+    span: usize,
+    words: Tail,
+}
+
+impl Edit {
+    fn new(mut root: Root) -> Self {
+        let base = root.revision;
+        if root.spans.is_empty() {
+            // With room to count on, in a column that is signed.
+            root.origin = uuid::Uuid::new_v4().as_u64_pair().1 % (1 << 62);
+            (root.revision, root.newest) = (root.origin, i64::MIN);
+        }
+        root.revision += 1;
+        Self { root, base, added: Vec::new(), steps: BTreeMap::new(), changed: BTreeMap::new() }
+    }
+
+    /// Adds the documents that follow the index's last. They fit its [room](Root::room).
+    pub(crate) fn adding(root: Root, documents: &[Document<'_>]) -> Self {
+        let mut edit = Self::new(root);
+        let Self { root, added, .. } = &mut edit;
+        let (mut tail, mut tokenizer) =
+            (Tail::new(root.slots(), root.newest), Tokenizer::default());
+        let shapes = documents.iter().map(|document| tail.add(*document, &mut tokenizer)).collect();
+        added.extend(documents.iter().map(|document| document.key));
+        let (Some(&first_key), Some(&last_key)) = (added.first(), added.last()) else {
+            return edit;
+        };
+
+        let span = root.open_span().unwrap_or_else(|| {
+            root.spans.push(Span { first_key, end: tail.first as u64, changed: 0 });
+            root.last_bytes = 0;
+            root.spans.len() - 1
+        });
+        let offset = root.slots_of(span).len();
+        root.spans[span].end += documents.len() as u64;
+        root.spans[span].changed = root.revision;
+        root.last_bytes += documents.iter().map(|document| document.text.len() as u64).sum::<u64>();
+        root.count += documents.len() as u64;
+        (root.last_key, root.newest) = (last_key, tail.newest);
+
+        edit.plan(Key::Outline.of(span), Step::AppendShapes(shapes));
+        edit.plan(Key::Days.of(span), Step::Append(encode(&tail.days)));
+        for (offset, details) in (offset..).zip(&tail.details) {
+            if offset % BLOCK == 0 {
+                edit.plan(Key::Blocks.of(span), Step::Append(encode(&[details.key])));
+            }
+            edit.plan(Key::Details(offset / BLOCK).of(span), Step::Append(encode(&[*details])));
+        }
+        let stems = stems(&tail);
+        edit.extend(span, List::Postings, &tail.postings, &stems);
+        edit.extend(span, List::Places, &tail.places, &HashMap::default());
+        edit.extend(span, List::Spoken, &tail.spoken, &HashMap::default());
+        edit
+    }
+
+    /// Removes documents that the index has, and every word that only they have.
+    pub(crate) fn removing(root: Root, documents: &[Document<'_>]) -> Self {
+        let (mut edit, mut tokenizer) = (Self::new(root), Tokenizer::default());
+        for document in documents {
+            let Root { spans, revision, count, .. } = &mut edit.root;
+            let span =
+                spans.partition_point(|span| span.first_key <= document.key).saturating_sub(1);
+            (spans[span].changed, *count) = (*revision, count.saturating_sub(1));
+            let mut words = Tail::new(0, 0);
+            words.add(*document, &mut tokenizer);
+            edit.plan(Key::Blocks.of(span), Step::FindBlock(Box::new(Removal { span, words })));
+        }
+        edit
+    }
+
+    /// The pages that the next round needs, or none when the edit is done.
+    pub(crate) fn wanted(&self) -> Vec<RangeInclusive<u64>> {
+        ranges(self.steps.keys().copied())
+    }
+
+    /// Takes one round. It also fails if a text now splits into other words than when it was added,
+    /// as after an update of Unicode, since some of those would stay behind.
+    pub(crate) fn apply(&mut self, pages: &[Page]) -> Result<(), Damaged> {
+        for (key, steps) in take(&mut self.steps) {
+            let old = page(pages, key);
+            // No page is met in two rounds.
+            let new = match steps.first() {
+                Some(Step::Record(_)) => self.change_records(old, steps)?,
+                Some(Step::AppendShapes(_) | Step::RemoveShape(_)) => change_outline(old, steps)?,
+                _ => self.change_array(old.to_vec(), steps)?,
+            };
+            if new != old {
+                self.changed.insert(key, new);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> IndexChange {
+        self.changed.insert(ROOT, self.root.encode());
+        let pages = self.changed.into_iter().map(|(key, data)| Page { key, data }).collect();
+        IndexChange { base: self.base, revision: self.root.revision, added: self.added, pages }
+    }
+
+    fn plan(&mut self, key: u64, step: Step) {
+        self.steps.entry(key).or_default().push(step);
+    }
+
+    fn extend<T: Occurrences + Fixed>(
+        &mut self,
+        span: usize,
+        list: List,
+        lists: &Lists<T>,
+        stems: &HashMap<Term, &str>,
+    ) {
+        for (term, items) in lists.iter() {
+            let stem = stems.get(&term).copied().map(Box::from);
+            let step = RecordStep::Extend { name: list.name(term), stem, items: encode(items) };
+            self.plan(Key::Term(term).of(span), Step::Record(step));
+        }
+    }
+
+    fn change_array(&mut self, mut bytes: Vec<u8>, steps: Vec<Step>) -> Result<Vec<u8>, Damaged> {
+        for step in steps {
+            match step {
+                Step::Append(more) => bytes.extend(more),
+                Step::RemoveDay(offset) => overwrite(&mut bytes, offset, NO_DAY)?,
+                Step::FindBlock(removal) => {
+                    let key = removal.words.details[0].key;
+                    let before = decode::<u64>(&bytes).take_while(|first| *first <= key).count();
+                    let block = before.checked_sub(1).ok_or(Damaged)?;
+                    self.plan(Key::Details(block).of(removal.span), Step::FindSlot(removal, block));
+                }
+                Step::FindSlot(removal, block) => {
+                    let Details { key, checksum, .. } = removal.words.details[0];
+                    let is_it = |found: Details| (found.key, found.checksum) == (key, checksum);
+                    let place = decode(&bytes).position(is_it).ok_or(Damaged)?;
+                    overwrite(&mut bytes, place, Details::default())?;
+                    self.remove(&removal, block * BLOCK + place);
+                }
+                _ => return Err(Damaged),
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// `offset` is the document's place in its span.
+    fn remove(&mut self, &Removal { span, ref words }: &Removal, offset: usize) {
+        self.plan(Key::Outline.of(span), Step::RemoveShape(offset));
+        self.plan(Key::Days.of(span), Step::RemoveDay(offset));
+        let (slot, stems) = (self.root.slots_of(span).start + offset, stems(words));
+        let mut plan = |list: List, term, stem: Option<&&str>, remove| {
+            let stem = stem.copied().map(Box::from);
+            let step = RecordStep::Remove { name: list.name(term), stem, remove, slot };
+            self.plan(Key::Term(term).of(span), Step::Record(step));
+        };
+        for (term, _) in words.postings.iter() {
+            plan(List::Postings, term, stems.get(&term), remove_item::<Posting> as fn(&mut _, _));
+        }
+        for (term, _) in words.places.iter() {
+            plan(List::Places, term, None, remove_item::<Places>);
+        }
+        for (term, _) in words.spoken.iter() {
+            plan(List::Spoken, term, None, remove_item::<Posting>);
+        }
+    }
+
+    fn change_records(&mut self, bytes: &[u8], steps: Vec<Step>) -> Result<Vec<u8>, Damaged> {
+        let mut records = Records::decode(bytes)?;
+        for step in steps {
+            let Step::Record(step) = step else { return Err(Damaged) };
+            match step {
+                RecordStep::Extend { name, stem, items } => {
+                    let list = records.0.entry(name.into()).or_default();
+                    self.count(stem.filter(|_| list.is_empty()), 1);
+                    list.extend(items);
+                }
+                RecordStep::Remove { name, stem, remove, slot } => {
+                    let list = records.0.get_mut(&name[..]).ok_or(Damaged)?;
+                    remove(list, slot);
+                    self.count(stem.filter(|_| list.is_empty()), -1);
+                }
+                RecordStep::Count { stem, edges: [start, end], change } => {
+                    let value = records.0.entry(stem.into_boxed_bytes().into()).or_default();
+                    *value = match Stem::read(value).spans.saturating_add_signed(change) {
+                        0 => Vec::new(),
+                        spans => encode(&[Stem { start, end, spans }]),
+                    };
+                }
+            }
+        }
+        Ok(records.encode())
+    }
+
+    fn count(&mut self, stem: Option<Box<str>>, change: i32) {
+        let Some((edges, stem)) = stem.and_then(|stem| Some((forms::edges(&stem)?, stem))) else {
+            return;
+        };
+        let [start, end] = [(0, edges[0]), (1, edges[1])].map(|edge| Key::Stems(edge).of(0));
+        for key in [start].into_iter().chain((end != start).then_some(end)) {
+            self.plan(key, Step::Record(RecordStep::Count { stem: stem.clone(), edges, change }));
+        }
+    }
+}
+
+fn stems(tail: &Tail) -> HashMap<Term, &str> {
+    tail.vocabulary.stems().map(|stem| (digest(stem), stem)).collect()
+}
+
+fn change_outline(bytes: &[u8], steps: Vec<Step>) -> Result<Vec<u8>, Damaged> {
+    let mut shapes =
+        if bytes.is_empty() { Vec::new() } else { OutlinePage::decode(bytes)?.shapes() };
+    for step in steps {
+        match step {
+            Step::AppendShapes(more) => shapes.extend(more),
+            Step::RemoveShape(offset) => *shapes.get_mut(offset).ok_or(Damaged)? = Shape::default(),
+            _ => return Err(Damaged),
+        }
+    }
+    Ok(OutlinePage::encode(&shapes))
+}
+
+fn overwrite<T: Fixed>(bytes: &mut [u8], place: usize, item: T) -> Result<(), Damaged> {
+    bytes.chunks_exact_mut(T::BYTES).nth(place).ok_or(Damaged)?.copy_from_slice(&encode(&[item]));
+    Ok(())
+}
+
+fn remove_item<T: Occurrences + Fixed>(list: &mut Vec<u8>, slot: usize) {
+    let place = decode::<T>(list).position(|item| item.slot() == slot);
+    if let Some(place) = place {
+        list.drain(place * T::BYTES..(place + 1) * T::BYTES);
+    }
+}
