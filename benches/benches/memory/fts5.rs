@@ -46,8 +46,9 @@ impl Fts5 {
         transaction.commit()
     }
 
-    pub(crate) fn remove(&self, row: u32) -> Result<()> {
-        self.0.execute("DELETE FROM memories WHERE rowid = ?", [row]).map(drop)
+    pub(crate) fn replace(&self, row: u32, text: &str) -> Result<()> {
+        let sql = "UPDATE memories SET text = ? WHERE rowid = ?";
+        self.0.prepare_cached(sql)?.execute((text, row)).map(drop)
     }
 
     /// Merges the index into its fastest form.

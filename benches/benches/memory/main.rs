@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
 mod data;
+mod erasure;
 mod fts5;
 mod recall;
 mod speed;
@@ -25,9 +26,9 @@ struct Arguments {
     /// Runs only these parts.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
-    /// Memories in the one large scope.
-    #[arg(long, default_value_t = 100_000)]
-    memories: usize,
+    /// Memories in one scope, for each run of that part.
+    #[arg(long, value_delimiter = ',', default_values_t = [3_000, 100_000, 300_000])]
+    memories: Vec<usize>,
     /// Tenants of 1,000 memories each.
     #[arg(long, default_value_t = 1_000)]
     tenants: usize,
@@ -44,6 +45,7 @@ enum Part {
     Documents,
     Scope,
     Tenants,
+    Erasure,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -77,10 +79,15 @@ async fn main() -> Result<(), BoxError> {
         recall::documents(&passages).await?;
     }
     if wanted(Part::Scope) {
-        speed::one_scope(&conversations, arguments.memories).await?;
+        for size in &arguments.memories {
+            speed::one_scope(&conversations, *size).await?;
+        }
     }
     if wanted(Part::Tenants) {
         speed::many_tenants(&conversations, arguments.tenants).await?;
+    }
+    if wanted(Part::Erasure) {
+        erasure::by_size(&conversations).await?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! How long a search for 20 memories takes, with both sides on SQLite files.
 
+use std::path::Path;
 use std::time::Duration;
 
 use agent_core::{BoxError, Identity, ThreadKey};
@@ -40,6 +41,42 @@ impl Race {
         Ok(())
     }
 
+    /// As `run`, and each side opens its file first.
+    async fn run_first(
+        &mut self,
+        peer: &Path,
+        ours: &Path,
+        question: &str,
+    ) -> Result<(), BoxError> {
+        let (expression, key) = (expression(question), key(None));
+        let start = ProcessTime::now();
+        let peer = Fts5::open(peer)?;
+        peer.search(None, &expression, LIMIT)?;
+        self.peer.push(start.elapsed());
+        let start = ProcessTime::now();
+        let ours = Memories::sqlite(ours);
+        ours.search(&key, &[Scope::Agent], question, LIMIT as usize).await?;
+        self.ours.push(start.elapsed());
+        Ok(())
+    }
+
+    async fn replace(
+        &mut self,
+        peer: &Fts5,
+        ours: &Memories,
+        row: u32,
+        turn: &Turn,
+    ) -> Result<(), BoxError> {
+        let start = ProcessTime::now();
+        peer.replace(row, &turn.text)?;
+        self.peer.push(start.elapsed());
+        let start = ProcessTime::now();
+        ours.add(&key(None), Scope::Agent, [NewMemory::from(turn).id((row - 1).to_string())])
+            .await?;
+        self.ours.push(start.elapsed());
+        Ok(())
+    }
+
     fn row(self, name: &str) -> Vec<String> {
         let [peer, ours] = [self.peer, self.ours].map(|times| median(times).as_secs_f64() * 1e3);
         let ratio = if ours < peer {
@@ -59,12 +96,14 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
     peer.optimise()?;
     let questions = questions(conversations, &mut rng);
 
-    let [mut first, mut warm, mut after_write, mut after_replacement] = <[Race; 4]>::default();
-    for question in questions.iter().take(41) {
-        first.run(&Fts5::open(&peer_path)?, &Memories::sqlite(&our_path), None, question).await?;
+    let [mut first, mut warm, mut after_write, mut replacement, mut after_replacement] =
+        <[Race; 5]>::default();
+    for question in questions.iter().take(101) {
+        first.run_first(&peer_path, &our_path, question).await?;
     }
     let ours = Memories::sqlite(&our_path);
-    for race in [&mut Race::default(), &mut warm] {
+    let mut new_words = Race::default();
+    for race in [&mut new_words, &mut warm] {
         for question in &questions {
             race.run(&peer, &ours, None, question).await?;
         }
@@ -77,16 +116,17 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
         after_write.run(&peer, &ours, None, question).await?;
     }
     for (question, turn) in questions.iter().zip(splice(conversations, 201, &mut rng)) {
-        peer.remove(rng.u32(1..=size as u32))?;
-        add(&mut peer, &writer, None, &[turn]).await?;
+        replacement.replace(&peer, &writer, rng.u32(1..=size as u32), &turn).await?;
         after_replacement.run(&peer, &ours, None, question).await?;
     }
-    println!("{size} memories in one scope; our index holds {} MiB.\n", index_bytes >> 20);
+    println!("{size} memories in one scope; our index holds {} KiB.\n", index_bytes >> 10);
     let rows = [
         warm.row("warm"),
+        new_words.row("a question not asked before"),
         after_write.row("after a write"),
         after_replacement.row("after a replacement"),
         first.row("first search"),
+        replacement.row("the replacement itself"),
     ];
     print_table(&HEADER, &rows);
     Ok(())
@@ -105,12 +145,11 @@ pub(crate) async fn many_tenants(
     }
     peer.optimise()?;
 
-    let [mut first, mut warm] = <[Race; 2]>::default();
-    for race in [&mut first, &mut warm] {
-        rng.shuffle(&mut tenants);
-        for (tenant, question) in
-            tenants.iter().zip(questions(conversations, &mut rng).iter().cycle())
-        {
+    let [mut first, mut new_words, mut warm] = <[Race; 3]>::default();
+    rng.shuffle(&mut tenants);
+    let [early, late] = [(); 2].map(|()| questions(conversations, &mut rng));
+    for (race, questions) in [(&mut first, &early), (&mut new_words, &late), (&mut warm, &early)] {
+        for (tenant, question) in tenants.iter().zip(questions.iter().cycle()) {
             race.run(&peer, &ours, Some(tenant), question).await?;
         }
     }
@@ -118,7 +157,14 @@ pub(crate) async fn many_tenants(
         "{count} tenants of 1000 memories; our indexes hold {} MiB.\n",
         ours.index_bytes() >> 20
     );
-    print_table(&HEADER, &[warm.row("warm"), first.row("a tenant's first search")]);
+    print_table(
+        &HEADER,
+        &[
+            warm.row("warm"),
+            new_words.row("a tenant's second question"),
+            first.row("a tenant's first search"),
+        ],
+    );
     Ok(())
 }
 
