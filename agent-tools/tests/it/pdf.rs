@@ -118,13 +118,86 @@ fn a_crafted_file_is_refused() {
     circular.get_dictionary_mut(tree).unwrap().set("Kids", vec![Object::from(tree)]);
     assert_has(refusal(save(circular)), "no pages");
 
-    // One long object under a great many ids. The type is put in afterwards, or it would not be saved.
-    let index = String::from_iter((100..20_000).map(|id| format!("{id} 0 ")));
-    let entries = dictionary! { "Type" => "ObjStX", "N" => 19_900, "First" => index.len() as i64 };
-    let mut shared = document(&[TEXT], "");
-    shared.add_object(Stream::new(entries, format!("{index}[{}]", "0 ".repeat(100_000)).into()));
-    let mut bytes = save(shared);
-    let at = bytes.windows(6).position(|name| name == b"ObjStX").unwrap();
-    bytes[at + 5] = b'm';
-    assert_has(refusal(bytes), "unpacks to more than");
+    let many_numbers = format!("9 0 obj [{}] endobj", "0 ".repeat(200_000));
+    assert_has(
+        refusal([pdf(&[TEXT]), many_numbers.into()].concat()),
+        "unpacks to more than 16 MiB",
+    );
+    assert_has(refusal(pdf(&[&"0 ".repeat(30_000)])), "damaged");
+
+    // Each filter's work counts, however little the last one gives.
+    let mut layers = Stream::new(dictionary! {}, " ".repeat(1 << 20).into());
+    layers.compress().unwrap();
+    layers.dict.set("Filter", vec!["FlateDecode".into(), "ASCIIHexDecode".into()]);
+    let mut layered = document(&[TEXT], "");
+    let (page, layers) = (layered.page_iter().next().unwrap(), layered.add_object(layers));
+    layered.get_dictionary_mut(page).unwrap().set("Contents", vec![Object::from(layers); 10_000]);
+    assert_has(refusal(save(layered)), "unpacks to more than 16 MiB");
+}
+
+/// A parser that follows the file's offsets takes minutes or gigabytes for each of these.
+#[test]
+fn bytes_that_are_named_many_times_are_read_once() {
+    let count = 20_000;
+    let index = String::from_iter((0..count).map(|number| format!("{} {number} ", 100 + number)));
+    let first = index.len();
+    let additions = [
+        format!(
+            "99 0 obj <</Type/ObjStm/N {count}/First {first}>> stream\n{index}{}[{}]\nendstream",
+            " ".repeat(count),
+            "0 ".repeat(count)
+        ),
+        String::from_iter((0..count).map(|number| format!("{} 0 obj (", 100 + number))),
+        String::from_iter(
+            (0..count).map(|number| format!("{} 0 obj <</Length 999999>> stream\n", 100 + number)),
+        ),
+        "trailer [(".repeat(count),
+    ];
+    for addition in additions {
+        let bytes = [pdf(&[TEXT]), format!("\n{addition}").into()].concat();
+        assert_eq!(passages("a.pdf", bytes), ["Page 1\n\nSome text"]);
+    }
+}
+
+#[test]
+fn the_last_edit_counts_wherever_its_objects_are() {
+    let mut packed = Vec::new();
+    let mut original = document(&[TEXT], "");
+    let page = original.page_iter().next().unwrap();
+    let parent =
+        original.get_dictionary(page).unwrap().get(b"Parent").unwrap().as_reference().unwrap();
+    original.save_modern(&mut packed).unwrap();
+    assert_eq!(passages("a.pdf", &packed), ["Page 1\n\nSome text"]);
+
+    // Its length comes after it, and its text is what ends a stream.
+    let content = r"BT /F 10 Tf (new \(endstream\) \101) Tj <42> Tj ET BI /W 1 ID (EI) EI";
+    let edit = format!(
+        "\n{} 0 obj <</Type/Page/Parent {} 0 R/Cont#65nts 90 0 R>> endobj % a comment\n\
+         90 0 obj <</Length 91 0 R>> stream\r\n{content}\nendstream endobj 91 0 obj {} endobj",
+        page.0,
+        parent.0,
+        content.len()
+    );
+    assert_eq!(passages("a.pdf", [packed, edit.into()].concat()), ["Page 1\n\nnew (endstream) AB"]);
+}
+
+#[test]
+fn a_font_names_its_letters_by_a_map_or_by_an_encoding() {
+    let text = |font: Dictionary, map: &str, codes: &str| {
+        let mut document = document(&[&format!("BT /H 10 Tf <{codes}> Tj ET")], "");
+        let (mut font, page) = (font, document.page_iter().next().unwrap());
+        font.set("ToUnicode", document.add_object(Stream::new(dictionary! {}, map.into())));
+        let resources = dictionary! { "Font" => dictionary! { "H" => font } };
+        document.get_dictionary_mut(page).unwrap().set("Resources", resources);
+        passages("a.pdf", save(document)).concat().replace("Page 1\n\n", "")
+    };
+    let composite = |encoding: &str| dictionary! { "Encoding" => encoding, "DescendantFonts" => vec![dictionary! {}.into()] };
+    let map = "1 beginbfchar <0001> <00660069> endbfchar \
+               2 beginbfrange <0002> <ffff> <0061> <0000> <0000> [<d83dde42>] endbfrange";
+    assert_eq!(text(composite("Identity-H"), map, "000100040000"), "fic🙂");
+    assert_eq!(text(composite("UniGB-UCS2-H"), "", "54965561"), "咖啡");
+    let changes = vec![65.into(), "eacute".into()];
+    let encoding = dictionary! { "BaseEncoding" => "WinAnsiEncoding", "Differences" => changes };
+    let simple = dictionary! { "Encoding" => encoding };
+    assert_eq!(text(simple, "1 beginbfchar <42> <0416> endbfchar", "41428043"), "éЖ€C");
 }

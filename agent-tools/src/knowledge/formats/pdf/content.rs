@@ -3,18 +3,23 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use lopdf::content::{Content, Operation};
 use lopdf::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
 
 use super::font::Font;
 use super::layout::{Glyph, Line, Lines};
+use super::syntax::{Parser, Token};
+use super::unpack::{STREAM_COST, unpack};
 use super::{Budget, MAX_STREAM_BYTES};
 
 /// How deep forms may draw each other, and how far up a page looks for its resources.
 const MAX_DEPTH: usize = 16;
 const MAX_SAVED_STATES: usize = 1_024;
-/// What opening any stream costs of the budget.
-const STREAM_COST: usize = 256;
+/// The operands of one operator, with the items of their arrays.
+const MAX_OPERANDS: usize = 20_000;
+/// Ten times a newspaper's. A page's glyphs are held in memory.
+const MAX_PAGE_GLYPHS: usize = 300_000;
+/// What an operator costs of the budget, beside its bytes.
+const OPERATOR_COST: usize = 4;
 /// A page with a picture and no more glyphs than a page number or a stamp has is a scan.
 const MAX_SCAN_GLYPHS: usize = 20;
 
@@ -22,6 +27,8 @@ const MAX_SCAN_GLYPHS: usize = 20;
 #[derive(Default)]
 pub(super) struct Page {
     pub(super) lines: Vec<Line>,
+    /// Blanks included.
+    drawn: usize,
     glyphs: usize,
     unknown_glyphs: usize,
     has_picture: bool,
@@ -32,7 +39,9 @@ impl Page {
     /// Why text is missing, with the remedy.
     pub(super) fn problem(&self) -> Option<&'static str> {
         if self.is_damaged {
-            Some("a page is damaged, or unpacks to more than 8 MiB, so save the file again")
+            Some(
+                "a page is damaged, or unpacks to more than 8 MiB or 300,000 letters, so save the file again",
+            )
         } else if self.unknown_glyphs > self.glyphs / 4 {
             Some("a font does not say which letters it draws, so run text recognition (OCR) on it")
         } else if self.has_picture && self.glyphs <= MAX_SCAN_GLYPHS {
@@ -52,7 +61,7 @@ impl Matrix {
 
     fn of(numbers: &[Object]) -> Option<Self> {
         let numbers: Option<Vec<f32>> =
-            numbers.iter().map(|number| number.as_float().ok()).collect();
+            numbers.iter().take(7).map(|number| number.as_float().ok()).collect();
         numbers?.try_into().ok().map(Self)
     }
 
@@ -76,11 +85,11 @@ impl Matrix {
 
 /// The part of the graphics state that places text.
 #[derive(Clone)]
-struct State<'a> {
+struct State {
     transform: Matrix,
     text: Matrix,
     line_start: Matrix,
-    font: Option<Rc<Font<'a>>>,
+    font: Option<Rc<Font>>,
     size: f32,
     leading: f32,
     letter_spacing: f32,
@@ -88,7 +97,7 @@ struct State<'a> {
     stretch: f32,
 }
 
-impl State<'_> {
+impl State {
     const INITIAL: Self = Self {
         transform: Matrix::IDENTITY,
         text: Matrix::IDENTITY,
@@ -113,7 +122,7 @@ impl State<'_> {
 pub(super) struct Interpreter<'a> {
     document: &'a Document,
     budget: Budget,
-    fonts: HashMap<*const Dictionary, Rc<Font<'a>>>,
+    fonts: HashMap<*const Dictionary, Rc<Font>>,
     page: Page,
     lines: Lines,
     /// The text that the glyphs of a marked span stand for: given to the first, and then empty.
@@ -133,8 +142,16 @@ impl<'a> Interpreter<'a> {
         let resources =
             ancestors.take(MAX_DEPTH).find_map(|node| self.dictionary(node, b"Resources"));
         let mut content = Vec::new();
-        for id in self.document.get_page_contents(id) {
-            match self.document.get_object(id).and_then(Object::as_stream) {
+        let streams = match page.and_then(|page| page.get(b"Contents").ok()) {
+            Some(contents) => match self.document.dereference(contents) {
+                Ok((_, Object::Array(streams))) => &streams[..],
+                _ => std::slice::from_ref(contents),
+            },
+            None => &[],
+        };
+        self.page.is_damaged = page.is_none();
+        for stream in streams {
+            match self.document.dereference(stream).and_then(|(_, stream)| stream.as_stream()) {
                 Ok(stream) => content.extend(self.unpack(stream, content.len())?),
                 Err(_) => self.page.is_damaged = true,
             }
@@ -154,14 +171,8 @@ impl<'a> Interpreter<'a> {
     /// Nothing, if the stream is damaged or would take the page beyond its limit.
     fn unpack(&mut self, stream: &Stream, bytes_so_far: usize) -> Result<Vec<u8>, String> {
         let limit = MAX_STREAM_BYTES.saturating_sub(bytes_so_far);
-        let content = stream.get_plain_content_with_limit(limit);
-        let cost = match &content {
-            Ok(content) => content.len(),
-            Err(lopdf::Error::Decompress(_)) => limit,
-            Err(_) => stream.content.len(),
-        };
-        self.budget.spend(STREAM_COST + cost)?;
-        self.page.is_damaged |= content.is_err();
+        let content = unpack(stream, limit, &mut self.budget)?;
+        self.page.is_damaged |= content.is_none();
         Ok(content.unwrap_or_default())
     }
 
@@ -169,15 +180,25 @@ impl<'a> Interpreter<'a> {
         &mut self,
         content: &[u8],
         resources: Option<&'a Dictionary>,
-        mut state: State<'a>,
+        mut state: State,
         depth: usize,
     ) -> Result<(), String> {
         let (mut saved, mut spans) = (Vec::new(), Vec::new());
-        for operation in Content::decode_iter(content) {
-            let Ok(Operation { operator, operands }) = operation else {
-                self.page.is_damaged = true;
-                break;
+        let (mut parser, mut operands) =
+            (Parser { rest: content, allowance: MAX_OPERANDS }, Vec::new());
+        loop {
+            let operator = match parser.token() {
+                Ok(Some(Token::Keyword(operator))) => str::from_utf8(operator).unwrap_or_default(),
+                Ok(Some(Token::Object(operand))) => {
+                    operands.push(operand);
+                    continue;
+                }
+                end => {
+                    self.page.is_damaged |= end.is_err();
+                    return Ok(());
+                }
             };
+            self.budget.spend(OPERATOR_COST)?;
             let number = |at: usize| {
                 operands.get(at).and_then(|number| number.as_float().ok()).unwrap_or(0.0)
             };
@@ -185,7 +206,7 @@ impl<'a> Interpreter<'a> {
                 let name = operands.first()?.as_name().ok()?;
                 this.dictionary(resources?, kind)?.get_deref(name, this.document).ok()
             };
-            match &*operator {
+            match operator {
                 "q" if saved.len() < MAX_SAVED_STATES => saved.push(state.clone()),
                 "Q" => state = saved.pop().unwrap_or(state),
                 "cm" => {
@@ -228,7 +249,10 @@ impl<'a> Interpreter<'a> {
                     self.actual_text = self.actual_text.take().or(text);
                 }
                 "EMC" if spans.pop() == Some(true) => self.actual_text = None,
-                "BI" => self.page.has_picture = true,
+                "ID" => {
+                    self.page.has_picture = true;
+                    parser.skip_picture();
+                }
                 "Do" => {
                     if let Some(Ok(object)) = resource(b"XObject", self).map(Object::as_stream) {
                         self.draw(object, resources, &state, depth)?;
@@ -236,15 +260,16 @@ impl<'a> Interpreter<'a> {
                 }
                 _ => {}
             }
+            operands.clear();
+            parser.allowance = MAX_OPERANDS;
         }
-        Ok(())
     }
 
     fn draw(
         &mut self,
         object: &'a Stream,
         resources: Option<&'a Dictionary>,
-        state: &State<'a>,
+        state: &State,
         depth: usize,
     ) -> Result<(), String> {
         if object.dict.get(b"Subtype").and_then(Object::as_name).ok() != Some(b"Form") {
@@ -267,7 +292,7 @@ impl<'a> Interpreter<'a> {
         )
     }
 
-    fn font(&mut self, dictionary: &'a Dictionary) -> Result<Rc<Font<'a>>, String> {
+    fn font(&mut self, dictionary: &'a Dictionary) -> Result<Rc<Font>, String> {
         let key = std::ptr::from_ref(dictionary);
         if let Some(font) = self.fonts.get(&key) {
             return Ok(Rc::clone(font));
@@ -278,7 +303,7 @@ impl<'a> Interpreter<'a> {
     }
 
     /// The last operand is a string, or a list of strings and of the distances between them.
-    fn show(&mut self, operands: &[Object], state: &mut State<'a>) -> Result<(), String> {
+    fn show(&mut self, operands: &[Object], state: &mut State) -> Result<(), String> {
         let items = match operands.last() {
             Some(Object::Array(items)) => &items[..],
             last => last.map_or(&[][..], std::slice::from_ref),
@@ -295,6 +320,11 @@ impl<'a> Interpreter<'a> {
                 continue;
             };
             for code in codes.chunks(font.code_bytes) {
+                self.page.drawn += 1;
+                if self.page.drawn > MAX_PAGE_GLYPHS {
+                    self.page.is_damaged = true;
+                    return Ok(());
+                }
                 let text =
                     self.actual_text.as_mut().map(std::mem::take).or_else(|| font.text(code));
                 let word_spacing = if code == b" " { state.word_spacing } else { 0.0 };
@@ -304,6 +334,7 @@ impl<'a> Interpreter<'a> {
                     .text
                     .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
                 let Some(text) = text else {
+                    self.budget.spend(4)?;
                     self.page.unknown_glyphs += 1;
                     continue;
                 };

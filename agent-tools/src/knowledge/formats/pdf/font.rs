@@ -1,17 +1,17 @@
 //! What a font's codes stand for, and how wide they are.
 
-use lopdf::{Dictionary, Document, Encoding, Object};
+use lopdf::{Dictionary, Document, Object};
 
-use super::{Budget, MAX_STREAM_BYTES};
+use super::Budget;
+use super::letters::{Letters, value};
 
 /// For the standard fonts, whose widths a file need not give. In thousandths of the font's size.
 const GUESSED_WIDTH: f32 = 500.0;
 /// What setting up any font costs of the budget.
 const BASE_COST: usize = 2_048;
 
-pub(super) struct Font<'a> {
-    /// `None` if the file does not say which characters the glyphs are.
-    encoding: Option<Encoding<'a>>,
+pub(super) struct Font {
+    letters: Letters,
     /// The bytes of one code.
     pub(super) code_bytes: usize,
     /// The first and last code of each range, and their width, in order.
@@ -21,8 +21,8 @@ pub(super) struct Font<'a> {
     scale: f32,
 }
 
-impl<'a> Font<'a> {
-    pub(super) fn new(
+impl Font {
+    pub(super) fn new<'a>(
         document: &'a Document,
         font: &'a Dictionary,
         budget: &mut Budget,
@@ -33,30 +33,21 @@ impl<'a> Font<'a> {
             |object: &'a Object| document.dereference(object).map_or(object, |found| found.1);
         let number = |object: &'a Object| resolve(object).as_float().ok();
 
-        let map = get(font, b"ToUnicode").and_then(|map| map.as_stream().ok());
-        let map_bytes = map.map(|map| map.get_plain_content_with_limit(MAX_STREAM_BYTES));
-        budget.spend(
-            BASE_COST
-                + map_bytes
-                    .map_or(0, |bytes| bytes.map_or(MAX_STREAM_BYTES, |bytes| 8 * bytes.len())),
-        )?;
-        let mut encoding = font.get_font_encoding_with_limit(document, MAX_STREAM_BYTES).ok();
-        budget.spend(encoding.as_ref().map_or(0, table_cost))?;
-
+        budget.spend(BASE_COST)?;
         let descendant = array(font, b"DescendantFonts")
             .and_then(|fonts| resolve(fonts.first()?).as_dict().ok());
         let mut widths = Vec::new();
         let mut add_list = |first: f32, list: &'a [Object]| {
             let codes = (first as u32..=u32::MAX).zip(list);
             widths.extend(codes.filter_map(|(code, width)| Some((code, code, number(width)?))));
-            budget.spend(8 * list.len())
+            budget.spend(16 * list.len())
         };
-        let (mut ranges, mut default_width) = (Vec::new(), GUESSED_WIDTH);
+        let (mut ranges, mut listed, mut default_width) = (Vec::new(), 0, GUESSED_WIDTH);
         if let Some(descendant) = descendant {
-            // A table of single bytes would turn this font's glyph numbers into nonsense.
-            encoding.take_if(|encoding| matches!(encoding, Encoding::OneByteEncoding(_)));
             default_width = get(descendant, b"DW").and_then(number).unwrap_or(1_000.0);
-            let mut items = array(descendant, b"W").into_iter().flatten().map(resolve);
+            let items = array(descendant, b"W").map_or(&[][..], Vec::as_slice);
+            listed = items.len();
+            let mut items = items.iter().map(resolve);
             while let (Some(first), Some(second)) = (items.next().and_then(number), items.next()) {
                 match second.as_array() {
                     Ok(list) => add_list(first, list)?,
@@ -70,13 +61,13 @@ impl<'a> Font<'a> {
         } else if let Some(list) = array(font, b"Widths") {
             add_list(get(font, b"FirstChar").and_then(number).unwrap_or(0.0), list)?;
         }
-        budget.spend(8 * ranges.len())?;
+        budget.spend(8 * listed)?;
         widths.append(&mut ranges);
         widths.sort_unstable_by_key(|(first, ..)| *first);
         let scale = array(font, b"FontMatrix").and_then(|matrix| number(matrix.first()?));
         let code_bytes = if descendant.is_some() { 2 } else { 1 };
         Ok(Self {
-            encoding,
+            letters: Letters::new(document, font, code_bytes, budget)?,
             code_bytes,
             widths,
             default_width,
@@ -86,7 +77,7 @@ impl<'a> Font<'a> {
 
     /// `None` for a code that stands for no known character.
     pub(super) fn text(&self, code: &[u8]) -> Option<String> {
-        let text = self.encoding.as_ref()?.bytes_to_string(code).ok()?;
+        let text = self.letters.text(value(code))?;
         let is_known = |letter: char| {
             letter != char::REPLACEMENT_CHARACTER
                 && (letter.is_whitespace() || !letter.is_control())
@@ -96,7 +87,7 @@ impl<'a> Font<'a> {
 
     /// As a share of the font's size.
     pub(super) fn width(&self, code: &[u8]) -> f32 {
-        let code = code.iter().fold(0, |code, byte| code << 8 | u32::from(*byte));
+        let code = value(code);
         let before = &self.widths[..self.widths.partition_point(|(first, ..)| *first <= code)];
         let found = before.last().filter(|(_, last, _)| code <= *last);
         self.scale * found.map_or(self.default_width, |(.., width)| *width)
@@ -105,19 +96,4 @@ impl<'a> Font<'a> {
     pub(super) fn has_widths(&self) -> bool {
         self.code_bytes == 2 || !self.widths.is_empty()
     }
-}
-
-/// A few bytes can name a range of 65,536 codes, and `lopdf` makes an entry for each.
-fn table_cost(encoding: &Encoding<'_>) -> usize {
-    let Encoding::UnicodeMapEncoding(map) = encoding else {
-        return 0;
-    };
-    let ranges = (1..)
-        .zip(&map.bf_ranges)
-        .flat_map(|(bytes, ranges)| ranges.iter().map(move |(range, _)| (bytes, range)));
-    let cost = |(bytes, range): (u8, &std::ops::RangeInclusive<u32>)| {
-        let codes = (range.end() - range.start()).min(u16::MAX.into()) as usize + 1;
-        codes * (16 + 2 * map.get(*range.start(), bytes).map_or(0, |text| text.len()))
-    };
-    ranges.map(cost).sum()
 }

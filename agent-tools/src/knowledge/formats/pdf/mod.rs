@@ -1,10 +1,13 @@
-//! PDF, page by page. `lopdf` reads the file and decodes its fonts. A page only says where to draw
-//! each glyph, so its words, lines and tables are worked out here.
+//! PDF, page by page. `lopdf` decrypts and decompresses the file, and knows its encodings. A page
+//! only says where to draw each glyph, so its words, lines and tables are worked out here.
 
 mod content;
 mod font;
 mod layout;
+mod letters;
 mod load;
+mod syntax;
+mod unpack;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -13,13 +16,13 @@ use self::layout::Layout;
 use super::Budget;
 use crate::knowledge::split::Passages;
 
-/// What one stream may unpack to. Parsing takes many times that in memory.
+/// What one stream may unpack to.
 const MAX_STREAM_BYTES: usize = 8 << 20;
 const MAX_PAGES_NAMED: usize = 10;
 
 /// Gives what is missing from the passages, if anything is.
 pub(super) fn read(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, String> {
-    // The file is untrusted and the parser is large. Nothing that it touches outlives a panic.
+    // The file is untrusted and `lopdf` is large. Nothing that it touches outlives a panic.
     catch_unwind(AssertUnwindSafe(|| read_pages(bytes, passages)))
         .unwrap_or_else(|_| Err(broken("its reader failed")))
 }
