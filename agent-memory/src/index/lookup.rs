@@ -2,6 +2,7 @@
 //! so that one trip to the store can bring all that a step of a search lacks.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::stored::{Damaged, Part};
 use super::{Details, Found, Index, NO_DAY, Occurrences};
@@ -75,16 +76,23 @@ impl<'a> Lookup<'a> {
         self.indexes.iter().zip(&mut self.missing).map(in_index).collect()
     }
 
-    pub(crate) fn details(&mut self, index: usize, slot: usize) -> Details {
+    /// The details of these slots of one index.
+    pub(crate) fn details(
+        &mut self,
+        index: usize,
+        slots: impl Iterator<Item = usize>,
+    ) -> Vec<Details> {
         let (Index { tail, root, fetched, .. }, missing) =
             (self.indexes[index], &mut self.missing[index]);
-        if let Some(in_tail) = slot.checked_sub(tail.first) {
-            return tail.details[in_tail];
-        }
-        lock(fetched).details(root, slot).unwrap_or_else(|part| {
-            missing.extend(Some(part).filter(|part| missing.last() != Some(part)));
-            Details::default()
-        })
+        let fetched = lock(fetched);
+        let details = |slot: usize| match slot.checked_sub(tail.first) {
+            Some(in_tail) => tail.details[in_tail],
+            None => fetched.details(root, slot).unwrap_or_else(|part| {
+                missing.extend(Some(part).filter(|part| missing.last() != Some(part)));
+                Details::default()
+            }),
+        };
+        slots.map(details).collect()
     }
 }
 
@@ -99,10 +107,11 @@ impl Index {
         parts.iter().try_for_each(|part| lock(&self.fetched).keep(&self.root, *part, pages))
     }
 
-    fn extend_live<T: Occurrences>(&self, list: &mut Vec<T>, of_tail: &[T]) {
-        match self.replaced {
-            0 => list.extend_from_slice(of_tail),
-            _ => list.extend(of_tail.iter().filter(|item| self.outline.is_live(item.slot()))),
+    fn extend_live<T: Occurrences>(&self, list: &mut Arc<[T]>, of_tail: &[T]) {
+        if !of_tail.is_empty() {
+            let live = of_tail.iter().copied().filter(|item| self.outline.is_live(item.slot()));
+            let live = Vec::from_iter(live);
+            *list = list.iter().copied().chain(live).collect();
         }
     }
 }

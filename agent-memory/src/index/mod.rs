@@ -189,8 +189,8 @@ impl Index {
         let indexes = [self];
         let mut lookup = Lookup::new(&indexes);
         let live = (1..self.outline.slots()).filter(|slot| self.outline.is_live(*slot));
-        let keys = live.map(|slot| (slot, lookup.details(0, slot).key)).collect();
-        lookup.finish(keys)
+        let details = lookup.details(0, live.clone());
+        lookup.finish(live.zip(details).map(|(slot, details)| (slot, details.key)).collect())
     }
 
     /// The memory held, apart from the allocator's own.

@@ -1,5 +1,7 @@
 //! For each term, the documents that hold it.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -12,14 +14,14 @@ const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
 
 pub(crate) const MAX_DOCUMENTS: usize = (1 << (u32::BITS - COUNT_BITS)) - 1;
 
-/// Where a term occurs, each list in order of slot.
+/// Where a term occurs, each list in order of slot. Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Found {
-    pub(crate) postings: Vec<Posting>,
+    pub(crate) postings: Arc<[Posting]>,
     /// Only of documents that are longer than a window.
-    pub(crate) places: Vec<Places>,
+    pub(crate) places: Arc<[Places]>,
     /// The documents that have it as the first or last word of their speaker's name.
-    pub(crate) spoken: Vec<Posting>,
+    pub(crate) spoken: Arc<[Posting]>,
 }
 
 /// What a list records of a term's occurrences in one document.

@@ -85,13 +85,18 @@ impl Shortlist {
         limit: Limit,
     ) -> Result<Option<Ranking>, Missing> {
         let mut lookup = Lookup::new(indexes);
-        let mut ranked = |&Scored { index, slot, score }: &Scored| Ranked {
-            index,
-            details: lookup.details(index, slot),
-            score,
+        let mut ranked = |scored: &[Scored]| {
+            let mut ranked = Vec::with_capacity(scored.len());
+            for run in scored.chunk_by(|left, right| left.index == right.index) {
+                let details = lookup.details(run[0].index, run.iter().map(|scored| scored.slot));
+                let join =
+                    |(&Scored { index, score, .. }, details)| Ranked { index, details, score };
+                ranked.extend(run.iter().zip(details).map(join));
+            }
+            ranked
         };
-        let best = Vec::from_iter(self.best.iter().map(&mut ranked));
-        let newest = self.updates.iter().map(ranked).max_by_key(Ranked::recency);
+        let best = ranked(&self.best);
+        let newest = ranked(&self.updates).into_iter().max_by_key(Ranked::recency);
         let mut best = lookup.finish(best)?;
 
         best.sort_unstable_by_key(|ranked| Reverse((ranked.score.to_bits(), ranked.recency())));

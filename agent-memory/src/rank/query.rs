@@ -122,7 +122,9 @@ impl Query {
 
     /// Whether it names the speaker of this document.
     pub(super) fn names(&self, index: usize, slot: usize) -> bool {
-        self.words.iter().any(|word| holds(&word.forms[0].found[index].spoken, slot))
+        self.words
+            .iter()
+            .any(|word| word.is_name && holds(&word.forms[0].found[index].spoken, slot))
     }
 
     pub(super) fn postings(&self) -> usize {

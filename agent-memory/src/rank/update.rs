@@ -29,9 +29,10 @@ pub(super) fn candidates(
             if !others.iter().all(|list| holds(list, slot)) {
                 continue;
             }
-            let (node, scored) = (index.outline.nodes[slot], score(number, slot));
+            let node = index.outline.nodes[slot];
             let states = !node.is(Traits::BY_ASSISTANT) && !node.is(Traits::ENDS_IN_QUESTION);
-            if states && scored.score >= MIN_SCORE * best.score {
+            let scored = states.then(|| score(number, slot));
+            if let Some(scored) = scored.filter(|scored| scored.score >= MIN_SCORE * best.score) {
                 candidates.push(scored);
                 if node.is(Traits::IN_ORDER) {
                     break;

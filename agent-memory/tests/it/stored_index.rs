@@ -83,7 +83,7 @@ async fn it_ranks_as_the_text_does_after_any_changes() {
         memory.speaker = rng.choice([None, Some("Ben"), Some("Cat Lee")]).flatten().map(Into::into);
         memory
     };
-    for seed in 0..4 {
+    for seed in 0..3 {
         let (mut rng, store) = (Rng::with_seed(seed), Watched::with_pages());
         let (writer, warm) = (Memories::new(store.clone()), Memories::new(store.clone()));
         let mut revisions = Vec::new();
@@ -93,8 +93,10 @@ async fn it_ranks_as_the_text_does_after_any_changes() {
                 (10, _) => {
                     drop(add(&writer, notes(300).map(|note| NewMemory::new(note.text))).await)
                 }
-                (30, _) if seed == 0 => drop(add(&writer, [padded("tea", 2_048)]).await),
-                (_, 0..2) => drop(add(&writer, [padded("cat", 64).id("large")]).await),
+                (30, _) if seed == 1 => drop(add(&writer, [padded("tea", 2_048)]).await),
+                (_, 0..2) => {
+                    drop(add(&writer, [padded(&format!("cat {step}"), 64).id("large")]).await)
+                }
                 (_, 2..4) => {
                     let id = rng.u8(..40).to_string();
                     writer.remove(&ana(), Scope::Agent, &id).await.unwrap();

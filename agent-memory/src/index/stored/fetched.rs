@@ -4,6 +4,7 @@
 //! removed since, which the search notices at its end, and has later ones, which are left out here.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -130,23 +131,27 @@ impl Fetched {
     }
 
     fn keep_term(&mut self, root: &Root, term: Term, pages: &[Page]) -> Result<(), Damaged> {
-        let Dated { value: mut found, revision } = self.terms.remove(&term).unwrap_or_default();
-        let heap_bytes = |found: &Found| {
-            vec_bytes(&found.postings) + vec_bytes(&found.places) + vec_bytes(&found.spoken)
+        let Dated { value: old, revision } = self.terms.remove(&term).unwrap_or_default();
+        let heap_bytes = |Found { postings, places, spoken }: &Found| {
+            size_of_val(&**postings) + size_of_val(&**places) + size_of_val(&**spoken)
         };
-        self.heap_bytes -= heap_bytes(&found);
+        self.heap_bytes -= heap_bytes(&old);
         let names = [List::Postings, List::Places, List::Spoken].map(|list| list.name(term));
+        let mut changes = Vec::new();
         for span in root.changed_since(revision) {
-            let (slots, mut lists) = (root.slots_of(span), [&[][..]; 3]);
+            let mut lists = [&[][..]; 3];
             Records::each(page(pages, Key::Term(term).of(span)), |name, value| {
                 if let Some(list) = names.iter().position(|wanted| wanted == name) {
                     lists[list] = value;
                 }
             })?;
-            replace(&mut found.postings, &slots, lists[0]);
-            replace(&mut found.places, &slots, lists[1]);
-            replace(&mut found.spoken, &slots, lists[2]);
+            changes.push((root.slots_of(span), lists));
         }
+        let found = Found {
+            postings: merge(&old.postings, &changes, List::Postings),
+            places: merge(&old.places, &changes, List::Places),
+            spoken: merge(&old.spoken, &changes, List::Spoken),
+        };
         self.heap_bytes += heap_bytes(&found);
         self.terms.insert(term, Dated { value: found, revision: root.revision });
         Ok(())
@@ -159,11 +164,21 @@ impl Fetched {
     }
 }
 
-/// Puts a stored list in place of what `list` has for these slots.
-fn replace<T: Occurrences + Fixed>(list: &mut Vec<T>, slots: &Range<usize>, stored: &[u8]) {
-    let place = |slot| list.partition_point(|item| item.slot() < slot);
-    let old = place(slots.start)..place(slots.end).max(place(slots.start));
-    list.splice(old, decode::<T>(stored).filter(|item| slots.contains(&item.slot())));
+/// The old list, with what is now stored for the slots of each span that has changed.
+fn merge<T: Occurrences + Fixed>(
+    mut old: &[T],
+    changes: &[(Range<usize>, [&[u8]; 3])],
+    list: List,
+) -> Arc<[T]> {
+    let stored: usize = changes.iter().map(|(_, lists)| lists[list as usize].len()).sum();
+    let mut new = Vec::with_capacity(old.len() + stored / T::BYTES);
+    for (slots, lists) in changes {
+        new.extend_from_slice(&old[..old.partition_point(|item| item.slot() < slots.start)]);
+        old = &old[old.partition_point(|item| item.slot() < slots.end)..];
+        new.extend(decode::<T>(lists[list as usize]).filter(|item| slots.contains(&item.slot())));
+    }
+    new.extend_from_slice(old);
+    if new.is_empty() { Arc::default() } else { new.into() }
 }
 
 fn stems((side, digest): Edge, page: &[u8]) -> Result<String, Damaged> {

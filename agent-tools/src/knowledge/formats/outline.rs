@@ -10,6 +10,8 @@ use crate::knowledge::split::{MAX_HEADING_CHARS, Passages};
 const MAX_NESTED_TABLES: usize = 16;
 /// HTML's own limit on the columns of one cell.
 const MAX_SPAN: usize = 1_000;
+/// A spreadsheet's limit. The text of further cells joins the last.
+const MAX_COLUMNS: usize = 16_384;
 
 pub(super) struct Outline<'a> {
     passages: &'a mut Passages,
@@ -125,7 +127,7 @@ impl<'a> Outline<'a> {
 
     pub(super) fn start_cell(&mut self, rows: usize) {
         self.end_paragraph();
-        if let Some(table) = self.tables.last_mut() {
+        if let Some(table) = self.tables.last_mut().filter(|table| table.cells.len() < MAX_COLUMNS) {
             table.fill_from_above();
             table.current = Some(table.cells.len());
             table.cells.push(Cell { text: String::new(), rows_below: rows.saturating_sub(1) });
