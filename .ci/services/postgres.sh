@@ -31,6 +31,20 @@ postgres_free_port() {
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
 
+# What the servers keep of this password: SCRAM with one round. The usual 4,096 take a debug build a
+# fifth of a second for each connection.
+postgres_verifier() {
+    python3 - "$1" <<'PYTHON'
+import base64, hashlib, hmac, os, sys
+
+salt = os.urandom(16)
+salted = hashlib.pbkdf2_hmac("sha256", sys.argv[1].encode(), salt, 1)
+client, server = (hmac.digest(salted, key, "sha256") for key in (b"Client Key", b"Server Key"))
+parts = (base64.b64encode(part).decode() for part in (salt, hashlib.sha256(client).digest(), server))
+print("SCRAM-SHA-256$1:{}${}:{}".format(*parts))
+PYTHON
+}
+
 # NAME COMMON_NAME [OPTION...]
 postgres_certificate() {
     openssl req -newkey rsa:2048 -nodes -subj "/CN=$2" -keyout "$1.key" -out "$1.pem" "${@:3}" 2>/dev/null
@@ -67,7 +81,7 @@ postgres_serve() {
 postgres_bounce() {
     local server=$port
     port=$(postgres_free_port)
-    echo "\"postgres\" \"$password\"" >users
+    echo "\"postgres\" \"$(cat password)\"" >users
     cat >pgbouncer.ini <<INI
 [databases]
 postgres = host=127.0.0.1 port=$server
@@ -96,7 +110,7 @@ postgres_start() {
     pushd "$dir" >/dev/null || return
     password=$(openssl rand -hex 16)
     account="postgres://postgres:$password@127.0.0.1"
-    echo "$password" >password
+    postgres_verifier "$password" >password
     postgres_certificates
 
     # The servers refuse to run as root.
