@@ -130,7 +130,8 @@ fn a_crafted_file_is_refused() {
     layers.compress().unwrap();
     layers.dict.set("Filter", vec!["FlateDecode".into(), "ASCIIHexDecode".into()]);
     let mut layered = document(&[TEXT], "");
-    let (page, layers) = (layered.page_iter().next().unwrap(), layered.add_object(layers));
+    let layers = layered.add_object(layers);
+    let page = layered.page_iter().next().unwrap();
     layered.get_dictionary_mut(page).unwrap().set("Contents", vec![Object::from(layers); 10_000]);
     assert_has(refusal(save(layered)), "unpacks to more than 16 MiB");
 }
