@@ -116,10 +116,6 @@ impl Entry {
             .unwrap_or(at);
         Self { id: id.into(), text: text.into(), at, ..Self::default() }
     }
-
-    pub(crate) fn turn_of(&self) -> Option<&str> {
-        self.thread.as_deref().filter(|_| !self.is_standalone)
-    }
 }
 
 impl Serialize for Entry {

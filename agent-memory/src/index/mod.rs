@@ -89,7 +89,7 @@ impl Default for Index {
             vectors: Vec::new(),
             unplaced: HashMap::default(),
             vector_bytes: 0,
-            tail: Tail::new(root.slots(), root.newest),
+            tail: Tail::new(root.slots(), root.last_at),
             root,
             fetched: Mutex::default(),
             ids: HashMap::default(),
@@ -132,7 +132,7 @@ impl Index {
         let vectors = self.tail.details.iter().map(|details| details.key).zip(vectors);
         self.unplaced.extend(vectors.filter(|(_, vector)| vector.dimensions() > 0));
         self.outline.truncate(first);
-        self.tail = Tail::new(first, self.root.newest);
+        self.tail = Tail::new(first, self.root.last_at);
         (self.ids, self.replaced) = Default::default();
     }
 
@@ -141,7 +141,7 @@ impl Index {
     pub(crate) fn advance(&mut self, root: Root, outlines: &[Page]) -> Result<(), Damaged> {
         if root.slots() != self.root.slots() {
             self.drop_tail();
-            self.tail = Tail::new(root.slots(), root.newest);
+            self.tail = Tail::new(root.slots(), root.last_at);
             self.outline.reserve(root.slots() + root.slots() / 8);
         }
         for (slots, page) in root.changed_outlines(self.root.revision, outlines)? {

@@ -14,11 +14,16 @@ impl Traits {
     pub(crate) const ASKS: Self = Self(1);
     pub(crate) const ENDS_IN_QUESTION: Self = Self(2);
     pub(crate) const BY_ASSISTANT: Self = Self(4);
-    /// No document before it has a later time.
-    pub(crate) const IN_ORDER: Self = Self(8);
+    /// Its time is earlier than that of the slot before. A removed document keeps this trait.
+    pub(super) const GOES_BACK: Self = Self(8);
 
     pub(super) fn with(self, other: Self, applies: bool) -> Self {
         Self(self.0 | (other.0 * u8::from(applies)))
+    }
+
+    /// Those that a removed document keeps.
+    pub(super) fn lasting(self) -> Self {
+        Self(self.0 & Self::GOES_BACK.0)
     }
 
     /// Those in the lowest bits of a number.
@@ -84,6 +89,8 @@ pub(crate) struct Outline {
     thread_slots: HashMap<Term, Slot>,
     /// The neighbours that are [`FAR`], by slot and place.
     far: HashMap<(Slot, u8), Slot>,
+    /// A bit for each slot that [goes back](Traits::GOES_BACK) in time.
+    going_back: Vec<u64>,
 }
 
 impl Default for Outline {
@@ -97,6 +104,7 @@ impl Default for Outline {
             turns: 0,
             thread_slots: HashMap::default(),
             far: HashMap::default(),
+            going_back: vec![0],
         }
     }
 }
@@ -131,6 +139,17 @@ impl Outline {
         })
     }
 
+    /// The first of the slots that lead up to this one in order of time.
+    pub(crate) fn in_order_since(&self, slot: usize) -> usize {
+        let mut word = slot / 64;
+        let mut bits = self.going_back[word] & up_to(slot);
+        while bits == 0 && word > 0 {
+            word -= 1;
+            bits = self.going_back[word];
+        }
+        word * 64 + bits.checked_ilog2().unwrap_or(0) as usize
+    }
+
     pub(super) fn thread_slot(&mut self, thread: Term) -> Slot {
         *self.thread_slots.entry(thread).or_insert_with(|| {
             self.threads.push(Thread::default());
@@ -148,6 +167,11 @@ impl Outline {
     #[inline]
     pub(super) fn push(&mut self, length: u16, traits: Traits, thread: Slot) {
         let slot = self.slots() as Slot;
+        if slot.is_multiple_of(64) {
+            self.going_back.push(0);
+        }
+        let goes_back = u64::from(traits.0 & Traits::GOES_BACK.0 != 0);
+        self.going_back[slot as usize / 64] |= goes_back << (slot % 64);
         self.lengths.push(length);
         self.nodes
             .push(Node { packed: thread << Traits::BITS | u32::from(traits.0), steps: [0; 4] });
@@ -201,11 +225,16 @@ impl Outline {
         (slots..self.slots()).for_each(|slot| self.remove(slot));
         self.nodes.truncate(slots);
         self.lengths.truncate(slots);
+        self.going_back.truncate(slots.div_ceil(64));
+        self.going_back[(slots - 1) / 64] &= up_to(slots - 1);
     }
 
     pub(super) fn bytes(&self) -> usize {
         let documents = vec_bytes(&self.nodes) + vec_bytes(&self.lengths) + table_bytes(&self.far);
-        documents + vec_bytes(&self.threads) + table_bytes(&self.thread_slots)
+        documents
+            + vec_bytes(&self.going_back)
+            + vec_bytes(&self.threads)
+            + table_bytes(&self.thread_slots)
     }
 
     /// Makes neighbours of two turns that have this many between them. Either may be [`NOWHERE`].
@@ -219,4 +248,9 @@ impl Outline {
             self.far.extend([((earlier, between), later), ((later, 2 + between), earlier)]);
         }
     }
+}
+
+/// The bits of a slot and of those before it in its word.
+fn up_to(slot: usize) -> u64 {
+    u64::MAX >> (63 - slot % 64)
 }

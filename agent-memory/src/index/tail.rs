@@ -14,8 +14,8 @@ const ROLES: [&str; 8] =
 pub(super) struct Tail {
     /// The slot of its first document.
     pub(super) first: usize,
-    /// The latest time of any document so far.
-    pub(super) newest: i64,
+    /// The time of the last document so far.
+    pub(super) last_at: i64,
     pub(super) days: Vec<i32>,
     pub(super) details: Vec<Details>,
     pub(super) postings: Lists<Posting>,
@@ -25,9 +25,9 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    pub(super) fn new(first: usize, newest: i64) -> Self {
+    pub(super) fn new(first: usize, last_at: i64) -> Self {
         let (days, details, postings, places, spoken, vocabulary) = Default::default();
-        Self { first, newest, days, details, postings, places, spoken, vocabulary }
+        Self { first, last_at, days, details, postings, places, spoken, vocabulary }
     }
 
     /// Puts a document in the next slot.
@@ -41,7 +41,6 @@ impl Tail {
         }
         self.days.push(day.unwrap_or(NO_DAY));
         self.details.push(Details { key, at, text: digest(text), checksum });
-        self.newest = self.newest.max(at);
 
         let asks = if text.is_ascii() { text.contains('?') } else { text.contains(QUESTION_MARKS) };
         let by_assistant = speaker.is_some_and(|role| role.eq_ignore_ascii_case("assistant"));
@@ -49,7 +48,7 @@ impl Tail {
             .with(Traits::ASKS, asks)
             .with(Traits::ENDS_IN_QUESTION, asks && text.trim_end().ends_with(QUESTION_MARKS))
             .with(Traits::BY_ASSISTANT, by_assistant)
-            .with(Traits::IN_ORDER, at == self.newest);
+            .with(Traits::GOES_BACK, at < std::mem::replace(&mut self.last_at, at));
         Shape { length, traits, thread }
     }
 

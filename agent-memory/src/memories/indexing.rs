@@ -84,69 +84,66 @@ impl Memories {
         (remove, later): (&[u64], usize),
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        let (versions, dropped) = match self.store.pages().filter(|_| !remove.is_empty()) {
+        let pages = self.store.pages().filter(|_| !remove.is_empty());
+        let edited = match pages {
             Some(pages) => self.commit_removal(pages, namespace, (remove, later), insert).await?,
-            None => (self.store.commit(namespace, remove, insert).await?, false),
+            None => None,
+        };
+        let dropped = pages.is_some() && edited.is_none();
+        let versions = match edited {
+            Some(versions) => versions,
+            None => self.store.commit(namespace, remove, insert).await?,
         };
         // By lot, so that no write has to ask how long the tail is, in whatever process it is made.
         let is_drawn = |(version, entry)| hash(version) % LOOK_EVERY < weight(entry) as u64;
-        if dropped || versions.iter().zip(insert).any(is_drawn) {
+        if (dropped && later == 0) || versions.iter().zip(insert).any(is_drawn) {
             self.store_index(namespace).await;
         }
         Ok(versions)
     }
 
-    /// Also tells whether the index was dropped, and is to be made again.
+    /// `None` leaves it to a plain commit, which drops the index. That is for one that is not worth
+    /// editing, or is damaged, or never holds still: nothing may stand in the way of an erasure.
     async fn commit_removal(
         &self,
         pages: &dyn Pages,
         namespace: &Namespace,
         (remove, later): (&[u64], usize),
         insert: &[Entry],
-    ) -> Result<(Vec<u64>, bool), Error> {
-        let (mut root, mut turn) = match root(pages, namespace).await {
-            // A damaged index must not stand in the way of an erasure.
-            Err(error) if is_damage(&error) => {
-                return Ok((self.store.commit(namespace, remove, insert).await?, later == 0));
-            }
-            root => (root?, None),
-        };
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let (mut turn, mut failed_at) = (None, None);
         for _ in 0..MAX_ATTEMPTS {
+            let root = match root(pages, namespace).await {
+                Err(error) if is_damage(&error) => break,
+                root => root?,
+            };
             let base = root.revision;
+            // No other writer of the index was the cause. If an entry was, a plain commit fails too.
+            if failed_at.replace(base) == Some(base) {
+                break;
+            }
             let indexed =
                 Vec::from_iter(remove.iter().copied().filter(|version| *version <= root.last_key));
             let change = if indexed.is_empty() {
-                Some(IndexChange { base, revision: base, ..IndexChange::default() })
+                Ok(IndexChange { base, revision: base, ..IndexChange::default() })
             } else if root.is_hollow_without(indexed.len() + later) {
-                None
+                break;
             } else {
-                let count = indexed.len();
                 let entries = self.store.read(namespace, Filter::Versions(indexed)).await?;
-                if entries.len() < count {
-                    break;
-                }
-                edit(pages, namespace, (root, entries), Edit::removing).await?.ok()
+                edit(pages, namespace, (root, entries), Edit::removing).await?
             };
-            let committed = match change {
-                Some(change) => pages.commit_indexed(namespace, remove, insert, change).await,
-                // Pages that another writer has changed meanwhile look damaged too.
-                None if self.store.head(namespace).await?.revision != base => Err(Error::Conflict),
-                None => {
-                    return Ok((self.store.commit(namespace, remove, insert).await?, later == 0));
+            // Pages that another writer has changed meanwhile look damaged too.
+            if let Ok(change) = change {
+                match pages.commit_indexed(namespace, remove, insert, change).await {
+                    Err(Error::Conflict) => {}
+                    committed => return committed.map(Some),
                 }
-            };
-            if !matches!(committed, Err(Error::Conflict)) {
-                return Ok((committed?, false));
             }
             if turn.is_none() {
                 turn = Some(self.indexing.wait(namespace).await);
             }
-            root = self::root(pages, namespace).await?;
-            if root.revision == base {
-                break;
-            }
         }
-        Err(Error::Conflict)
+        Ok(None)
     }
 
     /// Moves a long tail into the stored index. A failure only leaves first searches slower.

@@ -14,6 +14,8 @@ use crate::{Entry, Error, Scope, Selection};
 
 /// Few enough that no commit keeps other writers waiting for long.
 const REMOVALS_PER_COMMIT: usize = 10_000;
+/// The same where the index is edited, which takes a page for each word.
+const EDITS_PER_COMMIT: usize = 256;
 /// How many threads or namespaces are erased at once, so that they share their waits for the disk.
 const AT_ONCE: usize = 8;
 
@@ -189,10 +191,19 @@ impl Memories {
         for _ in 0..MAX_ATTEMPTS {
             let versions = self.versions_from(namespace, origin).await?;
             if versions.is_empty() {
+                if removed > EDITS_PER_COMMIT {
+                    self.store_index(namespace).await;
+                }
                 return Ok(removed);
             }
+            let keeps_index = versions.len() > EDITS_PER_COMMIT && {
+                let head = self.head(namespace).await?;
+                head.revision != 0 && head.count > 2 * versions.len() as u64
+            };
             let mut later = versions.len();
-            for batch in versions.rchunks(REMOVALS_PER_COMMIT) {
+            for batch in
+                versions.rchunks(if keeps_index { EDITS_PER_COMMIT } else { REMOVALS_PER_COMMIT })
+            {
                 later -= batch.len();
                 match self.commit(namespace, (batch, later), &[]).await {
                     Ok(_) => removed += batch.len(),

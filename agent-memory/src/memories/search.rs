@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use agent_core::ThreadKey;
 use futures_util::future::{OptionFuture, try_join_all};
-use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
 
 use super::Memories;
 use super::cache::Shared;
@@ -42,12 +42,12 @@ impl Memories {
         // One order for all searches, so that two cannot wait for each other's locks.
         namespaces.sort_unstable();
         namespaces.dedup();
-        let query = rank::clip(query);
+        let query = &Asked { text: rank::clip(query), vector: OnceCell::new() };
         // Usually nothing has changed, which the trip that fetches the winners can confirm. With
         // an embedder, a second attempt would cost more than that saves.
         if self.embedder.is_none()
             && let Some(replicas) = self.cache.likely_current(&namespaces)
-            && let Ok(Attempt { found, current: true, .. }) =
+            && let Ok(Attempt { found, current: true, complete: true }) =
                 self.attempt(&namespaces, &replicas, query, limit).await
         {
             return Ok(found);
@@ -65,7 +65,7 @@ impl Memories {
     async fn attempt_afresh(
         &self,
         namespaces: &[Namespace],
-        query: &str,
+        query: &Asked<'_>,
         limit: Limit,
     ) -> Result<Attempt, Error> {
         let replicas =
@@ -81,16 +81,18 @@ impl Memories {
         &self,
         namespaces: &[Namespace],
         replicas: &[Option<Shared>],
-        query: &str,
+        query: &Asked<'_>,
         limit: Limit,
     ) -> Result<Attempt, Error> {
-        let vector = self.query_vector(namespaces, replicas, query).await?;
+        let embed = || self.query_vector(namespaces, replicas, query.text);
+        let vector = query.vector.get_or_try_init(embed).await?.clone();
         let held = hold(replicas).await;
         let heads: Vec<Head> = held
             .iter()
             .map(|replica| replica.as_ref().map_or(Head::default(), |it| it.head))
             .collect();
-        let Ranking { best, update } = self.rank(namespaces, held, query, vector, limit).await?;
+        let Ranking { best, update } =
+            self.rank(namespaces, held, query.text, vector, limit).await?;
 
         let read = |(index, namespace)| {
             let winners = best.iter().chain(&update).filter(|ranked| ranked.index == index);
@@ -100,11 +102,13 @@ impl Memories {
             self.store.read_with_head(namespace, Filter::Versions(versions))
         };
         let read = try_join_all(namespaces.iter().enumerate().map(read)).await?;
-        let state = |head: &Head| (head.count, head.latest, head.revision);
+        let state = |head: &Head| (head.count, head.latest, self.as_seen(*head).revision);
         let current = read.iter().zip(&heads).all(|((_, now), seen)| state(now) == state(seen));
         // Pages that were fetched late may lack a memory whose replacement the tail lacks too.
-        let mut complete =
-            read.iter().zip(&heads).all(|((_, now), seen)| now.revision == seen.revision);
+        let mut complete = read
+            .iter()
+            .zip(&heads)
+            .all(|((_, now), seen)| self.as_seen(*now).revision == seen.revision);
         let mut entries = Vec::from_iter(read.into_iter().map(|(entries, _)| entries));
         // The update may be among the best as well, so its entry is copied.
         let mut hit = |ranked: &Ranked, copy: bool| {
@@ -228,6 +232,12 @@ impl Found {
         }
         hits
     }
+}
+
+/// A query is embedded once, however often its search starts over.
+struct Asked<'a> {
+    text: &'a str,
+    vector: OnceCell<Option<Vector>>,
 }
 
 struct Attempt {

@@ -71,9 +71,18 @@ pub(super) fn is_damage(error: &Error) -> bool {
 }
 
 impl Memories {
+    pub(super) async fn head(&self, namespace: &Namespace) -> Result<Head, Error> {
+        self.store.head(namespace).await.map(|head| self.as_seen(head))
+    }
+
+    /// A store that wraps another may pass on the revision of pages that it does not offer.
+    pub(super) fn as_seen(&self, head: Head) -> Head {
+        Head { revision: self.store.pages().map_or(0, |_| head.revision), ..head }
+    }
+
     /// An index that holds every write acknowledged so far, or `None` if there is nothing to index.
     pub(super) async fn replica(&self, namespace: &Namespace) -> Result<Option<Shared>, Error> {
-        let head = self.store.head(namespace).await?;
+        let head = self.head(namespace).await?;
         if head.count == 0 {
             self.cache.forget(namespace);
             return Ok(None);
@@ -99,7 +108,7 @@ impl Memories {
     /// False if an entry went meanwhile, since the index may then lack what replaced it.
     async fn catch_up(&self, namespace: &Namespace, update: &SharedUpdate) -> Result<bool, Error> {
         // Read again: while this search waited its turn, another may have gone further.
-        let mut head = self.store.head(namespace).await?;
+        let mut head = self.head(namespace).await?;
         if head.count > MAX_DOCUMENTS as u64 / 4 {
             let problem = "holds more memories than can be searched; erase some";
             return Err(Faults::one("scope", problem).into());
@@ -117,7 +126,7 @@ impl Memories {
             && head.count > lock(update).replica.count() + NEGLECTED_TAIL
         {
             self.store_index(namespace).await;
-            head = self.store.head(namespace).await?;
+            head = self.head(namespace).await?;
             self.follow_stored(namespace, update, head).await?;
         }
         self.follow_tail(namespace, update, head).await?;

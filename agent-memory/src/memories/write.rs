@@ -42,8 +42,12 @@ pub(super) struct Draft {
 impl Draft {
     fn matches(&self, stored: &Entry) -> bool {
         let new = &self.entry;
-        (&new.text, &new.speaker, new.turn_of())
-            == (&stored.text, &stored.speaker, stored.turn_of())
+        // What belongs to no conversation stays so, even if one says it again.
+        let same_source = (&new.thread, new.is_standalone)
+            == (&stored.thread, stored.is_standalone)
+            || (new.is_standalone && stored.thread.is_none());
+        (&new.text, &new.speaker) == (&stored.text, &stored.speaker)
+            && same_source
             && (!self.dated || (new.at, new.utc_offset) == (stored.at, stored.utc_offset))
     }
 }

@@ -25,7 +25,8 @@ pub(super) fn candidates(
         let mut lists = Vec::from_iter(shared.iter().map(|form| &form.found[number].postings));
         lists.sort_by_key(|postings| postings.len());
         let Some((rarest, others)) = lists.split_first() else { break };
-        for slot in rarest.iter().rev().map(|posting| posting.slot()) {
+        let mut rest = &rarest[..];
+        while let Some(slot) = rest.split_off_last().map(|posting| posting.slot()) {
             if !others.iter().all(|list| holds(list, slot)) {
                 continue;
             }
@@ -34,8 +35,10 @@ pub(super) fn candidates(
             let scored = states.then(|| score(number, slot));
             if let Some(scored) = scored.filter(|scored| scored.score >= MIN_SCORE * best.score) {
                 candidates.push(scored);
-                if node.is(Traits::IN_ORDER) {
-                    break;
+                // Of slots that are in order of time, only the last can be the newest.
+                let since = index.outline.in_order_since(slot);
+                if rest.last().is_some_and(|posting| posting.slot() >= since) {
+                    rest = &rest[..rest.partition_point(|posting| posting.slot() < since)];
                 }
             }
         }

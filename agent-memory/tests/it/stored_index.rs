@@ -254,6 +254,64 @@ async fn a_damaged_page_causes_no_panic_and_never_stops_an_erasure() {
     }
 }
 
+#[tokio::test]
+async fn a_root_that_is_cut_or_missing_or_wrong_never_stops_an_erasure() {
+    for damage in 0..12 {
+        let store = InMemoryStore::default();
+        let memories = Memories::new(store.clone());
+        add(&memories, few_notes().chain([NewMemory::new("walrus").id("secret")])).await;
+        let mut root = pages(&store, &namespace()).await.swap_remove(0);
+        match damage {
+            0 => root.data.clear(),
+            1 => root.data.truncate(56),
+            _ => root.data[8 * (damage - 2)] ^= 1,
+        }
+        let mut change = IndexChange::default();
+        change.base = store.head(&namespace()).await.unwrap().revision;
+        (change.revision, change.pages) = (change.base, vec![root]);
+        store.commit_indexed(&namespace(), &[], &[], change).await.unwrap();
+
+        assert!(memories.remove(&ana(), Scope::Agent, "secret").await.unwrap(), "{damage}");
+        assert!(!has_word(&store, &namespace(), "walrus").await, "{damage}");
+        assert_eq!(ids(&memories, "3").await, ["3"]);
+    }
+}
+
+#[tokio::test]
+async fn one_later_date_does_not_make_a_search_read_the_times_of_all_matches() {
+    let store = Watched::with_pages();
+    let writer = Memories::new(store.clone());
+    add(&writer, ["tea"]).await;
+    let at = |second: usize| Timestamp::from_second(second as i64).unwrap();
+    add(&writer, notes(2_000).enumerate().map(|(second, note)| note.at(at(second)))).await;
+    add(&writer, [padded("note note", 64).id("best").at(at(0))]).await;
+    store.paged.store(0, Relaxed);
+    let hits = Memories::new(store.clone()).search(&ana(), &Scope::ALL, "note", 1).await.unwrap();
+    assert_eq!(hits[0].id, "best");
+    assert!(store.paged.load(Relaxed) < 2_000 * 12, "{:?}", store.paged);
+}
+
+#[tokio::test]
+async fn a_large_erasure_edits_the_index_or_makes_it_again() {
+    for erased in [300, 900] {
+        let store = Watched::with_pages();
+        let memories = Memories::new(store.clone());
+        let said = notes(1_500)
+            .enumerate()
+            .map(|(number, note)| note.thread(if number < erased { "gone" } else { "kept" }));
+        add(&memories, said).await;
+        let revision = store.head(&namespace()).await.unwrap().revision;
+        assert_eq!(
+            memories.erase(&Selection::thread(&key("ana", "gone"))).await.unwrap().memories,
+            erased
+        );
+        assert_eq!(store.head(&namespace()).await.unwrap().revision == revision + 2, erased == 300);
+        store.scanned.store(0, Relaxed);
+        assert_eq!(ids(&Memories::new(store.clone()), "299 1499").await[0], "1499");
+        assert_eq!(store.scanned.load(Relaxed), 0);
+    }
+}
+
 /// Stored indexes hold the digests of words. If this fails because words are now split, stemmed or
 /// laid out otherwise, the upgrade to the next format must delete the pages.
 #[tokio::test]

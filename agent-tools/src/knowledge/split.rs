@@ -5,7 +5,7 @@ use text_splitter::{MarkdownSplitter, TextSplitter};
 /// Anything longer is a paragraph that happens to be marked as a heading.
 pub(super) const MAX_HEADING_CHARS: usize = 200;
 /// How much of a table's column names each of its passages repeats.
-const MAX_COLUMNS_BYTES: usize = 8_000;
+pub(super) const MAX_COLUMNS_BYTES: usize = 8_000;
 /// What one document's passages may come to, with all that they repeat.
 const MAX_BYTES: usize = 256 << 20;
 /// Bytes that the splitter sees at once, for each character of a passage.
@@ -49,7 +49,9 @@ impl Passages {
     }
 
     pub(super) fn text(&mut self, text: &str) {
-        self.parts(split_text(text, self.max_chars));
+        if self.bytes <= MAX_BYTES {
+            self.parts(split_text(text, self.max_chars));
+        }
     }
 
     /// Markdown with no heading or table in it.
@@ -66,6 +68,9 @@ impl Passages {
         self.text(rest);
         let (mut part, mut chars) = (columns.to_owned(), 0);
         for row in rows {
+            if self.bytes > MAX_BYTES {
+                return;
+            }
             let row = row.as_ref();
             let is_short = row.chars().nth(self.max_chars).is_none();
             for piece in if is_short { vec![row] } else { split_text(row, self.max_chars) } {

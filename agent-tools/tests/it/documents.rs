@@ -199,6 +199,12 @@ fn a_file_that_unpacks_to_far_more_than_its_size_is_refused() {
     let merged =
         format!("<table><tr><td rowspan=65000>{}{}", "x".repeat(100_000), "<tr><td>".repeat(5_000));
     assert_has(read("a.html", merged.as_bytes()).unwrap_err(), "unpacks to more than");
+    let interrupted = format!(
+        "<table><tr><th>{}<th>b{}",
+        "word ".repeat(20_000),
+        "<tr><td>x<td>y<table></table>".repeat(50)
+    );
+    assert!(passages("a.html", interrupted).concat().len() < 100_000 + 50 * 10_000);
     let nested = "<div><table><tr><td>".repeat(20_000) + "deep";
     assert_eq!(passages("a.html", nested), ["deep"]);
 }

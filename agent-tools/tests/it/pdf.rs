@@ -161,6 +161,15 @@ fn bytes_that_are_named_many_times_are_read_once() {
 }
 
 #[test]
+fn a_chart_of_many_points_and_a_faulty_title_cost_no_text() {
+    let chart = format!("{TEXT} {}", "/Form Do ".repeat(20_000));
+    let marker = "0 0 m 1 1 l S ".repeat(30);
+    assert_eq!(passages("a.pdf", save(document(&[&chart], &marker))), ["Page 1\n\nSome text"]);
+    let title = b"%PDF-1.5\n99 0 obj <</Title (Costs (draft) >> endobj\n";
+    assert_eq!(passages("a.pdf", [title, &pdf(&[TEXT])[..]].concat()), ["Page 1\n\nSome text"]);
+}
+
+#[test]
 fn the_last_edit_counts_wherever_its_objects_are() {
     let mut packed = Vec::new();
     let mut original = document(&[TEXT], "");
@@ -196,6 +205,10 @@ fn a_font_names_its_letters_by_a_map_or_by_an_encoding() {
     let map = "1 beginbfchar <0001> <00660069> endbfchar \
                2 beginbfrange <0002> <ffff> <0061> <0000> <0000> [<d83dde42>] endbfrange";
     assert_eq!(text(composite("Identity-H"), map, "000100040000"), "fic🙂");
+    let overlapping =
+        "1 beginbfrange <0000> <ffff> <0000> endbfrange 1 beginbfchar <0062> <0078> endbfchar";
+    assert_eq!(text(composite("Identity-H"), overlapping, "006100620063"), "axc");
+    assert_eq!(text(composite("UniJIS-UCS2-HW-H"), "", "0041"), "A");
     assert_eq!(text(composite("UniGB-UCS2-H"), "", "54965561"), "咖啡");
     let changes = vec![65.into(), "eacute".into()];
     let encoding = dictionary! { "BaseEncoding" => "WinAnsiEncoding", "Differences" => changes };

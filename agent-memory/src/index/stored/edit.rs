@@ -72,7 +72,7 @@ impl Edit {
         if root.spans.is_empty() {
             // With room to count on, in a column that is signed.
             root.origin = uuid::Uuid::new_v4().as_u64_pair().1 % (1 << 62);
-            (root.revision, root.newest) = (root.origin, i64::MIN);
+            (root.revision, root.last_at) = (root.origin, i64::MIN);
         }
         root.revision += 1;
         Self { root, base, added: Vec::new(), steps: BTreeMap::new(), changed: BTreeMap::new() }
@@ -83,7 +83,7 @@ impl Edit {
         let mut edit = Self::new(root);
         let Self { root, added, .. } = &mut edit;
         let (mut tail, mut tokenizer) =
-            (Tail::new(root.slots(), root.newest), Tokenizer::default());
+            (Tail::new(root.slots(), root.last_at), Tokenizer::default());
         let shapes = documents.iter().map(|document| tail.add(*document, &mut tokenizer)).collect();
         added.extend(documents.iter().map(|document| document.key));
         let (Some(&first_key), Some(&last_key)) = (added.first(), added.last()) else {
@@ -100,7 +100,7 @@ impl Edit {
         root.spans[span].changed = root.revision;
         root.last_bytes += documents.iter().map(|document| document.text.len() as u64).sum::<u64>();
         root.count += documents.len() as u64;
-        (root.last_key, root.newest) = (last_key, tail.newest);
+        (root.last_key, root.last_at) = (last_key, tail.last_at);
 
         edit.plan(Key::Outline.of(span), Step::AppendShapes(shapes));
         edit.plan(Key::Days.of(span), Step::Append(encode(&tail.days)));
@@ -272,7 +272,10 @@ fn change_outline(bytes: &[u8], steps: Vec<Step>) -> Result<Vec<u8>, Damaged> {
     for step in steps {
         match step {
             Step::AppendShapes(more) => shapes.extend(more),
-            Step::RemoveShape(offset) => *shapes.get_mut(offset).ok_or(Damaged)? = Shape::default(),
+            Step::RemoveShape(offset) => {
+                let shape = shapes.get_mut(offset).ok_or(Damaged)?;
+                *shape = Shape { traits: shape.traits.lasting(), ..Shape::default() };
+            }
             _ => return Err(Damaged),
         }
     }

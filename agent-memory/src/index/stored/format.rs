@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::{Damaged, Root, SPAN_DOCUMENTS, Span};
 use crate::index::outline::{Shape, Traits};
 use crate::index::postings::{Places, Posting};
-use crate::index::{Details, MAX_DOCUMENTS, MAX_LENGTH};
+use crate::index::{Details, MAX_LENGTH};
 use crate::text::Term;
 
 /// The key of the [`Root`].
@@ -145,26 +147,28 @@ fn take_counted<'a>(bytes: &mut &'a [u8], size: usize) -> Result<&'a [u8], Damag
 }
 
 impl Root {
+    /// It begins with a checksum, since a wrong root would have removals pass the index by.
     pub(crate) fn decode(mut bytes: &[u8]) -> Result<Self, Damaged> {
+        if take(&mut bytes) != Some(xxh3_64(bytes)) {
+            return Err(Damaged);
+        }
         let mut number = || take::<u64>(&mut bytes).ok_or(Damaged);
-        let root = Self {
+        Ok(Self {
             revision: number()?,
             origin: number()?,
             last_key: number()?,
             count: number()?,
-            newest: number()?.cast_signed(),
+            last_at: number()?.cast_signed(),
             last_bytes: number()?,
             spans: decode(bytes).collect(),
-        };
-        let is_sound = |span| (1..=SPAN_DOCUMENTS).contains(&(root.slots_of(span).len() as u64));
-        let is_sound = (0..root.spans.len()).all(is_sound) && root.slots() <= MAX_DOCUMENTS;
-        if is_sound { Ok(root) } else { Err(Damaged) }
+        })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Self { revision, origin, last_key, count, newest, last_bytes, ref spans } = *self;
-        let numbers = [revision, origin, last_key, count, newest.cast_unsigned(), last_bytes];
-        [encode(&numbers), encode(spans)].concat()
+        let Self { revision, origin, last_key, count, last_at, last_bytes, ref spans } = *self;
+        let numbers = [revision, origin, last_key, count, last_at.cast_unsigned(), last_bytes];
+        let bytes = [encode(&numbers), encode(spans)].concat();
+        [encode(&[xxh3_64(&bytes)]), bytes].concat()
     }
 }
 

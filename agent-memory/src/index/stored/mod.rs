@@ -46,8 +46,8 @@ pub(crate) struct Root {
     pub(crate) last_key: u64,
     /// How many documents it has.
     pub(crate) count: u64,
-    /// The latest time of any document that it has had.
-    pub(super) newest: i64,
+    /// The time of the document that it was given last.
+    pub(super) last_at: i64,
     /// How much text the last span has taken.
     last_bytes: u64,
     spans: Vec<Span>,

@@ -127,7 +127,8 @@ impl<'a> Outline<'a> {
 
     pub(super) fn start_cell(&mut self, rows: usize) {
         self.end_paragraph();
-        if let Some(table) = self.tables.last_mut().filter(|table| table.cells.len() < MAX_COLUMNS) {
+        if let Some(table) = self.tables.last_mut().filter(|table| table.cells.len() < MAX_COLUMNS)
+        {
             table.fill_from_above();
             table.current = Some(table.cells.len());
             table.cells.push(Cell { text: String::new(), rows_below: rows.saturating_sub(1) });

@@ -1,6 +1,6 @@
 //! Tables of any format, as Markdown.
 
-use crate::knowledge::split::Passages;
+use crate::knowledge::split::{MAX_COLUMNS_BYTES, Passages};
 
 /// A first row that is longer holds content, and not the names of columns.
 const MAX_NAME_CHARS: usize = 200;
@@ -87,6 +87,8 @@ impl Table {
             if let Some(names) = rows.next_if(|row| !first.is_header && completes(row)) {
                 columns.extend(["\n", &names.markdown()]);
             }
+            // What is too long to repeat is written once, and not with each later part.
+            passages.text(&columns.split_off(columns.floor_char_boundary(MAX_COLUMNS_BYTES)));
             self.columns = Some(columns);
         }
         passages.table(self.columns.as_deref().unwrap_or_default(), rows.map(|row| row.markdown()));

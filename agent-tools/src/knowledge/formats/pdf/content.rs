@@ -1,6 +1,6 @@
 //! Follows the drawing operators of a page, and notes where each glyph goes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use lopdf::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
@@ -123,6 +123,10 @@ pub(super) struct Interpreter<'a> {
     document: &'a Document,
     budget: Budget,
     fonts: HashMap<*const Dictionary, Rc<Font>>,
+    /// The forms that show no text and no picture. A chart may draw one for each of its points.
+    blank_forms: HashSet<*const Stream>,
+    /// How many operators so far could show text or a picture.
+    shown: usize,
     page: Page,
     lines: Lines,
     /// The text that the glyphs of a marked span stand for: given to the first, and then empty.
@@ -131,8 +135,8 @@ pub(super) struct Interpreter<'a> {
 
 impl<'a> Interpreter<'a> {
     pub(super) fn new(document: &'a Document, budget: Budget) -> Self {
-        let (fonts, page, lines) = Default::default();
-        Self { document, budget, fonts, page, lines, actual_text: None }
+        let (fonts, blank_forms, shown, page, lines) = Default::default();
+        Self { document, budget, fonts, blank_forms, shown, page, lines, actual_text: None }
     }
 
     /// Fails only when the budget is spent.
@@ -199,6 +203,7 @@ impl<'a> Interpreter<'a> {
                 }
             };
             self.budget.spend(OPERATOR_COST)?;
+            self.shown += usize::from(matches!(operator, "Tj" | "TJ" | "'" | "\"" | "ID" | "Do"));
             let number = |at: usize| {
                 operands.get(at).and_then(|number| number.as_float().ok()).unwrap_or(0.0)
             };
@@ -276,6 +281,9 @@ impl<'a> Interpreter<'a> {
             self.page.has_picture = true;
             return Ok(());
         }
+        if self.blank_forms.contains(&std::ptr::from_ref(object)) {
+            return Ok(());
+        }
         if depth == MAX_DEPTH {
             self.page.is_damaged = true;
             return Ok(());
@@ -283,13 +291,17 @@ impl<'a> Interpreter<'a> {
         let matrix = object.dict.get(b"Matrix").and_then(Object::as_array).ok();
         let matrix = matrix.and_then(|matrix| Matrix::of(matrix)).unwrap_or(Matrix::IDENTITY);
         let state = State { transform: matrix.then(state.transform), ..state.clone() };
-        let content = self.unpack(object, 0)?;
+        let (content, shown) = (self.unpack(object, 0)?, self.shown);
         self.run(
             &content,
             self.dictionary(&object.dict, b"Resources").or(resources),
             state,
             depth + 1,
-        )
+        )?;
+        if self.shown == shown && !self.page.is_damaged {
+            self.blank_forms.insert(object);
+        }
+        Ok(())
     }
 
     fn font(&mut self, dictionary: &'a Dictionary) -> Result<Rc<Font>, String> {
@@ -334,7 +346,7 @@ impl<'a> Interpreter<'a> {
                     .text
                     .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
                 let Some(text) = text else {
-                    self.budget.spend(4)?;
+                    self.budget.spend(32)?;
                     self.page.unknown_glyphs += 1;
                     continue;
                 };

@@ -1,5 +1,8 @@
 //! Which characters a font's codes stand for.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use lopdf::{Dictionary, Document, Object, dictionary};
 
 use super::syntax::{OBJECT_COST, Parser, Token};
@@ -10,12 +13,20 @@ use super::{Budget, MAX_STREAM_BYTES};
 const TABLE_COST: usize = 256 * 48;
 /// No range of a map has more codes.
 const MAX_RANGE: usize = 1 << 16;
+/// No glyph stands for more, and each use of one decodes its text.
+const MAX_TEXT_BYTES: usize = 64;
 
 pub(super) struct Letters {
-    /// From the font's `ToUnicode` map, in order: the first and last code of each range, and the
-    /// first's text in UTF-16. The text of the others counts up from that.
-    ranges: Vec<(u32, u32, Vec<u8>)>,
+    /// From the font's `ToUnicode` map, by first code. They do not overlap.
+    ranges: BTreeMap<u32, Range>,
     otherwise: Encoding,
+}
+
+#[derive(Clone)]
+struct Range {
+    last: u32,
+    /// A code, and its text in UTF-16. That of the codes after it counts up from there.
+    base: (u32, Rc<[u8]>),
 }
 
 enum Encoding {
@@ -38,18 +49,20 @@ impl Letters {
             Err(_) => Vec::new(),
         };
         let encoding = font.get_deref(b"Encoding", document).unwrap_or(&Object::Null);
+        let is_utf_16 = |part: &[u8]| part == b"UCS2" || part == b"TF16";
         let otherwise = match encoding.as_name() {
             _ if code_bytes == 1 => Encoding::Table(table(document, encoding, budget)?),
-            Ok([b'U', b'n', b'i', .., b'C', b'S', b'2', b'-', _])
-            | Ok([b'U', b'n', b'i', .., b'F', b'1', b'6', b'-', _]) => Encoding::Utf16,
+            Ok([b'U', b'n', b'i', name @ ..]) if name.windows(4).take(16).any(is_utf_16) => {
+                Encoding::Utf16
+            }
             _ => Encoding::Unknown,
         };
         Ok(Self { ranges: ranges(&map, budget)?, otherwise })
     }
 
     pub(super) fn text(&self, code: u32) -> Option<String> {
-        let before = &self.ranges[..self.ranges.partition_point(|(first, ..)| *first <= code)];
-        if let Some((first, _, text)) = before.last().filter(|(_, last, _)| code <= *last) {
+        let before = self.ranges.range(..=code).next_back().map(|(_, range)| range);
+        if let Some(Range { base: (first, text), .. }) = before.filter(|range| code <= range.last) {
             let mut units = Vec::from_iter(text.chunks(2).map(|unit| value(unit) as u16));
             if let Some(last) = units.last_mut() {
                 *last = last.wrapping_add((code - first) as u16);
@@ -68,8 +81,8 @@ pub(super) fn value(code: &[u8]) -> u32 {
     code.iter().fold(0, |value, byte| value << 8 | u32::from(*byte))
 }
 
-fn ranges(map: &[u8], budget: &mut Budget) -> Result<Vec<(u32, u32, Vec<u8>)>, String> {
-    let (mut parser, mut ranges) = (Parser { rest: map, allowance: 0 }, Vec::new());
+fn ranges(map: &[u8], budget: &mut Budget) -> Result<BTreeMap<u32, Range>, String> {
+    let (mut parser, mut ranges) = (Parser { rest: map, allowance: 0 }, BTreeMap::new());
     // How many objects make one entry of the current section, and those of the current entry.
     let (mut size, mut entry) = (0, Vec::new());
     loop {
@@ -86,9 +99,9 @@ fn ranges(map: &[u8], budget: &mut Budget) -> Result<Vec<(u32, u32, Vec<u8>)>, S
             continue;
         }
         let mut add = |first, last, text: &[u8]| {
-            // No glyph stands for more, and each use of it would copy the text.
-            ranges.push((first, last, text[..text.len().min(512)].to_vec()));
-            budget.spend(64)
+            let base = (first, text[..text.len().min(MAX_TEXT_BYTES)].into());
+            overlay(&mut ranges, first, Range { last: u32::max(first, last), base });
+            budget.spend(128)
         };
         match &entry[..] {
             [Object::String(code, _), Object::String(text, _)] => {
@@ -106,8 +119,21 @@ fn ranges(map: &[u8], budget: &mut Budget) -> Result<Vec<(u32, u32, Vec<u8>)>, S
         }
         entry.clear();
     }
-    ranges.sort_by_key(|(first, ..)| *first);
     Ok(ranges)
+}
+
+/// Adds a range, in place of what earlier ones say of its codes.
+fn overlay(ranges: &mut BTreeMap<u32, Range>, first: u32, new: Range) {
+    if let Some((_, old)) =
+        ranges.range(..=new.last).next_back().filter(|(_, old)| old.last > new.last)
+    {
+        ranges.insert(new.last + 1, old.clone());
+    }
+    ranges.extract_if(first..=new.last, |_, _| true).for_each(drop);
+    if let Some((_, old)) = ranges.range_mut(..first).next_back() {
+        old.last = old.last.min(first - 1);
+    }
+    ranges.insert(first, new);
 }
 
 /// `lopdf` knows the standard encodings and the names of glyphs. It is shown only what it needs.

@@ -59,10 +59,19 @@ impl Loader {
             let Some(after) = after.strip_prefix(b"obj") else { return Ok(()) };
             rest = after;
             let Some(id) = id(&mut last_words(before)) else { continue };
-            let Some(mut object) = self.parse(&mut rest)? else { continue };
+            let object = self.parse(&mut rest)?;
             let mut parser = Parser { rest, allowance: 0 };
             let is_stream = parser.skip(b"stream");
+            let is_whole = is_stream || parser.skip(b"endobj");
             rest = parser.rest;
+            // A string that is not closed has swallowed other objects, which are read after all.
+            let read = &after[..after.len() - rest.len()];
+            if !is_whole && let Some(end) = memmem::find(read, b"endobj") {
+                self.budget.spend(read.len() - end)?;
+                rest = &after[end..];
+                continue;
+            }
+            let Some(mut object) = object else { continue };
             if let (true, Object::Dictionary(entries)) = (is_stream, &mut object) {
                 let (entries, content) = (std::mem::take(entries), &mut rest);
                 let content = stream_content(content, &entries, &lengths);
