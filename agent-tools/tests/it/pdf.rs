@@ -121,7 +121,7 @@ fn a_crafted_file_is_refused() {
     let many_numbers = format!("9 0 obj [{}] endobj", "0 ".repeat(200_000));
     assert_has(
         refusal([pdf(&[TEXT]), many_numbers.into()].concat()),
-        "unpacks to more than 16 MiB",
+        "unpacks to more than 38 MiB",
     );
     assert_has(refusal(pdf(&[&"0 ".repeat(30_000)])), "damaged");
 

@@ -20,6 +20,8 @@ const MAX_OPERANDS: usize = 20_000;
 const MAX_PAGE_GLYPHS: usize = 300_000;
 /// What an operator costs of the budget, beside its bytes.
 const OPERATOR_COST: usize = 4;
+/// What placing a glyph costs, beside its text.
+const GLYPH_COST: usize = 8;
 /// A page with a picture and no more glyphs than a page number or a stamp has is a scan.
 const MAX_SCAN_GLYPHS: usize = 20;
 
@@ -346,11 +348,11 @@ impl<'a> Interpreter<'a> {
                     .text
                     .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
                 let Some(text) = text else {
-                    self.budget.spend(32)?;
+                    self.budget.spend(4 * GLYPH_COST)?;
                     self.page.unknown_glyphs += 1;
                     continue;
                 };
-                self.budget.spend(4 * text.len().max(1))?;
+                self.budget.spend(GLYPH_COST + 4 * text.len())?;
                 self.page.glyphs += usize::from(!text.trim().is_empty());
                 // Positions are measured along the text and across it, so a page may be turned.
                 let [a, b, c, d, x, y] = placed.0;
