@@ -97,10 +97,8 @@ pub struct Entry {
     pub utc_offset: i32,
     /// Who said it.
     pub speaker: Option<String>,
-    /// The conversation that it came from, and is erased with.
+    /// The conversation that it is a turn of.
     pub thread: Option<String>,
-    /// Whether it came from that conversation without being a turn of it, as a fact does.
-    pub is_standalone: bool,
     /// The root agent that wrote it. Set in tenant scope and in exports.
     pub agent: Option<String>,
     /// The user that it was written for. Set in tenant scope and in exports.
@@ -120,7 +118,7 @@ impl Entry {
 
 impl Serialize for Entry {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { id, version, text, at, utc_offset, speaker, thread, agent, user, .. } = self;
+        let Self { id, version, text, at, utc_offset, speaker, thread, agent, user } = self;
         let mut fields = serializer.serialize_struct("Entry", 8)?;
         fields.serialize_field("id", id)?;
         fields.serialize_field("version", version)?;

@@ -93,7 +93,7 @@ impl Selection {
         Self { identity: identity.clone(), every_user: false, root: None, thread: None }
     }
 
-    /// One conversation, and the memories and facts that came from it, in any scope.
+    /// One conversation, and its turns in any scope.
     pub fn thread(key: &ThreadKey) -> Self {
         Self { thread: Some(key.thread.clone()), ..Self::user(&key.identity).under(&key.root) }
     }

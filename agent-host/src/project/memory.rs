@@ -24,8 +24,7 @@ pub struct ProjectMemory {
 }
 
 impl ProjectMemory {
-    /// The key for one conversation. What is added with it, in any scope, is erased with that
-    /// conversation. With an empty `thread` it belongs to none.
+    /// The key for one conversation. Agent and tenant scope take no notice of the thread.
     pub fn key(&self, identity: &Identity, thread: &str) -> ThreadKey {
         ThreadKey::new(identity.clone(), &self.root, thread)
     }

@@ -33,7 +33,6 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
         thread,
         agent,
         user,
-        is_standalone: true,
         utc_offset: -28_800,
         ..Entry::new(awkward, awkward, Timestamp::from_microsecond(-1_234_567)?)
     };

@@ -98,15 +98,11 @@ pub(super) async fn memories_are_erased_from_a_time_on(bench: &Bench) -> Outcome
     let (memories, keys) = (&bench.memories, neighbours(bench));
     remember(bench, &keys).await?;
     memories.set_fact(&keys[0], Scope::Thread, "topic", "green tea", None).await?;
-    memories.set_fact(&keys[0], Scope::Agent, "wish", "green wish", None).await?;
-    memories.add(&keys[0], Scope::Tenant, ["green note"]).await?;
-    memories
-        .set_fact(&bench.key("alice", "shop", ""), Scope::Agent, "plan", "green plan", None)
-        .await?;
-    same(bench.found(&keys[0], &Scope::ALL, "green").await?.len(), 4)?;
+    memories.set_fact(&keys[0], Scope::Agent, "plan", "green plan", None).await?;
+    same(bench.found(&keys[0], &Scope::ALL, "green").await?.len(), 2)?;
 
     // A memory that was said in the same microsecond may have been said later.
-    same(memories.erase_since(&keys[0], Timestamp::from_nanosecond(2_500)?).await?, 11)?;
+    same(memories.erase_since(&keys[0], Timestamp::from_nanosecond(2_500)?).await?, 9)?;
     same(memories.erase_since(&keys[5], Timestamp::from_microsecond(3)?).await?, 4)?;
     same(counts(bench, &keys).await?, [4, 12, 12, 12, 12, 8])?;
     same(bench.found(&keys[0], &Scope::ALL, "green").await?, ["green plan"])

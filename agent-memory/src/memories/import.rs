@@ -22,7 +22,7 @@ const SHAPE: &str = r#"each line must be one JSON object, such as {"text": "Ana 
 
 impl Memories {
     /// Stores JSON Lines of `text` and optional `id`, `thread`, `speaker` and `at`, as
-    /// [`add`](Self::add) would, except that the key's conversation is not their source. `progress` is told how many are done, and of how many.
+    /// [`add`](Self::add) would. `progress` is told how many are done, and of how many.
     ///
     /// A faulty file stores nothing, and each fault names its line. An import that was stopped can
     /// be repeated, and adds only what is missing.
@@ -35,8 +35,7 @@ impl Memories {
     ) -> Result<Added, Error> {
         let (key, bytes) = (key.clone(), json_lines.into());
         let (drafts, ignored_keys) =
-            blocking(move || parse(&bytes, Drafter::new(&key, scope.into()).without_source()))
-                .await??;
+            blocking(move || parse(&bytes, Drafter::new(&key, scope.into()))).await??;
         let mut added = Added { ignored_keys, ..Added::default() };
         // Ids are scattered, so each commit rewrites much of their index: a long file takes longer
         // steps, unless embedding makes each one slow.

@@ -35,7 +35,7 @@ pub(super) fn document(entry: EntryRef<'_>) -> Document<'_> {
         id: Some(digest(entry.id)),
         text: entry.text,
         speaker: entry.speaker,
-        thread: entry.thread.filter(|_| !entry.is_standalone).map(thread),
+        thread: entry.thread.map(thread),
         at: entry.at.as_microsecond(),
         day: Some(rank::day(entry.at, entry.utc_offset)),
     }

@@ -118,8 +118,8 @@ impl Memories {
 
     /// Erases the memories of one conversation from this time on, and tells how many there were.
     ///
-    /// Those are its turns and compressed messages, and the memories and facts that were written with
-    /// its key, in any scope. The conversation itself stays.
+    /// Those are its turns in any scope, its compressed messages, and all that is in its thread scope,
+    /// facts included. The conversation itself stays.
     pub async fn erase_since(&self, key: &ThreadKey, since: Timestamp) -> Result<usize, Error> {
         let removed = self.remove_since(key, since).await?;
         self.store.scrub().await?;

@@ -42,12 +42,7 @@ pub(super) struct Draft {
 impl Draft {
     fn matches(&self, stored: &Entry) -> bool {
         let new = &self.entry;
-        // What belongs to no conversation stays so, even if one says it again.
-        let same_source = (&new.thread, new.is_standalone)
-            == (&stored.thread, stored.is_standalone)
-            || (new.is_standalone && stored.thread.is_none());
-        (&new.text, &new.speaker) == (&stored.text, &stored.speaker)
-            && same_source
+        (&new.text, &new.speaker, &new.thread) == (&stored.text, &stored.speaker, &stored.thread)
             && (!self.dated || (new.at, new.utc_offset) == (stored.at, stored.utc_offset))
     }
 }
@@ -56,8 +51,6 @@ impl Draft {
 pub(super) struct Drafter<'a> {
     key: &'a ThreadKey,
     kind: Kind,
-    /// The conversation that memories come from, unless they name their own.
-    source: Option<&'a str>,
     now: Timestamp,
     /// How often each id has come. Two equal lines of one file are two memories.
     seen: HashMap<(Option<String>, String), usize>,
@@ -65,15 +58,7 @@ pub(super) struct Drafter<'a> {
 
 impl<'a> Drafter<'a> {
     pub(super) fn new(key: &'a ThreadKey, kind: Kind) -> Self {
-        // A thread's own namespaces go with it anyway.
-        let source =
-            Some(&*key.thread).filter(|name| !name.is_empty() && kind.scope() != Scope::Thread);
-        Self { key, kind, source, now: Timestamp::now(), seen: HashMap::new() }
-    }
-
-    /// For memories that come from a file, and not from the key's conversation.
-    pub(super) fn without_source(self) -> Self {
-        Self { source: None, ..self }
+        Self { key, kind, now: Timestamp::now(), seen: HashMap::new() }
     }
 
     pub(super) fn draft(&mut self, memory: NewMemory) -> Result<Draft, Faults> {
@@ -82,8 +67,6 @@ impl<'a> Drafter<'a> {
         for (field, name) in [("id", &id), ("speaker", &speaker), ("thread", &thread)] {
             check_name(field, name.as_deref(), &mut faults);
         }
-        let source = self.source.filter(|_| thread.is_none());
-        check_name("thread", source, &mut faults);
         if utc_offset % 60 != 0 || utc_offset.unsigned_abs() >= 24 * 3600 {
             faults.add("utc_offset", "must be the seconds of whole minutes, and less than a day");
         }
@@ -127,8 +110,7 @@ impl<'a> Drafter<'a> {
         let entry = Entry {
             utc_offset,
             speaker,
-            is_standalone: source.is_some(),
-            thread: thread.or(source.map(str::to_owned)),
+            thread,
             agent,
             user,
             ..Entry::new(id, text, at.unwrap_or(self.now))
@@ -149,8 +131,6 @@ impl Memories {
     /// Stores memories durably, and then embeds them if there is an embedder.
     ///
     /// In thread scope, a memory that names a thread goes to that one, and any other to the key's.
-    /// In any scope, that conversation's deletion erases it. For memories that come from no
-    /// conversation, pass a key whose thread is empty.
     pub async fn add(
         &self,
         key: &ThreadKey,
@@ -165,7 +145,6 @@ impl Memories {
     /// it fails with [`Error::Conflict`]. Gives the new version.
     ///
     /// A fact is a memory whose id is its name: [`get`](Self::get) reads it and searches find it.
-    /// Like any memory, it is erased with the conversation whose key it was last written with.
     pub async fn set_fact(
         &self,
         key: &ThreadKey,

@@ -245,7 +245,6 @@ pub struct EntryRef<'a> {
     pub utc_offset: i32,
     pub speaker: Option<&'a str>,
     pub thread: Option<&'a str>,
-    pub is_standalone: bool,
     pub agent: Option<&'a str>,
     pub user: Option<&'a str>,
 }
@@ -262,7 +261,6 @@ impl<'a> From<&'a Entry> for EntryRef<'a> {
             utc_offset: entry.utc_offset,
             speaker,
             thread,
-            is_standalone: entry.is_standalone,
             agent,
             user,
         }

@@ -168,23 +168,15 @@ async fn a_stale_fact_is_a_conflict_and_costs_no_other_memory() {
 }
 
 #[tokio::test]
-async fn a_note_goes_with_the_conversation_that_last_wrote_it_unless_it_belongs_to_none() {
-    let memories = Memories::in_memory();
-    let writes =
-        [("one", "moved"), ("two", "moved"), ("one", "freed"), ("", "freed"), ("one", "freed")];
-    for (thread, text) in writes {
-        memories.add(&key("ana", thread), Scope::Agent, [text]).await.unwrap();
-    }
-    memories.import(&ana(), Scope::Agent, r#"{"text": "imported"}"#, |_, _| {}).await.unwrap();
-    memories.set_fact(&ana(), Scope::Tenant, "plan", "planned", None).await.unwrap();
-    for (thread, left) in
-        [("one", &["freed", "imported", "moved"][..]), ("two", &["freed", "imported"])]
-    {
-        agent_core::store::ThreadStore::delete(&memories, &key("ana", thread)).await.unwrap();
-        let mut texts = found(&memories, "moved freed imported planned").await;
-        texts.sort_unstable();
-        assert_eq!(texts, left);
-    }
+async fn a_fact_goes_with_a_conversation_only_if_it_names_it_or_is_in_its_scope() {
+    let (memories, ana) = (Memories::in_memory(), ana());
+    add(&memories, [NewMemory::new("note"), NewMemory::new("learned").thread("one")]).await;
+    memories.set_fact(&ana, Scope::Tenant, "plan", "plan", None).await.unwrap();
+    memories.set_fact(&ana, Scope::Thread, "topic", "topic", None).await.unwrap();
+    agent_core::store::ThreadStore::delete(&memories, &ana).await.unwrap();
+    let mut left = found(&memories, "note learned plan topic").await;
+    left.sort_unstable();
+    assert_eq!(left, ["note", "plan"]);
 }
 
 #[tokio::test]

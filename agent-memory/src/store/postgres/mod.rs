@@ -75,7 +75,6 @@ impl PostgresStore {
             &column(insert, |entry| i64::from(entry.utc_offset)),
             &optional(|entry| &entry.speaker),
             &optional(|entry| &entry.thread),
-            &column(insert, |entry| entry.is_standalone),
             &optional(|entry| &entry.agent),
             &optional(|entry| &entry.user),
             &base,
@@ -227,7 +226,6 @@ fn entry(row: &Row) -> Result<Entry, Error> {
         utc_offset: get(row, "utc_offset")?,
         speaker: optional_string(row, "speaker")?,
         thread: optional_string(row, "thread")?,
-        is_standalone: get(row, "is_standalone")?,
         agent: optional_string(row, "agent")?,
         user: optional_string(row, "user")?,
     })

@@ -94,14 +94,11 @@ fn commit(
         }
     }
     let mut versions = Vec::with_capacity(insert.len());
-    for Entry { id, text, at, utc_offset, speaker, thread, is_standalone, agent, user, .. } in
-        insert
-    {
-        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, utc_offset, speaker, thread, is_standalone, agent, user)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    for Entry { id, text, at, utc_offset, speaker, thread, agent, user, .. } in insert {
+        let sql = "INSERT OR IGNORE INTO entries (namespace, id, text, at, utc_offset, speaker, thread, agent, user)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let at = at.as_microsecond();
-        let row =
-            params![number, id, text, at, utc_offset, speaker, thread, is_standalone, agent, user];
+        let row = params![number, id, text, at, utc_offset, speaker, thread, agent, user];
         if !execute(connection, sql, row)? {
             return Ok(Err(Error::Conflict));
         }

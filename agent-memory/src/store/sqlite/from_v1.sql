@@ -6,7 +6,6 @@ DELETE FROM partitions WHERE kind = 'log';
 
 ALTER TABLE partitions ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE entries ADD COLUMN utc_offset INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE entries ADD COLUMN is_standalone INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX entries_by_origin ON entries (namespace, user, thread);
 
 CREATE TABLE pages (

@@ -23,7 +23,6 @@ CREATE TABLE entries (
     user       TEXT,
     text       TEXT NOT NULL,
     utc_offset INTEGER NOT NULL DEFAULT 0,
-    is_standalone INTEGER NOT NULL DEFAULT 0,
     UNIQUE (namespace, id)
 );
 CREATE INDEX entries_in_order ON entries (namespace);

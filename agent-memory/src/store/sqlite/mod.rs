@@ -29,7 +29,7 @@ use crate::{Entry, Error};
 
 macro_rules! entries_where {
     ($condition:literal) => {
-        concat!("SELECT id, version, text, at, speaker, thread, agent, user, utc_offset, is_standalone FROM entries WHERE namespace = ? AND ", $condition)
+        concat!("SELECT id, version, text, at, speaker, thread, agent, user, utc_offset FROM entries WHERE namespace = ? AND ", $condition)
     };
 }
 
@@ -304,7 +304,7 @@ fn entries(
 }
 
 fn entry(row: &Row<'_>) -> SqlResult<Entry> {
-    let EntryRef { id, version, text, at, utc_offset, speaker, thread, is_standalone, agent, user } =
+    let EntryRef { id, version, text, at, utc_offset, speaker, thread, agent, user } =
         entry_ref(row)?;
     let [speaker, thread, agent, user] =
         [speaker, thread, agent, user].map(|name| name.map(str::to_owned));
@@ -316,7 +316,6 @@ fn entry(row: &Row<'_>) -> SqlResult<Entry> {
         utc_offset,
         speaker,
         thread,
-        is_standalone,
         agent,
         user,
     })
@@ -334,7 +333,6 @@ fn entry_ref<'a>(row: &'a Row<'_>) -> SqlResult<EntryRef<'a>> {
         utc_offset: row.get(8)?,
         speaker: string(4)?,
         thread: string(5)?,
-        is_standalone: row.get(9)?,
         agent: string(6)?,
         user: string(7)?,
     })

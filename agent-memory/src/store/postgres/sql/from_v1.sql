@@ -5,7 +5,6 @@ ALTER TABLE agent_memory_partitions ADD COLUMN revision bigint NOT NULL DEFAULT 
 
 ALTER TABLE agent_memory_entries
     ADD COLUMN utc_offset integer NOT NULL DEFAULT 0,
-    ADD COLUMN is_standalone boolean NOT NULL DEFAULT false,
     DROP CONSTRAINT agent_memory_entries_namespace_id_key;
 ALTER TABLE agent_memory_vectors DROP CONSTRAINT agent_memory_vectors_namespace_sequence_key;
 

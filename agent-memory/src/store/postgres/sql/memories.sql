@@ -27,7 +27,6 @@ CREATE TABLE agent_memory_entries (
     "user"     bytea,
     text       bytea NOT NULL,
     utc_offset integer NOT NULL DEFAULT 0,
-    is_standalone boolean NOT NULL DEFAULT false,
     PRIMARY KEY (namespace, version)
 );
 

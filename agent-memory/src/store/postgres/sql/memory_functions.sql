@@ -92,7 +92,7 @@ END $$;
 -- The arguments from `_base` on are the change to the index. With none, `_base` is null.
 CREATE FUNCTION agent_memory_commit(
     _parts bytea[], _remove bigint[], _ids bytea[], _texts bytea[], _times bigint[], _offsets bigint[],
-    _speakers bytea[], _threads bytea[], _standalone boolean[], _agents bytea[], _users bytea[],
+    _speakers bytea[], _threads bytea[], _agents bytea[], _users bytea[],
     _base bigint, _revision bigint, _added bigint[], _keys bigint[], _pages bytea[]
 ) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -136,8 +136,8 @@ BEGIN
         END IF;
     END LOOP;
     WITH written AS (
-        INSERT INTO agent_memory_entries (namespace, id, text, at, utc_offset, speaker, thread, is_standalone, agent, "user")
-        SELECT _namespace, * FROM unnest(_ids, _texts, _times, _offsets, _speakers, _threads, _standalone, _agents, _users)
+        INSERT INTO agent_memory_entries (namespace, id, text, at, utc_offset, speaker, thread, agent, "user")
+        SELECT _namespace, * FROM unnest(_ids, _texts, _times, _offsets, _speakers, _threads, _agents, _users)
         ON CONFLICT DO NOTHING RETURNING version)
     SELECT coalesce(array_agg(version ORDER BY version), '{}'), max(version) INTO _versions, _version FROM written;
     IF cardinality(_versions) < cardinality(_ids) THEN
