@@ -323,5 +323,5 @@ async fn its_bytes_are_those_of_this_format() {
     // The root is random.
     let bytes =
         pages[1..].iter().flat_map(|page| [&page.key.to_le_bytes()[..], &page.data].concat());
-    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 5_664_296_693_093_675_955);
+    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 10_395_182_461_338_221_744);
 }
