@@ -39,6 +39,8 @@ pub(super) struct Connection {
 struct Handler {
     router: Arc<Router>,
     tools_changed: Arc<AtomicBool>,
+    /// The version to ask for, if not the latest.
+    version: Option<ProtocolVersion>,
 }
 
 impl ClientHandler for Handler {
@@ -61,6 +63,9 @@ impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+        if let Some(version) = &self.version {
+            client.protocol_version = version.clone();
+        }
         let elicitation = ElicitationCapability::new().with_form(FormElicitationCapability::new());
         client.capabilities.elicitation =
             Some(elicitation.with_url(UrlElicitationCapability::new()));
@@ -80,11 +85,14 @@ impl Connection {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
-        let lifecycle = match handshake {
-            Handshake::Discover => lifecycle,
-            Handshake::Initialize => ClientLifecycleMode::Initialize,
+        let (lifecycle, version) = match handshake {
+            Handshake::Discover => (lifecycle, None),
+            Handshake::Initialize => {
+                (ClientLifecycleMode::Initialize, Some(ProtocolVersion::LATEST_WITH_INITIALIZE))
+            }
         };
-        let service = Handler::default().serve_with_lifecycle(transport, lifecycle).await;
+        let handler = Handler { version, ..Handler::default() };
+        let service = handler.serve_with_lifecycle(transport, lifecycle).await;
         let service = service.map_err(refusal)?;
         let listener = listen(&service);
         Ok(Self { service, is_broken: AtomicBool::new(false), listener })

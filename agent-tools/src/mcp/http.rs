@@ -7,7 +7,8 @@ use std::sync::Arc;
 use agent_core::http::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use agent_core::http::{StatusCode, reqwest};
 use futures_util::stream::{BoxStream, StreamExt};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::ErrorData;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::common::http_header::{
     EVENT_STREAM_MIME_TYPE, HEADER_SESSION_ID, JSON_MIME_TYPE,
 };
@@ -54,18 +55,7 @@ impl StreamableHttpClient for HttpClient {
 
         if !status.is_success() {
             let body = read(response).await.unwrap_or_default();
-            let body = String::from_utf8_lossy(&body);
-            if session.is_some() && is_lost_session(status, &body) {
-                return Err(HttpError::SessionExpired);
-            }
-            return match (serde_json::from_str::<ServerJsonRpcMessage>(&body), &message) {
-                (Ok(JsonRpcMessage::Error(error)), JsonRpcMessage::Request(request))
-                    if error.id.as_ref() == Some(&request.id) =>
-                {
-                    Ok(Response::Json(JsonRpcMessage::Error(error), new_session))
-                }
-                _ => Err(unexpected(format!("HTTP {status}: {body}"))),
-            };
+            return refusal(&message, session.is_some(), status, &String::from_utf8_lossy(&body));
         }
         if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
             Ok(Response::Accepted)
@@ -102,6 +92,45 @@ impl StreamableHttpClient for HttpClient {
     ) -> Result<(), HttpError> {
         self.0.delete_session(uri, session, token, headers).await
     }
+}
+
+/// What a status other than success says about a message.
+fn refusal(
+    message: &ClientJsonRpcMessage,
+    has_session: bool,
+    status: StatusCode,
+    body: &str,
+) -> Result<Response, HttpError> {
+    let described = format!("HTTP {status}: {body}");
+    let error = match serde_json::from_str(body) {
+        Ok(ServerJsonRpcMessage::Error(error)) => Some(error),
+        _ => None,
+    };
+    // For these the status says more than the body.
+    let is_denied = matches!(status.as_u16(), 401 | 403 | 429);
+    if let (JsonRpcMessage::Request(request), false) = (message, is_denied) {
+        let answer = |error| {
+            Ok(Response::Json(ServerJsonRpcMessage::error(error, Some(request.id.clone())), None))
+        };
+        // An old server refuses discovery in any form, and any error makes rmcp fall back on `initialize`.
+        if matches!(request.request, ClientRequest::DiscoverRequest(_)) && status.is_client_error()
+        {
+            let unknown = || ErrorData::invalid_request(described, None);
+            return answer(error.map_or_else(unknown, |error| error.error));
+        }
+        // The SDKs begin their own complaints with "Bad Request". A tool's error may name a session of its own.
+        if let Some(error) = error.filter(|error| error.id.as_ref() == Some(&request.id)) {
+            let is_from_transport =
+                status == StatusCode::NOT_FOUND || error.error.message.starts_with("Bad Request");
+            if !(has_session && is_from_transport && is_lost_session(status, body)) {
+                return answer(error.error);
+            }
+        }
+    }
+    if has_session && is_lost_session(status, body) {
+        return Err(HttpError::SessionExpired);
+    }
+    Err(unexpected(described))
 }
 
 /// A server should say so with 404. Many say 400, and then only their words tell it from any other bad request.

@@ -80,6 +80,52 @@ async fn an_agent_runs_while_its_server_is_away_and_gets_the_tools_back() {
 }
 
 #[tokio::test]
+async fn an_http_error_keeps_its_meaning() {
+    let api = Api::answering(|request: &wiremock::Request| {
+        let message: Value = request.body_json().unwrap_or_default();
+        let reply = |status, key: &str, value| {
+            let body = json!({ "jsonrpc": "2.0", "id": message["id"], key: value });
+            ResponseTemplate::new(status).insert_header("mcp-session-id", "s1").set_body_json(body)
+        };
+        let version = &message["params"]["protocolVersion"];
+        match message["method"].as_str() {
+            Some("initialize") if version == "2025-11-25" => {
+                let server = json!({ "name": "s", "version": "1" });
+                reply(
+                    200,
+                    "result",
+                    json!({ "protocolVersion": version, "capabilities": {}, "serverInfo": server }),
+                )
+            }
+            Some("notifications/initialized") => ResponseTemplate::new(202),
+            Some("tools/list") => {
+                reply(200, "result", json!({ "tools": [{ "name": "fail", "inputSchema": {} }] }))
+            }
+            Some("tools/call") => {
+                let status =
+                    serde_json::from_value(message["params"]["arguments"]["status"].clone());
+                reply(
+                    status.unwrap(),
+                    "error",
+                    json!({ "code": -32602, "message": "session_id is required" }),
+                )
+            }
+            Some(_) => ResponseTemplate::new(400).set_body_string("What?"),
+            None => ResponseTemplate::new(405),
+        }
+    })
+    .await;
+    let tools = connect(McpServer::http("shop", api.url("/mcp"))).await.unwrap();
+    for (status, said) in [(400_u16, "session_id is required"), (403, "403")] {
+        assert_has(use_tool(&tools, "fail", json!({ "status": status })).await.unwrap_err(), said);
+    }
+    let requests = api.requests().await;
+    let is_call =
+        |it: &&wiremock::Request| String::from_utf8_lossy(&it.body).contains("tools/call");
+    assert_eq!(requests.iter().filter(is_call).count(), 2);
+}
+
+#[tokio::test]
 async fn a_server_that_is_down_is_explained_in_plain_words() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let error = connect(McpServer::http("shop", format!("http://{closed}/mcp"))).await.unwrap_err();
