@@ -30,6 +30,8 @@ pub(crate) struct Hold {
     pub(crate) compacted: Option<Compacted>,
     /// Its name in the history's notes. Each agent and setting has a cut of its own.
     name: String,
+    /// Whether the cut under that name was undone, so that the one before it holds.
+    is_undone: bool,
     is_changed: bool,
 }
 
@@ -76,6 +78,7 @@ impl Hold {
             is_loaded: None,
             compacted,
             name: String::new(),
+            is_undone: false,
             is_changed: false,
         })
     }
@@ -98,7 +101,13 @@ impl Hold {
         // A cut that made room for a message which then proved too long is undone.
         let is_undone =
             |last| too_long.into_iter().flatten().any(|at| history.position(*at) == last);
-        let held = notes.read(&self.name).filter(|Start(_, last)| !is_undone(*last));
+        let mut held = notes.read(&self.name);
+        self.is_undone = held.as_ref().is_some_and(|Start(_, last)| is_undone(*last));
+        let previous = self.is_undone.then(|| self.previous_name());
+        let name = previous.as_ref().unwrap_or(&self.name);
+        if self.is_undone {
+            held = notes.read(name);
+        }
         let position = held.map(|Start(position, _)| position);
         // A saved history may have been cut short by hand.
         let position = position.filter(|position| history.index_from(*position) < history.len());
@@ -106,7 +115,7 @@ impl Hold {
         self.is_loaded =
             position.zip(self.start).map(|(position, index)| history.position(index) == position);
         if let (Some(compacted), Some(_)) = (&mut self.compacted, self.start) {
-            *compacted = notes.read(&self.name).unwrap_or_default();
+            *compacted = notes.read(name).unwrap_or_default();
             compacted.unsummarised =
                 compacted.unsummarised.map(|position| history.index_from(position));
         }
@@ -118,12 +127,31 @@ impl Hold {
             return;
         };
         let last = history.position(history.len().saturating_sub(1));
+        if !self.is_undone && history.last().is_some_and(|last| last.role == Role::User) {
+            self.keep_previous(history, last);
+        }
         history.notes().write(&self.name, &Start(history.position(start), last));
         if let Some(compacted) = &self.compacted {
             let mut saved = compacted.clone();
             saved.unsummarised = saved.unsummarised.map(|index| history.position(index));
             history.notes().write(&self.name, &saved);
         }
+    }
+
+    /// Sets the saved cut and its note aside, in case the message at `last` proves too long.
+    fn keep_previous(&self, history: &History, last: usize) {
+        let (notes, previous) = (history.notes(), self.previous_name());
+        let Some(start) = notes.read::<Start>(&self.name).filter(|start| start.1 != last) else {
+            return;
+        };
+        notes.write(&previous, &start);
+        if let Some(compacted) = notes.read::<Compacted>(&self.name) {
+            notes.write(&previous, &compacted);
+        }
+    }
+
+    fn previous_name(&self) -> String {
+        format!("{}.previous", self.name)
     }
 
     /// The note's state, to be changed and then saved.

@@ -256,6 +256,36 @@ async fn a_cut_that_was_made_for_a_message_which_the_provider_refused_is_undone(
 }
 
 #[tokio::test]
+async fn undoing_a_cut_brings_back_the_one_before_it_with_its_note() {
+    let model = Small::new(Says::Nothing);
+    let trimmer = compacting(1_400).counter(Counter::custom(|text| text.len() / 5));
+    let (agent, mut history) = (plain(&model).context(trimmer).build().unwrap(), long(200));
+    for number in 200..204 {
+        turn(&agent, &mut history, &question(number)).await.unwrap();
+    }
+    let mut spared = history.clone();
+    spared.push(LEFT_OUT.clone());
+    turn(&agent, &mut spared, "And now?").await.unwrap();
+    let expected = model.take().1;
+
+    turn(&agent, &mut history, &"word ".repeat(1_050)).await.unwrap_err();
+    turn(&agent, &mut reloaded(&history), "And now?").await.unwrap();
+    assert_eq!(model.take().1, expected);
+}
+
+#[tokio::test]
+async fn a_short_message_is_not_blamed_for_a_request_that_was_too_long() {
+    for (name, model, agent) in assistants() {
+        let mut history = long(2);
+        *model.window.lock().unwrap() = 0;
+        turn(&agent, &mut history, "Cancel order 123.").await.unwrap_err();
+        *model.window.lock().unwrap() = WINDOW;
+        turn(&agent, &mut history, "Try again.").await.expect(&name);
+        assert!(!model.take().1.contains(&LEFT_OUT), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_provider_that_refuses_everything_is_asked_a_bounded_number_of_times() {
     for (name, model, agent) in assistants() {
         *model.window.lock().unwrap() = 0;

@@ -207,6 +207,12 @@ impl Rounds for Priced<'_, '_> {
     }
 }
 
+/// Whether a message weighs enough, by itself and beside the prompt and tools, to be why a request does not fit.
+pub(super) fn is_large(message: &Message, prompt: &Message, tools: &[Arc<ToolDefinition>]) -> bool {
+    const LEAST: usize = 200;
+    cost(message) >= LEAST.max((cost(prompt) + tools_cost(tools)) / 4)
+}
+
 fn cost(message: &Message) -> usize {
     let calls = message
         .tool_calls

@@ -67,7 +67,10 @@ impl<'a> Window<'a> {
             Err(_) => return result,
         }
         // A correction follows a request that was taken.
-        too_long.record(turn.history(), agent, result.is_err() && correction.is_empty());
+        let is_to_blame = result.is_err()
+            && correction.is_empty()
+            && turn.history().last().is_some_and(|last| fit::is_large(last, prompt, tools));
+        too_long.record(turn.history(), agent, is_to_blame);
         result
     }
 
