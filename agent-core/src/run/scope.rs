@@ -70,7 +70,7 @@ impl Scope {
 
     /// The first unclaimed effect that has this key.
     pub(super) fn claim(&self, key: &str) -> Option<u64> {
-        self.claim_if(|_, known| known == key)
+        self.claim_if(|_, known| is_same_key(known, key))
     }
 
     pub(super) fn claim_if(&self, is_it: impl Fn(u64, &str) -> bool) -> Option<u64> {
@@ -115,4 +115,15 @@ impl Scope {
         let pass = lock(&self.replay).pass.take_if(|(edit, is_exact)| fits(edit, *is_exact));
         pass.map(|(edit, _)| edit)
     }
+}
+
+/// Whether two keys name one effect. The order of the fields of its JSON depends on how the program
+/// that wrote it had built serde_json, so that order does not count.
+pub(super) fn is_same_key(known: &str, key: &str) -> bool {
+    fn parts(key: &str) -> Option<(&str, serde_json::Value)> {
+        let (name, json) = key.split_at(key.find(['{', '['])?);
+        Some((name, serde_json::from_str(json).ok()?))
+    }
+    known == key
+        || (known.len() == key.len() && parts(key).is_some_and(|key| parts(known) == Some(key)))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scope::Edit;
+use super::scope::{Edit, is_same_key};
 use crate::log::{Entry, Frame, Phase, State, Verdict};
 use crate::{BoxError, Content, Context, Need, Pending, PublicError, lock};
 
@@ -104,7 +104,8 @@ impl Context {
         // A wait that showed no request binds none.
         let is_same = |id, known: &str| {
             let shown = wait(id).map(|wait| &wait.pending.request);
-            known == key && shown.is_some_and(|shown| shown.is_none() || *shown == pending.request)
+            is_same_key(known, &key)
+                && shown.is_some_and(|shown| shown.is_none() || *shown == pending.request)
         };
         if let Some((id, earlier)) = scope.claim_if(is_same).and_then(|id| Some((id, wait(id)?))) {
             return match (earlier.verdict.clone(), pending.need) {
