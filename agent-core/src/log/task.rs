@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "runtime")]
+use super::Entry;
+use super::State;
 use super::frame::Kind;
-use super::{Entry, State};
 use crate::Message;
 use crate::store::{TaskOwner, TaskState};
 
@@ -70,6 +72,7 @@ pub(crate) struct Aside {
 
 impl State {
     /// The id of the task that this entry is one of the records of, and the state that it leaves it in.
+    #[cfg(feature = "runtime")]
     pub(crate) fn task_of<'a>(
         &'a self,
         depth: u32,
@@ -109,6 +112,7 @@ impl State {
     }
 
     /// The task of the open turn.
+    #[cfg(feature = "runtime")]
     pub(crate) fn open_task(&self) -> Option<&OpenTask> {
         self.tasks.get(self.task.as_ref()?)
     }
