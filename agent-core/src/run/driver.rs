@@ -284,6 +284,7 @@ impl Driver {
         };
         let cleanups = std::mem::take(&mut *lock(&tree.cleanups));
         futures_util::future::join_all(cleanups).await;
+        tree.forget_if_erased().await;
         if self.has_state {
             self.history.return_state(std::mem::take(&mut tree.journal.lock().state));
         }

@@ -44,6 +44,10 @@ impl Stop {
         matches!(self.reason.get(), Some(Reason::Suspended | Reason::StoreLost))
     }
 
+    pub(super) fn is_erased(&self) -> bool {
+        matches!(self.reason.get(), Some(Reason::Erased))
+    }
+
     pub(super) fn error(&self) -> Error {
         match self.reason.get() {
             None | Some(Reason::Cancelled) => Error::Cancelled,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -13,10 +14,12 @@ use super::stop::{Reason, Stop};
 use crate::log::Verdict;
 use crate::tasks::Outputs;
 use crate::{
-    Budget, BudgetLimit, Caller, Error, Event, Faults, Middleware, Model, Notes, Usage, Variables,
-    lock,
+    Budget, BudgetLimit, Caller, Error, Event, Faults, Memory, Middleware, Model, Notes, ThreadKey,
+    Usage, Variables, lock,
 };
 
+/// A memory that a turn writes to, under this key and from this time on.
+pub(super) type MemoryInUse = (Arc<dyn Memory>, ThreadKey, Timestamp);
 pub(super) type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
 /// The settings of a run that reach every level.
@@ -60,6 +63,8 @@ pub(super) struct Tree {
     /// The variables that earlier runs of this turn were given.
     pub(super) inherited: OnceLock<Variables>,
     pub(super) cleanups: Mutex<Vec<JoinHandle<()>>>,
+    /// What to forget if the conversation is erased while the run writes to a memory.
+    pub(super) memories: Mutex<Vec<MemoryInUse>>,
     /// Outside a run, the decisions that a test made beforehand.
     pub(super) prepared: Option<Mutex<VecDeque<Verdict>>>,
     /// The decided waits that no code has read yet, and so that nothing can have acted on.
@@ -88,6 +93,7 @@ impl Tree {
             notes: OnceLock::new(),
             inherited: OnceLock::new(),
             cleanups: Mutex::default(),
+            memories: Mutex::default(),
             prepared: None,
             unused: Mutex::default(),
             undecided: Mutex::default(),
@@ -132,6 +138,19 @@ impl Tree {
     /// Whether the run is stopping and leaves its turn for another to continue.
     pub(super) fn is_suspended(&self) -> bool {
         self.check_running().is_err() && self.journal.stop.leaves_work_to_another()
+    }
+
+    /// Whoever erased the conversation may have done so just before this run stored a memory of it.
+    pub(super) async fn forget_if_erased(&self) {
+        if !self.journal.stop.is_erased() {
+            return;
+        }
+        let memories = std::mem::take(&mut *lock(&self.memories));
+        for (memory, key, since) in memories {
+            if let Err(error) = memory.forget(&key, Some(since)).await {
+                tracing::error!(%error, "memories of an erased conversation could not be forgotten");
+            }
+        }
     }
 
     /// Resolves when the run is cancelled or suspended, or its budget runs out.

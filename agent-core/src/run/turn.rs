@@ -1,12 +1,15 @@
 //! An agent's view of its turn: the conversation, and adding to it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::error::catch_panic;
 use crate::log::Entry;
 use crate::subagent::Kind;
 use crate::threads::Reader;
-use crate::{AgentContext, Content, Error, FinishedTurn, History, Message, Output, Role};
+use crate::{
+    AgentContext, Content, Error, FinishedTurn, History, Memory, Message, Output, Role, lock,
+};
 
 /// An agent's view of the turn that it is taking.
 pub struct Turn<'a> {
@@ -102,6 +105,14 @@ impl Turn<'_> {
         let at = self.context.tree.journal.lock().tick();
         let messages = &self.history[self.position()..];
         FinishedTurn { agent: self.context.agent(), position: self.request, messages, at }
+    }
+
+    /// Has the memory [forget](Memory::forget) what it is given from now on, if the conversation is
+    /// erased before the run ends. Call this before you store anything in it.
+    pub fn forget_if_erased(&self, memory: Arc<dyn Memory>) {
+        let (tree, key) = (&self.context.tree, self.context.thread_key());
+        let since = tree.journal.lock().tick();
+        lock(&tree.memories).push((memory, key, since));
     }
 
     /// Ends the turn with what the agent returned.

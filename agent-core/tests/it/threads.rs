@@ -138,6 +138,30 @@ impl Memory for Diary {
 }
 
 #[tokio::test]
+async fn a_memory_that_is_stored_just_after_its_conversation_was_deleted_goes_too() {
+    struct Late(Diary, Threads);
+    #[async_trait]
+    impl Memory for Late {
+        async fn recall(&self, key: &ThreadKey, query: &str) -> Result<Recalled, BoxError> {
+            self.0.recall(key, query).await
+        }
+        async fn remember(&self, key: &ThreadKey, turn: FinishedTurn<'_>) -> Result<(), BoxError> {
+            assert!(self.1.delete(key).await?);
+            self.0.remember(key, turn).await
+        }
+        async fn forget(&self, key: &ThreadKey, since: Option<Timestamp>) -> Result<(), BoxError> {
+            self.0.forget(key, since).await
+        }
+    }
+    let (store, diary) = (Store::default(), Diary::default());
+    let memory = Late(diary.clone(), Threads::new(store.clone()).memory(diary.clone()));
+    let agent = assistant("a", &script().say("Noted.")).memory(memory).build().unwrap();
+    let failed = agent.run(ana(), "My IBAN is DE02.").store(store).await.unwrap_err();
+    assert!(error_chain(&failed).contains("erased"), "{failed}");
+    assert_eq!(*diary.0.lock().unwrap(), []);
+}
+
+#[tokio::test]
 async fn a_rewind_removes_text_everywhere_and_tells_the_model_what_stands() {
     let (store, diary, refunds) = (Store::default(), Diary::default(), Counter::default());
     let arguments = json!({"order": "A-7", "reason": "my SECRET reason"});

@@ -52,6 +52,9 @@ impl Subagent for Assistant {
     }
 
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
+        if let Some(memory) = &self.0.source.memory {
+            turn.forget_if_erased(Arc::clone(memory));
+        }
         let reply = match turn.answered() {
             Some(output) => output.into(),
             None => ToolLoop::prepare(&self.0, turn).await?.run(turn).await?,
