@@ -59,6 +59,8 @@ pub(crate) fn report(runtime: &Runtime) -> Result<(), BoxError> {
         let mut samples = vec![Vec::new(); CONTENDERS.len()];
         for _ in 0..SAMPLES {
             for ((_, time), samples) in CONTENDERS.iter().zip(&mut samples) {
+                // Otherwise each would pay for the caches that the one before it has emptied.
+                time(runtime, result_bytes)?;
                 samples.push(time(runtime, result_bytes)?);
             }
         }
