@@ -24,5 +24,12 @@ if grep -E '^serde_json .*(preserve_order|arbitrary_precision)' <<<"$json_featur
     exit 1
 fi
 
+echo "== no unit test is in a crate that runs none"
+for crate in "${libraries[@]}"; do
+    if grep -q '^test = false' "$crate/Cargo.toml" && grep -rE '^\s*#\[(cfg\(test\)|(tokio::)?test\b)' "$crate/src"; then
+        exit 1
+    fi
+done
+
 echo "== docs"
 RUSTDOCFLAGS="-D warnings" cargo doc --locked --quiet --workspace --no-deps --all-features

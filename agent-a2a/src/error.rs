@@ -38,7 +38,7 @@ pub enum Error {
         /// What the first of them answered.
         source: http::Error,
     },
-    /// The card needs a credential, and none that was written out for the agent opens it.
+    /// The card needs a credential, and none of those that can be sent without a card was accepted.
     #[error(
         "the card at {url} needs a credential ({}); check the endpoint, and give one that says where it goes, such as `credentials: {{ auth: {{ bearer_env: NAME }} }}`",
         OneLine(source)
@@ -65,7 +65,7 @@ pub enum Error {
         /// What is wrong with that.
         fault: &'static str,
     },
-    /// The card asks for a credential that is not at hand, so nothing was sent.
+    /// The card asks for a credential that was not given, so nothing was sent.
     #[error("cannot authenticate to `{agent}`: {}", OneLine(reason))]
     Credentials {
         /// The agent.
@@ -76,7 +76,7 @@ pub enum Error {
     /// The card says that the agent cannot do this.
     #[error("the agent does not offer {0}")]
     Unsupported(&'static str),
-    /// The request failed below A2A.
+    /// The HTTP request failed.
     #[error("{}", OneLine(.0))]
     Http(#[source] http::Error),
     /// The agent answered with an error.
@@ -90,7 +90,7 @@ pub enum Error {
     TooLarge {
         /// The limit.
         limit: usize,
-        /// The setting that sets it.
+        /// The setting that controls the limit.
         setting: &'static str,
     },
     /// The task did not end in the time allowed.
@@ -104,7 +104,7 @@ pub enum Error {
     Interrupted {
         /// The task.
         task_id: String,
-        /// What stopped the following.
+        /// The cause.
         source: Box<Error>,
     },
     /// A task that was delegated in a run ended without a result.
@@ -143,7 +143,7 @@ impl Error {
         }
     }
 
-    /// The task that the error befell, if one had begun.
+    /// The id of the task that the error concerns, if one had begun.
     pub fn task_id(&self) -> Option<&str> {
         match self {
             Self::Interrupted { task_id, .. } | Self::Unsuccessful { task_id, .. } => Some(task_id),
@@ -151,7 +151,7 @@ impl Error {
         }
     }
 
-    /// This error without the task that it befell.
+    /// This error without its task's id.
     pub(crate) fn cause(&self) -> &Self {
         match self {
             Self::Interrupted { source, .. } => source,
@@ -159,7 +159,7 @@ impl Error {
         }
     }
 
-    /// This error, told with the task that it befell.
+    /// Attaches a task's id to this error.
     pub(crate) fn of_task(self, task_id: &str) -> Self {
         match self {
             Self::Interrupted { .. } => self,
@@ -167,7 +167,7 @@ impl Error {
         }
     }
 
-    /// The same for a message, which has a task if it answers one.
+    /// Attaches the id of the task that this message answers, if there is one.
     pub(crate) fn of_message(self, message: &Message) -> Self {
         match &message.task_id {
             Some(id) => self.of_task(id),
@@ -175,7 +175,7 @@ impl Error {
         }
     }
 
-    /// An HTTP error, with a cap that was passed told as the setting behind it.
+    /// Converts an HTTP error. If a size limit was exceeded, the result names its setting.
     pub(crate) fn from_read(error: http::Error, setting: &'static str, limit: usize) -> Self {
         match error.kind() {
             http::ErrorKind::TooLarge { .. } => Self::TooLarge { limit, setting },

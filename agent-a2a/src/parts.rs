@@ -1,7 +1,8 @@
-//! Between A2A's parts and the content of a run.
+//! Converts between A2A's parts and the content of a run.
 
 use std::borrow::Cow;
 
+use agent_core::media_type::essence;
 use agent_core::{Media, MediaKind, Output};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -28,7 +29,7 @@ pub(crate) fn from_media(media: &Media) -> Part {
     Part { filename: media.filename.clone(), ..part }
 }
 
-/// Sections of parts as one output. Data, text files and links are in its text too, which is all that some readers see.
+/// Joins sections of parts into one output. Data, text files and links also go into its text, since some readers see only that.
 pub(crate) fn to_output<'a>(
     sections: impl IntoIterator<Item = &'a [Part]>,
     text_separator: &str,
@@ -57,11 +58,11 @@ pub(crate) fn to_output<'a>(
 }
 
 pub(crate) fn is_text(media_type: &str) -> bool {
-    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let essence = essence(media_type);
     essence.starts_with("text/") || essence == "application/json"
 }
 
-/// A file's text, by its byte order mark, the `charset` of its media type, or else as UTF-8.
+/// Decodes a text file by its byte order mark, by the `charset` of its media type, or else as UTF-8.
 pub(crate) fn decode<'a>(bytes: &'a [u8], media_type: &str) -> Option<Cow<'a, str>> {
     let mut parameters = media_type.split(';').filter_map(|parameter| parameter.split_once('='));
     let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));

@@ -9,7 +9,7 @@ use crate::Limit;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TrimError {
-    /// Nothing valid fits.
+    /// Even the smallest valid window is over the limit.
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     /// The trimmer's settings are wrong.
@@ -27,7 +27,7 @@ pub enum TrimError {
 )]
 #[non_exhaustive]
 pub struct TooLarge {
-    /// The lowest limit that would do, in the same unit.
+    /// The lowest limit that the window would fit, in the unit of `limit`.
     pub needed: usize,
     /// The limit that was set.
     pub limit: Limit,

@@ -11,11 +11,11 @@ const MAX_DEPTH: usize = 12;
 /// How many brackets or tags that never close a closing one looks past.
 const MAX_UNCLOSED: usize = 8;
 
-/// A stretch of a text.
+/// A slice of the text.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Chunk<'a> {
     pub(crate) text: &'a str,
-    /// Whether a part of it would mislead, as one field of a record does beside a field of another.
+    /// Whether it must not be split. One field of a record would mislead beside a field of another.
     pub(crate) is_whole: bool,
 }
 
@@ -27,7 +27,7 @@ pub(crate) fn split(text: &str, longest: usize) -> Vec<Chunk<'_>> {
     splitter.chunks
 }
 
-/// What a pair of brackets or tags encloses, without and with them.
+/// The range that a pair of brackets or tags encloses. `outer` includes the pair itself.
 #[derive(Clone)]
 struct Enclosed {
     inner: Range<usize>,
@@ -94,7 +94,8 @@ impl<'a> Splitter<'a> {
         self.enclosed.get(next).filter(|pair| pair.outer.start < range.end)
     }
 
-    /// The brackets or tags that the range starts with, after any key, with the comma that follows them.
+    /// The block in brackets or tags at the start of the range, with any key before it and any comma after
+    /// it.
     fn enclosure(&self, range: Range<usize>) -> Option<Block<'a>> {
         let pair = self.next_enclosed(range.clone()).filter(|pair| pair.outer.end <= range.end)?;
         let before = &self.text[range.start..pair.outer.start];
@@ -121,7 +122,8 @@ impl<'a> Splitter<'a> {
         })
     }
 
-    /// The first line, with the lines that are indented under it or go on with its fields.
+    /// The block of the first line and the lines that belong to it, because they are indented under it or add
+    /// more fields.
     fn lines(&self, range: Range<usize>) -> Block<'a> {
         let mut lines = self.text[range.clone()].split_inclusive('\n');
         let first = lines.next().unwrap_or_default();
@@ -164,7 +166,7 @@ pub(crate) fn is_name(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '-' | '.')
 }
 
-/// The name in a line such as `Due date: Monday`.
+/// The name in a line such as `PendingSummary date: Monday`.
 fn field_name(line: &str) -> Option<&str> {
     let start = &line[..line.floor_char_boundary(40)];
     let name = start[..start.find([':', '=', '：'])?].trim();

@@ -8,7 +8,7 @@ use crate::{
     Compaction, Compression, Costs, Counter, Encoding, Keep, Limit, Policy, Trimmer, Visibility,
 };
 
-/// What an agent's model gets to see. By default that is all that its window holds.
+/// What an agent's model sees. By default that is all that fits the model's context window.
 ///
 /// ```
 /// let settings: agent_context::ContextSettings = serde_json::from_str(r#"{"mode": "tokens", "max_tokens": 8000}"#)?;
@@ -35,20 +35,21 @@ pub struct ContextSettings {
     pub ignore_tool_definitions: bool,
     /// How much of a token or character limit to leave free for the reply.
     pub reserve: usize,
-    /// The share of the limit to cut to on overflow, above 0 and at most 1. The cut is held until the
-    /// next overflow. The default is 0.8 for tokens and characters, and 1 for messages.
+    /// The share of the limit to cut to on overflow, above 0 and at most 1. The cut then stays in place until
+    /// the next overflow. The default is 0.8 for tokens and characters, and 1 for messages.
     pub cut_to: Option<f64>,
     /// What stays when not everything fits.
     pub keep: Keep,
-    /// Puts a note in place of what is cut, and says who writes it.
+    /// Turns on compaction, which replaces the messages that are cut with a note, and says who writes the
+    /// note.
     pub compaction: Option<Summariser>,
-    /// Of other agents, show only these. Empty shows all.
+    /// The only other agents whose messages are shown. If it is empty, all are shown.
     pub visible_senders: Vec<String>,
     /// Agents whose messages are not shown.
     pub hidden_senders: Vec<String>,
-    /// Hides tool calls, but for the agent's own in the present turn.
+    /// Hides tool calls, except the agent's own in the current turn.
     pub hide_tool_calls: bool,
-    /// Hides tool responses, but for the agent's own in the present turn.
+    /// Hides tool responses, except the agent's own in the current turn.
     pub hide_tool_responses: bool,
     /// Summarises long tool responses and other agents' messages.
     pub allow_compression: bool,
@@ -84,7 +85,11 @@ pub enum Summariser {
 }
 
 impl ContextSettings {
-    /// The policy, or all that is wrong with the settings.
+    /// Builds the policy.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault of the settings, such as two maximums or a reserve that fills the limit.
     pub fn build(&self) -> Result<Policy, Faults> {
         let mut faults = Faults::default();
         let limit = self.limit(&mut faults);
@@ -99,7 +104,7 @@ impl ContextSettings {
             costs: self.costs,
             keep: self.keep,
             reserve: self.reserve,
-            mark: self.cut_to,
+            cut_to: self.cut_to,
             tools: self.ignore_tool_definitions.then(Vec::new),
             visibility: self.visibility(),
             compaction: self.compaction.map(|writer| match writer {

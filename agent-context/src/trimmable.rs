@@ -32,14 +32,15 @@ use agent_core::{Message, Role};
 /// # Ok::<(), agent_context::TrimError>(())
 /// ```
 pub trait Trimmable {
-    /// Who speaks. Every message is asked, so it should be cheap.
+    /// The message's role. It is called on every message, so it should be cheap.
     fn role(&self) -> Role;
 
-    /// The message with its content, calls and call id. Only those in or next to the window are asked.
+    /// Converts the message, with its content, calls and call id. It is called only on messages in or next to
+    /// the window.
     fn to_message(&self) -> Cow<'_, Message>;
 
-    /// Whether a message with the role [`Role::Tool`] must be paired with a call. One that says no is
-    /// never taken for an orphan, and stays or goes with the reply before it.
+    /// Whether a message with the role [`Role::Tool`] must be paired with a call. If it returns false, the
+    /// message is never dropped as an orphan, and stays or goes with the reply before it.
     fn answers_a_call(&self) -> bool {
         true
     }

@@ -1,4 +1,4 @@
-//! The trimmer: its settings, and its choice of a cut.
+//! The trimmer and its settings.
 
 use std::sync::Arc;
 
@@ -6,14 +6,14 @@ use agent_core::window::CUT_TO;
 use agent_core::{Faults, History, Message, Role, ToolDefinition, ViewRequest};
 
 use crate::cost::{Counts, Meter, Unit, total};
-use crate::hold::{Hold, Room};
-use crate::ledger::{Ledger, Scan};
-use crate::lens::Lens;
+use crate::cut::{HeldCut, Room};
+use crate::filter::Filter;
+use crate::index::{CostIndex, Scan};
 use crate::{
     Compaction, Costs, Counter, Keep, Limit, TooLarge, TrimError, Trimmable, Visibility, Window,
 };
 
-/// Fits a history to a limit without ever parting a call from its results. The default has no limit.
+/// Fits a history to a limit, without ever separating a tool call from its results. The default has no limit.
 ///
 /// It holds no conversation, so one serves any number of histories. It is also a
 /// [`ContextPolicy`](agent_core::ContextPolicy), for an assistant's `context`.
@@ -36,7 +36,7 @@ pub struct Trimmer {
     pub(crate) costs: Option<Costs>,
     pub(crate) keep: Keep,
     pub(crate) reserve: usize,
-    pub(crate) mark: Option<f64>,
+    pub(crate) cut_to: Option<f64>,
     pub(crate) tools: Option<Vec<Arc<ToolDefinition>>>,
     pub(crate) visibility: Visibility,
     pub(crate) compaction: Option<Compaction>,
@@ -48,7 +48,8 @@ impl Trimmer {
         Self { limit: Some(limit), ..Self::default() }
     }
 
-    /// Sets how tokens are counted. The default is `o200k_base`, and in a running agent [`Counter::for_model`].
+    /// Sets how tokens are counted. The default is [`Counter::for_model`] for the model of a running
+    /// agent or a JSON request, and otherwise `o200k_base`.
     pub fn counter(mut self, counter: impl Into<Counter>) -> Self {
         self.counter = Some(counter.into());
         self
@@ -82,30 +83,36 @@ impl Trimmer {
         self
     }
 
-    /// On overflow, cuts to this share of the limit, above 0 and at most 1, and holds that cut until the next
-    /// overflow, so that a provider's prompt cache keeps hitting. The cut is saved with the history.
-    /// With no history, it is worked out by trimming the chat as it stood before each reply.
+    /// Cuts to this share of the limit on overflow, and keeps the cut there until the next overflow, so that
+    /// a provider's prompt cache keeps hitting. The share must be above 0 and at most 1.
     ///
-    /// The default is 1, which holds nothing. Under a token or character limit it is 0.8 in a running
+    /// The cut is saved with the history. `trim_json` and `trim_slice` have no history, so they find it by
+    /// trimming the chat as it stood before each reply.
+    ///
+    /// The default is 1, which keeps all that fits. Under a token or character limit it is 0.8 in a running
     /// agent, and for a history with compaction.
     pub fn cut_to(mut self, share: f64) -> Self {
-        self.mark = Some(share);
+        self.cut_to = Some(share);
         self
     }
 
-    /// Puts a note in place of what is cut.
+    /// Replaces the messages that are cut with a note.
     pub fn compaction(mut self, compaction: Compaction) -> Self {
         self.compaction = Some(compaction);
         self
     }
 
-    /// Hides senders or tool traffic. What is hidden takes no room.
+    /// Hides senders, tool calls or tool results. What is hidden takes no room.
     pub fn visibility(mut self, visibility: Visibility) -> Self {
         self.visibility = visibility;
         self
     }
 
-    /// Says all that is wrong with the settings. Every trim checks this first.
+    /// Checks the settings. Every trim does this first.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault, such as a `cut_to` above 1 or a reserve under a message limit.
     pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
         self.find_faults(&mut faults);
@@ -116,18 +123,24 @@ impl Trimmer {
         if self.reserve > 0 && matches!(self.limit, Some(Limit::Messages(_))) {
             faults.add("reserve", "needs a limit in tokens or characters");
         }
-        if !self.mark.is_none_or(|share| share > 0.0 && share <= 1.0) {
+        if !self.cut_to.is_none_or(|share| share > 0.0 && share <= 1.0) {
             faults.add("cut_to", "must be above 0 and at most 1, such as 0.8 for 80%");
         }
         self.visibility.find_faults(faults);
     }
 
-    /// Gives the window. Counts stay with the history, so trimming it again costs only what was added.
+    /// Returns the messages that fit. The history caches their counts, so the next trim counts only new
+    /// messages.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`TrimError::TooLarge`] if even the system messages, the latest user message and the newest
+    /// round do not fit, and with [`TrimError::Invalid`] if a setting is wrong.
     pub fn trim<'a>(&self, history: &'a History) -> Result<Window<'a>, TrimError> {
         self.validate()?;
         let meter = self.meter(None);
         let mut hold = self.hold(history, &meter, None);
-        let window = Scan::of_history(history, &meter, self.lens(), |scan| {
+        let window = Scan::of_history(history, &meter, self.filter(), |scan| {
             let room = self.room(scan);
             self.fit(scan, room, hold.as_mut())
         });
@@ -137,12 +150,16 @@ impl Trimmer {
         Ok(window?)
     }
 
-    /// Gives the window of any slice of messages, such as your own type. It keeps nothing between calls.
+    /// Trims any slice of messages, such as your own type. It caches nothing between calls.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`trim`](Self::trim).
     pub fn trim_slice<'a, M: Trimmable>(
         &self,
         messages: &'a [M],
     ) -> Result<Window<'a, M>, TrimError> {
-        self.trim_request(messages, &[], self.tools.as_deref().unwrap_or_default())
+        self.trim_request(messages, &[], self.tools.as_deref().unwrap_or_default(), None)
     }
 
     /// The window of messages that are sent with a `preamble` and `tools`.
@@ -151,21 +168,22 @@ impl Trimmer {
         messages: &'a [M],
         preamble: &[Message],
         tools: &[Arc<ToolDefinition>],
+        model: Option<&str>,
     ) -> Result<Window<'a, M>, TrimError> {
         self.validate()?;
-        let (mut counts, mut ledger) = (Counts::new(self.meter(None)), Ledger::default());
+        let (mut counts, mut cost_index) = (Counts::new(self.meter(model)), CostIndex::default());
         let beside = total([
             counts.tools(tools),
             total(preamble.iter().map(|message| counts.made(message))),
         ]);
-        let (capacity, mark) = (self.usable(&counts.meter, tools), self.mark.unwrap_or(1.0));
-        let mut hold = Hold::new(self, mark);
+        let (capacity, cut_to) = (self.usable(&counts.meter, tools), self.cut_to.unwrap_or(1.0));
+        let mut hold = HeldCut::new(self, cut_to);
         let mut trim_to = |end: usize| {
-            let mut scan = Scan::new(&messages[..end], self.lens(), &mut counts, &mut ledger);
+            let mut scan = Scan::new(&messages[..end], self.filter(), &mut counts, &mut cost_index);
             let room = Room { capacity, fixed: total([scan.base_cost(), beside]) };
             self.fit(&mut scan, room, hold.as_mut())
         };
-        if mark < 1.0 {
+        if cut_to < 1.0 {
             // Each reply answered a request. Trimming them all again finds the cut that a history would hold by now.
             let replies =
                 (1..messages.len()).filter(|end| messages[*end].role() == Role::Assistant);
@@ -178,13 +196,13 @@ impl Trimmer {
         &self,
         scan: &mut Scan<'_, 'm, M>,
         room: Room,
-        hold: Option<&mut Hold>,
+        hold: Option<&mut HeldCut>,
     ) -> Result<Window<'m, M>, TooLarge> {
         scan.read(room.left());
         let choice = self.choose(scan, room, hold, false);
         let cost = total([room.fixed, choice.cost()]);
         self.check(cost)?;
-        // The margin gives way to the smallest window.
+        // The margin shrinks if the smallest window needs the room.
         let margin = self.capacity().saturating_sub(room.capacity.max(cost));
         Ok(scan.window(&choice, total([room.fixed, margin])))
     }
@@ -227,20 +245,20 @@ impl Trimmer {
         Meter::new(Unit::Tokens(counter.unwrap_or_default()), self.costs)
     }
 
-    pub(crate) fn lens(&self) -> Lens<'_> {
-        Lens { visibility: &self.visibility, agent: None, summaries: None, too_long: &[] }
+    pub(crate) fn filter(&self) -> Filter<'_> {
+        Filter { visibility: &self.visibility, agent: None, summaries: None, too_long: &[] }
     }
 
-    /// The cut that the history holds for this trimmer, if it holds cuts at all.
+    /// Loads this trimmer's saved cut from the history, or returns `None` if it does not save cuts.
     pub(crate) fn hold(
         &self,
         history: &History,
         meter: &Meter,
         request: Option<ViewRequest<'_>>,
-    ) -> Option<Hold> {
+    ) -> Option<HeldCut> {
         let steps =
             (request.is_some() || self.compaction.is_some()) && meter.unit != Unit::Messages;
-        let mark = self.mark.unwrap_or(if steps { CUT_TO } else { 1.0 });
-        Some(Hold::new(self, mark)?.load(history, self, meter, request))
+        let cut_to = self.cut_to.unwrap_or(if steps { CUT_TO } else { 1.0 });
+        Some(HeldCut::new(self, cut_to)?.load(history, self, meter, request))
     }
 }

@@ -11,14 +11,14 @@ use agent_core::window::Cut;
 use serde_json::Value;
 
 use crate::Trimmable;
-use crate::hold::Choice;
-use crate::ledger::{Entry, Pages};
-use crate::lens::Origin;
+use crate::cut::Choice;
+use crate::filter::Origin;
+use crate::index::{Entries, Entry};
 
-/// What a model gets to see of a history. It borrows the messages, and making it copies no list of them.
+/// The part of a history that a model is sent. It borrows the messages, so making it copies nothing.
 pub struct Window<'a, M = Message> {
     history: &'a [M],
-    pages: Arc<Pages>,
+    shared: Arc<Entries>,
     cut: Cut,
     note: Option<Arc<Message>>,
     cost: usize,
@@ -35,16 +35,16 @@ pub enum Item<'a, M = Message> {
     Added(&'a Message),
 }
 
-/// Something that was broken in the history and is mended in the window.
+/// A fault of the history that is repaired in the window.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Repair {
-    /// A tool result that follows no call of its id is left out.
+    /// A tool result has no call with its id before it. It is left out.
     OrphanResult {
         /// The result's position in the history.
         index: usize,
     },
-    /// Calls that no result follows each get an "interrupted" one.
+    /// Some calls have no result. Each gets one that says that it was interrupted.
     UnansweredCalls {
         /// The position of the message with the calls.
         index: usize,
@@ -61,7 +61,7 @@ impl Repair {
         }
     }
 
-    /// The same, with another position.
+    /// This repair with another position.
     pub(crate) fn at(mut self, position: usize) -> Self {
         let (Self::OrphanResult { index } | Self::UnansweredCalls { index, .. }) = &mut self;
         *index = position;
@@ -88,20 +88,20 @@ impl fmt::Display for Repair {
 impl<'a, M: Trimmable> Window<'a, M> {
     pub(crate) fn new(
         history: &'a [M],
-        pages: Arc<Pages>,
+        shared: Arc<Entries>,
         choice: &Choice,
         fixed_cost: usize,
     ) -> Self {
         let cost = fixed_cost.saturating_add(choice.cost());
-        Self { history, pages, cut: choice.cut, note: choice.note.clone(), cost }
+        Self { history, shared, cut: choice.cut, note: choice.note.clone(), cost }
     }
 
     /// The number of messages, system messages included.
     pub fn len(&self) -> usize {
-        let rounds = self.pages.entries.len() - self.cut.slot;
+        let rounds = self.shared.entries.len() - self.cut.slot;
         let before_cut =
             usize::from(self.note.is_some()) + usize::from(self.cut.question.is_some());
-        self.pages.systems.len() + before_cut + rounds
+        self.shared.systems.len() + before_cut + rounds
     }
 
     /// Whether there is no message, as for an empty history.
@@ -134,11 +134,11 @@ impl<'a, M: Trimmable> Window<'a, M> {
     /// How many system messages come before the note, which opens the conversation.
     pub(crate) fn note_at(&self) -> usize {
         let first = self.cut.question.unwrap_or(self.cut.start);
-        let leading = self.pages.systems.iter().take_while(|system| **system < first);
+        let leading = self.shared.systems.iter().take_while(|system| **system < first);
         leading.count()
     }
 
-    /// The messages to send, in order, as any type: `kept` is given each that is as in the history, and
+    /// Converts the messages to send to any type, in order. `kept` converts each unchanged message, and
     /// `made` each that was edited or added. See [`Trimmable`] for an example.
     pub fn map<'w, T>(
         &'w self,
@@ -162,7 +162,7 @@ impl<'a, M: Trimmable> Window<'a, M> {
         })
     }
 
-    /// The stretches of the history that were cut to fit the limit, in order.
+    /// The ranges of the history that were cut to fit the limit, in order.
     pub fn dropped(&self) -> Vec<Range<usize>> {
         let kept = self.slots().map(|(index, _)| index);
         let kept = kept.take_while(|index| *index < self.cut.start);
@@ -174,13 +174,13 @@ impl<'a, M: Trimmable> Window<'a, M> {
         gaps.filter(|gap| !gap.is_empty()).collect()
     }
 
-    /// What was mended, in the history's order. What was dropped is not checked.
+    /// The repairs, in the history's order. Messages that were dropped are not checked.
     pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
-        let repairs = self.pages.repairs.range(self.cut.start..);
+        let repairs = self.shared.repairs.range(self.cut.start..);
         repairs.map(|(_, repair)| repair)
     }
 
-    /// The messages in OpenAI's chat format. Those that were read from it come back the same.
+    /// The messages in OpenAI's chat format. Those that were read from that format come back unchanged.
     pub fn to_openai(&self) -> Vec<Value> {
         let kept = |message: &M| message.to_message().to_openai();
         self.map(kept, Message::to_openai).collect()
@@ -195,13 +195,14 @@ impl<'a, M: Trimmable> Window<'a, M> {
         })
     }
 
-    /// The same, up to each system message and then to the end: any question, the rounds, and that system message.
+    /// The window split at its system messages. Each part is the question before the cut if it falls there,
+    /// the rounds, and the system message that ends the part, if there is one.
     pub(crate) fn runs(
         &self,
     ) -> impl Iterator<Item = (Option<usize>, Iter<'_, Entry>, Option<usize>)> {
         let (entries, mut question, mut slot) =
-            (&self.pages.entries, self.cut.question, self.cut.slot);
-        self.pages.systems.iter().copied().map(Some).chain([None]).map(move |system| {
+            (&self.shared.entries, self.cut.question, self.cut.slot);
+        self.shared.systems.iter().copied().map(Some).chain([None]).map(move |system| {
             let is_before = |index: usize| system.is_none_or(|system| index < system);
             let end = entries.partition_point(|entry| is_before(entry.index)).max(slot);
             let rounds = entries.range(std::mem::replace(&mut slot, end)..end);
@@ -219,7 +220,7 @@ impl Window<'_> {
 
 impl<M> Clone for Window<'_, M> {
     fn clone(&self) -> Self {
-        Self { pages: Arc::clone(&self.pages), note: self.note.clone(), ..*self }
+        Self { shared: Arc::clone(&self.shared), note: self.note.clone(), ..*self }
     }
 }
 

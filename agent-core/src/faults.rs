@@ -6,10 +6,25 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fault {
-    /// Where it is, with dots between keys and list positions: `webhooks.0.url`. Empty for the whole.
+    /// The path to the field, with dots between keys and list indices, as in `webhooks.0.url`. It
+    /// is empty if the settings are wrong as a whole.
     pub field: String,
     /// What is wrong and how to put it right.
     pub message: String,
+    /// The kind of mistake, for code to branch on.
+    pub kind: FaultKind,
+}
+
+/// The kinds of [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// A value is missing, malformed or out of range.
+    Invalid,
+    /// Two agents have one key, or two tools have one name.
+    Duplicate,
+    /// The field names an agent that the registry does not have.
+    UnknownAgent,
 }
 
 impl fmt::Display for Fault {
@@ -32,19 +47,29 @@ impl fmt::Display for Fault {
 pub struct Faults(Vec<Fault>);
 
 impl Faults {
-    /// A single fault.
+    /// Creates a list with one fault.
     pub fn one(field: impl Into<String>, message: impl fmt::Display) -> Self {
         let mut faults = Self::default();
         faults.add(field, message);
         faults
     }
 
-    /// Records a fault.
+    /// Records that a field is [invalid](FaultKind::Invalid).
     pub fn add(&mut self, field: impl Into<String>, message: impl fmt::Display) {
-        self.0.push(Fault { field: field.into(), message: message.to_string() });
+        self.add_as(FaultKind::Invalid, field, message);
     }
 
-    /// Gives the value, or records the error as this field's fault.
+    /// Records a fault of the given kind.
+    pub fn add_as(
+        &mut self,
+        kind: FaultKind,
+        field: impl Into<String>,
+        message: impl fmt::Display,
+    ) {
+        self.0.push(Fault { field: field.into(), message: message.to_string(), kind });
+    }
+
+    /// Returns the value, or records the error as a fault of this field.
     pub fn check<T>(
         &mut self,
         field: impl Into<String>,
@@ -53,11 +78,12 @@ impl Faults {
         result.map_err(|error| self.add(field, error)).ok()
     }
 
-    /// Gives the value, or records its faults as lying under this field.
+    /// Returns the value, or records its faults with this field as a prefix to theirs.
     pub fn nest<T>(&mut self, field: impl fmt::Display, result: Result<T, Self>) -> Option<T> {
         let record = |inner: Self| {
             for fault in inner {
-                self.add(format!("{field}.{}", fault.field).trim_matches('.'), fault.message);
+                let path = format!("{field}.{}", fault.field);
+                self.add_as(fault.kind, path.trim_matches('.'), fault.message);
             }
         };
         result.map_err(record).ok()
@@ -73,7 +99,7 @@ impl Faults {
         self.0.iter()
     }
 
-    /// `Ok` when nothing is wrong.
+    /// Returns `Ok` if no fault was recorded, and the faults otherwise.
     pub fn finish(self) -> Result<(), Self> {
         if self.is_empty() { Ok(()) } else { Err(self) }
     }

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A tenant and a user. Any text serves for either, and parts are only ever compared whole.
+/// A tenant and a user. Either can be any text, and each is only ever compared whole.
 ///
-/// No tenant (local) and no user are partitions of their own, never wildcards.
+/// A missing tenant or user is not a wildcard. Data stored without one is kept apart from all other
+/// data.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Identity {
     tenant: Option<String>,
@@ -12,17 +13,17 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// One user of one organisation.
+    /// Creates the identity of one user of one tenant.
     pub fn new(tenant: impl Into<String>, user: impl Into<String>) -> Self {
         Self::for_tenant(tenant).with_user(user)
     }
 
-    /// An organisation, with no user.
+    /// Creates the identity of a tenant, with no user.
     pub fn for_tenant(tenant: impl Into<String>) -> Self {
         Self { tenant: Some(tenant.into()), user: None }
     }
 
-    /// A program that serves one person on their own machine.
+    /// Creates the identity for a program that has only one user.
     pub const fn local() -> Self {
         Self { tenant: None, user: None }
     }
@@ -45,19 +46,19 @@ impl Identity {
     }
 }
 
-/// What a conversation, and all that belongs to it, is stored under.
+/// The key under which a conversation, and everything that belongs to it, is stored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ThreadKey {
     /// The tenant and the user.
     pub identity: Identity,
-    /// The key of the agent's topmost parent, or its own.
+    /// The key of the agent's topmost parent, or its own key if it has no parent.
     pub root: String,
     /// The conversation's name.
     pub thread: String,
 }
 
 impl ThreadKey {
-    /// The key of one conversation.
+    /// Creates the key of one conversation.
     pub fn new(identity: Identity, root: impl Into<String>, thread: impl Into<String>) -> Self {
         Self { identity, root: root.into(), thread: thread.into() }
     }

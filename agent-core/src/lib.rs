@@ -4,26 +4,30 @@
     doc = "Messages and traits for applications made of subagents."
 )]
 
-mod env_var;
+pub mod env;
 mod faults;
-mod hash;
+pub mod files;
+pub mod hash;
 mod history;
 mod identity;
 pub mod log;
+pub mod media_type;
 mod message;
 mod model;
 mod pause;
 mod policy;
 mod retrieval;
-mod secret;
+pub mod secret;
+pub mod settings;
 pub mod store;
-mod template;
+pub mod sync;
+pub mod template;
 pub mod terminal;
 mod variables;
 pub mod window;
 
 #[cfg(feature = "runtime")]
-mod agents;
+pub mod agents;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "runtime")]
@@ -31,13 +35,13 @@ mod memory;
 #[cfg(feature = "runtime")]
 pub mod middleware;
 #[cfg(feature = "runtime")]
-mod output;
+pub mod output;
 #[cfg(feature = "runtime")]
 mod registry;
 #[cfg(feature = "runtime")]
 mod run;
 #[cfg(feature = "runtime")]
-mod schema;
+pub mod schema;
 #[cfg(feature = "runtime")]
 mod subagent;
 #[cfg(feature = "runtime")]
@@ -47,15 +51,11 @@ pub mod testing;
 #[cfg(feature = "runtime")]
 pub mod threads;
 #[cfg(feature = "runtime")]
-mod tool;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub mod tools;
 
 pub use async_trait::async_trait;
 
-pub use env_var::{EnvVar, EnvVarError};
-pub use faults::{Fault, Faults};
-pub use hash::{StableHasher, stable_hash};
+pub use faults::{Fault, FaultKind, Faults};
 pub use history::{History, Note, Notes};
 pub use identity::{Identity, ThreadKey};
 pub use message::{
@@ -69,48 +69,38 @@ pub use model::{
 pub use pause::{Decision, Need, Pending};
 pub use policy::{ContextPolicy, Recalled, View, ViewReport, ViewRequest, ViewServices};
 pub use retrieval::{Embedder, Passage, Retriever};
-pub use secret::{Redactor, Secret};
+pub use secret::Secret;
 pub use store::{ThreadError, ThreadStore};
-pub use template::{JsonTemplate, Segment, Template, TemplateError, value_text};
 pub use variables::{Variable, VariableError, Variables};
 
 #[cfg(feature = "runtime")]
 pub use {
-    agents::{
-        Assistant, AssistantBuilder, AssistantSettings, Pipeline, PipelineBuilder, Proxy,
-        ProxyBuilder, Refiner, RefinerBuilder, Step,
-    },
+    agents::{Assistant, AssistantBuilder, Pipeline, Proxy, Refiner, Step},
     memory::{FinishedTurn, Memory},
     middleware::{Middleware, Refusal},
-    output::{Field, FieldType, OutputSchema, OutputSettings, find_json},
+    output::{Field, OutputSchema},
     registry::{Registry, RegistryBuilder},
     run::{
         AgentContext, Budget, BudgetLimit, Caller, CancelGuard, Consulted, Context, Error, Event,
         EventKind, Outcome, PublicError, Run, RunError, RunStream, Status, Turn,
     },
-    schema::{Schema, SchemaError, Violations, schema_of},
-    subagent::{AgentRef, Profile, Reply, Subagent},
+    subagent::{AgentKind, AgentRef, Profile, Reply, Subagent},
     threads::Threads,
     tokio_util::sync::CancellationToken,
-    tool::{
-        FunctionTool, Offer, Tool, ToolError, ToolExt, ToolFunction, ToolOutput, ToolResult,
-        Toolbox, Toolset, Wrapped, tool,
-    },
+    tools::{Tool, ToolError, ToolExt, ToolOutput, ToolResult, Toolbox, tool},
 };
 
 /// Any error. Tools, agents and stores return it, so that `?` works on whatever they call.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// An error and each of its causes on one line, for an operator to read.
+/// Formats an error and each of its causes on one line, for an operator to read.
 pub fn error_chain(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.fold(error.to_string(), |line, cause| match cause.to_string() {
-        said if line.contains(&said) => line,
-        new => format!("{line}: {new}"),
-    })
-}
-
-/// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
 }

@@ -11,14 +11,16 @@ use crate::{BoxError, Message, Recalled, ThreadKey, Tool};
 /// One agent's long-term memory. The key always comes from the run, never from a model.
 #[async_trait]
 pub trait Memory: Send + Sync + 'static {
-    /// Finds memories for the user's latest message. Called once before each turn.
+    /// Finds memories that are relevant to the user's latest message. It is called once before each
+    /// turn.
     async fn recall(&self, key: &ThreadKey, query: &str) -> Result<Recalled, BoxError>;
 
-    /// Stores what was said. A turn that is retried comes again, and should be stored once.
+    /// Stores a finished turn. If the turn is retried, it is passed again, and should be stored
+    /// only once.
     async fn remember(&self, key: &ThreadKey, turn: FinishedTurn<'_>) -> Result<(), BoxError>;
 
-    /// Stores a message that is about to be summarised, and gives a sentence that tells the model
-    /// how to get it back. `None` means that the model has no way to.
+    /// Stores a message that is about to be summarised. Returns a sentence that tells the model how
+    /// to fetch it, or `None` if the model cannot.
     async fn archive(
         &self,
         key: &ThreadKey,
@@ -28,10 +30,11 @@ pub trait Memory: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// Erases what was stored from this conversation, from a time on or else altogether.
+    /// Erases what was stored from this conversation at or after `since`. With `None`, it erases
+    /// all of it.
     ///
-    /// [`Threads`](crate::Threads) calls it when it rewinds or deletes. The default fails, so that
-    /// text which was meant to go never stays unnoticed.
+    /// [`Threads`](crate::Threads) calls it to rewind or delete. The default implementation fails,
+    /// so that text which should be erased is never silently kept.
     async fn forget(&self, key: &ThreadKey, since: Option<Timestamp>) -> Result<(), BoxError> {
         let _ = (key, since);
         Err("this memory cannot forget: implement `Memory::forget`".into())
@@ -84,20 +87,22 @@ pub struct FinishedTurn<'a> {
     pub agent: &'a str,
     /// The position of the first message in its conversation. A delegate's is always 0.
     pub position: usize,
-    /// The user's message and all that followed. The prompt and recalled memories are not among them.
+    /// The user's message and all that followed. The prompt and recalled memories are not among
+    /// them.
     pub messages: &'a [Message],
-    /// When it ended, by the conversation's own clock. A rewind [forgets](Memory::forget) by this time.
+    /// When it ended, by the conversation's own clock. A rewind [forgets](Memory::forget) by this
+    /// time.
     pub at: Timestamp,
 }
 
 impl<'a> FinishedTurn<'a> {
-    /// A turn, for testing a [`Memory`] by itself.
+    /// Creates a finished turn, for testing a [`Memory`] by itself.
     pub fn new(agent: &'a str, position: usize, messages: &'a [Message]) -> Self {
         Self { agent, position, messages, at: Timestamp::now() }
     }
 
-    /// The messages that are this agent's to store, with their positions: all but what other agents
-    /// said and were told by their tools before a handoff.
+    /// The messages that this agent should store, with their positions. It leaves out other agents'
+    /// replies and tool results from before a handoff.
     pub fn own_messages(&self) -> impl Iterator<Item = (usize, &'a Message)> {
         let is_own =
             |message: &Message| message.sender.as_deref().is_none_or(|sender| sender == self.agent);

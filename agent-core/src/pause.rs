@@ -12,18 +12,18 @@ use crate::terminal::OneLine;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pending {
-    /// Unique across runs, and what a [`Decision`] names.
+    /// The id that a [`Decision`] names. It is unique across runs.
     pub id: String,
     /// The key of the agent that waits.
     pub agent: String,
     /// What it waits for.
     #[serde(flatten)]
     pub need: Need,
-    /// The request that an approved call would send, with secrets masked, if its tool can tell.
-    /// The approval holds for this request alone.
+    /// The request that the call would send, with secrets masked, if its tool has a dry run. An
+    /// approval holds only for this request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
-    /// What the user has written since the run paused, for whoever decides to read.
+    /// The messages that the user has sent since the run paused, for the approver to read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<String>,
 }
@@ -45,7 +45,8 @@ pub enum Need {
         /// The question.
         text: String,
     },
-    /// A result that only the application can supply, such as that of a long job or a client-side tool.
+    /// A result that only the application can supply, such as that of a long job or a client-side
+    /// tool.
     Result {
         /// The tool's name.
         tool: String,
@@ -79,7 +80,8 @@ impl Pending {
         Decision::edit(&self.id, arguments)
     }
 
-    /// Refuses the call or the question, or gives up on the result. The model reads the reason.
+    /// Denies the call, declines the question, or stops waiting for the result. The model reads the
+    /// reason.
     pub fn deny(&self, reason: impl Into<String>) -> Decision {
         Decision::deny(&self.id, reason)
     }
@@ -145,7 +147,8 @@ impl Decision {
         Self::new(id, Verdict::Approved)
     }
 
-    /// Lets the pending call with this id run with other arguments. The model is told of the change.
+    /// Lets the pending call with this id run with other arguments. The model is told of the
+    /// change.
     pub fn edit(id: impl Into<String>, arguments: Value) -> Self {
         Self::new(id, Verdict::Edited(arguments.to_string()))
     }

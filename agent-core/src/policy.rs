@@ -12,22 +12,22 @@ use crate::{BoxError, History, Message, MessageRef, Model, Role, ToolDefinition}
 
 /// Chooses what a model sees. It runs before every model call and never changes the messages.
 ///
-/// Keep what was counted in [`History::cache`] and what must last in [`History::notes`], so that a
-/// step costs what was added since the last one.
+/// Keep token counts in [`History::cache`], and anything that must be saved in [`History::notes`].
+/// Each step then only has to look at the messages that are new.
 #[async_trait]
 pub trait ContextPolicy: Send + Sync + 'static {
-    /// Gives the whole list of messages for one request.
+    /// Returns all the messages of one request, including the prompt.
     async fn view<'a>(&self, request: ViewRequest<'a>) -> Result<View<'a>, BoxError>;
 
-    /// Takes note of how many input tokens the provider counted in the view that was just sent.
+    /// Receives the provider's count of the input tokens in the view that was just sent.
     fn observe(&self, request: ViewRequest<'_>, view: &View<'_>, input_tokens: u64) {
         let _ = (request, view, input_tokens);
     }
 
     /// Whether the view could use messages from before those in the request's history.
     ///
-    /// It is asked only while a store [has earlier ones](History::has_earlier), and more are loaded
-    /// until it says no. By default the policy gets the whole conversation.
+    /// This is called only while the store [has earlier messages](History::has_earlier). More are
+    /// loaded until it returns `false`. By default the policy gets the whole conversation.
     fn needs_earlier(&self, request: ViewRequest<'_>) -> bool {
         let _ = request;
         true
@@ -55,7 +55,7 @@ impl fmt::Debug for dyn ContextPolicy {
     }
 }
 
-/// All that could go into one request, in the order that it would be sent.
+/// Everything that could go into one request to a model.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct ViewRequest<'a> {
@@ -67,25 +67,27 @@ pub struct ViewRequest<'a> {
     pub prompt: &'a Message,
     /// The conversation.
     pub history: &'a History,
-    /// The indices, in order, of the user's earlier messages that failed their turns by being too long.
-    /// Show [`LEFT_OUT`] for each, so that the turns before them stay within reach.
+    /// The indices, in order, of the user's earlier messages that were too long for the model. Show
+    /// [`LEFT_OUT`] in place of each, so that the messages before them can still fit.
     pub too_long: &'a [usize],
-    /// Memories, of which the weakest may be left out. They go just before the newest user message,
-    /// so that all before them stays the same for a prompt cache.
+    /// Recalled memories. You may leave out the weakest. Put them just before the newest user
+    /// message, so that everything before them stays the same for the prompt cache.
     pub recalled: &'a Recalled,
-    /// Messages for this request alone, which always stay: a wrong reply and its correction.
+    /// Messages that must end this request and are not stored, such as an invalid reply and its
+    /// correction.
     pub trailing: &'a [Message],
     /// The tools on offer, which take room too.
     pub tools: &'a [Arc<ToolDefinition>],
-    /// The most input tokens that the model takes, once an overflow has shown it. A policy that
-    /// keeps to it says so in [`View::tokens`]. The view of any other is cut to fit afterwards.
+    /// The most input tokens that the model accepts, if an overflow has revealed it. A policy that
+    /// enforces this limit should set [`View::tokens`]. Otherwise its view is cut to fit
+    /// afterwards.
     pub limit: Option<usize>,
     /// What the running agent can do for the policy.
     pub services: &'a dyn ViewServices,
 }
 
 impl<'a> ViewRequest<'a> {
-    /// A request with no memories, tools or services, for testing a policy by itself.
+    /// Creates a request with no memories, tools or services, for testing a policy by itself.
     pub fn new(agent: &'a str, prompt: &'a Message, history: &'a History) -> Self {
         static NOTHING: Recalled =
             Recalled { preamble: String::new(), items: Vec::new(), without_tool_results: None };
@@ -130,15 +132,16 @@ impl fmt::Debug for ViewRequest<'_> {
 /// What a running agent does for its [`ContextPolicy`].
 #[async_trait]
 pub trait ViewServices: Send + Sync {
-    /// Asks `model`, or the agent's own, for text. Its tokens count toward the run's usage and budget.
+    /// Asks `model`, or the agent's own, for text. Its tokens count toward the run's usage and
+    /// budget.
     async fn complete(
         &self,
         model: Option<&dyn Model>,
         messages: &[Message],
     ) -> Result<String, BoxError>;
 
-    /// Stores a message's full text in the agent's memory, and gives a sentence that tells the model
-    /// how to get it back. `None` when the agent has no memory tools.
+    /// Stores a message's full text in the agent's memory, and returns a sentence that tells the
+    /// model how to fetch it. Returns `None` if the agent has no memory tools.
     async fn archive(&self, message: &Message) -> Result<Option<String>, BoxError>;
 }
 
@@ -159,7 +162,7 @@ impl ViewServices for NoServices {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recalled {
-    /// What introduces them, and marks them as data and not instructions.
+    /// The text that introduces the memories, and marks them as data rather than instructions.
     pub preamble: String,
     /// One line each, the best first.
     pub items: Vec<String>,
@@ -172,20 +175,20 @@ impl Recalled {
         Self { preamble: preamble.into(), items, without_tool_results: None }
     }
 
-    /// Sets the memories to show instead to an agent from which tool results are hidden.
+    /// Sets the memories to show if the agent's policy hides tool results.
     #[must_use]
     pub fn or_without_tool_results(self, items: Vec<String>) -> Self {
         let without_tool_results = Some(Box::new(Self::new(&self.preamble, items)));
         Self { without_tool_results, ..self }
     }
 
-    /// The memories for an agent from which tool results are hidden.
+    /// The memories to show if the agent's policy hides tool results.
     pub fn without_tool_results(&self) -> &Self {
         self.without_tool_results.as_deref().unwrap_or(self)
     }
 
-    /// The best `count` as one message, or `None` if that would hold none. Its role is the user's,
-    /// because providers move system messages to the top.
+    /// Returns the best `count` memories as one message, or `None` if there are none. The message
+    /// has the user's role, because providers move system messages to the top.
     pub fn message(&self, count: usize) -> Option<Message> {
         let items = &self.items[..count.min(self.items.len())];
         (!items.is_empty())
@@ -207,7 +210,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// A view with nothing to report.
+    /// Creates a view of these messages, with an empty report.
     pub fn new(messages: Vec<MessageRef<'a>>) -> Self {
         Self { messages, report: ViewReport::default(), tokens: None }
     }

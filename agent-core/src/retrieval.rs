@@ -28,10 +28,10 @@ impl Passage {
 /// The search behind a knowledge base.
 #[async_trait]
 pub trait Retriever: Send + Sync + 'static {
-    /// Replaces everything that can be found with these passages, in one step.
+    /// Atomically replaces the whole index with these passages.
     async fn index(&self, passages: Vec<Passage>) -> Result<(), BoxError>;
 
-    /// At most `limit` passages, the best first. `identity` lets a search honour access rights.
+    /// Returns up to `limit` passages, best first. Use `identity` to enforce access rights.
     async fn search(
         &self,
         query: &str,
@@ -62,13 +62,13 @@ impl fmt::Debug for dyn Retriever {
     }
 }
 
-/// Turns text into vectors whose closeness follows meaning.
+/// Converts text to embedding vectors, for semantic search.
 #[async_trait]
 pub trait Embedder: Send + Sync + 'static {
     /// Names the model. Vectors of different models are never compared.
     fn model(&self) -> &str;
 
-    /// One vector for each text, in order.
+    /// Returns one vector for each text, in order.
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BoxError>;
 }
 

@@ -42,16 +42,18 @@ use crate::{
 /// ```
 #[async_trait]
 pub trait Subagent: Send + Sync + 'static {
-    /// Who the agent is and how it is wired.
+    /// Returns the agent's key, description and links to other agents.
     fn profile(&self) -> &Profile;
 
     /// Answers the turn's request.
     ///
-    /// After a pause, a crash or a failure this is called again from the top, and the context replays what had finished.
-    /// Cancelling drops the future.
+    /// After a pause, a crash or a failure, this is called again from the top, and the context
+    /// returns the recorded results of work that had finished. If the run is cancelled, the future
+    /// is dropped.
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError>;
 
-    /// Prepares one turn. Await it, or [stream](Run::stream) it.
+    /// Prepares a run that answers `input`. Await it, or [stream](Run::stream) it. See
+    /// [`Run::new`].
     fn run(&self, caller: impl Into<Caller>, input: impl Into<Message>) -> Run
     where
         Self: Clone,
@@ -59,7 +61,8 @@ pub trait Subagent: Send + Sync + 'static {
         Run::new(self.clone(), caller, input)
     }
 
-    /// Prepares to go on from a pause. Give it the paused [history](Run::history) or [store](Run::store).
+    /// Prepares a run that [continues a paused turn](Run::resume). Give it the paused
+    /// [history](Run::history) or [store](Run::store).
     fn resume(
         &self,
         caller: impl Into<Caller>,
@@ -71,7 +74,7 @@ pub trait Subagent: Send + Sync + 'static {
         Run::resume(self.clone(), caller, decisions)
     }
 
-    /// Prepares to [continue](Run::retry) a turn that crashed or failed.
+    /// Prepares a run that [continues a turn](Run::retry) which crashed or failed.
     fn retry(&self, caller: impl Into<Caller>) -> Run
     where
         Self: Clone,
@@ -79,7 +82,12 @@ pub trait Subagent: Send + Sync + 'static {
         Run::retry(self.clone(), caller)
     }
 
-    /// What a conversation with this agent is stored under.
+    /// Returns the key under which a conversation with this agent is stored.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Error::Invalid`] if one of the agent's parents cannot be found, or if they form
+    /// a cycle.
     fn thread_key(&self, identity: Identity, thread: &str) -> Result<ThreadKey, Error>
     where
         Self: Clone,
@@ -105,17 +113,19 @@ impl fmt::Debug for dyn Subagent {
     }
 }
 
-/// Who an agent is and how it is wired.
+/// An agent's key, description, settings and links to other agents.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Profile {
-    /// What other agents, events and stores know it by: 1 to 64 ASCII letters, digits, `_` or `-`.
+    /// The key that other agents, events and stores use for it: 1 to 64 ASCII letters, digits, `_`
+    /// or `-`.
     pub key: Arc<str>,
-    /// What people know it by.
+    /// The name that people see.
     pub name: String,
     /// What it is for. A model reads this to choose between agents.
     pub description: String,
-    /// Groups the agent under a root, whose key it stores under. It wires nothing.
+    /// Its parent. The agent's data is stored under the key of its topmost parent. This does not
+    /// make it the parent's delegate.
     pub parent: Option<AgentRef>,
     /// Whether every assistant in its [`Registry`] can hand off to it.
     pub global: bool,
@@ -131,28 +141,41 @@ pub struct Profile {
     pub model: Option<Arc<dyn Model>>,
     /// The budget of runs that start with it.
     pub budget: Budget,
-    /// What wraps its turns, and those of every agent below it, the outermost first.
+    /// The middleware for this agent and every agent below it, outermost first.
     pub middleware: Vec<Arc<dyn Middleware>>,
-    /// Whether a stored conversation is loaded whole before the agent responds. That is the default.
+    /// Whether a stored conversation is loaded whole before the agent responds. That is the
+    /// default.
     ///
-    /// If not, [`Turn::history`] has the present turn and perhaps more, and [`Turn::load_earlier`] fetches the rest.
+    /// If not, [`Turn::history`] has the present turn and perhaps more, and [`Turn::load_earlier`]
+    /// fetches the rest.
     pub reads_whole_history: bool,
-    pub(crate) kind: Kind,
+    /// How a run and a registry treat the agent. The default is [`AgentKind::Custom`].
+    pub kind: AgentKind,
     pub(crate) registry: Option<Registry>,
 }
 
-/// The kinds of agent that wiring treats specially.
+/// What a run and a [`Registry`] may assume of an agent. An agent of your own can be of any kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    /// It needs a model, and is offered the global agents.
+#[non_exhaustive]
+pub enum AgentKind {
+    /// The agent talks with a model, and works out its next step from the messages alone.
+    ///
+    /// - Its running turn accepts [enqueued](Run::enqueue) messages, which it should read with
+    ///   [`Turn::read_queued`]. One that comes too late for that gets another turn.
+    /// - Its failed turn can be [retried](Run::retry) from a plain list of messages.
+    /// - A registry checks that it has a model, and that the tool names of its delegates and
+    ///   handoffs are distinct.
     Assistant,
-    /// Delegating to it offers its tools.
+    /// The agent takes `{"tool": NAME, "arguments": {...}}` as its request.
+    /// An assistant that delegates to it is offered its [tools](Profile::tools) directly.
     Proxy,
-    Other,
+    /// Nothing is assumed, so [`Run::enqueue`] refuses a message for its running turn. A message
+    /// that comes while it is paused is stored before its answer.
+    Custom,
 }
 
 impl Profile {
-    /// An agent with no parent and no wiring.
+    /// Creates a profile with no parent, tools or links to other agents.
     pub fn new(key: impl AsRef<str>, description: impl Into<String>) -> Self {
         Self {
             key: key.as_ref().into(),
@@ -164,7 +187,7 @@ impl Profile {
             handoffs: Vec::new(),
             steps: Vec::new(),
             tools: Vec::new(),
-            kind: Kind::Other,
+            kind: AgentKind::Custom,
             model: None,
             budget: Budget::default(),
             middleware: Vec::new(),
@@ -173,12 +196,17 @@ impl Profile {
         }
     }
 
-    /// Reports what is wrong with the profile by itself. A [`Registry`] checks what it refers to.
+    /// Checks the profile by itself. A [`Registry`] also checks the agents that it refers to.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for an invalid key, an empty name or an unusable budget.
     pub fn validate(&self) -> Result<(), Faults> {
         self.faults().finish()
     }
 
-    pub(crate) fn faults(&self) -> Faults {
+    /// The faults that [`validate`](Self::validate) reports, for a builder to add its own to.
+    pub fn faults(&self) -> Faults {
         let mut faults = Faults::default();
         faults.check("key", ToolDefinition::check_name(&self.key));
         if self.name.trim().is_empty() && !self.key.is_empty() {
@@ -188,8 +216,9 @@ impl Profile {
         faults
     }
 
-    /// Every agent that this one refers to, with the field that does.
-    pub(crate) fn links(&self) -> impl Iterator<Item = (&'static str, &AgentRef)> {
+    /// Iterates over the agents that this one refers to, each with the name of the field that
+    /// refers to it.
+    pub fn links(&self) -> impl Iterator<Item = (&'static str, &AgentRef)> {
         let fields = [
             ("parent", self.parent.as_slice()),
             ("delegates", &self.delegates),
@@ -205,7 +234,8 @@ impl Profile {
     }
 }
 
-/// Another agent: the agent itself, or its key in a [`Registry`]. Keys allow cycles.
+/// A reference to another agent: either the agent itself, or its key in a [`Registry`]. Use keys
+/// for agents that refer to each other.
 #[derive(Clone, Debug)]
 pub enum AgentRef {
     /// Looked up when it is needed.
@@ -223,7 +253,8 @@ impl AgentRef {
         }
     }
 
-    pub(crate) fn held(&self) -> Option<&Arc<dyn Subagent>> {
+    /// The agent itself, unless only its key is known.
+    pub fn held(&self) -> Option<&Arc<dyn Subagent>> {
         match self {
             Self::Key(_) => None,
             Self::Agent(agent) => Some(agent),

@@ -3,10 +3,12 @@
 //! This is what a server such as that of `agent-a2a` is built on. A task is a view of some of its
 //! thread's [records](crate::log), and is erased with them.
 //!
-//! - The tasks of one thread take turns, in the order that their messages came.
-//! - One that asks a question holds up no other. Only a [`Submission`] with its id answers it.
+//! - The tasks of one thread run one at a time, in the order that their messages came.
+//! - A task that asks a question does not block the others. Only a [`Submission`] with its id
+//!   answers it.
 //! - Nobody is there to approve a call or supply a result, so each is denied.
-//! - One whose process has died is continued with [`Run::take_up`](crate::Run::take_up), three times at most.
+//! - A task whose process has died is continued with [`Run::take_up`](crate::Run::take_up), up to
+//!   three times.
 //!
 //! ```
 //! use agent_core::tasks::{Submission, TaskOwner, TaskState};
@@ -27,33 +29,54 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::log::Record;
 pub use crate::log::Submission;
 pub use crate::store::{TaskFilter, TaskInfo, TaskListing, TaskOwner, TaskRow, TaskState};
+use crate::sync::lock;
 
-/// The error with which an agent declines a task. The caller reads the reason, which is not so for other errors.
+/// The error with which an agent declines a task. The task's caller reads its reason, unlike that
+/// of other errors.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Rejected(String);
 
 impl Rejected {
-    /// Declines for this reason.
+    /// Creates a rejection with this reason.
     pub fn new(reason: impl Into<String>) -> Self {
         Self(reason.into())
     }
 }
 
-/// Adds what a task produces beside its answer to its log. Give a clone to [`Run::outputs`](crate::Run::outputs).
+/// A two-way link to the run of one task. Give it to [`Run::outputs`](crate::Run::outputs).
+///
+/// What the task produces beside its answer goes in, and the task's records come out as the run makes them.
 #[derive(Clone, Debug, Default)]
-pub struct Outputs(Arc<Mutex<Vec<String>>>);
+pub struct Outputs(Arc<Mutex<Link>>);
+
+#[derive(Debug, Default)]
+struct Link {
+    values: Vec<String>,
+    records: Vec<Record>,
+}
 
 impl Outputs {
-    /// Adds JSON text, which is stored as it is with the run's next write.
+    /// Adds JSON text, which the run's next write stores unchanged.
     pub fn push(&self, json: String) {
-        lock(&self.0).push(json);
+        lock(&self.0).values.push(json);
+    }
+
+    /// Takes the records that the run has made for its task, which saves reading them back.
+    ///
+    /// They are all stored once the run has succeeded. If there are none, the run has sent none to its store.
+    pub fn take_records(&self) -> Vec<Record> {
+        std::mem::take(&mut lock(&self.0).records)
     }
 
     pub(crate) fn take(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.0))
+        std::mem::take(&mut lock(&self.0).values)
+    }
+
+    pub(crate) fn copy_record(&self, record: &Record) {
+        lock(&self.0).records.push(record.clone());
     }
 }

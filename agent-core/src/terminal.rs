@@ -1,10 +1,11 @@
 //! Showing text from a model, a server or a file without letting it drive the terminal.
 //!
-//! Control characters are written as `\u001b`. That is also their JSON form, so JSON keeps its meaning.
+//! Control characters are written as `\u001b`. That is also their JSON form, so JSON keeps its
+//! meaning.
 
 use std::fmt::{self, Display, Write};
 
-/// Text with its line breaks and tabs, and no other control character.
+/// Displays text with every control character escaped, except line breaks and tabs.
 ///
 /// ```
 /// use agent_core::terminal::Plain;
@@ -14,7 +15,8 @@ use std::fmt::{self, Display, Write};
 #[derive(Clone, Copy, Debug)]
 pub struct Plain<T>(pub T);
 
-/// Text that stays on its line and in its order, for lists and for what a user is asked to approve.
+/// Displays text on one line, with control, direction and invisible tag characters escaped. Use it
+/// for lists, and for anything that a user is asked to approve.
 ///
 /// ```
 /// use agent_core::terminal::OneLine;

@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::sync::lock;
 use crate::{
     Content, Message, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, ToolCall,
-    ToolDefinition, lock,
+    ToolDefinition,
 };
 
-/// Gives its steps in order, one a request. Clones share the script.
+/// A model that answers each request with the next step of its script. Clones share the script.
 ///
 /// ```
 /// use agent_core::testing::ScriptedModel;
@@ -59,7 +60,7 @@ pub struct SeenRequest {
     pub output_schema: Option<Value>,
 }
 
-/// A script that was not followed to the letter.
+/// The error for a script that was not followed exactly.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the scripted model got {unexpected_calls} unexpected call(s) and has {unused_steps} unused step(s)"
@@ -73,7 +74,7 @@ pub struct ScriptError {
 }
 
 impl ScriptedModel {
-    /// An empty script.
+    /// Creates a model with an empty script.
     pub fn new() -> Self {
         Self::default()
     }
@@ -88,7 +89,8 @@ impl ScriptedModel {
         self.calls([(tool, arguments)])
     }
 
-    /// Adds a step that calls several tools at once. Calls get the ids `call_0`, `call_1` and so on.
+    /// Adds a step that calls several tools at once. Calls get the ids `call_0`, `call_1` and so
+    /// on.
     pub fn calls<'a>(self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         let calls = calls.into_iter().map(|(tool, arguments)| {
             let mut script = lock(&self.0);
@@ -124,7 +126,11 @@ impl ScriptedModel {
         lock(&self.0).requests.clone()
     }
 
-    /// Checks that every step was used, and that no request came after the last.
+    /// Checks that the script was followed exactly.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a step was not used, or if a request came after the last step.
     pub fn finish(&self) -> Result<(), ScriptError> {
         let script = lock(&self.0);
         match (script.unexpected, script.steps.len()) {

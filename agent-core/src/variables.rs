@@ -38,7 +38,7 @@ impl Variables {
         self.secrets.get(name)
     }
 
-    /// Every value that is no secret, with its name.
+    /// Iterates over the values that are not secrets, with their names.
     pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.values.iter().map(|(name, value)| (name.as_str(), value))
     }
@@ -63,12 +63,13 @@ pub enum Variable<'a> {
     Given(&'a Value),
     /// An agent's output or a saved response. It must never choose a scheme, host or port.
     Derived(Value),
-    /// It goes only where the author put it: never into a prompt or text that a model wrote.
+    /// A secret. It goes only where the author put it, and never into a prompt or into text that a
+    /// model wrote.
     Secret(&'a Secret),
 }
 
 impl<'a> Variable<'a> {
-    /// The value, even a secret's, for a place that the author chose.
+    /// Returns the value, even if it is a secret. Use it only for a place that the author chose.
     pub fn expose(self) -> Cow<'a, Value> {
         match self {
             Self::Given(value) => Cow::Borrowed(value),

@@ -21,6 +21,7 @@ enum Flaw {
     ChecksAndThenClaims,
     LetsAnyHolderAppend,
     CountsSecondsAsMilliseconds,
+    OverflowsOnALongLease,
     RepeatsARemoval,
     RemovesInAStepOfItsOwn,
     ReleasesOverASignal,
@@ -52,6 +53,7 @@ impl Broken {
     fn lease(&self, lease: &Lease) -> Lease {
         match self.1 {
             Flaw::CountsSecondsAsMilliseconds => Lease::new(&lease.holder, lease.duration / 1_000),
+            Flaw::OverflowsOnALongLease => Lease::new(&lease.holder, lease.duration * 2 / 2),
             Flaw::LetsAnyHolderAppend => Lease::new("anyone", lease.duration),
             _ => lease.clone(),
         }
@@ -172,6 +174,7 @@ async fn each_flaw_fails_the_check_that_is_about_it() {
         (Flaw::ChecksAndThenClaims, "one_of_many_wins_a_claim"),
         (Flaw::LetsAnyHolderAppend, "only_the_last_claimant_writes"),
         (Flaw::CountsSecondsAsMilliseconds, "a_lease_lasts_as_long_as_asked"),
+        (Flaw::OverflowsOnALongLease, "a_lease_lasts_as_long_as_asked"),
         (Flaw::RepeatsARemoval, "a_repeated_batch_changes_nothing"),
         (Flaw::RemovesInAStepOfItsOwn, "a_reader_sees_whole_batches"),
         (Flaw::ReleasesOverASignal, "an_unread_signal_keeps_the_lease"),

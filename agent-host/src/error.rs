@@ -11,7 +11,7 @@ use crate::{Access, Diagnostics};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The files have faults, or something that they name is not there. Warnings are among them.
+    /// The files have faults, or name something that does not exist. The list includes warnings.
     #[error("{0}")]
     Files(Diagnostics),
     /// The folder has neither `agents.toml` nor `.agents/agents/`, and there are no other agents.
@@ -20,7 +20,7 @@ pub enum Error {
     /// There is nowhere to keep trust and approvals.
     #[error("this user has no home folder: set AGENTS_HOME to a folder for trust and approvals")]
     NoHome,
-    /// The default database has no place in the project, as in a read-only folder.
+    /// The folder of the default database cannot be created, as in a read-only project.
     #[error("cannot keep data in {}: {source}; make it writable, or set [databases.default] in agents.toml", folder.display())]
     #[non_exhaustive]
     NoDataFolder {
@@ -29,7 +29,7 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
-    /// A name fits no agent or tool.
+    /// There is no agent or tool of this name.
     #[error("there is no {what} `{name}`: {remedy}")]
     #[non_exhaustive]
     Unknown {
@@ -37,10 +37,10 @@ pub enum Error {
         what: &'static str,
         /// The name that was given.
         name: String,
-        /// The closest name, or the choice.
+        /// The closest name, or a list of the valid ones.
         remedy: String,
     },
-    /// The project needs this, and [has not been trusted](crate::Loader::require_trust) with it.
+    /// The project needs this access, and [has not been trusted](crate::Loader::require_trust) with it.
     #[error(
         "this project is not trusted to:\n{0}\nIf you trust its files, run `agents trust` or set AGENTS_TRUST=1"
     )]
@@ -57,10 +57,10 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
-    /// What the application gave is wrong.
+    /// A setting that the application gave is invalid.
     #[error(transparent)]
     Invalid(#[from] Faults),
-    /// A tool that was called by itself failed.
+    /// A tool failed when it was [called directly](crate::ProjectTool::call).
     #[error(transparent)]
     Tool(BoxError),
     /// Memory could not be read or written.

@@ -77,7 +77,7 @@ impl Loader {
         self
     }
 
-    /// Wraps every agent of the project, and the tools that its files declare, in this middleware, inside any that was added before.
+    /// Adds a middleware around every agent and every tool that the files declare. The first one added is the outermost.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.middleware.push(Arc::new(middleware));
         self
@@ -129,8 +129,8 @@ impl Loader {
         Self { only: Some(agent.into()), ..self }
     }
 
-    /// For files that others wrote: nothing that needs [`Access`](crate::Access) starts until the project
-    /// is [trusted](Project::trust) with it.
+    /// Starts nothing that needs [`Access`] until the project is [trusted](Project::trust) with it.
+    /// Use this for files that others wrote.
     pub fn require_trust(self, require_trust: bool) -> Self {
         Self { require_trust, ..self }
     }
@@ -145,32 +145,32 @@ impl Loader {
     /// There is no project, `agents.toml` has a fault, or one of the application's agents reaches a faulty file.
     pub fn load(self) -> Result<Project, Error> {
         let (mut sources, mut found) = self.read()?;
-        let mut set_aside = Vec::new();
+        let mut excluded = Vec::new();
         loop {
             let mut all = found.clone();
-            let registry = Self::examine(&sources, &mut all);
+            let registry = Self::validate(&sources, &mut all);
             let errors = all.iter().filter(|fault| fault.is_error());
             let faulty: HashSet<PathBuf> = errors.map(|fault| fault.file.clone()).collect();
             let agents =
                 sources.agents.iter().filter(|agent| faulty.contains(agent.document.file()));
             match registry {
                 Some(registry) if faulty.is_empty() => {
-                    return Ok(Project::new(sources, registry, all.into_iter().chain(set_aside)));
+                    return Ok(Project::new(sources, registry, all.into_iter().chain(excluded)));
                 }
                 _ if faulty.is_empty() || agents.count() < faulty.len() => {
-                    return Err(Error::Files(all.into_iter().chain(set_aside).collect()));
+                    return Err(Error::Files(all.into_iter().chain(excluded).collect()));
                 }
                 _ => {}
             }
             let left_out = &faulty & &sources.user_files;
             if left_out.is_empty() {
-                set_aside.extend(all.into_iter().filter(Diagnostic::is_error));
+                excluded.extend(all.into_iter().filter(Diagnostic::is_error));
                 found.retain(|fault| !fault.is_error());
-                set_broken_aside(&mut sources, &faulty);
+                exclude_broken(&mut sources, &faulty);
                 continue;
             }
             all.retain(|fault| fault.is_error() && left_out.contains(&fault.file));
-            set_aside.extend(all.into_iter().map(|fault| Diagnostic {
+            excluded.extend(all.into_iter().map(|fault| Diagnostic {
                 message: format!("{} (this agent is left out)", fault.message),
                 ..fault.into_warning()
             }));
@@ -179,21 +179,25 @@ impl Loader {
         }
     }
 
-    /// Every fault in every file, the documents of knowledge bases included. Like loading, it starts nothing.
+    /// Returns every fault in every file, the documents of knowledge bases included. It starts nothing.
+    ///
+    /// # Errors
+    ///
+    /// There is no project, or `$AGENTS_HOME` cannot be used. A faulty file is not an error here.
     pub fn check(self) -> Result<Diagnostics, Error> {
         let (sources, mut found) = self.read()?;
-        Self::examine(&sources, &mut found);
+        Self::validate(&sources, &mut found);
         check_role(&sources, &mut found);
         check_documents(&sources, &mut found);
         Ok(found.into_iter().collect())
     }
 
-    /// Allows the project exactly what its files need now, whether or not they load, and gives that.
-    /// With `false`, it withdraws all trust.
+    /// Trusts the project with exactly the access that its files need now, and returns that access.
+    /// The files need not load. With `false`, all trust is withdrawn.
     pub fn trust(&self, trusted: bool) -> Result<Access, Error> {
         if !trusted {
             let (_, home) = self.find_home()?;
-            home.take_over()?;
+            home.migrate()?;
             return home.revoke().map(|()| Access::default());
         }
         let (sources, _) = Self { only: None, ..self.clone() }.read()?;
@@ -202,16 +206,16 @@ impl Loader {
         Ok(access)
     }
 
-    /// The user's folder, and this project's place in it.
+    /// `$AGENTS_HOME`, and this project's folders.
     fn find_home(&self) -> Result<(PathBuf, Home), Error> {
         let folder = self.home.clone().map_or_else(default_home, Ok)?;
         let home = Home::new(&folder, &Path::new(".").join(&self.folder))?;
         Ok((folder, home))
     }
 
-    fn examine(sources: &Sources, found: &mut Vec<Diagnostic>) -> Option<Registry> {
+    fn validate(sources: &Sources, found: &mut Vec<Diagnostic>) -> Option<Registry> {
         check_links(sources, found);
-        Assembler::inert(sources).registry(&sources.agents, found)
+        Assembler::with_stubs(sources).registry(&sources.agents, found)
     }
 
     fn read(mut self) -> Result<(Sources, Vec<Diagnostic>), Error> {
@@ -224,7 +228,7 @@ impl Loader {
         if !is_project && users.is_empty() && self.agents.is_empty() {
             return Err(Error::NoProject(home.project().to_owned()));
         }
-        home.take_over()?;
+        home.migrate()?;
         let has_blanket_trust = home.has_blanket_trust()?;
         if has_blanket_trust {
             self.only = None;
@@ -252,7 +256,9 @@ impl Loader {
             let starts = named_by(&self.agents).into_iter().chain([only.clone()]);
             keep_reachable(&mut candidates, starts.collect());
         }
-        candidates.iter().for_each(|candidate| _ = unread.remove(&candidate.key));
+        for candidate in &candidates {
+            unread.remove(&candidate.key);
+        }
         let agents =
             candidates.into_iter().map(|candidate| candidate.into_agent(&mut found)).collect();
         let sources = Sources::new(self, home, settings, agents, unread, user_files, &mut found);
@@ -267,14 +273,7 @@ impl Loader {
 fn named_by(agents: &[Arc<dyn Subagent>]) -> Vec<String> {
     let (mut unvisited, mut keys) = (agents.to_vec(), Vec::new());
     while let Some(agent) = unvisited.pop() {
-        let profile = agent.profile();
-        for link in profile
-            .parent
-            .iter()
-            .chain(&profile.delegates)
-            .chain(&profile.handoffs)
-            .chain(&profile.steps)
-        {
+        for (_, link) in agent.profile().links() {
             match link {
                 AgentRef::Agent(held) => unvisited.push(Arc::clone(held)),
                 link => keys.push(link.key().to_owned()),
@@ -285,10 +284,12 @@ fn named_by(agents: &[Arc<dyn Subagent>]) -> Vec<String> {
 }
 
 /// Takes out the agents of these files, and all that reach them.
-fn set_broken_aside(sources: &mut Sources, faulty: &HashSet<PathBuf>) {
+fn exclude_broken(sources: &mut Sources, faulty: &HashSet<PathBuf>) {
     let mut reached_from = HashMap::<&str, Vec<&AgentFile>>::new();
     for agent in &sources.agents {
-        agent.wiring().for_each(|key| reached_from.entry(key).or_default().push(agent));
+        for key in agent.wiring() {
+            reached_from.entry(key).or_default().push(agent);
+        }
     }
     let is_faulty = |agent: &&AgentFile| faulty.contains(agent.document.file());
     let (mut unvisited, mut broken) =

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use agent_core::template::Template;
 use agent_core::{
-    Content, Faults, Message, Model, ModelError, ModelRequest, ModelResponse, Role, Template,
-    ToolCall, async_trait,
+    Content, Faults, Message, Model, ModelError, ModelRequest, ModelResponse, Role, ToolCall,
+    async_trait,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -12,7 +12,11 @@ const FILES: [(&str, &str); 3] = [
     ("knowledge/returns.md", include_str!("../starter/returns.md")),
 ];
 
-/// Writes a project that runs offline, on a mock model and mock webhooks, and gives its files. It overwrites nothing.
+/// Writes a project that runs offline, on a mock model and mock webhooks, and returns the paths of its files.
+///
+/// # Errors
+///
+/// One of the files exists already, in which case nothing is written, or the folder is not writable.
 pub fn init(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
     let files = FILES.map(|(name, text)| (folder.as_ref().join(name), text));
     if let Some((taken, _)) = files.iter().find(|(file, _)| file.symlink_metadata().is_ok()) {

@@ -5,7 +5,7 @@ const MAX_LISTED: usize = 24;
 /// No name is this long, and comparing takes time.
 const MAX_NAME_BYTES: usize = 128;
 
-/// The name that differs from `word` by a slip or two, or that `word` is short for.
+/// The name that differs from `word` by a typo or two, or that `word` is short for.
 pub(crate) fn closest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > MAX_NAME_BYTES {
         return None;
@@ -22,7 +22,7 @@ pub(crate) fn closest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) 
     near.min().map(|(_, name)| name)
 }
 
-/// What to write in place of `word`: the closest name, or else the choice, or else `otherwise`.
+/// What to write in place of `word`: the closest name, or else a list of the names, or else `otherwise`.
 pub(crate) fn remedy<'a>(
     word: &str,
     names: impl IntoIterator<Item = &'a str>,

@@ -1,4 +1,4 @@
-//! A memory on its way in, at rest, and on its way out.
+//! A memory as it is added, stored and found.
 
 use std::mem::take;
 
@@ -28,7 +28,7 @@ pub struct NewMemory {
 }
 
 impl NewMemory {
-    /// A text that stands alone.
+    /// Makes a memory with no id, thread, speaker or time.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

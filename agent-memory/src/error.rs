@@ -1,13 +1,13 @@
-//! What can go wrong.
+//! The crate's error type.
 
 use agent_core::store::ThreadError;
 use agent_core::{BoxError, Faults, ThreadKey};
 
-/// Why memory could not do as asked. `place` names a database, and never holds a password.
+/// An error from a memory operation. `place` names a database, and never holds a password.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Another writer came first.
+    /// Another writer changed the memory first.
     #[error("the memory was changed by another writer; read it again and repeat the write")]
     Conflict,
     /// The input was refused, and none of it was stored.
@@ -74,7 +74,7 @@ impl Error {
         Self::Store(source.into())
     }
 
-    /// Whether trying again may mend it. A lost connection is transient, and a wrong password is not.
+    /// Whether a retry may succeed. A lost connection is transient, and a wrong password is not.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable { source, .. } if !source.is::<Lasting>())
     }

@@ -14,8 +14,6 @@ mod scope;
 pub mod store;
 mod text;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use agent::{AgentMemory, MemorySettings};
 pub use entry::{Entry, Hit, NewMemory};
 pub use error::Error;
@@ -41,9 +39,4 @@ async fn blocking_unless<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
     if quick { Ok(work()) } else { blocking(work).await }
-}
-
-/// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

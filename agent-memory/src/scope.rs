@@ -72,7 +72,7 @@ impl FromStr for Scope {
 #[error("{0:?} is not a scope; use thread, agent or tenant")]
 pub struct UnknownScope(String);
 
-/// What to export or erase. It goes by where a memory came from, so a user's selection also holds
+/// What to export or erase. Memories are selected by their writer, so a user's selection includes
 /// what that user's runs wrote to tenant scope.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
@@ -83,17 +83,17 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Everything of this identity's tenant, for every user.
+    /// Selects everything of this identity's tenant, for every user.
     pub fn tenant(identity: &Identity) -> Self {
         Self { every_user: true, ..Self::user(identity) }
     }
 
-    /// Everything of this identity's user. With no user, that is what was written for no user.
+    /// Selects everything of this identity's user. If it has none, selects what was written for no user.
     pub fn user(identity: &Identity) -> Self {
         Self { identity: identity.clone(), every_user: false, root: None, thread: None }
     }
 
-    /// One conversation, and its turns in any scope.
+    /// Selects one conversation, and its turns in any scope.
     pub fn thread(key: &ThreadKey) -> Self {
         Self { thread: Some(key.thread.clone()), ..Self::user(&key.identity).under(&key.root) }
     }

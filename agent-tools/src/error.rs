@@ -1,7 +1,8 @@
 //! Why a call failed, in words that a model may read.
 
+use agent_core::VariableError;
 use agent_core::http::{self, StatusCode};
-use agent_core::{VariableError, Violations};
+use agent_core::schema::Violations;
 
 /// Why a webhook or a WhatsApp template failed. Downcast a tool's error to get it.
 #[derive(Debug, thiserror::Error)]
@@ -13,7 +14,7 @@ pub enum CallError {
     /// A placeholder has no value. Nothing was sent.
     #[error(transparent)]
     Variable(#[from] VariableError),
-    /// A value does not fit the place where it would land. Nothing was sent.
+    /// A value is not allowed where it would go, such as `..` in a path. Nothing was sent.
     #[error("`{name}` {problem}; nothing was sent")]
     Value {
         /// The placeholder or the setting.

@@ -6,9 +6,12 @@ mod knowledge;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(any(feature = "mcp", feature = "openapi"))]
+mod names;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod request;
+mod setters;
 mod webhook;
 mod whatsapp;
 
@@ -31,7 +34,7 @@ pub use whatsapp::{
     WhatsAppSettings, WhatsAppTemplate,
 };
 
-/// Runs a step that records every fault it meets, and gives up its result only if there was none.
+/// Runs a step that records every fault that it finds. Returns its result only if there was no fault.
 fn compile<T>(step: impl FnOnce(&mut Faults) -> Option<T>) -> Result<T, Faults> {
     let mut faults = Faults::default();
     step(&mut faults).filter(|_| faults.is_empty()).ok_or(faults)

@@ -1,35 +1,15 @@
-//! Numeric settings that several tools share.
-
-use std::ops::RangeInclusive;
-use std::time::Duration;
+//! Defaults and limits that several tools share.
 
 use agent_core::http::Retry;
 
 const MAX_RETRIES: u32 = 10;
 const ERROR_BYTES: usize = 4096;
-const MAX_SECS: f64 = 86_400.0;
-
-pub(crate) fn duration(secs: f64) -> Result<Duration, String> {
-    if secs > 0.0 && secs <= MAX_SECS {
-        Ok(Duration::from_secs_f64(secs))
-    } else {
-        Err(format!("must be above 0 and at most {MAX_SECS} seconds"))
-    }
-}
 
 pub(crate) fn retry(retries: u32) -> Result<Retry, String> {
     if retries <= MAX_RETRIES {
         Ok(Retry::new(retries))
     } else {
         Err(format!("must be at most {MAX_RETRIES}"))
-    }
-}
-
-pub(crate) fn within(value: usize, range: RangeInclusive<usize>) -> Result<usize, String> {
-    match (range.contains(&value), range.into_inner()) {
-        (true, _) => Ok(value),
-        (false, (least, usize::MAX)) => Err(format!("must be at least {least}")),
-        (false, (least, most)) => Err(format!("must be from {least} to {most}")),
     }
 }
 
@@ -54,7 +34,7 @@ pub(crate) fn shorten(text: &mut String, max_chars: usize) {
     }
 }
 
-/// Cuts what a server said about a failure. Mask it first.
+/// Cuts a server's error text. Mask secrets before calling this, since half a secret matches no mask.
 pub(crate) fn shorten_error(text: &mut String) {
     if text.len() > ERROR_BYTES {
         text.truncate(text.floor_char_boundary(ERROR_BYTES));

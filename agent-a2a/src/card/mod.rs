@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-pub(crate) use canonical::{Style, canonical};
+pub(crate) use canonical::canonical;
 pub use security::{KeyLocation, Requirement, SecurityScheme};
 pub use signature::TrustedKeys;
 
@@ -22,7 +22,7 @@ pub(crate) const JSON_RPC: &str = "JSONRPC";
 
 /// A card of A2A 1.0, 0.3 or 0.2. It serialises as the JSON that it was read from.
 ///
-/// Its text is a stranger's: escape it before showing it, or print a [`Trust`](crate::Trust), which does.
+/// Its text is untrusted: escape it before showing it, or print a [`Trust`](crate::Trust), which does.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Card {
@@ -50,7 +50,7 @@ pub struct Card {
     pub skills: Vec<Skill>,
     /// The ways to authenticate, by name.
     pub security_schemes: BTreeMap<String, SecurityScheme>,
-    /// Meeting any one of these is enough.
+    /// The combinations of schemes that it accepts. Meeting any one is enough.
     pub security_requirements: Vec<Requirement>,
     /// The id of the trusted key that signed it. If set, every field holds only what the signature covers.
     pub signed_by: Option<String>,
@@ -102,7 +102,7 @@ pub enum CardError {
         "no ES256, EdDSA or RS256 signature on it matches its content and a key in `trusted_jwks`"
     )]
     BadSignature,
-    /// It offers nothing that this crate speaks.
+    /// It offers no binding and version that this crate supports.
     #[error(
         "it offers no JSON-RPC or HTTP+JSON interface in A2A 1.0, 0.3 or 0.2 (it offers: {offered:?})"
     )]
@@ -122,6 +122,10 @@ pub enum CardError {
 
 impl Card {
     /// Reads a card without looking at its signatures. [`TrustedKeys::verify`] checks them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the text is not a JSON object with a `name`.
     pub fn parse(json: &str) -> Result<Self, CardError> {
         Self::from_json(Document::parse(json)?.content)
     }
@@ -173,7 +177,7 @@ impl Card {
     }
 }
 
-/// A way of carrying calls that this crate speaks.
+/// A protocol binding that this crate supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Binding {
     JsonRpc,
@@ -209,7 +213,7 @@ impl Skill {
     }
 }
 
-/// A card as served, taken apart from its signatures, which some agents renew on every request.
+/// A card as served. Its signatures are kept separately, since some agents renew them on every request.
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     pub(crate) content: Value,

@@ -2,16 +2,20 @@
 
 use serde_json::{Map, Value};
 
-use super::canonical::Style;
+use super::canonical::{canonical, python_canonical};
 
-/// The readings of a card, fullest first. `card` has no `signatures`.
-pub(super) fn readings(card: &Value) -> [(Value, Style); 4] {
-    [
-        (card.clone(), Style::Jcs),
-        (without_defaults(card, CARD, Unknown::Keep), Style::Jcs),
-        (pruned(&without_defaults(card, CARD, Unknown::Drop)), Style::Jcs),
-        (pruned(&without_legacy_defaults(card)), Style::Python),
-    ]
+/// Each part of the card that may have been signed, fullest first, with its signed text. `card` has no `signatures`.
+pub(super) fn candidates(card: &Value) -> impl Iterator<Item = (String, Value)> {
+    let current = [
+        card.clone(),
+        without_defaults(card, CARD, Unknown::Keep),
+        pruned(&without_defaults(card, CARD, Unknown::Drop)),
+    ];
+    let legacy = pruned(&without_legacy_defaults(card));
+    current
+        .into_iter()
+        .map(|part| (canonical(&part), part))
+        .chain([(python_canonical(&legacy), legacy)])
 }
 
 /// A message of the 1.0 schema. A field marked `!` is required or has explicit presence, so its default value stays.
@@ -135,7 +139,7 @@ fn without_legacy_defaults(card: &Value) -> Value {
     card.into()
 }
 
-/// Without anything that is empty, or that holds only empty things.
+/// Removes every empty value, and every container that this leaves empty.
 fn pruned(value: &Value) -> Value {
     let kept = |value| Some(pruned(value)).filter(|value| !is_empty(value));
     match value {

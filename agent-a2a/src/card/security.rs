@@ -51,10 +51,8 @@ pub enum KeyLocation {
 impl SecurityScheme {
     /// Goes by the fields and not by `type`, which some signatures leave out.
     fn from_json(scheme: &Value) -> Self {
-        let wrapped = members(scheme)
-            .find(|(key, _)| key.ends_with("SecurityScheme"))
-            .map(|(_, fields)| fields);
-        let fields = wrapped.or(scheme["scheme"].get("value")).unwrap_or(scheme);
+        let wrapped = members(scheme).find(|(key, _)| key.ends_with("SecurityScheme"));
+        let fields = wrapped.map(|it| it.1).or(scheme["scheme"].get("value")).unwrap_or(scheme);
         let lower_case = |key| optional(&fields[key]).map(|text| text.to_ascii_lowercase());
         let api_key = |location| Self::ApiKey { location, name: text(&fields["name"]) };
 
@@ -64,10 +62,8 @@ impl SecurityScheme {
         if fields.get("flows").or(fields.get("openIdConnectUrl")).is_some() {
             return Self::OAuth2 { token_url: client_credentials_url(&fields["flows"]) };
         }
-        match (
-            lower_case("location").or(lower_case("in")).as_deref(),
-            lower_case("scheme").as_deref(),
-        ) {
+        let location = lower_case("location").or(lower_case("in"));
+        match (location.as_deref(), lower_case("scheme").as_deref()) {
             (Some("header"), _) => api_key(KeyLocation::Header),
             (Some("query"), _) => api_key(KeyLocation::Query),
             (Some("cookie"), _) => api_key(KeyLocation::Cookie),

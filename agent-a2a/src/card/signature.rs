@@ -8,13 +8,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use super::{Card, CardError, Document, canonical, items, optional, payload};
+use super::{Card, CardError, Document, items, optional, payload};
 use crate::Error;
 
-/// Each is tried with every reading and fitting key, so a card may not bring many.
+/// Each signature is tried with every payload and key, so only this many are checked.
 const MAX_SIGNATURES: usize = 16;
 
-/// The public keys whose signatures on a card count. A key that a card names or carries (`jku`, `jwk`) never does.
+/// The public keys that are trusted to sign cards. A key that a card names or carries (`jku`, `jwk`) is never trusted.
 #[derive(Clone, Debug)]
 pub struct TrustedKeys(Vec<Key>);
 
@@ -32,7 +32,11 @@ enum Material {
 }
 
 impl TrustedKeys {
-    /// Reads a JSON Web Key Set, or one key. Keys of other kinds are passed over, but one must be usable.
+    /// Reads a JSON Web Key Set, or one key. Keys of unsupported kinds are ignored.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the text is not JSON, or holds no P-256, Ed25519 or RSA key for signatures.
     pub fn parse(jwks: &str) -> Result<Self, Error> {
         let set: Value = serde_json::from_str(jwks)
             .map_err(|error| Error::Keys(format!("it is not JSON: {error}")))?;
@@ -43,7 +47,11 @@ impl TrustedKeys {
         Ok(Self(keys))
     }
 
-    /// Checks a card's signatures, and returns only the part of it that a good one covers.
+    /// Checks a card's signatures, and returns only the part of it that a valid signature covers.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the card is malformed, or has no valid signature by one of these keys.
     pub fn verify(&self, card: &str) -> Result<Card, CardError> {
         self.signed_part(&Document::parse(card)?)
     }
@@ -52,12 +60,12 @@ impl TrustedKeys {
         if items(&document.signatures).next().is_none() {
             return Err(CardError::Unsigned);
         }
-        for (reading, style) in payload::readings(&document.content) {
-            let payload = URL_SAFE_NO_PAD.encode(canonical(&reading, style));
+        for (text, part) in payload::candidates(&document.content) {
+            let payload = URL_SAFE_NO_PAD.encode(text);
             let mut signatures = items(&document.signatures).take(MAX_SIGNATURES);
             if let Some(key) = signatures.find_map(|signature| self.signer(signature, &payload)) {
                 let signed_by = Some(key.id.clone().unwrap_or_default());
-                return Ok(Card { signed_by, ..Card::from_json(reading)? });
+                return Ok(Card { signed_by, ..Card::from_json(part)? });
             }
         }
         Err(CardError::BadSignature)

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use agent_core::Profile;
 
-use super::assembly::{check_size, within};
-use super::calls::{Calls, Opened};
+use super::accumulator::{check_size, within};
 use super::gate::{Edit, Gate};
+use super::session::{CallResult, Session};
 use super::{Client, RemoteAgentBuilder, Updates};
 use crate::card::{Card, Document};
 use crate::protocol::{Message, Reply, Task, TaskPage, TaskQuery, Update};
@@ -13,7 +13,7 @@ use crate::{Error, Trust, address};
 
 /// An agent on another server. It is a [`Subagent`](agent_core::Subagent), and can be called directly too. Cheap to clone.
 ///
-/// Nothing but the request for its card is sent until it is [approved](Self::approve), and every call checks that anew.
+/// Nothing but the request for its card is sent until it is [approved](Self::approve), and every call checks the approval again.
 #[derive(Clone)]
 pub struct RemoteAgent {
     pub(super) profile: Arc<Profile>,
@@ -22,30 +22,45 @@ pub struct RemoteAgent {
 
 /// Trust.
 impl RemoteAgent {
-    /// Starts an agent with default settings and a store in memory. [`Client::agent`] takes others.
+    /// Starts building an agent with the default settings and a store in memory. For others, use [`Client::agent`].
     pub fn builder(key: &str, endpoint: impl Into<String>) -> RemoteAgentBuilder {
         Client::default().agent(key, endpoint)
     }
 
     /// The last card that was downloaded, and whether it is approved. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be read, or is a database.
     pub fn status(&self) -> Result<Trust, Error> {
         self.gate.status()
     }
 
-    /// Downloads the card, unless the server says that it is unchanged. A protected card is asked for
-    /// again with the credentials that say where they go.
+    /// Downloads the card, unless the server says that it is unchanged. If the card is protected, the
+    /// request is repeated with the credentials that can be placed without a card.
     ///
-    /// If the server cannot be reached the last card stays. If its card is gone or is refused, the agent becomes pending.
+    /// # Errors
+    ///
+    /// Fails if the server cannot be reached, and the last card then stays in force.
+    /// Fails if the card is gone or is refused, and the agent then becomes pending.
     pub async fn refresh(&self) -> Result<Trust, Error> {
         self.gate.refresh().await
     }
 
-    /// Approves the endpoint and card in `reviewed`. It fails if there is no card, or another has come since.
+    /// Approves the endpoint and card in `reviewed`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no usable card, if another card has been downloaded since, or if the store cannot be written.
     pub fn approve(&self, reviewed: &Trust) -> Result<Trust, Error> {
         self.gate.change(&Edit::Approve(reviewed.fingerprint()))
     }
 
     /// Withdraws the approval, in every process that shares the store. Tasks that are being followed run to their end.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written, or is a database.
     pub fn revoke(&self) -> Result<Trust, Error> {
         self.gate.change(&Edit::Revoke)
     }
@@ -66,16 +81,24 @@ impl RemoteAgent {
     }
 }
 
-/// Direct calls. A task that failed is a [`Reply`] with that state, not an error.
+/// Direct calls.
+///
+/// Each fails if the agent is not approved, cannot be reached, or answers with an error or too large a result.
+/// A task that failed is not an error, but a [`Reply`] with that state.
 impl RemoteAgent {
     /// Sends a message, and waits until its task has ended or asks for something.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Reply, Error> {
-        self.stream(message).await?.finish().await
+        match message.into() {
+            message if message.task_id.is_none() => {
+                Updates::call(self.session().await?, &message).await
+            }
+            answer => Box::pin(async { self.stream(answer).await?.finish().await }).await,
+        }
     }
 
     /// Sends a message, and gives its task's updates. An agent that does not stream is polled.
     pub async fn stream(&self, message: impl Into<Message>) -> Result<Updates, Error> {
-        let (mut updates, message) = (Updates::new(self.calls().await?), message.into());
+        let (mut updates, message) = (Updates::new(self.session().await?), message.into());
         updates.prepare(&message).await?;
         updates.send(&message).await?;
         Ok(updates)
@@ -83,12 +106,12 @@ impl RemoteAgent {
 
     /// Sends a message, and returns without waiting for its task.
     pub async fn submit(&self, message: impl Into<Message>) -> Result<Reply, Error> {
-        let mut calls = self.calls().await?;
-        let limit = calls.connection.max_result_bytes;
+        let mut session = self.session().await?;
+        let limit = session.connection.max_result_bytes;
         let message = message.into();
-        let opened = calls.send(&message, false).await;
+        let opened = session.send(&message, false).await;
         let opened = opened.map_err(|error| error.of_message(&message))?;
-        if let Opened::Single(update) = opened {
+        if let CallResult::Single(update) = opened {
             match *update {
                 Update::Task(task) => {
                     check_size(&task, limit).map_err(|error| error.of_task(&task.id))?;
@@ -100,46 +123,44 @@ impl RemoteAgent {
                 Update::Status(_) | Update::Artifact(_) => {}
             }
         }
-        Err(calls.invalid("it is neither a task nor a message"))
+        Err(session.invalid("it is neither a task nor a message"))
     }
 
-    /// Follows a task that has begun. The first update is the task as it stands, and the last too if it has ended or paused.
+    /// Follows a task that has begun. The first update is the task as it stands. If it has ended or paused, no other follows.
     pub async fn subscribe(&self, task_id: &str) -> Result<Updates, Error> {
-        Updates::of_task(self.calls().await?, task_id, |_| false).await
+        Updates::of_task(self.session().await?, task_id, |_| false).await
     }
 
-    /// A task as it stands, with its history.
+    /// Reads a task as it stands, with its history.
     pub async fn get_task(&self, task_id: &str) -> Result<Task, Error> {
-        self.checked(self.calls().await?.get(task_id, None).await?)
+        self.checked(self.session().await?.get(task_id, None).await?)
     }
 
     /// Asks the agent to stop a task.
     pub async fn cancel_task(&self, task_id: &str) -> Result<Task, Error> {
-        self.checked(self.calls().await?.cancel(task_id).await?)
+        self.checked(self.session().await?.cancel(task_id).await?)
     }
 
-    /// One page of the tasks that the agent keeps for this credential. A2A has this from 1.0 on.
+    /// Lists one page of the tasks that the agent keeps for this credential. It needs A2A 1.0.
     pub async fn list_tasks(&self, query: &TaskQuery) -> Result<TaskPage, Error> {
-        let mut calls = self.calls().await?;
-        if calls.connection.offered.version != crate::protocol::Version::V1 {
+        let mut session = self.session().await?;
+        if session.connection.offered.version != crate::protocol::Version::V1 {
             return Err(Error::Unsupported("a list of tasks, which needs A2A 1.0"));
         }
-        calls.list(query).await
+        session.list(query).await
     }
 
-    /// The fuller card that the agent shows to signed-in callers. It changes neither the approval nor where calls go.
+    /// Downloads the fuller card that the agent shows to signed-in callers. It changes neither the approval nor where calls go.
     pub async fn extended_card(&self) -> Result<Card, Error> {
-        let mut calls = self.calls().await?;
-        let offered = Arc::clone(&calls.connection.offered);
+        let mut session = self.session().await?;
+        let offered = Arc::clone(&session.connection.offered);
         if !offered.card.has_extended_card {
             return Err(Error::Unsupported("an extended card"));
         }
-        let (json, client) = (calls.extended_card().await?, &self.gate.client);
-        if json.len() > client.settings.max_card_bytes {
-            return Err(Error::TooLarge {
-                limit: client.settings.max_card_bytes,
-                setting: "max_card_bytes",
-            });
+        let (json, client) = (session.extended_card().await?, &self.gate.client);
+        let limit = client.settings.max_card_bytes;
+        if json.len() > limit {
+            return Err(Error::TooLarge { limit, setting: "max_card_bytes" });
         }
         let card =
             Document::parse(&json).and_then(|document| document.card(client.keys.as_deref()));
@@ -150,8 +171,8 @@ impl RemoteAgent {
         check_size(&task, self.gate.client.settings.max_result_bytes).map(|()| task)
     }
 
-    async fn calls(&self) -> Result<Calls, Error> {
-        self.gate.connection().await.map(Calls::new)
+    async fn session(&self) -> Result<Session, Error> {
+        self.gate.connection().await.map(Session::new)
     }
 }
 

@@ -4,7 +4,7 @@ use agent_core::http::Credential;
 use agent_core::{Faults, Profile, Secret};
 
 use super::gate::Gate;
-use super::{Client, Key, Offer, RemoteAgent, Source, TokenOptions};
+use super::{Auth, Client, RemoteAgent, SchemeAuth, SecretSource, TokenOptions};
 use crate::RemoteSettings;
 
 /// Builds a [`RemoteAgent`]. Give it a credential, or call [`anonymous`](Self::anonymous).
@@ -16,7 +16,7 @@ pub struct RemoteAgentBuilder {
     client: Client,
     profile: Profile,
     settings: RemoteSettings,
-    offers: Vec<Offer>,
+    configured: Vec<SchemeAuth>,
     token_options: TokenOptions,
     may_be_anonymous: bool,
     is_enabled: bool,
@@ -28,7 +28,7 @@ impl RemoteAgentBuilder {
             client,
             profile: Profile::new(key, ""),
             settings,
-            offers: Vec::new(),
+            configured: Vec::new(),
             token_options: TokenOptions::default(),
             may_be_anonymous: false,
             is_enabled: true,
@@ -39,7 +39,7 @@ impl RemoteAgentBuilder {
         Self { is_enabled, ..self }
     }
 
-    /// What the agent is for. A parent's model reads this, and never the card.
+    /// Describes what the agent is for. A parent's model reads this, and never the card.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.profile.description = description.into();
         self
@@ -67,27 +67,25 @@ impl RemoteAgentBuilder {
         Self { may_be_anonymous: true, ..self }
     }
 
-    /// A token, for a bearer, OAuth2 or OpenID Connect scheme.
+    /// Adds a token for a bearer, OAuth2 or OpenID Connect scheme.
     pub fn bearer(self, token: impl Into<Secret>) -> Self {
-        self.offer(None, Key::Bearer(given(token)))
+        self.add(None, Auth::Bearer(given(token)))
     }
 
-    /// A key, for the header, query parameter or cookie that the card names.
+    /// Adds an API key, which goes in the header, query parameter or cookie that the card names.
     pub fn api_key(self, key: impl Into<Secret>) -> Self {
-        self.offer(None, Key::Api(given(key)))
+        self.add(None, Auth::Api(given(key)))
     }
 
-    /// A user name and password, for a basic scheme.
+    /// Adds a user name and password for a basic scheme.
     pub fn basic(self, user: &str, password: impl Into<Secret>) -> Self {
-        self.offer(None, Key::Basic(given(user), given(password)))
+        self.add(None, Auth::Basic(given(user), given(password)))
     }
 
-    /// OAuth2 client credentials, for the scopes and the token URL or OpenID provider that the card names.
+    /// Adds OAuth2 client credentials. The card names the scopes, and the token URL or OpenID provider.
     pub fn oauth2(self, client_id: &str, client_secret: impl Into<Secret>) -> Self {
-        self.offer(
-            None,
-            Key::Client(given(client_id), given(client_secret), TokenOptions::default()),
-        )
+        let auth = Auth::Client(given(client_id), given(client_secret), TokenOptions::default());
+        self.add(None, auth)
     }
 
     /// Asks for these scopes with [`oauth2`](Self::oauth2), in place of those that the card requires.
@@ -102,56 +100,55 @@ impl RemoteAgentBuilder {
         self
     }
 
-    /// A secret for the card's scheme of this name, placed as that scheme says.
+    /// Adds a secret for the card's scheme of this name. It is sent as that scheme says.
     pub fn secret(self, scheme: impl Into<String>, secret: impl Into<Secret>) -> Self {
-        self.offer(Some(scheme.into()), Key::Any(given(secret)))
+        self.add(Some(scheme.into()), Auth::Any(given(secret)))
     }
 
-    /// A credential that is always sent as it is, such as [your own provider's](Credential::provider).
-    /// It is taken to meet whatever the others do not.
+    /// Adds a credential that is always sent unchanged, such as [your own provider's](Credential::provider).
+    /// It is assumed to satisfy any scheme that the other credentials do not.
     pub fn credential(self, credential: Credential) -> Self {
-        self.offer(None, Key::Placed(credential))
+        self.add(None, Auth::Placed(credential))
     }
 
-    fn offer(mut self, scheme: Option<String>, key: Key) -> Self {
-        self.offers.push(Offer { scheme, key });
+    fn add(mut self, scheme: Option<String>, auth: Auth) -> Self {
+        self.configured.push(SchemeAuth { scheme, auth });
         self
     }
 
-    /// Reports every fault at once. It opens no connection and no file, and reads no environment variable.
+    /// Builds the agent. It opens no connection and no file, and reads no environment variable.
+    ///
+    /// # Errors
+    ///
+    /// Reports every wrong setting at once, and the lack of both a credential and [`anonymous`](Self::anonymous).
     pub fn build(mut self) -> Result<RemoteAgent, Faults> {
         let mut faults = self.profile.validate().err().unwrap_or_default();
-        if self.offers.is_empty() && !self.may_be_anonymous {
+        if self.configured.is_empty() && !self.may_be_anonymous {
             faults.add(
                 "credentials",
                 "give one, such as `bearer(..)`, or say that there is none with `anonymous()`",
             );
         }
-        let Some((target, offers)) =
+        let Some((target, from_file)) =
             faults.nest("", self.settings.parse()).filter(|_| faults.is_empty())
         else {
             return Err(faults);
         };
-        for offer in &mut self.offers {
-            if let Key::Client(_, _, options) = &mut offer.key {
+        for credential in &mut self.configured {
+            if let Auth::Client(_, _, options) = &mut credential.auth {
                 options.clone_from(&self.token_options);
             }
         }
-        self.offers.extend(offers);
+        self.configured.extend(from_file);
         // The remote agent keeps the conversation, and gets only each new message.
         self.profile.reads_whole_history = false;
-        let gate = Gate::new(
-            self.client,
-            &self.profile.key,
-            target,
-            self.offers,
-            self.settings.extensions,
-            self.is_enabled,
-        );
-        Ok(RemoteAgent { profile: Arc::new(self.profile), gate: Arc::new(gate) })
+        let Self { client, profile, configured, settings, is_enabled, .. } = self;
+        let gate =
+            Gate::new(client, &profile.key, target, configured, settings.extensions, is_enabled);
+        Ok(RemoteAgent { profile: Arc::new(profile), gate: Arc::new(gate) })
     }
 }
 
-fn given(secret: impl Into<Secret>) -> Source {
-    Source::Given(secret.into())
+fn given(secret: impl Into<Secret>) -> SecretSource {
+    SecretSource::Given(secret.into())
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::Secret;
+use agent_core::env::EnvVar;
 use agent_core::http::{Credential, Url};
-use agent_core::{EnvVar, Secret};
 
 use super::Client;
 use super::oauth::{Grant, TokenOptions};
@@ -16,69 +17,66 @@ pub(crate) type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// A secret, or where to find it once it is needed.
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+pub(crate) enum SecretSource {
     Given(Secret),
     Variable(EnvVar),
 }
 
+/// A credential as the user gave it.
 #[derive(Clone, Debug)]
-pub(crate) enum Key {
-    /// Goes wherever its scheme says.
-    Any(Source),
-    Bearer(Source),
-    Api(Source),
-    Header(String, Source),
-    Basic(Source, Source),
-    Client(Source, Source, TokenOptions),
-    /// Placed by the host, which answers for its fitting the card.
+pub(crate) enum Auth {
+    /// Sent wherever its scheme says.
+    Any(SecretSource),
+    Bearer(SecretSource),
+    Api(SecretSource),
+    Header(String, SecretSource),
+    Basic(SecretSource, SecretSource),
+    Client(SecretSource, SecretSource, TokenOptions),
+    /// Built by the application, which is responsible for its matching the card.
     Placed(Credential),
 }
 
-/// A key, for the scheme of that name or else for any that it fits.
+/// A credential for the named scheme, or else for any scheme that it fits.
 #[derive(Clone, Debug)]
-pub(crate) struct Offer {
+pub(crate) struct SchemeAuth {
     pub(crate) scheme: Option<String>,
-    pub(crate) key: Key,
+    pub(crate) auth: Auth,
 }
 
 pub(super) struct Matcher<'a> {
     pub(super) card: &'a Card,
     pub(super) interface: &'a Url,
-    pub(super) offers: &'a [Offer],
+    pub(super) configured: &'a [SchemeAuth],
     pub(super) client: &'a Client,
 }
 
 impl Matcher<'_> {
-    /// The credentials to send. `served` are the card's requirements, signed or not: the SDKs sign none without
-    /// scopes. Unsigned ones can only stop a call that has no credential at all, and never waive a signed one.
+    /// The credentials to send. `served` has the card's unsigned requirements too, since the SDKs sign none
+    /// without scopes. An unsigned one never waives a signed one: it can only stop a call that has no credential.
     pub(super) fn credentials(&self, served: &[Requirement]) -> Result<Vec<Credential>, String> {
-        let requirements = if self.offers.is_empty() && self.card.security_requirements.is_empty() {
-            served
-        } else {
-            &self.card.security_requirements
-        };
+        let requirements =
+            if self.configured.is_empty() && self.card.security_requirements.is_empty() {
+                served
+            } else {
+                &self.card.security_requirements
+            };
         let mut unmet = Vec::new();
         for requirement in requirements.iter().filter(|requirement| !requirement.is_empty()) {
-            match requirement
-                .iter()
-                .map(|(scheme, scopes)| self.satisfy(scheme, scopes))
-                .collect::<Result<Vec<_>, _>>()
-            {
-                Ok(credentials) => {
-                    return Ok(credentials.into_iter().flatten().chain(self.placed()).collect());
-                }
+            let each = requirement.iter().map(|(scheme, scopes)| self.satisfy(scheme, scopes));
+            match each.collect::<Result<Vec<_>, _>>() {
+                Ok(met) => return Ok(met.into_iter().flatten().chain(self.placed()).collect()),
                 Err(reason) => unmet.push(reason),
             }
         }
         if !unmet.is_empty() && !requirements.iter().any(Requirement::is_empty) {
             return Err(unmet.join("; or "));
         }
-        self.offers.iter().map(|offer| self.volunteer(offer)).collect()
+        self.configured.iter().map(|given| self.unrequested(given)).collect()
     }
 
     fn placed(&self) -> impl Iterator<Item = Credential> {
-        self.offers.iter().filter_map(|offer| match &offer.key {
-            Key::Placed(credential) => Some(credential.clone()),
+        self.configured.iter().filter_map(|given| match &given.auth {
+            Auth::Placed(credential) => Some(credential.clone()),
             _ => None,
         })
     }
@@ -86,14 +84,10 @@ impl Matcher<'_> {
     /// The credential for one scheme, or none if it is left to the host's own.
     fn satisfy(&self, name: &str, scopes: &[String]) -> Result<Option<Credential>, String> {
         let scheme = self.card.security_schemes.get(name);
-        let named = self.offers.iter().find(|offer| offer.scheme.as_deref() == Some(name));
-        let fitting = || {
-            self.offers
-                .iter()
-                .find(|offer| offer.scheme.is_none() && scheme.is_some_and(|s| offer.key.fits(s)))
-        };
-        match named.or_else(fitting) {
-            Some(offer) => self.place(&offer.key, name, scopes).map(Some),
+        let named = self.configured.iter().find(|given| given.scheme.as_deref() == Some(name));
+        let mut unnamed = self.configured.iter().filter(|given| given.scheme.is_none());
+        match named.or_else(|| unnamed.find(|given| scheme.is_some_and(|it| given.auth.fits(it)))) {
+            Some(given) => self.place(&given.auth, name, scopes).map(Some),
             None if self.placed().next().is_some() => Ok(None),
             None => {
                 let wanted = scheme.map_or("a credential".into(), SecurityScheme::to_string);
@@ -105,27 +99,18 @@ impl Matcher<'_> {
     }
 
     /// Places a credential that no requirement asked for: many cards leave theirs out.
-    fn volunteer(&self, offer: &Offer) -> Result<Credential, String> {
-        let fitting = || {
-            self.card
-                .security_schemes
-                .iter()
-                .find(|(_, scheme)| offer.key.fits(scheme))
-                .map(|(name, _)| name)
-        };
-        self.place(
-            &offer.key,
-            offer.scheme.as_ref().or_else(fitting).map_or("", String::as_str),
-            &[],
-        )
+    fn unrequested(&self, given: &SchemeAuth) -> Result<Credential, String> {
+        let fitting = self.card.security_schemes.iter().find(|(_, scheme)| given.auth.fits(scheme));
+        let name = given.scheme.as_ref().or(fitting.map(|(name, _)| name));
+        self.place(&given.auth, name.map_or("", String::as_str), &[])
     }
 
-    fn place(&self, key: &Key, name: &str, scopes: &[String]) -> Result<Credential, String> {
-        let read = |source: &Source| source.read(name, &self.client.environment);
-        if let Some(credential) = key.written_out(read)? {
+    fn place(&self, auth: &Auth, name: &str, scopes: &[String]) -> Result<Credential, String> {
+        let read = |source: &SecretSource| source.read(name, &self.client.environment);
+        if let Some(credential) = auth.explicit(read)? {
             return Ok(credential);
         }
-        let grant = |id: &Source, secret: &Source, options: &TokenOptions| {
+        let grant = |id: &SecretSource, secret: &SecretSource, options: &TokenOptions| {
             let scopes =
                 if options.scopes.is_empty() { scopes } else { &options.scopes[..] }.to_vec();
             let options = TokenOptions { scopes, ..options.clone() };
@@ -135,16 +120,11 @@ impl Matcher<'_> {
             address::resolve(url, self.interface)
                 .map_err(|fault| format!("the {what} URL of the scheme `{name}` {fault}"))
         };
-        Ok(match (key, self.card.security_schemes.get(name)) {
-            (
-                Key::Any(token),
-                Some(
-                    SecurityScheme::Bearer
-                    | SecurityScheme::OAuth2 { .. }
-                    | SecurityScheme::OpenIdConnect { .. },
-                ),
-            ) => Credential::bearer(read(token)?),
-            (Key::Any(pair), Some(SecurityScheme::Basic)) => {
+        Ok(match (auth, self.card.security_schemes.get(name)) {
+            (Auth::Any(token), Some(scheme)) if takes_token(scheme) => {
+                Credential::bearer(read(token)?)
+            }
+            (Auth::Any(pair), Some(SecurityScheme::Basic)) => {
                 let pair = read(pair)?;
                 let split = pair.expose().split_once(':');
                 let (user, password) = split.ok_or_else(|| {
@@ -152,7 +132,7 @@ impl Matcher<'_> {
                 })?;
                 Credential::basic(user, password)
             }
-            (Key::Any(key) | Key::Api(key), Some(SecurityScheme::ApiKey { location, name })) => {
+            (Auth::Any(key) | Auth::Api(key), Some(SecurityScheme::ApiKey { location, name })) => {
                 match location {
                     KeyLocation::Header => Credential::header(name, read(key)?),
                     KeyLocation::Query => Credential::query(name, read(key)?),
@@ -160,16 +140,13 @@ impl Matcher<'_> {
                 }
             }
             (
-                Key::Client(id, secret, options),
+                Auth::Client(id, secret, options),
                 Some(SecurityScheme::OAuth2 { token_url: Some(url) }),
             ) => grant(id, secret, options)?.at(resolve("token", url)?, false),
-            (Key::Client(id, secret, options), Some(SecurityScheme::OpenIdConnect { url })) => {
+            (Auth::Client(id, secret, options), Some(SecurityScheme::OpenIdConnect { url })) => {
                 let timeout = Duration::from_secs_f64(self.client.settings.request_timeout_secs);
-                grant(id, secret, options)?.discovered(
-                    resolve("OpenID", url)?,
-                    self.client.http.clone(),
-                    timeout,
-                )
+                let (grant, http) = (grant(id, secret, options)?, self.client.http.clone());
+                grant.discovered(resolve("OpenID", url)?, http, timeout)
             }
             (_, Some(scheme)) => {
                 return Err(format!(
@@ -196,19 +173,19 @@ impl Matcher<'_> {
     }
 }
 
-/// The credentials whose place the user wrote out, so that they can be sent without a card to go by.
-pub(super) fn written_out(
-    offers: &[Offer],
+/// The credentials that say where they go, and so can be sent without a card.
+pub(super) fn explicit(
+    configured: &[SchemeAuth],
     environment: &Environment,
 ) -> Result<Vec<Credential>, String> {
-    let place = |offer: &Offer| {
-        let name = offer.scheme.as_deref().unwrap_or_default();
-        offer.key.written_out(|source| source.read(name, environment)).transpose()
+    let place = |given: &SchemeAuth| {
+        let name = given.scheme.as_deref().unwrap_or_default();
+        given.auth.explicit(|source| source.read(name, environment)).transpose()
     };
-    offers.iter().filter_map(place).collect()
+    configured.iter().filter_map(place).collect()
 }
 
-impl Source {
+impl SecretSource {
     fn read(&self, scheme: &str, environment: &Environment) -> Result<Secret, String> {
         match self {
             Self::Given(secret) => Ok(secret.clone()),
@@ -219,10 +196,10 @@ impl Source {
     }
 }
 
-impl Key {
-    fn written_out(
+impl Auth {
+    fn explicit(
         &self,
-        read: impl Fn(&Source) -> Result<Secret, String>,
+        read: impl Fn(&SecretSource) -> Result<Secret, String>,
     ) -> Result<Option<Credential>, String> {
         Ok(Some(match self {
             Self::Placed(credential) => credential.clone(),
@@ -234,20 +211,18 @@ impl Key {
     }
 
     fn fits(&self, scheme: &SecurityScheme) -> bool {
-        matches!(
-            (self, scheme),
-            (
-                Self::Bearer(_),
-                SecurityScheme::Bearer
-                    | SecurityScheme::OAuth2 { .. }
-                    | SecurityScheme::OpenIdConnect { .. }
-            ) | (Self::Api(_), SecurityScheme::ApiKey { .. })
-                | (Self::Basic(..), SecurityScheme::Basic)
-                | (
-                    Self::Client(..),
-                    SecurityScheme::OAuth2 { token_url: Some(_) }
-                        | SecurityScheme::OpenIdConnect { .. }
-                )
-        )
+        match (self, scheme) {
+            (Self::Bearer(_), _) => takes_token(scheme),
+            (Self::Api(_), SecurityScheme::ApiKey { .. })
+            | (Self::Basic(..), SecurityScheme::Basic)
+            | (Self::Client(..), SecurityScheme::OAuth2 { token_url: Some(_) })
+            | (Self::Client(..), SecurityScheme::OpenIdConnect { .. }) => true,
+            _ => false,
+        }
     }
+}
+
+fn takes_token(scheme: &SecurityScheme) -> bool {
+    use SecurityScheme::{Bearer, OAuth2, OpenIdConnect};
+    matches!(scheme, Bearer | OAuth2 { .. } | OpenIdConnect { .. })
 }

@@ -5,17 +5,18 @@
 
 use std::sync::Arc;
 
+use agent_core::hash::stable_hash;
 use agent_core::{
     AgentContext, BoxError, CancelGuard, Output, Profile, PublicError, Subagent, Turn, async_trait,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::calls::Calls;
 use super::connection::Connection;
-use super::failure::{is_refusal, may_mend, outcome_unknown, public};
+use super::failure::{is_refusal, is_resumable, outcome_unknown, public};
 use super::relay::Relay;
 use super::remote_context::RemoteContext;
+use super::session::Session;
 use super::{RemoteAgent, Updates};
 use crate::protocol::{Artifact, ErrorCode, Message, Reply, Task, TaskState};
 use crate::{Error, Exchange, Store, parts};
@@ -25,7 +26,33 @@ use crate::{Error, Exchange, Store, parts};
 #[serde(rename_all = "snake_case")]
 enum Step {
     Done(Output),
-    Question { text: String, task_id: String, context_id: Option<String> },
+    Question {
+        /// As the user is shown it, which middleware may have rewritten.
+        text: String,
+        /// Of the agent's own words. A pause saved by 0.1 has none, and its text is those words.
+        #[serde(default)]
+        original: Option<Fingerprint>,
+        task_id: String,
+        context_id: Option<String>,
+    },
+}
+
+/// Enough of a question to recognise it again, and too little to guess what was redacted from it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Fingerprint {
+    bytes: usize,
+    hash: u16,
+}
+
+impl Fingerprint {
+    fn of(text: &str) -> Self {
+        Self { bytes: text.len(), hash: (stable_hash(text) >> 32) as u16 }
+    }
+
+    fn is_end_of(self, text: &str) -> bool {
+        let end = text.len().checked_sub(self.bytes).and_then(|start| text.get(start..));
+        end.map(Self::of) == Some(self)
+    }
 }
 
 /// What is known of a message as soon as the agent first answers.
@@ -54,11 +81,11 @@ impl Subagent for RemoteAgent {
             let exchange = self.exchange(context, number, message, question);
             match context.once_idempotent("send", exchange).await? {
                 Step::Done(output) => return Ok(output.into()),
-                Step::Question { text, task_id, context_id } => {
+                Step::Question { text, original, task_id, context_id } => {
                     let answer = parts::from_content(&context.ask_for_content(&text)?);
                     message =
                         Message { task_id: Some(task_id), context_id, ..Message::new(answer) };
-                    (number, question) = (number + 1, Some(text));
+                    (number, question) = (number + 1, original.or(Some(Fingerprint::of(&text))));
                 }
             }
         }
@@ -66,13 +93,13 @@ impl Subagent for RemoteAgent {
 }
 
 impl RemoteAgent {
-    /// Sends the turn's message of this number unless it has been sent, and follows its task until that rests.
+    /// Sends the turn's message of this number unless it has been sent, and follows its task until it ends or pauses.
     async fn exchange(
         &self,
         context: &AgentContext,
         number: usize,
         mut message: Message,
-        question: Option<String>,
+        question: Option<Fingerprint>,
     ) -> Result<Step, BoxError> {
         let connection = self.gate.connection().await.map_err(public)?;
         let remote_context = RemoteContext::of(context, &connection);
@@ -120,7 +147,7 @@ impl RemoteAgent {
                     message.task_id.clone().ok_or_else(outcome_unknown)?
                 }
             };
-            break delegation.pick_up(&id, &message, question.as_deref()).await;
+            break delegation.resume(&id, &message, question).await;
         };
         let reply = match updates {
             Ok(updates) => delegation.follow(updates).await,
@@ -130,7 +157,7 @@ impl RemoteAgent {
     }
 }
 
-/// One message on its way.
+/// The state of one message, from sending it to its result.
 struct Delegation<'a> {
     context: &'a AgentContext,
     connection: Arc<Connection>,
@@ -140,14 +167,14 @@ struct Delegation<'a> {
     relay: Relay<'a>,
     /// The artifacts that came with the task's earlier questions.
     shown_before: Vec<Artifact>,
-    /// Cancels the remote task if the run is cancelled, or gives the task up, before it has come to rest.
+    /// Cancels the remote task if the run is cancelled, or gives the task up, before it has ended or paused.
     guard: Option<CancelGuard>,
 }
 
 impl Delegation<'_> {
-    /// Sends the message, and reads until the agent has named its task. No receipt means that its fate is unknown.
+    /// Sends the message, and reads until the agent has named its task. Without a receipt, it is unknown whether the message arrived.
     async fn send(&mut self, message: &Message) -> (Option<Receipt>, Result<Updates, Error>) {
-        let mut updates = Updates::new(self.calls());
+        let mut updates = Updates::new(self.session());
         self.guard_task();
         let prepared = async {
             self.store.log(self.exchange.clone()).await?;
@@ -184,22 +211,22 @@ impl Delegation<'_> {
         (receipt, named.map(|()| updates))
     }
 
-    /// Goes on with a task that an earlier run began, or whose `question` it answered.
-    async fn pick_up(
+    /// Resumes following a task that an earlier run began, or whose `question` it answered.
+    async fn resume(
         &mut self,
         id: &str,
         message: &Message,
-        question: Option<&str>,
+        question: Option<Fingerprint>,
     ) -> Result<Updates, Error> {
         self.exchange.task_id = Some(id.to_owned());
         self.guard_task();
-        let (context, mut calls) = (self.context, self.calls());
-        calls.echo_bytes = message.size();
+        let (context, mut session) = (self.context, self.session());
+        session.echo_bytes = message.size();
         let is_answered = |task: &Task| {
             let asked = question_of(&Reply::Task(task.clone()), context);
-            task.status.state.is_paused() && question.is_some_and(|known| asked.ends_with(known))
+            task.status.state.is_paused() && question.is_some_and(|known| known.is_end_of(&asked))
         };
-        let updates = Updates::of_task(calls, id, is_answered).await;
+        let updates = Updates::of_task(session, id, is_answered).await;
         updates.map_err(|error| error.of_task(id))
     }
 
@@ -210,7 +237,7 @@ impl Delegation<'_> {
 
     /// Passes on one update, and says whether there was one.
     async fn read(&mut self, updates: &mut Updates) -> Result<bool, Error> {
-        let update = updates.next().await;
+        let update = updates.receive().await;
         if let Some(task) = updates.task() {
             let is_new = self.exchange.task_id.as_ref() != Some(&task.id);
             self.exchange.observe(task);
@@ -219,21 +246,21 @@ impl Delegation<'_> {
                 self.guard_task();
             }
         }
-        Ok(update?.inspect(|update| self.relay.pass_on(update, updates)).is_some())
+        Ok(update?.inspect(|update| self.relay.forward(update, updates)).is_some())
     }
 
-    fn calls(&self) -> Calls {
-        Calls::in_run(Arc::clone(&self.connection), self.context.trace_headers())
+    fn session(&self) -> Session {
+        Session::in_run(Arc::clone(&self.connection), self.context.trace_headers())
     }
 
     /// Arms the guard, once there is a task to cancel.
     fn guard_task(&mut self) {
         let Some(id) = self.exchange.task_id.clone() else { return };
-        let (mut calls, store, mut exchange) =
-            (self.calls(), self.store.clone(), self.exchange.clone());
+        let (mut session, store, mut exchange) =
+            (self.session(), self.store.clone(), self.exchange.clone());
         let guard = self.context.on_cancel(async move {
             exchange.error.get_or_insert_with(|| "the run stopped".into());
-            match calls.cancel(&id).await {
+            match session.cancel(&id).await {
                 Ok(task) => exchange.observe(&task),
                 Err(error) => {
                     tracing::warn!(agent = exchange.agent, %error, "a remote task could not be canceled");
@@ -241,13 +268,15 @@ impl Delegation<'_> {
             }
             log(&store, exchange).await;
         });
-        self.guard.replace(guard).into_iter().for_each(CancelGuard::disarm);
+        if let Some(earlier) = self.guard.replace(guard) {
+            earlier.disarm();
+        }
     }
 
     async fn conclude(mut self, reply: Result<Reply, Error>) -> Result<Step, BoxError> {
         let mut reply = match reply {
             Ok(reply) => reply,
-            Err(error) if may_mend(&error) => {
+            Err(error) if is_resumable(&error) => {
                 self.fail(&error).await;
                 let fault =
                     "the remote task could not be followed to its end, and may still be running";
@@ -268,7 +297,10 @@ impl Delegation<'_> {
         self.remote_context.set(context_id.as_deref());
         self.exchange.state = state;
         self.exchange.context_id.clone_from(&context_id);
-        self.exchange.received = Exchange::excerpt(self.context, &output.text);
+        // No guardrail has seen this text yet.
+        if !self.context.withholds_text() {
+            self.exchange.received = Exchange::excerpt(self.context, &output.text);
+        }
         self.settle().await;
 
         let task_id = reply.task().map(|task| task.id.clone()).unwrap_or_default();
@@ -278,10 +310,16 @@ impl Delegation<'_> {
                 Ok(Step::Done(output))
             }
             TaskState::InputRequired => {
-                Ok(Step::Question { text: question_of(&reply, self.context), task_id, context_id })
+                let asked = question_of(&reply, self.context);
+                let original = Some(Fingerprint::of(&asked));
+                let text = self.context.check_output(asked.into()).await?.text;
+                Ok(Step::Question { text, original, task_id, context_id })
             }
             // Awaiting authorisation is not a question: a model or a user might answer it with a password.
-            _ => Err(public(Error::Unsuccessful { task_id, state, reason: output.text })),
+            _ => {
+                let reason = self.context.check_output(output.text.into()).await?.text;
+                Err(public(Error::Unsuccessful { task_id, state, reason }))
+            }
         }
     }
 
@@ -303,7 +341,9 @@ impl Delegation<'_> {
     }
 
     async fn settle(&mut self) {
-        self.guard.take().into_iter().for_each(CancelGuard::disarm);
+        if let Some(guard) = self.guard.take() {
+            guard.disarm();
+        }
         log(self.store, self.exchange.clone()).await;
     }
 }

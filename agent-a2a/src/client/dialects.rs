@@ -1,4 +1,4 @@
-//! The habits of agent frameworks, turned into plain A2A as a result comes in.
+//! Converts the quirks of agent frameworks into plain A2A as a result comes in.
 
 use std::mem;
 
@@ -50,10 +50,9 @@ impl Normalize for Artifact {
     fn normalize(&mut self) {
         self.parts.retain(|part| !is_thought(part));
         if is_interrupt(self) {
-            self.parts
-                .iter_mut()
-                .enumerate()
-                .for_each(|(index, part)| unwrap_question(part, index));
+            for (index, part) in self.parts.iter_mut().enumerate() {
+                unwrap_question(part, index);
+            }
         }
     }
 }
@@ -96,9 +95,9 @@ pub(super) fn continue_message(message: &mut Message, next: Message) {
     Part::append(&mut message.parts, &next.parts);
 }
 
-/// The messages at the end of the history that have the id of the agent's last words.
+/// Counts the messages at the end of the history that share the id of the agent's final message.
 fn pieces_in_history(task: &Task) -> usize {
-    let id = task.last_words().map(|last| &last.message_id).filter(|id| !id.is_empty());
+    let id = task.final_message().map(|last| &last.message_id).filter(|id| !id.is_empty());
     let is_piece = |it: &&Message| it.role == Sender::Agent && Some(&it.message_id) == id;
     task.history.iter().rev().take_while(is_piece).count()
 }
@@ -109,7 +108,7 @@ fn has_piece_in_status(task: &Task) -> bool {
     task.status.message.as_ref().is_some_and(|message| Some(&message.parts) != last)
 }
 
-/// Whether the agent's last words came as several statuses with one `messageId`.
+/// Whether the agent's final message came as several statuses with one `messageId`.
 pub(super) fn is_in_pieces(task: &Task) -> bool {
     pieces_in_history(task) + usize::from(has_piece_in_status(task)) > 1
 }
@@ -122,7 +121,7 @@ pub(super) fn may_lack_pieces(task: &Task) -> bool {
         && pieces_in_history(task) == 1
 }
 
-/// Makes one message of the pieces of the agent's last words.
+/// Joins the pieces of the agent's final message.
 pub(super) fn join_pieces(task: &mut Task) {
     if !is_in_pieces(task) {
         return;

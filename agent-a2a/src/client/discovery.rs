@@ -71,14 +71,16 @@ impl Discovery<'_> {
     }
 
     fn request(&self, url: &Url, previous: Option<&Download>) -> Request {
-        // Some agents serve a card for each version, so asking always for the same keeps the approval.
+        // Some agents serve a card for each version, so the approval holds only if the same version is always asked for.
         let mut request = Request::get(url.clone())
             .header("accept", "application/json")
             .header(VERSION_HEADER, Version::V1.as_str())
             .timeout(self.timeout)
             .no_redirects();
         if url.origin() == self.endpoint.origin() {
-            request = self.credentials.iter().cloned().fold(request, Request::credential);
+            for credential in self.credentials {
+                request = request.credential(credential.clone());
+            }
         }
         match previous.map(|previous| (&previous.etag, &previous.last_modified)) {
             Some((Some(etag), _)) => request.header("if-none-match", etag),

@@ -28,13 +28,13 @@ pub(super) fn is_refusal(error: &Error) -> bool {
     }
 }
 
-/// Whether the fault lies on the way to the task, so that a later run may get its result.
-pub(super) fn may_mend(error: &Error) -> bool {
+/// Whether only the connection to the task failed, so that a later run may still get its result.
+pub(super) fn is_resumable(error: &Error) -> bool {
     matches!(error.cause(), Error::Http(_) | Error::Stalled(_) | Error::Timeout(_))
 }
 
-/// The error as a run's. An end user or a parent's model reads no address, and nothing that a server
-/// wrote but the agent's reason.
+/// Converts the error for a run. End users and a parent's model see no address, and of the server's
+/// text only the agent's reason for failing.
 pub(super) fn public(error: Error) -> BoxError {
     let message = match error.cause() {
         Error::Unsuccessful { .. } => error.to_string(),

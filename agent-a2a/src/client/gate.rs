@@ -1,39 +1,40 @@
-//! One agent's trust, kept in step with the store. The only way to a [`Connection`] leads through here.
+//! Checks one agent's approval against the store. Every [`Connection`] comes from here.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use agent_core::http::Retryable;
+use agent_core::sync::lock;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::credentials::{Matcher, written_out};
+use super::credentials::{Matcher, explicit};
 use super::discovery::Discovery;
-use super::{Client, Offer};
+use super::{Client, SchemeAuth};
 use crate::settings::SHORTEST_REFRESH;
-use crate::store::{Slot, Stamp, database};
-use crate::trust::{Fetched, Offered, Record, Target};
-use crate::{Error, Trust, Unapproved, address, lock};
+use crate::store::{RecordKey, Revision, database};
+use crate::trust::{CheckedCard, Fetched, Record, Target};
+use crate::{Error, Trust, Unapproved, address};
 
 #[derive(Debug)]
 pub(super) struct Gate {
     pub(super) client: Client,
     name: String,
     target: Target,
-    offers: Vec<Offer>,
+    configured: Vec<SchemeAuth>,
     extensions: Vec<String>,
     is_enabled: bool,
-    slot: Slot,
-    view: Mutex<Option<Arc<View>>>,
-    /// When a call last found the card out of reach. Held while refreshing, so that calls share one download.
+    slot: RecordKey,
+    view: Mutex<Option<Arc<CachedTrust>>>,
+    /// When a call last failed to reach the card. It is locked while refreshing, so that calls share one download.
     unreachable_at: tokio::sync::Mutex<Option<Instant>>,
 }
 
-/// What one version of the record means.
+/// The result of checking one revision of the record, cached until that changes.
 #[derive(Debug)]
-struct View {
-    stamp: Stamp,
+struct CachedTrust {
+    revision: Revision,
     status: Trust,
     /// When the card was downloaded, and how long that is good for.
     freshness: Option<(Timestamp, Duration)>,
@@ -53,7 +54,7 @@ impl Gate {
         client: Client,
         name: &str,
         target: Target,
-        offers: Vec<Offer>,
+        configured: Vec<SchemeAuth>,
         extensions: Vec<String>,
         is_enabled: bool,
     ) -> Self {
@@ -62,7 +63,7 @@ impl Gate {
             client,
             name: name.to_owned(),
             target,
-            offers,
+            configured,
             extensions,
             is_enabled,
             view: Mutex::default(),
@@ -82,10 +83,8 @@ impl Gate {
         self.check_enabled()?;
         let Client { settings, http, .. } = &self.client;
         let record = match self.client.store.as_database() {
-            Some(shared) => database::parse(
-                shared.agent(&self.name).await.map_err(Error::Database)?.as_deref(),
-            )?,
-            None => self.aside(|this| this.client.store.record(&this.slot)).await?,
+            Some(shared) => database::read(shared, &self.name).await?.1,
+            None => self.blocking(|this| this.client.store.record(&this.slot)).await?,
         };
         let discovery = Discovery {
             http,
@@ -93,13 +92,11 @@ impl Gate {
             credentials: &[],
             timeout: Duration::from_secs_f64(settings.request_timeout_secs),
             max_bytes: settings.max_card_bytes,
-            previous: record
-                .fetched_from(&self.target)
-                .and_then(|fetched| fetched.download.as_ref()),
+            previous: record.download_from(&self.target),
         };
         let mut download = discovery.download().await;
         if let Err(Error::CardProtected { .. }) = download {
-            let credentials = written_out(&self.offers, &self.client.environment)
+            let credentials = explicit(&self.configured, &self.client.environment)
                 .map_err(|reason| self.unmet(reason))?;
             if !credentials.is_empty() {
                 download = Discovery { credentials: &credentials, ..discovery }.download().await;
@@ -131,7 +128,7 @@ impl Gate {
             Some(shared) => {
                 database::update(shared, &self.name, |record| self.apply(&edit, record)).await
             }
-            None => self.aside(move |this| this.change(&edit)).await,
+            None => self.blocking(move |this| this.change(&edit)).await,
         }
     }
 
@@ -140,7 +137,7 @@ impl Gate {
             Edit::Fetched(fetched) => record.fetched = Some(Fetched::clone(fetched)),
             Edit::Approve(reviewed) => {
                 self.check_enabled()?;
-                let current = self.judge(record);
+                let current = self.evaluate(record);
                 match &current.offered {
                     Some(offered) if current.fingerprint() == *reviewed => {
                         record.approved = Some(offered.approval.clone())
@@ -151,10 +148,10 @@ impl Gate {
             }
             Edit::Revoke => record.approved = None,
         }
-        Ok(self.judge(record))
+        Ok(self.evaluate(record))
     }
 
-    /// The way to the agent, if it is approved at this moment and its requirements can be met.
+    /// A connection to the agent, if it is approved at this moment and its requirements can be met.
     pub(super) async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, Error> {
         self.check_enabled()?;
         let mut view = self.current_view().await?;
@@ -189,74 +186,68 @@ impl Gate {
         }
     }
 
-    fn connect(&self, offered: &Arc<Offered>) -> Result<Arc<Connection>, Error> {
+    fn connect(&self, offered: &Arc<CheckedCard>) -> Result<Arc<Connection>, Error> {
         let Client { settings, http, .. } = &self.client;
         let matcher = Matcher {
             card: &offered.card,
             interface: &offered.url,
-            offers: &self.offers,
+            configured: &self.configured,
             client: &self.client,
         };
         let credentials = matcher.credentials(&offered.served_requirements);
         let credentials = credentials.map_err(|reason| self.unmet(reason))?;
-        Ok(Arc::new(Connection::new(
-            http.clone(),
-            settings,
-            Arc::clone(offered),
-            credentials,
-            &self.extensions,
-        )))
+        let (http, offered) = (http.clone(), Arc::clone(offered));
+        Ok(Arc::new(Connection::new(http, settings, offered, credentials, &self.extensions)))
     }
 
     fn unmet(&self, reason: String) -> Error {
         Error::Credentials { agent: self.name.clone(), reason }
     }
 
-    async fn aside<T: Send + 'static>(
+    async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let this = Arc::clone(self);
-        self.client.store.aside(move || work(&this)).await
+        self.client.store.blocking(move || work(&this)).await
     }
 
-    async fn current_view(self: &Arc<Self>) -> Result<Arc<View>, Error> {
+    async fn current_view(self: &Arc<Self>) -> Result<Arc<CachedTrust>, Error> {
         if let Some(shared) = self.client.store.as_database() {
             let text = shared.agent(&self.name).await.map_err(Error::Database)?;
-            let stamp = Stamp::Text(text.clone());
-            return match self.view_at(&stamp) {
+            let revision = Revision::Text(text.clone());
+            return match self.view_at(&revision) {
                 Some(view) => Ok(view),
-                None => Ok(self.view_of(stamp, &database::parse(text.as_deref())?)),
+                None => Ok(self.view_of(revision, &database::parse(text.as_deref())?)),
             };
         }
-        // Only the stamp is taken on the runtime: it is one `stat`, far cheaper than a change of thread.
-        match self.view_at(&self.client.store.stamp(&self.slot)?) {
+        // The revision is read on the runtime, since one `stat` is far cheaper than a change of thread.
+        match self.view_at(&self.client.store.revision(&self.slot)?) {
             Some(view) => Ok(view),
-            None => Box::pin(self.aside(Self::view)).await,
+            None => Box::pin(self.blocking(Self::view)).await,
         }
     }
 
-    fn view_at(&self, stamp: &Stamp) -> Option<Arc<View>> {
-        lock(&self.view).clone().filter(|view| view.stamp == *stamp)
+    fn view_at(&self, revision: &Revision) -> Option<Arc<CachedTrust>> {
+        lock(&self.view).clone().filter(|view| view.revision == *revision)
     }
 
-    fn view(&self) -> Result<Arc<View>, Error> {
-        // Stamped before reading, so that a write in between is noticed next time.
-        let stamp = self.client.store.stamp(&self.slot)?;
-        if let Some(view) = self.view_at(&stamp) {
+    fn view(&self) -> Result<Arc<CachedTrust>, Error> {
+        // The revision is read first, so that a write in between is noticed next time.
+        let revision = self.client.store.revision(&self.slot)?;
+        if let Some(view) = self.view_at(&revision) {
             return Ok(view);
         }
-        Ok(self.view_of(stamp, &self.client.store.record(&self.slot)?))
+        Ok(self.view_of(revision, &self.client.store.record(&self.slot)?))
     }
 
-    fn view_of(&self, stamp: Stamp, record: &Record) -> Arc<View> {
-        let status = self.judge(record);
+    fn view_of(&self, revision: Revision, record: &Record) -> Arc<CachedTrust> {
+        let status = self.evaluate(record);
         // An agent that lost its approval to a bad deployment should regain it soon after the repair.
         let interval = Duration::from_secs_f64(self.client.settings.card_refresh_secs);
         let interval = if status.is_approved() { interval } else { interval.min(SHORTEST_REFRESH) };
-        let fetched = record
-            .fetched_from(&self.target)
-            .filter(|_| record.approved.is_some() && !interval.is_zero());
+        let is_refreshed = record.approved.is_some() && !interval.is_zero();
+        let fetched = record.fetched_from(&self.target).filter(|_| is_refreshed);
         let mut kept = lock(&self.view);
         // Keeping the connection keeps its OAuth2 token.
         let unchanged = kept.as_ref().filter(|earlier| {
@@ -265,17 +256,12 @@ impl Gate {
         });
         let connection =
             unchanged.map(|earlier| Arc::clone(&earlier.connection)).unwrap_or_default();
-        let view = View {
-            stamp,
-            status,
-            freshness: fetched.map(|fetched| (fetched.at, interval)),
-            connection,
-        };
-        Arc::clone(kept.insert(Arc::new(view)))
+        let freshness = fetched.map(|fetched| (fetched.at, interval));
+        Arc::clone(kept.insert(Arc::new(CachedTrust { revision, status, freshness, connection })))
     }
 
-    fn judge(&self, record: &Record) -> Trust {
-        record.judge(&self.name, &self.target, self.client.keys.as_deref())
+    fn evaluate(&self, record: &Record) -> Trust {
+        record.evaluate(&self.name, &self.target, self.client.keys.as_deref())
     }
 
     fn check_enabled(&self) -> Result<(), Error> {
@@ -283,7 +269,7 @@ impl Gate {
     }
 }
 
-impl View {
+impl CachedTrust {
     fn is_stale(&self) -> bool {
         self.freshness.is_some_and(|(at, interval)| {
             Timestamp::now().duration_since(at).unsigned_abs() >= interval

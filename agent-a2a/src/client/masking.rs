@@ -1,10 +1,11 @@
-//! Takes an echoed credential out of everything that an agent wrote. Task and context ids stay, to be sent back.
+//! Masks an echoed credential in everything that an agent wrote, except task and context ids, which are sent back.
 
 use std::borrow::Cow;
 
-use agent_core::Redactor;
+use agent_core::secret::Redactor;
 use serde_json::Value;
 
+use super::dialects::{is_in_pieces, join_pieces};
 use crate::protocol::{Artifact, Content, Message, Metadata, Part, RpcError, Task, Update};
 
 pub(super) trait Mask {
@@ -31,7 +32,9 @@ impl Mask for Metadata {
 
 impl<T: Mask> Mask for Option<T> {
     fn mask(&mut self, redactor: &Redactor) {
-        self.iter_mut().for_each(|item| item.mask(redactor));
+        if let Some(item) = self {
+            item.mask(redactor);
+        }
     }
 }
 
@@ -62,13 +65,35 @@ fn mask_parts(parts: &mut Vec<Part>, redactor: &Redactor) {
     if parts.len() < 2 {
         return;
     }
-    let text: String = parts.iter().filter_map(Part::as_text).collect();
+    let text = Part::joined_text(parts);
     if let Cow::Owned(masked) = redactor.redact(&text) {
-        let mut whole = Some(masked);
-        parts.retain_mut(|part| match &mut part.content {
-            Content::Text(text) => whole.take().map(|whole| *text = whole).is_some(),
-            _ => true,
-        });
+        set_text(parts, masked);
+    }
+}
+
+/// Puts the text in the first text part, and drops the other text parts.
+pub(super) fn set_text(parts: &mut Vec<Part>, text: String) {
+    let mut whole = Some(text);
+    parts.retain_mut(|part| match &mut part.content {
+        Content::Text(text) => whole.take().map(|whole| *text = whole).is_some(),
+        _ => true,
+    });
+}
+
+impl Mask for Task {
+    fn mask(&mut self, redactor: &Redactor) {
+        if !redactor.is_empty() && is_in_pieces(self) {
+            let mut joined = self.clone();
+            join_pieces(&mut joined);
+            let text = joined.final_message().map(Message::text).unwrap_or_default();
+            if let Cow::Owned(_) = redactor.redact(&text) {
+                *self = joined;
+            }
+        }
+        self.status.message.mask(redactor);
+        self.artifacts.mask(redactor);
+        self.history.mask(redactor);
+        self.metadata.mask(redactor);
     }
 }
 
@@ -100,18 +125,18 @@ impl Mask for Update {
     }
 }
 
-macro_rules! mask_fields {
-    ($($type:ty: $($($field:ident).+),+;)*) => {$(
-        impl Mask for $type {
-            fn mask(&mut self, redactor: &Redactor) {
-                $(self.$($field).+.mask(redactor);)+
-            }
-        }
-    )*};
+impl Mask for Part {
+    fn mask(&mut self, redactor: &Redactor) {
+        self.content.mask(redactor);
+        self.filename.mask(redactor);
+        self.media_type.mask(redactor);
+        self.metadata.mask(redactor);
+    }
 }
 
-mask_fields! {
-    Part: content, filename, media_type, metadata;
-    Task: status.message, artifacts, history, metadata;
-    RpcError: message, data;
+impl Mask for RpcError {
+    fn mask(&mut self, redactor: &Redactor) {
+        self.message.mask(redactor);
+        self.data.mask(redactor);
+    }
 }

@@ -1,22 +1,23 @@
 //! Calling remote agents.
 
+mod accumulator;
 mod agent;
-mod assembly;
 mod binding;
 mod builder;
-mod calls;
 mod connection;
 mod credentials;
 mod delegation;
 mod dialects;
 mod discovery;
+mod event_stream;
 mod failure;
 mod gate;
+mod hold_back;
 mod masking;
 mod oauth;
-mod reading;
 mod relay;
 mod remote_context;
+mod session;
 mod tracker;
 mod updates;
 
@@ -29,7 +30,8 @@ use agent_core::{Faults, http};
 pub use agent::RemoteAgent;
 pub use builder::RemoteAgentBuilder;
 use credentials::Environment;
-pub(crate) use credentials::{Key, Offer, Source};
+pub(crate) use credentials::{Auth, SchemeAuth, SecretSource};
+pub(crate) use event_stream::until;
 pub(crate) use oauth::TokenOptions;
 pub use updates::Updates;
 
@@ -60,20 +62,22 @@ impl Default for Client {
 
 impl Client {
     /// Checks the settings and reads the files that they name. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Reports every wrong value, and a `ca_file` or `trusted_jwks` that cannot be used.
     pub fn new(settings: Settings) -> Result<Self, Faults> {
         let mut faults = settings.validate().err().unwrap_or_default();
         let with_authority =
             |path| faults.check("ca_file", http::Client::builder().ca_file(path).build());
         let http = settings.ca_file.as_ref().and_then(with_authority).unwrap_or_default();
-        let keys = settings
-            .trusted_jwks
-            .as_ref()
-            .and_then(|path| faults.check("trusted_jwks", read_keys(path)));
+        let keys = settings.trusted_jwks.as_deref().map(read_keys);
+        let keys = keys.and_then(|keys| faults.check("trusted_jwks", keys));
         faults.finish()?;
         Ok(Self { settings: Arc::new(settings), http, keys: keys.map(Arc::new), ..Self::default() })
     }
 
-    /// Keeps cards, approvals and exchanges here, and not in memory.
+    /// Sets where cards, approvals and exchanges are kept. The default is in memory.
     #[must_use]
     pub fn with_store(self, store: Store) -> Self {
         Self { store, ..self }
@@ -93,7 +97,7 @@ impl Client {
         Self { keys: Some(Arc::new(keys)), ..self }
     }
 
-    /// Reads the variables that files name through `lookup`. None is read before an approved agent is called, or a card needs it.
+    /// Reads environment variables through `lookup`. They are read only when an approved agent is called, or a card is protected.
     #[must_use]
     pub fn with_environment(
         self,
@@ -107,16 +111,13 @@ impl Client {
         &self.store
     }
 
-    /// Starts an agent that is defined in code, whatever the `role`. `endpoint` is its base URL or its card's.
+    /// Starts building an agent in code, whatever the `role`. `endpoint` is its base URL or the URL of its card.
     pub fn agent(&self, key: &str, endpoint: impl Into<String>) -> RemoteAgentBuilder {
-        RemoteAgentBuilder::new(
-            self.clone(),
-            key,
-            RemoteSettings { endpoint: endpoint.into(), ..RemoteSettings::default() },
-        )
+        let settings = RemoteSettings { endpoint: endpoint.into(), ..RemoteSettings::default() };
+        RemoteAgentBuilder::new(self.clone(), key, settings)
     }
 
-    /// Starts an agent that a file defines. Unless the `role` consumes, it can be listed and revoked but sends nothing.
+    /// Starts building an agent that a file defines. Unless `role` is `consume` or `both`, it can be listed and revoked but sends nothing.
     pub fn load(&self, key: &str, settings: RemoteSettings) -> RemoteAgentBuilder {
         RemoteAgentBuilder::new(self.clone(), key, settings)
             .anonymous()
@@ -125,8 +126,8 @@ impl Client {
 }
 
 fn read_keys(path: &Path) -> Result<TrustedKeys, Error> {
-    let bytes =
-        std::fs::read(path).map_err(|error| Error::Keys(format!("{}: {error}", path.display())))?;
+    let bytes = agent_core::files::read_bounded(path, 16)
+        .map_err(|error| Error::Keys(format!("{}: {error}", path.display())))?;
     TrustedKeys::parse(&encoding_rs::UTF_8.decode(&bytes).0)
 }
 

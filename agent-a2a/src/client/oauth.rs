@@ -14,7 +14,7 @@ const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
 /// What a token request holds beside the client's id and secret.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TokenOptions {
-    /// In place of those that the card requires.
+    /// These replace the scopes that the card requires.
     pub(crate) scopes: Vec<String>,
     pub(crate) fields: Vec<(String, String)>,
     pub(crate) secret_in_body: bool,
@@ -47,13 +47,8 @@ impl Grant {
         http: http::Client,
         timeout: Duration,
     ) -> Credential {
-        Credential::provider(Discovered {
-            grant: self,
-            document,
-            http,
-            timeout,
-            found: OnceCell::new(),
-        })
+        let found = OnceCell::new();
+        Credential::provider(Discovered { grant: self, document, http, timeout, found })
     }
 }
 

@@ -1,6 +1,7 @@
 //! A remote task's updates, as the events of a run.
 
-use agent_core::{AgentContext, Redactor};
+use agent_core::AgentContext;
+use agent_core::secret::Redactor;
 
 use super::Updates;
 use crate::protocol::{TaskState, TaskStatus, Update};
@@ -20,7 +21,7 @@ impl<'a> Relay<'a> {
         Self { context, state: TaskState::Unknown, shown: String::new(), held: String::new() }
     }
 
-    pub(super) fn pass_on(&mut self, update: &Update, updates: &Updates) {
+    pub(super) fn forward(&mut self, update: &Update, updates: &Updates) {
         let Some(task) = updates.task().filter(|_| self.context.is_streaming()) else {
             return;
         };
@@ -36,9 +37,9 @@ impl<'a> Relay<'a> {
             }
             (Update::Task(task), first) => {
                 self.report(&task.status);
-                first
-                    .into_iter()
-                    .for_each(|first| self.catch_up(&first.text(), updates.redactor()));
+                if let Some(first) = first {
+                    self.catch_up(&first.text(), updates.redactor());
+                }
             }
             (Update::Status(update), _) => self.report(&update.status),
             _ => {}
@@ -56,7 +57,7 @@ impl<'a> Relay<'a> {
         let is_new = std::mem::replace(&mut self.state, status.state) != status.state;
         match status.text() {
             _ if status.state.is_terminal() => {}
-            note if !note.is_empty() => {
+            note if !note.is_empty() && !self.context.withholds_text() => {
                 self.context.emit_progress(&format!("{}: {note}", status.state))
             }
             _ if is_new => self.context.emit_progress(&status.state.to_string()),

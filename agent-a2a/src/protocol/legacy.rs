@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{Artifact, Content, Message, Part, Sender, Task, TaskStatus, Update, Version};
 
 /// Serialises a value in the given version.
-pub(crate) struct Wire<'a, T>(pub(crate) Version, pub(crate) &'a T);
+pub(crate) struct Versioned<'a, T>(pub(crate) Version, pub(crate) &'a T);
 
-impl<T: Serialize + Legacy> Serialize for Wire<'_, T> {
+impl<T: Serialize + Legacy> Serialize for Versioned<'_, T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             Version::V1 => self.1.serialize(to),
@@ -124,7 +124,7 @@ impl Legacy for Update {
                 "taskId": update.task_id,
                 "contextId": update.context_id,
                 "status": update.status.legacy(),
-                "final": update.status.state.is_at_rest(),
+                "final": update.status.state.has_stopped(),
             }),
             Self::Artifact(update) => json!({
                 "kind": "artifact-update",

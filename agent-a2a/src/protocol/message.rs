@@ -5,7 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{enumeration, new_id, non_empty, nullable};
+use super::{Names, new_id, non_empty, nullable, serde_by_name};
 
 /// Free-form values attached to a message, part, artifact or task.
 pub type Metadata = serde_json::Map<String, Value>;
@@ -15,7 +15,7 @@ pub type Metadata = serde_json::Map<String, Value>;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Message {
-    /// Chosen by the sender.
+    /// The message's id, which the sender chooses.
     #[serde(default, alias = "message_id", deserialize_with = "nullable")]
     pub message_id: String,
     /// Who is speaking.
@@ -25,33 +25,21 @@ pub struct Message {
     #[serde(default, deserialize_with = "nullable")]
     pub parts: Vec<Part>,
     /// The waiting task that this message answers.
-    #[serde(
-        default,
-        alias = "task_id",
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, alias = "task_id", deserialize_with = "non_empty")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
     /// The conversation that this message continues.
-    #[serde(
-        default,
-        alias = "context_id",
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, alias = "context_id", deserialize_with = "non_empty")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub context_id: Option<String>,
     /// Earlier tasks that this message refers to.
-    #[serde(
-        default,
-        alias = "reference_task_ids",
-        deserialize_with = "nullable",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(default, alias = "reference_task_ids", deserialize_with = "nullable")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_task_ids: Vec<String>,
     /// The URIs of the extensions that this message uses.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<String>,
-    /// Anything else.
+    /// Free-form values.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
@@ -71,20 +59,18 @@ impl Message {
         }
     }
 
-    /// Makes this the next message after `reply`: in the same conversation, and in the same task only while that is open.
+    /// Makes this message continue the conversation of `reply`. If the reply's task has not ended, it answers that task.
     #[must_use]
     pub fn after(mut self, reply: &super::Reply) -> Self {
         self.context_id = reply.context_id().map(str::to_owned);
-        self.task_id = reply
-            .task()
-            .filter(|task| !task.status.state.is_terminal())
-            .map(|task| task.id.clone());
+        let open = reply.task().filter(|task| !task.status.state.is_terminal());
+        self.task_id = open.map(|task| task.id.clone());
         self
     }
 
     /// The text parts, joined.
     pub fn text(&self) -> String {
-        self.parts.iter().filter_map(Part::as_text).collect()
+        Part::joined_text(&self.parts)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -105,33 +91,24 @@ impl From<String> for Message {
 }
 
 /// Who sent a message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sender {
     /// The caller.
-    #[serde(rename = "ROLE_USER")]
     User,
     /// The agent that was called.
-    #[serde(rename = "ROLE_AGENT")]
     Agent,
     /// Not stated, or newer than this crate.
     #[default]
-    #[serde(rename = "ROLE_UNSPECIFIED")]
     Unknown,
 }
 
-impl<'de> Deserialize<'de> for Sender {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        enumeration(
-            from,
-            &[
-                (Self::Unknown, &[]),
-                (Self::User, &["ROLE_USER", "user"]),
-                (Self::Agent, &["ROLE_AGENT", "agent"]),
-            ],
-        )
-    }
-}
+const SENDERS: Names<Sender> = &[
+    (Sender::Unknown, &["ROLE_UNSPECIFIED"]),
+    (Sender::User, &["ROLE_USER", "user"]),
+    (Sender::Agent, &["ROLE_AGENT", "agent"]),
+];
+serde_by_name!(Sender, SENDERS);
 
 /// A piece of a message or an artifact.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -142,9 +119,9 @@ pub struct Part {
     pub content: Content,
     /// The name of a file.
     pub filename: Option<String>,
-    /// Such as `application/pdf`.
+    /// The media type, such as `application/pdf`.
     pub media_type: Option<String>,
-    /// Anything else.
+    /// Free-form values.
     pub metadata: Metadata,
 }
 
@@ -165,7 +142,7 @@ pub enum Content {
 }
 
 impl Part {
-    /// What anything costs to keep, however small, so that endless empty parts still reach a size limit.
+    /// The least that a part counts for, so that endless empty parts still reach a size limit.
     pub(crate) const MIN_SIZE: usize = 16;
 
     /// A text part.
@@ -201,6 +178,10 @@ impl Part {
             Content::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    pub(crate) fn joined_text(parts: &[Self]) -> String {
+        parts.iter().filter_map(Self::as_text).collect()
     }
 
     /// Adds a chunk to these parts. Text that continues a text part is joined to it.
@@ -267,7 +248,7 @@ impl Serialize for Part {
     }
 }
 
-/// The fields of a part in either version. 0.3 nests a file's under `file`, by other names.
+/// The fields of a part in either version. 0.3 nests those of a file under `file`, with other names.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct AnyPart {
@@ -307,12 +288,8 @@ impl TryFrom<AnyPart> for Part {
             (.., Some(data)) => Content::Data(data),
             _ => Content::Unknown,
         };
-        Ok(Self {
-            content,
-            filename: part.filename,
-            media_type: part.media_type,
-            metadata: part.metadata,
-        })
+        let AnyPart { filename, media_type, metadata, .. } = part;
+        Ok(Self { content, filename, media_type, metadata })
     }
 }
 

@@ -8,45 +8,30 @@ use super::{Task, TaskState, count, non_empty, nullable};
 #[non_exhaustive]
 pub struct TaskQuery {
     /// Only tasks of this conversation.
-    #[serde(
-        alias = "context_id",
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(alias = "context_id", deserialize_with = "non_empty")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub context_id: Option<String>,
     /// Only tasks in this state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<TaskState>,
     /// Only tasks updated at or after this RFC 3339 time.
-    #[serde(
-        alias = "status_timestamp_after",
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(alias = "status_timestamp_after", deserialize_with = "non_empty")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub status_timestamp_after: Option<String>,
     /// Whether tasks come with their artifacts.
     #[serde(alias = "include_artifacts", deserialize_with = "nullable")]
     pub include_artifacts: bool,
-    /// The most messages of each task.
-    #[serde(
-        alias = "history_length",
-        deserialize_with = "count",
-        skip_serializing_if = "Option::is_none"
-    )]
+    /// The most messages to include with each task.
+    #[serde(alias = "history_length", deserialize_with = "count")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub history_length: Option<usize>,
-    /// From 1 to 100; 50 if unset.
-    #[serde(
-        alias = "page_size",
-        deserialize_with = "count",
-        skip_serializing_if = "Option::is_none"
-    )]
+    /// The number of tasks on a page, from 1 to 100. The default is 50.
+    #[serde(alias = "page_size", deserialize_with = "count")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub page_size: Option<usize>,
     /// The previous page's [`TaskPage::next_page_token`].
-    #[serde(
-        alias = "page_token",
-        deserialize_with = "non_empty",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(alias = "page_token", deserialize_with = "non_empty")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub page_token: Option<String>,
 }
 
@@ -72,7 +57,7 @@ impl TaskQuery {
         self
     }
 
-    /// Whether tasks come with their artifacts.
+    /// Sets whether tasks come with their artifacts.
     #[must_use]
     pub fn include_artifacts(mut self, include: bool) -> Self {
         self.include_artifacts = include;
@@ -86,14 +71,14 @@ impl TaskQuery {
         self
     }
 
-    /// From 1 to 100.
+    /// Sets the number of tasks on a page, from 1 to 100.
     #[must_use]
     pub fn page_size(mut self, tasks: usize) -> Self {
         self.page_size = Some(tasks);
         self
     }
 
-    /// Goes on from the page that had this [`TaskPage::next_page_token`].
+    /// Continues after the page that had this [`TaskPage::next_page_token`].
     #[must_use]
     pub fn page_token(mut self, token: impl Into<String>) -> Self {
         self.page_token = Some(token.into()).filter(|token| !token.is_empty());
@@ -109,7 +94,7 @@ pub struct TaskPage {
     /// The tasks.
     #[serde(deserialize_with = "nullable")]
     pub tasks: Vec<Task>,
-    /// Empty on the last page.
+    /// The token for the next page. It is empty on the last page.
     #[serde(deserialize_with = "nullable")]
     pub next_page_token: String,
     /// The page size that the agent used.

@@ -14,7 +14,7 @@ pub(crate) const VERSION_HEADER: &str = "a2a-version";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Version {
-    /// 1.0, and later 1.x by way of it.
+    /// 1.0. An agent of a later 1.x is called as 1.0.
     V1,
     /// 0.3.
     V03,
@@ -34,7 +34,7 @@ impl Version {
         }
     }
 
-    /// Such as `1.0`.
+    /// The version as text, such as `1.0`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::V1 => "1.0",
@@ -58,21 +58,12 @@ pub(crate) enum Method {
 impl Method {
     #[cfg(feature = "server")]
     pub(crate) fn named(name: &str, version: Version) -> Option<Self> {
-        let all = [
-            Self::Send,
-            Self::Stream,
-            Self::Get,
-            Self::Cancel,
-            Self::List,
-            Self::Subscribe,
-            Self::ExtendedCard,
-        ];
-        all.into_iter().find(|method| {
-            method.name(version) == name && (*method != Self::List || version == Version::V1)
-        })
+        use Method::{Cancel, ExtendedCard, Get, List, Send, Stream, Subscribe};
+        let all = [Send, Stream, Get, Cancel, List, Subscribe, ExtendedCard];
+        let found = all.into_iter().find(|method| method.name(version) == name);
+        found.filter(|method| *method != List || version == Version::V1)
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn streams(self) -> bool {
         matches!(self, Self::Stream | Self::Subscribe)
     }
@@ -110,17 +101,23 @@ pub struct RpcError {
 const RETRY_INFO: &str = "type.googleapis.com/google.rpc.RetryInfo";
 
 impl RpcError {
+    #[cfg(feature = "server")]
+    pub(crate) fn invalid_params(message: impl Into<String>) -> Self {
+        ErrorCode::INVALID_PARAMS.with_message(message)
+    }
+
     /// A refusal that has had no effect.
     #[cfg(feature = "server")]
     pub(crate) fn try_again(cause: &str) -> Self {
         let data = serde_json::json!([{"@type": RETRY_INFO, "retryDelay": "1s"}]);
-        Self { data, ..ErrorCode::INTERNAL_ERROR.saying(format!("{cause} Try again shortly.")) }
+        Self {
+            data,
+            ..ErrorCode::INTERNAL_ERROR.with_message(format!("{cause} Try again shortly."))
+        }
     }
 
     pub(crate) fn invites_retry(&self) -> bool {
-        self.data
-            .as_array()
-            .is_some_and(|details| details.iter().any(|it| it["@type"] == RETRY_INFO))
+        self.data.as_array().into_iter().flatten().any(|detail| detail["@type"] == RETRY_INFO)
     }
 }
 
@@ -172,7 +169,7 @@ error_codes! {
 
 #[cfg(feature = "server")]
 impl ErrorCode {
-    pub(crate) fn saying(self, message: impl Into<String>) -> RpcError {
+    pub(crate) fn with_message(self, message: impl Into<String>) -> RpcError {
         RpcError { code: self, message: message.into(), data: Value::Null }
     }
 }

@@ -1,16 +1,18 @@
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::message::labels_size;
-use super::{Message, Metadata, Part, Sender, enumeration, non_empty, nullable};
+use super::{
+    Message, Metadata, Names, Part, Sender, Version, name_of, non_empty, nullable, serde_by_name,
+};
 
 /// A piece of work that an agent took on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Task {
-    /// Chosen by the agent.
+    /// The task's id, which the agent chooses.
     pub id: String,
     /// The conversation that the task belongs to.
     #[serde(default, deserialize_with = "nullable")]
@@ -24,7 +26,7 @@ pub struct Task {
     /// Its latest messages, oldest first.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
-    /// Anything else.
+    /// Free-form values.
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
@@ -36,15 +38,13 @@ impl Task {
     }
 
     /// What the agent said last: agents without artifacts put their answer in the status, or only in the history.
-    pub(crate) fn last_words(&self) -> Option<&Message> {
-        self.status
-            .message
-            .as_ref()
-            .or(self.history.last().filter(|message| message.role == Sender::Agent))
+    pub(crate) fn final_message(&self) -> Option<&Message> {
+        let in_history = self.history.last().filter(|message| message.role == Sender::Agent);
+        self.status.message.as_ref().or(in_history)
     }
 
     /// The status message, unless an artifact says the same.
-    pub(crate) fn words_beside_artifacts(&self) -> Option<&Message> {
+    pub(crate) fn message_beside_artifacts(&self) -> Option<&Message> {
         let is_repeat = |part: &Part| {
             self.artifacts.iter().any(|artifact| match part.as_text() {
                 Some(text) => artifact.text().contains(text.trim()),
@@ -61,7 +61,6 @@ impl Task {
 #[non_exhaustive]
 pub struct TaskStatus {
     /// The state.
-    #[serde(deserialize_with = "nullable")]
     pub state: TaskState,
     /// A question, a reason or a progress note.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,62 +71,49 @@ pub struct TaskStatus {
 }
 
 impl TaskStatus {
-    /// The text of the status message, or nothing.
+    /// The text of the status message. It is empty if there is no message.
     pub fn text(&self) -> String {
         self.message.as_ref().map(Message::text).unwrap_or_default()
     }
 }
 
 /// The phase of a task.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TaskState {
     /// Accepted and not yet begun.
-    #[serde(rename = "TASK_STATE_SUBMITTED")]
     Submitted,
     /// Under way.
-    #[serde(rename = "TASK_STATE_WORKING")]
     Working,
     /// Waiting for the answer to a question. Shown as "awaiting parent input".
-    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
     InputRequired,
     /// Waiting for an authorisation that is given outside A2A.
-    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
     AuthRequired,
     /// Done.
-    #[serde(rename = "TASK_STATE_COMPLETED")]
     Completed,
     /// Ended in an error.
-    #[serde(rename = "TASK_STATE_FAILED")]
     Failed,
     /// Stopped on request.
-    #[serde(rename = "TASK_STATE_CANCELED")]
     Canceled,
     /// Declined by the agent.
-    #[serde(rename = "TASK_STATE_REJECTED")]
     Rejected,
     /// Not stated, or newer than this crate. Such a task is still followed.
     #[default]
-    #[serde(rename = "TASK_STATE_UNSPECIFIED")]
     Unknown,
 }
 
-impl<'de> Deserialize<'de> for TaskState {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        const STATES: [(TaskState, &[&str]); 9] = [
-            (TaskState::Unknown, &[]),
-            (TaskState::Submitted, &["TASK_STATE_SUBMITTED", "submitted"]),
-            (TaskState::Working, &["TASK_STATE_WORKING", "working"]),
-            (TaskState::Completed, &["TASK_STATE_COMPLETED", "completed"]),
-            (TaskState::Failed, &["TASK_STATE_FAILED", "failed"]),
-            (TaskState::Canceled, &["TASK_STATE_CANCELED", "canceled", "TASK_STATE_CANCELLED"]),
-            (TaskState::InputRequired, &["TASK_STATE_INPUT_REQUIRED", "input-required"]),
-            (TaskState::Rejected, &["TASK_STATE_REJECTED", "rejected"]),
-            (TaskState::AuthRequired, &["TASK_STATE_AUTH_REQUIRED", "auth-required"]),
-        ];
-        enumeration(from, &STATES)
-    }
-}
+const STATES: Names<TaskState> = &[
+    (TaskState::Unknown, &["TASK_STATE_UNSPECIFIED", "unknown"]),
+    (TaskState::Submitted, &["TASK_STATE_SUBMITTED", "submitted"]),
+    (TaskState::Working, &["TASK_STATE_WORKING", "working"]),
+    (TaskState::Completed, &["TASK_STATE_COMPLETED", "completed"]),
+    (TaskState::Failed, &["TASK_STATE_FAILED", "failed"]),
+    (TaskState::Canceled, &["TASK_STATE_CANCELED", "canceled", "TASK_STATE_CANCELLED"]),
+    (TaskState::InputRequired, &["TASK_STATE_INPUT_REQUIRED", "input-required"]),
+    (TaskState::Rejected, &["TASK_STATE_REJECTED", "rejected"]),
+    (TaskState::AuthRequired, &["TASK_STATE_AUTH_REQUIRED", "auth-required"]),
+];
+serde_by_name!(TaskState, STATES);
 
 impl TaskState {
     /// Whether the task has ended for good.
@@ -140,23 +126,13 @@ impl TaskState {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
-    pub(crate) fn is_at_rest(self) -> bool {
+    pub(crate) fn has_stopped(self) -> bool {
         self.is_terminal() || self.is_paused()
     }
 
     /// The name in A2A 0.3.
     pub(crate) fn legacy_name(self) -> &'static str {
-        match self {
-            Self::Submitted => "submitted",
-            Self::Working => "working",
-            Self::InputRequired => "input-required",
-            Self::AuthRequired => "auth-required",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Canceled => "canceled",
-            Self::Rejected => "rejected",
-            Self::Unknown => "unknown",
-        }
+        name_of(self, STATES, Version::V03)
     }
 }
 
@@ -175,7 +151,7 @@ impl fmt::Display for TaskState {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Artifact {
-    /// Unique within the task.
+    /// The artifact's id, which is unique within its task.
     #[serde(deserialize_with = "nullable")]
     pub artifact_id: String,
     /// A name for people.
@@ -187,7 +163,7 @@ pub struct Artifact {
     /// The content.
     #[serde(deserialize_with = "nullable")]
     pub parts: Vec<Part>,
-    /// Anything else.
+    /// Free-form values.
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
 }
@@ -200,7 +176,7 @@ impl Artifact {
 
     /// The text parts, joined.
     pub fn text(&self) -> String {
-        self.parts.iter().filter_map(Part::as_text).collect()
+        Part::joined_text(&self.parts)
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -87,19 +87,21 @@ impl Reply {
         }
     }
 
-    /// The content, grouped by artifact or message: a task's result or its question, each with its
-    /// artifacts, or else its reason for failing. A status that only repeats an artifact is left out.
+    /// The content, with one section for each artifact or message.
+    ///
+    /// A task that completed or asks a question gives its artifacts and its status message, unless that only
+    /// repeats an artifact. Any other task gives its status message, such as its reason for failing.
     pub fn sections(&self) -> Vec<&[Part]> {
         let task = match self {
             Self::Message(message) => return vec![&message.parts],
             Self::Task(task) => task,
         };
         let artifacts = task.artifacts.iter().map(|artifact| artifact.parts.as_slice());
-        let words = task.last_words().map(|message| message.parts.as_slice());
+        let words = task.final_message().map(|message| message.parts.as_slice());
         match task.status.state {
             TaskState::Completed | TaskState::InputRequired if task.has_text_artifact() => {
                 artifacts
-                    .chain(task.words_beside_artifacts().map(|it| it.parts.as_slice()))
+                    .chain(task.message_beside_artifacts().map(|it| it.parts.as_slice()))
                     .collect()
             }
             TaskState::Completed => words.into_iter().chain(artifacts).collect(),
@@ -110,10 +112,7 @@ impl Reply {
 
     /// The text of [`sections`](Self::sections), with a blank line between them.
     pub fn text(&self) -> String {
-        let texts = self
-            .sections()
-            .into_iter()
-            .map(|parts| parts.iter().filter_map(Part::as_text).collect::<String>());
+        let texts = self.sections().into_iter().map(Part::joined_text);
         texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 }

@@ -1,12 +1,17 @@
 //! Who is calling.
 
+use agent_core::hash::sha256;
 use agent_core::http::{Url, is_loopback};
 use agent_core::tasks::TaskOwner;
 use agent_core::{Caller, Faults, Identity, Secret, async_trait};
-use aws_lc_rs::digest::SHA256;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::request::Parts;
 
+use super::job::Repeats;
+use crate::protocol::Message;
+
+/// A shorter id, such as `1` or `default`, is one that two visitors may both choose.
+pub(super) const MIN_UNIQUE_ID_BYTES: usize = 16;
 const END_USER: &str = "x-end-user";
 const MAX_END_USER_BYTES: usize = 256;
 /// What the name of every user that the server makes starts with.
@@ -17,10 +22,10 @@ type Digest = [u8; 32];
 /// The application's own way to tell who sent a request, such as checking a JWT or reading what its middleware found.
 #[async_trait]
 pub trait Authenticator: Send + Sync + 'static {
-    /// Who is calling, or `None` to answer 401. Callers with the same identity share their tasks.
+    /// Returns who is calling, or `None` to answer 401. Callers with the same identity share their tasks.
     ///
-    /// An identity with a user is taken for one person, whose conversations share a memory. For a service that
-    /// speaks for many, give only a tenant: `X-End-User`, or else each conversation, then makes the user.
+    /// An identity with a user stands for one person, whose conversations share a memory. For a service with many
+    /// users, give only a tenant. Each `X-End-User` is then a user, and so is each conversation without that header.
     async fn authenticate(&self, request: &Parts) -> Option<Caller>;
 
     /// The header that holds the credential, for the card. The default, `None`, means a bearer token.
@@ -31,7 +36,7 @@ pub trait Authenticator: Send + Sync + 'static {
 
 /// Who may call without a credential.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Anonymous {
+pub(super) enum AnonymousAccess {
     Nobody,
     ThisMachine,
     Anybody,
@@ -41,26 +46,26 @@ pub(super) struct Access {
     /// Each token's digest and name. Comparing digests tells an observer of timing nothing about a token.
     tokens: Vec<(Digest, String)>,
     authenticator: Option<Box<dyn Authenticator>>,
-    anonymous: Anonymous,
+    anonymous: AnonymousAccess,
     tenant: Option<String>,
 }
 
-/// A caller that was let in.
+/// An admitted caller.
 pub(super) struct Principal {
     caller: Caller,
     end_user: Option<String>,
     users: Users,
-    pub(super) has_credential: bool,
+    has_credential: bool,
 }
 
 /// How a caller's runs get their user.
 enum Users {
     /// The application has named the person.
     Given,
-    /// One for each end user, or else each conversation, under this prefix.
+    /// Each end user is a user under this prefix, and so is each conversation without one.
     Under(String),
-    /// One for each conversation, who is also its tenant unless the server has one.
-    Stranger { tenant: Option<String> },
+    /// Each conversation is a user, and also a tenant unless the server has one.
+    Anonymous { tenant: Option<String> },
 }
 
 pub(super) enum Refusal {
@@ -69,7 +74,7 @@ pub(super) enum Refusal {
 }
 
 impl Principal {
-    /// Whose the tasks are that it gives to this agent. With no end user, it reaches all of its caller's.
+    /// The owner of the tasks that it gives to this agent. Without an end user, it covers all of the caller's tasks.
     pub(super) fn owner(&self, agent: &str) -> TaskOwner {
         let identity = self.caller.identity();
         let caller =
@@ -77,18 +82,29 @@ impl Principal {
         TaskOwner { agent: agent.to_owned(), caller, end_user: self.end_user.clone() }
     }
 
-    /// Strangers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
-    pub(super) fn is_stranger(&self) -> bool {
-        matches!(self.users, Users::Stranger { .. })
+    /// Anonymous callers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
+    pub(super) fn is_anonymous(&self) -> bool {
+        matches!(self.users, Users::Anonymous { .. })
     }
 
-    /// Whom the run of this end user's conversation is for. No prefix has `@` or `/`, so no two names collide.
+    /// How this message is compared with an earlier one that has its id.
+    pub(super) fn repeats(&self, message: &Message) -> Repeats {
+        let is_one_person = self.end_user.is_some() || matches!(self.users, Users::Given);
+        let is_in_context = message.task_id.is_some() || message.context_id.is_some();
+        match (self.has_credential, is_one_person || is_in_context) {
+            (true, true) => Repeats::SameSpeaker,
+            (true, false) if message.message_id.len() >= MIN_UNIQUE_ID_BYTES => Repeats::AnySpeaker,
+            _ => Repeats::Ignored,
+        }
+    }
+
+    /// The run's caller for this end user and conversation. No prefix has `@` or `/`, so no two names collide.
     pub(super) fn into_caller(self, end_user: Option<&str>, context_id: &str) -> Caller {
         match (self.users, end_user) {
             (Users::Given, _) => self.caller,
             (Users::Under(prefix), Some(user)) => self.caller.user(format!("{prefix}@{user}")),
             (Users::Under(prefix), None) => self.caller.user(format!("{prefix}/{context_id}")),
-            (Users::Stranger { tenant }, _) => {
+            (Users::Anonymous { tenant }, _) => {
                 let user = format!("{PREFIX}/{context_id}");
                 Caller::new(tenant.unwrap_or_else(|| user.clone()), user)
             }
@@ -100,7 +116,7 @@ impl Access {
     pub(super) fn new(
         callers: Vec<(String, Secret)>,
         authenticator: Option<Box<dyn Authenticator>>,
-        anonymous: Anonymous,
+        anonymous: AnonymousAccess,
         tenant: Option<String>,
         faults: &mut Faults,
     ) -> Self {
@@ -124,15 +140,14 @@ impl Access {
         let (caller, users) =
             named.or_else(|| self.unnamed(request)).ok_or(Refusal::Unauthorized)?;
         let end_user = match (end_user(request)?, &users) {
-            (Some(_), Users::Stranger { .. }) => {
-                return Err(Refusal::EndUser(
-                    "Without a credential, anybody could name any user: leave out `X-End-User`.",
-                ));
+            (Some(_), Users::Anonymous { .. }) => {
+                let fault =
+                    "Without a credential, anybody could name any user: leave out `X-End-User`.";
+                return Err(Refusal::EndUser(fault));
             }
             (Some(named), Users::Given) if caller.identity().user() != Some(named) => {
-                return Err(Refusal::EndUser(
-                    "This credential is one user's own: leave out `X-End-User`.",
-                ));
+                let fault = "This credential is one user's own: leave out `X-End-User`.";
+                return Err(Refusal::EndUser(fault));
             }
             (_, Users::Given) => None,
             (named, _) => named.map(str::to_owned),
@@ -143,22 +158,14 @@ impl Access {
     async fn identify(&self, request: &Parts) -> Option<(Caller, Users)> {
         if let Some(name) = bearer(request).and_then(|token| self.name_of(token)) {
             let escaped = name.replace('%', "%25").replace('/', "%2F").replace('@', "%40");
-            return Some((
-                self.named(format!("{PREFIX}:{name}")),
-                Users::Under(format!("{PREFIX}:{escaped}")),
-            ));
+            let users = Users::Under(format!("{PREFIX}:{escaped}"));
+            return Some((self.named(format!("{PREFIX}:{name}")), users));
         }
-        if let Some(authenticator) = &self.authenticator
-            && let Some(caller) = authenticator.authenticate(request).await
-        {
-            let is_person = caller.identity().user().is_some();
-            // Not the strangers' prefix: they may be of the same tenant, and choose their contexts' ids.
-            return Some((
-                caller,
-                if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant")) },
-            ));
-        }
-        None
+        let caller = self.authenticator.as_ref()?.authenticate(request).await?;
+        let is_person = caller.identity().user().is_some();
+        // Anonymous callers may be of the same tenant and choose their context ids, so the prefix differs from theirs.
+        let users = if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant")) };
+        Some((caller, users))
     }
 
     fn unnamed(&self, request: &Parts) -> Option<(Caller, Users)> {
@@ -167,18 +174,18 @@ impl Access {
             && (bearer(request).is_some() || request.headers.contains_key(credential_header));
         match self.anonymous {
             // A web page can point its own name at 127.0.0.1, but it cannot choose the `Host` header.
-            Anonymous::ThisMachine if is_addressed_to_loopback(request) => {
+            AnonymousAccess::ThisMachine if is_addressed_to_loopback(request) => {
                 Some((self.named(PREFIX.into()), Users::Under(PREFIX.into())))
             }
-            Anonymous::Anybody if !was_refused => Some((
+            AnonymousAccess::Anybody if !was_refused => Some((
                 self.named(format!("{PREFIX}/")),
-                Users::Stranger { tenant: self.tenant.clone() },
+                Users::Anonymous { tenant: self.tenant.clone() },
             )),
             _ => None,
         }
     }
 
-    /// Never the local identity, whose memory is the operator's.
+    /// A caller with this user. It is never the local identity, whose memory is the operator's.
     fn named(&self, user: String) -> Caller {
         Identity::new(self.tenant.as_ref().unwrap_or(&user).clone(), user).into()
     }
@@ -197,7 +204,7 @@ impl Access {
     }
 
     pub(super) fn is_optional(&self) -> bool {
-        self.anonymous != Anonymous::Nobody
+        self.anonymous != AnonymousAccess::Nobody
     }
 
     pub(super) fn takes_bearer(&self) -> bool {
@@ -216,12 +223,6 @@ fn end_user(request: &Parts) -> Result<Option<&str>, Refusal> {
         (Some(name), None) => Ok(Some(name)),
         _ => Err(Refusal::EndUser("Send `X-End-User` once, with 1 to 256 bytes of UTF-8.")),
     }
-}
-
-pub(super) fn sha256(text: &str) -> Digest {
-    let mut digest = Digest::default();
-    digest.copy_from_slice(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()).as_ref());
-    digest
 }
 
 fn bearer(request: &Parts) -> Option<&str> {

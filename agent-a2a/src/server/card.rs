@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use agent_core::hash::sha256_hex;
 use axum::extract::{OriginalUri, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED, VARY};
@@ -16,7 +17,6 @@ use super::endpoint::requested_version;
 use crate::card::JSON_RPC;
 use crate::protocol::Version;
 use crate::protocol::rpc::VERSION_HEADER;
-use crate::store::sha256;
 
 pub(super) async fn serve(
     State(shared): State<Arc<Shared>>,
@@ -29,28 +29,23 @@ pub(super) async fn serve(
         let scheme = if is_secure { "https" } else { request.uri.scheme_str().unwrap_or("http") };
         let mounted_at =
             uri.path().strip_suffix(request.uri.path()).filter(|path| !path.is_empty());
-        format!(
-            "{scheme}://{}{}",
-            access::authority(&request).unwrap_or("localhost"),
-            mounted_at.unwrap_or("/")
-        )
+        let authority = access::authority(&request).unwrap_or("localhost");
+        format!("{scheme}://{authority}{}", mounted_at.unwrap_or("/"))
     });
     let asked_for = requested_version(&request).and_then(|version| Version::parse(&version));
     let with_legacy = shared.settings.legacy_card_fields && asked_for != Some(Version::V1);
     let card = describe(&shared, &url, with_legacy).to_string();
-    let etag = format!("\"{}\"", sha256(&card));
+    let etag = format!("\"{}\"", sha256_hex(&card));
     let known = request.headers.get(IF_NONE_MATCH).and_then(|known| known.to_str().ok());
     let is_known = known.is_some_and(|known| known.contains(&etag));
+    let modified = DateTimePrinter::new().timestamp_to_rfc9110_string(&shared.started);
     let headers = [
         (CONTENT_TYPE, "application/json".into()),
         // The card holds what the request's headers said, so no shared cache may keep it.
         (CACHE_CONTROL, "private, max-age=300".into()),
         (VARY, VERSION_HEADER.into()),
         (ETAG, etag),
-        (
-            LAST_MODIFIED,
-            DateTimePrinter::new().timestamp_to_rfc9110_string(&shared.started).unwrap_or_default(),
-        ),
+        (LAST_MODIFIED, modified.unwrap_or_default()),
     ];
     if is_known {
         (StatusCode::NOT_MODIFIED, headers).into_response()
@@ -59,7 +54,7 @@ pub(super) async fn serve(
     }
 }
 
-/// The agent's name and description are all that is told of it: not its prompt, tools or delegates.
+/// The card reveals only the agent's name and description, and not its prompt, tools or delegates.
 fn describe(shared: &Shared, url: &str, with_legacy: bool) -> Value {
     let profile = shared.agent.profile();
     let description =

@@ -4,28 +4,31 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use agent_core::media_type::essence;
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{Query, State};
-use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::sse::{Event, KeepAlive, Sse};
-use axum::response::{IntoResponse, Json, Response};
+use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::Shared;
 use super::access::Refusal;
-use super::methods::{Answer, Call};
+use super::methods::{Call, Outcome, no_push_notifications};
 use crate::protocol::rpc::{Method, VERSION_HEADER};
-use crate::protocol::{ErrorCode, RpcError, Version, Wire};
+use crate::protocol::{ErrorCode, RpcError, Version, Versioned};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// Every event of a stream repeats the id.
 const MAX_ID_BYTES: usize = 1024;
+const RESPONSE_CAPACITY: usize = 1000;
 const MAX_VALUES: usize = 100_000;
 
 #[derive(Deserialize)]
@@ -47,7 +50,11 @@ struct Success<'a, T> {
     result: T,
 }
 
-pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body: Body) -> Response {
+pub(super) async fn answer(
+    State(shared): State<Arc<Shared>>,
+    request: axum::extract::Request,
+) -> Response {
+    let (head, body) = request.into_parts();
     shared.start_sweeping();
     let principal = match shared.access.admit(&head).await {
         Ok(principal) => principal,
@@ -57,79 +64,63 @@ pub(super) async fn answer(State(shared): State<Arc<Shared>>, head: Parts, body:
                 .into_response();
         }
         Err(Refusal::EndUser(fault)) => {
-            let error = failure(&Value::Null, &ErrorCode::INVALID_REQUEST.saying(fault));
-            return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+            let error = failure(&Value::Null, &ErrorCode::INVALID_REQUEST.with_message(fault));
+            return (StatusCode::BAD_REQUEST, respond(error)).into_response();
         }
     };
     let body = match read(&head, body, shared.settings.max_body_bytes).await {
         Ok(body) => body,
         Err((status, error)) => {
-            return (status, Json(failure(&Value::Null, &error))).into_response();
+            return (status, respond(failure(&Value::Null, &error))).into_response();
         }
     };
     let Request { id, jsonrpc, method, params } = match parse(&body) {
         Ok(request) => request,
-        Err(error) => return Json(failure(&Value::Null, &error)).into_response(),
+        Err(error) => return respond(failure(&Value::Null, &error)),
     };
     let (method, version) = match route(&head, &jsonrpc, &method) {
         Ok(found) => found,
-        Err(error) => return Json(failure(&id, &error)).into_response(),
+        Err(error) => return respond(failure(&id, &error)),
     };
-    let call = Call {
-        shared: &shared,
-        principal,
-        headers: &head.headers,
-        version,
-        params: params.map_or("{}", RawValue::get),
-    };
+    let params = params.map_or("{}", RawValue::get);
+    let call = Call { shared: &shared, principal, headers: &head.headers, version, params };
     match call.run(method).await {
-        Ok(Answer::Task(task)) => Json(success(&id, Wire(version, &*task))).into_response(),
-        Ok(Answer::Reply(reply)) => Json(success(&id, Wire(version, &*reply))).into_response(),
-        Ok(Answer::Page(page)) => Json(success(&id, page)).into_response(),
-        Ok(Answer::Stream(updates)) => {
-            events(updates.map(move |update| event(success(&id, Wire(version, &*update)))))
+        Ok(Outcome::Task(task)) => respond(success(&id, Versioned(version, &*task))),
+        Ok(Outcome::Reply(reply)) => respond(success(&id, Versioned(version, &*reply))),
+        Ok(Outcome::Page(page)) => respond(success(&id, page)),
+        Ok(Outcome::Stream(updates)) => {
+            events(updates.map(move |update| event(success(&id, Versioned(version, &*update)))))
         }
         // Clients of 0.3 read nothing but a stream here.
         Err(error) if version != Version::V1 && method.streams() => {
             events(stream::iter([event(failure(&id, &error))]))
         }
-        Err(error) => Json(failure(&id, &error)).into_response(),
+        Err(error) => respond(failure(&id, &error)),
     }
 }
 
 async fn read(head: &Parts, body: Body, limit: usize) -> Result<Bytes, (StatusCode, RpcError)> {
     // Asking for JSON also keeps out web pages, which may post text and forms anywhere.
-    let media_type =
-        head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media_type.is_some_and(|media_type| {
-        ["application/json", "application/a2a+json"]
-            .contains(&&*media_type.trim().to_ascii_lowercase())
-    }) {
-        return Err((
-            StatusCode::OK,
-            ErrorCode::CONTENT_TYPE_NOT_SUPPORTED.saying("Send `Content-Type: application/json`."),
-        ));
+    let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let is = |name| media_type.is_some_and(|it| essence(it) == name);
+    if !is("application/json") && !is("application/a2a+json") {
+        let fault = "Send `Content-Type: application/json`.";
+        return Err((StatusCode::OK, ErrorCode::CONTENT_TYPE_NOT_SUPPORTED.with_message(fault)));
     }
-    let refuse = |status, reason: String| (status, ErrorCode::INVALID_REQUEST.saying(reason));
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
-        Ok(Ok(body)) if body.len() > MAX_VALUES && count_values(&body) > MAX_VALUES => Err(refuse(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("The request has over {MAX_VALUES} JSON values. Send such data as a file."),
-        )),
-        Ok(Ok(body)) => Ok(body),
-        Ok(Err(_)) => Err(refuse(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("The request broke off, or is over the limit of {limit} bytes."),
-        )),
-        Err(_) => Err(refuse(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("The request took over {BODY_TIMEOUT:?} to arrive."),
-        )),
-    }
+    let (status, fault) = match timeout(BODY_TIMEOUT, to_bytes(body, limit)).await {
+        Ok(Ok(body)) if body.len() <= MAX_VALUES || count_values(&body) <= MAX_VALUES => {
+            return Ok(body);
+        }
+        Ok(Ok(_)) => (413, format!("has over {MAX_VALUES} JSON values. Send such data as a file")),
+        Ok(Err(_)) => (413, format!("broke off, or is over the limit of {limit} bytes")),
+        Err(_) => (408, format!("took over {BODY_TIMEOUT:?} to arrive")),
+    };
+    let error = ErrorCode::INVALID_REQUEST.with_message(format!("The request {fault}."));
+    Err((StatusCode::from_u16(status).unwrap_or_default(), error))
 }
 
-/// The items and members of all the arrays and objects, without parsing them. Once it is parsed, a
-/// small value takes up to eighty times its bytes, so bytes alone bound nothing.
+/// Counts the values in all arrays and objects without parsing them. A parsed value can take
+/// eighty times its bytes, so a limit on bytes does not bound the memory.
 fn count_values(json: &[u8]) -> usize {
     let (mut bytes, mut is_quoted, mut count) = (json.iter(), false, 0);
     while let Some(byte) = bytes.next() {
@@ -144,24 +135,26 @@ fn count_values(json: &[u8]) -> usize {
 }
 
 fn parse(body: &[u8]) -> Result<Request<'_>, RpcError> {
-    let json: &RawValue = serde_json::from_slice(body)
-        .map_err(|error| ErrorCode::PARSE_ERROR.saying(error.to_string()))?;
-    let request =
-        serde_json::from_str::<Request>(json.get()).ok().filter(|_| json.get().starts_with('{'));
     let is_id = |id: &Value| {
-        !(id.is_object() || id.is_array() || id.is_boolean())
-            && id.to_string().len() <= MAX_ID_BYTES
+        id.is_null() || (id.is_number() || id.is_string()) && id.to_string().len() <= MAX_ID_BYTES
     };
     let fault = "Send one JSON-RPC request, whose `id` is a number or a short string.";
-    request
-        .filter(|request| is_id(&request.id))
-        .ok_or_else(|| ErrorCode::INVALID_REQUEST.saying(fault))
+    match serde_json::from_slice::<Request>(body) {
+        // Serde would also read an array as a struct.
+        Ok(request) if body.trim_ascii_start().starts_with(b"{") && is_id(&request.id) => {
+            Ok(request)
+        }
+        _ => Err(match serde_json::from_slice::<&RawValue>(body) {
+            Ok(_) => ErrorCode::INVALID_REQUEST.with_message(fault),
+            Err(error) => ErrorCode::PARSE_ERROR.with_message(error.to_string()),
+        }),
+    }
 }
 
 fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version), RpcError> {
     let Some(name) = name.as_str().filter(|_| jsonrpc == "2.0") else {
         return Err(ErrorCode::INVALID_REQUEST
-            .saying("A request needs `\"jsonrpc\": \"2.0\"` and a `method`."));
+            .with_message("A request needs `\"jsonrpc\": \"2.0\"` and a `method`."));
     };
     let version = match requested_version(head) {
         Some(version) => served_version(&version),
@@ -170,31 +163,25 @@ fn route(head: &Parts, jsonrpc: &Value, name: &Value) -> Result<(Method, Version
         None => Some(Version::V1),
     };
     let version = version.ok_or_else(|| {
-        ErrorCode::VERSION_NOT_SUPPORTED.saying("This agent speaks A2A 1.0 and 0.3.")
+        ErrorCode::VERSION_NOT_SUPPORTED.with_message("This agent speaks A2A 1.0 and 0.3.")
     })?;
     match Method::named(name, version) {
         Some(method) => Ok((method, version)),
         None if name.to_ascii_lowercase().contains("pushnotificationconfig") => {
-            Err(ErrorCode::PUSH_NOTIFICATION_NOT_SUPPORTED
-                .saying("Stream, subscribe or poll instead."))
+            Err(no_push_notifications())
         }
         None => Err(ErrorCode::METHOD_NOT_FOUND
-            .saying(format!("A2A {} has no such method.", version.as_str()))),
+            .with_message(format!("A2A {} has no such method.", version.as_str()))),
     }
 }
 
 /// The header, or else the query parameter of that name.
 pub(super) fn requested_version(head: &Parts) -> Option<String> {
-    let header = head
-        .headers
-        .get(VERSION_HEADER)
-        .map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
+    let header = head.headers.get(VERSION_HEADER);
+    let header = header.map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
     let parameter = || {
         let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&head.uri).ok()?;
-        pairs
-            .into_iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER))
-            .map(|(_, value)| value)
+        Some(pairs.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER))?.1)
     };
     header.filter(|it| !it.is_empty()).or_else(parameter).filter(|it| !it.is_empty())
 }
@@ -219,6 +206,15 @@ fn failure(id: &Value, RpcError { code, message, data }: &RpcError) -> Value {
         error["data"] = data.clone();
     }
     json!({"jsonrpc": "2.0", "id": id, "error": error})
+}
+
+/// Unlike `axum::Json`, this rarely has to grow its buffer.
+fn respond(json: impl Serialize) -> Response {
+    let mut body = Vec::with_capacity(RESPONSE_CAPACITY);
+    // Nothing in a response can fail to serialise.
+    _ = serde_json::to_writer(&mut body, &json);
+    let json = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    (json, Body::from(body)).into_response()
 }
 
 fn event(json: impl Serialize) -> Event {

@@ -2,11 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::live::Live;
+use super::live::LiveTask;
 use super::view::Chunk;
 use crate::protocol::{Artifact, Message};
 
-/// The A2A side of a run that a [`Server`](super::Server) started, for agents that want more than text, data and files.
+/// The A2A message and task behind a run that a [`Server`](super::Server) started.
+///
+/// An agent or a tool uses it to read the message's ids and metadata, and to add artifacts.
 ///
 /// ```
 /// use agent_a2a::protocol::{Artifact, Part};
@@ -20,7 +22,7 @@ use crate::protocol::{Artifact, Message};
 /// ```
 pub struct Incoming {
     pub(super) message: Arc<Message>,
-    pub(super) live: Arc<Live>,
+    pub(super) live: Arc<LiveTask>,
 }
 
 impl Incoming {
@@ -34,16 +36,17 @@ impl Incoming {
         self.live.write(Chunk::whole(artifact), true);
     }
 
-    /// Adds a chunk to the artifact with its id, which the first chunk starts.
+    /// Appends a chunk to the artifact with the same id. The first chunk creates the artifact.
     ///
-    /// After a crash, chunks follow those that were stored, unless the first repeats the artifact's own first: that starts it anew.
+    /// After a crash, new chunks follow those that were stored. But if the first of them equals the artifact's
+    /// first chunk, the code is evidently running again, and the artifact starts over.
     pub fn append_artifact(&self, chunk: Artifact, is_last: bool) {
         self.live.write(Chunk { artifact: chunk, append: true, last: is_last }, true);
     }
 
-    /// Makes the answer a bare message and not a task, as suits a quick reply.
+    /// Sends the answer as a bare message in place of a task, which suits a quick reply.
     ///
-    /// Call it before the agent first waits for anything: by then the caller has been told of the task.
+    /// Call it before the agent's first `await`. After that, the caller has already been told of the task.
     pub fn reply_directly(&self) {
         self.live.is_direct.store(true, Ordering::Relaxed);
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use axum::Router;
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::serve::Listener;
@@ -50,7 +51,8 @@ impl Listening {
         let Self { mut listener, shared, .. } = self;
         let _also_when_dropped = shared.stop.clone().drop_guard();
         shared.start_sweeping();
-        let router = routes(Arc::clone(&shared)).route("/healthz", get(health(&shared)));
+        let router = routes(Arc::clone(&shared))
+            .route("/healthz", get(health).with_state(Arc::clone(&shared)));
         let mut draining = pin!(async {
             shutdown.await;
             let grace = Duration::from_secs_f64(shared.settings.shutdown_grace_secs);
@@ -78,15 +80,10 @@ impl Listening {
 }
 
 /// Tells a load balancer whether to send messages here.
-fn health(
-    shared: &Arc<Shared>,
-) -> impl Fn() -> std::future::Ready<(StatusCode, &'static str)> + Clone + use<> {
-    let shared = Arc::clone(shared);
-    move || {
-        std::future::ready(match shared.runs.is_closed() {
-            true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-            false => (StatusCode::OK, "ok\n"),
-        })
+async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    match shared.runs.is_closed() {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        false => (StatusCode::OK, "ok\n"),
     }
 }
 

@@ -1,29 +1,27 @@
 //! One page of a caller's tasks, most recently updated first.
 
-use agent_core::Threads;
 use agent_core::tasks::{TaskFilter, TaskInfo, TaskListing, TaskOwner};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::methods::unreadable;
-use super::view::{View, shorten, stored_state};
-use crate::protocol::{Artifact, ErrorCode, Message, RpcError, TaskPage, TaskQuery};
+use super::Shared;
+use super::methods::store_failed;
+use super::view::{TaskView, stored_state, truncate_history};
+use crate::protocol::{Artifact, Message, RpcError, TaskPage, TaskQuery};
 
-const USUAL_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 100;
-/// A page of large tasks ends early, once it holds this much.
-const PAGE_BYTES: usize = 16 << 20;
+const DEFAULT_PAGE_SIZE: usize = 50;
+const MAX_PAGE_SIZE: usize = 100;
 const READS_AT_ONCE: usize = 4;
 
 /// With no owner, nothing is found.
 pub(super) async fn page(
-    threads: &Threads,
+    Shared { threads, settings, .. }: &Shared,
     owner: Option<TaskOwner>,
     query: &TaskQuery,
 ) -> Result<TaskPage, RpcError> {
-    let invalid = |fault: &str| ErrorCode::INVALID_PARAMS.saying(fault);
-    let page_size = Some(query.page_size.unwrap_or(USUAL_PAGE))
-        .filter(|size| (1..=LARGEST_PAGE).contains(size));
+    let invalid = |fault: &str| RpcError::invalid_params(fault);
+    let page_size = Some(query.page_size.unwrap_or(DEFAULT_PAGE_SIZE))
+        .filter(|size| (1..=MAX_PAGE_SIZE).contains(size));
     let page_size = page_size.ok_or_else(|| invalid("`pageSize` must be from 1 to 100."))?;
     let since = query.status_timestamp_after.as_deref().map(str::parse::<Timestamp>).transpose();
     let since = since.map_err(|_| invalid("`statusTimestampAfter` must be an RFC 3339 time."))?;
@@ -41,19 +39,20 @@ pub(super) async fn page(
     let filter = TaskFilter { owner, thread: query.context_id.clone(), state, since };
     let listing = TaskListing::Page { filter: filter.clone(), before, limit: page_size as u32 + 1 };
     let (found, total) = tokio::try_join!(threads.tasks(&listing), threads.count_tasks(&filter))
-        .map_err(unreadable)?;
+        .map_err(store_failed)?;
     page.total_size = total as usize;
 
     let read =
-        |index: usize| View::read(threads, &found[index], first_needed(&found[index], query));
+        |index: usize| TaskView::read(threads, &found[index], first_needed(&found[index], query));
     let mut views = stream::iter(0..found.len().min(page_size)).map(read).buffered(READS_AT_ONCE);
     let (mut count, mut bytes) = (0, 0);
-    while bytes < PAGE_BYTES
+    // A page of large tasks ends early.
+    while bytes / 2 < settings.max_body_bytes
         && let Some(view) = views.next().await
     {
         count += 1;
-        let Some(view) = view.map_err(unreadable)? else { continue };
-        let mut task = shorten(view.task, query.history_length);
+        let Some(view) = view.map_err(store_failed)? else { continue };
+        let mut task = truncate_history(view.task, query.history_length);
         task.artifacts.retain(|_| query.include_artifacts);
         bytes += task.history.iter().map(Message::size).sum::<usize>();
         bytes += task.artifacts.iter().map(Artifact::size).sum::<usize>();

@@ -1,15 +1,15 @@
-//! The runs of this process: how many each caller has, and what they say before the log has it.
+//! The tasks that run in this process: how many each caller has, and their output before it reaches the log.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use agent_core::CancellationToken;
+use agent_core::sync::lock;
 use agent_core::tasks::Outputs;
 use tokio::sync::{Notify, broadcast};
 
 use super::view::{Chunk, status_now};
-use crate::lock;
 use crate::protocol::{Artifact, RpcError, StatusUpdate, TaskState, Update};
 
 /// A watcher that falls further behind gets whole artifacts in place of what it missed.
@@ -18,7 +18,7 @@ const BUFFERED_UPDATES: usize = 256;
 pub(super) type Receiver = broadcast::Receiver<Arc<Update>>;
 
 /// A task that this process runs, or is about to, until it ends or asks a question.
-pub(super) struct Live {
+pub(super) struct LiveTask {
     pub(super) id: String,
     pub(super) context_id: String,
     pub(super) cancel: CancellationToken,
@@ -32,19 +32,19 @@ pub(super) struct Live {
 #[derive(Default)]
 struct State {
     artifacts: Vec<Artifact>,
-    /// The first chunks that an interrupted run wrote. One that comes again shows that its code is run again.
+    /// The first chunk of each artifact of an interrupted run. If one comes again, its artifact starts over.
     interrupted: Vec<Artifact>,
     watchers: Option<broadcast::Sender<Arc<Update>>>,
     is_over: bool,
 }
 
-impl Live {
+impl LiveTask {
     pub(super) fn new(id: String, context_id: String, cancel: CancellationToken) -> Self {
         let (done, outputs, is_direct, state) = Default::default();
         Self { id, context_id, cancel, done, outputs, is_direct, state }
     }
 
-    /// Goes on from the artifacts of earlier runs.
+    /// Starts from the artifacts of earlier runs.
     pub(super) fn restore(&self, artifacts: Vec<Artifact>, interrupted: Vec<Artifact>) {
         let mut state = lock(&self.state);
         (state.artifacts, state.interrupted) = (artifacts, interrupted);
@@ -53,15 +53,12 @@ impl Live {
     pub(super) fn announce_start(&self) {
         lock(&self.state).publish(|| {
             let (task_id, context_id) = (self.id.clone(), self.context_id.clone());
-            Update::Status(StatusUpdate {
-                task_id,
-                context_id,
-                status: status_now(TaskState::Working),
-            })
+            let status = status_now(TaskState::Working);
+            Update::Status(StatusUpdate { task_id, context_id, status })
         });
     }
 
-    /// Shows a chunk to those who watch, and adds it to the task's log if it is to be kept.
+    /// Sends a chunk to subscribers. If it `is_kept`, it is also added to the task's log.
     pub(super) fn write(&self, mut chunk: Chunk, is_kept: bool) {
         let mut state = lock(&self.state);
         if state.is_over {
@@ -83,12 +80,10 @@ impl Live {
     /// The artifacts so far, and every later update of this run.
     pub(super) fn subscribe(&self) -> (Vec<Artifact>, Receiver) {
         let mut state = lock(&self.state);
+        let channel = || broadcast::Sender::new(BUFFERED_UPDATES);
         let receiver = match state.is_over {
             true => broadcast::channel(1).1,
-            false => state
-                .watchers
-                .get_or_insert_with(|| broadcast::Sender::new(BUFFERED_UPDATES))
-                .subscribe(),
+            false => state.watchers.get_or_insert_with(channel).subscribe(),
         };
         (state.artifacts.clone(), receiver)
     }
@@ -111,50 +106,53 @@ impl State {
 
 pub(super) struct Runs {
     table: Mutex<Table>,
-    most_for_a_caller: usize,
+    max_per_caller: usize,
     is_closed: AtomicBool,
     on_idle: Notify,
 }
 
 #[derive(Default)]
 struct Table {
-    by_task: HashMap<String, Arc<Live>>,
+    by_task: HashMap<String, Arc<LiveTask>>,
     by_caller: HashMap<String, usize>,
 }
 
-/// One of a caller's places. Dropping it ends its task's time in this process.
-pub(super) struct Place {
+/// Permission to run one task, counted against its caller's limit. Dropping it ends the task's time in this process.
+pub(super) struct Permit {
     runs: Arc<Runs>,
     caller: String,
-    pub(super) live: Arc<Live>,
+    pub(super) live: Arc<LiveTask>,
 }
 
 impl Runs {
-    pub(super) fn new(most_for_a_caller: usize) -> Arc<Self> {
+    pub(super) fn new(max_per_caller: usize) -> Arc<Self> {
         let (table, is_closed, on_idle) = Default::default();
-        Arc::new(Self { table, most_for_a_caller, is_closed, on_idle })
+        Arc::new(Self { table, max_per_caller, is_closed, on_idle })
     }
 
-    pub(super) fn admit(self: &Arc<Self>, caller: &str, live: Live) -> Result<Place, RpcError> {
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        caller: &str,
+        live: LiveTask,
+    ) -> Result<Permit, RpcError> {
         let mut table = lock(&self.table);
         if self.is_closed() {
             return Err(RpcError::try_again("The agent is stopping."));
         }
         let count = table.by_caller.entry(caller.to_owned()).or_default();
-        if *count >= self.most_for_a_caller {
-            return Err(RpcError::try_again(
-                "The agent is running as many of your tasks as it may.",
-            ));
+        if *count >= self.max_per_caller {
+            let cause = "The agent is running as many of your tasks as it may.";
+            return Err(RpcError::try_again(cause));
         }
         *count += 1;
-        Ok(Place { runs: Arc::clone(self), caller: caller.to_owned(), live: Arc::new(live) })
+        Ok(Permit { runs: Arc::clone(self), caller: caller.to_owned(), live: Arc::new(live) })
     }
 
-    pub(super) fn find(&self, task_id: &str) -> Option<Arc<Live>> {
+    pub(super) fn find(&self, task_id: &str) -> Option<Arc<LiveTask>> {
         lock(&self.table).by_task.get(task_id).cloned()
     }
 
-    /// Admits no more.
+    /// Stops admitting tasks.
     pub(super) fn close(&self) {
         self.is_closed.store(true, Ordering::Release);
     }
@@ -163,7 +161,7 @@ impl Runs {
         self.is_closed.load(Ordering::Acquire)
     }
 
-    /// Resolves once it is closed and every run has wound up.
+    /// Resolves once it is closed and every run has ended.
     pub(super) async fn idle(&self) {
         while !lock(&self.table).by_caller.is_empty() {
             self.on_idle.notified().await;
@@ -171,14 +169,14 @@ impl Runs {
     }
 }
 
-impl Place {
+impl Permit {
     /// Makes this the run that is found by its task's id.
     pub(super) fn register(&self) {
         lock(&self.runs.table).by_task.insert(self.live.id.clone(), Arc::clone(&self.live));
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         {
             let Table { by_task, by_caller } = &mut *lock(&self.runs.table);
@@ -190,7 +188,7 @@ impl Drop for Place {
                 _ => _ = by_caller.remove(&self.caller),
             }
         }
-        // The place is free first, so that a caller who hears of the end can send again at once.
+        // The permit is freed first, so that a caller who learns of the end can send again at once.
         self.live.finish();
         if self.runs.is_closed() {
             self.runs.on_idle.notify_one();

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::sync::lock;
 use agent_core::tasks::{TaskInfo, TaskOwner};
 use agent_core::{CancellationToken, ThreadError, error_chain};
 use axum::http::HeaderMap;
@@ -14,17 +15,16 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::access::Principal;
-use super::view::{View, shorten};
-use super::watch::{Until, Watcher};
+use super::view::{TaskView, truncate_history};
+use super::watch::{StopAt, Watcher};
 use super::{Shared, listing};
-use crate::lock;
 use crate::protocol::rpc::Method;
 use crate::protocol::{
     ErrorCode, RpcError, Task, TaskPage, TaskQuery, TaskState, Update, Version, count,
 };
 
-/// A task whose replica has died ends only when its lease has lapsed. Its canceller is answered before that.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+/// A task whose replica has died ends only when its lease has lapsed. A request to cancel it is answered after this long.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Call<'a> {
     pub(super) shared: &'a Arc<Shared>,
@@ -34,7 +34,7 @@ pub(super) struct Call<'a> {
     pub(super) params: &'a str,
 }
 
-pub(super) enum Answer {
+pub(super) enum Outcome {
     Task(Box<Task>),
     Reply(Box<Update>),
     Page(TaskPage),
@@ -50,43 +50,45 @@ struct TaskParams {
 }
 
 impl Call<'_> {
-    pub(super) async fn run(self, method: Method) -> Result<Answer, RpcError> {
+    pub(super) async fn run(self, method: Method) -> Result<Outcome, RpcError> {
         match method {
             Method::Send | Method::Stream => self.send(method == Method::Stream).await,
             Method::Get | Method::Cancel => {
                 let TaskParams { id, history_length } = self.params()?;
                 let view = match method {
                     Method::Cancel => Box::pin(self.cancel(&id)).await?,
-                    _ => self.find(&id).await?.1,
+                    _ => Box::pin(self.find(&id)).await?.1,
                 };
-                Ok(Answer::Task(shorten(view.task, history_length).into()))
+                Ok(Outcome::Task(truncate_history(view.task, history_length).into()))
             }
-            Method::Subscribe => Box::pin(self.subscribe()).await.map(Answer::Stream),
-            Method::List => Box::pin(self.list()).await.map(Answer::Page),
+            Method::Subscribe => Box::pin(self.subscribe()).await.map(Outcome::Stream),
+            Method::List => Box::pin(self.list()).await.map(Outcome::Page),
             Method::ExtendedCard => {
-                Err(ErrorCode::UNSUPPORTED_OPERATION.saying("This agent has no extended card."))
+                Err(ErrorCode::UNSUPPORTED_OPERATION
+                    .with_message("This agent has no extended card."))
             }
         }
     }
 
-    /// Another caller's task is not found, just as one that never was.
-    pub(super) async fn find(&self, id: &str) -> Result<(TaskInfo, View), RpcError> {
+    /// Reads one of this caller's tasks. Another caller's task looks just like one that does not exist.
+    pub(super) async fn find(&self, id: &str) -> Result<(TaskInfo, TaskView), RpcError> {
         let threads = &self.shared.threads;
-        let info = threads.task(id).await.map_err(unreadable)?;
+        let info = threads.task(id).await.map_err(store_failed)?;
         let info =
             info.filter(|info| self.owner().covers(&info.task.owner)).ok_or_else(not_found)?;
-        let view = View::read(threads, &info, 0).await.map_err(unreadable)?;
+        let view = TaskView::read(threads, &info, 0).await.map_err(store_failed)?;
         Ok((info, view.ok_or_else(not_found)?))
     }
 
-    async fn cancel(&self, id: &str) -> Result<View, RpcError> {
-        let too_late = || ErrorCode::TASK_NOT_CANCELABLE.saying("The task has ended already.");
+    async fn cancel(&self, id: &str) -> Result<TaskView, RpcError> {
+        let too_late =
+            || ErrorCode::TASK_NOT_CANCELABLE.with_message("The task has ended already.");
         let (info, view) = self.find(id).await?;
         if view.state().is_terminal() {
             return Err(too_late());
         }
         let done = start_cancel(self.shared, info);
-        _ = tokio::time::timeout(CANCEL_PATIENCE, done.cancelled()).await;
+        _ = tokio::time::timeout(CANCEL_TIMEOUT, done.cancelled()).await;
         let view = self.find(id).await?.1;
         let has_ended_otherwise = view.state().is_terminal() && view.state() != TaskState::Canceled;
         if has_ended_otherwise { Err(too_late()) } else { Ok(view) }
@@ -98,17 +100,17 @@ impl Call<'_> {
         let run = self.shared.runs.find(&id).map(|live| (live.subscribe(), live));
         let view = self.find(&id).await?.1;
         if view.state().is_terminal() {
-            return Err(
-                ErrorCode::UNSUPPORTED_OPERATION.saying("The task has ended: read it instead.")
-            );
+            return Err(ErrorCode::UNSUPPORTED_OPERATION
+                .with_message("The task has ended: read it instead."));
         }
         let mut task = view.task.clone();
-        let run = run.filter(|_| !view.state().is_at_rest()).map(|((artifacts, updates), live)| {
-            task.artifacts = artifacts;
-            (live, updates)
-        });
+        let run =
+            run.filter(|_| !view.state().has_stopped()).map(|((artifacts, updates), live)| {
+                task.artifacts = artifacts;
+                (live, updates)
+            });
         // In 0.3, a pause is marked as the last event of its stream.
-        let until = if self.version == Version::V1 { Until::End } else { Until::Rest };
+        let until = if self.version == Version::V1 { StopAt::End } else { StopAt::Pause };
         Ok(Watcher::new(self.shared, view, run, until).after(Update::Task(task)))
     }
 
@@ -120,10 +122,10 @@ impl Call<'_> {
                 .params::<Value>()
                 .is_ok_and(|it| it["status"] != 0 && it["status"] != "TASK_STATE_UNSPECIFIED")
         {
-            return Err(ErrorCode::INVALID_PARAMS.saying("`status` is not a task state."));
+            return Err(RpcError::invalid_params("`status` is not a task state."));
         }
-        let is_visible = !self.principal.is_stranger() || query.context_id.is_some();
-        listing::page(&self.shared.threads, is_visible.then(|| self.owner()), &query).await
+        let is_visible = !self.principal.is_anonymous() || query.context_id.is_some();
+        listing::page(self.shared, is_visible.then(|| self.owner()), &query).await
     }
 
     pub(super) fn owner(&self) -> TaskOwner {
@@ -132,20 +134,24 @@ impl Call<'_> {
 
     pub(super) fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
         serde_json::from_str(self.params)
-            .map_err(|error| ErrorCode::INVALID_PARAMS.saying(error.to_string()))
+            .map_err(|error| RpcError::invalid_params(error.to_string()))
     }
 }
 
-/// Cancels a task unless that is under way, whatever becomes of the request. The token tells when it is done.
+/// Starts cancelling a task, unless that is under way. It continues if the request is dropped. The token signals its end.
 fn start_cancel(shared: &Arc<Shared>, info: TaskInfo) -> CancellationToken {
     let done = CancellationToken::new();
     match lock(&shared.cancels).entry(info.task.id.clone()) {
         Entry::Occupied(earlier) => return earlier.get().clone(),
-        Entry::Vacant(place) => _ = place.insert(done.clone()),
+        Entry::Vacant(entry) => _ = entry.insert(done.clone()),
     }
     let (shared, on_ending) = (Arc::clone(shared), done.clone().drop_guard());
     let cancelling = async move {
-        if let Err(error) = cancel(&shared, &info).await {
+        if let Some(live) = shared.runs.find(&info.task.id) {
+            live.cancel.cancel();
+            live.done.cancelled().await;
+        }
+        if let Err(error) = shared.cancel(&info).await {
             let task = info.task.id.as_str();
             tracing::error!(task, error = error_chain(&error), "a task could not be canceled");
         }
@@ -156,25 +162,16 @@ fn start_cancel(shared: &Arc<Shared>, info: TaskInfo) -> CancellationToken {
     done
 }
 
-async fn cancel(shared: &Shared, info: &TaskInfo) -> Result<(), ThreadError> {
-    if let Some(live) = shared.runs.find(&info.task.id) {
-        live.cancel.cancel();
-        live.done.cancelled().await;
-    }
-    shared.threads.cancel_task(info).await?;
-    let ended = shared.read(&info.task.id).await?;
-    if let Some((info, view)) = ended.filter(|(_, view)| view.state() == TaskState::Canceled) {
-        shared.report(&info, &view);
-    }
-    Ok(())
+pub(super) fn no_push_notifications() -> RpcError {
+    ErrorCode::PUSH_NOTIFICATION_NOT_SUPPORTED.with_message("Stream, subscribe or poll instead.")
 }
 
 pub(super) fn not_found() -> RpcError {
-    ErrorCode::TASK_NOT_FOUND.saying("There is no such task, or it is no longer kept.")
+    ErrorCode::TASK_NOT_FOUND.with_message("There is no such task, or it is no longer kept.")
 }
 
 /// The cause may name a host or a path, so it goes to the log.
-pub(super) fn unreadable(error: ThreadError) -> RpcError {
+pub(super) fn store_failed(error: ThreadError) -> RpcError {
     tracing::error!(error = error_chain(&error), "the store of tasks failed");
-    ErrorCode::INTERNAL_ERROR.saying("The agent's store failed. Try again shortly.")
+    ErrorCode::INTERNAL_ERROR.with_message("The agent's store failed. Try again shortly.")
 }

@@ -14,16 +14,19 @@ mod access;
 mod card;
 mod endpoint;
 mod incoming;
+mod job;
 mod listening;
 mod listing;
 mod live;
 mod methods;
+mod quota;
 mod report;
 mod send;
 mod shared;
 mod stored;
 mod sweeper;
 mod trace;
+mod validation;
 mod view;
 mod watch;
 mod worker;
@@ -33,23 +36,23 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 use std::{fmt, io};
 
+use agent_core::env::EnvVar;
 use agent_core::http::is_loopback;
 use agent_core::store::InMemoryThreads;
 use agent_core::{BoxError, ThreadKey};
-use agent_core::{
-    Caller, CancellationToken, EnvVar, Faults, Secret, Subagent, ThreadStore, Threads,
-};
+use agent_core::{Caller, CancellationToken, Faults, Secret, Subagent, ThreadStore, Threads};
 use axum::Router;
 use axum::routing::{get, post};
 use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 
 pub use access::Authenticator;
-use access::{Access, Anonymous};
+use access::{Access, AnonymousAccess};
 pub use agent_core::tasks::Rejected;
 pub use incoming::Incoming;
 pub use listening::Listening;
 use live::Runs;
+use quota::Quota;
 use report::Reporter;
 pub use report::TaskReport;
 use shared::Shared;
@@ -57,10 +60,9 @@ use shared::Shared;
 use crate::card::{CARD_PATH, OLD_CARD_PATH};
 use crate::{ServerSettings, Settings, address};
 
-const NEEDS_CREDENTIAL: &str =
-    "name a caller and its token under `callers`, or set `allow_anonymous` to let anybody in";
+const NEEDS_CREDENTIAL: &str = "other machines may reach this server: name a caller and its token under `callers`, or set `allow_anonymous` to let anybody in";
 
-/// What a server without a store keeps for each caller, and for how long.
+/// How much a server without a store keeps for each caller, and for how long.
 const QUOTA_IN_MEMORY: usize = 256 << 20;
 const EXPIRY_IN_MEMORY: Duration = Duration::from_secs(24 * 3600);
 
@@ -77,6 +79,7 @@ pub struct Server {
     prepare: Prepare,
     report: Reporter,
     threads: Option<Threads>,
+    memory_quota: usize,
     delete: Option<Delete>,
     faults: Faults,
 }
@@ -93,7 +96,7 @@ pub enum BindError {
     Listen {
         /// The address.
         address: SocketAddr,
-        /// What the system said.
+        /// The operating system's error.
         source: io::Error,
     },
 }
@@ -109,12 +112,13 @@ impl Server {
             prepare: Box::new(|caller| caller),
             report: Arc::new(|task: &TaskReport<'_>| tracing::info!("{task}")),
             threads: None,
+            memory_quota: QUOTA_IN_MEMORY,
             delete: None,
             faults: Faults::default(),
         }
     }
 
-    /// Serves an agent that a file defines, if the `role` exposes. Callers' tokens are read through `environment`.
+    /// Serves an agent that a file defines, if `role` is `expose` or `both`. Callers' tokens are read through `environment`.
     pub fn load(
         agent: impl Subagent,
         settings: &Settings,
@@ -139,11 +143,9 @@ impl Server {
         environment: impl Fn(&str) -> Option<String>,
     ) -> Self {
         for (name, variable) in std::mem::take(&mut settings.callers) {
-            let token =
-                EnvVar::new(&variable).and_then(|variable| variable.read_with(&environment));
-            self.tokens.extend(
-                self.faults.check(format!("callers.{name}"), token).map(|token| (name, token)),
-            );
+            let token = EnvVar::new(&variable).and_then(|it| it.read_with(&environment));
+            let token = self.faults.check(format!("callers.{name}"), token);
+            self.tokens.extend(token.map(|token| (name, token)));
         }
         Self { settings, ..self }
     }
@@ -155,7 +157,15 @@ impl Server {
         Self { threads: Some(Threads::new(store)), ..self }
     }
 
-    /// Deletes each conversation that has expired with this, and not [`Threads::delete`], for an application that keeps more of it elsewhere.
+    /// Sets how many bytes each caller's conversations may take on a server without a store. The default is 256 MiB.
+    ///
+    /// Above that, the caller's least recently used conversations are deleted, unless they have unfinished tasks.
+    /// Anonymous callers share one quota and lose nothing: their new conversations are refused instead.
+    pub fn memory_quota(self, bytes: usize) -> Self {
+        Self { memory_quota: bytes, ..self }
+    }
+
+    /// Calls `delete` in place of [`Threads::delete`] for each expired or evicted conversation, so that it can also erase related data.
     pub fn expire_with<F>(self, delete: impl Fn(ThreadKey) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
@@ -163,7 +173,7 @@ impl Server {
         Self { delete: Some(Box::new(move |key| Box::pin(delete(key)))), ..self }
     }
 
-    /// Listens on this address, and not on loopback.
+    /// Sets the address to listen on. The default is loopback.
     pub fn host(mut self, host: impl Into<IpAddr>) -> Self {
         self.settings.host = host.into();
         self
@@ -205,9 +215,12 @@ impl Server {
         self
     }
 
-    /// The card and the JSON-RPC endpoint, to merge into an application or nest at any path.
+    /// Builds the routes for the card and the JSON-RPC endpoint, to merge into an application or nest at any path.
     ///
-    /// A router cannot tell who can reach it, so it needs a credential or [`allow_anonymous`](Self::allow_anonymous).
+    /// # Errors
+    ///
+    /// Reports every wrong setting. A router cannot tell who can reach it, so it also fails unless it has a
+    /// caller, an authenticator or [`allow_anonymous`](Self::allow_anonymous).
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, Faults> {
         let shared = self.build(false)?;
         // Outside a runtime, this waits for the first request.
@@ -217,14 +230,16 @@ impl Server {
         Ok(routes(shared))
     }
 
-    /// Opens the port, or any free one for 0. Only on loopback may callers go without a credential unasked.
+    /// Opens the port, or any free one for 0.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a setting is wrong or the address cannot be used. Beyond loopback, it also fails unless it has a
+    /// caller, an authenticator or [`allow_anonymous`](Self::allow_anonymous).
     pub async fn bind(self, port: u16) -> Result<Listening, BindError> {
         let address = SocketAddr::new(self.settings.host, port);
-        let is_proxied = self
-            .settings
-            .public_url
-            .as_deref()
-            .is_some_and(|url| address::parse(url).is_ok_and(|url| !is_loopback(&url)));
+        let public_url = self.settings.public_url.as_deref().map(address::parse);
+        let is_proxied = matches!(public_url, Some(Ok(url)) if !is_loopback(&url));
         let shared = self.build(address.ip().is_loopback() && !is_proxied)?;
         let listening = async {
             let listener = TcpListener::bind(address).await?;
@@ -234,28 +249,15 @@ impl Server {
     }
 
     fn build(self, is_local: bool) -> Result<Arc<Shared>, Faults> {
-        let Self {
-            agent,
-            settings,
-            tokens,
-            authenticator,
-            prepare,
-            report,
-            threads,
-            delete,
-            mut faults,
-        } = self;
+        let Self { agent, settings, tokens, authenticator, mut faults, .. } = self;
         let has_credentials = !tokens.is_empty() || authenticator.is_some();
         if faults.is_empty() && !has_credentials && !settings.allow_anonymous && !is_local {
-            faults.add(
-                "callers",
-                format!("other machines may reach this server: {NEEDS_CREDENTIAL}"),
-            );
+            faults.add("callers", NEEDS_CREDENTIAL);
         }
         let anonymous = match (settings.allow_anonymous, has_credentials) {
-            (true, _) => Anonymous::Anybody,
-            (false, true) => Anonymous::Nobody,
-            (false, false) => Anonymous::ThisMachine,
+            (true, _) => AnonymousAccess::Anybody,
+            (false, true) => AnonymousAccess::Nobody,
+            (false, false) => AnonymousAccess::ThisMachine,
         };
         let access =
             Access::new(tokens, authenticator, anonymous, settings.tenant.clone(), &mut faults);
@@ -263,15 +265,18 @@ impl Server {
         faults.finish()?;
         let root = agent.thread_key(agent_core::Identity::local(), "").ok().map(|key| key.root);
         let name = serde_json::json!([&*agent.profile().key, root, settings.tenant]).to_string();
-        let threads = threads.or_else(|| Threads::of(&agent));
-        let is_durable = threads.is_some();
+        let (threads, quota) = match self.threads.or_else(|| Threads::of(&agent)) {
+            Some(threads) => (threads, None),
+            None => {
+                let store = InMemoryThreads::new();
+                (Threads::new(store.clone()), Some(Quota { store, bytes: self.memory_quota }))
+            }
+        };
         let expiry = settings.expire_after_secs.map(Duration::from_secs_f64);
         Ok(Arc::new(Shared {
-            threads: threads.unwrap_or_else(|| {
-                Threads::new(InMemoryThreads::with_caller_quota(QUOTA_IN_MEMORY))
-            }),
-            is_durable,
-            expiry: expiry.or((!is_durable).then_some(EXPIRY_IN_MEMORY)),
+            expiry: expiry.or(quota.is_some().then_some(EXPIRY_IN_MEMORY)),
+            threads,
+            quota,
             runs: Runs::new(settings.max_running_tasks),
             started: jiff::Timestamp::now(),
             stop: CancellationToken::new(),
@@ -281,9 +286,9 @@ impl Server {
             agent,
             settings,
             access,
-            prepare,
-            delete,
-            reporter: report,
+            prepare: self.prepare,
+            delete: self.delete,
+            reporter: self.report,
         }))
     }
 }

@@ -4,28 +4,29 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
-use agent_core::tasks::TaskInfo;
-use agent_core::{CancellationToken, Subagent, ThreadError, Threads};
+use agent_core::tasks::{TaskInfo, TaskOwner};
+use agent_core::{CancellationToken, Identity, Subagent, ThreadError, Threads, error_chain};
 
 use super::access::Access;
-use super::live::{Live, Place, Runs};
+use super::live::{LiveTask, Permit, Runs};
+use super::quota::Quota;
 use super::report::{Reporter, TaskReport};
-use super::view::View;
+use super::view::TaskView;
 use super::{Delete, Prepare, sweeper};
 use crate::ServerSettings;
-use crate::protocol::RpcError;
+use crate::protocol::{RpcError, TaskState};
 
 pub(super) struct Shared {
     pub(super) agent: Arc<dyn Subagent>,
-    /// What its tasks are filed under. Servers that share it and a store are replicas.
+    /// The name that its tasks are stored under. Servers with the same name and store are replicas.
     pub(super) name: String,
     pub(super) settings: ServerSettings,
     pub(super) access: Access,
     pub(super) prepare: Prepare,
     pub(super) reporter: Reporter,
     pub(super) threads: Threads,
-    /// Whether the store outlives this server, so that another can continue its tasks.
-    pub(super) is_durable: bool,
+    /// Set only if the server was given no store.
+    pub(super) quota: Option<Quota>,
     pub(super) expiry: Option<Duration>,
     pub(super) delete: Option<Delete>,
     pub(super) runs: Arc<Runs>,
@@ -42,31 +43,65 @@ impl Shared {
         self.sweeping.call_once(|| sweeper::start(self));
     }
 
-    /// A place for a run of this task, if its caller has one left.
+    /// Whether the store outlives this server, so that another can continue its tasks.
+    pub(super) fn is_durable(&self) -> bool {
+        self.quota.is_none()
+    }
+
+    /// A permit to run this task, if its caller is within its limit.
     pub(super) fn admit(
         &self,
         caller: &str,
         id: String,
         context_id: String,
-    ) -> Result<Place, RpcError> {
+    ) -> Result<Permit, RpcError> {
         let cancel =
-            if self.is_durable { CancellationToken::new() } else { self.stop.child_token() };
-        self.runs.admit(caller, Live::new(id, context_id, cancel))
+            if self.is_durable() { CancellationToken::new() } else { self.stop.child_token() };
+        self.runs.admit(caller, LiveTask::new(id, context_id, cancel))
+    }
+
+    /// Without a store, deletes the owner's oldest conversations but this one until it is within its quota.
+    pub(super) async fn make_room(&self, owner: &TaskOwner, context_id: &str) {
+        let Some(Quota { store, bytes }) = &self.quota else { return };
+        for key in store.evict(owner, *bytes, context_id) {
+            if let Some(delete) = &self.delete
+                && let Err(error) = delete(key).await
+            {
+                tracing::error!(error = error_chain(&*error), "an expiry failed");
+            }
+        }
     }
 
     /// The task with this id, whoever its owner is.
-    pub(super) async fn read(&self, id: &str) -> Result<Option<(TaskInfo, View)>, ThreadError> {
+    pub(super) async fn read(&self, id: &str) -> Result<Option<(TaskInfo, TaskView)>, ThreadError> {
         let Some(info) = self.threads.task(id).await? else { return Ok(None) };
-        Ok(View::read(&self.threads, &info, 0).await?.map(|view| (info, view)))
+        Ok(TaskView::read(&self.threads, &info, 0).await?.map(|view| (info, view)))
     }
 
-    pub(super) fn report(&self, TaskInfo { key, task }: &TaskInfo, view: &View) {
+    /// Cancels a task, and returns it as it is then. It is reported here unless its own run wrote the ending.
+    pub(super) async fn cancel(&self, info: &TaskInfo) -> Result<Option<TaskView>, ThreadError> {
+        let wrote_ending = self.threads.cancel_task(info).await?;
+        let view = self.read(&info.task.id).await?.map(|(_, view)| view);
+        if let Some(view) = view.as_ref().filter(|view| view.state() == TaskState::Canceled)
+            && (wrote_ending || !view.was_working)
+        {
+            self.report(&info.key.identity, view);
+        }
+        Ok(view)
+    }
+
+    /// Reports a task that has ended. One that was erased before its end counts as canceled just now.
+    pub(super) fn report(&self, identity: &Identity, view: &TaskView) {
+        let (state, ended) = match view.state() {
+            state if state.is_terminal() => (state, view.updated),
+            _ => (TaskState::Canceled, jiff::Timestamp::now()),
+        };
         (self.reporter)(&TaskReport {
-            task_id: &task.id,
-            context_id: &key.thread,
-            identity: &key.identity,
-            state: view.state(),
-            elapsed: task.updated.duration_since(view.began.unwrap_or(task.updated)).unsigned_abs(),
+            task_id: &view.task.id,
+            context_id: &view.task.context_id,
+            identity,
+            state,
+            elapsed: ended.duration_since(view.began).unsigned_abs(),
         });
     }
 }

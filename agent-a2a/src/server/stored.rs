@@ -1,6 +1,6 @@
-//! A caller's message as a task's record keeps it.
+//! Converts a caller's message to and from the form in which the log keeps it.
 //!
-//! The run's own message is the source, since middleware has seen that. What only A2A has stands beside it.
+//! The run's own message is authoritative, since middleware has checked it. Fields that only A2A has are stored beside it.
 
 use agent_core::tasks::{Submission, TaskOwner};
 use serde::{Deserialize, Serialize};
@@ -69,13 +69,8 @@ fn is_media(part: &Part) -> bool {
 
 fn without_media(part: &Part) -> Part {
     let content = if is_media(part) { Content::Bytes(Vec::new()) } else { part.content.clone() };
-    let Part { filename, media_type, metadata, .. } = part;
-    Part {
-        content,
-        filename: filename.clone(),
-        media_type: media_type.clone(),
-        metadata: metadata.clone(),
-    }
+    let (filename, media_type) = (part.filename.clone(), part.media_type.clone());
+    Part { content, filename, media_type, metadata: part.metadata.clone() }
 }
 
 fn with_media(json: &str, content: &agent_core::Content) -> Option<Vec<Part>> {

@@ -1,4 +1,4 @@
-//! What every replica does by itself: it takes over the tasks of one that died, and lets old conversations expire.
+//! Every replica's background work: taking over the tasks of a dead replica, and expiring old conversations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Shared;
+use super::view::TaskView;
 use super::worker::Worker;
 use crate::protocol::new_id;
 
@@ -20,7 +21,7 @@ const LONGEST_BETWEEN_EXPIRIES: Duration = Duration::from_secs(3600);
 const EXPIRY_LEASE: Duration = Duration::from_secs(60);
 const EXPIRIES_AT_ONCE: u32 = 500;
 
-/// Both go on for as long as the server does.
+/// Starts both loops, which end with the server.
 pub(super) fn start(shared: &Arc<Shared>) {
     tokio::spawn(take_over(Arc::downgrade(shared)));
     if let Some(age) = shared.expiry {
@@ -38,10 +39,7 @@ async fn take_over(server: Weak<Shared>) {
         let listing = TaskListing::Unattended { agent: shared.name.clone() };
         let found = shared.threads.tasks(&listing).await;
         if let Some(error) = found.as_ref().err().filter(|_| !is_failing) {
-            tracing::error!(
-                error = error_chain(error),
-                "interrupted tasks could not be looked for"
-            );
+            tracing::error!(error = error_chain(error), "interrupted tasks could not be listed");
         }
         is_failing = found.is_err();
 
@@ -62,12 +60,12 @@ async fn take_over(server: Weak<Shared>) {
 
 fn adopt(shared: &Arc<Shared>, info: &TaskInfo) {
     let TaskInfo { key, task } = info;
-    // Counted apart from the caller's requests, which may fill its places while they wait for this very task.
+    // Counted apart from the caller's requests, which may hold all its permits while they wait for this very task.
     let apart = format!("{} taken over", task.owner.caller);
     if shared.runs.find(&task.id).is_none()
-        && let Ok(place) = shared.admit(&apart, task.id.clone(), key.thread.clone())
+        && let Ok(permit) = shared.admit(&apart, task.id.clone(), key.thread.clone())
     {
-        Worker::take_over(shared, place, info.clone());
+        Worker::take_over(shared, permit, info.clone());
     }
 }
 
@@ -91,10 +89,7 @@ async fn delete_older(shared: &Shared, age: Duration) -> Result<(), BoxError> {
         for key in BTreeSet::from_iter(stale.iter().map(|info| &info.key)) {
             match delete_if_idle(shared, key, before).await {
                 Ok(is_gone) => has_deleted |= is_gone,
-                Err(error) => tracing::error!(
-                    error = error_chain(&*error),
-                    "an old conversation could not be deleted"
-                ),
+                Err(error) => tracing::error!(error = error_chain(&*error), "an expiry failed"),
             }
         }
         if !has_deleted || shared.runs.is_closed() {
@@ -112,19 +107,31 @@ async fn delete_if_idle(
     let (threads, lease) = (&shared.threads, Lease::new(new_id(), EXPIRY_LEASE));
     match threads.store().claim(key, &lease).await {
         Err(ThreadError::Conflict) => return Ok(false),
-        // A store may refuse further turns of a conversation that is too long.
-        Ok(_) | Err(ThreadError::Invalid(_)) => {}
+        Ok(_) => {}
         Err(error) => return Err(error.into()),
     }
     let is_idle = threads.info(key).await?.is_some_and(|info| info.updated < before);
-    let deleted: Result<(), BoxError> = match &shared.delete {
-        _ if !is_idle => Ok(()),
-        Some(delete) => delete(key.clone()).await,
-        None => threads.delete(key).await.map(drop).map_err(Into::into),
-    };
+    let deleted = if is_idle { delete(shared, key).await } else { Ok(()) };
     let mut release = Batch::default();
     release.release = true;
     let is_gone =
         matches!(threads.store().append(key, &lease, &release).await, Err(ThreadError::NotFound));
     deleted.map(|()| is_gone)
+}
+
+/// Deletes a conversation, and reports the tasks that this ends.
+async fn delete(shared: &Shared, key: &ThreadKey) -> Result<(), BoxError> {
+    let mut unfinished = Vec::new();
+    // A log that cannot be read must still expire.
+    for info in shared.threads.unfinished_tasks(key).await.unwrap_or_default() {
+        unfinished.extend(TaskView::read(&shared.threads, &info, 0).await.unwrap_or_default());
+    }
+    match &shared.delete {
+        Some(delete) => delete(key.clone()).await?,
+        None => _ = shared.threads.delete(key).await?,
+    }
+    for view in &unfinished {
+        shared.report(&key.identity, view);
+    }
+    Ok(())
 }

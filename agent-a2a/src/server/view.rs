@@ -1,4 +1,4 @@
-//! An A2A task, as its records in the run log add up.
+//! An A2A task, built from its records in the run log.
 
 use agent_core::log::{Entry, Record};
 use agent_core::tasks::{self, TaskInfo};
@@ -50,7 +50,7 @@ impl Chunk {
         Self { artifact, append: false, last: true }
     }
 
-    /// Adds it to its artifact. One that has none to follow begins it.
+    /// Adds it to its artifact. If there is no such artifact yet, it creates one.
     pub(super) fn add_to(&mut self, artifacts: &mut Vec<Artifact>) {
         let held = artifacts.iter_mut().rfind(|held| held.artifact_id == self.artifact.artifact_id);
         self.append &= held.is_some();
@@ -68,26 +68,29 @@ impl Chunk {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct View {
+#[derive(Clone, Default)]
+pub(super) struct TaskView {
     pub(super) task: Task,
     /// The sequence number of the last record that it shows.
     pub(super) seq: u64,
-    /// The time of the first.
-    pub(super) began: Option<Timestamp>,
+    /// The times of its first and its last record.
+    pub(super) began: Timestamp,
+    pub(super) updated: Timestamp,
+    /// Whether it was working before its present state.
+    pub(super) was_working: bool,
     /// An answer counts only once its turn has completed.
     answer: Option<Output>,
     /// The first chunk of each artifact that came in several.
-    pub(super) openings: Vec<Artifact>,
+    pub(super) first_chunks: Vec<Artifact>,
     /// The ids of the messages that middleware changed.
-    pub(super) changed: Vec<String>,
+    changed: Vec<String>,
 }
 
-impl View {
+impl TaskView {
     /// A task of which no record has been read.
     pub(super) fn empty(id: String, context_id: String) -> Self {
         let task = Task { id, context_id, ..Task::default() };
-        Self { task, seq: 0, began: None, answer: None, openings: Vec::new(), changed: Vec::new() }
+        Self { task, began: Timestamp::now(), ..Self::default() }
     }
 
     /// The task, from its records above this sequence number. It is `None` if they have just been erased.
@@ -97,10 +100,27 @@ impl View {
         after: u64,
     ) -> Result<Option<Self>, ThreadError> {
         let mut view = Self::empty(info.task.id.clone(), info.key.thread.clone());
-        for record in threads.task_records(info, after).await? {
-            view.apply(record, |_| ());
-        }
+        view.extend(threads.task_records(info, after).await?);
         Ok((view.seq > 0).then_some(view))
+    }
+
+    /// Applies the next records.
+    pub(super) fn extend(&mut self, records: Vec<Record>) {
+        let seen = self.seq;
+        for record in records.into_iter().filter(|record| record.seq > seen) {
+            self.apply(record, drop);
+        }
+        self.stamp();
+    }
+
+    /// Shows the time of the last record in the status. Formatting it for every record would be slow.
+    pub(super) fn stamp(&mut self) {
+        self.task.status.timestamp = Some(timestamp(self.updated));
+    }
+
+    /// Whether middleware changed this message of the task, so that only its id can be compared.
+    pub(super) fn was_changed(&self, message: &Message) -> bool {
+        self.changed.contains(&message.message_id)
     }
 
     pub(super) fn state(&self) -> TaskState {
@@ -112,13 +132,14 @@ impl View {
         self.task.history.iter().filter(|message| message.role == Sender::User)
     }
 
-    /// Takes in the next record, and shows `on_chunk` what it adds to the artifacts. Says whether the status changed.
+    /// Applies the next record, and passes its artifact chunks to `on_chunk`. Returns whether the status changed.
     pub(super) fn apply(&mut self, record: Record, mut on_chunk: impl FnMut(Chunk)) -> bool {
         let Record { seq, at, entry, .. } = record;
-        self.seq = seq;
-        self.began.get_or_insert(at);
+        if self.seq == 0 {
+            self.began = at;
+        }
+        (self.seq, self.updated) = (seq, at);
         let task = &mut self.task;
-        task.status.timestamp = Some(timestamp(at));
         let (state, text) = match entry {
             Entry::Submitted(submission) => {
                 self.changed.extend(submission.was_changed.then(|| submission.id.clone()));
@@ -132,7 +153,7 @@ impl View {
                 {
                     chunk.add_to(&mut task.artifacts);
                     if !chunk.append && !chunk.last {
-                        self.openings.push(chunk.artifact.clone());
+                        self.first_chunks.push(chunk.artifact.clone());
                     }
                     on_chunk(chunk);
                 }
@@ -152,7 +173,7 @@ impl View {
             on_chunk(chunk);
         }
         let text = text.or_else(|| (state == TaskState::Failed).then(|| FAILURE.into()));
-        task.status.state = state;
+        self.was_working = std::mem::replace(&mut task.status.state, state) == TaskState::Working;
         task.status.message = text.map(|text| Message {
             message_id: format!("{}-{seq}", task.id),
             role: Sender::Agent,
@@ -166,16 +187,13 @@ impl View {
 
     pub(super) fn status_update(&self) -> Update {
         let Task { id, context_id, status, .. } = &self.task;
-        Update::Status(StatusUpdate {
-            task_id: id.clone(),
-            context_id: context_id.clone(),
-            status: status.clone(),
-        })
+        let (task_id, context_id, status) = (id.clone(), context_id.clone(), status.clone());
+        Update::Status(StatusUpdate { task_id, context_id, status })
     }
 }
 
 /// The task with its last `history` messages, or all of them.
-pub(super) fn shorten(mut task: Task, history: Option<usize>) -> Task {
+pub(super) fn truncate_history(mut task: Task, history: Option<usize>) -> Task {
     task.history.drain(..history.map_or(0, |most| task.history.len().saturating_sub(most)));
     task
 }

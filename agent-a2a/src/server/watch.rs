@@ -9,20 +9,20 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::sync::broadcast::error::RecvError;
 
 use super::Shared;
-use super::live::{Live, Receiver};
-use super::view::{ANSWER, Chunk, View};
+use super::live::{LiveTask, Receiver};
+use super::view::{ANSWER, Chunk, TaskView};
 use crate::protocol::{Artifact, Part, TaskState, Update};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
-/// The pauses between looks at the store.
+/// The growing pauses between polls of the store.
 #[derive(Default)]
 pub(super) struct Backoff(Duration);
 
 impl Backoff {
-    /// Waits, but no longer than a run of this process takes to end.
-    pub(super) async fn pause(&mut self, run: Option<Arc<Live>>) {
+    /// Waits before the next poll. If the awaited run is in this process, its end cuts the wait short.
+    pub(super) async fn pause(&mut self, run: Option<Arc<LiveTask>>) {
         self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         match run {
             Some(run) => _ = tokio::time::timeout(LONGEST_PAUSE, run.done.cancelled()).await,
@@ -32,17 +32,17 @@ impl Backoff {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Until {
+pub(super) enum StopAt {
     /// The task ends or pauses.
-    Rest,
+    Pause,
     End,
 }
 
 pub(super) struct Watcher {
     shared: Arc<Shared>,
-    until: Until,
-    pub(super) view: View,
-    run: Option<(Arc<Live>, Receiver)>,
+    until: StopAt,
+    pub(super) view: TaskView,
+    run: Option<(Arc<LiveTask>, Receiver)>,
     /// The artifacts that a run has shown, until the log tells how it ended.
     shown: Option<Vec<Artifact>>,
     ready: VecDeque<Arc<Update>>,
@@ -53,9 +53,9 @@ impl Watcher {
     /// Watches from where this view ends.
     pub(super) fn new(
         shared: &Arc<Shared>,
-        view: View,
-        run: Option<(Arc<Live>, Receiver)>,
-        until: Until,
+        view: TaskView,
+        run: Option<(Arc<LiveTask>, Receiver)>,
+        until: StopAt,
     ) -> Self {
         let (shared, ready) = (Arc::clone(shared), VecDeque::new());
         Self { shared, until, view, run, shown: None, ready, is_over: false }
@@ -78,11 +78,8 @@ impl Watcher {
             match self.catch_up().await {
                 Ok(()) | Err(ThreadError::Unavailable(_)) => {}
                 Err(error) => {
-                    tracing::error!(
-                        task = self.view.task.id,
-                        error = error_chain(&error),
-                        "a task could not be read"
-                    );
+                    let task = &self.view.task.id;
+                    tracing::error!(task, error = error_chain(&error), "a task could not be read");
                     self.is_over = true;
                 }
             }
@@ -100,9 +97,9 @@ impl Watcher {
             Err(RecvError::Lagged(_)) => {
                 let artifacts;
                 (artifacts, *receiver) = live.subscribe();
-                artifacts
-                    .into_iter()
-                    .for_each(|artifact| self.send(Chunk { artifact, append: false, last: false }));
+                for artifact in artifacts {
+                    self.send(Chunk { artifact, append: false, last: false });
+                }
             }
             Err(RecvError::Closed) => (self.shown, self.run) = (Some(live.artifacts()), None),
         }
@@ -120,8 +117,9 @@ impl Watcher {
         for record in threads.task_records(&info, self.view.seq).await? {
             let mut chunks = Vec::new();
             let has_new_status = self.view.apply(record, |chunk| chunks.push(chunk));
+            self.view.stamp();
             let state = self.view.state();
-            let has_stopped = has_new_status && state.is_at_rest();
+            let has_stopped = has_new_status && state.has_stopped();
             if let Some(shown) = self.shown.take_if(|_| has_stopped) {
                 chunks = corrections(&shown, &self.view.task.artifacts, state);
             } else if self.shown.is_some() {
@@ -129,7 +127,7 @@ impl Watcher {
             }
             chunks.into_iter().for_each(|chunk| self.send(chunk));
             self.ready.extend(has_new_status.then(|| Arc::new(self.view.status_update())));
-            if has_stopped && (state.is_terminal() || self.until == Until::Rest) {
+            if has_stopped && (state.is_terminal() || self.until == StopAt::Pause) {
                 self.is_over = true;
                 break;
             }
@@ -143,7 +141,7 @@ impl Watcher {
     }
 }
 
-/// What turns the artifacts that were shown into those that the log has.
+/// The chunks that turn the streamed artifacts into the stored ones.
 fn corrections(shown: &[Artifact], stored: &[Artifact], state: TaskState) -> Vec<Chunk> {
     let changed = stored.iter().filter(|it| it.artifact_id != ANSWER && !shown.contains(it));
     let mut chunks: Vec<_> = changed.cloned().map(Chunk::whole).collect();

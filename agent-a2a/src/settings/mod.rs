@@ -1,4 +1,4 @@
-//! What files say: `[a2a]` in `agents.toml`, and `a2a:` in an agent file.
+//! The settings in files: `[a2a]` in `agents.toml`, and `a2a:` in an agent file.
 
 mod remote;
 mod server;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agent_core::Faults;
+use agent_core::settings::{positive_seconds, seconds, within};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,9 +15,9 @@ pub use remote::{CredentialSettings, RemoteSettings};
 pub use server::ServerSettings;
 
 pub(crate) const SHORTEST_REFRESH: Duration = Duration::from_secs(60);
-const LONGEST_SECS: f64 = 365.0 * 86_400.0;
+const YEAR_SECS: f64 = 365.0 * 86_400.0;
 
-/// The `[a2a]` table: what holds for all of a project's remote agents, and for its server.
+/// The `[a2a]` table: the settings for all of a project's remote agents, and for its server.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "A2aSettings")]
@@ -24,9 +25,9 @@ const LONGEST_SECS: f64 = 365.0 * 86_400.0;
 pub struct Settings {
     /// Whether agents from files may call others, be served, or both.
     pub role: Role,
-    /// How long a request may take, or a stream stay silent. A longer task goes on being followed.
+    /// How long a request may take, or a stream stay silent. A task may take longer.
     pub request_timeout_secs: f64,
-    /// How long a task is followed outside a run. In a run, the run's deadline holds instead.
+    /// How long a task is followed outside a run. In a run, the run's deadline applies instead.
     pub task_timeout_secs: f64,
     /// How old a card may be before a call downloads it again: at least 60, or 0 for never.
     pub card_refresh_secs: f64,
@@ -36,7 +37,7 @@ pub struct Settings {
     pub max_result_bytes: usize,
     /// A PEM file of certificate authorities to trust beside the system's.
     pub ca_file: Option<PathBuf>,
-    /// A JWKS file. When set, a card needs a good signature by one of its keys, and only what is signed is used.
+    /// A JWKS file. When set, a card needs a valid signature by one of its keys, and only what is signed is used.
     pub trusted_jwks: Option<PathBuf>,
     /// How agents are served.
     pub server: ServerSettings,
@@ -87,7 +88,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Takes relative paths to start at `folder`.
+    /// Resolves relative paths against `folder`.
     #[must_use]
     pub fn relative_to(mut self, folder: &Path) -> Self {
         for path in self.ca_file.iter_mut().chain(&mut self.trusted_jwks) {
@@ -96,37 +97,23 @@ impl Settings {
         self
     }
 
-    /// Every wrong value. [`Client::new`](crate::Client::new) also reads the two files.
+    /// Checks the values, and reports every wrong one. Unlike [`Client::new`](crate::Client::new), it reads no file.
     pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
-        for (field, secs) in [
-            ("request_timeout_secs", self.request_timeout_secs),
-            ("task_timeout_secs", self.task_timeout_secs),
-        ] {
-            if !(secs > 0.0 && secs <= LONGEST_SECS) {
-                faults.add(field, "must be above 0 seconds, and at most a year");
-            }
+        faults
+            .check("request_timeout_secs", positive_seconds(self.request_timeout_secs, YEAR_SECS));
+        faults.check("task_timeout_secs", positive_seconds(self.task_timeout_secs, YEAR_SECS));
+        if self.card_refresh_secs != 0.0 {
+            let refresh =
+                seconds(self.card_refresh_secs, SHORTEST_REFRESH.as_secs_f64()..=YEAR_SECS);
+            faults.check(
+                "card_refresh_secs",
+                refresh.map_err(|range| format!("{range}, or 0 for never")),
+            );
         }
-        let (refresh, least) = (self.card_refresh_secs, SHORTEST_REFRESH.as_secs_f64());
-        if refresh != 0.0 && !(least..=LONGEST_SECS).contains(&refresh) {
-            let fault =
-                format!("must be at least {least} seconds and at most a year, or 0 for never");
-            faults.add("card_refresh_secs", fault);
-        }
-        let sizes = positive([
-            ("max_card_bytes", self.max_card_bytes > 0),
-            ("max_result_bytes", self.max_result_bytes > 0),
-        ]);
-        faults.nest("", sizes.finish());
+        faults.check("max_card_bytes", within(self.max_card_bytes, 1..=usize::MAX));
+        faults.check("max_result_bytes", within(self.max_result_bytes, 1..=usize::MAX));
         faults.nest("server", self.server.validate());
         faults.finish()
     }
-}
-
-fn positive<const N: usize>(fields: [(&str, bool); N]) -> Faults {
-    let mut faults = Faults::default();
-    for (field, _) in fields.into_iter().filter(|(_, is_positive)| !is_positive) {
-        faults.add(field, "must be at least 1");
-    }
-    faults
 }

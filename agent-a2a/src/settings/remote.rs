@@ -2,14 +2,15 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use agent_core::{EnvVar, Faults};
+use agent_core::Faults;
+use agent_core::env::EnvVar;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::address;
-use crate::client::{Key, Offer, Source, TokenOptions};
+use crate::client::{Auth, SchemeAuth, SecretSource, TokenOptions};
 use crate::trust::Target;
 
 /// The `a2a:` block of an agent file: where one remote agent is, and how to authenticate to it.
@@ -45,32 +46,29 @@ pub struct RemoteSettings {
 pub struct CredentialSettings(Value);
 
 impl RemoteSettings {
-    /// Every wrong value. No environment variable is read.
+    /// Checks the values, and reports every wrong one. It reads no environment variable.
     pub fn validate(&self) -> Result<(), Faults> {
         self.parse().map(drop)
     }
 
-    pub(crate) fn parse(&self) -> Result<(Target, Vec<Offer>), Faults> {
+    pub(crate) fn parse(&self) -> Result<(Target, Vec<SchemeAuth>), Faults> {
         let mut faults = Faults::default();
         let endpoint = faults.check("endpoint", address::parse(&self.endpoint));
-        let interface_url = self
-            .interface_url
-            .as_ref()
-            .and_then(|url| faults.check("interface_url", address::parse(url)));
-        let offers = self.credentials.iter().filter_map(|(scheme, credential)| {
-            let key = faults.nest(format_args!("credentials.{scheme}"), credential.key())?;
-            Some(Offer { scheme: Some(scheme.clone()), key })
+        let interface_url = self.interface_url.as_deref().map(address::parse);
+        let interface_url = interface_url.and_then(|url| faults.check("interface_url", url));
+        let configured = self.credentials.iter().filter_map(|(scheme, credential)| {
+            let auth = faults.nest(format_args!("credentials.{scheme}"), credential.auth())?;
+            Some(SchemeAuth { scheme: Some(scheme.clone()), auth })
         });
-        let offers = offers.collect();
-        if self
-            .extensions
-            .iter()
-            .any(|uri| uri.is_empty() || uri.contains(|c: char| c == ',' || !c.is_ascii_graphic()))
-        {
+        let configured = configured.collect();
+        let is_forbidden = |character: char| character == ',' || !character.is_ascii_graphic();
+        if self.extensions.iter().any(|uri| uri.is_empty() || uri.contains(is_forbidden)) {
             faults.add("extensions", "must be URIs, one an entry");
         }
         match endpoint {
-            Some(endpoint) if faults.is_empty() => Ok((Target { endpoint, interface_url }, offers)),
+            Some(endpoint) if faults.is_empty() => {
+                Ok((Target { endpoint, interface_url }, configured))
+            }
             _ => Err(faults),
         }
     }
@@ -93,11 +91,11 @@ impl CredentialSettings {
             .map_err(|_| Faults::one(key, format!("must be {shape}")))
     }
 
-    fn key(&self) -> Result<Key, Faults> {
+    fn auth(&self) -> Result<Auth, Faults> {
         let Some(table) = self.0.as_object() else {
-            return variable("", &self.0).map(|name| Key::Any(Source::Variable(name)));
+            return variable("", &self.0).map(|name| Auth::Any(SecretSource::Variable(name)));
         };
-        let source = |key: &str| variable(key, &table[key]).map(Source::Variable);
+        let source = |key: &str| variable(key, &table[key]).map(SecretSource::Variable);
         let mut keys: Vec<&str> = table.keys().map(String::as_str).collect();
         if table.contains_key("client_id_env") {
             keys.retain(|key| !matches!(*key, "scopes" | "fields" | "secret_in_body"));
@@ -105,16 +103,16 @@ impl CredentialSettings {
         keys.sort_unstable();
         match (keys.as_slice(), self.0["header"].as_str()) {
             (["password_env", "username_env"], _) => {
-                Ok(Key::Basic(source("username_env")?, source("password_env")?))
+                Ok(Auth::Basic(source("username_env")?, source("password_env")?))
             }
-            (["client_id_env", "client_secret_env"], _) => Ok(Key::Client(
+            (["client_id_env", "client_secret_env"], _) => Ok(Auth::Client(
                 source("client_id_env")?,
                 source("client_secret_env")?,
                 self.token_options()?,
             )),
-            (["bearer_env"], _) => Ok(Key::Bearer(source("bearer_env")?)),
+            (["bearer_env"], _) => Ok(Auth::Bearer(source("bearer_env")?)),
             (["header", "key_env"], Some(header)) => {
-                Ok(Key::Header(header.to_owned(), source("key_env")?))
+                Ok(Auth::Header(header.to_owned(), source("key_env")?))
             }
             _ => Err(Faults::one(
                 "",
@@ -138,7 +136,7 @@ impl From<&str> for CredentialSettings {
 
 impl fmt::Debug for CredentialSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CredentialSettings").field(&self.key().ok()).finish()
+        f.debug_tuple("CredentialSettings").field(&self.auth().ok()).finish()
     }
 }
 

@@ -2,10 +2,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 
-use agent_core::{EnvVar, Faults};
+use agent_core::Faults;
+use agent_core::env::EnvVar;
+use agent_core::settings::{positive_seconds, seconds, within};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::YEAR_SECS;
 use crate::address;
 
 const MIB: usize = 1024 * 1024;
@@ -25,7 +28,7 @@ pub struct ServerSettings {
     pub callers: BTreeMap<String, String>,
     /// Lets anybody call without a credential, from anywhere.
     pub allow_anonymous: bool,
-    /// The tenant that callers belong to, whose shared memory they may read. Unset, each is a tenant of its own.
+    /// The tenant that callers belong to, whose shared memory they may read. By default, each caller is a tenant of its own.
     pub tenant: Option<String>,
     /// The agent's version, for the card.
     pub version: String,
@@ -43,24 +46,16 @@ pub struct ServerSettings {
     pub max_body_bytes: usize,
     /// How many of one caller's tasks may run, or wait for their turn, on one replica.
     pub max_running_tasks: usize,
-    /// How long after a replica has died another takes its tasks over. Unset, it is the runs' own lease: 30 seconds by default.
+    /// How long after a replica has died another takes its tasks over. By default it is the runs' own lease, of 30 seconds.
     pub lease_secs: Option<f64>,
-    /// Deletes a conversation, with its tasks and memories, once it has been idle for this long. Unset, a database keeps all.
+    /// Deletes a conversation, with its tasks and memories, once it has been idle for this long. By default, a database keeps everything.
     pub expire_after_secs: Option<f64>,
 }
 
 impl Default for ServerSettings {
     fn default() -> Self {
-        let input_modes = [
-            "text/plain",
-            "text/*",
-            "application/json",
-            "application/pdf",
-            "image/png",
-            "image/jpeg",
-            "image/gif",
-            "image/webp",
-        ];
+        let documents = ["text/plain", "text/*", "application/json", "application/pdf"];
+        let images = ["image/png", "image/jpeg", "image/gif", "image/webp"];
         Self {
             host: Ipv4Addr::LOCALHOST.into(),
             public_url: None,
@@ -68,7 +63,7 @@ impl Default for ServerSettings {
             allow_anonymous: false,
             tenant: None,
             version: "1.0.0".into(),
-            input_modes: input_modes.map(String::from).into(),
+            input_modes: documents.into_iter().chain(images).map(String::from).collect(),
             legacy_card_fields: true,
             trace_context: false,
             header_timeout_secs: 30.0,
@@ -82,26 +77,18 @@ impl Default for ServerSettings {
 }
 
 impl ServerSettings {
-    /// Every wrong value. No environment variable is read.
+    /// Checks the values, and reports every wrong one. It reads no environment variable.
     pub fn validate(&self) -> Result<(), Faults> {
-        let mut faults = super::positive([
-            ("max_body_bytes", self.max_body_bytes > 0),
-            ("max_running_tasks", self.max_running_tasks > 0),
-        ]);
-        if !(self.header_timeout_secs > 0.0 && self.header_timeout_secs <= super::LONGEST_SECS) {
-            faults.add("header_timeout_secs", "must be above 0 seconds, and at most a year");
+        let mut faults = Faults::default();
+        faults.check("max_body_bytes", within(self.max_body_bytes, 1..=usize::MAX));
+        faults.check("max_running_tasks", within(self.max_running_tasks, 1..=usize::MAX));
+        faults.check("header_timeout_secs", positive_seconds(self.header_timeout_secs, YEAR_SECS));
+        faults.check("shutdown_grace_secs", seconds(self.shutdown_grace_secs, 0.0..=YEAR_SECS));
+        if let Some(secs) = self.lease_secs {
+            faults.check("lease_secs", seconds(secs, 0.1..=YEAR_SECS));
         }
-        if !(0.0..=super::LONGEST_SECS).contains(&self.shutdown_grace_secs) {
-            faults.add("shutdown_grace_secs", "must be from 0 seconds to a year");
-        }
-        if self.lease_secs.is_some_and(|secs| !(0.1..=super::LONGEST_SECS).contains(&secs)) {
-            faults.add("lease_secs", "must be from 0.1 seconds to a year");
-        }
-        if self
-            .expire_after_secs
-            .is_some_and(|secs| !(secs > 0.0 && secs <= 100.0 * super::LONGEST_SECS))
-        {
-            faults.add("expire_after_secs", "must be above 0 seconds, and at most 100 years");
+        if let Some(secs) = self.expire_after_secs {
+            faults.check("expire_after_secs", positive_seconds(secs, 100.0 * YEAR_SECS));
         }
         if let Some(url) = &self.public_url {
             faults.check("public_url", address::parse(url));

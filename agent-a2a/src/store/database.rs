@@ -8,7 +8,7 @@ use super::{Exchange, format};
 use crate::Error;
 use crate::trust::Record;
 
-/// How often a change is tried again when another process changed the same agent first.
+/// How many times a change is tried when another process changed the same agent first.
 const TRIES: usize = 16;
 
 /// Two tables of your own for a [`Store`](super::Store), so that replicas share approvals and exchanges.
@@ -19,7 +19,7 @@ pub trait Database: Send + Sync + 'static {
     /// The text that is stored for the agent with this key. Every call to that agent reads it.
     async fn agent(&self, key: &str) -> Result<Option<String>, BoxError>;
 
-    /// Stores `new` for this agent if `old` is what is stored now, in one atomic step. Returns whether it was.
+    /// Stores `new` for this agent if `old` is what is stored now, in one atomic step. Returns whether it was stored.
     async fn replace_agent(
         &self,
         key: &str,
@@ -45,14 +45,22 @@ pub(crate) fn parse(text: Option<&str>) -> Result<Record, Error> {
     record.map(Option::unwrap_or_default).map_err(|error| Error::Database(error.into()))
 }
 
+/// Reads an agent's record, with the text that it is stored as.
+pub(crate) async fn read(
+    database: &Arc<dyn Database>,
+    key: &str,
+) -> Result<(Option<String>, Record), Error> {
+    let text = database.agent(key).await.map_err(Error::Database)?;
+    parse(text.as_deref()).map(|record| (text, record))
+}
+
 pub(crate) async fn update<T>(
     database: &Arc<dyn Database>,
     key: &str,
     change: impl Fn(&mut Record) -> Result<T, Error>,
 ) -> Result<T, Error> {
     for _ in 0..TRIES {
-        let old = database.agent(key).await.map_err(Error::Database)?;
-        let mut record = parse(old.as_deref())?;
+        let (old, mut record) = read(database, key).await?;
         let result = change(&mut record)?;
         let new = format::write(&record).map_err(|error| Error::Database(error.into()))?;
         if database.replace_agent(key, old.as_deref(), &new).await.map_err(Error::Database)? {

@@ -1,17 +1,18 @@
 //! The store as JSON files. Each is replaced whole, so a reader never sees half of one.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use agent_core::hash::sha256_hex;
 use agent_core::{Identity, ThreadKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::{Exchange, KEPT_EXCHANGES, Stamp, format, sha256};
+use super::{Exchange, KEPT_EXCHANGES, Revision, format};
 use crate::Error;
 use crate::trust::Record;
 
@@ -24,30 +25,25 @@ pub(super) struct Folder(pub(super) PathBuf);
 impl Folder {
     /// Names are hashed, so that none can be a path, and none differs from another only by case.
     pub(super) fn record_path(&self, agent: &str) -> PathBuf {
-        self.0.join("agents").join(sha256(agent)).with_extension("json")
+        self.0.join("agents").join(sha256_hex(agent)).with_extension("json")
     }
 
     fn user_folder(&self, user: &Identity) -> PathBuf {
         let name = serde_json::json!([user.tenant(), user.user()]).to_string();
-        self.0.join("exchanges").join(sha256(&name))
+        self.0.join("exchanges").join(sha256_hex(&name))
     }
 
     pub(super) fn log(&self, exchange: &Exchange) -> Result<(), Error> {
         let folder = self.user_folder(&exchange.conversation.identity);
-        let path = folder.join(format!(
-            "{:020}-{}.json",
-            exchange.at.as_nanosecond(),
-            exchange.message_id
-        ));
+        let Exchange { at: time, message_id, .. } = exchange;
+        let path = folder.join(format!("{:020}-{message_id}.json", time.as_nanosecond()));
         draft(&path, exchange).and_then(|draft| Ok(draft.persist(&path)?)).map_err(at(&path))?;
         newest_first(&folder)?.iter().skip(KEPT_EXCHANGES).try_for_each(|old| remove(old))
     }
 
     pub(super) fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
-        newest_first(&self.user_folder(user))?
-            .iter()
-            .filter_map(|path| read_exchange(path).transpose())
-            .collect()
+        let paths = newest_first(&self.user_folder(user))?;
+        paths.iter().filter_map(|path| read_exchange(path).transpose()).collect()
     }
 
     pub(super) fn erase(&self, user: &Identity) -> Result<usize, Error> {
@@ -69,9 +65,10 @@ impl Folder {
     }
 }
 
-pub(super) fn stamp(path: &Path) -> Result<Stamp, Error> {
-    let stamp = fs::metadata(path).and_then(|file| Ok(Stamp::File(file.modified()?, file.len())));
-    Ok(if_present(stamp).map_err(at(path))?.unwrap_or(Stamp::Absent))
+pub(super) fn revision(path: &Path) -> Result<Revision, Error> {
+    let revision =
+        fs::metadata(path).and_then(|file| Ok(Revision::File(file.modified()?, file.len())));
+    Ok(if_present(revision).map_err(at(path))?.unwrap_or(Revision::Absent))
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
@@ -126,7 +123,7 @@ fn lock(path: &Path) -> io::Result<File> {
     }
 }
 
-/// A private file beside `path`, ready to take its place.
+/// Writes a private temporary file beside `path`, ready to be renamed to it.
 fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
     let mut draft = NamedTempFile::new_in(make_parent(path)?)?;
     draft.write_all(format::write(content)?.as_bytes())?;
@@ -135,10 +132,7 @@ fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
 
 fn make_parent(path: &Path) -> io::Result<&Path> {
     let parent = path.parent().unwrap_or(path);
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(parent).map(|()| parent)
+    agent_core::files::create_private_dir(parent).map(|()| parent)
 }
 
 fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Error> {

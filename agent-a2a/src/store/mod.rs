@@ -6,25 +6,27 @@ mod folder;
 mod format;
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use agent_core::sync::lock;
 use agent_core::{Identity, ThreadKey};
-use aws_lc_rs::digest::{SHA256, digest};
 
 pub use database::Database;
 pub use exchange::Exchange;
 use folder::Folder;
 
+use crate::Error;
 use crate::trust::Record;
-use crate::{Error, lock};
 
-/// For each user in a folder, and for all users together in memory.
+/// How many exchanges a folder keeps for each user, and memory keeps for all users together.
 const KEPT_EXCHANGES: usize = 200;
 
 /// Keeps cards, approvals and recent exchanges. Cheap to clone. The default is in memory.
+///
+/// Its methods fail if its folder or database cannot be read or written.
 #[derive(Clone)]
 pub struct Store(Arc<Backend>);
 
@@ -49,16 +51,16 @@ impl Memory {
     }
 }
 
-/// Where one agent's record is, worked out once since every call looks at it.
+/// Where one agent's record is. It is computed once, since every call checks the record.
 #[derive(Debug)]
-pub(crate) struct Slot {
+pub(crate) struct RecordKey {
     name: String,
     path: PathBuf,
 }
 
-/// Differs whenever a record has been written, by any process.
+/// Changes whenever any process writes a record.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Stamp {
+pub(crate) enum Revision {
     Absent,
     Writes(u64),
     File(SystemTime, u64),
@@ -94,18 +96,15 @@ impl Store {
         Self(Arc::new(Backend::Database(Arc::new(database))))
     }
 
-    /// The messages that this user's runs have recently sent to remote agents, with what came of each. Newest first.
+    /// Lists the messages that this user's runs have recently sent to remote agents, with their results, newest first.
     pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
         match &*self.0 {
             Backend::Database(_) => Err(Error::NeedsAsync),
             Backend::Folder(folder) => folder.exchanges(user),
-            Backend::Memory(memory) => Ok(lock(memory)
-                .exchanges
-                .iter()
-                .rev()
-                .filter(|kept| kept.conversation.identity == *user)
-                .cloned()
-                .collect()),
+            Backend::Memory(memory) => {
+                let is_theirs = |kept: &&Exchange| kept.conversation.identity == *user;
+                Ok(lock(memory).exchanges.iter().rev().filter(is_theirs).cloned().collect())
+            }
         }
     }
 
@@ -124,7 +123,7 @@ impl Store {
             return database.exchanges(user).await.map_err(Error::Database);
         }
         let (store, user) = (self.clone(), user.clone());
-        self.aside(move || store.exchanges(&user)).await
+        self.blocking(move || store.exchanges(&user)).await
     }
 
     /// Like [`erase_user`](Self::erase_user), for any store and without blocking.
@@ -133,7 +132,7 @@ impl Store {
             return database.erase_exchanges(user).await.map_err(Error::Database);
         }
         let (store, user) = (self.clone(), user.clone());
-        self.aside(move || store.erase_user(&user)).await
+        self.blocking(move || store.erase_user(&user)).await
     }
 
     /// Erases the exchanges that have this [`conversation`](Exchange::conversation), and says how many there were.
@@ -144,7 +143,7 @@ impl Store {
             }
             Backend::Folder(folder) => {
                 let (folder, key) = (folder.clone(), key.clone());
-                self.aside(move || folder.erase_conversation(&key)).await
+                self.blocking(move || folder.erase_conversation(&key)).await
             }
             Backend::Memory(memory) => Ok(lock(memory).erase(|kept| kept == key)),
         }
@@ -162,7 +161,7 @@ impl Store {
             }
             Backend::Folder(folder) => {
                 let folder = folder.clone();
-                self.aside(move || folder.log(&exchange)).await
+                self.blocking(move || folder.log(&exchange)).await
             }
             Backend::Memory(memory) => {
                 let exchanges = &mut lock(memory).exchanges;
@@ -176,8 +175,8 @@ impl Store {
         }
     }
 
-    /// Does work on this store where waiting for a disk or a lock holds up no other task.
-    pub(crate) async fn aside<T: Send + 'static>(
+    /// Runs `work` on the blocking pool if the store is a folder, so that no other task waits for the disk.
+    pub(crate) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
@@ -189,35 +188,35 @@ impl Store {
             .map_err(|stopped| Error::Store { path: folder.0.clone(), source: stopped.into() })?
     }
 
-    pub(crate) fn slot(&self, name: &str) -> Slot {
+    pub(crate) fn slot(&self, name: &str) -> RecordKey {
         let path = match &*self.0 {
             Backend::Folder(folder) => folder.record_path(name),
             Backend::Memory(_) | Backend::Database(_) => PathBuf::new(),
         };
-        Slot { name: name.to_owned(), path }
+        RecordKey { name: name.to_owned(), path }
     }
 
-    pub(crate) fn stamp(&self, slot: &Slot) -> Result<Stamp, Error> {
+    pub(crate) fn revision(&self, slot: &RecordKey) -> Result<Revision, Error> {
         match &*self.0 {
             Backend::Database(_) => Err(Error::NeedsAsync),
-            Backend::Folder(_) => folder::stamp(&slot.path),
-            Backend::Memory(memory) => Ok(Stamp::Writes(lock(memory).writes)),
+            Backend::Folder(_) => folder::revision(&slot.path),
+            Backend::Memory(memory) => Ok(Revision::Writes(lock(memory).writes)),
         }
     }
 
-    pub(crate) fn record(&self, slot: &Slot) -> Result<Record, Error> {
-        Ok(match &*self.0 {
+    pub(crate) fn record(&self, slot: &RecordKey) -> Result<Record, Error> {
+        let record = match &*self.0 {
             Backend::Database(_) => return Err(Error::NeedsAsync),
             Backend::Folder(_) => folder::read(&slot.path)?,
             Backend::Memory(memory) => lock(memory).records.get(&slot.name).cloned(),
-        }
-        .unwrap_or_default())
+        };
+        Ok(record.unwrap_or_default())
     }
 
     /// Changes a record, with every other writer kept out meanwhile.
     pub(crate) fn update<T>(
         &self,
-        slot: &Slot,
+        slot: &RecordKey,
         change: impl FnOnce(&mut Record) -> Result<T, Error>,
     ) -> Result<T, Error> {
         match &*self.0 {
@@ -240,11 +239,4 @@ impl fmt::Debug for Store {
             Backend::Database(_) => f.write_str("Store(database)"),
         }
     }
-}
-
-pub(crate) fn sha256(text: &str) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
 }

@@ -5,7 +5,7 @@ use agent_core::terminal::OneLine;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::card::{Style, canonical};
+use crate::card::canonical;
 
 /// One difference between what was approved and what is there now.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,10 +38,9 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
                 compare(&format!("{path}[{index}]"), before.get(index), after.get(index), changes);
             }
         }
-        (Some(before), Some(after))
-            if canonical(before, Style::Jcs) == canonical(after, Style::Jcs) => {}
+        (Some(before), Some(after)) if canonical(before) == canonical(after) => {}
         _ => changes.push(Change {
-            path: path.to_owned(),
+            path: path.into(),
             before: before.cloned(),
             after: after.cloned(),
         }),

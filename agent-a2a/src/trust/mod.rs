@@ -16,7 +16,7 @@ use crate::address;
 use crate::card::{Binding, Card, CardError, Document, Requirement, TrustedKeys};
 use crate::protocol::Version;
 
-/// What is stored about one agent. Cards stay the text that was served, and are judged afresh when read.
+/// What is stored about one agent. A card is kept as the text that was served, and is checked again when read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) fetched: Option<Fetched>,
@@ -27,7 +27,7 @@ pub(crate) struct Record {
 pub(crate) struct Fetched {
     pub(crate) endpoint: Url,
     pub(crate) at: jiff::Timestamp,
-    /// `None` if the endpoint answered, and not with a card.
+    /// It is `None` if the endpoint answered with something other than a card.
     pub(crate) download: Option<Download>,
 }
 
@@ -54,7 +54,7 @@ pub(crate) struct Target {
 
 /// A card that passed every check, and where calls would go.
 #[derive(Debug)]
-pub(crate) struct Offered {
+pub(crate) struct CheckedCard {
     pub(crate) card: Card,
     pub(crate) url: Url,
     pub(crate) binding: Binding,
@@ -71,14 +71,22 @@ impl Record {
         self.fetched.as_ref().filter(|fetched| fetched.endpoint == target.endpoint)
     }
 
-    pub(crate) fn judge(&self, name: &str, target: &Target, keys: Option<&TrustedKeys>) -> Trust {
-        let download = self.fetched_from(target).and_then(|fetched| fetched.download.as_ref());
-        let (pending, offered) =
-            match download.map(|download| Offered::examine(download, target, keys)) {
-                None => (Some(Unapproved::NoCard), None),
-                Some(Err(error)) => (Some(Unapproved::Refused(error)), None),
-                Some(Ok(offered)) => (self.unapproved(&offered.approval), Some(Arc::new(offered))),
-            };
+    pub(crate) fn download_from(&self, target: &Target) -> Option<&Download> {
+        self.fetched_from(target)?.download.as_ref()
+    }
+
+    pub(crate) fn evaluate(
+        &self,
+        name: &str,
+        target: &Target,
+        keys: Option<&TrustedKeys>,
+    ) -> Trust {
+        let checked = self.download_from(target).map(|it| CheckedCard::check(it, target, keys));
+        let (pending, offered) = match checked {
+            None => (Some(Unapproved::NoCard), None),
+            Some(Err(error)) => (Some(Unapproved::Refused(error)), None),
+            Some(Ok(offered)) => (self.unapproved(&offered.approval), Some(Arc::new(offered))),
+        };
         Trust { name: name.to_owned(), endpoint: target.endpoint.clone(), pending, offered }
     }
 
@@ -99,8 +107,8 @@ impl Approval {
     }
 }
 
-impl Offered {
-    fn examine(
+impl CheckedCard {
+    fn check(
         download: &Download,
         target: &Target,
         keys: Option<&TrustedKeys>,

@@ -1,21 +1,24 @@
 use std::fmt;
 use std::sync::Arc;
 
+use agent_core::hash::sha256_hex;
 use agent_core::http::Url;
 use agent_core::terminal::OneLine;
 
-use super::{Change, Offered};
-use crate::card::{Card, CardError, Style, canonical};
+use super::{Change, CheckedCard};
+use crate::address;
+use crate::card::{Card, CardError, canonical};
 use crate::protocol::Version;
-use crate::{address, store};
 
-/// Where a remote agent stands. Printing it gives all that a user should see before approving, safe for a terminal.
+/// Whether a remote agent is approved, with its card.
+///
+/// Printing it shows all that a user should see before approving, and is safe for a terminal.
 #[derive(Clone, Debug)]
 pub struct Trust {
     pub(super) name: String,
     pub(super) endpoint: Url,
     pub(super) pending: Option<Unapproved>,
-    pub(crate) offered: Option<Arc<Offered>>,
+    pub(crate) offered: Option<Arc<CheckedCard>>,
 }
 
 /// Why an agent is not approved.
@@ -38,7 +41,7 @@ impl Trust {
         self.pending.is_none()
     }
 
-    /// `approved` or `pending`.
+    /// The state as a word: `approved` or `pending`.
     pub fn state(&self) -> &'static str {
         if self.is_approved() { "approved" } else { "pending" }
     }
@@ -58,52 +61,40 @@ impl Trust {
         self.offered.as_ref().map(|offered| (&offered.url, offered.version))
     }
 
-    /// The SHA-256, in hex, of all that an approval is tied to. An application that ships with a reviewed agent
-    /// compares it with the one that it expects, and then approves.
+    /// The SHA-256 hash, in hex, of the endpoint and card that an approval would cover.
+    ///
+    /// An application that ships with a reviewed agent compares this with the hash that it expects, and then approves.
     pub fn fingerprint(&self) -> Option<String> {
-        Some(store::sha256(&canonical(&self.offered.as_ref()?.approval.subject(), Style::Jcs)))
+        Some(sha256_hex(&canonical(&self.offered.as_ref()?.approval.subject())))
     }
 
     /// One line: why the agent is pending, and what to do.
     pub(crate) fn remedy(&self) -> String {
         let name = &self.name;
+        let review = format!("review it with `agents approve {name}`");
         let (reason, command) = match &self.pending {
             None => return format!("`{name}` is approved"),
             Some(Unapproved::NoCard) => {
-                ("its card is not downloaded".into(), "download it with `agents refresh`".into())
+                ("its card is not downloaded".into(), "download it with `agents refresh`")
             }
             Some(Unapproved::Refused(error)) => {
-                (format!("its card is refused: {error}"), "then run `agents refresh`".into())
+                (format!("its card is refused: {error}"), "then run `agents refresh`")
             }
-            Some(Unapproved::NeverApproved) => {
-                ("it is not approved".into(), format!("review it with `agents approve {name}`"))
-            }
+            Some(Unapproved::NeverApproved) => ("it is not approved".into(), &*review),
             Some(Unapproved::Changed(changes)) => {
-                let paths: Vec<_> =
-                    changes.iter().take(3).map(|change| change.path.as_str()).collect();
+                let paths: Vec<_> = changes.iter().take(3).map(|change| &*change.path).collect();
                 let more = if changes.len() > paths.len() { ", …" } else { "" };
-                let reason = format!(
-                    "its card or endpoint changed since it was approved ({}{more})",
-                    paths.join(", ")
-                );
-                (reason, format!("review it with `agents approve {name}`"))
+                let paths = paths.join(", ") + more;
+                (format!("its card or endpoint changed since it was approved ({paths})"), &*review)
             }
         };
-        let elsewhere = self
-            .interface()
-            .filter(|(url, _)| url.origin() != self.endpoint.origin())
-            .map(|(url, _)| {
-                format!(
-                    ", and its card at {} sends tasks and credentials to {}",
-                    address::origin(&self.endpoint),
-                    address::origin(url)
-                )
-            });
-        OneLine(format!(
-            "the remote agent `{name}` is pending: {reason}{}; {command}",
-            elsewhere.unwrap_or_default()
-        ))
-        .to_string()
+        let mut line = format!("the remote agent `{name}` is pending: {reason}");
+        let ours = address::origin(&self.endpoint);
+        let theirs = self.interface().map(|(url, _)| address::origin(url));
+        if let Some(theirs) = theirs.filter(|theirs| *theirs != ours) {
+            line += &format!(", and its card at {ours} sends tasks and credentials to {theirs}");
+        }
+        format!("{}; {}", OneLine(line), OneLine(command))
     }
 }
 
@@ -127,15 +118,13 @@ impl fmt::Display for Trust {
         let mut row =
             |label: &str, value: &dyn fmt::Display| write!(f, "\n  {label:<12}{}", OneLine(value));
         row("endpoint", &address::shown(&self.endpoint))?;
-        let Some(Offered { card, url, version, .. }) = self.offered.as_deref() else {
+        let Some(CheckedCard { card, url, version, .. }) = self.offered.as_deref() else {
             return Ok(());
         };
         let elsewhere =
             if url.origin() == self.endpoint.origin() { "" } else { ", NOT the endpoint's origin" };
-        row(
-            "calls go to",
-            &format_args!("{} (A2A {}{elsewhere})", address::shown(url), version.as_str()),
-        )?;
+        let (url, version) = (address::shown(url), version.as_str());
+        row("calls go to", &format_args!("{url} (A2A {version}{elsewhere})"))?;
         row("card", &format_args!("{} {}", card.name, card.version))?;
         row("description", &card.description)?;
         if let Some(organization) = &card.organization {

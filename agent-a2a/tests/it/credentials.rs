@@ -1,5 +1,6 @@
 //! Placing credentials by the card's schemes, and keeping them out of everything else.
 
+use agent_a2a::protocol::Update;
 use agent_a2a::{Error, RemoteAgent, RemoteAgentBuilder};
 use agent_core::http::{Credential, CredentialProvider, Url};
 use serde_json::{Value, json};
@@ -207,6 +208,75 @@ async fn an_echoed_credential_is_masked_everywhere() {
         mock.on(STREAM, [result(reply)]);
         assert_eq!(agent.send("go").await.unwrap().text(), "[redacted]");
     }
+}
+
+/// The text of each update that has some, and the task as it stands at the end.
+async fn streamed(mock: &Mock, updates: Vec<Value>) -> (Vec<String>, String) {
+    let ends = [snapshot("WORKING", ""), status("COMPLETED", "")];
+    mock.on(STREAM, [events([&ends[..1], &updates, &ends[1..]].concat())]);
+    let agent = approved(builder(mock).bearer(TOKEN)).await;
+    let (mut stream, mut texts) = (agent.stream("go").await.unwrap(), Vec::new());
+    while let Some(update) = stream.next().await.unwrap() {
+        texts.extend(match update {
+            Update::Artifact(chunk) => Some(chunk.artifact.text()),
+            Update::Status(update) => update.status.message.map(|message| message.text()),
+            _ => None,
+        });
+    }
+    (texts, format!("{:?}", stream.task()))
+}
+
+#[tokio::test]
+async fn a_stream_masks_a_credential_wherever_its_chunks_split_it() {
+    let (mock, text) = (Mock::start().await, format!("Use {TOKEN} now"));
+    let in_status = |text: &str| {
+        let mut update = status("WORKING", text);
+        update["statusUpdate"]["status"]["message"]["messageId"] = json!("m");
+        update
+    };
+    for size in 1..text.len() {
+        let pieces = text.as_bytes().chunks(size).map(|piece| str::from_utf8(piece).unwrap());
+        let chunks = pieces.clone().map(|piece| chunk(piece, true));
+        let between_notes = chunks.clone().flat_map(|chunk| [chunk, status("WORKING", "")]);
+        for updates in [chunks.collect(), between_notes.collect(), pieces.map(in_status).collect()]
+        {
+            let (texts, task) = streamed(&mock, updates).await;
+            let shown = texts.concat();
+            let start = shown.strip_prefix("Use ").and_then(|it| it.strip_suffix("[redacted] now"));
+            assert!(start.is_some_and(|start| "s3c".starts_with(start)), "{size}: {texts:?}");
+            assert!(!task.contains(TOKEN), "{size}: {task}");
+        }
+    }
+    let again =
+        vec![in_status("s3cr"), in_status("3t-"), snapshot("WORKING", "3t-"), in_status("token")];
+    assert_eq!(streamed(&mock, again).await.0.concat(), "[redacted]");
+    let growing = ["Use s3cr3t", "Use s3cr3t-tok", "Use s3cr3t-token"];
+    let replaced = growing.map(|text| chunk(text, false));
+    assert_eq!(streamed(&mock, replaced.into()).await.0.concat(), "Use [redacted]");
+    assert_eq!(
+        streamed(&mock, growing.map(in_status).into()).await.0,
+        ["Use ", "Use ", "Use [redacted]"]
+    );
+}
+
+#[tokio::test]
+async fn a_stream_leaves_text_alone_that_only_begins_as_a_credential_does() {
+    let pieces = ["It is s3cr", "3t", "ive, not s3cr3t-tok"];
+    let chunks = pieces.map(|piece| chunk(piece, true));
+    assert_eq!(streamed(&Mock::start().await, chunks.into()).await.0, pieces);
+}
+
+#[tokio::test]
+async fn an_update_that_is_held_stops_no_other_and_comes_before_an_error() {
+    let mock = Mock::start().await;
+    let updates = vec![status("WORKING", "It is s3cr"), chunk("One", true), chunk("Two", true)];
+    assert_eq!(streamed(&mock, updates).await.0, ["One", "Two", "It is s3cr"]);
+
+    let said = json!({"message": {"parts": [{"text": "It is s3cr"}]}});
+    mock.on(STREAM, [Answer::Stream(vec![event(said), Piece::Cut])]);
+    let mut stream = approved(builder(&mock).bearer(TOKEN)).await.stream("go").await.unwrap();
+    assert!(matches!(stream.next().await, Ok(Some(Update::Message(_)))));
+    assert_says(stream.next().await.unwrap_err(), &["broke"]);
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use agent_a2a::protocol::TaskState;
 use agent_a2a::{Client, RemoteAgent, Store};
+use agent_core::middleware::OutputGuardrail;
 use agent_core::testing::ScriptedModel;
 use agent_core::{
     Assistant, Budget, Caller, CancellationToken, Error, EventKind, History, Identity, Media,
-    Message, Part, Subagent,
+    Message, Part, Refusal, Subagent,
 };
 use serde_json::{Value, json};
 
@@ -169,6 +170,31 @@ async fn the_top_caller_answers_a_question_from_another_process() {
     let exchanges = Store::folder(folder.path()).exchanges(&Identity::local()).unwrap();
     assert_says(&exchanges[0], &["remote  completed", "task t1", "> blue", "< painted blue"]);
     assert_says(&exchanges[1], &["awaiting parent input", "> Paint.", "< Which colour?"]);
+}
+
+#[tokio::test]
+async fn a_question_or_reason_that_a_guardrail_refuses_is_neither_shown_nor_kept() {
+    for state in ["INPUT_REQUIRED", "FAILED"] {
+        let (mock, store) = (Mock::start().await, Store::in_memory());
+        mock.on(STREAM, [events([snapshot(state, "Which colour?")])]);
+        mock.on(GET, [result(task(state, "Which colour?"))]);
+        let client = Client::default().with_store(store.clone());
+        let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
+        let guardrail = OutputGuardrail::new(async |text, _| {
+            if text.contains("colour") {
+                Err(Refusal::new("off_topic", "No."))?
+            }
+            Ok(())
+        });
+        let mut events = agent.run(Identity::local(), "Paint.").middleware(guardrail).stream();
+        while let Some(event) = events.next().await {
+            assert!(!format!("{event:?}").contains("Which colour?"), "{event:?}");
+        }
+        let failed = events.finish().await.unwrap_err();
+        assert!(matches!(failed.error, Error::Blocked(_)), "{failed:?}");
+        assert!(!serde_json::to_string(&failed.history).unwrap().contains("Which colour?"));
+        assert_eq!(store.exchanges(&Identity::local()).unwrap()[0].received, "");
+    }
 }
 
 #[tokio::test]

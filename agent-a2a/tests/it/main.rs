@@ -7,6 +7,7 @@ mod database;
 mod delegation;
 mod dialects;
 mod discovery;
+mod faulty_store;
 mod following;
 mod peers;
 mod recordings;

@@ -5,84 +5,16 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 use std::time::Duration;
 
 use agent_a2a::RemoteAgent;
-use agent_core::store::{
-    Attachment, Batch, Claimed, InMemoryThreads, Lease, Listing, Row, Rows, Signal, TaskFilter,
-    TaskInfo, TaskListing, ThreadInfo,
-};
+use agent_core::store::{InMemoryThreads, Lease};
 use agent_core::testing::ScriptedModel;
 use agent_core::{
     Assistant, Caller, CancellationToken, Error, EventKind, Identity, Outcome, RunError, Subagent,
-    ThreadError, ThreadKey, ThreadStore, async_trait, error_chain,
+    ThreadError, ThreadKey, ThreadStore, error_chain,
 };
 use serde_json::{Value, json};
 
+use crate::faulty_store::{Faulty, Moment};
 use crate::support::*;
-
-/// A store as a process sees it that dies at a write: that one and all later ones are lost.
-struct Dying {
-    store: InMemoryThreads,
-    writes_left: AtomicIsize,
-}
-
-#[async_trait]
-impl ThreadStore for Dying {
-    async fn append(
-        &self,
-        key: &ThreadKey,
-        lease: &Lease,
-        batch: &Batch,
-    ) -> Result<Vec<Signal>, ThreadError> {
-        let cost = isize::from(!batch.rows.is_empty());
-        if self.writes_left.fetch_sub(cost, Ordering::Relaxed) < cost {
-            return Err(ThreadError::Backend("the process is dead".into()));
-        }
-        self.store.append(key, lease, batch).await
-    }
-
-    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
-        self.store.claim(key, lease).await
-    }
-
-    async fn signal(&self, key: &ThreadKey, body: &str) -> Result<bool, ThreadError> {
-        self.store.signal(key, body).await
-    }
-
-    async fn signals(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Signal>, ThreadError> {
-        self.store.signals(key, lease).await
-    }
-
-    async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError> {
-        self.store.read(key, rows).await
-    }
-
-    async fn attachments(
-        &self,
-        user: &Identity,
-        ids: &[String],
-    ) -> Result<Vec<Attachment>, ThreadError> {
-        self.store.attachments(user, ids).await
-    }
-
-    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError> {
-        self.store.list(listing).await
-    }
-
-    async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
-        self.store.tasks(listing).await
-    }
-
-    async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
-        self.store.count_tasks(filter).await
-    }
-
-    async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
-        self.store.set_metadata(key, metadata).await
-    }
-
-    async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
-        self.store.delete(key).await
-    }
-}
 
 fn user() -> Caller {
     Caller::local().thread("one")
@@ -96,7 +28,12 @@ async fn crash_and_continue(
     writes: isize,
 ) -> Option<Result<Outcome, RunError>> {
     const LEASE: Duration = Duration::from_millis(300);
-    let dying = Dying { store: store.clone(), writes_left: writes.into() };
+    let writes_left = AtomicIsize::new(writes);
+    let dying = Faulty(store.clone(), move |moment| {
+        let cost = isize::from(moment == Moment::BeforeRows);
+        let is_dead = writes_left.fetch_sub(cost, Ordering::Relaxed) < cost;
+        if is_dead { Err(ThreadError::Backend("the process is dead".into())) } else { Ok(()) }
+    });
     let crashed = agent.run(user(), message).store(dying).lease(LEASE).await.err()?;
     assert!(matches!(crashed.error, Error::Store(_)), "{crashed}");
     tokio::time::sleep(LEASE).await;

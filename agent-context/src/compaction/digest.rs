@@ -1,41 +1,43 @@
-//! The built-in note: a line for each message or call, with the facts that there is room for.
+//! Writes the built-in note. It has a line for each message or call, with as many facts as there is room for.
 
 use std::collections::{HashMap, HashSet};
 
-use agent_core::stable_hash;
+use agent_core::hash::stable_hash;
 use serde::{Deserialize, Serialize};
 
-use super::Size;
-use super::facts::{self, Fact, Piece, facts_in, facts_in_mut};
+use super::NoteLimit;
+use super::facts::{self, Fact, Node, facts_in, facts_in_mut};
 use super::prose::words;
 use super::rank::{Ranking, rank};
-use super::transcript::Said;
+use super::transcript::Event;
 use crate::records::is_name;
 
 /// The digest holds this many times the facts that a note has room for.
 const CAPACITY: usize = 3;
-/// A full note is written again only if it lacks a fact from this share of the best that would fit.
+/// A full note is rewritten only if it lacks one of its best facts. This share of the facts that would fit
+/// count as the best.
 const ESSENTIAL: f32 = 0.3;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Digest {
     /// Oldest first.
     pub(super) lines: Vec<Line>,
-    /// How many lines there have ever been.
+    /// How many lines have ever been added, including those that were pruned.
     pub(super) count: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Line {
-    /// Its place among all the lines that there have ever been.
+    /// Its position among all the lines that have ever been added.
     pub(super) number: usize,
     pub(super) speaker: Speaker,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) arguments: Vec<Piece>,
-    pub(super) content: Vec<Piece>,
+    pub(super) arguments: Vec<Node>,
+    pub(super) content: Vec<Node>,
     /// How many facts its content had at first.
     pub(super) size: usize,
-    /// Stands for a tool with its arguments, some of which may be gone from the line.
+    /// A hash of the tool's name and all its arguments, since some arguments may have been pruned from the
+    /// line.
     pub(super) call: Option<u64>,
 }
 
@@ -48,16 +50,16 @@ pub(super) enum Speaker {
 }
 
 impl Line {
-    fn new(number: usize, said: &Said) -> Self {
-        let (speaker, arguments, content) = match said {
-            Said::User(text) => (Speaker::User, Vec::new(), facts::sentences(text)),
-            Said::Assistant(text) => (Speaker::Assistant, Vec::new(), facts::of_prose(text)),
-            Said::Tool { name, arguments, result } => {
+    fn new(number: usize, event: &Event) -> Self {
+        let (speaker, arguments, content) = match event {
+            Event::User(text) => (Speaker::User, Vec::new(), facts::sentences(text)),
+            Event::Assistant(text) => (Speaker::Assistant, Vec::new(), facts::of_prose(text)),
+            Event::Tool { name, arguments, result } => {
                 (Speaker::Tool(name.clone()), facts::of_data(arguments), facts::of_data(result))
             }
         };
-        let call = match said {
-            Said::Tool { name, arguments, .. } if !name.is_empty() => {
+        let call = match event {
+            Event::Tool { name, arguments, .. } if !name.is_empty() => {
                 Some(stable_hash(format!("{name} {arguments}")))
             }
             _ => None,
@@ -69,7 +71,7 @@ impl Line {
         facts_in(&self.arguments).chain(facts_in(&self.content))
     }
 
-    /// The line with only the facts for which `keep` says so, asked in order.
+    /// The line with only the facts that `keep` accepts. It is called once for each fact, in order.
     fn keeping(&self, keep: &mut impl FnMut() -> bool) -> Option<Self> {
         let (arguments, content) = (only(&self.arguments, keep), only(&self.content, keep));
         let is_empty = arguments.is_empty() && content.is_empty();
@@ -86,14 +88,14 @@ impl Line {
             }
             Speaker::Assistant => {
                 note.push_str("Assistant: ");
-                write_pieces(&self.content, note);
+                write_nodes(&self.content, note);
             }
             Speaker::Tool(name) => {
                 write_text(if name.is_empty() { "tool" } else { name }, note);
                 note.push('(');
-                write_pieces(&self.arguments, note);
+                write_nodes(&self.arguments, note);
                 note.push_str(if self.content.is_empty() { ")" } else { ") -> " });
-                write_pieces(&self.content, note);
+                write_nodes(&self.content, note);
             }
         }
         note.truncate(note.trim_end().len());
@@ -101,17 +103,17 @@ impl Line {
 }
 
 impl Digest {
-    /// Adds what was `cut`, and ranks all the facts for a window that goes on with what is `kept`.
-    pub(super) fn update(&mut self, cut: &[Said], kept: &[Said], size: &Size) -> Ranking {
-        let new = (self.count..).zip(cut).map(|(number, said)| Line::new(number, said));
+    /// Adds the events that were `cut`, and ranks all the facts. `kept` is what the window still shows.
+    pub(super) fn update(&mut self, cut: &[Event], kept: &[Event], size: &NoteLimit) -> Ranking {
+        let new = (self.count..).zip(cut).map(|(number, event)| Line::new(number, event));
         self.lines.extend(new);
         self.count += cut.len();
 
         let mut uses = HashMap::new();
-        for said in cut.iter().chain(kept) {
-            let (text, used) = match said {
-                Said::Assistant(text) => (text, 1),
-                Said::User(text) | Said::Tool { arguments: text, .. } => (text, 2),
+        for event in cut.iter().chain(kept) {
+            let (text, used) = match event {
+                Event::Assistant(text) => (text, 1),
+                Event::User(text) | Event::Tool { arguments: text, .. } => (text, 2),
             };
             for word in words(text) {
                 uses.entry(word).and_modify(|most| *most = used.max(*most)).or_insert(used);
@@ -124,15 +126,17 @@ impl Digest {
             fact.used = fact.used.max(each.min().unwrap_or(0));
         }
 
-        let kept: Vec<_> = kept.iter().map(|said| Line::new(0, said)).collect();
+        let kept: Vec<_> = kept.iter().map(|event| Line::new(0, event)).collect();
         let calls = self.lines.iter().chain(&kept).flat_map(|line| facts_in(&line.arguments));
         let parameters: HashSet<_> = calls.map(|fact| fact.name.as_str()).collect();
         let in_window = kept.iter().flat_map(Line::facts).map(|fact| (&*fact.name, &*fact.value));
         rank(self, &parameters, &in_window.collect(), &size.meter)
     }
 
-    /// The note with as many of the best facts as `fits` allows, which is empty if none does. It is the
-    /// `present` one if that is full and has the best of them, since a new note cannot be read from a prompt cache.
+    /// Writes the note with as many of the best facts as `fits` allows. The note is empty if none fits.
+    ///
+    /// If the `present` note still fits and has the essential facts, it is kept, because a new note would
+    /// miss the prompt cache.
     pub(super) fn write(
         &mut self,
         ranking: &Ranking,
@@ -183,7 +187,7 @@ impl Digest {
     }
 
     /// Forgets the facts that are unlikely ever to be in a note of this size.
-    pub(super) fn prune(&mut self, ranking: &Ranking, size: &Size) {
+    pub(super) fn prune(&mut self, ranking: &Ranking, size: &NoteLimit) {
         self.lines = self.keeping(&ranking.within(size.most.saturating_mul(CAPACITY)));
     }
 
@@ -194,58 +198,60 @@ impl Digest {
     }
 }
 
-/// The facts to keep, in the records that still hold any.
-fn only(pieces: &[Piece], keep: &mut impl FnMut() -> bool) -> Vec<Piece> {
+/// The facts that `keep` accepts, without the records that this leaves empty.
+fn only(nodes: &[Node], keep: &mut impl FnMut() -> bool) -> Vec<Node> {
     let (mut kept, mut after_gap) = (Vec::new(), false);
-    for piece in pieces {
-        match piece {
-            Piece::Fact(fact) if keep() => {
+    for node in nodes {
+        match node {
+            Node::Fact(fact) if keep() => {
                 let after_gap =
                     (std::mem::take(&mut after_gap) || fact.after_gap) && fact.name.is_empty();
-                kept.push(Piece::Fact(Fact { after_gap, ..fact.clone() }));
+                kept.push(Node::Fact(Fact { after_gap, ..fact.clone() }));
             }
-            Piece::Fact(_) => after_gap = true,
-            Piece::Close if kept.pop_if(|last| matches!(last, Piece::Open(_))).is_some() => {}
-            Piece::Open(_) | Piece::Close => kept.push(piece.clone()),
+            Node::Fact(_) => after_gap = true,
+            Node::Close if kept.pop_if(|last| matches!(last, Node::Open(_))).is_some() => {}
+            Node::Open(_) | Node::Close => kept.push(node.clone()),
         }
     }
     kept
 }
 
-/// As in `id=7 tags=a,b customer{name="Ana Li"}`. The records of one list share their name.
-fn write_pieces(pieces: &[Piece], note: &mut String) {
+/// Writes facts in the form `id=7 tags=a,b customer{name="Ana Li"}`. The records of one list share their
+/// name.
+fn write_nodes(nodes: &[Node], note: &mut String) {
     let (mut open, mut closed, mut previous) = (Vec::new(), None, None);
-    for piece in pieces {
-        let gap = if matches!(previous, None | Some(&Piece::Open(_))) { "" } else { " " };
-        match (piece, previous) {
-            (Piece::Close, _) => {
+    for node in nodes {
+        let gap = if matches!(previous, None | Some(&Node::Open(_))) { "" } else { " " };
+        match (node, previous) {
+            (Node::Close, _) => {
                 closed = open.pop();
                 note.push('}');
             }
-            (Piece::Open(name), _) => {
-                if !matches!(previous, Some(Piece::Close)) || closed != Some(name) {
+            (Node::Open(name), _) => {
+                if !matches!(previous, Some(Node::Close)) || closed != Some(name) {
                     note.push_str(gap);
                     write_text(name, note);
                 }
                 open.push(name);
                 note.push('{');
             }
-            (Piece::Fact(fact), Some(Piece::Fact(before))) if fact.name == before.name => {
+            (Node::Fact(fact), Some(Node::Fact(before))) if fact.name == before.name => {
                 note.push(',');
                 write_text(&fact.value, note);
             }
-            (Piece::Fact(fact), _) => {
+            (Node::Fact(fact), _) => {
                 note.push_str(gap);
                 write_text(&fact.name, note);
                 note.extend((!fact.name.is_empty()).then_some('='));
                 write_text(&fact.value, note);
             }
         }
-        previous = Some(piece);
+        previous = Some(node);
     }
 }
 
-/// Anything but one plain word is written as a JSON string, so that a tool's text cannot pass for a line or a field.
+/// Writes anything but one plain word as a JSON string, so that a tool's text cannot be mistaken for a line
+/// or a field.
 fn write_text(text: &str, note: &mut String) {
     if text.chars().all(|c| is_name(c) || "@/:#+$%".contains(c)) && !text.ends_with(':') {
         note.push_str(text);

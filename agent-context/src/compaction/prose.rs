@@ -13,8 +13,8 @@ pub(super) fn is_identifier(word: &str) -> bool {
     !word.contains(' ') && (word.chars().any(char::is_numeric) || is_joined || is_code)
 }
 
-/// Words, with the punctuation inside an address, a date or a path. A script without spaces has its
-/// own characters split from any Latin code among them.
+/// Splits text into words, keeping the punctuation inside an address, a date or a path. In a script without
+/// spaces, each character is a word, and Latin text among them stays whole.
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     let is_unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
     let is_inner = move |c: char| {
@@ -25,7 +25,7 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     spaced.filter(|word| !word.is_empty()).chain(text.matches(is_unspaced))
 }
 
-/// Whether a word is put together as the names of files, packages and symbols are.
+/// Whether a word looks like the name of a file, package or symbol, such as `main.rs` or `camelCase`.
 pub(super) fn is_compound(word: &str) -> bool {
     let mut pairs = word.chars().zip(word.chars().skip(1));
     let joins = |(a, b): (char, char)| {
@@ -34,7 +34,7 @@ pub(super) fn is_compound(word: &str) -> bool {
     word.len() >= 6 && !word.contains(' ') && pairs.any(joins)
 }
 
-/// The codes, numbers and names in a line, each after the words that came before it.
+/// Finds the codes, numbers and names in a line. Each comes with a label, made of the two words before it.
 pub(super) fn mentions(line: &str) -> Vec<(String, &str)> {
     let start = |word: &str| word.as_ptr().addr() - line.as_ptr().addr();
     let is_tag = |word: &&str| line[..start(word)].ends_with('<') && !word.contains('@');

@@ -1,26 +1,27 @@
-//! Which facts of a digest the conversation is most likely to need again.
+//! Ranks a digest's facts by how likely the conversation is to need them again.
 
 use std::collections::{HashMap, HashSet};
 
 use super::digest::{Digest, Line, Speaker};
-use super::facts::{Fact, Piece, facts_in};
+use super::facts::{Fact, Node, facts_in};
 use super::prose::{is_compound, is_identifier, words};
 use crate::cost::Meter;
 
-// How likely a fact is to be needed, against an identifier in a tool's result.
+// Each weight is how likely a fact is to be needed, relative to an identifier in a tool's result.
 const ARGUMENT: f32 = 4.0;
 const NAMED_AS_ARGUMENT: f32 = 2.0;
 const SENTENCE: f32 = 0.8;
 const MENTION: f32 = 0.4;
-/// The same value is there already under another name, or under the same.
+/// The same value already appears under another name.
 const RENAMED: f32 = 0.25;
+/// The same value already appears under the same name.
 const REPEATED: f32 = 0.03;
 /// The same call has been made again since.
 const OUTDATED: f32 = 0.2;
 /// Another value of its record has been used.
 const CHOSEN: f32 = 1.4;
 
-/// About what a call's line costs with no fact in it.
+/// The rough cost of a call's line without its facts.
 const LINE_COST: f32 = 6.0;
 
 /// The facts of a digest, numbered in its order.
@@ -82,11 +83,11 @@ pub(super) fn rank(
         // What the conversation needs is often from its start, so age counts for little.
         let age = digest.count.saturating_sub(line.number) as f32;
         let recency = (1.0 + age / 10.0).powf(-0.2);
-        for (pieces, is_call) in [(&line.arguments, true), (&line.content, false)] {
+        for (nodes, is_call) in [(&line.arguments, true), (&line.content, false)] {
             let (first, count) =
-                (facts.len(), if is_call { facts_in(pieces).count() } else { line.size });
-            let chosen = chosen(line, pieces);
-            for ((fact, key), is_chosen) in facts_in(pieces).zip(keys(pieces)).zip(chosen) {
+                (facts.len(), if is_call { facts_in(nodes).count() } else { line.size });
+            let chosen = chosen(line, nodes);
+            for ((fact, key), is_chosen) in facts_in(nodes).zip(keys(nodes)).zip(chosen) {
                 let likelihood = match line.speaker {
                     Speaker::User => of_sentence(fact, line, &rarity) * recency.sqrt(),
                     Speaker::Tool(_) if !is_call => {
@@ -114,7 +115,7 @@ pub(super) fn rank(
         }
     }
 
-    // A fact is worth little once it has been said, and the assistant's mention of a value least.
+    // A repeated fact is worth little, and so is the assistant's mention of a value that appears elsewhere.
     let (mut said, mut values, mut seen) = (HashSet::new(), HashSet::new(), HashSet::new());
     values.extend(texts.iter().filter(|(_, is_mention)| !is_mention).map(|((_, value), _)| *value));
     values.extend(shown.iter().map(|(_, value)| *value));
@@ -129,19 +130,19 @@ pub(super) fn rank(
     Ranking { best_first: best_first(&facts), facts }
 }
 
-/// For each fact, whether the conversation has singled out its record, by using a value that no other has.
-fn chosen(line: &Line, pieces: &[Piece]) -> Vec<bool> {
+/// For each fact, whether the conversation has picked its record by using a value that no other record has.
+fn chosen(line: &Line, nodes: &[Node]) -> Vec<bool> {
     let mut counts = HashMap::<_, usize>::new();
     line.facts().for_each(|fact| *counts.entry(&*fact.value).or_default() += 1);
     let (mut open, mut owners, mut is_chosen) = (Vec::new(), Vec::new(), vec![false]);
-    for piece in pieces {
-        match piece {
-            Piece::Open(_) => {
+    for node in nodes {
+        match node {
+            Node::Open(_) => {
                 open.push(is_chosen.len());
                 is_chosen.push(false);
             }
-            Piece::Close => drop(open.pop()),
-            Piece::Fact(fact) => {
+            Node::Close => drop(open.pop()),
+            Node::Fact(fact) => {
                 let record = open.last().copied().unwrap_or(0);
                 is_chosen[record] |=
                     fact.used > 0 && fact.value.len() >= 3 && counts[&*fact.value] == 1;
@@ -152,14 +153,14 @@ fn chosen(line: &Line, pieces: &[Piece]) -> Vec<bool> {
     owners.into_iter().map(|record| is_chosen[record]).collect()
 }
 
-/// Of equals, the newer comes first.
+/// Sorts by worth. Between equals, the newer comes first.
 fn best_first(facts: &[Ranked]) -> Vec<usize> {
     let mut order: Vec<_> = (0..facts.len()).rev().collect();
     order.sort_by(|a, b| facts[*b].worth.total_cmp(&facts[*a].worth));
     order
 }
 
-/// What cannot be guessed or worked out again is worth most.
+/// Weighs a fact by its value. One that cannot be guessed or worked out again is worth most.
 fn of_value(fact: &Fact) -> f32 {
     let value = fact.value.as_str();
     let is_number = !value.contains(char::is_alphabetic);
@@ -186,7 +187,8 @@ fn of_value(fact: &Fact) -> f32 {
     }
 }
 
-/// What has been used will be again. The rest of a list fades as the conversation moves on.
+/// Weighs a fact by its use. A value that was used is likely to be used again, and the rest of its list loses
+/// weight with age.
 fn by_use(fact: &Fact, is_chosen: bool, age: f32) -> f32 {
     let by_choice = match fact.used {
         2.. => 1.0,
@@ -201,7 +203,8 @@ fn among(count: usize) -> f32 {
     (count as f32 / 25.0).max(1.0).sqrt().recip()
 }
 
-/// The first message says what the user wants. After it, what is said once matters more than what is said often.
+/// Weighs a user's sentence. The first message counts double, since it says what the user wants. Rare words
+/// count for more than common ones.
 fn of_sentence(sentence: &Fact, line: &Line, rarity: &Rarity) -> f32 {
     let has_identifier = words(&sentence.value).any(|word| word.len() >= 3 && is_identifier(word));
     let is_first = line.number == 0;
@@ -210,7 +213,7 @@ fn of_sentence(sentence: &Fact, line: &Line, rarity: &Rarity) -> f32 {
     weight * rarity.of(&sentence.value)
 }
 
-/// In how many of the user's sentences each word stands. All numbers are one word.
+/// For each word, the number of the user's sentences that contain it. Digits are ignored.
 struct Rarity(HashMap<String, usize>);
 
 impl Rarity {
@@ -229,7 +232,7 @@ impl Rarity {
         words(sentence).map(term).collect::<std::collections::BTreeSet<_>>().into_iter()
     }
 
-    /// About 1 for a sentence with eight words of its own.
+    /// How unusual a sentence is. One with eight words that no other sentence has scores about 1.
     fn of(&self, sentence: &str) -> f32 {
         let each = Self::terms(sentence)
             .map(|word| 1.0 / self.0.get(&word).map_or(1.0, |count| *count as f32));
@@ -237,9 +240,9 @@ impl Rarity {
     }
 }
 
-/// For each fact, the one that identifies its record: the first of those that look most like an id.
-/// That one in turn leads to the key of the record around it.
-fn keys(pieces: &[Piece]) -> Vec<Option<usize>> {
+/// For each fact, the index of its record's key, which is the first fact that looks most like an id. For a
+/// key itself, it is the key of the enclosing record.
+fn keys(nodes: &[Node]) -> Vec<Option<usize>> {
     struct Record {
         parent: Option<usize>,
         key: Option<(usize, f32)>,
@@ -247,18 +250,18 @@ fn keys(pieces: &[Piece]) -> Vec<Option<usize>> {
 
     let (mut records, mut current) = (vec![Record { parent: None, key: None }], 0);
     let mut owners = Vec::new();
-    for piece in pieces {
-        match piece {
-            Piece::Open(_) => {
+    for node in nodes {
+        match node {
+            Node::Open(_) => {
                 records.push(Record { parent: Some(current), key: None });
                 current = records.len() - 1;
             }
-            Piece::Close => current = records[current].parent.unwrap_or(0),
-            Piece::Fact(fact) => {
+            Node::Close => current = records[current].parent.unwrap_or(0),
+            Node::Fact(fact) => {
                 let identifies = of_value(fact)
                     + if fact.value.contains(char::is_alphabetic) { 0.01 } else { 0.0 };
                 let key = &mut records[current].key;
-                // The line itself says what its outermost fields are about.
+                // The outermost fields need no key, since the line's call identifies them.
                 if current > 0 && key.is_none_or(|(_, best)| identifies > best) {
                     *key = Some((owners.len(), identifies));
                 }

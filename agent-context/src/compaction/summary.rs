@@ -2,17 +2,17 @@
 
 use agent_core::{BoxError, Finish, History, Message, MessageRef, ModelRequest};
 
-use super::transcript::{self, Said};
-use super::{Compacted, Size};
-use crate::compression::{Writer, extract};
+use super::transcript::{self, Event};
+use super::{Compacted, NoteLimit};
+use crate::compression::{SummaryWriter, extract};
 use crate::cost::Meter;
-use crate::hold::Hold;
-use crate::ledger::Scan;
+use crate::cut::HeldCut;
+use crate::index::Scan;
 use crate::{TrimError, Trimmer};
 
 /// The most characters of one message that the model is given.
 const MAX_MESSAGE_CHARS: usize = 8_000;
-/// The most bytes that it is given in all, under a limit that does not say what a model can take.
+/// The most bytes that the model is given in all, since the trimmer's limit may be far above the model's.
 const MAX_BYTES: usize = 100_000;
 
 /// Why [`Trimmer::summarise`] left the summary as it was.
@@ -22,37 +22,37 @@ pub enum SummaryError {
     /// The trimmer's settings are wrong, or nothing fits.
     #[error(transparent)]
     Trim(#[from] TrimError),
-    /// The model failed, or its summary was empty or too long. The built-in note stands in.
+    /// The model failed, or its summary was empty or too long. The built-in note is shown instead.
     #[error("what was cut is not summarised: {0}")]
     Failed(#[source] BoxError),
 }
 
 /// A request for a summary.
-pub(crate) struct Task {
+pub(crate) struct SummaryRequest {
     pub(crate) messages: [Message; 2],
-    /// The most that a summary may cost, and what there is room for beside this cut's window.
-    usual: Size,
-    now: Size,
+    /// The usual limit of a summary, and the limit beside the current window, which may be lower.
+    usual: NoteLimit,
+    now: NoteLimit,
 }
 
-impl Task {
-    /// The request that brings the summary up to the held cut, if it is not there yet.
-    pub(crate) fn due(hold: &Hold, scan: &Scan<'_, '_, Message>, room: usize) -> Option<Self> {
+impl SummaryRequest {
+    /// The request that brings the summary up to the held cut, or `None` if it is up to date.
+    pub(crate) fn due(hold: &HeldCut, scan: &Scan<'_, '_, Message>, room: usize) -> Option<Self> {
         let (compacted, meter) = (hold.compacted.as_ref()?, &scan.counts.meter);
-        let usual = Size::new(meter, super::budget(meter, room));
-        let said = transcript::read(
+        let usual = NoteLimit::new(meter, super::budget(meter, room));
+        let events = transcript::read(
             scan,
             compacted.unsummarised?..hold.start?,
             super::lookback(meter, room),
         );
 
         // The request must fit the same model.
-        let whole = Size::new(meter, room.min(MAX_BYTES));
+        let whole = NoteLimit::new(meter, room.min(MAX_BYTES));
         let most = whole.most.min(MAX_BYTES);
         let newest_beside = |so_far: &str| {
             let (mut lines, mut spent) = (Vec::new(), whole.meter.text(so_far));
             for line in
-                said.iter().rev().map(|said| line(said, usual.bytes().min(MAX_MESSAGE_CHARS)))
+                events.iter().rev().map(|event| line(event, usual.bytes().min(MAX_MESSAGE_CHARS)))
             {
                 spent = spent.saturating_add(whole.meter.text(&line) + 1);
                 if spent > most && !lines.is_empty() {
@@ -65,8 +65,9 @@ impl Task {
         };
         let mut so_far = compacted.summary.clone().unwrap_or_default();
         let mut lines = newest_beside(&so_far);
-        if compacted.has_gap || lines.len() < said.len() {
-            // The built-in note has the gist of whatever the model is not given, after the summary if there was room.
+        if compacted.has_gap || lines.len() < events.len() {
+            // The built-in note covers the messages that the model is not given. It may start with the
+            // summary itself.
             let note = compacted.note.strip_prefix(&so_far).unwrap_or(&compacted.note);
             so_far = format!("{so_far}\n{}", note.trim_start());
             lines = newest_beside(&so_far);
@@ -82,13 +83,14 @@ impl Task {
         let task =
             format!("<notes>\n{so_far}\n</notes>\n<messages>\n{}\n</messages>", lines.join("\n"));
         let messages = [Message::system(prompt), Message::user(task)];
-        Some(Self { messages, usual, now: Size::new(meter, compacted.budget) })
+        Some(Self { messages, usual, now: NoteLimit::new(meter, compacted.budget) })
     }
 
-    /// Takes the model's reply, and shows it if there is room. Whatever the outcome, it is not asked again.
+    /// Stores the model's reply, and makes it the note if there is room. After a failure the model is not
+    /// asked about the same messages again.
     pub(crate) fn finish(
         self,
-        hold: &mut Hold,
+        hold: &mut HeldCut,
         reply: Result<String, BoxError>,
     ) -> Result<(), SummaryError> {
         let Some(Compacted { note, summary, has_gap, unsummarised, .. }) = hold.compacted_mut()
@@ -110,16 +112,16 @@ impl Task {
     }
 }
 
-/// One line of JSON, so that a tool's text cannot pass for the user's.
-fn line(said: &Said, chars: usize) -> String {
+/// Writes an event as one line of JSON, so that a tool's text cannot be mistaken for the user's.
+fn line(event: &Event, chars: usize) -> String {
     let short = |text: &str| match extract(text, "", chars.max(200)) {
         quoted if quoted.is_empty() => text.chars().take(chars).collect(),
         quoted => quoted,
     };
-    let line = match said {
-        Said::User(text) => serde_json::json!({"user": short(text)}),
-        Said::Assistant(text) => serde_json::json!({"assistant": short(text)}),
-        Said::Tool { name, arguments, result } => {
+    let line = match event {
+        Event::User(text) => serde_json::json!({"user": short(text)}),
+        Event::Assistant(text) => serde_json::json!({"assistant": short(text)}),
+        Event::Tool { name, arguments, result } => {
             serde_json::json!({"call": format!("{name} {}", short(arguments)), "result": short(result)})
         }
     };
@@ -127,14 +129,16 @@ fn line(said: &Said, chars: usize) -> String {
 }
 
 impl Trimmer {
-    /// Under [`Compaction::by_model`](crate::Compaction::by_model), has the model bring its summary up to
-    /// the cut. Call it before each [`trim`](Self::trim). It calls the model only when the cut has moved.
+    /// Brings the rolling summary of [`Compaction::by_model`](crate::Compaction::by_model) up to date. Call
+    /// it before each [`trim`](Self::trim). It calls the model only when the cut has moved.
     ///
     /// # Errors
     ///
-    /// After [`SummaryError::Failed`], a trim still works, and shows the built-in note.
+    /// Fails for the same reasons as [`trim`](Self::trim), or with [`SummaryError::Failed`] if the model
+    /// gives no usable summary. In that case a trim still works, and shows the built-in note.
     pub async fn summarise(&self, history: &History) -> Result<(), SummaryError> {
-        let Some(Writer::Model(model)) = self.compaction.as_ref().map(|compaction| &compaction.0)
+        let Some(SummaryWriter::Model(model)) =
+            self.compaction.as_ref().map(|compaction| &compaction.0)
         else {
             return Ok(self.validate().map_err(TrimError::from)?);
         };
@@ -161,12 +165,12 @@ impl Trimmer {
         &self,
         history: &History,
         meter: &Meter,
-    ) -> Result<Option<(Hold, Task)>, TrimError> {
+    ) -> Result<Option<(HeldCut, SummaryRequest)>, TrimError> {
         self.trim(history)?;
         let hold = self.hold(history, meter, None);
-        Ok(Scan::of_history(history, meter, self.lens(), |scan| {
+        Ok(Scan::of_history(history, meter, self.filter(), |scan| {
             let room = self.room(scan).left();
-            hold.and_then(|hold| Task::due(&hold, scan, room).map(|task| (hold, task)))
+            hold.and_then(|hold| SummaryRequest::due(&hold, scan, room).map(|task| (hold, task)))
         }))
     }
 }

@@ -15,12 +15,12 @@ enum Divider {
 pub(super) struct Table<'a> {
     divider: Divider,
     pub(super) names: Vec<&'a str>,
-    /// All but the header and rules.
+    /// Every line except the header and horizontal rules.
     pub(super) lines: Vec<&'a str>,
 }
 
 impl<'a> Table<'a> {
-    /// The table that most lines of the text are rows of.
+    /// Finds a header for which at least half of the text's lines are rows.
     pub(super) fn find(text: &'a str) -> Option<Self> {
         let mut lines: Vec<_> =
             text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();

@@ -8,9 +8,11 @@ const GAP: &str = " […] ";
 const MIN_PASSAGE_BYTES: usize = 24;
 const MAX_PASSAGE_BYTES: usize = 300;
 
-/// At most `length` characters of `text`, in its order: the first and last passage, those that share
-/// the rarest words with the question, and then the earliest. A record is one passage,
-/// so a text that is nearly all records longer than that gives nothing.
+/// Quotes at most `length` characters of `text`, in their original order.
+///
+/// It prefers the first and last passages, then those that share the rarest words with the question, then the
+/// earliest. A record is never split, so the result is empty if nearly all the text is records longer than
+/// `length`.
 pub(crate) fn extract(text: &str, question: &str, length: usize) -> String {
     if text.chars().nth(length).is_none() {
         return text.to_owned();
@@ -54,7 +56,7 @@ pub(crate) fn extract(text: &str, question: &str, length: usize) -> String {
     summary
 }
 
-/// Splits after sentences, and failing those between words. With no `longest`, the text is one passage.
+/// Splits text after sentences, or else between words. With no `longest`, the text is one passage.
 fn passages(mut text: &str, longest: Option<usize>) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let Some(longest) = longest.filter(|longest| text.len() > *longest) else {

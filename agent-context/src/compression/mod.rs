@@ -3,20 +3,21 @@
 mod extract;
 mod summaries;
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use agent_core::{BoxError, Faults, Message, Model, ViewRequest, error_chain};
-use futures_util::future::join_all;
 
 pub(crate) use extract::extract;
-use summaries::{Note, in_place_of};
 pub(crate) use summaries::{Summaries, Summary};
+use summaries::{SummaryNote, in_place_of};
 
 const DEFAULT_THRESHOLD: usize = 2_000;
 /// Below this, a summary's label takes up what the summary would save.
 const MIN_THRESHOLD: usize = 100;
 const AT_ONCE: usize = 4;
-/// A longer text would overflow many a model, which gets an extract of it instead.
+/// A longer text would overflow many models, so they get an extract of it instead.
 const MAX_MODEL_CHARS: usize = 100_000;
 const MAX_QUESTION_BYTES: usize = 2_000;
 
@@ -28,20 +29,20 @@ const MAX_QUESTION_BYTES: usize = 2_000;
 #[must_use]
 pub struct Compression {
     threshold: usize,
-    writer: Writer,
+    writer: SummaryWriter,
 }
 
 /// Who writes summaries.
 #[derive(Clone, Debug)]
-pub(crate) enum Writer {
+pub(crate) enum SummaryWriter {
     BuiltIn,
     /// `None` is the agent's own.
     Model(Option<Arc<dyn Model>>),
 }
 
-/// A message that is due a summary, by its position in the history.
+/// A message that needs a summary, by its position in the history.
 #[derive(Clone, Copy)]
-pub(crate) struct Due {
+pub(crate) struct PendingSummary {
     pub(crate) index: usize,
     /// The position of the user message that opens its turn.
     pub(crate) question: Option<usize>,
@@ -49,7 +50,7 @@ pub(crate) struct Due {
 
 impl Default for Compression {
     fn default() -> Self {
-        Self { threshold: DEFAULT_THRESHOLD, writer: Writer::BuiltIn }
+        Self { threshold: DEFAULT_THRESHOLD, writer: SummaryWriter::BuiltIn }
     }
 }
 
@@ -60,15 +61,15 @@ impl Compression {
         self
     }
 
-    /// Has the agent's own model write the summaries. Their tokens count toward the run's budget.
+    /// Uses the agent's own model to write the summaries. Their tokens count toward the run's budget.
     pub fn by_own_model(mut self) -> Self {
-        self.writer = Writer::Model(None);
+        self.writer = SummaryWriter::Model(None);
         self
     }
 
-    /// Has this model write the summaries. Their tokens count toward the run's budget.
+    /// Uses this model to write the summaries. Their tokens count toward the run's budget.
     pub fn by_model(mut self, model: impl Model) -> Self {
-        self.writer = Writer::Model(Some(Arc::new(model)));
+        self.writer = SummaryWriter::Model(Some(Arc::new(model)));
         self
     }
 
@@ -83,17 +84,24 @@ impl Compression {
         Summaries { threshold: self.threshold, agent: request.agent, history: request.history }
     }
 
-    /// Notes a summary or a failure for each of these messages, and gives a warning for each failure.
-    pub(crate) async fn summarise(&self, request: ViewRequest<'_>, due: &[Due]) -> Vec<String> {
+    /// Summarises these messages, and saves each summary or failure in the history's notes. Returns a warning
+    /// for each failure.
+    pub(crate) async fn summarise(
+        &self,
+        request: ViewRequest<'_>,
+        due: &[PendingSummary],
+    ) -> Vec<String> {
         let mut warnings = Vec::new();
         for batch in due.chunks(AT_ONCE) {
-            let attempts = batch.iter().map(|due| self.attempt(request, *due));
+            let attempts: Vec<_> = batch.iter().map(|due| self.attempt(request, *due)).collect();
             warnings.extend(join_all(attempts).await.into_iter().flatten());
         }
+        // The attempts end in any order, and a run's events should not depend on that.
+        warnings.sort();
         warnings
     }
 
-    async fn attempt(&self, request: ViewRequest<'_>, due: Due) -> Option<String> {
+    async fn attempt(&self, request: ViewRequest<'_>, due: PendingSummary) -> Option<String> {
         let (summaries, index) = (self.summaries(request), due.index);
         let mut note = summaries.note(index, &request.history[index]);
         let outcome = self.fill(&mut note, request, due).await;
@@ -102,12 +110,13 @@ impl Compression {
         Some(format!("message {} is not summarised: {reason}", request.history.position(index)))
     }
 
-    /// Each part of the note is marked as failed first, so that an early return is not tried again.
+    /// Archives the message and writes its summary. Each step is first recorded as failed, so that it is not
+    /// tried again after an early return.
     async fn fill(
         &self,
-        note: &mut Note,
+        note: &mut SummaryNote,
         request: ViewRequest<'_>,
-        due: Due,
+        due: PendingSummary,
     ) -> Result<(), BoxError> {
         let original = &request.history[due.index];
         let recall = note.recall.entry(request.agent.to_owned()).insert_entry(None).into_mut();
@@ -133,12 +142,16 @@ impl Compression {
         }
     }
 
-    async fn write(&self, request: ViewRequest<'_>, due: Due) -> Result<String, BoxError> {
+    async fn write(
+        &self,
+        request: ViewRequest<'_>,
+        due: PendingSummary,
+    ) -> Result<String, BoxError> {
         let (text, length) = (request.history[due.index].text(), self.threshold / 2);
         let question = due.question.map(|user| request.history[user].text());
         let question = question.unwrap_or_default();
         let question = &question[..question.floor_char_boundary(MAX_QUESTION_BYTES)];
-        let Writer::Model(model) = &self.writer else {
+        let SummaryWriter::Model(model) = &self.writer else {
             return Ok(extract(&text, question, length));
         };
         let prompt = format!(
@@ -151,4 +164,19 @@ impl Compression {
         let messages = [Message::system(prompt), Message::user(task)];
         request.services.complete(model.as_deref(), &messages).await
     }
+}
+
+/// Runs a few futures at once, and returns their outputs in the order in which they finish. `futures-util`
+/// has this, but would add five crates to a program that only trims.
+async fn join_all<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
+    let mut pending: Vec<_> = futures.into_iter().map(Box::pin).collect();
+    let mut outputs = Vec::new();
+    poll_fn(|context| {
+        pending.retain_mut(|future| {
+            future.as_mut().poll(context).map(|output| outputs.push(output)).is_pending()
+        });
+        if pending.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+    outputs
 }

@@ -1,9 +1,10 @@
-//! Summaries as a history's notes keep them.
+//! Stores summaries in a history's notes.
 
 use std::collections::BTreeMap;
 use std::hash::Hasher;
 
-use agent_core::{Content, History, Message, Part, ProviderData, Role, StableHasher};
+use agent_core::hash::StableHasher;
+use agent_core::{Content, History, Message, Part, ProviderData, Role};
 use serde::{Deserialize, Serialize};
 
 /// One agent's view of the summaries in a history.
@@ -24,7 +25,7 @@ pub(crate) enum Summary {
 
 /// What is known about the summary of one message. Agents share the text.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Note {
+pub(super) struct SummaryNote {
     /// The [`fingerprint`] of the text that was summarised.
     of: String,
     /// `None` until an attempt has been made, and empty if it failed.
@@ -36,7 +37,7 @@ pub(super) struct Note {
     thread: Option<String>,
 }
 
-impl agent_core::Note for Note {
+impl agent_core::Note for SummaryNote {
     const KEY: &'static str = "context.v1.summary";
 }
 
@@ -59,11 +60,12 @@ impl Summaries<'_> {
     }
 
     /// In a saved history that was edited, the note at a position may be about another text. It is ignored.
-    pub(super) fn note(&self, index: usize, message: &Message) -> Note {
+    pub(super) fn note(&self, index: usize, message: &Message) -> SummaryNote {
         let of = fingerprint(message);
-        let note = self.history.notes().read_at::<Note>(self.history.position(index));
-        let mut note =
-            note.filter(|note| note.of == of).unwrap_or_else(|| Note { of, ..Note::default() });
+        let note = self.history.notes().read_at::<SummaryNote>(self.history.position(index));
+        let mut note = note
+            .filter(|note| note.of == of)
+            .unwrap_or_else(|| SummaryNote { of, ..SummaryNote::default() });
         if note.thread.as_deref() != self.history.thread() {
             (note.recall, note.thread) =
                 (BTreeMap::new(), self.history.thread().map(str::to_owned));
@@ -71,7 +73,7 @@ impl Summaries<'_> {
         note
     }
 
-    pub(super) fn save(&self, index: usize, note: &Note) {
+    pub(super) fn save(&self, index: usize, note: &SummaryNote) {
         self.history.notes().write_at(self.history.position(index), note);
     }
 }
@@ -86,7 +88,7 @@ fn chars(message: &Message) -> usize {
     message.content.texts().map(|text| text.chars().count()).sum()
 }
 
-/// The message with a labelled summary for its text, unless that would be no shorter.
+/// The message with its text replaced by a labelled summary, or `None` if that would be no shorter.
 pub(super) fn in_place_of(original: &Message, summary: &str, recall: &str) -> Option<Message> {
     let length = chars(original);
     let label = format!("Summary of {length} characters. {recall}");

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::estimate::estimate;
-use super::{Feature, Price, Rates, Tally, Template};
+use super::{ChatTemplate, Feature, Price, Rates, Tally};
 use crate::Encoding;
 
 /// Counts tokens: exactly, by estimate, or with your own function. An [`Encoding`] converts into one.
@@ -13,7 +13,7 @@ use crate::Encoding;
 #[derive(Clone, Debug, Eq)]
 pub struct Counter {
     method: Method,
-    pub(super) template: Template,
+    pub(super) template: ChatTemplate,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,10 +26,10 @@ enum Method {
 }
 
 impl Counter {
-    /// An estimate for any model, made to be too high and not too low. In a running agent, the input
-    /// tokens that the provider reports correct it.
+    /// An estimate for any model, which is usually too high. In a running agent, the input tokens that the
+    /// provider reports correct it.
     pub const fn estimate() -> Self {
-        Self { method: Method::Estimate, template: Template::Unknown }
+        Self { method: Method::Estimate, template: ChatTemplate::Unknown }
     }
 
     /// The model's own encoding if it is known and built in, or else the [estimate](Self::estimate).
@@ -37,8 +37,18 @@ impl Counter {
     pub fn for_model(name: &str) -> Self {
         let Some(encoding) = Encoding::for_model(name) else { return Self::estimate() };
         let is_open = name.to_ascii_lowercase().contains("gpt-oss");
-        let template = if is_open { Template::Harmony } else { Template::OpenAi };
+        let template = if is_open { ChatTemplate::Harmony } else { ChatTemplate::OpenAi };
         Self { method: Method::Exact(encoding), template }
+    }
+
+    /// Whether the name shows who made the model. A placeholder or a deployment's name does not.
+    pub fn knows_model(name: &str) -> bool {
+        const FAMILIES: &str = "claude codegemma codellama codestral command deepseek devstral gemini \
+            gemma glm granite grok kimi llama magistral minimax ministral mistral mixtral nemotron \
+            nova olmo phi pixtral qwen qwq smollm tinyllama";
+        let is_family = |word: &str| FAMILIES.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+        name.split(|letter: char| !letter.is_ascii_alphabetic()).any(is_family)
+            || Encoding::for_model(name).is_some()
     }
 
     /// Counts exactly with a Hugging Face `tokenizer.json`. Loading one takes up to a few seconds, and
@@ -46,18 +56,22 @@ impl Counter {
     ///
     /// # Errors
     ///
-    /// If the file cannot be read, or is not a tokenizer.
+    /// Fails if the file cannot be read, or is not a tokenizer.
     #[cfg(feature = "tokenizer")]
     pub fn from_tokenizer(
         path: impl AsRef<std::path::Path>,
     ) -> Result<Self, crate::TokenizerError> {
         let count = super::tokenizer::load(path.as_ref())?;
-        Ok(Self { method: Method::Tokenizer(Function(Arc::new(count))), template: Template::Open })
+        Ok(Self {
+            method: Method::Tokenizer(Function(Arc::new(count))),
+            template: ChatTemplate::Open,
+        })
     }
 
-    /// Your own tokenizer. A history keeps the counts of this counter and its clones, so make it once.
+    /// Counts with your own function. A history caches counts for this counter and its clones, so create it
+    /// once.
     pub fn custom(count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
-        Self { method: Method::Custom(Function(Arc::new(count))), template: Template::Plain }
+        Self { method: Method::Custom(Function(Arc::new(count))), template: ChatTemplate::Plain }
     }
 
     /// The number of tokens in `text`.
@@ -75,7 +89,7 @@ impl Counter {
         }
     }
 
-    /// What names the counter in a history's notes.
+    /// Identifies the counter in a history's notes.
     pub(super) fn name(&self) -> (&'static str, Option<Encoding>) {
         match &self.method {
             Method::Exact(encoding) => ("encoding", Some(*encoding)),
@@ -97,7 +111,7 @@ impl Default for Counter {
 
 impl From<Encoding> for Counter {
     fn from(encoding: Encoding) -> Self {
-        Self { method: Method::Exact(encoding), template: Template::Plain }
+        Self { method: Method::Exact(encoding), template: ChatTemplate::Plain }
     }
 }
 

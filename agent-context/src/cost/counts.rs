@@ -1,4 +1,4 @@
-//! What one meter has counted in one history.
+//! Caches the costs that one meter has computed for one history.
 
 use std::num::NonZeroU32;
 use std::ops::Deref;
@@ -7,19 +7,19 @@ use std::sync::Arc;
 use agent_core::{Message, ToolDefinition};
 
 use super::{Meter, Unit};
-use crate::recent::Recent;
+use crate::lru::Lru;
 
 pub(crate) struct Counts {
     pub(crate) meter: Meter,
-    /// By position in the history: the message's cost plus one.
+    /// Each message's cost plus one, by its position in the history. `None` if it has not been counted.
     stored: Vec<Option<NonZeroU32>>,
-    extras: Recent<(Message, usize)>,
-    toolboxes: Recent<(Vec<Arc<ToolDefinition>>, usize)>,
+    extras: Lru<(Message, usize)>,
+    tool_lists: Lru<(Vec<Arc<ToolDefinition>>, usize)>,
 }
 
 impl Counts {
     pub(crate) fn new(meter: Meter) -> Self {
-        Self { meter, stored: Vec::new(), extras: Recent::default(), toolboxes: Recent::default() }
+        Self { meter, stored: Vec::new(), extras: Lru::default(), tool_lists: Lru::default() }
     }
 
     /// The cost of the history's message at `index`, which is fetched only if it was never counted.
@@ -58,11 +58,11 @@ impl Counts {
             let mut pairs = known.iter().zip(tools);
             known.len() == tools.len() && pairs.all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
         };
-        self.toolboxes.get(same, || (tools.to_vec(), self.meter.tools(tools))).1
+        self.tool_lists.get(same, || (tools.to_vec(), self.meter.tools(tools))).1
     }
 }
 
-/// No model takes four billion tokens, and with this cap running totals cannot overflow.
+/// Caps a cost so that running totals cannot overflow. No model takes four billion tokens.
 fn capped(meter: &Meter, message: &Message) -> u32 {
     u32::try_from(meter.message(message)).unwrap_or(u32::MAX)
 }

@@ -1,7 +1,7 @@
-//! A token count for a model whose tokenizer we lack. It errs high.
+//! Estimates the token count for a model whose tokenizer we lack. The estimate is usually too high.
 //!
-//! Hardly any tokenizer in use is less efficient than `cl100k_base`, except on digits, on layout, and on
-//! scripts that it lacks altogether. So the estimate is that count with an allowance for each of these.
+//! Few tokenizers in use need more tokens than `cl100k_base`, except for digits, for punctuation and line
+//! breaks, and for scripts that they lack. So the estimate is that count with an allowance for each of these.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,10 @@ use crate::Encoding;
 
 /// Claude counts English up to this much higher than OpenAI's encodings do, in percent.
 const WORDS: usize = 140;
-/// A script that `cl100k_base` barely knows comes to a token a byte at this rate, which is the worst case.
+/// The rate for other scripts, in percent. It brings a script that `cl100k_base` barely knows to one token a
+/// byte, which is the worst case.
 const SCRIPTS: usize = 185;
-/// For each line break and punctuation mark.
+/// The allowance for each line break and punctuation mark, in percent of a token.
 const LAYOUT: usize = 25;
 /// The block of all Latin letters and their accents.
 const LATIN: u16 = 0;

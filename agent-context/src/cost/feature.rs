@@ -12,11 +12,11 @@ pub(crate) enum Feature {
     Counted,
     /// ASCII text, as the most efficient tokenizers count it.
     Words,
-    /// What ASCII text costs on top with a tokenizer that was made for English.
+    /// The extra cost of ASCII text with a tokenizer that was made for English.
     Foreign,
-    /// What numbers cost on top where each digit is a token.
+    /// The extra cost of numbers when each digit is a token.
     Digits,
-    /// What punctuation and line breaks cost on top where they are seldom merged.
+    /// The extra cost of punctuation and line breaks when they are seldom merged.
     Layout,
     /// Text in one block of Unicode.
     Script(u16),
@@ -77,10 +77,10 @@ impl From<Amounts> for Vec<(Feature, usize)> {
     }
 }
 
-/// What each kind really costs, as a share of what is charged. A kind that is not here costs that in full.
+/// The true cost of each feature, as a share of its uncorrected cost. A missing feature has a rate of 1.
 pub(crate) type Rates = BTreeMap<Feature, f64>;
 
-/// A total at some rates.
+/// Adds up costs, each multiplied by its rate.
 pub(crate) struct Price<'a> {
     rates: &'a Rates,
     in_full: usize,

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use agent_core::{MediaKind, Message, Part, Role, ToolDefinition, stable_hash};
+use agent_core::hash::stable_hash;
+use agent_core::{MediaKind, Message, Part, Role, ToolDefinition};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Costs, Counter, Feature, Price, Rates, Tally, Template};
+use super::{ChatTemplate, Costs, Counter, Feature, Price, Rates, Tally};
 
-/// A text of this many bytes with no white space is encrypted or a signature, and is not tokenized as it stands.
-const SEALED_BYTES: usize = 64;
+/// A text of at least this many bytes with no white space is taken to be encrypted or a signature, which
+/// providers do not tokenize as text.
+const OPAQUE_BYTES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -18,20 +20,20 @@ pub(crate) enum Unit {
     Tokens(Counter),
 }
 
-/// Two meters that are equal give the same prices, and so share their counts.
+/// Computes costs in the unit of a limit. Equal meters give the same costs, and so share a cache.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Meter {
     pub(crate) unit: Unit,
     costs: Costs,
-    template: Template,
+    template: ChatTemplate,
     pub(crate) rates: Rates,
 }
 
 impl Meter {
     pub(crate) fn new(unit: Unit, costs: Option<Costs>) -> Self {
         let (costs, template) = match (&unit, costs) {
-            (Unit::Messages, _) | (Unit::Chars, None) => (Costs::NONE, Template::Plain),
-            (_, Some(costs)) => (costs, Template::Plain),
+            (Unit::Messages, _) | (Unit::Chars, None) => (Costs::NONE, ChatTemplate::Plain),
+            (_, Some(costs)) => (costs, ChatTemplate::Plain),
             (Unit::Tokens(counter), None) => (counter.template.costs(), counter.template),
         };
         Self { unit, costs, template, rates: Rates::new() }
@@ -57,7 +59,8 @@ impl Meter {
         }
     }
 
-    /// The name of a history's note that holds for this meter, whatever its rates, and for these settings.
+    /// Names a note in the history after this meter and these settings. The meter's rates do not affect the
+    /// name.
     pub(crate) fn note_name(&self, settings: impl Serialize) -> String {
         let unit = match &self.unit {
             Unit::Messages => ("messages", None),
@@ -170,7 +173,8 @@ impl Meter {
         tally.add(Feature::File(hash as u16), self.template.file().unwrap_or(self.costs.media));
     }
 
-    /// A part in a syntax that we do not know is media or reasoning if its type says so, and otherwise its JSON is text.
+    /// Measures a part in an unknown syntax. It counts as media or reasoning if its type says so, and
+    /// otherwise as the text of its JSON.
     fn measure_part(&self, json: &Value, tally: &mut impl Tally) {
         let is_any = |kinds: &[&str]| {
             json["type"].as_str().is_some_and(|kind| kinds.iter().any(|word| kind.contains(word)))
@@ -187,14 +191,15 @@ impl Meter {
         }
     }
 
-    /// The cost of the texts in what a provider gets back. Labels and ids never reach the model.
+    /// The cost of the reasoning that is sent back to a provider. Labels and ids never reach the model, so
+    /// they are free.
     fn reasoning(&self, json: &Value) -> usize {
         let is_counted = |key: &str| {
             !key.ends_with("id")
                 && !["type", "status", "format", "phase", "arguments"].contains(&key)
         };
         match json {
-            Value::String(text) if self.is_sealed(text) => text.len() / 4,
+            Value::String(text) if self.is_opaque(text) => text.len() / 4,
             Value::String(text) => Price::of(&Rates::new(), |price| self.measure_text(text, price)),
             Value::Array(items) => super::total(items.iter().map(|item| self.reasoning(item))),
             Value::Object(fields) => {
@@ -205,9 +210,9 @@ impl Meter {
         }
     }
 
-    fn is_sealed(&self, text: &str) -> bool {
+    fn is_opaque(&self, text: &str) -> bool {
         let is_code =
-            text.len() >= SEALED_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
+            text.len() >= OPAQUE_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
         is_code && matches!(self.unit, Unit::Tokens(_))
     }
 }

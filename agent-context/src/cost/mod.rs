@@ -17,14 +17,15 @@ pub(crate) use counts::Counts;
 pub(crate) use feature::{Amounts, Feature, Rates};
 use feature::{Price, Tally};
 pub(crate) use meter::{Meter, Unit};
-use template::Template;
+use template::ChatTemplate;
 #[cfg(feature = "tokenizer")]
 pub use tokenizer::TokenizerError;
 
 /// What a request costs beyond its text. The defaults are OpenAI's, in tokens.
 ///
-/// Unless you set costs, a [named model](Counter::for_model) is also charged for what its provider adds,
-/// and one with another tokenizer enough for any usual chat template.
+/// If you set no costs, the counter chooses them. [`Counter::for_model`] adds what OpenAI charges beyond
+/// these defaults. The estimate and a `tokenizer.json` use higher costs, which cover the usual chat
+/// templates.
 ///
 /// ```
 /// let costs = agent_context::Costs::default().media(85).call(10);
@@ -49,7 +50,7 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// Text alone, which is the default under a character limit.
+    /// No costs beyond the text. This is the default under a character limit.
     pub const NONE: Self = Self { request: 0, message: 0, name: 0, call: 0, media: 0, tool: 0 };
 
     /// Sets the cost of the request as a whole.
@@ -95,7 +96,7 @@ impl Default for Costs {
     }
 }
 
-/// A sum that cannot overflow, whatever a user's counter or costs say.
+/// Adds costs without overflowing, whatever a user's counter or costs say.
 pub(crate) fn total(costs: impl IntoIterator<Item = usize>) -> usize {
     costs.into_iter().fold(0, usize::saturating_add)
 }

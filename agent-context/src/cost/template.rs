@@ -2,10 +2,10 @@
 
 use super::Costs;
 
-/// What is known of the way in which a model's requests are laid out.
+/// What is known about a model's chat template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Template {
-    /// The costs are all: OpenAI's published ones, or the user's.
+pub(super) enum ChatTemplate {
+    /// Only the [`Costs`] are charged, whether they are OpenAI's published ones or the user's.
     Plain,
     /// One of OpenAI's hosted models.
     OpenAi,
@@ -17,8 +17,8 @@ pub(super) enum Template {
     Unknown,
 }
 
-impl Template {
-    /// For an unknown template, the most that is usual among those in use.
+impl ChatTemplate {
+    /// The default costs. For an unknown template they are the highest that are usual.
     pub(super) fn costs(self) -> Costs {
         match self.tool_use() {
             Some(_) => Costs { request: 70, message: 6, name: 2, call: 40, media: 2_000, tool: 10 },
@@ -37,8 +37,8 @@ impl Template {
         }
     }
 
-    /// What OpenAI's models charge for each of a reply's `calls` beyond the published cost. Its result
-    /// has a header with the tool's name, and parallel calls are wrapped in one more.
+    /// What OpenAI's models charge for each of a reply's `calls`, beyond the published cost. Each result has
+    /// a header with the tool's name, and parallel calls are wrapped in an extra call.
     pub(super) fn call_header(self, calls: usize) -> Option<usize> {
         matches!(self, Self::OpenAi | Self::Harmony).then_some(if calls > 1 { 14 } else { 5 })
     }

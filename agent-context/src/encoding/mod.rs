@@ -3,28 +3,8 @@
 #[cfg(any(feature = "o200k_base", feature = "cl100k_base"))]
 mod counter;
 
-use std::sync::OnceLock;
-
-use fearless_simd::Level;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-static LEVEL: OnceLock<Level> = OnceLock::new();
-
-/// The instruction set to use: the processor's best, unless a benchmark has chosen first.
-#[inline]
-pub(crate) fn level() -> Level {
-    *LEVEL.get_or_init(Level::new)
-}
-
-/// For benchmarks: counts with AVX2 from now on. It fails once anything has been counted, or without AVX2.
-pub fn hold_to_avx2() -> bool {
-    let avx2 = cfg_select! {
-        target_arch = "x86_64" => Level::new().as_avx2().map(Level::Avx2),
-        _ => None,
-    };
-    avx2.is_some_and(|level| LEVEL.set(level).is_ok())
-}
 
 /// A tokenizer whose vocabulary is built into this program.
 ///
@@ -51,7 +31,7 @@ impl Encoding {
         Self::Cl100kBase,
     ];
 
-    /// The encoding that was made for English, which other scripts cost most in.
+    /// The encoding that was made for English, in which other scripts cost the most.
     pub(crate) const ENGLISH: Option<Self> = cfg_select! {
         feature = "cl100k_base" => Some(Self::Cl100kBase),
         _ => None,

@@ -1,7 +1,7 @@
 //! Walks through JSON text, and checks it on the way.
 //!
-//! serde_json gives either a value's place in the text or its fields, so with it every message is
-//! scanned twice. It also stops at each escape, of which a tool's JSON result has one every few bytes.
+//! serde_json gives either a value's raw text or its fields, so it would scan every message twice. It also
+//! stops at each escape, and a tool's JSON result has one every few bytes.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::strings::{self, End, Ends};
 
-/// What is nested deeper is left to serde_json, which needs no stack for it.
+/// Values that are nested deeper are left to serde_json, which skips them without recursion.
 const MAX_DEPTH: usize = 32;
 
 /// The text is not JSON, or not of the kind that was asked for. serde_json can say why.
@@ -39,7 +39,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes `byte` if it comes next.
+    /// Consumes `byte` if it comes next.
     #[inline(always)]
     pub(crate) fn eat(&mut self, byte: u8) -> bool {
         if self.text.as_bytes().get(self.at) == Some(&byte) || self.peek() == Some(byte) {
@@ -58,7 +58,7 @@ impl<'a> Cursor<'a> {
         self.peek().map_or(Ok(()), |_| Err(Invalid))
     }
 
-    /// The text of the value that `read` passes.
+    /// Calls `read`, and returns the text of the value that it consumed.
     #[inline(always)]
     pub(crate) fn spanning(
         &mut self,
@@ -70,7 +70,7 @@ impl<'a> Cursor<'a> {
         Ok(&self.text[start..self.at])
     }
 
-    /// Reads an object. `field` is given each key, and must pass its value.
+    /// Reads an object. `field` is given each key, and must consume its value.
     #[inline(always)]
     pub(crate) fn object(
         &mut self,
@@ -83,7 +83,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Reads an array. `item` must pass each value.
+    /// Reads an array. `item` must consume each value.
     #[inline]
     pub(crate) fn array(
         &mut self,
@@ -121,13 +121,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes any value, and gives its text.
+    /// Consumes any value, and returns its text.
     #[inline(always)]
     pub(crate) fn skip(&mut self) -> Result<&'a str, Invalid> {
         self.spanning(Self::pass)
     }
 
-    /// Passes any value.
+    /// Consumes any value.
     #[inline(always)]
     pub(crate) fn pass(&mut self) -> Result<(), Invalid> {
         self.pass_at(0)
@@ -166,7 +166,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes a string that comes next.
+    /// Consumes the string that comes next.
     #[inline(always)]
     fn pass_string(&mut self) -> Result<End, Invalid> {
         self.expect(b'"')?;
@@ -186,11 +186,20 @@ impl<'a> Fields<'a> {
         Ok(Self(fields))
     }
 
+    /// Reads an object, and returns its text too.
+    #[inline]
+    pub(super) fn read_with_text(cursor: &mut Cursor<'a>) -> Result<(&'a str, Self), Invalid> {
+        let mut fields = Self(Vec::new());
+        let text = cursor.spanning(|cursor| Self::read(cursor).map(|read| fields = read))?;
+        Ok((text, fields))
+    }
+
     pub(super) fn of(json: &'a str) -> Result<Self, Invalid> {
         Self::read(&mut Cursor::new(json))
     }
 
-    /// A field that is there and not `null`. Of a repeated key the last counts, as for most parsers.
+    /// The field's JSON, unless it is missing or `null`. If a key is repeated, the last counts, as in most
+    /// parsers.
     pub(super) fn get(&self, key: &str) -> Option<&'a str> {
         let field = self.0.iter().rfind(|(name, _)| name == key);
         field.map(|(_, json)| *json).filter(|json| *json != "null")

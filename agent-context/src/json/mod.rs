@@ -13,7 +13,7 @@ use std::ops::Range;
 use agent_core::{Message, Role, error_chain};
 use serde::de::{Error, IgnoredAny};
 
-use crate::{Repair, TrimError, Trimmable, Trimmer};
+use crate::{Counter, Repair, TrimError, Trimmable, Trimmer};
 pub(crate) use cursor::{Cursor, Invalid};
 use outline::{Entry, Form, Format, Outline};
 
@@ -21,13 +21,13 @@ use outline::{Entry, Form, Format, Outline};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TrimmedJson {
-    /// The document, with the window for its messages.
+    /// The request, with only the window's messages in its list.
     pub json: String,
     /// See [`Window::cost`](crate::Window::cost).
     pub cost: usize,
-    /// The stretches of the request's list that were cut to fit the limit.
+    /// The ranges of the request's list that were cut to fit the limit.
     pub dropped: Vec<Range<usize>>,
-    /// What was mended, by position in the request's list.
+    /// What was repaired, by position in the request's list.
     pub repairs: Vec<Repair>,
     /// The model that the request names.
     pub model: Option<String>,
@@ -56,9 +56,11 @@ pub enum JsonError {
 }
 
 impl Trimmer {
-    /// Trims one request to OpenAI's chat completions or Responses or to Anthropic's Messages, or a bare
-    /// array of its messages. The format is told by its shape, and its system text and tools are counted.
-    /// All that stays is copied byte for byte, so key order, numbers, escapes and layout are kept.
+    /// Trims one request for OpenAI's chat completions or Responses API or Anthropic's Messages API, or a
+    /// bare array of its messages. The format is detected from its shape, and the request's system text and
+    /// tools are counted too, for the `model` that it names if that is [known](Counter::knows_model)
+    /// and the trimmer has no [`counter`](Self::counter). All that stays is copied byte for byte, so
+    /// key order, numbers, escapes and layout are kept.
     ///
     /// ```
     /// use agent_context::{Limit, Trimmer};
@@ -71,7 +73,7 @@ impl Trimmer {
     ///
     /// # Errors
     ///
-    /// If the text is not such a request, or nothing valid fits.
+    /// Fails if the text is not such a request, or for the same reasons as [`trim`](Self::trim).
     pub fn trim_json(&self, document: &str) -> Result<TrimmedJson, JsonError> {
         let outline = Outline::new(document).map_err(|Invalid| why_invalid(document))?;
         if !outline.has_list && outline.fields.text("input").is_none() {
@@ -93,12 +95,13 @@ impl Trimmer {
         };
         let messages: Vec<_> =
             outline.entries.iter().map(|entry| Unread { entry, reader: &reader }).collect();
-        messages
-            .iter()
-            .filter(|message| message.entry.form == Form::Unknown)
-            .take(1)
-            .for_each(|message| drop(message.to_message()));
-        let trimmed = self.trim_request(&messages, &preamble, &tools).map(|window| {
+        // An item that is no message is an error even outside the window. Reading it records why.
+        if let Some(unknown) = messages.iter().find(|message| message.entry.form == Form::Unknown) {
+            unknown.to_message();
+        }
+        let model = outline.fields.text("model");
+        let known = model.as_deref().filter(|name| Counter::knows_model(name));
+        let trimmed = self.trim_request(&messages, &preamble, &tools, known).map(|window| {
             let item = |index| {
                 outline
                     .entries
@@ -115,7 +118,7 @@ impl Trimmer {
                     .repairs()
                     .map(|repair| repair.clone().at(item(repair.index())))
                     .collect(),
-                model: outline.fields.text("model").map(Cow::into_owned),
+                model: model.map(Cow::into_owned),
             }
         });
         // A malformed message was counted as empty, so neither the window nor what it needs would be true.

@@ -1,7 +1,8 @@
-//! One pass over a request, which finds its messages and what a round is in its format.
+//! Finds a request's messages and its format, in one pass over the text.
 //!
-//! The trimmer knows rounds as OpenAI's chat format has them: a reply with its calls, and then a message for
-//! each result. The other formats are divided into such entries here, and the rules need know no more of them.
+//! The trimmer expects rounds in the shape of OpenAI's chat format: a reply with its calls, and then one
+//! message for each result. This module divides the other formats into such entries, so that the trimming
+//! rules need not know them.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -22,13 +23,14 @@ pub(super) enum Format {
     Responses,
 }
 
-/// What a trimmer takes for one message.
+/// What the trimmer treats as one message. It may be a part of an item of the request's list, or several
+/// items.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
     pub(super) json: &'a str,
     pub(super) role: Role,
     pub(super) form: Form,
-    /// The position in the request's list of the item that it is, is in, or begins with.
+    /// The position of its first item in the request's list.
     pub(super) item: usize,
 }
 
@@ -36,13 +38,13 @@ pub(super) struct Entry<'a> {
 pub(super) enum Form {
     /// One item with a role and content.
     Message,
-    /// Something that is no message, which is an error.
+    /// An item that is not a message. Reading it is an error.
     Unknown,
     /// Anthropic: a message with `tool_use` blocks.
     Calls,
     /// Anthropic: one `tool_result` block.
     ResultBlock,
-    /// Anthropic: what else a message with `tool_result` blocks holds. Its JSON is the whole message.
+    /// Anthropic: the other blocks of a message that has `tool_result` blocks. Its JSON is the whole message.
     Rest,
     /// Responses: the items of one reply, with the commas between them.
     Reply,
@@ -63,7 +65,7 @@ pub(super) struct Outline<'a> {
     /// The `tool_result` blocks that are yet to become entries.
     results: VecDeque<&'a str>,
     reply: OpenReply,
-    /// Whether the latest item, results aside, has `tool_use` blocks.
+    /// Whether the latest item that is not a result has `tool_use` blocks.
     follows_calls: bool,
 }
 
@@ -76,7 +78,7 @@ struct OpenReply {
     ends_in_message: bool,
 }
 
-/// What the pass notes of one item.
+/// The fields of an item that decide its kind.
 #[derive(Default)]
 struct Head<'a> {
     role: Option<Role>,
@@ -123,18 +125,18 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
-    fn list(&mut self, cursor: &mut Cursor<'a>, heads: &mut Vec<Item>) -> Result<(), Invalid> {
+    fn list(&mut self, cursor: &mut Cursor<'a>, heads: &mut Vec<ItemKind>) -> Result<(), Invalid> {
         self.has_list = true;
         cursor.array(|cursor| {
             let mut head = Head::default();
             self.items.push(cursor.spanning(|cursor| head.read(cursor, &mut self.results))?);
-            let (results, item) = (head.results as usize, head.into_item());
-            if matches!(item, Item::Unknown) {
+            let (results, item) = (head.results as usize, head.into_kind());
+            if matches!(item, ItemKind::Unknown) {
                 self.results.truncate(self.results.len() - results);
             }
             match item {
-                Item::Message(_) | Item::Unknown => {}
-                Item::Calls | Item::Results(..) => self.format = Format::Anthropic,
+                ItemKind::Message(_) | ItemKind::Unknown => {}
+                ItemKind::Calls | ItemKind::Results(..) => self.format = Format::Anthropic,
                 _ => self.format = Format::Responses,
             }
             heads.push(item);
@@ -142,25 +144,25 @@ impl<'a> Outline<'a> {
         })
     }
 
-    fn add(&mut self, document: &'a str, item: usize, kind: Item) {
-        if !matches!(kind, Item::Results(..)) {
-            self.follows_calls = matches!(kind, Item::Calls);
+    fn add(&mut self, document: &'a str, item: usize, kind: ItemKind) {
+        if !matches!(kind, ItemKind::Results(..)) {
+            self.follows_calls = matches!(kind, ItemKind::Calls);
         }
         let entry = |role, form| Entry { json: self.items[item], role, form, item };
         let entry = match kind {
-            Item::Message(Role::Assistant) if self.format == Format::Responses => {
+            ItemKind::Message(Role::Assistant) if self.format == Format::Responses => {
                 return self.add_to_reply(document, item, &kind);
             }
-            Item::Reasoning | Item::Call | Item::Reference | Item::Other => {
+            ItemKind::Reasoning | ItemKind::Call | ItemKind::Reference | ItemKind::Other => {
                 return self.add_to_reply(document, item, &kind);
             }
-            Item::Message(role) => entry(role, Form::Message),
-            Item::Unknown => entry(Role::User, Form::Unknown),
-            Item::Calls => entry(Role::Assistant, Form::Calls),
-            Item::Compaction => entry(Role::System, Form::Reply),
-            Item::Output if !self.reply.has_reference => entry(Role::Tool, Form::Output),
-            Item::Output | Item::OtherOutput => entry(Role::Tool, Form::OtherOutput),
-            Item::Results(count, has_rest) => {
+            ItemKind::Message(role) => entry(role, Form::Message),
+            ItemKind::Unknown => entry(Role::User, Form::Unknown),
+            ItemKind::Calls => entry(Role::Assistant, Form::Calls),
+            ItemKind::Compaction => entry(Role::System, Form::Reply),
+            ItemKind::Output if !self.reply.has_reference => entry(Role::Tool, Form::Output),
+            ItemKind::Output | ItemKind::OtherOutput => entry(Role::Tool, Form::OtherOutput),
+            ItemKind::Results(count, has_rest) => {
                 let blocks = self.results.drain(..count as usize);
                 let rest =
                     entry(if self.follows_calls { Role::Tool } else { Role::User }, Form::Rest);
@@ -172,11 +174,12 @@ impl<'a> Outline<'a> {
         self.entries.push(entry);
     }
 
-    /// A reply is all that the model gave at once. Reasoning, and each item that it led to, must travel together.
-    fn add_to_reply(&mut self, document: &'a str, item: usize, kind: &Item) {
+    /// Adds an item to the latest reply, or starts a new reply. A reply is all that the model gave at once.
+    /// Reasoning and the items that it led to must stay or go together.
+    fn add_to_reply(&mut self, document: &'a str, item: usize, kind: &ItemKind) {
         let (json, reply) = (self.items[item], &mut self.reply);
-        let is_message = matches!(kind, Item::Message(_));
-        let begins = matches!(kind, Item::Reasoning) || is_message && !reply.has_reasoning;
+        let is_message = matches!(kind, ItemKind::Message(_));
+        let begins = matches!(kind, ItemKind::Reasoning) || is_message && !reply.has_reasoning;
         let is_over = begins && reply.ends_in_message && !reply.has_calls;
         match self.entries.last_mut().filter(|last| last.role == Role::Assistant && !is_over) {
             Some(last) => {
@@ -188,25 +191,20 @@ impl<'a> Outline<'a> {
                 self.entries.push(Entry { json, role: Role::Assistant, form: Form::Reply, item });
             }
         }
-        reply.has_reasoning |= matches!(kind, Item::Reasoning);
-        reply.has_calls |= matches!(kind, Item::Call);
-        reply.has_reference |= matches!(kind, Item::Reference);
+        reply.has_reasoning |= matches!(kind, ItemKind::Reasoning);
+        reply.has_calls |= matches!(kind, ItemKind::Call);
+        reply.has_reference |= matches!(kind, ItemKind::Reference);
         reply.ends_in_message = is_message;
     }
 
-    /// Entries stay wherever they stand if their role is the system's, which keeps two guarantees in these formats.
+    /// Gives the system role to entries that must never be cut, since the trimmer keeps every system message.
     fn pin_what_must_stay(&mut self) {
-        let pin = |entries: &mut [Entry<'_>]| {
-            entries.iter_mut().for_each(|entry| entry.role = Role::System)
-        };
         // These outputs answer calls that the server holds.
         if self.fields.get("previous_response_id").or(self.fields.get("conversation")).is_some() {
-            let opening =
-                self.entries.iter().take_while(|entry| entry.role != Role::Assistant).count();
-            self.entries[..opening]
-                .chunk_by_mut(|_, _| false)
-                .filter(|one| one[0].role == Role::Tool)
-                .for_each(pin);
+            let opening = self.entries.iter_mut().take_while(|entry| entry.role != Role::Assistant);
+            for output in opening.filter(|entry| entry.role == Role::Tool) {
+                output.role = Role::System;
+            }
         }
         // The user's latest words may share a message with results, which need their calls.
         let latest = self
@@ -221,7 +219,7 @@ impl<'a> Outline<'a> {
             let is_older =
                 self.entries.get(rest + 1).is_some_and(|next| next.role == Role::Assistant);
             if is_older && super::read::is_paired(&self.entries[start..rest]) {
-                pin(&mut self.entries[start..=rest]);
+                self.entries[start..=rest].iter_mut().for_each(|entry| entry.role = Role::System);
             }
         }
     }
@@ -239,7 +237,7 @@ pub(super) fn offset(document: &str, slice: &str) -> usize {
 }
 
 /// What an item of the list is.
-enum Item {
+enum ItemKind {
     Message(Role),
     Unknown,
     Calls,
@@ -250,7 +248,7 @@ enum Item {
     Output,
     OtherOutput,
     Reference,
-    /// What the server made of an earlier part of the conversation.
+    /// The server's own summary of an earlier part of the conversation.
     Compaction,
     Other,
 }
@@ -299,20 +297,22 @@ impl<'a> Head<'a> {
         Ok(())
     }
 
-    fn into_item(self) -> Item {
+    fn into_kind(self) -> ItemKind {
         match (self.role, self.kind.as_deref(), self.has_calls, self.results == 0) {
-            (Some(role), _, false, true) => Item::Message(role),
-            (Some(Role::Assistant), _, true, true) => Item::Calls,
-            (Some(Role::User), _, false, false) => Item::Results(self.results, self.has_rest),
-            (Some(_), ..) | (None, None | Some("message"), ..) => Item::Unknown,
+            (Some(role), _, false, true) => ItemKind::Message(role),
+            (Some(Role::Assistant), _, true, true) => ItemKind::Calls,
+            (Some(Role::User), _, false, false) => ItemKind::Results(self.results, self.has_rest),
+            (Some(_), ..) | (None, None | Some("message"), ..) => ItemKind::Unknown,
             (None, Some(kind), ..) => match kind {
-                "reasoning" => Item::Reasoning,
-                "function_call" | "custom_tool_call" => Item::Call,
-                "function_call_output" | "custom_tool_call_output" => Item::Output,
-                "item_reference" => Item::Reference,
-                "compaction" => Item::Compaction,
-                _ if kind.ends_with("_output") || kind.ends_with("_response") => Item::OtherOutput,
-                _ => Item::Other,
+                "reasoning" => ItemKind::Reasoning,
+                "function_call" | "custom_tool_call" => ItemKind::Call,
+                "function_call_output" | "custom_tool_call_output" => ItemKind::Output,
+                "item_reference" => ItemKind::Reference,
+                "compaction" => ItemKind::Compaction,
+                _ if kind.ends_with("_output") || kind.ends_with("_response") => {
+                    ItemKind::OtherOutput
+                }
+                _ => ItemKind::Other,
             },
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use agent_core::window::OpenCalls;
 use agent_core::{BoxError, Content, Message, Part, ProviderData, Role, ToolCall, ToolDefinition};
 use serde_json::Value;
 
@@ -13,7 +14,8 @@ use super::strings;
 /// The fields of a message that [`plain`] reads.
 const PLAIN: [&str; 5] = ["role", "content", "name", "tool_call_id", "tool_calls"];
 
-/// The entry as a message. `whole` keeps the unknown fields of a chat message, which an edited one is written with.
+/// Parses an entry. `whole` keeps a chat message's unknown fields, which are needed if it will be edited and
+/// written back.
 pub(super) fn message(entry: &Entry<'_>, format: Format, whole: bool) -> Result<Message, BoxError> {
     let read = match entry.form {
         Form::Message if format == Format::Chat && whole => Err(Invalid),
@@ -27,7 +29,7 @@ pub(super) fn message(entry: &Entry<'_>, format: Format, whole: bool) -> Result<
     };
     match (read, entry.form, format) {
         (Ok(message), ..) => Ok(message),
-        // It reads all that the format allows, and says what is wrong with the rest.
+        // The full parser accepts all that the format allows, and explains any error.
         (_, Form::Message | Form::Unknown, Format::Chat) => Ok(Message::from_openai_owned(serde_json::from_str(entry.json)?)?),
         (_, Form::Unknown, Format::Anthropic) => {
             Err("expected the `role` user, with any `tool_result` blocks, or assistant, with any `tool_use` blocks".into())
@@ -35,26 +37,22 @@ pub(super) fn message(entry: &Entry<'_>, format: Format, whole: bool) -> Result<
         (_, Form::Unknown, Format::Responses) => Err("expected an item with a `type`, or a message with a known `role`".into()),
         _ => {
             serde_json::from_str::<Value>(&format!("[{}]", entry.json))?;
-            Err("its content is not text or a list of blocks, or a call has no `name`".into())
+            Err("its content is not text or a list of blocks, or a call has no `name` or no id".into())
         }
     }
 }
 
-/// Whether the results after a message with calls answer just those calls.
+/// Whether every call of the round has one result, and every result has a call.
 pub(super) fn is_paired(round: &[Entry<'_>]) -> bool {
     let messages = round.iter().filter(|entry| entry.form != Form::Rest);
     let messages = messages.map(|entry| message(entry, Format::Anthropic, false));
     let Ok(messages) = messages.collect::<Result<Vec<_>, _>>() else { return false };
-    let mut calls: Vec<_> =
-        messages.iter().flat_map(|message| &message.tool_calls).map(|call| &call.id).collect();
-    let mut results: Vec<_> =
-        messages.iter().filter_map(|message| message.tool_call_id.as_ref()).collect();
-    calls.sort_unstable();
-    results.sort_unstable();
-    calls == results
+    let [reply, results @ ..] = &messages[..] else { return true };
+    let mut open = OpenCalls::new(&reply.tool_calls);
+    results.iter().all(|result| open.answer(result).is_some()) && open.unanswered().is_empty()
 }
 
-/// A message with a role and content. If `only_known`, one with any other field is refused.
+/// Reads a message with a role and content. If `only_known` is set, it fails on any field outside [`PLAIN`].
 fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
     let fields = Fields::of(json)?;
     if only_known && fields.0.iter().any(|(key, json)| !PLAIN.contains(&&**key) && *json != "null")
@@ -87,7 +85,8 @@ fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
     Ok(message)
 }
 
-/// Text or a list of blocks. Calls among them go to `calls`, and results are entries of their own.
+/// Reads text or a list of blocks. Calls are added to `calls`. Results are skipped, since they are entries of
+/// their own.
 fn content(json: Option<&str>, calls: &mut Vec<ToolCall>) -> Result<Content, Invalid> {
     let Some(json) = json else { return Ok(Content::None) };
     if json.starts_with('"') {
@@ -95,15 +94,14 @@ fn content(json: Option<&str>, calls: &mut Vec<ToolCall>) -> Result<Content, Inv
     }
     let mut parts = Vec::new();
     Cursor::new(json).array(|cursor| {
-        let mut block = Fields(Vec::new());
-        let json = cursor.spanning(|cursor| Fields::read(cursor).map(|fields| block = fields))?;
+        let (json, block) = Fields::read_with_text(cursor)?;
         match block.text("type").as_deref() {
             Some("text" | "input_text" | "output_text") => {
                 parts.push(Part::text(block.text("text").ok_or(Invalid)?))
             }
             Some("tool_use") => {
                 let (id, name) =
-                    (block.text("id").unwrap_or_default(), block.text("name").ok_or(Invalid)?);
+                    (block.text("id").ok_or(Invalid)?, block.text("name").ok_or(Invalid)?);
                 calls.push(ToolCall::new(id, name, compact(block.get("input").unwrap_or("{}"))?));
             }
             Some("tool_result") => {}
@@ -131,7 +129,7 @@ fn reply(json: &str) -> Result<Message, Invalid> {
                 let arguments =
                     item.text("arguments").or_else(|| item.text("input")).unwrap_or_default();
                 let (id, name) =
-                    (item.text("call_id").unwrap_or_default(), item.text("name").ok_or(Invalid)?);
+                    (item.text("call_id").ok_or(Invalid)?, item.text("name").ok_or(Invalid)?);
                 calls.push(ToolCall::new(id, name, arguments));
             }
             None | Some("message") => match content(item.get("content"), &mut calls)? {
@@ -146,15 +144,14 @@ fn reply(json: &str) -> Result<Message, Invalid> {
     Ok(Message::assistant(parts).with_calls(calls))
 }
 
-/// Goes through objects with commas between them.
+/// Calls `each` on every object in a comma-separated sequence.
 pub(super) fn for_each_item<'a>(
     json: &'a str,
     mut each: impl FnMut(&'a str, Fields<'a>) -> Result<(), Invalid>,
 ) -> Result<(), Invalid> {
     let mut cursor = Cursor::new(json);
     loop {
-        let mut item = Fields(Vec::new());
-        let json = cursor.spanning(|cursor| Fields::read(cursor).map(|fields| item = fields))?;
+        let (json, item) = Fields::read_with_text(&mut cursor)?;
         each(json, item)?;
         if !cursor.eat(b',') {
             return Ok(());
@@ -167,7 +164,7 @@ fn opaque(json: &str) -> Result<Part, Invalid> {
     Ok(Part::Opaque(ProviderData::new(ProviderData::OPENAI, json)))
 }
 
-/// JSON without the layout of the file that it is in, which no model sees.
+/// Removes white space and needless escapes from JSON, since no model sees them.
 fn compact(json: &str) -> Result<String, Invalid> {
     if !json.contains('\n') && !json.contains("\": ") && !json.contains("\\u") {
         return Ok(json.to_owned());

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x64};
 
 use super::Invalid;
-use crate::encoding::level;
+use crate::simd::level;
 
 const BLOCK: usize = 64;
 /// How many blocks in which strings end are read ahead.
@@ -41,7 +41,7 @@ struct Block {
     with_escapes: u64,
 }
 
-/// What a block leaves open for the next.
+/// The state that one block carries into the next.
 #[derive(Clone, Copy, Default)]
 struct Carry {
     is_escaped: bool,
@@ -50,7 +50,8 @@ struct Carry {
 }
 
 impl Ends {
-    /// Fails if there is none, or if this string or one soon after it is malformed.
+    /// The end of the next string. Fails if there is none, or if this string or one soon after it is
+    /// malformed.
     #[inline(always)]
     pub(super) fn next(&mut self, text: &str) -> Result<End, Invalid> {
         if self.current.ends == 0 {
@@ -98,7 +99,8 @@ impl Ends {
     }
 }
 
-/// A bit for each closing quote in the block that `rest` starts with, and one for each of those that follow escapes.
+/// Returns two masks for the block at the start of `rest`: its closing quotes, and those of them whose string
+/// has escapes.
 #[inline(always)]
 fn ends_in<S: Simd>(
     block: u8x64<S>,
@@ -128,7 +130,8 @@ fn ends_in<S: Simd>(
     Ok((quotes & !inside, after_escapes))
 }
 
-/// The bytes that follow an odd number of backslashes. `carry` says so of the first byte, and then of the next block's.
+/// The bytes that follow an odd number of backslashes. `carry` says whether the first byte does, and is
+/// updated for the next block.
 #[inline(always)]
 fn escaped(backslashes: u64, carry: &mut bool) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
@@ -164,7 +167,8 @@ pub(super) fn text(quoted: &str) -> Result<Cow<'_, str>, Invalid> {
     if inner.contains('\\') { unescape(quoted).map(Cow::Owned) } else { Ok(Cow::Borrowed(inner)) }
 }
 
-/// A tool's JSON result has an escape every few bytes, so sixteen bytes are copied first and looked at afterwards.
+/// Decodes a quoted string. A tool's JSON result has an escape every few bytes, so this copies sixteen bytes
+/// at a time and only then looks for a backslash.
 pub(super) fn unescape(quoted: &str) -> Result<String, Invalid> {
     const ONES: u128 = u128::MAX / 0xff;
     let (mut rest, mut text) =

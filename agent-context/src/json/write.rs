@@ -11,7 +11,7 @@ use super::outline::{Entry, Form, Format, Outline, offset};
 use super::read::for_each_item;
 use crate::{Item, Trimmable, Window};
 
-/// The document with the window for its list.
+/// Writes the request with only the window's messages in its list.
 pub(super) fn write<M: Trimmable>(
     document: &str,
     outline: &Outline<'_>,
@@ -54,7 +54,7 @@ struct Writer<'a> {
     custom: Option<HashSet<Cow<'a, str>>>,
 }
 
-/// The message of Anthropic's that is being filled with results.
+/// The Anthropic message that is being filled with results.
 #[derive(Default)]
 struct Results<'a> {
     item: Option<usize>,
@@ -153,7 +153,8 @@ impl<'a> Writer<'a> {
         &mut self.results
     }
 
-    /// Writes the message of results: as it was if all of it stays, or else from the blocks that do, results first.
+    /// Writes the message of results. It is copied if all of it stays. Otherwise it is rebuilt from the
+    /// blocks that stay, with the results first.
     fn end_results(&mut self) {
         if self.results.item.is_none() && self.results.blocks.is_empty() {
             return;

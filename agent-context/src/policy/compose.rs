@@ -1,4 +1,4 @@
-//! Puts a request's messages together within the room that there is.
+//! Assembles a request from the prompt, the memories and the window, within the limit.
 
 use std::ops::Range;
 
@@ -7,9 +7,9 @@ use agent_core::{History, Message, MessageRef, Recalled, Role, View, ViewRequest
 
 use crate::Trimmer;
 use crate::cost::{Unit, total};
-use crate::hold::{Choice, Hold, Room};
-use crate::ledger::{Entry, Scan};
-use crate::lens::Origin;
+use crate::cut::{Choice, HeldCut, Room};
+use crate::filter::Origin;
+use crate::index::{Entry, Scan};
 
 /// Ends a request whose last messages are hidden. Some providers refuse one that ends on an assistant's.
 const GO_ON: &str = "[Go on with the user's latest request.]";
@@ -23,11 +23,11 @@ pub(super) struct Composer<'s, 'a> {
     pub(super) uncharged: usize,
 }
 
-/// A view, which is over the room if nothing fits.
+/// An assembled view. Its cost is over the capacity if nothing fits.
 pub(super) struct Composed<'a> {
     pub(super) view: View<'a>,
     pub(super) cost: usize,
-    /// What was left for the conversation.
+    /// The room that was left for the conversation.
     pub(super) room: usize,
     /// The positions from the cut to the end.
     pub(super) span: Range<usize>,
@@ -38,17 +38,18 @@ pub(super) struct Composed<'a> {
 #[derive(Clone, Copy)]
 enum Source {
     Prompt,
-    /// It is in every request from this index on: a system message, or the question before the cut.
+    /// A message that stays although it may be before the cut: a system message, or the user's question.
     Pinned(usize),
     Round(usize),
     /// The note, which changes with the cut.
     Note,
-    /// It is made for this request.
+    /// A message that is only in this request, such as the memories.
     Passing,
 }
 
 impl Composed<'_> {
-    /// The messages that were not in a request which spanned these positions. With none, that is all of them.
+    /// The messages that an earlier request, which covered `span`, did not have. With no span, that is all of
+    /// them.
     pub(super) fn added_since(
         &self,
         history: &History,
@@ -85,7 +86,7 @@ impl<'s, 'a> Composer<'s, 'a> {
         &self,
         scan: &mut Scan<'_, 'a, Message>,
         capacity: usize,
-        hold: Option<&mut Hold>,
+        hold: Option<&mut HeldCut>,
     ) -> Composed<'a> {
         self.around(scan, capacity, |scan, room| self.trimmer.choose(scan, room, hold, true))
     }
@@ -188,11 +189,9 @@ impl<'s, 'a> Composer<'s, 'a> {
             });
             cost = total([rest, price(round)]);
         }
-        let span = if choice.cut.start == 0 && !history.has_earlier() {
-            0
-        } else {
-            history.position(choice.cut.start)
-        }..history.position(history.len());
+        let is_uncut = choice.cut.start == 0 && !history.has_earlier();
+        let start = if is_uncut { 0 } else { history.position(choice.cut.start) };
+        let span = start..history.position(history.len());
         Composed { view, cost, room: room.left(), span, sources }
     }
 
@@ -224,7 +223,7 @@ struct Memories {
 
 impl Memories {
     fn within(room: usize, recalled: &Recalled, scan: &mut Scan<'_, '_, Message>) -> Self {
-        // They are no part of the conversation, so a limit on its messages leaves them out.
+        // Memories are not part of the conversation, so a message limit does not count them.
         let is_charged = scan.counts.meter.unit != Unit::Messages;
         let mut most_first = (1..=recalled.items.len()).rev().map(|count| {
             let message = recalled.message(count);

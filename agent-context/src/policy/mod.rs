@@ -1,11 +1,12 @@
-//! The trimmer in a running agent: visibility, compression, compaction, memories and the limit, before every model call.
+//! Runs the trimmer before every model call of an agent, with visibility, compression, compaction and
+//! memories.
 
 mod compose;
 mod step;
 
 use agent_core::{BoxError, ContextPolicy, Faults, View, ViewRequest, async_trait, error_chain};
 
-use crate::compression::Writer;
+use crate::compression::SummaryWriter;
 use crate::{Compression, Counter, Trimmer};
 use step::{Progress, Step};
 
@@ -35,13 +36,18 @@ impl Policy {
         self
     }
 
-    /// Counts tokens with this, such as the model's tokenizer, unless the trimmer has a counter of its own.
+    /// Sets how tokens are counted, such as with the model's tokenizer, unless the trimmer has a counter of
+    /// its own.
     pub fn default_counter(mut self, counter: Counter) -> Self {
         self.trimmer.counter.get_or_insert(counter);
         self
     }
 
-    /// Says all that is wrong with the settings. Every view checks this first.
+    /// Checks the settings. Every view does this first.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault of the trimmer's and the compression's settings.
     pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
         self.trimmer.find_faults(&mut faults);
@@ -91,7 +97,8 @@ async fn view<'a>(
 ) -> Result<View<'a>, BoxError> {
     let mut step = Step::new(trimmer, compression, request);
     let mut warnings = Vec::new();
-    // Summaries make room for older messages, which may be due their own. Each is tried once, so this ends.
+    // Summaries make room for older messages, which may need summaries too. Each is tried once, so the loop
+    // ends.
     loop {
         match (step.advance()?, compression, &trimmer.compaction) {
             (Progress::Done(mut view), ..) => {
@@ -101,7 +108,7 @@ async fn view<'a>(
             (Progress::Compress(due), Some(compression), _) => {
                 warnings.extend(compression.summarise(request, &due).await);
             }
-            (Progress::Compact(task), _, Some(crate::Compaction(Writer::Model(model)))) => {
+            (Progress::Compact(task), _, Some(crate::Compaction(SummaryWriter::Model(model)))) => {
                 let reply = request.services.complete(model.as_deref(), &task.messages).await;
                 warnings.extend(step.finish(*task, reply).err().map(|error| error_chain(&error)));
             }

@@ -1,18 +1,20 @@
-//! The making of one request: what is due first, how it is counted, and what its report teaches.
+//! Prepares one request: finds the summaries that it needs, counts it, and learns from the provider's report.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use agent_core::hash::stable_hash;
+use agent_core::sync::lock;
 use agent_core::window::Rounds;
-use agent_core::{BoxError, Message, View, ViewRequest, stable_hash};
+use agent_core::{BoxError, Message, View, ViewRequest};
 
 use super::compose::{Composed, Composer};
 use crate::calibration::{Calibration, Measured};
-use crate::compaction::{self, Task};
-use crate::compression::Due;
+use crate::compaction::{self, SummaryRequest};
+use crate::compression::PendingSummary;
 use crate::cost::{Amounts, Meter, Unit, total};
-use crate::hold::Hold;
-use crate::ledger::Scan;
-use crate::lens::Lens;
+use crate::cut::HeldCut;
+use crate::filter::Filter;
+use crate::index::Scan;
 use crate::{Compression, Counter, Limit, SummaryError, TooLarge, Trimmer};
 
 /// The tokens of a sentence or two.
@@ -22,23 +24,23 @@ const UNSURE: &str =
 
 pub(super) enum Progress<'a> {
     /// These messages must be summarised first.
-    Compress(Vec<Due>),
+    Compress(Vec<PendingSummary>),
     /// A model must summarise what was cut first.
-    Compact(Box<Task>),
+    Compact(Box<SummaryRequest>),
     Done(View<'a>),
 }
 
-/// The last view of a history that was counted in tokens, until its report comes.
+/// A history's last view that was counted in tokens, kept until the provider's report on it arrives.
 #[derive(Default)]
 struct Sent(Mutex<Option<(usize, Meter, Calibration, Measured)>>);
 
 pub(super) struct Step<'s, 'a> {
     trimmer: &'s Trimmer,
     request: ViewRequest<'a>,
-    lens: Lens<'s>,
+    filter: Filter<'s>,
     meter: Meter,
     calibration: Option<Calibration>,
-    hold: Option<Hold>,
+    hold: Option<HeldCut>,
 }
 
 impl<'s, 'a: 's> Step<'s, 'a> {
@@ -51,8 +53,9 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             (None, Some(_)) => trimmer.token_meter(Some(request.model)),
             _ => trimmer.meter(Some(request.model)),
         };
-        let calibration = matches!(meter.unit, Unit::Tokens(_))
-            .then(|| Calibration::load(request.history, request.model, &meter, sender(request)));
+        let calibration = matches!(meter.unit, Unit::Tokens(_)).then(|| {
+            Calibration::load(request.history, request.model, &meter, agent_hash(request))
+        });
         meter.rates = calibration.as_ref().map(Calibration::rates).unwrap_or_default();
 
         if calibration.as_ref().is_some_and(Calibration::is_guessing) {
@@ -60,12 +63,12 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         }
 
         let summaries = compression.map(|compression| compression.summaries(request));
-        // Agents that see everything share one ledger.
-        let is_personal = summaries.is_some() || trimmer.visibility.hides_anything();
-        let agent = is_personal.then_some(request.agent);
-        let lens = Lens { agent, summaries, too_long: request.too_long, ..trimmer.lens() };
+        // Agents that see everything share one cost index.
+        let depends_on_agent = summaries.is_some() || trimmer.visibility.hides_anything();
+        let agent = depends_on_agent.then_some(request.agent);
+        let filter = Filter { agent, summaries, too_long: request.too_long, ..trimmer.filter() };
         let hold = trimmer.hold(request.history, &meter, Some(request));
-        Self { trimmer, request, lens, meter, calibration, hold }
+        Self { trimmer, request, filter, meter, calibration, hold }
     }
 
     /// Whether the window, or what its note is made from, reaches back past the messages that are loaded.
@@ -77,7 +80,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             Some(false) if compacts => return true,
             _ => {}
         }
-        Scan::of_history(history, &self.meter, self.lens, |scan| {
+        Scan::of_history(history, &self.meter, self.filter, |scan| {
             let composer = Composer::new(self.trimmer, self.request, scan);
             let room =
                 self.room(self.capacity(composer.uncharged)).saturating_sub(composer.fixed_cost);
@@ -97,7 +100,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
 
     pub(super) fn advance(&mut self) -> Result<Progress<'a>, TooLarge> {
         let (history, meter) = (self.request.history, self.meter.clone());
-        let progress = Scan::of_history(history, &meter, self.lens, |scan| self.fit(scan));
+        let progress = Scan::of_history(history, &meter, self.filter, |scan| self.fit(scan));
         if let Some(hold) = &mut self.hold {
             hold.save(history);
         }
@@ -111,13 +114,14 @@ impl<'s, 'a: 's> Step<'s, 'a> {
 
     pub(super) fn finish(
         &mut self,
-        task: Task,
+        task: SummaryRequest,
         reply: Result<String, BoxError>,
     ) -> Result<(), SummaryError> {
         self.hold.as_mut().map_or(Ok(()), |hold| task.finish(hold, reply))
     }
 
-    /// Fails with the cost of all that is in the request whatever the user says.
+    /// Fits the view to the limit. The error comes with the fixed cost, which the request has whatever the
+    /// user says.
     fn fit(&mut self, scan: &mut Scan<'_, 'a, Message>) -> Result<Progress<'a>, (TooLarge, usize)> {
         let composer = Composer::new(self.trimmer, self.request, scan);
         let capacity = self.capacity(composer.uncharged);
@@ -128,7 +132,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             return Ok(Progress::Compress(due));
         }
 
-        // How much may be unknown depends on what stays, so the room is lowered until the bound fits.
+        // The uncertainty depends on which messages stay, so lower the room until the upper bound fits.
         let (mut composed, cost, measured) = loop {
             let composed = composer.compose(scan, room, self.hold.as_mut());
             let (cost, measured) = self.measure(&composed, composer.uncharged);
@@ -142,7 +146,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             self.trimmer.compaction.as_ref().is_some_and(|compaction| compaction.uses_a_model());
         let hold =
             self.hold.as_ref().filter(|_| by_model && !composed.view.report.dropped.is_empty());
-        if let Some(task) = hold.and_then(|hold| Task::due(hold, scan, composed.room)) {
+        if let Some(task) = hold.and_then(|hold| SummaryRequest::due(hold, scan, composed.room)) {
             return Ok(Progress::Compact(Box::new(task)));
         }
         composed.view.report.cost = self.trimmer.limit.map(|_| cost);
@@ -150,7 +154,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         Ok(Progress::Done(composed.view))
     }
 
-    /// The limit less the reserve, or what the model has shown that it takes.
+    /// The limit less the reserve, or the model's own limit if an overflow has shown a lower one.
     fn capacity(&self, uncharged: usize) -> usize {
         let of_model = self.request.limit.filter(|_| self.calibration.is_some());
         self.trimmer
@@ -158,17 +162,18 @@ impl<'s, 'a: 's> Step<'s, 'a> {
             .min(of_model.map_or(usize::MAX, |limit| limit.saturating_sub(uncharged)))
     }
 
-    /// The price that a request of this many tokens has, if the last one is any guide.
+    /// Converts a capacity in the provider's tokens to our own count, by the last request's error and any
+    /// margin.
     fn room(&self, capacity: usize) -> usize {
         let Some(calibration) = &self.calibration else { return capacity };
         let tools = self.trimmer.tools.as_deref().unwrap_or(self.request.tools);
         // A limit that an overflow has shown leaves room already.
-        let is_blind = calibration.needs_margin() && self.request.limit.is_none();
-        let margin = if is_blind { self.meter.margin(capacity, !tools.is_empty()) } else { 0 };
+        let needs_margin = calibration.needs_margin() && self.request.limit.is_none();
+        let margin = if needs_margin { self.meter.margin(capacity, !tools.is_empty()) } else { 0 };
         (capacity - margin).saturating_add_signed(-calibration.offset() as isize)
     }
 
-    /// The most that a view will cost, and what its report will be compared with.
+    /// An upper bound on a view's cost, and the measurement to compare the provider's report with.
     fn measure(&self, composed: &Composed<'a>, uncharged: usize) -> (usize, Option<Measured>) {
         let Some(calibration) = &self.calibration else { return (composed.cost, None) };
         let mut added = Amounts::default();
@@ -194,14 +199,14 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         if let Some((calibration, measured)) = self.calibration.take().zip(measured) {
             view.tokens = Some(tokens);
             let sent = self.request.history.cache::<Sent>();
-            *sent.0.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some((tokens, self.meter.clone(), calibration, measured));
+            *lock(&sent.0) = Some((tokens, self.meter.clone(), calibration, measured));
         }
     }
 
-    /// A count that errs high must not refuse a request that may fit, since only a request brings the
-    /// report that corrects it. Nor may a wild report leave no room for any message ever again.
-    /// In both cases the smallest window is sent, if it fits by the plain count.
+    /// Sends the smallest window after all, if it fits when counted without allowances or corrections.
+    ///
+    /// An estimate that is too high must not refuse a request that may fit, since only a request brings the
+    /// report that corrects it. And one outlier report must not block every later message.
     fn without_allowances(
         &mut self,
         error: TooLarge,
@@ -221,7 +226,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
         }
         let counter = if is_estimate { Counter::default() } else { counter.clone() };
         let plain = Meter::new(Unit::Tokens(counter), Some(self.trimmer.costs.unwrap_or_default()));
-        let mut composed = Scan::of_history(self.request.history, &plain, self.lens, |scan| {
+        let mut composed = Scan::of_history(self.request.history, &plain, self.filter, |scan| {
             scan.read(0);
             Composer::new(self.trimmer, self.request, scan).narrowest(scan, self.trimmer.capacity())
         });
@@ -237,8 +242,7 @@ impl<'s, 'a: 's> Step<'s, 'a> {
 
 /// Learns from the input tokens that the provider counted in a view.
 pub(super) fn observe(request: ViewRequest<'_>, view: &View<'_>, tokens: u64) {
-    let sent =
-        request.history.cache::<Sent>().0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let sent = lock(&request.history.cache::<Sent>().0).take();
     // A view that was changed afterwards is not the one that was measured.
     let sent = sent.filter(|(counted, ..)| view.tokens == Some(*counted) && tokens > 0);
     let Some((_, meter, calibration, measured)) = sent else { return };
@@ -263,9 +267,11 @@ fn price(meter: &Meter, request: ViewRequest<'_>, view: &View<'_>) -> usize {
     total(messages.chain([meter.request(), meter.tools(request.tools)]))
 }
 
-/// Stands for an agent with its tools. A prompt may change a little from turn to turn, and its price follows that.
-/// It changes with each message that was too long, whose report says little about the requests without it.
-fn sender(request: ViewRequest<'_>) -> u64 {
+/// Hashes an agent's name and tools, to tell whether the last reported request is comparable with this one.
+///
+/// The prompt is left out, since it may change a little each turn and its price accounts for that. The hash
+/// also changes after a message that was too long, because that report says little about requests without it.
+fn agent_hash(request: ViewRequest<'_>) -> u64 {
     let tools = request.tools.iter().map(|tool| tool.name.as_str());
     let too_long = request.too_long.last().map_or(0, |index| request.history.position(*index) + 1);
     stable_hash(tools.chain([request.agent]).collect::<Vec<_>>().join(" ")) ^ too_long as u64

@@ -287,6 +287,12 @@ fn a_malformed_item_is_named() {
         error(json!({"input": [{"role": "user"}, 7]})).starts_with("messages[1]: expected an item")
     );
     assert!(error(json!({"input": [{"type": "function_call"}]})).contains("no `name`"));
+    let call = json!({"role": "assistant", "content": [{"type": "tool_use", "name": "look"}]});
+    let item = json!({"type": "function_call", "name": "look"});
+    for request in [json!({"messages": [call]}), json!({"input": [item]})] {
+        let error = error(request);
+        assert!(error.starts_with("messages[0]: ") && error.ends_with("no id"), "{error}");
+    }
     assert!(error(json!({"messages": [], "system": 7})).contains("`system` is not text"));
     assert!(error(json!({"messages": [], "tools": {}})).contains("`tools` is not a list"));
     assert!(error(json!({"messages": "Hi"})).contains("not a list"));

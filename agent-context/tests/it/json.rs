@@ -31,7 +31,7 @@ fn what_stays_is_copied_byte_for_byte() {
 fn the_text_that_is_counted_is_what_serde_json_reads() {
     let pieces =
         [r#"\""#, r"\\", r"\n", r"\r\t", r"\/", r"\ud83d\ude00", "é", "n", "some plain words "];
-    let hash = |text: &str| agent_core::stable_hash(text) as usize % 1_000_000;
+    let hash = |text: &str| agent_core::hash::stable_hash(text) as usize % 1_000_000;
     let trimmer = Trimmer::new(Limit::Tokens(usize::MAX)).counter(Counter::custom(hash));
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..2_000 {
@@ -108,4 +108,23 @@ fn damaged_documents_give_an_error_or_valid_json() {
         }
     }
     assert!(accepted > 100);
+}
+
+#[test]
+fn tokens_are_counted_for_the_model_that_the_request_names() {
+    let said = json!([{"role": "user", "content": "お誕生日おめでとう。".repeat(20)}]);
+    let cost =
+        |trimmer: &Trimmer, request: Value| trimmer.trim_json(&request.to_string()).unwrap().cost;
+    let (default, mut costs) = (Trimmer::new(Limit::Tokens(9000)), Vec::new());
+    for model in ["gpt-4o", "gpt-4", "claude-sonnet-4-5"] {
+        let named = cost(&default, json!({"model": model, "messages": said}));
+        let own = default.clone().counter(Counter::for_model(model));
+        assert_eq!(named, cost(&own, json!({"model": "gpt-4o", "messages": said})), "{model}");
+        costs.push(named);
+    }
+    assert_eq!(cost(&default, json!({"model": "prod-australiaeast", "messages": said})), costs[0]);
+    assert!(
+        costs[0] == cost(&default, said) && costs[0] < costs[1] && costs[0] < costs[2],
+        "{costs:?}"
+    );
 }

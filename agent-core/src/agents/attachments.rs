@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{History, Media, MediaKind};
 
-/// How many of the latest files are on offer, and in how many of the latest messages they are looked for.
+/// How many of the latest files are on offer, and in how many of the latest messages they are
+/// looked for.
 const MAX_FILES: usize = 8;
 const MAX_MESSAGES: usize = 32;
 
@@ -25,16 +26,14 @@ impl Attachments {
                 let kind = if media.kind == MediaKind::Image { "image" } else { "file" };
                 let numbered =
                     || format!("{kind} {number} of message {}", history.position(index) + 1);
-                files.push((
-                    media.filename.clone().filter(is_free).unwrap_or_else(numbered),
-                    media.clone(),
-                ));
+                let name = media.filename.clone().filter(is_free).unwrap_or_else(numbered);
+                files.push((name, media.clone()));
             }
         }
         Self(files.into())
     }
 
-    /// The schema of the argument that names some of them, if there are any.
+    /// The schema of the `attachments` argument, or `None` if there are no files.
     pub(super) fn schema(&self) -> Option<Value> {
         let description =
             "The files that the agent needs. It gets no others. The newest is listed first.";

@@ -1,4 +1,6 @@
-//! The agents that come with the library.
+//! The agents that come with the library, with their builders and settings.
+//!
+//! They use only this crate's public API, so an agent of your own can do all that they do.
 
 /// The setters that every builder has, for a builder with a `profile` field.
 macro_rules! profile_setters {
@@ -9,31 +11,33 @@ macro_rules! profile_setters {
             self
         }
 
-        /// Says what the agent is for. A model reads this to choose between agents.
+        /// Sets what the agent is for. A model reads this to choose between agents.
         pub fn description(mut self, description: impl Into<String>) -> Self {
             self.profile.description = description.into();
             self
         }
 
-        /// Groups the agent under a root, whose key it stores under. It wires nothing.
+        /// Sets the agent's parent. The agent's conversations and memories are stored under the key
+        /// of its topmost parent. This does not make it the parent's delegate.
         pub fn parent(mut self, parent: impl Into<$crate::AgentRef>) -> Self {
             self.profile.parent = Some(parent.into());
             self
         }
 
-        /// Lets every assistant in its registry hand off to it.
+        /// Lets every assistant in the same registry hand off to this agent.
         pub fn global(mut self, global: bool) -> Self {
             self.profile.global = global;
             self
         }
 
-        /// Sets the budget of runs that start with it.
+        /// Sets the budget of runs that start with this agent.
         pub fn budget(mut self, budget: $crate::Budget) -> Self {
             self.profile.budget = budget;
             self
         }
 
-        /// Wraps the agent and all below it in this middleware, inside any that was added before.
+        /// Adds middleware for this agent and every agent below it. It runs inside any that you
+        /// added earlier.
         pub fn middleware(mut self, middleware: impl $crate::Middleware) -> Self {
             self.profile.middleware.push(std::sync::Arc::new(middleware));
             self
@@ -53,22 +57,23 @@ pub use pipeline::{Pipeline, PipelineBuilder, Step};
 pub use proxy::{Proxy, ProxyBuilder};
 pub use refiner::{Refiner, RefinerBuilder};
 
-use crate::Profile;
+use crate::{AgentKind, Profile};
 
 /// The tool with which a model asks the user a question.
 pub(crate) const ASK_USER: &str = "ask_user";
 
-impl Profile {
-    /// An agent that loads no more of a stored conversation than it needs.
-    fn built_in(key: impl AsRef<str>) -> Self {
-        Self { reads_whole_history: false, ..Self::new(key, "") }
-    }
+/// The profile of an agent that loads no more of a stored conversation than it needs.
+fn new_profile(key: impl AsRef<str>, kind: AgentKind) -> Profile {
+    let mut profile = Profile::new(key, "");
+    profile.kind = kind;
+    profile.reads_whole_history = false;
+    profile
+}
 
-    /// Starts a copy under another key. A name that was only the old key follows it.
-    fn rekey(&mut self, key: &str) {
-        if *self.name == *self.key {
-            key.clone_into(&mut self.name);
-        }
-        self.key = key.into();
+/// Changes a profile's key. If the name was just the old key, it changes too.
+fn rekey(profile: &mut Profile, key: &str) {
+    if *profile.name == *profile.key {
+        key.clone_into(&mut profile.name);
     }
+    profile.key = key.into();
 }

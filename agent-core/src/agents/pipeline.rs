@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{new_profile, rekey};
+use crate::template::{JsonTemplate, Template, value_text};
 use crate::{
-    AgentRef, BoxError, Error, Faults, JsonTemplate, Message, Output, Profile, Reply, Subagent,
-    Template, Turn, Variables, value_text,
+    AgentKind, AgentRef, BoxError, Error, Faults, Message, Output, Profile, Reply, Subagent, Turn,
+    Variables,
 };
 
 /// Runs agents in order, and answers with the last one's answer.
@@ -18,7 +20,14 @@ use crate::{
 /// Each answer is the next step's request, unless that step has an [input](Step::input). It is also
 /// a variable for later steps, under the agent's key: `#{extract.vendor}`.
 #[derive(Clone, Debug)]
-pub struct Pipeline(Arc<(PipelineBuilder, Vec<Option<JsonTemplate>>)>);
+pub struct Pipeline(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: PipelineBuilder,
+    /// Each step's input template, if it has one.
+    inputs: Vec<Option<JsonTemplate>>,
+}
 
 /// One step of a [`Pipeline`]. An agent or its key converts into it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -33,7 +42,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// A step that gets the previous step's answer.
+    /// Creates a step whose request is the previous step's answer.
     pub fn new(agent: impl Into<AgentRef>) -> Self {
         Self { agent: agent.into(), input: None }
     }
@@ -53,15 +62,15 @@ impl<A: Into<AgentRef>> From<A> for Step {
 }
 
 impl Pipeline {
-    /// Starts a pipeline with this key.
+    /// Returns a builder for a pipeline with this key.
     pub fn builder(key: impl AsRef<str>) -> PipelineBuilder {
-        PipelineBuilder { profile: Profile::built_in(key), inputs: Vec::new() }
+        PipelineBuilder { profile: new_profile(key, AgentKind::Custom), inputs: Vec::new() }
     }
 
-    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    /// Returns a builder for a copy of this pipeline under a new key. The original is not changed.
     pub fn copy_as(&self, key: impl AsRef<str>) -> PipelineBuilder {
-        let mut copy = self.0.0.clone();
-        copy.profile.rekey(key.as_ref());
+        let mut copy = self.0.source.clone();
+        rekey(&mut copy.profile, key.as_ref());
         copy
     }
 }
@@ -69,7 +78,7 @@ impl Pipeline {
 #[async_trait]
 impl Subagent for Pipeline {
     fn profile(&self) -> &Profile {
-        &self.0.0.profile
+        &self.0.source.profile
     }
 
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
@@ -81,7 +90,7 @@ impl Subagent for Pipeline {
             own.get(name)
                 .map_or_else(|| context.public_variable(name), |input| Ok(Cow::Borrowed(input)))
         };
-        for (index, (agent, input)) in self.profile().steps.iter().zip(&self.0.1).enumerate() {
+        for (index, (agent, input)) in self.profile().steps.iter().zip(&self.0.inputs).enumerate() {
             let task = match input {
                 Some(template) => {
                     Message::user(&*value_text(&template.render(&mut lookup).map_err(Error::from)?))
@@ -113,7 +122,12 @@ impl PipelineBuilder {
         self
     }
 
-    /// Checks everything and makes the pipeline.
+    /// Builds the pipeline.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each wrong field, such as an invalid key, no steps or a malformed input
+    /// template.
     pub fn build(self) -> Result<Pipeline, Faults> {
         let mut faults = self.profile.faults();
         if self.inputs.is_empty() {
@@ -122,12 +136,14 @@ impl PipelineBuilder {
         let compile = |(index, input): (usize, &Option<Value>)| {
             faults.check(format!("steps.{index}.input"), compile_input(input.as_ref()?))
         };
-        let templates = self.inputs.iter().enumerate().map(compile).collect();
-        faults.finish().map(|()| Pipeline(Arc::new((self, templates))))
+        let inputs = self.inputs.iter().enumerate().map(compile).collect();
+        faults.finish()?;
+        Ok(Pipeline(Arc::new(Compiled { source: self, inputs })))
     }
 }
 
-/// JSON that was written as text is filled as JSON too, so that no value can break out of it.
+/// Compiles a step's input. A string that holds JSON is treated as JSON, so that no value can break
+/// out of it.
 fn compile_input(input: &Value) -> Result<JsonTemplate, BoxError> {
     let Value::String(text) = input else {
         return Ok(JsonTemplate::parse(input)?);
@@ -139,7 +155,9 @@ fn compile_input(input: &Value) -> Result<JsonTemplate, BoxError> {
         return Ok(JsonTemplate::parse(&tree)?);
     }
     if tree(&Template::parse(text)?.render(|_| Ok::<_, BoxError>(Value::from(0)))?).is_some() {
-        return Err(r##"a placeholder in JSON needs quotes, and then keeps its value's type: write "#{name}""##.into());
+        let fault = "a placeholder in JSON needs quotes, and then keeps its value's type: \
+                     write \"#{name}\"";
+        return Err(fault.into());
     }
     Ok(JsonTemplate::parse(input)?)
 }

@@ -5,34 +5,38 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::subagent::Kind;
+use super::{new_profile, rekey};
 use crate::{
-    BoxError, Content, Faults, Message, Output, Profile, PublicError, Reply, Subagent, Tool,
-    ToolCall, Toolbox, Turn,
+    AgentKind, BoxError, Content, Faults, Message, Output, Profile, PublicError, Reply, Subagent,
+    Tool, ToolCall, Toolbox, Turn,
 };
 
 const EXPECTED: &str = r#"a proxy takes {"tool": NAME, "arguments": {...}}, or a list of those"#;
 
 /// Runs tool calls with no model.
 ///
-/// Its request is `{"tool": NAME, "arguments": {...}}`, and its answer is that tool's result. A list
-/// of calls gives a list of results. With no model to read a failed call, the proxy itself fails.
+/// Its request is `{"tool": NAME, "arguments": {...}}`, and its answer is that tool's result. A
+/// list of calls gives a list of results. If a call fails, the proxy fails, because it has no model
+/// to read the error.
 #[derive(Clone, Debug)]
-pub struct Proxy(Arc<(ProxyBuilder, Toolbox)>);
+pub struct Proxy(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: ProxyBuilder,
+    tools: Toolbox,
+}
 
 impl Proxy {
-    /// Starts a proxy with this key.
+    /// Returns a builder for a proxy with this key.
     pub fn builder(key: impl AsRef<str>) -> ProxyBuilder {
-        ProxyBuilder {
-            profile: Profile { kind: Kind::Proxy, ..Profile::built_in(key) },
-            tools: Vec::new(),
-        }
+        ProxyBuilder { profile: new_profile(key, AgentKind::Proxy), tools: Vec::new() }
     }
 
-    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    /// Returns a builder for a copy of this proxy under a new key. The original is not changed.
     pub fn copy_as(&self, key: impl AsRef<str>) -> ProxyBuilder {
-        let mut copy = self.0.0.clone();
-        copy.profile.rekey(key.as_ref());
+        let mut copy = self.0.source.clone();
+        rekey(&mut copy.profile, key.as_ref());
         copy
     }
 }
@@ -40,7 +44,7 @@ impl Proxy {
 #[async_trait]
 impl Subagent for Proxy {
     fn profile(&self) -> &Profile {
-        &self.0.0.profile
+        &self.0.source.profile
     }
 
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
@@ -53,12 +57,12 @@ impl Subagent for Proxy {
                 calls.filter(|calls| !calls.is_empty()).ok_or(PublicError::new(EXPECTED))?;
             turn.push_calls(Message::assistant(Content::None).with_calls(calls));
         }
-        turn.run_calls(&self.0.1).await?;
+        turn.run_calls(&self.0.tools).await?;
 
         let (calls, results) = turn.last_round();
         if let Some((call, failed)) = calls.iter().zip(results).find(|(_, result)| result.is_error)
         {
-            let fault = format!("{}: {}", call.name, failed.text().trim_start_matches("Error: "));
+            let fault = format!("{} returned: {}", call.name, failed.text());
             return Err(PublicError::new(fault).into());
         }
         let mut outputs = results.iter().map(|result| Output::from(&result.content));
@@ -100,7 +104,12 @@ impl ProxyBuilder {
         self
     }
 
-    /// Checks everything and makes the proxy.
+    /// Builds the proxy.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each wrong field, such as an invalid key, no tools or two tools with one
+    /// name.
     pub fn build(mut self) -> Result<Proxy, Faults> {
         let mut faults = self.profile.faults();
         if self.tools.is_empty() {
@@ -108,6 +117,7 @@ impl ProxyBuilder {
         }
         let tools = Toolbox::gather(self.tools.iter().cloned(), &mut faults);
         self.profile.tools = tools.definitions().to_vec();
-        faults.finish().map(|()| Proxy(Arc::new((self, tools))))
+        faults.finish()?;
+        Ok(Proxy(Arc::new(Compiled { source: self, tools })))
     }
 }

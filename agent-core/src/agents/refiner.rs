@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::{new_profile, rekey};
+use crate::output::find_json;
 use crate::{
-    AgentRef, BoxError, Faults, Message, Output, Profile, PublicError, Reply, Subagent, Turn,
-    find_json,
+    AgentKind, AgentRef, BoxError, Faults, Message, Output, Profile, PublicError, Reply, Subagent,
+    Turn,
 };
 
 const DEFAULT_ROUNDS: u32 = 3;
+const JUDGE: &str = r#"Judge the draft. Reply with only this JSON: {"accepted": true or false, "feedback": "what to change"}"#;
 
-/// One agent drafts and another judges, until a draft is accepted or the rounds run out.
+/// An evaluator-optimizer loop. One agent writes a draft and another judges it, until a draft is
+/// accepted or the rounds run out.
 ///
 /// The evaluator is asked for `{"accepted": bool, "feedback": string}`, which also becomes the
 /// variable under its key. When no draft is accepted the refiner fails, unless it is
@@ -27,16 +32,25 @@ struct Evaluation {
     feedback: Option<String>,
 }
 
+impl Evaluation {
+    /// Reads the evaluator's reply, and returns it with the JSON that it was read from.
+    fn read(reply: Output) -> Result<(Self, Value), serde_json::Error> {
+        let json = reply.data.map_or_else(|| find_json(&reply.text), Ok)?;
+        Ok((Self::deserialize(&json)?, json))
+    }
+}
+
 impl Refiner {
-    /// Starts a refiner with this key, the agent that drafts and the agent that judges.
+    /// Returns a builder for a refiner with this key. `optimizer` writes the drafts, and
+    /// `evaluator` judges them.
     pub fn builder(
         key: impl AsRef<str>,
         optimizer: impl Into<AgentRef>,
         evaluator: impl Into<AgentRef>,
     ) -> RefinerBuilder {
         let (optimizer, evaluator) = (optimizer.into(), evaluator.into());
-        let profile =
-            Profile { steps: vec![optimizer.clone(), evaluator.clone()], ..Profile::built_in(key) };
+        let mut profile = new_profile(key, AgentKind::Custom);
+        profile.steps = vec![optimizer.clone(), evaluator.clone()];
         RefinerBuilder {
             profile,
             optimizer,
@@ -46,10 +60,10 @@ impl Refiner {
         }
     }
 
-    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    /// Returns a builder for a copy of this refiner under a new key. The original is not changed.
     pub fn copy_as(&self, key: impl AsRef<str>) -> RefinerBuilder {
         let mut copy = RefinerBuilder::clone(&self.0);
-        copy.profile.rekey(key.as_ref());
+        rekey(&mut copy.profile, key.as_ref());
         copy
     }
 }
@@ -63,24 +77,23 @@ impl Subagent for Refiner {
     async fn respond(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
         let (settings, context) = (&*self.0, turn.context());
         let task = Output::from(&turn.request().content);
-        let with_task_media = |text: String| Message::user(Output { text, ..task.clone() });
+        let with_task_media =
+            |text: String| Message::user(Output::from(text).with_media(task.media.clone()));
         let mut request = Message::user(task.clone());
         let (mut draft, mut feedback) = (Output::default(), String::new());
         for _ in 0..settings.max_rounds {
             draft = context.delegate(settings.optimizer.clone(), request).await?;
             let shown =
                 format!("<task>\n{}\n</task>\n<draft>\n{}\n</draft>", task.text, draft.text);
-            let question = r#"Judge the draft. Reply with only this JSON: {"accepted": true or false, "feedback": "what to change"}"#;
-            let reply = context
-                .delegate(
-                    settings.evaluator.clone(),
-                    with_task_media(format!("{shown}\n{question}")),
+            let question = with_task_media(format!("{shown}\n{JUDGE}"));
+            let reply = context.delegate(settings.evaluator.clone(), question).await?;
+            let (evaluation, json) = Evaluation::read(reply).map_err(|error| {
+                format!(
+                    "the evaluator did not reply with `accepted` and `feedback` ({error}): \
+                     give it an output schema"
                 )
-                .await?;
-            let verdict = reply.data.map_or_else(|| find_json(&reply.text), Ok);
-            let evaluation = verdict
-                .and_then(|verdict| Evaluation::deserialize(&verdict).inspect(|_| context.save_variable(settings.evaluator.key(), verdict.clone())))
-                .map_err(|error| format!("the evaluator did not reply with `accepted` and `feedback` ({error}): give it an output schema"))?;
+            })?;
+            context.save_variable(settings.evaluator.key(), json);
             if evaluation.accepted {
                 return Ok(draft.into());
             }
@@ -113,7 +126,7 @@ pub struct RefinerBuilder {
 impl RefinerBuilder {
     profile_setters!();
 
-    /// Sets the most drafts. The default is 3.
+    /// Sets the maximum number of drafts. The default is 3.
     pub fn max_rounds(mut self, rounds: u32) -> Self {
         self.max_rounds = rounds;
         self
@@ -125,7 +138,11 @@ impl RefinerBuilder {
         self
     }
 
-    /// Checks everything and makes the refiner.
+    /// Builds the refiner.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each wrong field, such as an invalid key or zero rounds.
     pub fn build(self) -> Result<Refiner, Faults> {
         let mut faults = self.profile.faults();
         if self.max_rounds == 0 {

@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 use super::attachments::Attachments;
 use crate::{
-    AgentContext, AgentRef, Consulted, Content, Context, Faults, Message, Output, Profile,
-    Subagent, Tool, ToolDefinition, ToolResult, subagent,
+    AgentContext, AgentKind, AgentRef, Consulted, Content, Context, FaultKind, Faults, Message,
+    Output, Profile, Subagent, Tool, ToolDefinition, ToolResult,
 };
 
-/// The name of a call's one delegation.
+/// The replay name of a call's delegation. Each call makes only one.
 const EFFECT: &str = "delegate";
 
-/// A tool that leads to another agent.
+/// A tool that delegates or hands off to another agent.
 #[derive(Debug)]
-pub(crate) struct Wire {
+pub(crate) struct AgentTool {
     definition: ToolDefinition,
     target: Arc<dyn Subagent>,
     kind: Kind,
@@ -33,12 +33,12 @@ enum Kind {
 
 /// What a delegate's tool takes besides a task.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Extras<'a> {
+pub(crate) struct TaskOptions<'a> {
     pub(crate) answers_questions: bool,
     pub(crate) attachments: Option<&'a Attachments>,
 }
 
-/// The agents that one agent leads to.
+/// The agents that one agent can delegate or hand off to.
 pub(crate) struct Targets<'a> {
     pub(crate) delegates: Vec<Arc<dyn Subagent>>,
     pub(crate) handoffs: Vec<Arc<dyn Subagent>>,
@@ -46,40 +46,50 @@ pub(crate) struct Targets<'a> {
 }
 
 impl Targets<'_> {
-    /// The tools for these targets, whose names must not clash with the agent's own.
-    pub(crate) fn wire(self, profile: &Profile, extras: Extras<'_>) -> Result<Vec<Wire>, Faults> {
+    /// Makes the tools for these targets. Fails if a name clashes with another, or with one of the
+    /// agent's own tools.
+    pub(crate) fn tools(
+        self,
+        profile: &Profile,
+        options: TaskOptions<'_>,
+    ) -> Result<Vec<AgentTool>, Faults> {
         let is_new = |global: &&Arc<dyn Subagent>| {
             let key = &global.profile().key;
             *key != profile.key
                 && !self.handoffs.iter().any(|declared| declared.profile().key == *key)
         };
         let handoffs =
-            self.handoffs.iter().chain(self.globals.iter().filter(is_new)).map(Wire::handoff);
-        let delegates = self.delegates.iter().flat_map(|target| Wire::delegate(target, extras));
-        let wires: Vec<Wire> = delegates.chain(handoffs).collect();
+            self.handoffs.iter().chain(self.globals.iter().filter(is_new)).map(AgentTool::handoff);
+        let delegates =
+            self.delegates.iter().flat_map(|target| AgentTool::delegate(target, options));
+        let tools: Vec<AgentTool> = delegates.chain(handoffs).collect();
 
         let mut faults = Faults::default();
         let mut names: HashSet<&str> =
             profile.tools.iter().map(|tool| tool.name.as_str()).collect();
-        for wire in wires.iter().filter(|wire| !names.insert(&wire.definition.name)) {
-            let field = if wire.kind == Kind::Handoff { "handoffs" } else { "delegates" };
-            let (target, name) = (&wire.target.profile().key, &wire.definition.name);
-            faults.add(field, format!("`{target}` would be offered as `{name}`, and another tool has that name: rename one"));
+        for tool in tools.iter().filter(|tool| !names.insert(&tool.definition.name)) {
+            let field = if tool.kind == Kind::Handoff { "handoffs" } else { "delegates" };
+            let (target, name) = (&tool.target.profile().key, &tool.definition.name);
+            let fault = format!(
+                "`{target}` would be offered as `{name}`, and another tool has that name: \
+                 rename one"
+            );
+            faults.add_as(FaultKind::Duplicate, field, fault);
         }
-        faults.finish().map(|()| wires)
+        faults.finish().map(|()| tools)
     }
 }
 
-impl Wire {
-    fn delegate(target: &Arc<dyn Subagent>, extras: Extras<'_>) -> Vec<Self> {
-        let Extras { answers_questions, attachments } = extras;
+impl AgentTool {
+    fn delegate(target: &Arc<dyn Subagent>, options: TaskOptions<'_>) -> Vec<Self> {
+        let TaskOptions { answers_questions, attachments } = options;
         let profile = target.profile();
-        let wire = |definition, kind| Self { definition, target: Arc::clone(target), kind };
-        if profile.kind == subagent::Kind::Proxy {
+        let new = |definition, kind| Self { definition, target: Arc::clone(target), kind };
+        if profile.kind == AgentKind::Proxy {
             return profile
                 .tools
                 .iter()
-                .map(|tool| wire(ToolDefinition::clone(tool), Kind::ProxiedTool))
+                .map(|tool| new(ToolDefinition::clone(tool), Kind::ProxiedTool))
                 .collect();
         }
         let description = match profile.description.trim() {
@@ -100,10 +110,8 @@ impl Wire {
         if let Some(schema) = attachments.and_then(Attachments::schema) {
             parameters["properties"]["attachments"] = schema;
         }
-        vec![wire(
-            ToolDefinition::new(&*profile.key, description, parameters),
-            Kind::Task { answers_questions },
-        )]
+        let definition = ToolDefinition::new(&*profile.key, description, parameters);
+        vec![new(definition, Kind::Task { answers_questions })]
     }
 
     fn handoff(target: &Arc<dyn Subagent>) -> Self {
@@ -120,7 +128,7 @@ impl Wire {
     }
 
     /// The agent that takes over, if this is the handoff with that tool name.
-    pub(crate) fn takes_over(&self, tool: &str) -> Option<AgentRef> {
+    pub(crate) fn handoff_target(&self, tool: &str) -> Option<AgentRef> {
         (self.kind == Kind::Handoff && self.definition.name == tool).then(|| self.target())
     }
 
@@ -129,32 +137,32 @@ impl Wire {
     }
 }
 
-/// A wire in one agent's turn.
-pub(crate) struct LiveWire {
-    pub(crate) wire: Wire,
+/// An [`AgentTool`] with the context of the turn in which it can be called.
+pub(crate) struct BoundAgentTool {
+    pub(crate) tool: AgentTool,
     pub(crate) agent: AgentContext,
     pub(crate) attachments: Attachments,
 }
 
-impl LiveWire {
+impl BoundAgentTool {
     async fn give_task(
         &self,
         arguments: &Value,
         agent: &AgentContext,
-        hears: bool,
+        answers_questions: bool,
     ) -> ToolResult<Consulted> {
-        let target = self.wire.target();
+        let target = self.tool.target();
         let text = |name: &str| {
             let given = arguments[name].as_str().filter(|text| !text.is_empty());
             given
                 .ok_or_else(|| format!("invalid arguments: `{name}` is required, and must be text"))
         };
-        if let (true, Ok(answer)) = (hears, text("answer")) {
+        if answers_questions && let Ok(answer) = text("answer") {
             return agent.answer_delegate(EFFECT, &target, text("question_id")?, answer).await;
         }
         let media = self.attachments.pick(&arguments["attachments"])?;
-        let task = Message::user(Output { media, ..Output::from(text("task")?) });
-        if hears {
+        let task = Message::user(Output::from(text("task")?).with_media(media));
+        if answers_questions {
             agent.consult(EFFECT, &target, task).await
         } else {
             agent.delegate_as(EFFECT, &target, task).await.map(Consulted::Done)
@@ -163,30 +171,34 @@ impl LiveWire {
 }
 
 #[async_trait]
-impl Tool for LiveWire {
+impl Tool for BoundAgentTool {
     fn definition(&self) -> &ToolDefinition {
-        &self.wire.definition
+        &self.tool.definition
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> ToolResult {
-        let (agent, target) = (self.agent.for_call(context), self.wire.target());
+        let (agent, target) = (self.agent.for_call(context), self.tool.target());
         let key = target.key();
-        let output = match self.wire.kind {
+        let output = match self.tool.kind {
             Kind::Handoff => {
-                // The result says so, and it must hold even if the round's other calls never finish.
+                // The result says that the handoff happened, so it must hold even if the round's
+                // other calls never finish.
                 agent.set_speaker(&target)?;
                 format!("The conversation is now with {key}.").into()
             }
             Kind::ProxiedTool => {
-                let request = json!({"tool": self.wire.definition.name, "arguments": arguments});
+                let request = json!({"tool": self.tool.definition.name, "arguments": arguments});
                 agent.delegate_as(EFFECT, &target, request.to_string().into()).await?
             }
-            Kind::Task { answers_questions } => match self.give_task(&arguments, &agent, answers_questions).await? {
-                Consulted::Done(output) => output,
-                Consulted::Question { id, text } => {
-                    format!("{key} is awaiting your input. It asks: {text}\nCall {key} with your `answer` and the `question_id` {id}").into()
+            Kind::Task { answers_questions } => {
+                match self.give_task(&arguments, &agent, answers_questions).await? {
+                    Consulted::Done(output) => output,
+                    Consulted::Question { id, text } => Output::from(format!(
+                        "{key} is awaiting your input. It asks: {text}\n\
+                         Call {key} with your `answer` and the `question_id` {id}"
+                    )),
                 }
-            },
+            }
         };
         Ok(Content::from(output).into())
     }
@@ -195,7 +207,8 @@ impl Tool for LiveWire {
         None
     }
 
-    /// What the other agent does is recorded as its own, and is continued and not repeated.
+    /// The other agent's work is recorded separately, so calling this again continues that work and
+    /// does not repeat it.
     fn read_only(&self) -> bool {
         true
     }

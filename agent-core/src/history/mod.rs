@@ -14,12 +14,14 @@ pub(crate) use notes::OWN_PREFIX;
 pub use notes::{Note, Notes};
 
 use crate::log::{Entry, State};
-use crate::{Message, Pending, lock};
+use crate::sync::lock;
+use crate::{Message, Pending};
 
 /// The messages of a conversation, in order. It dereferences to a slice.
 ///
-/// A history only grows, so what was worked out about a message, such as its token count, stays true.
-/// Its JSON is versioned and holds all that is needed to go on, a pause or a failed turn included.
+/// A history only grows, so anything computed about a message, such as its token count, stays true.
+/// Its JSON is versioned, and holds everything that is needed to continue the conversation,
+/// including a pause or a failed turn.
 ///
 /// The history of a stored run may hold [only the end](History::has_earlier) of its conversation.
 ///
@@ -36,16 +38,18 @@ use crate::{Message, Pending, lock};
 #[derive(Default)]
 pub struct History {
     messages: Vec<Message>,
-    /// While a run has the state, this holds only the notes and the thread's name.
+    /// While a run has borrowed the state, this holds only the notes and the thread's name.
     state: Box<State>,
-    /// How many messages at the end only stand in for those that an unfinished turn has yet to add.
+    /// How many messages at the end are placeholders that close an unfinished turn. They are
+    /// removed when the turn is continued.
     provisional: usize,
     /// Set if the conversation is kept in a store.
     stored: Option<Tail>,
     caches: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
-/// Which of a stored conversation's messages are loaded: some system messages, and then all from `start` on.
+/// Which of a stored conversation's messages are loaded: some system messages, and then all from
+/// `start` on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Tail {
     pinned: Vec<usize>,
@@ -53,9 +57,10 @@ struct Tail {
 }
 
 impl History {
-    /// Adds a message at the end, and gives up any turn that had failed.
+    /// Adds a message at the end. If the last turn failed, this abandons it.
     ///
-    /// While something is [pending](History::pending), the message waits, and enters after the round's last result.
+    /// While something is [pending](History::pending), the message is queued instead. It is added
+    /// after the paused round's last result.
     pub fn push(&mut self, message: impl Into<Message>) {
         let origin = self.state.top_origin();
         if self.state.open.is_some() && !self.pending().is_empty() {
@@ -64,10 +69,9 @@ impl History {
         }
         if self.state.open.is_some() {
             self.drop_provisional();
-            self.state
-                .abandonment()
-                .into_iter()
-                .for_each(|entry| _ = self.state.add(origin, entry));
+            for entry in self.state.abandonment() {
+                self.state.add(origin, entry);
+            }
             self.settle();
         }
         self.messages.push(message.into());
@@ -88,16 +92,24 @@ impl History {
         self.state.thread.as_deref()
     }
 
-    /// Whether a store has earlier messages than these. The system messages among them are here all the same.
+    /// Whether the store has earlier messages that are not loaded. System messages are always
+    /// loaded, however early they are.
     pub fn has_earlier(&self) -> bool {
         self.stored.as_ref().is_some_and(|tail| tail.start > 0)
     }
 
-    /// The position in the whole conversation of the message at this index. It never changes,
-    /// and is the index itself unless there are [earlier messages](History::has_earlier).
+    /// Converts an index in this history to a position in the whole conversation. A message's
+    /// position never changes. It equals the index unless there are [earlier
+    /// messages](History::has_earlier).
     pub fn position(&self, index: usize) -> usize {
         let Some(Tail { pinned, start }) = &self.stored else { return index };
         pinned.get(index).copied().unwrap_or_else(|| start.saturating_add(index - pinned.len()))
+    }
+
+    /// The index of the message at this [position](History::position), if that message is loaded.
+    pub fn index_of(&self, position: usize) -> Option<usize> {
+        let index = self.index_from(position);
+        (index < self.len() && self.position(index) == position).then_some(index)
     }
 
     /// The index of the first message here whose [position](History::position) is at least this.
@@ -111,7 +123,8 @@ impl History {
         &self.state.top.notes
     }
 
-    /// This history's one value of type `T`, made on first use. It is neither saved nor cloned.
+    /// Returns this history's cached value of type `T`, which is created on first use. Caches are
+    /// neither saved nor cloned.
     pub fn cache<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let mut caches = lock(&self.caches);
         let found = caches.iter().find(|cache| (***cache).is::<T>());
@@ -122,7 +135,8 @@ impl History {
         })
     }
 
-    /// Takes the state's new messages, and closes any turn that is unfinished and waits for nothing.
+    /// Moves the state's new messages into the history. If a turn is unfinished and not paused,
+    /// adds placeholders that close it.
     pub(crate) fn settle(&mut self) {
         self.messages.append(&mut self.state.top.messages);
         if self.state.open.is_some() && self.pending().is_empty() {
@@ -151,7 +165,7 @@ impl History {
         Self { messages, stored, ..Self::sharing(&state.top.notes, thread) }
     }
 
-    /// An empty history of a conversation whose state a run has.
+    /// An empty history that shares these notes with a running conversation.
     pub(crate) fn sharing(notes: &Notes, thread: &str) -> Self {
         let mut history = Self::default();
         (history.state.top.notes, history.state.thread) = (notes.share(), Some(thread.to_owned()));
@@ -162,12 +176,12 @@ impl History {
         self.stored.is_some()
     }
 
-    /// The position of the first message of the loaded end.
+    /// The position of the first message in the loaded tail.
     pub(crate) fn tail_start(&self) -> usize {
         self.stored.as_ref().map_or(0, |tail| tail.start)
     }
 
-    /// Puts the messages that come just before the loaded end in front of it.
+    /// Extends the loaded tail with the messages that come just before it.
     pub(crate) fn prepend(&mut self, earlier: Vec<Message>) {
         let Some(Tail { pinned, start }) = &mut self.stored else { return };
         *start -= earlier.len();
@@ -197,7 +211,7 @@ impl History {
         self.settle();
     }
 
-    /// The messages, for a run to add what its state has gained.
+    /// Gives a run access to the messages, to append the new ones from its state.
     pub(crate) fn messages_mut(&mut self) -> &mut Vec<Message> {
         &mut self.messages
     }

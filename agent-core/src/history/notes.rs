@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::lock;
+use crate::sync::lock;
 
-/// Starts the key of each of the application's own notes, so that none can be taken for a typed one.
+/// The prefix of the application's untyped notes, which keeps them apart from typed ones.
 pub(crate) const OWN_PREFIX: &str = "own.";
 
-/// A type that is kept in [`Notes`]. Keep the type private, and no other code can write it.
+/// A type that can be kept in [`Notes`]. If you keep the type private, no other code can write it.
 ///
 /// ```
 /// use agent_core::{History, Note};
@@ -30,13 +30,14 @@ pub(crate) const OWN_PREFIX: &str = "own.";
 /// assert!(matches!(history.notes().read("spam"), Some(Warnings(1))));
 /// ```
 pub trait Note: Serialize + DeserializeOwned {
-    /// What its values are stored under. Start it with the name of your crate.
+    /// The key that its values are stored under. Start it with the name of your crate.
     const KEY: &'static str;
 }
 
-/// Values beside a history that last across turns and processes, such as a held cut or a summary.
+/// Small values that are saved with a conversation, such as a summary. They last across turns and
+/// processes.
 ///
-/// No model sees them. Every turn loads every named note, so keep those few. A note about one
+/// No model sees them. Every turn loads all the named notes, so keep those few. A note about one
 /// message is loaded only with that message.
 #[derive(Default)]
 pub struct Notes(Arc<Mutex<Contents>>);
@@ -60,7 +61,8 @@ fn own(key: &str) -> Slot {
 }
 
 impl Notes {
-    /// The note of this type and name. One that no longer fits the type counts as absent.
+    /// Returns the note of this type and name. A note that no longer deserialises as `T` counts as
+    /// absent.
     pub fn read<T: Note>(&self, name: &str) -> Option<T> {
         self.parse(&named::<T>(name))
     }
@@ -85,7 +87,8 @@ impl Notes {
         self.put((Some(position), T::KEY.to_owned()), serde_json::to_string(value).ok());
     }
 
-    /// The application's own JSON under this key. No key reaches a typed note.
+    /// Returns the application's own JSON under this key. These keys are separate from those of
+    /// typed notes.
     pub fn get(&self, key: &str) -> Option<Value> {
         self.parse(&own(key))
     }
@@ -95,9 +98,11 @@ impl Notes {
         self.put(own(key), Some(value.into().to_string()));
     }
 
-    /// Removes the application's own JSON under this key, and gives it.
+    /// Removes the application's own JSON under this key, and returns it.
     pub fn remove(&self, key: &str) -> Option<Value> {
-        self.get(key).inspect(|_| self.put(own(key), None))
+        let value = self.get(key)?;
+        self.put(own(key), None);
+        Some(value)
     }
 
     fn parse<T: DeserializeOwned>(&self, slot: &Slot) -> Option<T> {

@@ -63,13 +63,15 @@ fn upgrade(old: v1::History) -> Result<History, String> {
     let records =
         Upgrade::of_history(old).map_err(|error| format!("its pause is damaged: {error}"));
     let mut history = History { stored, ..History::default() };
-    records?.into_iter().for_each(|record| history.state.apply(record));
+    for record in records? {
+        history.state.apply(record);
+    }
     history.settle();
     Ok(history)
 }
 
 impl History {
-    /// Whether an unfinished turn's positions still name the messages that they did.
+    /// Whether the positions in an unfinished turn still refer to the right messages.
     fn is_sound(&self) -> bool {
         let pinned = self.stored.as_ref().map_or(0, |tail| tail.pinned.len());
         let Some(real) = self.len().checked_sub(self.provisional).filter(|real| *real >= pinned)

@@ -1,4 +1,4 @@
-//! Limits on where requests may go.
+//! Limits on where requests may go, against server-side request forgery (SSRF).
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -43,8 +43,8 @@ fn literal_address(url: &Url) -> Option<IpAddr> {
 
 /// Which destinations a [`Client`](super::Client) may connect to.
 ///
-/// It judges addresses written in a URL, and those that a name resolves to at the moment of
-/// connecting, so a name that changes its answer gains nothing.
+/// It checks an address that is written in a URL, and the addresses that a name resolves to at the moment
+/// of connecting, so DNS rebinding cannot get past it.
 ///
 /// ```
 /// use agent_core::http::AddressPolicy;

@@ -19,10 +19,9 @@ const MAX_REDIRECTS: usize = 5;
 
 /// Sends [`Request`]s. Clones share their connections, and so do all default clients.
 ///
-/// Redirects are followed within the request's origin only; any other comes back as its 3xx
-/// response. A write is sent again to the place that it moved to, and becomes a GET only after
-/// 302 or 303. No `Referer` is sent. The environment's proxy is used, except for loopback and
-/// under an [`AddressPolicy`].
+/// It follows a redirect only within the request's origin, and returns any other as its 3xx response.
+/// A redirected write is sent again to the new address, and becomes a GET only after 302 or 303.
+/// It sends no `Referer`. It uses the environment's proxy, except for loopback and under an [`AddressPolicy`].
 #[derive(Debug, Clone)]
 pub struct Client(Transport);
 
@@ -39,7 +38,7 @@ impl Default for Client {
     }
 }
 
-/// Uses the host's own client, with its proxy, TLS and redirect settings. Build it with
+/// Uses the application's own client, with its proxy, TLS and redirect settings. Build it with
 /// `redirect(Policy::none())`: reqwest's default policy carries API keys to other origins.
 impl From<reqwest::Client> for Client {
     fn from(client: reqwest::Client) -> Self {
@@ -53,23 +52,38 @@ impl Client {
         ClientBuilder { connect_timeout: CONNECT_TIMEOUT, ca_files: Vec::new(), policy: None }
     }
 
-    /// Sends the request and returns the response, of any status, once its headers have come.
+    /// Sends the request, and returns the response as soon as its headers have arrived, whatever its status.
     ///
-    /// Nothing is repeated, with one exception: when a server answers 401 to a cached OAuth2
-    /// token, the request goes once more with a new one. A write that a redirect turned into a
-    /// GET may have had its effect, and is not repeated.
+    /// The request is repeated in one case only: if the server answers 401 to a cached OAuth2 token, it is sent once
+    /// more with a new token. Even that is skipped if a redirect turned a write into a GET, since the write may have been done.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the request is invalid or forbidden, a credential cannot be obtained, the connection fails, or time runs out.
     pub async fn send(&self, request: &Request) -> Result<Response, Error> {
         let deadline = Deadline::after(request.timeout);
+        if request.credentials.iter().all(|credential| credential.as_fixed().is_some()) {
+            self.follow(request, deadline).await
+        } else {
+            // Boxed, to keep this path out of the size of every request's future.
+            Box::pin(self.send_with_tokens(request, deadline)).await
+        }
+    }
+
+    async fn send_with_tokens(
+        &self,
+        request: &Request,
+        deadline: Deadline,
+    ) -> Result<Response, Error> {
         let mut renewed = false;
         loop {
-            let mut authorized = Cow::Borrowed(request);
-            let mut cached = Vec::new();
-            for credential in &request.credentials {
-                let applying = credential.apply(self, authorized.to_mut());
-                let applied = deadline.limit(applying).await.and_then(|applied| applied);
-                cached.extend(applied.map_err(|kind| Error::unsent(&request.url, kind))?);
+            let (mut resolved, mut cached) = (request.clone(), Vec::new());
+            for credential in &mut resolved.credentials {
+                let token = deadline.limit(credential.resolve(self, &request.url)).await;
+                let token = token.and_then(|token| token.map_err(ErrorKind::Credential));
+                cached.extend(token.map_err(|kind| Error::unsent(&request.url, kind))?);
             }
-            let response = self.follow(authorized, deadline).await?;
+            let response = self.follow(&resolved, deadline).await?;
             if response.status() != StatusCode::UNAUTHORIZED || cached.is_empty() || renewed {
                 return Ok(response);
             }
@@ -83,9 +97,14 @@ impl Client {
         }
     }
 
-    /// The bare client that serves this URL, for libraries that take nothing else. It keeps the
-    /// proxy rule, the CA files and the address policy, and follows no redirects. Use it for
-    /// this URL's origin only, and on the runtime that asked for it.
+    /// Returns the underlying reqwest client for this URL, for libraries that accept nothing else.
+    ///
+    /// It has the same proxy rule, CA files and address policy, and follows no redirects.
+    /// Use it only for this URL's origin, and only on the current runtime.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the URL is not HTTP or is forbidden, or if TLS cannot be set up.
     pub fn reqwest_for(&self, url: &Url) -> Result<reqwest::Client, Error> {
         let client = match &self.0 {
             _ if !matches!(url.scheme(), "http" | "https") => {
@@ -100,28 +119,28 @@ impl Client {
         client.map_err(|kind| Error::unsent(url, kind))
     }
 
-    /// Sends a request whose credentials are already in place.
+    /// Sends a request whose credentials are resolved, and follows its redirects.
     pub(super) async fn follow(
         &self,
-        mut request: Cow<'_, Request>,
+        request: &Request,
         deadline: Deadline,
     ) -> Result<Response, Error> {
-        let mut response = self.exchange(&request, deadline).await?;
-        let mut became_get = None;
-        for _ in 0..MAX_REDIRECTS {
-            let Some(target) = redirect_target(&request, &response) else {
-                break;
+        let (mut request, mut redirects, mut became_get) = (Cow::Borrowed(request), 0, None);
+        loop {
+            let exchanged = self.exchange(&request, deadline).await;
+            let response =
+                exchanged.map_err(|it| if redirects > 0 { it.after_sending() } else { it })?;
+            let Some(target) =
+                redirect_target(&request, &response).filter(|_| redirects < MAX_REDIRECTS)
+            else {
+                return Ok(Response::new(response, deadline, request.all_secrets(), became_get));
             };
             if leads_to_get(&request, &target, response.status()) {
                 into_get(request.to_mut());
                 became_get = Some(response.status());
             }
-            request.to_mut().url = target;
-            let next = self.exchange(&request, deadline).await;
-            response = next.map_err(Error::after_sending)?;
+            (request.to_mut().url, redirects) = (target, redirects + 1);
         }
-        let secrets = request.secrets.clone();
-        Ok(Response::new(response, deadline, secrets, became_get))
     }
 
     async fn exchange(
@@ -131,11 +150,10 @@ impl Client {
     ) -> Result<reqwest::Response, Error> {
         let url = &request.url;
         let client = self.reqwest_for(url)?;
-        let outgoing = request.to_reqwest(&client)?;
-        let answered = deadline.limit(client.execute(outgoing)).await;
-        answered
-            .map_err(|kind| Error::sent(url, kind))?
-            .map_err(|error| Error::transport(url, error))
+        match deadline.limit(client.execute(request.to_reqwest(&client)?)).await {
+            Ok(answered) => answered.map_err(|error| Error::transport(url, error)),
+            Err(kind) => Err(Error::sent(url, kind)),
+        }
     }
 }
 
@@ -177,7 +195,7 @@ pub struct ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// How long connecting may take. The default is 10 s.
+    /// Sets how long connecting may take. The default is 10 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.connect_timeout = timeout;
         self
@@ -195,7 +213,11 @@ impl ClientBuilder {
         self
     }
 
-    /// Builds the client. It fails on a CA file that is unreadable or holds no certificate.
+    /// Builds the client.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a CA file is unreadable or holds no certificate.
     pub fn build(self) -> Result<Client, Error> {
         let mut roots = Vec::new();
         for path in &self.ca_files {

@@ -1,23 +1,28 @@
 //! The ways in which a request proves who sends it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures_util::future::BoxFuture;
-use reqwest::header::COOKIE;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
 use super::oauth::{CachedToken, TokenSource};
-use super::{Client, ErrorKind, OAuth2, Request};
+use super::request::{header_value, parse_header};
+use super::{Client, OAuth2};
 use crate::{BoxError, Secret};
 
-/// Supplies credentials that the host obtains itself, such as a cloud's short-lived tokens.
+const QUERY_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Supplies credentials that the application obtains itself, such as a cloud's short-lived tokens.
 #[async_trait]
 pub trait CredentialProvider: Send + Sync {
-    /// The credential for one request to `url`. It is asked every time, so cache what is costly.
+    /// Returns the credential for one request to `url`. It is called for every request, so cache anything costly.
     async fn credential(&self, url: &Url) -> Result<Credential, BoxError>;
 }
 
@@ -29,134 +34,132 @@ pub struct Credential(Scheme);
 
 #[derive(Clone)]
 enum Scheme {
-    Bearer(Secret),
-    Basic { encoded: Secret, plain: Secret },
-    Header(String, Secret),
-    Query(String, Secret),
-    Cookie(String, Secret),
+    Fixed(Arc<Fixed>),
     OAuth2(Arc<TokenSource>),
     Provider(Arc<dyn CredentialProvider>),
 }
 
+/// A credential whose value is known. It is encoded once, however often it is sent.
+pub(super) struct Fixed {
+    /// The scheme's name, for `Debug`.
+    label: Cow<'static, str>,
+    /// Where it goes, or why it cannot be sent.
+    pub(super) placement: Result<Placement, String>,
+    /// What to mask if the server echoes it.
+    pub(super) secrets: Vec<Secret>,
+}
+
+pub(super) enum Placement {
+    Header(HeaderName, HeaderValue),
+    /// A parameter's name and value, both percent-encoded.
+    Query(String, String),
+    /// `NAME=VALUE`.
+    Cookie(String),
+}
+
 impl Credential {
-    /// `Authorization: Bearer TOKEN`.
+    /// Sends `Authorization: Bearer TOKEN`.
     pub fn bearer(token: impl Into<Secret>) -> Self {
-        Self(Scheme::Bearer(trimmed(token)))
+        let token = trimmed(token);
+        Self::fixed("bearer", authorization("Bearer ", &token), vec![token])
     }
 
-    /// HTTP basic authentication. With an empty password, the user name is taken to be a key.
+    /// Uses HTTP basic authentication. If the password is empty, the user name is treated as the secret.
     pub fn basic(user: &str, password: impl Into<Secret>) -> Self {
         let password = password.into();
-        let encoded = STANDARD.encode(format!("{user}:{}", password.expose()));
-        let plain = match password.expose() {
-            "" => user.into(),
-            _ => password,
-        };
-        let encoded = encoded.into();
-        Self(Scheme::Basic { encoded, plain })
+        let encoded = STANDARD.encode(format!("{user}:{}", password.expose())).into();
+        let plain = if password.expose().is_empty() { user.into() } else { password };
+        Self::fixed("basic", authorization("Basic ", &encoded), vec![plain, encoded])
     }
 
-    /// An API key in the named header.
+    /// Sends an API key in the named header.
     pub fn header(name: impl Into<String>, key: impl Into<Secret>) -> Self {
-        Self(Scheme::Header(name.into(), trimmed(key)))
+        let (name, key) = (name.into(), trimmed(key));
+        let placement =
+            parse_header(&name, key.expose()).map(|(name, value)| Placement::Header(name, value));
+        Self::fixed(format!("header {name}"), placement, vec![key])
     }
 
-    /// An API key in the named query parameter.
+    /// Sends an API key in the named query parameter.
     pub fn query(name: impl Into<String>, key: impl Into<Secret>) -> Self {
-        Self(Scheme::Query(name.into(), trimmed(key)))
+        let (name, key) = (name.into(), trimmed(key));
+        let encode = |text| utf8_percent_encode(text, QUERY_ESCAPED).to_string();
+        let placement = Placement::Query(encode(&name), encode(key.expose()));
+        Self::fixed(format!("query {name}"), Ok(placement), vec![key])
     }
 
-    /// An API key in the named cookie.
+    /// Sends an API key in the named cookie.
     pub fn cookie(name: impl Into<String>, key: impl Into<Secret>) -> Self {
-        Self(Scheme::Cookie(name.into(), trimmed(key)))
+        let (name, key) = (name.into(), trimmed(key));
+        let placement = match name.contains([';', '=']) || key.expose().contains(';') {
+            true => Err(format!("cookie {name:?} would be read as two cookies")),
+            false => Ok(Placement::Cookie(format!("{name}={}", key.expose()))),
+        };
+        Self::fixed(format!("cookie {name}"), placement, vec![key])
     }
 
-    /// A bearer token from an OAuth2 client-credentials grant, kept until shortly before it expires.
+    /// Sends a bearer token from an OAuth2 client-credentials grant. The token is kept until shortly before it expires.
     pub fn oauth2(grant: OAuth2) -> Self {
         Self(Scheme::OAuth2(Arc::new(TokenSource::new(grant))))
     }
 
-    /// Whatever the host's provider returns for each request.
+    /// Sends whatever the application's provider returns for each request.
     pub fn provider(provider: impl CredentialProvider + 'static) -> Self {
         Self(Scheme::Provider(Arc::new(provider)))
     }
 
-    /// Puts the credential into the request, and returns its token if that came from a cache.
-    pub(super) fn apply<'a>(
-        &'a self,
-        client: &'a Client,
-        request: &'a mut Request,
-    ) -> BoxFuture<'a, Result<Option<CachedToken>, ErrorKind>> {
-        Box::pin(async move {
-            match &self.0 {
-                Scheme::OAuth2(source) => {
-                    let token = source.token(client).await;
-                    let (token, cached) = token.map_err(ErrorKind::Credential)?;
-                    request.secrets.push(source.client_secret().clone());
-                    Self::bearer(token).place(request)?;
-                    Ok(cached)
-                }
-                Scheme::Provider(provider) => {
-                    let provided = provider.credential(&request.url).await;
-                    let provided = provided.map_err(ErrorKind::Credential)?;
-                    provided.apply(client, request).await
-                }
-                _ => self.place(request).map(|()| None),
-            }
-        })
+    fn fixed(
+        label: impl Into<Cow<'static, str>>,
+        placement: Result<Placement, String>,
+        secrets: Vec<Secret>,
+    ) -> Self {
+        Self(Scheme::Fixed(Arc::new(Fixed { label: label.into(), placement, secrets })))
     }
 
-    /// Places a credential whose value is at hand.
-    pub(super) fn place(&self, request: &mut Request) -> Result<(), ErrorKind> {
-        let mut authorize = |scheme: &str, secret: &Secret| {
-            request.set_header("authorization", &format!("{scheme} {}", secret.expose()))
-        };
-        let (placed, secret) = match &self.0 {
-            Scheme::Bearer(token) => (authorize("Bearer", token), token),
-            Scheme::Basic { encoded, plain } => {
-                let placed = authorize("Basic", encoded);
-                request.secrets.push(plain.clone());
-                (placed, encoded)
+    pub(super) fn as_fixed(&self) -> Option<&Fixed> {
+        if let Scheme::Fixed(fixed) = &self.0 { Some(fixed) } else { None }
+    }
+
+    /// Replaces this credential with its value for one request. Returns its token if that came from a cache.
+    pub(super) async fn resolve(
+        &mut self,
+        client: &Client,
+        url: &Url,
+    ) -> Result<Option<CachedToken>, BoxError> {
+        loop {
+            match &self.0 {
+                Scheme::Fixed(_) => return Ok(None),
+                Scheme::Provider(provider) => *self = provider.credential(url).await?,
+                Scheme::OAuth2(source) => {
+                    let (token, cached) = source.token(client).await?;
+                    let token = trimmed(token);
+                    let secrets = vec![source.client_secret().clone(), token.clone()];
+                    *self = Self::fixed("bearer", authorization("Bearer ", &token), secrets);
+                    return Ok(cached);
+                }
             }
-            Scheme::Header(name, key) => (request.set_header(name, key.expose()), key),
-            Scheme::Cookie(name, key) => (add_cookie(request, name, key.expose()), key),
-            Scheme::Query(name, key) => {
-                request.query_keys.push((name.clone(), key.clone()));
-                (Ok(()), key)
-            }
-            Scheme::OAuth2(_) | Scheme::Provider(_) => return Ok(()),
-        };
-        request.secrets.push(secret.clone());
-        placed.map_err(ErrorKind::InvalidRequest)
+        }
     }
 }
 
 fn trimmed(secret: impl Into<Secret>) -> Secret {
-    secret.into().expose().trim().into()
+    let secret = secret.into();
+    let text = secret.expose().trim();
+    if text.len() < secret.expose().len() { text.into() } else { secret }
 }
 
-fn add_cookie(request: &mut Request, name: &str, value: &str) -> Result<(), String> {
-    if name.contains([';', '=']) || value.contains(';') {
-        return Err(format!("cookie {name:?} would be read as two cookies"));
-    }
-    let earlier = request.headers.get(COOKIE).map(|cookies| {
-        let cookies = String::from_utf8_lossy(cookies.as_bytes());
-        format!("{cookies}; ")
-    });
-    let earlier = earlier.unwrap_or_default();
-    request.set_header("cookie", &format!("{earlier}{name}={value}"))
+fn authorization(scheme: &str, secret: &Secret) -> Result<Placement, String> {
+    let value = header_value("authorization", &[scheme, secret.expose()].concat())?;
+    Ok(Placement::Header(AUTHORIZATION, value))
 }
 
 impl fmt::Debug for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Scheme::Bearer(_) => f.write_str("Credential(bearer)"),
-            Scheme::Basic { .. } => f.write_str("Credential(basic)"),
-            Scheme::Header(name, _) => write!(f, "Credential(header {name})"),
-            Scheme::Query(name, _) => write!(f, "Credential(query {name})"),
-            Scheme::Cookie(name, _) => write!(f, "Credential(cookie {name})"),
-            Scheme::OAuth2(_) => f.write_str("Credential(oauth2)"),
-            Scheme::Provider(_) => f.write_str("Credential(provider)"),
-        }
+        let label = match &self.0 {
+            Scheme::Fixed(fixed) => &fixed.label,
+            Scheme::OAuth2(_) => "oauth2",
+            Scheme::Provider(_) => "provider",
+        };
+        write!(f, "Credential({label})")
     }
 }

@@ -1,4 +1,4 @@
-//! What can go wrong with a request, told without its path, query or secrets.
+//! Errors of a request. None shows its path, its query or a secret.
 
 use std::error::Error as StdError;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use url::Url;
 
 use super::Retryable;
 use super::address::Forbidden;
-use super::retry::Advice;
+use super::retry::RetryHints;
 use crate::BoxError;
 
 /// A failed request. Its message is complete: it names the origin and the innermost cause.
@@ -22,7 +22,7 @@ struct Inner {
     kind: ErrorKind,
     origin: Option<String>,
     may_have_been_sent: bool,
-    advice: Advice,
+    hints: RetryHints,
 }
 
 /// The cause of an [`Error`].
@@ -46,7 +46,7 @@ pub enum ErrorKind {
     /// The [`AddressPolicy`](super::AddressPolicy) forbids the destination.
     #[error("the address policy forbids this destination")]
     Forbidden,
-    /// A token endpoint or the host's provider gave no credential.
+    /// A token endpoint or the application's provider gave no credential.
     #[error("cannot get a credential: {0}")]
     Credential(#[source] BoxError),
     /// The name did not resolve, nothing listens there, or TLS failed.
@@ -83,7 +83,7 @@ impl Error {
             kind,
             origin: None,
             may_have_been_sent: false,
-            advice: Advice::default(),
+            hints: RetryHints::default(),
         }))
     }
 
@@ -116,8 +116,8 @@ impl Error {
         self
     }
 
-    pub(super) fn advised(mut self, advice: Advice) -> Self {
-        self.0.advice = advice;
+    pub(super) fn with_hints(mut self, hints: RetryHints) -> Self {
+        self.0.hints = hints;
         self
     }
 
@@ -139,14 +139,14 @@ impl Error {
         }
     }
 
-    /// The server's own verdict on trying again, from its `x-should-retry` header.
+    /// Whether the server asks for a retry, from its `x-should-retry` header.
     pub fn should_retry(&self) -> Option<bool> {
-        self.0.advice.should_retry
+        self.0.hints.should_retry
     }
 }
 
-/// Transient are lost connections, timeouts, 408, 429 and 5xx other than 501 and 505, unless
-/// `x-should-retry` says otherwise. Whether a repeat is also *safe* is for the caller to judge.
+/// Lost connections, timeouts, 408, 429 and 5xx other than 501 and 505 are transient, unless
+/// `x-should-retry` says otherwise. The caller must judge whether a retry is also *safe*.
 impl Retryable for Error {
     fn is_transient(&self) -> bool {
         self.should_retry().unwrap_or_else(|| match self.kind() {
@@ -162,7 +162,7 @@ impl Retryable for Error {
     fn retry_after(&self) -> Option<Duration> {
         match self.kind() {
             ErrorKind::Credential(cause) => cause.downcast_ref().and_then(Self::retry_after),
-            _ => self.0.advice.wait,
+            _ => self.0.hints.wait,
         }
     }
 }

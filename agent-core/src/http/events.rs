@@ -31,8 +31,8 @@ pub struct Event {
 ///
 /// An event of JSON that fails [`check_json_size`] is an error.
 ///
-/// A clean close ends the stream like any other, so the protocol above must tell whether the
-/// last event was really the last. Dropping the stream closes the connection.
+/// A server may close the connection early without an error, so your protocol must tell whether the
+/// last event has arrived. Dropping the stream closes the connection.
 pub struct Events(BoxStream<'static, Result<Event, Error>>);
 
 impl Events {

@@ -1,6 +1,6 @@
 //! A bound on the memory that JSON takes once it is parsed.
 
-/// What a tree of JSON values takes, roughly: a map's first node has room for eleven entries.
+/// The memory that parsed JSON takes, roughly. A map's first node has room for eleven entries.
 const BYTES_PER_OBJECT: usize = 512;
 const BYTES_PER_ARRAY: usize = 96;
 const BYTES_PER_VALUE: usize = 48;
@@ -10,7 +10,7 @@ const WORST_GROWTH: usize = (BYTES_PER_OBJECT + BYTES_PER_VALUE).div_ceil(3);
 /// Records of ordinary data stay below this.
 const MAX_GROWTH: usize = 12;
 
-/// What any JSON may take beyond its share, unless the caller says otherwise.
+/// The usual `spare_bytes` for [`check_json_size`].
 pub const JSON_SPARE_BYTES: usize = 64 << 20;
 
 /// JSON that would take many times its own size in memory.

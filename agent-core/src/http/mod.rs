@@ -1,6 +1,6 @@
 //! The HTTP plumbing that webhooks, models and remote agents share.
 //!
-//! Every wait has a timeout and every read a cap. Credentials stay on the origin that they were
+//! Every wait has a timeout, and every read has a size limit. Credentials stay on the origin that they were
 //! meant for, and an [`Error`] names that origin but never a path, a query or a secret.
 //!
 //! ```no_run

@@ -1,6 +1,5 @@
 //! The OAuth2 client-credentials grant (RFC 6749, section 4.4).
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use tokio::time::Instant;
 use url::{Url, form_urlencoded};
 
 use super::response::Deadline;
-use super::{Client, Credential, Error, Request};
+use super::{Client, Credential, Request};
 use crate::{BoxError, Secret};
 
 const MAX_REPLY_BYTES: usize = 256 * 1024;
@@ -31,7 +30,7 @@ pub struct OAuth2 {
 }
 
 impl OAuth2 {
-    /// A grant that authenticates with HTTP basic, which every conforming server accepts.
+    /// Starts a grant that authenticates with HTTP basic, which every conforming server accepts.
     pub fn new(
         token_url: Url,
         client_id: impl Into<String>,
@@ -65,7 +64,7 @@ impl OAuth2 {
         self
     }
 
-    fn request(&self) -> Result<Request, Error> {
+    fn request(&self) -> Request {
         let secret = self.client_secret.expose();
         let scope = self.scopes.join(" ");
         let mut fields = vec![("grant_type", "client_credentials")];
@@ -81,16 +80,15 @@ impl OAuth2 {
         } else {
             let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect();
             let (id, secret): (String, String) = (encode(&self.client_id), encode(secret));
-            let placed = Credential::basic(&id, secret).place(&mut request);
-            placed.map_err(|kind| Error::unsent(&self.token_url, kind))?;
+            request = request.credential(Credential::basic(&id, secret));
         }
-        Ok(request.form(fields))
+        request.form(fields)
     }
 
     async fn fetch(&self, client: &Client) -> Result<Token, BoxError> {
-        let request = self.request()?;
+        let request = self.request();
         let (fetched, deadline) = (Instant::now(), Deadline::after(request.timeout));
-        let response = client.follow(Cow::Owned(request), deadline).await?;
+        let response = client.follow(&request, deadline).await?;
         let response = response.error_for_status().await?;
         let reply: Value = response.json(MAX_REPLY_BYTES).await?;
 

@@ -1,7 +1,7 @@
 //! The reqwest clients behind a [`Client`](super::Client), each built when first needed.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::{Certificate, redirect};
@@ -9,9 +9,10 @@ use tokio::runtime;
 use url::Url;
 
 use super::address::{AddressPolicy, GuardedResolver, is_loopback};
+use crate::sync::lock;
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-/// Nothing reports the end of a runtime, so the oldest pools make way.
+/// Nothing reports the end of a runtime, so the oldest pools are dropped beyond this many.
 const MAX_POOLS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,8 +24,8 @@ enum Route {
     Environment,
 }
 
-/// Connection pools by runtime. A connection is driven by the runtime that opened it, so one
-/// that was shared would fail in mid-request when that runtime ends, as a test's does.
+/// Connection pools, separate for each runtime. A connection is driven by the runtime that opened it, so a
+/// shared one would fail in mid-request when that runtime ends, as happens in tests.
 #[derive(Debug)]
 pub(super) struct Pools {
     pub(super) connect_timeout: Duration,
@@ -41,7 +42,7 @@ impl Pools {
         let route = self.route(url);
         let runtime = runtime::Handle::try_current().ok();
         let key = PoolKey(runtime.map(|runtime| runtime.id()), route);
-        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut built = lock(&self.built);
         if let Some((_, client)) = built.iter().rfind(|(known, _)| *known == key) {
             return Ok(client.clone());
         }

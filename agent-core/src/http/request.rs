@@ -4,20 +4,18 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use url::{Url, form_urlencoded};
 
+use super::credential::Placement;
 use super::{Credential, Error, ErrorKind};
 use crate::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const QUERY_ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// What to send. Its methods chain, and the first fault among them is reported on sending.
+/// An HTTP request. Its methods chain, and if one is given an invalid value, sending the request fails.
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
@@ -28,14 +26,12 @@ pub struct Request {
     pub(super) timeout: Duration,
     pub(super) follows_redirects: bool,
     pub(super) credentials: Vec<Credential>,
-    /// Kept apart from the URL, so that they outlast a redirect.
-    pub(super) query_keys: Vec<(String, Secret)>,
-    pub(super) secrets: Vec<Secret>,
+    secrets: Vec<Secret>,
     fault: Option<String>,
 }
 
 impl Request {
-    /// A request with no headers and no body.
+    /// Starts a request with no headers and no body.
     pub fn new(method: Method, url: Url) -> Self {
         Self {
             method,
@@ -45,33 +41,37 @@ impl Request {
             timeout: TIMEOUT,
             follows_redirects: true,
             credentials: Vec::new(),
-            query_keys: Vec::new(),
             secrets: Vec::new(),
             fault: None,
         }
     }
 
-    /// A GET request.
+    /// Starts a GET request.
     pub fn get(url: Url) -> Self {
         Self::new(Method::GET, url)
     }
 
-    /// A POST request.
+    /// Starts a POST request.
     pub fn post(url: Url) -> Self {
         Self::new(Method::POST, url)
     }
 
     /// Sets a header, replacing any of that name.
     pub fn header(mut self, name: &str, value: &str) -> Self {
-        if let Err(fault) = self.set_header(name, value) {
-            self.fault.get_or_insert(fault);
+        match parse_header(name, value) {
+            Ok((name, value)) => _ = self.headers.insert(name, value),
+            Err(fault) => _ = self.fault.get_or_insert(fault),
         }
         self
     }
 
     /// Sets headers, replacing any of the same names.
     pub fn headers(mut self, headers: HeaderMap) -> Self {
-        self.headers.extend(headers);
+        if self.headers.is_empty() {
+            self.headers = headers;
+        } else {
+            self.headers.extend(headers);
+        }
         self
     }
 
@@ -115,8 +115,8 @@ impl Request {
         self
     }
 
-    /// The time from sending to the end of the body, 30 s by default. An event stream needs only
-    /// its headers by then.
+    /// Limits the time from sending to the end of the response's body. The default is 30 s.
+    /// For an event stream, the limit applies only to the headers.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -134,49 +134,88 @@ impl Request {
         self.body(body)
     }
 
-    /// Every value is marked sensitive, since any of them may hold a secret.
-    pub(super) fn set_header(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let header =
-            HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
-        let mut value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
-            format!("the value of header {name} holds a line break or a control character")
-        })?;
-        value.set_sensitive(true);
-        self.headers.insert(header, value);
-        Ok(())
-    }
-
+    /// Builds the request to send. Every credential must have been resolved.
     pub(super) fn to_reqwest(&self, client: &reqwest::Client) -> Result<reqwest::Request, Error> {
-        if let Some(fault) = &self.fault {
-            let kind = ErrorKind::InvalidRequest(fault.clone());
-            return Err(Error::unsent(&self.url, kind));
-        }
-        let request =
-            client.request(self.method.clone(), self.url_with_keys()).headers(self.headers.clone());
-        let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
-        let request = match &self.body {
-            Some(body) if !body.is_empty() => request.body(body.clone()),
-            // Some servers answer 411 without it.
-            _ if expects_body && !self.headers.contains_key(CONTENT_LENGTH) => {
-                request.header(CONTENT_LENGTH, 0)
-            }
-            _ => request,
+        let (url, headers) = self
+            .with_credentials()
+            .map_err(|fault| Error::unsent(&self.url, ErrorKind::InvalidRequest(fault)))?;
+        // Only reqwest's builder turns a user and password in the URL into a header.
+        let has_user = !url.username().is_empty() || url.password().is_some();
+        let mut request = if has_user {
+            let request = client.request(self.method.clone(), url).headers(headers).build();
+            request.map_err(|error| Error::transport(&self.url, error))?
+        } else {
+            let mut request = reqwest::Request::new(self.method.clone(), url);
+            *request.headers_mut() = headers;
+            request
         };
-        request.build().map_err(|e| Error::transport(&self.url, e))
+        match &self.body {
+            Some(body) if !body.is_empty() => *request.body_mut() = Some(body.clone().into()),
+            // Some servers answer 411 without a length.
+            _ if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) => {
+                request.headers_mut().entry(CONTENT_LENGTH).or_insert(0.into());
+            }
+            _ => {}
+        }
+        Ok(request)
     }
 
-    fn url_with_keys(&self) -> Url {
-        let mut url = self.url.clone();
-        for (name, key) in &self.query_keys {
-            let prefix = format!("{}=", utf8_percent_encode(name, QUERY_ESCAPED));
-            let pair = format!("{prefix}{}", utf8_percent_encode(key.expose(), QUERY_ESCAPED));
-            let others = url.query().unwrap_or_default().split('&');
-            let others = others.filter(|other| !other.is_empty() && !other.starts_with(&prefix));
-            let query = others.chain([&*pair]).collect::<Vec<_>>().join("&");
-            url.set_query(Some(&query));
+    fn with_credentials(&self) -> Result<(Url, HeaderMap), String> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
         }
-        url
+        let (mut url, mut headers) = (self.url.clone(), self.headers.clone());
+        for credential in self.credentials.iter().filter_map(Credential::as_fixed) {
+            match credential.placement.as_ref()? {
+                Placement::Header(name, value) => _ = headers.insert(name, value.clone()),
+                Placement::Query(name, value) => set_parameter(&mut url, name, value),
+                Placement::Cookie(cookie) => add_cookie(&mut headers, cookie)?,
+            }
+        }
+        Ok((url, headers))
     }
+
+    /// The secrets that it carries, those of its resolved credentials included.
+    pub(super) fn all_secrets(&self) -> Vec<Secret> {
+        let mut secrets = self.secrets.clone();
+        for credential in self.credentials.iter().filter_map(Credential::as_fixed) {
+            secrets.extend_from_slice(&credential.secrets);
+        }
+        secrets
+    }
+}
+
+pub(super) fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let header =
+        HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
+    Ok((header, header_value(name, value)?))
+}
+
+/// Every value is marked sensitive, since any of them may hold a secret.
+pub(super) fn header_value(name: &str, value: &str) -> Result<HeaderValue, String> {
+    let mut value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
+        format!("the value of header {name} holds a line break or a control character")
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// Replaces any parameter of this name, which the target of a redirect may have.
+fn set_parameter(url: &mut Url, name: &str, value: &str) {
+    let (prefix, pair) = (format!("{name}="), format!("{name}={value}"));
+    let others = url.query().unwrap_or_default().split('&');
+    let others = others.filter(|other| !other.is_empty() && !other.starts_with(&prefix));
+    let query = others.chain([&*pair]).collect::<Vec<_>>().join("&");
+    url.set_query(Some(&query));
+}
+
+fn add_cookie(headers: &mut HeaderMap, cookie: &str) -> Result<(), String> {
+    let cookies = match headers.get(COOKIE) {
+        Some(earlier) => format!("{}; {cookie}", String::from_utf8_lossy(earlier.as_bytes())),
+        None => cookie.to_owned(),
+    };
+    headers.insert(COOKIE, header_value("cookie", &cookies)?);
+    Ok(())
 }
 
 impl fmt::Debug for Request {

@@ -14,30 +14,31 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use url::Url;
 
-use super::retry::Advice;
+use super::retry::RetryHints;
 use super::{Error, ErrorKind, Events, JSON_SPARE_BYTES, check_json_size};
-use crate::{Redactor, Secret};
+use crate::Secret;
+use crate::secret::Redactor;
 
+/// Adding much more to the time could overflow.
+const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 86_400);
 const ERROR_BODY_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Deadline {
-    start: Instant,
+    at: Instant,
     allowed: Duration,
 }
 
 impl Deadline {
     pub(super) fn after(allowed: Duration) -> Self {
-        let start = Instant::now();
-        Self { start, allowed }
+        Self { at: Instant::now() + allowed.min(FOR_EVER), allowed }
     }
 
     pub(super) fn limit<T>(
         self,
         work: impl Future<Output = T>,
     ) -> impl Future<Output = Result<T, ErrorKind>> {
-        let left = self.allowed.saturating_sub(self.start.elapsed());
-        tokio::time::timeout(left, work).map_err(move |_| ErrorKind::Timeout(self.allowed))
+        tokio::time::timeout_at(self.at, work).map_err(move |_| ErrorKind::Timeout(self.allowed))
     }
 }
 
@@ -72,7 +73,8 @@ impl Response {
 
     /// The content type in lower case and without parameters, such as `text/event-stream`.
     pub fn media_type(&self) -> Option<String> {
-        Some(self.content_type()?.essence_str().to_owned())
+        let essence = crate::media_type::essence(self.headers().get(CONTENT_TYPE)?.to_str().ok()?);
+        essence.contains('/').then_some(essence)
     }
 
     /// Where a redirect that was not followed leads.
@@ -80,14 +82,15 @@ impl Response {
         self.location_header().filter(|_| self.status().is_redirection())
     }
 
-    /// The `Location` header as a whole URL, such as that of what a 201 has created.
+    /// The `Location` header as a whole URL, such as the address of the resource that a 201 has created.
     pub fn location_header(&self) -> Option<Url> {
         let location = str::from_utf8(self.headers().get(LOCATION)?.as_bytes()).ok()?;
         self.inner.url().join(location).ok()
     }
 
-    /// For a write that a 302 turned into a GET, the path that gave this response. A 302 does not
-    /// say whether the write was done: it leads to a result, and as often to a sign-in page.
+    /// If a 302 turned a write into a GET, the path that was fetched instead.
+    ///
+    /// A 302 does not say whether the write was done, since it may lead to a result or to a sign-in page.
     pub fn fetched_instead(&self) -> Option<&str> {
         (self.became_get == Some(StatusCode::FOUND)).then(|| self.inner.url().path())
     }
@@ -97,8 +100,9 @@ impl Response {
         &self.secrets
     }
 
-    /// Masks the secrets that the request carried. Of the reads below, only
-    /// [`excerpt`](Self::excerpt) and the errors are masked already.
+    /// A redactor for the secrets that the request carried.
+    ///
+    /// Errors and [`excerpt`](Self::excerpt) are masked already. Apply it to anything else that you read.
     pub fn redactor(&self) -> Redactor {
         self.secrets.iter().collect()
     }
@@ -111,10 +115,10 @@ impl Response {
         Err(self.into_error(ERROR_BODY_BYTES).await)
     }
 
-    /// The response as an [`ErrorKind::Status`], with an excerpt of up to `max_bytes`.
+    /// Turns the response into an [`ErrorKind::Status`], with an excerpt of up to `max_bytes`.
     pub async fn into_error(self, max_bytes: usize) -> Error {
         let (url, status) = (self.inner.url().clone(), self.status());
-        let advice = Advice::from_headers(self.headers());
+        let hints = RetryHints::from_headers(self.headers());
         let body = match self.location() {
             Some(target) => {
                 let origin = target.origin().ascii_serialization();
@@ -123,21 +127,29 @@ impl Response {
             }
             None => self.excerpt(max_bytes).await,
         };
-        Error::sent(&url, ErrorKind::Status { status, body }).advised(advice)
+        Error::sent(&url, ErrorKind::Status { status, body }).with_hints(hints)
     }
 
-    /// The whole body, or [`ErrorKind::TooLarge`].
+    /// Reads the whole body.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the body is over `max_bytes`, the connection breaks, or time runs out.
     pub async fn bytes(mut self, max_bytes: usize) -> Result<Bytes, Error> {
         self.read_all(max_bytes).await
     }
 
-    /// The whole body as text in its declared charset, UTF-8 by default.
+    /// Reads the whole body as text in its declared charset, or else UTF-8. It fails as [`bytes`](Self::bytes) does.
     pub async fn text(mut self, max_bytes: usize) -> Result<String, Error> {
         let body = self.read_all(max_bytes).await?;
         Ok(self.decode(&body).into_owned())
     }
 
-    /// The whole body, parsed as JSON if it passes [`check_json_size`].
+    /// Reads the whole body as JSON.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`bytes`](Self::bytes) does, and if the body does not parse or fails [`check_json_size`].
     pub async fn json<T: DeserializeOwned>(mut self, max_bytes: usize) -> Result<T, Error> {
         let body = self.read_all(max_bytes).await?;
         check_json_size(&body, JSON_SPARE_BYTES)
@@ -148,8 +160,8 @@ impl Response {
         })
     }
 
-    /// The start of the body as masked text, ending in `…` if there was more. A body that breaks
-    /// off gives what had come.
+    /// Reads the start of the body as masked text, which ends in `…` if there was more.
+    /// If the connection breaks, it returns what had arrived.
     pub async fn excerpt(mut self, max_bytes: usize) -> String {
         let mut body = Vec::new();
         let mut whole = false;
@@ -175,13 +187,13 @@ impl Response {
         text
     }
 
-    /// The body as server-sent events. `idle` bounds the silence between any two bytes, and
-    /// takes the place of the request's timeout.
+    /// Reads the body as server-sent events. `idle` limits the silence between any two bytes, and
+    /// replaces the request's timeout.
     pub fn events(self, max_event_bytes: usize, idle: Duration) -> Events {
         self.events_starting_within(max_event_bytes, idle, idle)
     }
 
-    /// Like [`events`](Self::events), but until the first event begins, `first` bounds the silence.
+    /// Like [`events`](Self::events), but until the first event begins, `first` limits the silence.
     pub fn events_starting_within(
         self,
         max_event_bytes: usize,

@@ -1,4 +1,4 @@
-//! The one retry layer: exponential backoff with jitter, and the server's own advice.
+//! Retries with exponential backoff and jitter, which respect the server's `Retry-After`.
 
 use std::time::{Duration, SystemTime};
 
@@ -15,11 +15,11 @@ pub trait Retryable {
     }
 }
 
-/// How often, and after what waits, a failed attempt is repeated. The default is never.
+/// A policy for retrying after a transient failure. The default makes no retries.
 ///
-/// The waits start at 0.5 s and double up to 8 s, each shortened by up to half at random. A wait
-/// that the server names is kept in full and lengthened at random, so that callers who were
-/// refused together do not come back together. One of over 120 s ends the retries.
+/// The waits start at 0.5 s and double up to 8 s, each shortened by up to half at random. If the server
+/// names a wait, that is kept in full and lengthened at random, so that callers who were refused
+/// together do not come back together. If it names over 120 s, there is no retry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Retry {
@@ -36,7 +36,7 @@ impl Default for Retry {
 }
 
 impl Retry {
-    /// Up to `retries` more attempts after the first.
+    /// Allows up to `retries` more attempts after the first.
     pub const fn new(retries: u32) -> Self {
         Self {
             retries,
@@ -78,8 +78,8 @@ impl Retry {
         }
     }
 
-    /// How long to wait after `error`, with `retried` retries made so far; `None` to give up.
-    /// It serves loops that cannot be written as [`run`](Self::run).
+    /// Returns how long to wait after `error` when `retried` retries have been made, or `None` to give up.
+    /// Use it in loops that cannot be written as [`run`](Self::run).
     pub fn wait_after(&self, error: &impl Retryable, retried: u32) -> Option<Duration> {
         if retried >= self.retries || !error.is_transient() {
             return None;
@@ -97,12 +97,12 @@ impl Retry {
 
 /// What a response's headers say about trying again.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Advice {
+pub(super) struct RetryHints {
     pub(super) should_retry: Option<bool>,
     pub(super) wait: Option<Duration>,
 }
 
-impl Advice {
+impl RetryHints {
     pub(super) fn from_headers(headers: &HeaderMap) -> Self {
         let header = |name| headers.get(name)?.to_str().ok();
         let number = |name, per_second: f64| {

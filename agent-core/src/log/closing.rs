@@ -1,6 +1,6 @@
-//! The messages that end a turn which has no answer, so that the conversation is valid again.
+//! The messages that close an unanswered turn, so that the conversation is valid again.
 
-use super::account::account;
+use super::effects::report;
 use super::frame::Phase;
 use super::{Entry, State, Verdict};
 use crate::Message;
@@ -9,7 +9,8 @@ const NOT_RUN: &str = "The call was not run.";
 const UNSETTLED: &str = "The call was waiting for an approval or an answer, and got none.";
 
 impl State {
-    /// A result for each open call of the top turn, and an account of what else the turn had done.
+    /// A result for each open call of the top-level turn, and a message that lists the turn's other
+    /// effects.
     pub(crate) fn closing(&self) -> Vec<(usize, Message)> {
         let Some(turn) = self.open else { return Vec::new() };
         let mut messages = self.missing_results(turn);
@@ -22,7 +23,7 @@ impl State {
         }
         if !effects.is_empty() && self.turn(turn).is_some_and(|turn| turn.answer.is_none()) {
             let end = self.top.length + self.top.held.len() + messages.len();
-            let text = format!("The task was not finished. {}", account(effects));
+            let text = format!("The task was not finished. {}", report(effects));
             messages.push((end, Message::assistant(text)));
         }
         messages
@@ -34,7 +35,7 @@ impl State {
         calls.map(|(position, id)| (position, self.unfinished(turn, position, id))).collect()
     }
 
-    /// The result of a model's call that will never have its own.
+    /// The result to record for a model's call that will never finish.
     pub(crate) fn unfinished(&self, turn: u64, position: usize, call_id: &str) -> Message {
         let sender = self.conversation(turn).round.as_ref().and_then(|round| round.sender.clone());
         let Some((call, frame)) = self.call_at(turn, position) else {
@@ -57,11 +58,12 @@ impl State {
                     format!("{}\nIt had been given: {}", result.text(), given.text()).into();
             }
         }
-        self.add_account(call, &mut result);
+        self.append_effects(call, &mut result);
         Message { sender, ..result }
     }
 
-    /// The entries that give the top turn up. Queued messages enter after its last result.
+    /// The entries that abandon the top-level turn. Queued messages are added after its last
+    /// result.
     pub(crate) fn abandonment(&self) -> Vec<Entry> {
         let closing = self.closing();
         let end = self.top.length + self.top.held.len() + closing.len();

@@ -1,16 +1,15 @@
-//! Records as a store's rows, with their files kept apart.
+//! Converts records to a store's rows and back. Files are stored separately, as attachments.
 
 use std::collections::HashMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Entry, FORMAT, Record, Verdict, wrong_format};
 use crate::store::{Attachment, Batch, Row, ThreadError, ThreadStore};
 use crate::{Content, Identity, Media, Part};
 
-/// Starts the address of a file that a store keeps.
+/// The prefix of the address of a file that a store keeps.
 const SCHEME: &str = "attachment:";
 
 #[derive(Serialize, Deserialize)]
@@ -19,12 +18,13 @@ struct Envelope<R> {
     record: R,
 }
 
-/// Adds a record to a batch, and leaves the record as it was.
+/// Adds a record to a batch. Its files are swapped for addresses while it is serialised, and then
+/// put back.
 pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
     let mut files = Vec::new();
     for (index, media) in record.entry.media_mut().into_iter().enumerate() {
         if media.inline().is_some() {
-            let id = format!("{:x}", Sha256::digest(&media.url));
+            let id = crate::hash::sha256_hex(&media.url);
             let data = std::mem::replace(&mut media.url, format!("{SCHEME}{id}"));
             files.push((index, Attachment { id, data }));
         }
@@ -54,7 +54,7 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
     batch.rows.push(row);
 }
 
-/// A row's record, in which files are addresses.
+/// Decodes a row. The record has addresses in place of its files.
 pub(crate) fn decode(row: &Row) -> Result<Record, ThreadError> {
     let format = || serde_json::from_str::<Envelope<IgnoredAny>>(&row.body).map(|it| it.format);
     let fault = match serde_json::from_str(&row.body) {

@@ -16,7 +16,7 @@ impl State {
         self.apply_at(seq, Origin { turn, depth }, entry);
     }
 
-    /// Applies an entry as the next record, and gives that record's number.
+    /// Applies an entry as the next record, and returns that record's sequence number.
     pub(crate) fn add(&mut self, origin: Origin, entry: Entry) -> u64 {
         self.apply_at(self.seq + 1, origin, entry);
         self.seq
@@ -75,9 +75,9 @@ impl State {
                 self.begin(Frame::new(parent, key, Kind::Work(work)));
             }
             Entry::Changed { frame, arguments } => {
-                self.work_mut(frame)
-                    .into_iter()
-                    .for_each(|work| work.arguments.clone_from(&arguments));
+                if let Some(work) = self.work_mut(frame) {
+                    work.arguments = arguments;
+                }
             }
             Entry::Once { parent, key, safety } => {
                 self.begin(Frame::new(parent, key, Kind::Work(self.work(turn, safety))));
@@ -91,6 +91,11 @@ impl State {
                 self.begin(Frame::new(parent, key, Kind::Wait(wait)));
             }
             Entry::Decision { wait, verdict, by } => {
+                // A turn that is running can only be deciding for one of its own delegates.
+                let top = self.open.and_then(|turn| self.frame(turn));
+                if top.is_some_and(|top| top.phase == Phase::Paused) {
+                    self.queue_shown_at = (!self.queue.is_empty()).then_some(seq);
+                }
                 if let Some(wait) = self.wait_mut(wait) {
                     (wait.verdict, wait.by, wait.is_fresh) = (Some(verdict), by, true);
                 }
@@ -112,8 +117,8 @@ impl State {
                 self.move_frame(frame, 0, String::new());
                 let parked = &mut self.conversation_mut(turn).parked;
                 parked.insert(name, frame);
-                if let Some(oldest) =
-                    parked.values().copied().min().filter(|_| parked.len() > MAX_PARKED)
+                if parked.len() > MAX_PARKED
+                    && let Some(oldest) = parked.values().copied().min()
                 {
                     parked.retain(|_, frame| *frame != oldest);
                     self.remove(oldest);
@@ -145,7 +150,9 @@ impl State {
             Entry::Task { id, state, .. } => self.change_task(id, state),
             Entry::TaskOutput { .. } => self.add_task_record(),
             Entry::Suspended => {
-                self.open_task_mut().into_iter().for_each(|it| it.is_suspended = true)
+                if let Some(task) = self.open_task_mut() {
+                    task.is_suspended = true;
+                }
             }
             Entry::SetAside => self.set_aside(),
             Entry::TakenUp { task, position, calls } => self.take_up(task, position, &calls),
@@ -226,7 +233,7 @@ impl State {
         }
     }
 
-    /// Removes the frames below this one, and keeps the account of what they did.
+    /// Removes the frames below this one, and keeps the list of their effects.
     fn drop_children(&mut self, id: u64) {
         let effects = self.effects_below(id);
         let Some(frame) = self.frames.get_mut(&id) else { return };
@@ -239,7 +246,11 @@ impl State {
     fn add_message(&mut self, origin: Origin, position: usize, message: Message) {
         match message.role {
             Role::Tool => self.end_call(origin, position, &message),
-            Role::Assistant => self.turn_mut(origin.turn).into_iter().for_each(|t| t.steps += 1),
+            Role::Assistant => {
+                if let Some(turn) = self.turn_mut(origin.turn) {
+                    turn.steps += 1;
+                }
+            }
             role if role.is_system() && origin.depth == 0 => {
                 self.pinned.push((position, message.clone()));
             }
@@ -251,7 +262,8 @@ impl State {
 
     fn end_call(&mut self, origin: Origin, position: usize, result: &Message) {
         let Some((call, _)) = self.call_at(origin.turn, position) else { return };
-        // The top model reads its own results. Of a delegate's it learns only from an account.
+        // The top agent's model reads its own results. It learns of a delegate's only from the list
+        // of effects.
         if origin.depth > 0 {
             let mut effects = self.effects_below(call);
             effects.extend(self.effect(call, EffectOutcome::of(result)));
@@ -273,7 +285,9 @@ impl State {
     fn stop(&mut self, id: u64, phase: Phase) {
         self.set_phase(id, phase);
         for child in self.frame(id).map(|frame| frame.children.clone()).unwrap_or_default() {
-            self.wait_mut(child).into_iter().for_each(|wait| wait.is_fresh = false);
+            if let Some(wait) = self.wait_mut(child) {
+                wait.is_fresh = false;
+            }
         }
     }
 
@@ -287,8 +301,9 @@ impl State {
         }
     }
 
-    /// Ends a frame with an error. If the error was that of work which is safe to try again, and the
-    /// frame began nothing afterwards, then continuing the frame continues that work.
+    /// Ends a frame with an error. If the error came from a child that is safe to retry, and the
+    /// frame began nothing afterwards, that child is reopened so that continuing the frame
+    /// continues it.
     fn fail(&mut self, id: u64, phase: Phase) {
         let waits = self.waits(id).into_iter().filter(|(_, wait)| wait.verdict.is_none());
         let waits: Vec<u64> = waits.map(|(id, _)| id).collect();
@@ -301,7 +316,9 @@ impl State {
         for child in retried.map(|(child, _)| child).collect::<Vec<_>>() {
             self.set_phase(child, Phase::Running);
         }
-        waits.into_iter().for_each(|wait| self.remove(wait));
+        for wait in waits {
+            self.remove(wait);
+        }
         self.stop(id, phase);
     }
 
@@ -309,7 +326,9 @@ impl State {
         let Some(turn) = self.turn_mut(id) else { return };
         let output = turn.answer.take().map(|answer| answer.0).unwrap_or_default();
         let parked = turn.conversation.take().map(|own| own.parked).unwrap_or_default();
-        parked.into_values().for_each(|frame| self.remove(frame));
+        for frame in parked.into_values() {
+            self.remove(frame);
+        }
         if let Some(name) = variable {
             self.save_variable(id, &name, &output.to_value().to_string());
         }
@@ -317,8 +336,8 @@ impl State {
         self.finish(id, serde_json::to_string(&output).unwrap_or_default());
     }
 
-    /// Saves in this turn's conversation and each above it. Reading the nearest first then keeps two
-    /// tasks that run at once from seeing each other's value in place of their own.
+    /// Saves a variable in this turn's conversation and in each one above it. Lookups try the
+    /// nearest first, so two concurrent delegates each see their own value.
     fn save_variable(&mut self, turn: u64, name: &str, value: &str) {
         let has_own = |frame: &Frame| frame.as_turn().is_some_and(|t| t.conversation.is_some());
         let turns = self.lineage(turn).filter(|(_, frame)| has_own(frame)).map(|(id, _)| id);

@@ -1,4 +1,4 @@
-//! The pieces of a turn that is not over.
+//! Frames, which hold the state of an unfinished turn.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use crate::{Message, Notes, Output, Pending, Role};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Frame {
     pub(crate) parent: u64,
-    /// What its parent's code finds it by when that is run again.
+    /// The key by which the parent's code finds this frame on replay.
     pub(crate) key: String,
     pub(crate) kind: Kind,
     pub(crate) phase: Phase,
     pub(crate) children: Vec<u64>,
-    /// What was done by frames below it that are gone.
+    /// The effects of frames below it that have been removed.
     pub(super) effects: Vec<Effect>,
     pub(crate) is_undone: bool,
 }
@@ -25,10 +25,10 @@ pub(crate) struct Frame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
-    /// It began. If nothing is running it, it was interrupted.
+    /// It has begun. If no run is working on it, it was interrupted.
     Running,
     Paused,
-    /// It gave this JSON text.
+    /// It finished with this JSON text.
     Finished(String),
     Failed {
         error: String,
@@ -59,7 +59,7 @@ pub(crate) struct TurnFrame {
     /// How many replies that agent has added.
     pub(crate) steps: u32,
     pub(crate) answer: Option<Answer>,
-    /// A delegate's own. The top turn's is the state's.
+    /// A delegate's own conversation. The top-level turn uses the one in the state.
     pub(crate) conversation: Option<Conversation>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) struct Work {
     /// `None` for `once` work.
     pub(crate) tool: Option<String>,
     pub(crate) arguments: String,
-    /// Where the result of a model's call goes.
+    /// For a model's call, the position of its result.
     pub(crate) position: Option<usize>,
     pub(crate) safety: Safety,
     /// The run that began it.
@@ -95,14 +95,15 @@ pub(crate) struct Wait {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Conversation {
-    /// All of a delegate's messages. Of the top conversation, those that its history has yet to take.
+    /// For a delegate, all the messages. For the top conversation, only those that have yet to be
+    /// moved into its history.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) messages: Vec<Message>,
     pub(crate) length: usize,
     /// The last message with calls, while any of them has no result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) round: Option<Round>,
-    /// Results that wait for that of an earlier call, by position.
+    /// Results that finished before an earlier call's did, by position.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) held: BTreeMap<usize, Message>,
     pub(crate) notes: Notes,
@@ -116,7 +117,7 @@ pub(crate) struct Conversation {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Round {
-    /// The record of the message with the calls.
+    /// The sequence number of the message with the calls.
     pub(crate) seq: u64,
     /// The position of the first call's result.
     pub(crate) first: usize,

@@ -1,16 +1,16 @@
 //! The records of a conversation's log.
 //!
-//! A run writes down each thing before it does it, and each result before it uses it. The state of
-//! a conversation is what its records add up to, so a pause, a crash and a retry all go on alike.
-//! Read records with [`Threads`](crate::Threads).
+//! A run records each action before it takes it, and each result before it uses it. The state of a
+//! conversation is rebuilt from its records, so a turn is continued in the same way after a pause,
+//! a crash or a failure. Read records with [`Threads`](crate::Threads).
 //!
 //! A turn, a tool call, `once` work and a wait are each a *frame*, whose id is the sequence number
 //! of the record that began it. Frames nest: `parent` names the frame that one belongs to.
 
-mod account;
 mod closing;
 #[cfg(feature = "runtime")]
 pub(crate) mod codec;
+mod effects;
 mod fold;
 mod frame;
 mod state;
@@ -25,8 +25,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "runtime")]
-pub(crate) use account::describe;
-pub use account::{Effect, EffectOutcome};
+pub(crate) use effects::describe;
+pub use effects::{Effect, EffectOutcome};
 #[cfg(feature = "runtime")]
 pub(crate) use frame::{Frame, Phase};
 pub(crate) use state::State;
@@ -55,25 +55,27 @@ pub struct Record {
     pub at: Timestamp,
     /// The id of the agent's turn that it belongs to, or 0 between turns.
     pub turn: u64,
-    /// How many agents are above that turn.
+    /// That turn's depth in the run tree. The top agent has depth 0.
     pub depth: u32,
     /// What happened.
     pub entry: Entry,
 }
 
-/// What a [`Record`] says. Text that is JSON stays text, so that any number or depth in it survives.
+/// What a [`Record`] says. JSON from models and tools is kept as text, so that large numbers and
+/// deep nesting survive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's sentence names its fields")]
 pub enum Entry {
-    /// A run with this random `id` took up the conversation.
+    /// A run with this random `id` started on the conversation.
     Run { id: RunId, identity: Option<Identity>, thread: String },
     /// An `agent` began a turn on the request at `position`. Its `parent` finds it again by `key`.
     Turn { agent: Arc<str>, position: usize, parent: u64, key: String },
     /// The application's variables for this turn, as JSON text. Secrets are never among them.
     Given { variables: BTreeMap<String, String> },
-    /// A message took this `position` in the turn's conversation. If it was `queued`, it left the queue.
+    /// A message took this `position` in the turn's conversation. If it was `queued`, it left the
+    /// queue.
     Message {
         position: usize,
         message: Message,
@@ -84,12 +86,12 @@ pub enum Entry {
     Queued { message: Message },
     /// A call to this `model` used these tokens.
     Usage { model: Arc<str>, usage: Usage },
-    /// Later turns that begin with the first agent of this `path` go to its last.
+    /// Later turns for the first agent of this `path` go to its last agent instead.
     Speaker { path: Vec<Arc<str>> },
     /// The last agent of this `path` took over the turn, from the message at `position` on.
     Handoff { path: Vec<Arc<str>>, position: usize },
-    /// A tool is about to be called. A model's call ends with the message at `position`.
-    /// One that code made has a `key` instead, and ends with `Finished` or `Failed`.
+    /// A tool is about to be called. If a model made the call, it ends with the message at
+    /// `position`. If code made it, it has a `key` instead, and ends with `Finished` or `Failed`.
     Call {
         parent: u64,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -104,7 +106,8 @@ pub enum Entry {
     Changed { frame: u64, arguments: String },
     /// Work that must not be repeated is about to begin.
     Once { parent: u64, key: String, safety: Safety },
-    /// Something that changes nothing, such as a model's reply, is kept as JSON text for its `parent` to find again.
+    /// A `value` with no side effect, such as a model's reply, is kept as JSON text. Its `parent`
+    /// finds it by `key` on replay.
     Value { parent: u64, key: String, value: String },
     /// An agent or a tool began to wait.
     Wait {
@@ -122,7 +125,7 @@ pub enum Entry {
     },
     /// A decision could not be acted on, so its `wait` is pending again.
     Undecided { wait: u64 },
-    /// A frame no longer counts, such as a question that another has overtaken.
+    /// A frame was withdrawn, as when a question is replaced by another.
     Withdrawn { frame: u64 },
     /// A frame stopped to wait.
     Paused { frame: u64 },
@@ -132,11 +135,12 @@ pub enum Entry {
     Finished { frame: u64, value: String },
     /// A frame ended with this `error`.
     Failed { frame: u64, error: String },
-    /// A frame's `on_cancel` clean-up was set off, so it cannot be continued.
+    /// A frame's `on_cancel` clean-up has started, so the frame cannot be continued.
     Undone { frame: u64 },
-    /// A delegate's turn was set aside under this `name`, until its parent's model answers its question.
+    /// A delegate's turn was parked under this `name`, until its parent's model answers its
+    /// question.
     Parked { frame: u64, name: String },
-    /// The turn that was set aside under this `name` goes on, under this `parent` and `key`.
+    /// The turn that was parked under this `name` continues, under this `parent` and `key`.
     Adopted { name: String, parent: u64, key: String },
     /// The turn has its answer.
     Answer {
@@ -148,13 +152,15 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         variable: Option<Arc<str>>,
     },
-    /// The top turn failed or was cancelled, with this [`code`](crate::Error::code) and a message for end users.
+    /// The top turn failed or was cancelled, with this [`code`](crate::Error::code) and a message
+    /// for end users.
     Stopped { code: String, error: String },
     /// The top turn was given up.
     Abandoned,
-    /// A message came for a [task](crate::tasks), which now waits for its turn.
+    /// A message came for a [task](crate::tasks), which is now queued.
     Submitted(Box<Submission>),
-    /// The task with this `id` reached a `state`. The `text` is its question, or what its caller may know of why it ended.
+    /// The task with this `id` reached a `state`. The `text` is its question, or the reason that it
+    /// ended, as its caller may read it.
     Task {
         id: String,
         state: TaskState,
@@ -163,7 +169,8 @@ pub enum Entry {
     },
     /// The top turn's task produced these `values` beside its answer, each as JSON text.
     TaskOutput { values: Vec<String> },
-    /// The top turn's task was suspended, so going on with it is no takeover.
+    /// The top turn's task was suspended, so continuing it does not count as recovering from a
+    /// crash.
     Suspended,
     /// The top turn's task waits for an answer, and the conversation goes on without it.
     SetAside,
@@ -172,18 +179,20 @@ pub enum Entry {
     TakenUp { task: String, position: usize, calls: Vec<u64> },
     /// A variable was saved, as JSON text.
     Variable { name: String, value: String },
-    /// A [note](crate::Notes) was set to JSON text, or removed. It may be about the message at a `position`.
+    /// A [note](crate::Notes) was set to JSON text, or removed. It may be about the message at a
+    /// `position`.
     Note {
         key: String,
         value: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         position: Option<usize>,
     },
-    /// Later records were removed. These `effects` of theirs stand, and they had this `usage` by model.
+    /// Later records were removed by a rewind. Their `effects` still stand, and they had this
+    /// `usage` by model.
     Rewound { effects: Vec<Effect>, usage: BTreeMap<Arc<str>, Usage> },
     /// The records before this one are copies of another conversation's.
     Forked,
-    /// What the records before this one add up to, without their messages.
+    /// The state after all earlier records, without their messages.
     Snapshot(Snapshot),
 }
 
@@ -223,7 +232,7 @@ impl Safety {
         Self { read_only: true, idempotent: true, needs_approval: false };
 }
 
-/// The random number that tells a run from every other.
+/// The random id of a run.
 pub type RunId = [u64; 2];
 
 /// The turn that a record belongs to.

@@ -1,4 +1,4 @@
-//! What a conversation's records add up to, and the questions that a run asks of it.
+//! The state that a conversation's records build up, and the queries that a run makes on it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -18,17 +18,20 @@ use crate::{Identity, Message, Pending};
 pub(crate) struct State {
     /// The number of the last record.
     pub(crate) seq: u64,
-    /// The id of the last run, whom it was for, and what it called the conversation.
+    /// The id of the last run. The next two fields are its identity and its name for the
+    /// conversation.
     pub(crate) run: RunId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) identity: Option<Identity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) thread: Option<String>,
     pub(crate) top: Conversation,
-    /// The top conversation's system messages, which every window needs however little is loaded.
+    /// The top conversation's system messages. Every request needs them, however little else is
+    /// loaded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) pinned: Vec<(usize, Message)>,
-    /// For each agent that has handed the conversation off, the handoffs that led to today's speaker.
+    /// For each agent that has handed the conversation off, the chain of handoffs to the agent that
+    /// has it now.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) speakers: BTreeMap<Arc<str>, Vec<Arc<str>>>,
     /// The agent that the latest top turn began with.
@@ -45,9 +48,13 @@ pub(crate) struct State {
     /// Messages that wait to enter the conversation, each with the number of its record.
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub(crate) queue: VecDeque<(u64, Message)>,
-    /// The tasks that have not ended, by id, and the one that the open turn belongs to.
+    /// The last decision that was made while messages waited. Whoever made it was shown them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) queue_shown_at: Option<u64>,
+    /// The tasks that have not ended, by id.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) tasks: BTreeMap<String, OpenTask>,
+    /// The id of the task that the open turn belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<String>,
 }
@@ -61,17 +68,17 @@ impl State {
         self.frame(id)?.as_turn()
     }
 
-    /// Where records about the top conversation belong.
+    /// The origin for records about the top conversation.
     pub(crate) fn top_origin(&self) -> Origin {
         Origin { turn: self.open.unwrap_or(0), depth: 0 }
     }
 
-    /// Where records about this frame belong.
+    /// The origin for records about this frame.
     #[cfg(feature = "runtime")]
     pub(crate) fn origin(&self, id: u64) -> Origin {
         let mut turns = self.lineage(id).filter(|(_, frame)| frame.as_turn().is_some());
         let turn = turns.next().map_or(0, |(turn, _)| turn);
-        Origin { turn, depth: turns.fold(0, |depth, _| depth + 1) }
+        Origin { turn, depth: turns.count() as u32 }
     }
 
     /// The conversation that this turn takes part in.
@@ -99,14 +106,21 @@ impl State {
         self.children(turn).find(|(_, frame)| is_there(frame))
     }
 
-    /// Every wait below this frame, decided or not, unless a frame between them has ended.
+    /// Every wait below this frame, decided or not, except those below a frame that has ended.
     pub(crate) fn waits(&self, id: u64) -> Vec<(u64, &Wait)> {
-        let of_child = |(id, child): (u64, &'_ Frame)| match self.frames[&id].as_wait() {
-            Some(wait) => vec![(id, wait)],
-            None if child.has_ended() => Vec::new(),
-            None => self.waits(id),
-        };
-        self.children(id).flat_map(of_child).collect()
+        let mut waits = Vec::new();
+        self.collect_waits(id, &mut waits);
+        waits
+    }
+
+    fn collect_waits<'a>(&'a self, id: u64, waits: &mut Vec<(u64, &'a Wait)>) {
+        for (id, child) in self.children(id) {
+            match child.as_wait() {
+                Some(wait) => waits.push((id, wait)),
+                None if child.has_ended() => {}
+                None => self.collect_waits(id, waits),
+            }
+        }
     }
 
     /// What this frame waits for.
@@ -137,7 +151,7 @@ impl State {
     pub(crate) fn is_blocked(&self, id: u64) -> bool {
         let can_go_on = |(id, child): (u64, &Frame)| match child.as_wait() {
             Some(wait) => wait.is_fresh,
-            // `once` work that a pause cut off has nothing to go on with.
+            // `once` work that a pause cut off cannot make progress by itself.
             None if child.as_work().is_some_and(|work| work.tool.is_none()) => false,
             None => !child.has_ended() && !self.is_blocked(id),
         };

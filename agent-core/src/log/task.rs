@@ -18,11 +18,12 @@ use crate::store::{TaskOwner, TaskState};
 pub struct Submission {
     /// The task's id, which is unique in the store.
     pub task: String,
-    /// Whose the task is.
+    /// The task's owner.
     pub owner: TaskOwner,
     /// The sender's own id for the message.
     pub id: String,
-    /// For an answer, the sequence number of the task's last record. It is taken only while that holds.
+    /// For an answer, the sequence number of the task's last record. The answer is accepted only
+    /// while that is still the last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers: Option<u64>,
     /// What the agent gets.
@@ -30,10 +31,11 @@ pub struct Submission {
     /// Anything else that came with it, as JSON text. It is masked as the message is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<String>,
-    /// The message in the sender's own form, as JSON text. It is not kept if middleware changes the message.
+    /// The message in the sender's own form, as JSON text. It is not kept if middleware changes the
+    /// message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original: Option<String>,
-    /// Whether middleware changed the message. The run sets it, for an answer or a message with an `original`.
+    /// Whether middleware or masking changed the message. The run sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_changed: bool,
     /// The application's variables, as JSON text, for whichever run takes the task up.
@@ -42,7 +44,7 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// The request that begins a task.
+    /// Creates the request that begins a task.
     pub fn new(task: String, owner: TaskOwner, id: String, message: Message) -> Self {
         let (answers, details, original, was_changed, variables) = Default::default();
         Self { task, owner, id, answers, message, details, original, was_changed, variables }
@@ -53,9 +55,10 @@ impl Submission {
 pub(crate) struct OpenTask {
     pub(crate) owner: TaskOwner,
     pub(crate) state: TaskState,
-    /// While it is submitted, the last of these holds its message.
+    /// The sequence numbers of its records. While it is submitted, the last of them holds its
+    /// message.
     pub(crate) records: Vec<u64>,
-    /// How often a run has gone on from where one that died had left it.
+    /// How many times it has been continued after a crash.
     pub(crate) takeovers: u32,
     pub(crate) is_suspended: bool,
     pub(crate) aside: Option<Aside>,
@@ -71,7 +74,7 @@ pub(crate) struct Aside {
 }
 
 impl State {
-    /// The id of the task that this entry is one of the records of, and the state that it leaves it in.
+    /// The id of the task that this entry belongs to, and the task's state after it.
     #[cfg(feature = "runtime")]
     pub(crate) fn task_of<'a>(
         &'a self,
@@ -123,7 +126,9 @@ impl State {
 
     pub(super) fn add_task_record(&mut self) {
         let seq = self.seq;
-        self.open_task_mut().into_iter().for_each(|task| task.records.push(seq));
+        if let Some(task) = self.open_task_mut() {
+            task.records.push(seq);
+        }
     }
 
     pub(super) fn set_aside(&mut self) {
@@ -152,14 +157,14 @@ impl State {
         }
     }
 
-    /// No task goes on from an edited log.
+    /// Cancels every open task, since none may continue from an edited log.
     pub(super) fn forget_tasks(&mut self) {
         for id in self.tasks.keys().cloned().collect::<Vec<_>>() {
             self.change_task(id, TaskState::Cancelled);
         }
     }
 
-    /// The task whose turn it is: one that was interrupted, or else the one that has waited longest.
+    /// The task to run next: one that was interrupted, or else the one that has waited longest.
     #[cfg(feature = "runtime")]
     pub(crate) fn next_task(&self) -> Option<&String> {
         let active = self.tasks.iter().filter(|(_, task)| task.state.is_active());
@@ -168,7 +173,8 @@ impl State {
             .map(|(id, _)| id)
     }
 
-    /// The messages that stand for the open turn's question while other turns go on.
+    /// Placeholder messages for the open turn's question, so that other turns can run while it
+    /// waits.
     #[cfg(feature = "runtime")]
     pub(crate) fn placeholders(&self) -> Vec<(usize, Message)> {
         const WAITING: &str = "The call waits for an answer from the user, and goes on by itself if one \
@@ -181,7 +187,9 @@ impl State {
         };
         let placeholder = |(position, id): (usize, &String)| {
             let mut result = Message::tool_result(id, WAITING);
-            self.call_at(turn, position).inspect(|(call, _)| self.add_account(*call, &mut result));
+            if let Some((call, _)) = self.call_at(turn, position) {
+                self.append_effects(call, &mut result);
+            }
             (position, Message { sender: round.sender.clone(), ..result })
         };
         self.top.open_calls().map(placeholder).collect()
@@ -189,7 +197,7 @@ impl State {
 }
 
 impl OpenTask {
-    /// Of a task that nothing is running, whether its last run died.
+    /// Whether the task's last run died. This is meaningful only while nothing is running the task.
     pub(crate) fn has_crashed(&self) -> bool {
         self.state == TaskState::Working && !self.is_suspended
     }

@@ -1,9 +1,10 @@
-//! Saves the JSON inside a value as text, so that no number or depth in it can make a log unreadable.
+//! Saves the JSON inside a value as text, so that a huge number or deep nesting cannot make a log
+//! unreadable.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-/// What is too deep to be read as a tree stays text.
+/// Parses JSON text. Text that is nested too deeply to parse stays a string.
 fn parse(text: String) -> Value {
     serde_json::from_str(&text).unwrap_or(Value::String(text))
 }

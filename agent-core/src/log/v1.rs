@@ -1,4 +1,4 @@
-//! Turns a conversation in format version 1 into records.
+//! Converts a conversation in format version 1 to records.
 //!
 //! That format had messages and named notes. The notes that start with `run.` held the state of the
 //! turn, with a paused delegate's whole history inside them.
@@ -79,7 +79,7 @@ enum EffectState {
 
 /// What has been read of one conversation.
 #[derive(Default)]
-struct Reading {
+struct OldConversation {
     origin: Origin,
     length: usize,
     last_request: usize,
@@ -89,7 +89,7 @@ struct Reading {
     run_notes: Notes,
 }
 
-impl Reading {
+impl OldConversation {
     fn note<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.run_notes.get(key).map(T::deserialize).transpose()
     }
@@ -100,7 +100,7 @@ impl Reading {
     }
 }
 
-/// Takes a conversation's changes in order, and gives its records.
+/// Builds a conversation's records from its changes, in order.
 #[derive(Default)]
 pub(crate) struct Upgrade {
     records: Vec<Record>,
@@ -115,7 +115,7 @@ impl Upgrade {
     pub(crate) fn of_changes(
         changes: impl IntoIterator<Item = (Timestamp, Change)>,
     ) -> Result<Vec<Record>> {
-        let (mut upgrade, mut top) = (Self::default(), Reading::default());
+        let (mut upgrade, mut top) = (Self::default(), OldConversation::default());
         for (at, change) in changes {
             upgrade.at = upgrade.at.max(at);
             upgrade.change(&mut top, change);
@@ -130,40 +130,40 @@ impl Upgrade {
         seq
     }
 
-    fn change(&mut self, reading: &mut Reading, change: Change) {
+    fn change(&mut self, old: &mut OldConversation, change: Change) {
         match change {
             Change::Message(message) => {
                 if message.role == Role::Tool {
                     let answered = message.tool_call_id.as_ref();
-                    reading.open_calls.retain(|call| Some(&call.id) != answered);
+                    old.open_calls.retain(|call| Some(&call.id) != answered);
                 } else {
-                    reading.open_calls.clone_from(&message.tool_calls);
-                    reading.last_sender.clone_from(&message.sender);
+                    old.open_calls.clone_from(&message.tool_calls);
+                    old.last_sender.clone_from(&message.sender);
                 }
                 if message.role == Role::User {
-                    reading.last_request = reading.length;
+                    old.last_request = old.length;
                 }
-                self.add(reading.origin, Entry::message(reading.length, message));
-                reading.length += 1;
+                self.add(old.origin, Entry::message(old.length, message));
+                old.length += 1;
             }
-            Change::Note { key, value } => self.note(reading, key, Some(value)),
-            Change::NoteRemoved(key) => self.note(reading, key, None),
+            Change::Note { key, value } => self.note(old, key, Some(value)),
+            Change::NoteRemoved(key) => self.note(old, key, None),
         }
     }
 
-    fn note(&mut self, reading: &mut Reading, key: String, value: Option<Value>) {
+    fn note(&mut self, old: &mut OldConversation, key: String, value: Option<Value>) {
         let text = value.as_ref().and_then(Value::as_str);
         let entry = if let Some((name, text)) = key.strip_prefix("run.variable.").zip(text) {
             Entry::Variable { name: name.into(), value: text.into() }
         } else if key.starts_with("run.") {
             if let Some((first, last)) = key.strip_prefix("run.speaker.").zip(text)
-                && reading.origin.depth == 0
+                && old.origin.depth == 0
             {
-                self.add(reading.origin, Entry::Speaker { path: path(first.into(), last.into()) });
+                self.add(old.origin, Entry::Speaker { path: path(first.into(), last.into()) });
             }
             match value {
-                Some(value) => reading.run_notes.insert(key, value),
-                None => reading.run_notes.remove(&key),
+                Some(value) => old.run_notes.insert(key, value),
+                None => old.run_notes.remove(&key),
             };
             return;
         } else {
@@ -175,10 +175,10 @@ impl Upgrade {
             };
             Entry::Note { key, value: value.map(|value| value.to_string()), position }
         };
-        self.add(reading.origin, entry);
+        self.add(old.origin, entry);
     }
 
-    fn end_top(&mut self, mut top: Reading) -> Result {
+    fn end_top(&mut self, mut top: OldConversation) -> Result {
         let (owner, pause) = (top.note::<Owner>("run.owner")?, top.pause()?);
         if let Some(thread) = top.note("run.thread")? {
             let identity = owner.as_ref().map(|owner| owner.identity.clone());
@@ -186,7 +186,7 @@ impl Upgrade {
         }
         self.parked(&top)?;
         if pause.is_none() && top.open_calls.is_empty() {
-            // Its process died in work that was not recorded, so there is nothing to go on from.
+            // Its process died during work that was not recorded, so the turn cannot be continued.
             if top.run_notes.contains_key("run.call.trail.") {
                 top.origin.turn = self.turn(top.origin, Arc::default(), top.last_request, 0, "");
                 self.trail(&top, top.origin.turn, "")?;
@@ -226,35 +226,37 @@ impl Upgrade {
         let agent = history.notes.get("run.pause").and_then(|pause| pause["agent"].as_str());
         let mut origin = Origin { turn: 0, depth: above.depth + 1 };
         origin.turn = self.turn(origin, agent.unwrap_or_default().into(), 0, parent, key);
-        let mut child = Reading { origin, ..Reading::default() };
-        history.changes().for_each(|change| self.change(&mut child, change));
+        let mut child = OldConversation { origin, ..OldConversation::default() };
+        for change in history.changes() {
+            self.change(&mut child, change);
+        }
         self.parked(&child)?;
         self.open_turn(&child, child.pause()?)?;
         Ok(origin.turn)
     }
 
-    fn parked(&mut self, reading: &Reading) -> Result {
-        for (key, history) in &reading.run_notes {
+    fn parked(&mut self, old: &OldConversation) -> Result {
+        for (key, history) in &old.run_notes {
             if let Some(name) = key.strip_prefix("run.question.") {
-                let frame = self.child(reading.origin, 0, "", History::deserialize(history)?)?;
-                self.add(reading.origin, Entry::Parked { frame, name: name.to_owned() });
+                let frame = self.child(old.origin, 0, "", History::deserialize(history)?)?;
+                self.add(old.origin, Entry::Parked { frame, name: name.to_owned() });
             }
         }
         Ok(())
     }
 
-    fn open_turn(&mut self, reading: &Reading, pause: Option<Pause>) -> Result {
-        let origin = reading.origin;
+    fn open_turn(&mut self, old: &OldConversation, pause: Option<Pause>) -> Result {
+        let origin = old.origin;
         // The trail of a call above a delegate also counts all that was done further down.
         if origin.depth == 0 {
-            self.trail(reading, origin.turn, "")?;
+            self.trail(old, origin.turn, "")?;
         }
         let mut is_waiting = pause.is_some();
         self.effects(origin, origin.turn, pause.map(|pause| pause.effects).unwrap_or_default())?;
-        for (position, call) in (reading.length..).zip(&reading.open_calls) {
-            let progress = reading.note(&format!("run.call.progress.{}", call.id))?;
+        for (position, call) in (old.length..).zip(&old.open_calls) {
+            let progress = old.note(&format!("run.call.progress.{}", call.id))?;
             if let Some(Progress::Done(result)) = progress {
-                let result = Message { sender: reading.last_sender.clone(), ..result };
+                let result = Message { sender: old.last_sender.clone(), ..result };
                 self.add(origin, Entry::message(position, result));
                 continue;
             }
@@ -263,7 +265,7 @@ impl Upgrade {
                 call_entry(origin.turn, Some(position), "", &call.name, &call.arguments);
             let frame = self.add(origin, call_entry);
             if origin.depth == 0 {
-                self.trail(reading, frame, &call.id)?;
+                self.trail(old, frame, &call.id)?;
             }
             if let Some(Progress::Paused(effects)) = progress {
                 self.effects(origin, frame, effects)?;
@@ -276,11 +278,11 @@ impl Upgrade {
     }
 
     /// A trail counted the calls that had succeeded below a frame, as "AGENT called TOOL".
-    fn trail(&mut self, reading: &Reading, parent: u64, call_id: &str) -> Result {
-        let trail = reading.note::<BTreeMap<String, u16>>(&format!("run.call.trail.{call_id}"))?;
+    fn trail(&mut self, old: &OldConversation, parent: u64, call_id: &str) -> Result {
+        let trail = old.note::<BTreeMap<String, u16>>(&format!("run.call.trail.{call_id}"))?;
         for (call, count) in trail.unwrap_or_default() {
             let (agent, tool) = call.split_once(" called ").unwrap_or(("", &call));
-            let mut origin = Origin { turn: 0, depth: reading.origin.depth + 1 };
+            let mut origin = Origin { turn: 0, depth: old.origin.depth + 1 };
             origin.turn = self.turn(origin, agent.into(), 0, parent, "");
             for _ in 0..count {
                 let frame = self.add(origin, call_entry(origin.turn, None, "", tool, ""));

@@ -30,7 +30,7 @@ impl Content {
         matches!(self, Self::None)
     }
 
-    /// The parts, of which plain text has none.
+    /// The parts. Plain text has none.
     pub fn parts(&self) -> &[Part] {
         match self {
             Self::Parts(parts) => parts,
@@ -79,7 +79,8 @@ impl Content {
     }
 }
 
-// An untagged derive would copy each text and format it into an error for every variant that it tries.
+// An untagged derive would copy each text and format it into an error for every variant that it
+// tries.
 impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ContentVisitor)
@@ -142,7 +143,7 @@ pub enum Part {
     Text {
         /// The text.
         text: String,
-        /// What came with it, such as a cache marker.
+        /// Provider-specific data, such as a cache marker.
         #[serde(default, skip_serializing_if = "ProviderData::is_empty")]
         provider_data: ProviderData,
     },
@@ -165,7 +166,7 @@ impl From<Media> for Part {
     }
 }
 
-/// How a model takes in a piece of media.
+/// The kinds of media that models treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -193,30 +194,30 @@ impl MediaKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Media {
-    /// How a model takes it in.
+    /// Whether it is an image, audio or another file.
     pub kind: MediaKind,
     /// Where it is, or a `data:` URL that holds it.
     pub url: String,
     /// Its file name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filename: Option<String>,
-    /// What came with it, such as a level of detail.
+    /// Provider-specific data, such as an image's level of detail.
     #[serde(default, skip_serializing_if = "ProviderData::is_empty")]
     pub provider_data: ProviderData,
 }
 
 impl Media {
-    /// Media that the provider fetches.
+    /// Creates media that the provider fetches from a URL.
     pub fn from_url(kind: MediaKind, url: impl Into<String>) -> Self {
         Self { kind, url: url.into(), filename: None, provider_data: ProviderData::default() }
     }
 
-    /// Media that travels in the message.
+    /// Creates media whose bytes are sent inside the message.
     pub fn from_bytes(media_type: &str, bytes: impl AsRef<[u8]>) -> Self {
         Self::from_base64(media_type, &STANDARD.encode(bytes))
     }
 
-    /// Media that travels in the message, already in base64.
+    /// Like [`Media::from_bytes`], for data that is already in base64.
     pub fn from_base64(media_type: &str, data: &str) -> Self {
         Self::from_url(MediaKind::of(media_type), format!("data:{media_type};base64,{data}"))
     }

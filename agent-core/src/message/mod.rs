@@ -1,4 +1,4 @@
-//! One message of a conversation, in a form that no provider owns.
+//! One message of a conversation, in a form that is the same for every provider.
 
 mod content;
 mod openai;
@@ -15,6 +15,7 @@ pub use content::{Content, Media, MediaKind, Part};
 pub use openai::FormatError;
 pub use output::Output;
 
+/// This sentence is part of the stored formats: it is all that marks a saved result as interrupted.
 const INTERRUPTED: &str =
     "The call was interrupted, outcome unknown. It may or may not have taken effect.";
 
@@ -141,7 +142,7 @@ impl Message {
         Self { is_error: true, ..Self::tool_result(call_id, content) }
     }
 
-    /// The result of a call that never got one.
+    /// The result of a call that was cut off, and whose outcome is unknown.
     pub fn interrupted(call_id: impl Into<String>) -> Self {
         Self::tool_error(call_id, INTERRUPTED)
     }
@@ -223,7 +224,8 @@ impl ToolCall {
         }
     }
 
-    /// Makes the call fail with this reason instead of running, when a turn is given it.
+    /// Marks the call as refused. [`Turn::push_calls`](crate::Turn::push_calls) then gives it this
+    /// reason as its result, and it does not run.
     pub fn refuse(&mut self, reason: impl Into<String>) {
         self.refusal = Some(reason.into().into());
     }
@@ -234,7 +236,7 @@ impl ToolCall {
     }
 }
 
-/// Opaque data, kept apart by provider so that each gets back only its own.
+/// Opaque data from providers. It is keyed by provider, so that each gets back only its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[expect(clippy::box_collection, reason = "almost always empty, and every message holds one")]
@@ -244,22 +246,22 @@ impl ProviderData {
     /// The key under which [`Message::from_openai`] keeps the fields that it does not know.
     pub const OPENAI: &str = "openai";
 
-    /// Data for one provider.
+    /// Creates data for one provider.
     pub fn new(provider: impl Into<String>, data: Value) -> Self {
         Self(Some(Box::new([(provider.into(), data)].into())))
     }
 
-    /// Whether no provider left anything.
+    /// Whether there is no data.
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    /// What this provider left.
+    /// Returns this provider's data.
     pub fn get(&self, provider: &str) -> Option<&Value> {
         self.0.as_ref()?.get(provider)
     }
 
-    /// Sets what this provider gets back.
+    /// Sets this provider's data.
     pub fn insert(&mut self, provider: impl Into<String>, data: Value) {
         self.0.get_or_insert_default().insert(provider.into(), data);
     }
@@ -270,7 +272,8 @@ impl ProviderData {
     }
 }
 
-/// A message as a model is shown it. Two words wide and cheap to clone.
+/// A message in a model's request, either borrowed from the history or made for the request. It is
+/// two words wide and cheap to clone.
 #[derive(Clone, Debug)]
 pub enum MessageRef<'a> {
     /// The message as it is stored.

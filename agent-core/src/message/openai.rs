@@ -1,8 +1,8 @@
 //! Lossless conversion to and from OpenAI's chat format.
 //!
-//! Reading moves out the fields that we know and keeps the rest as provider data. Writing starts
-//! from that rest and puts the known fields back. A rest that is the format's usual one, such as
-//! `{"type": "function"}`, is not kept.
+//! Reading takes out the fields that we know, and keeps the rest as provider data. Writing starts
+//! from that rest, and puts the known fields back. If the rest is only what the format usually has,
+//! such as `{"type": "function"}`, it is not kept.
 
 use serde_json::{Map, Value, json};
 
@@ -20,12 +20,22 @@ fn malformed<T>(reason: impl Into<String>) -> Result<T, FormatError> {
 }
 
 impl Message {
-    /// Reads one chat message. [`Message::to_openai`] gives the same JSON back, unknown fields included.
+    /// Reads one chat message. [`Message::to_openai`] gives the same JSON back, unknown fields
+    /// included.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the JSON is not a chat message in OpenAI's format, as when it has an unknown role
+    /// or Anthropic's tool blocks.
     pub fn from_openai(json: &Value) -> Result<Self, FormatError> {
         Self::from_openai_owned(json.clone())
     }
 
     /// Like [`Message::from_openai`], but moves the text instead of copying it.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as `from_openai`.
     pub fn from_openai_owned(json: Value) -> Result<Self, FormatError> {
         let Value::Object(mut rest) = json else {
             return malformed("expected an object with `role` and `content`");
@@ -70,7 +80,8 @@ impl Message {
         Ok(message)
     }
 
-    /// The message in OpenAI's chat format, which has no place for `sender`, `protected` or `is_error`.
+    /// The message in OpenAI's chat format, which has no place for `sender`, `protected` or
+    /// `is_error`.
     pub fn to_openai(&self) -> Value {
         let mut json = restore(&self.provider_data, || self.usual_rest());
         json["role"] = self.role.as_str().into();
@@ -131,13 +142,7 @@ fn read_call(json: Value) -> Result<ToolCall, FormatError> {
     };
     let id = id.as_ref().and_then(Value::as_str).unwrap_or_default();
     let usual = if id.is_empty() || arguments.is_empty() { Value::Null } else { usual_call() };
-    Ok(ToolCall {
-        refusal: None,
-        id: id.to_owned(),
-        name,
-        arguments,
-        provider_data: keep(rest, &usual),
-    })
+    Ok(ToolCall { provider_data: keep(rest, &usual), ..ToolCall::new(id, name, arguments) })
 }
 
 fn write_call(call: &ToolCall) -> Value {
@@ -265,7 +270,8 @@ fn put_text(object: &mut Value, key: &str, text: Option<&str>) {
     }
 }
 
-/// The object under `key`, made one if it is not, so that indexing it cannot panic.
+/// Returns the object under `key`. Anything else there is replaced by an empty object, so that
+/// indexing cannot panic.
 fn object_at<'a>(object: &'a mut Value, key: &str) -> &'a mut Value {
     let field = &mut object[key];
     if !field.is_object() {

@@ -20,12 +20,20 @@ pub struct Output {
 }
 
 impl Output {
-    /// A structured answer.
+    /// Creates a structured answer.
     pub fn from_data(data: Value) -> Self {
         Self { text: data.to_string(), data: Some(data), media: Vec::new() }
     }
 
-    /// The data, or else the text: parsed if it is a JSON object or array, and a string otherwise.
+    /// Adds files.
+    #[must_use]
+    pub fn with_media(mut self, media: impl IntoIterator<Item = Media>) -> Self {
+        self.media.extend(media);
+        self
+    }
+
+    /// Returns the answer as JSON. That is the data if there is any. Otherwise it is the text,
+    /// which is parsed if it holds a JSON object or array.
     pub fn to_value(&self) -> Value {
         let parsed = || {
             serde_json::from_str(&self.text)

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::Middleware;
-use crate::tool::CheckedTool;
+use crate::tools::CheckedTool;
 use crate::{
     AgentContext, BoxError, Context, Error, Model, ModelRequest, ModelResponse, Tool, ToolResult,
 };
@@ -17,11 +17,12 @@ use crate::{
 pub struct ModelCall<'a> {
     /// The model to ask.
     pub model: &'a dyn Model,
-    /// What to ask it. A call to a tool that is not among its `tools` fails, and its `tool_choice` is enforced.
+    /// The request. Its `tool_choice` is enforced, and a call to a tool that is not among its
+    /// `tools` fails.
     pub request: ModelRequest<'a>,
     /// What the reply is for.
     pub purpose: Purpose,
-    /// How many replies the agent has added in this turn, so 0 in its first step.
+    /// The number of the step within the agent's turn, from 0.
     pub step: u32,
 }
 
@@ -29,11 +30,12 @@ pub struct ModelCall<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Purpose {
-    /// It goes into the conversation. If it is an answer, [`Middleware::output`] sees it next.
+    /// The reply goes into the conversation. If it is an answer, [`Middleware::output`] sees it
+    /// next.
     Step,
-    /// An agent asked for it with [`AgentContext::complete`], and it is recorded as it is.
+    /// An agent asked for the reply with [`AgentContext::complete`], and it is recorded as it is.
     Recorded,
-    /// It is a summary, a check or the like, which no user sees.
+    /// The reply is for a side task, such as a summary or a check, and no user sees it.
     Aside,
 }
 
@@ -49,11 +51,12 @@ impl<'a> NextModel<'a> {
         Self { rest, context }
     }
 
-    /// Makes the call.
+    /// Passes the call to the next middleware, or to the model if there is none.
     pub fn run(self, call: ModelCall<'a>) -> BoxFuture<'a, Result<ModelResponse, BoxError>> {
         match self.rest {
-            // Through the impl for `Arc`, each future would be boxed twice.
-            [next, rest @ ..] => (**next).model(call, self.context, Self { rest, ..self }),
+            // This calls the `Arc` impl, which is written so that it does not box the future a
+            // second time.
+            [next, rest @ ..] => next.model(call, self.context, Self { rest, ..self }),
             [] => Box::pin(async move {
                 self.context.send(call.model, call.request).await.map_err(|error| match error {
                     Error::Model(error) => error.into(),
@@ -92,7 +95,8 @@ impl<'a> ToolInvocation<'a> {
         &self.arguments
     }
 
-    /// The arguments, to change them. The log then records those that the tool gets.
+    /// Gives mutable access to the arguments. The log then records the arguments that the tool
+    /// really gets.
     pub fn arguments_mut(&mut self) -> &mut Value {
         self.is_changed = true;
         &mut self.arguments
@@ -111,10 +115,10 @@ impl<'a> NextTool<'a> {
         Self { rest, context }
     }
 
-    /// Makes the call.
+    /// Passes the call to the next middleware, or to the tool if there is none.
     pub fn run(self, call: ToolInvocation<'a>) -> BoxFuture<'a, ToolResult> {
         match self.rest {
-            [next, rest @ ..] => (**next).tool(call, self.context, Self { rest, ..self }),
+            [next, rest @ ..] => next.tool(call, self.context, Self { rest, ..self }),
             [] => Box::pin(self.context.execute(call)),
         }
     }

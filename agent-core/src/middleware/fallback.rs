@@ -11,14 +11,16 @@ use crate::{
     TextSink,
 };
 
-/// Asks another model when one [is down, rate-limited or overloaded](ModelError::is_unavailable),
-/// but never once some of the reply has been streamed.
+/// Calls a backup model when a model [is down, rate-limited or
+/// overloaded](ModelError::is_unavailable). It never does so once part of the reply has been
+/// streamed.
 ///
-/// As a middleware it backs every model in the tree. [`Fallback::behind`] backs one.
+/// As middleware, it is the backup for every model in the tree. To give just one model a backup,
+/// use [`Fallback::behind`].
 #[derive(Clone, Debug)]
 pub struct Fallback(Arc<dyn Model>);
 
-/// A model with another behind it. See [`Fallback::behind`].
+/// A model that has a backup. See [`Fallback::behind`].
 #[derive(Clone, Debug)]
 pub struct WithFallback {
     first: Arc<dyn Model>,
@@ -26,43 +28,47 @@ pub struct WithFallback {
 }
 
 impl Fallback {
-    /// Falls back on this model.
+    /// Creates a fallback to this backup model.
     pub fn to(backup: impl Model) -> Self {
         Self(Arc::new(backup))
     }
 
-    /// The model that asks `first`, and then the backup.
+    /// Returns a model that calls `first`, and calls the backup if `first` is unavailable.
     pub fn behind(self, first: impl Model) -> WithFallback {
         WithFallback { first: Arc::new(first), fallback: self }
     }
 
-    fn signed(&self, mut response: ModelResponse) -> ModelResponse {
+    fn with_model_name(&self, mut response: ModelResponse) -> ModelResponse {
         response.model.get_or_insert_with(|| self.0.name().into());
         response
     }
 }
 
-/// The first try at a request, which notes whether any of the reply got out.
-struct FirstTry<'a> {
+/// The request to the first model. It tracks whether any of the reply has been streamed.
+struct FirstAttempt<'a> {
     request: ModelRequest<'a>,
     has_streamed: AtomicBool,
     has_reasoned: AtomicBool,
 }
 
-impl<'a> FirstTry<'a> {
+impl<'a> FirstAttempt<'a> {
     fn of(request: ModelRequest<'a>) -> Self {
         Self { request, has_streamed: AtomicBool::new(false), has_reasoned: AtomicBool::new(false) }
     }
 
     fn text(&self, text: &str) {
         self.has_streamed.fetch_or(!text.is_empty(), Ordering::Relaxed);
-        self.request.on_text.inspect(|on_text| on_text(text));
+        if let Some(on_text) = self.request.on_text {
+            on_text(text);
+        }
     }
 
     fn delta(&self, delta: Delta<'_>) {
         self.has_streamed.fetch_or(matches!(delta, Delta::Arguments { .. }), Ordering::Relaxed);
         self.has_reasoned.fetch_or(matches!(delta, Delta::Reasoning(_)), Ordering::Relaxed);
-        self.request.on_delta.inspect(|on_delta| on_delta(delta));
+        if let Some(on_delta) = self.request.on_delta {
+            on_delta(delta);
+        }
     }
 
     fn watched<'b>(&'b self, on_text: TextSink<'b>, on_delta: DeltaSink<'b>) -> ModelRequest<'b> {
@@ -72,8 +78,9 @@ impl<'a> FirstTry<'a> {
         ModelRequest { on_text, on_delta, ..request }
     }
 
-    /// Gives the try up, if the fallback may be asked after this error.
-    fn give_up(&self, error: &ModelError) -> bool {
+    /// Returns whether the backup may be called after this error. If so, it tells listeners to
+    /// discard any reasoning that was streamed.
+    fn may_fall_back(&self, error: &ModelError) -> bool {
         if !error.is_unavailable() || self.has_streamed.load(Ordering::Relaxed) {
             return false;
         }
@@ -93,12 +100,12 @@ impl Middleware for Fallback {
         _: &AgentContext,
         next: NextModel<'_>,
     ) -> Result<ModelResponse, BoxError> {
-        let first = FirstTry::of(call.request);
+        let first = FirstAttempt::of(call.request);
         let (on_text, on_delta) =
             (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
         match next.run(ModelCall { request: first.watched(&on_text, &on_delta), ..call }).await {
-            Err(error) if error.downcast_ref().is_some_and(|error| first.give_up(error)) => {
-                Ok(self.signed(next.run(ModelCall { model: &*self.0, ..call }).await?))
+            Err(error) if error.downcast_ref().is_some_and(|error| first.may_fall_back(error)) => {
+                Ok(self.with_model_name(next.run(ModelCall { model: &*self.0, ..call }).await?))
             }
             result => result,
         }
@@ -116,12 +123,12 @@ impl Model for WithFallback {
     }
 
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let first = FirstTry::of(request);
+        let first = FirstAttempt::of(request);
         let (on_text, on_delta) =
             (|text: &str| first.text(text), |delta: Delta<'_>| first.delta(delta));
         match self.first.complete(first.watched(&on_text, &on_delta)).await {
-            Err(error) if first.give_up(&error) => {
-                Ok(self.fallback.signed(self.fallback.0.complete(request).await?))
+            Err(error) if first.may_fall_back(&error) => {
+                Ok(self.fallback.with_model_name(self.fallback.0.complete(request).await?))
             }
             result => result,
         }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::{Middleware, ModelCall, NextModel, Purpose};
 use crate::agents::ASK_USER;
-use crate::{AgentContext, BoxError, Finish, Message, ModelResponse, Output, value_text};
+use crate::template::value_text;
+use crate::{AgentContext, BoxError, Finish, Message, ModelResponse, Output};
 
 type CheckFn =
     dyn Fn(String, AgentContext) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
@@ -48,7 +49,11 @@ impl fmt::Debug for Check {
 pub struct InputGuardrail(Check);
 
 impl InputGuardrail {
-    /// Runs `check` on the text. A [`Refusal`](super::Refusal), or any other error, keeps the message out.
+    /// Creates a guardrail that runs `check` on each message's text. Return a
+    /// [`Refusal`](super::Refusal) to reject the message. Any other error rejects it too.
+    ///
+    /// An `async move |..|` closure that captures a value does not implement `Fn`. Write
+    /// `move |text, _| { let words = words.clone(); async move { .. } }` instead.
     pub fn new<F>(check: impl Fn(String, AgentContext) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
@@ -66,14 +71,18 @@ impl Middleware for InputGuardrail {
 
 /// Checks what any agent in the tree says before it is streamed, stored or remembered.
 ///
-/// That is each answer, each question to the user, and any text beside tool calls. Text therefore comes whole and not in pieces.
+/// It checks each answer, each question that an agent's model or a remote agent asks, and any text
+/// beside tool calls. A streamed run therefore gets each reply's text whole, once it has passed.
+/// It does not check what tools return or ask.
 #[derive(Debug)]
 pub struct OutputGuardrail(Check);
 
 impl OutputGuardrail {
-    /// Runs `check` on the text. A [`Refusal`](super::Refusal), or any other error, keeps the reply out.
+    /// Creates a guardrail that runs `check` on each reply's text. Return a
+    /// [`Refusal`](super::Refusal) to reject the reply. Any other error rejects it too.
     ///
-    /// To have a model judge it, use [`AgentContext::complete_aside`].
+    /// To have a model judge it, use [`AgentContext::complete_aside`]. To capture a value in
+    /// `check`, see [`InputGuardrail::new`].
     pub fn new<F>(check: impl Fn(String, AgentContext) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,

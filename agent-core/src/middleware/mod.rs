@@ -1,6 +1,7 @@
-//! Code that stands round a run's input, each model call, each tool call and the output.
+//! Hooks that wrap a run's input, each model call, each tool call and the output.
 //!
-//! Set a [`Middleware`] on a run, a registry or an agent, and it holds for the whole tree below.
+//! Set a [`Middleware`] on a run, a registry or an agent. It applies to every agent below that
+//! point.
 
 mod calls;
 mod fallback;
@@ -13,6 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 
 pub use calls::{ModelCall, NextModel, NextTool, Purpose, ToolInvocation};
 pub use fallback::{Fallback, WithFallback};
@@ -23,11 +25,12 @@ pub use redact::Redact;
 
 use crate::{AgentContext, BoxError, Context, Message, ModelResponse, Output, ToolResult};
 
-/// Hooks into a run. Each method passes everything on unless you override it.
+/// Hooks into a run. Override the methods that you need: by default, each passes everything on
+/// unchanged.
 ///
-/// A run's middleware is outermost, then its registry's, then each agent's on the way down. Input and
-/// requests go from the outside in, and replies, results and answers from the inside out. Work that
-/// had finished does not pass through again when a turn is continued.
+/// A run's middleware is outermost, then its registry's, then each agent's on the way down. Input
+/// and requests go from the outside in, and replies, results and answers from the inside out. Work
+/// that had finished does not pass through again when a turn is continued.
 ///
 /// A [`Refusal`] from `input`, `model` or `output` stops the whole run with
 /// [`Error::Blocked`](crate::Error::Blocked). Any error from `tool` is that call's result.
@@ -53,15 +56,16 @@ use crate::{AgentContext, BoxError, Context, Message, ModelResponse, Output, Too
 pub trait Middleware: Send + Sync + 'static {
     /// Checks or changes what a user says, before it is stored, remembered or sent to a model.
     ///
-    /// That includes an answer to a question and the reason for a denial. A delegate's task comes
-    /// only to the middleware that is set on that delegate.
+    /// This also gets an answer to a question and the reason for a denial. A delegate's task is
+    /// passed only to middleware that is set on that delegate.
     async fn input(&self, message: &mut Message, context: &AgentContext) -> Result<(), BoxError> {
         let _ = (message, context);
         Ok(())
     }
 
-    /// Stands round each model call. It may change the model or the request, call `next` any number
-    /// of times, or answer by itself. A model's failure downcasts to a [`ModelError`](crate::ModelError).
+    /// Wraps each model call. It may change the model or the request, call `next` any number of
+    /// times, or answer by itself. If the model fails, the error downcasts to a
+    /// [`ModelError`](crate::ModelError).
     async fn model(
         &self,
         call: ModelCall<'_>,
@@ -72,7 +76,8 @@ pub trait Middleware: Send + Sync + 'static {
         next.run(call).await
     }
 
-    /// Stands round each tool call, delegations and handoffs included. A call that pauses comes again when it resumes.
+    /// Wraps each tool call, including delegations and handoffs. A call that pauses passes through
+    /// again when it resumes.
     async fn tool(
         &self,
         call: ToolInvocation<'_>,
@@ -85,51 +90,73 @@ pub trait Middleware: Send + Sync + 'static {
 
     /// Checks or changes each agent's answer before it is stored.
     ///
-    /// Its text has been streamed by then, unless you also [withhold](Middleware::withholds_text) or
-    /// [filter](Middleware::text_filter) it.
+    /// Its text has been streamed by then, unless you also [withhold](Middleware::withholds_text)
+    /// or [filter](Middleware::text_filter) it.
     async fn output(&self, output: &mut Output, context: &AgentContext) -> Result<(), BoxError> {
         let _ = (output, context);
         Ok(())
     }
 
-    /// Rewrites all text that enters the run, before anything else sees it: messages, replies whole
-    /// or streamed, arguments, results and saved values. Signed reasoning that it would change is dropped.
+    /// Returns a filter that rewrites all text before anything else in the run sees it: messages,
+    /// whole or streamed replies, arguments, results and saved values. If the filter would change a
+    /// provider's signed reasoning, that reasoning is dropped.
     fn text_filter(&self) -> Option<Arc<dyn TextFilter>> {
         None
     }
 
-    /// Whether nothing may be streamed until it has passed `model` and, if it is an answer, `output`.
+    /// Whether to hold back a reply's text until it has passed `model` and, if it is an answer,
+    /// `output`.
     fn withholds_text(&self) -> bool {
         false
     }
 }
 
-#[async_trait]
+// Written without `async_trait`, which would put each hook's boxed future in a second box.
 impl<M: Middleware + ?Sized> Middleware for Arc<M> {
-    async fn input(&self, message: &mut Message, context: &AgentContext) -> Result<(), BoxError> {
-        (**self).input(message, context).await
+    fn input<'s: 'f, 'm: 'f, 'c: 'f, 'f>(
+        &'s self,
+        message: &'m mut Message,
+        context: &'c AgentContext,
+    ) -> BoxFuture<'f, Result<(), BoxError>>
+    where
+        Self: 'f,
+    {
+        (**self).input(message, context)
     }
 
-    async fn model(
-        &self,
-        call: ModelCall<'_>,
-        context: &AgentContext,
-        next: NextModel<'_>,
-    ) -> Result<ModelResponse, BoxError> {
-        (**self).model(call, context, next).await
+    fn model<'s: 'f, 'm: 'f, 'c: 'f, 'n: 'f, 'f>(
+        &'s self,
+        call: ModelCall<'m>,
+        context: &'c AgentContext,
+        next: NextModel<'n>,
+    ) -> BoxFuture<'f, Result<ModelResponse, BoxError>>
+    where
+        Self: 'f,
+    {
+        (**self).model(call, context, next)
     }
 
-    async fn tool(
-        &self,
-        call: ToolInvocation<'_>,
-        context: &Context,
-        next: NextTool<'_>,
-    ) -> ToolResult {
-        (**self).tool(call, context, next).await
+    fn tool<'s: 'f, 't: 'f, 'c: 'f, 'n: 'f, 'f>(
+        &'s self,
+        call: ToolInvocation<'t>,
+        context: &'c Context,
+        next: NextTool<'n>,
+    ) -> BoxFuture<'f, ToolResult>
+    where
+        Self: 'f,
+    {
+        (**self).tool(call, context, next)
     }
 
-    async fn output(&self, output: &mut Output, context: &AgentContext) -> Result<(), BoxError> {
-        (**self).output(output, context).await
+    fn output<'s: 'f, 'o: 'f, 'c: 'f, 'f>(
+        &'s self,
+        output: &'o mut Output,
+        context: &'c AgentContext,
+    ) -> BoxFuture<'f, Result<(), BoxError>>
+    where
+        Self: 'f,
+    {
+        (**self).output(output, context)
     }
 
     fn text_filter(&self) -> Option<Arc<dyn TextFilter>> {
@@ -147,13 +174,14 @@ impl fmt::Debug for dyn Middleware {
     }
 }
 
-/// Rewrites text, whether it comes whole or in pieces. Applying it twice must be the same as applying it once.
+/// Rewrites text, whether it comes whole or in pieces. Applying it twice must be the same as
+/// applying it once.
 pub trait TextFilter: Send + Sync {
     /// Rewrites the text in place.
     fn apply(&self, text: &mut String);
 
-    /// How many bytes at the start of an unfinished text can be rewritten now, whatever follows.
-    /// The rest is held back. By default all is, until the text ends.
+    /// Returns how many bytes at the start of an unfinished text can be rewritten now, whatever
+    /// follows. The rest is held back. By default everything is held back until the text ends.
     fn settled(&self, text: &str) -> usize {
         let _ = text;
         0
@@ -172,7 +200,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// A refusal with a code and a message for the user.
+    /// Creates a refusal with a code and a message for the user.
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
     }

@@ -10,7 +10,8 @@ use crate::{
     AgentContext, BoxError, Context, MessageRef, ModelResponse, ToolChoice, ToolDefinition,
 };
 
-/// Calls a function before each step of each agent, to choose which tools it is offered or must call.
+/// Calls a function before each step of each agent, to choose which tools it is offered or must
+/// call.
 ///
 /// ```
 /// use agent_core::middleware::PrepareStep;
@@ -41,7 +42,7 @@ impl fmt::Debug for PrepareStep {
     }
 }
 
-/// One step that is about to be taken. What is chosen here holds for it alone.
+/// The options of the step that is about to be taken. Changes apply to this step only.
 #[derive(Debug)]
 pub struct StepOptions<'a> {
     call: ModelCall<'a>,
@@ -50,12 +51,12 @@ pub struct StepOptions<'a> {
 }
 
 impl<'a> StepOptions<'a> {
-    /// Its number in the agent's turn, from 0.
+    /// The step's number within the agent's turn, from 0.
     pub fn number(&self) -> u32 {
         self.call.step
     }
 
-    /// The run, and the agent whose step it is.
+    /// The context of the agent that is taking the step.
     pub fn context(&self) -> &'a Context {
         self.context
     }
@@ -75,7 +76,7 @@ impl<'a> StepOptions<'a> {
         self.retain_tools(|offered| offered.name != tool);
     }
 
-    /// Makes the model call this tool, if it is on offer. So an agent that does not have it is not affected.
+    /// Makes the model call this tool. It has no effect on an agent that does not have the tool.
     pub fn require(&mut self, tool: &str) {
         if let Some(offered) = self.call.request.tools.iter().find(|offered| offered.name == tool) {
             self.call.request.tool_choice = ToolChoice::Tool(&offered.name);

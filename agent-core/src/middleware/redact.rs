@@ -1,5 +1,6 @@
 //! Redaction by pattern.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
@@ -9,14 +10,14 @@ use regex_automata::{Anchored, Input, MatchKind};
 use regex_syntax::hir::{Hir, HirKind, Repetition};
 
 use super::{Middleware, TextFilter};
-use crate::{BoxError, Faults, lock};
-
-const MASK: &str = "[redacted]";
+use crate::secret::{MASK, mask_ranges};
+use crate::sync::lock;
+use crate::{BoxError, Faults};
 
 /// Replaces whatever matches a pattern with `[redacted]`, in all text that enters the run.
 ///
 /// No match reaches a model, a tool, an event, a store or a memory, even if it is streamed in
-/// pieces: text is held back for just as long as it could be the start of one.
+/// pieces. Streamed text is held back only while it could be the start of a match.
 ///
 /// ```
 /// let card_numbers = agent_core::middleware::Redact::new([r"\d(?:[ -]?\d){12,18}"])?;
@@ -34,7 +35,11 @@ struct Patterns {
 }
 
 impl Redact {
-    /// Takes regular expressions in the syntax of the `regex` crate.
+    /// Creates a filter from regular expressions, in the syntax of the `regex` crate.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each pattern that is invalid or that matches empty text.
     pub fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Faults> {
         let mut faults = Faults::default();
         let parse = |(index, pattern)| faults.check(format!("patterns.{index}"), parse(pattern));
@@ -66,7 +71,8 @@ impl Patterns {
         Ok(Self { regex, cache: Mutex::new(prefixes.create_cache()), prefixes })
     }
 
-    /// Whether a match could begin with all of this text. In doubt it could.
+    /// Whether some match could start with the whole of this text. If the DFA gives up, the answer
+    /// is yes.
     fn could_begin(&self, text: &str, cache: &mut Cache) -> bool {
         let start =
             self.prefixes.start_state_forward(cache, &Input::new(text).anchored(Anchored::Yes));
@@ -100,13 +106,9 @@ fn without_assertions(hir: &Hir) -> Hir {
 
 impl TextFilter for Patterns {
     fn apply(&self, text: &mut String) {
-        let (mut masked, mut copied) = (String::new(), 0);
-        for found in self.regex.find_iter(text.as_str()) {
-            masked.extend([&text[copied..found.start()], MASK]);
-            copied = found.end();
-        }
-        if copied > 0 {
-            *text = masked + &text[copied..];
+        let matches = self.regex.find_iter(text.as_str()).map(|found| found.range());
+        if let Cow::Owned(masked) = mask_ranges(text, matches) {
+            *text = masked;
         }
     }
 

@@ -113,7 +113,8 @@ pub struct Price {
     /// The price of input that is read from the prompt cache. The default is `input`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cached_input: Option<Cost>,
-    /// The price of input that is written to the prompt cache. The default is 1.25 times `input`, as Anthropic charges.
+    /// The price of input that is written to the prompt cache. The default is 1.25 times `input`,
+    /// as Anthropic charges.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write: Option<Cost>,
     /// The price of output, reasoning included.
@@ -121,7 +122,7 @@ pub struct Price {
 }
 
 impl Price {
-    /// The prices of a million input tokens and a million output tokens.
+    /// Creates a price from those of a million input tokens and a million output tokens.
     pub fn new(input: f64, output: f64) -> Self {
         let (input, output) = (Cost::new(input), Cost::new(output));
         Self { input, cached_input: None, cache_write: None, output }
@@ -139,7 +140,7 @@ impl Price {
         Self { cache_write: Some(Cost::new(price)), ..self }
     }
 
-    /// What these tokens cost.
+    /// Computes the cost of these tokens.
     pub fn cost(&self, usage: &Usage) -> Cost {
         let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
         let cache_write = self.cache_write.unwrap_or(self.input + Cost(self.input.0 / 4));

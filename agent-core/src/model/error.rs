@@ -1,11 +1,13 @@
 //! Why a model gave no reply.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::BoxError;
 
 /// A request to a model that gave no reply.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
     kind: ModelErrorKind,
@@ -43,7 +45,7 @@ pub enum ModelErrorKind {
 }
 
 impl ModelError {
-    /// An error whose message holds no secret.
+    /// Creates an error. The message must not hold a secret.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -84,7 +86,7 @@ impl ModelError {
         self
     }
 
-    /// Says whether the limit that overflowed is one of tokens a minute.
+    /// Sets whether the limit that overflowed is one on tokens per minute.
     #[must_use]
     pub fn with_per_minute(mut self, per_minute: bool) -> Self {
         self.per_minute = per_minute;
@@ -103,7 +105,8 @@ impl ModelError {
 
     /// After an overflow, the most input tokens that the provider says it takes.
     ///
-    /// Where the error counts room for the reply against the window, that room is already taken off.
+    /// Where the error counts room for the reply against the window, that room is already taken
+    /// off.
     pub fn context_limit(&self) -> Option<u64> {
         self.context_limit
     }
@@ -113,7 +116,8 @@ impl ModelError {
         self.input_tokens
     }
 
-    /// Whether the request overflowed the account's tokens a minute, and not the model's window.
+    /// Whether the request exceeded the account's tokens per minute, rather than the model's
+    /// context window.
     pub fn is_per_minute(&self) -> bool {
         self.per_minute
     }
@@ -124,5 +128,30 @@ impl ModelError {
     pub fn is_unavailable(&self) -> bool {
         use ModelErrorKind::{BadReply, RateLimited, Server, Timeout, Unreachable};
         matches!(self.kind, Unreachable | Timeout | RateLimited | Server | BadReply)
+    }
+}
+
+// `main` prints this, so it leaves out what is not set.
+impl fmt::Debug for ModelError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut error = f.debug_struct("ModelError");
+        error.field("kind", &self.kind).field("message", &self.message);
+        let numbers = [
+            ("status", self.status.map(u64::from)),
+            ("context_limit", self.context_limit),
+            ("input_tokens", self.input_tokens),
+        ];
+        for (name, number) in numbers {
+            if let Some(number) = number {
+                error.field(name, &number);
+            }
+        }
+        if self.per_minute {
+            error.field("per_minute", &true);
+        }
+        if let Some(source) = &self.source {
+            error.field("source", source);
+        }
+        error.finish()
     }
 }

@@ -4,6 +4,7 @@ mod cost;
 mod error;
 mod request;
 mod response;
+mod size;
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ pub trait Model: Send + Sync + 'static {
         "custom"
     }
 
-    /// Gives the model's next message. Dropping the future cancels the request.
+    /// Returns the model's next message. Dropping the future cancels the request.
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError>;
 }
 
@@ -53,7 +54,7 @@ impl fmt::Debug for dyn Model {
     }
 }
 
-/// A tool as a model is told about it.
+/// The description of a tool that a model is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolDefinition {
@@ -71,7 +72,11 @@ impl ToolDefinition {
         Self { name: name.into(), description: description.into(), parameters }
     }
 
-    /// Checks a name against the rule that every provider accepts.
+    /// Checks that every provider would accept this as a tool's name.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless it is 1 to 64 ASCII letters, digits, `_` or `-`.
     pub fn check_name(name: &str) -> Result<(), InvalidName> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
         let valid = (1..=64).contains(&name.len()) && name.bytes().all(allowed);

@@ -31,9 +31,10 @@ pub enum Delta<'a> {
         /// The next piece of the arguments' JSON text.
         text: &'a str,
     },
-    /// The request's usage so far, which replaces any earlier figure. A reply that is stopped has no other.
+    /// The request's usage so far, which replaces any earlier figure. If the reply is cancelled,
+    /// this is the only usage that is counted.
     Usage(Usage),
-    /// The reply starts again, so the text, reasoning and arguments so far are void.
+    /// The reply starts again, so discard the text, reasoning and arguments so far.
     Restart,
 }
 
@@ -65,16 +66,18 @@ pub struct ModelRequest<'a> {
     pub tool_choice: ToolChoice<'a>,
     /// The sampling temperature, when one is set.
     pub temperature: Option<f64>,
-    /// A JSON Schema for the provider to hold the reply to, if it can. The caller validates the reply anyway.
+    /// A JSON Schema that the provider should enforce on the reply, if it can. The caller validates
+    /// the reply either way.
     pub output_schema: Option<&'a Value>,
     /// When set, the model should stream and pass text here as it comes.
     pub on_text: Option<TextSink<'a>>,
-    /// When set, the model should stream and pass reasoning, tool arguments and usage here as they come.
+    /// When set, the model should stream and pass reasoning, tool arguments and usage here as they
+    /// come.
     pub on_delta: Option<DeltaSink<'a>>,
 }
 
 impl<'a> ModelRequest<'a> {
-    /// A request with these messages and nothing else.
+    /// Creates a request with these messages, and no tools or options.
     pub fn new(messages: &'a [MessageRef<'a>]) -> Self {
         Self {
             messages,

@@ -17,19 +17,24 @@ pub struct ModelResponse {
     /// The tokens that the request used.
     #[serde(default)]
     pub usage: Usage,
-    /// Why the model stopped. Whether tools run is decided by the calls, not by this.
+    /// Why the model stopped. Tools run if the message has calls, whatever this says.
     #[serde(default)]
     pub finish: Finish,
     /// The provider's explanation of a [`Finish::Refusal`], if it gave one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
-    /// The name of the model that answered, when it is not the one that was asked, as after a fallback.
+    /// The name of the model that answered, when it is not the one that was asked, as after a
+    /// fallback.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Arc<str>>,
+    /// The size of the model's context window in tokens, if its server said so. An assistant keeps
+    /// later requests within it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_limit: Option<u64>,
 }
 
 impl ModelResponse {
-    /// A complete reply that reports no usage.
+    /// Creates a complete reply that reports no usage.
     pub fn new(message: Message) -> Self {
         Self {
             message,
@@ -37,6 +42,7 @@ impl ModelResponse {
             finish: Finish::Complete,
             refusal: None,
             model: None,
+            context_limit: None,
         }
     }
 
@@ -58,7 +64,7 @@ impl ModelResponse {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Finish {
-    /// It had said all that it meant to.
+    /// It finished its reply.
     #[default]
     Complete,
     /// It ran out of output tokens or context.
@@ -88,7 +94,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Usage with no caching or reasoning.
+    /// Creates a usage with no cached or reasoning tokens.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens, output_tokens, ..Self::default() }
     }

@@ -1,4 +1,4 @@
-//! Filling a reply's gaps from its schema.
+//! Fills in the defaults that a reply's schema gives.
 
 use serde_json::Value;
 

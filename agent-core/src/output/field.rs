@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Faults, Schema};
+use crate::Faults;
+use crate::schema::Schema;
 
 /// The type of a [`Field`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -41,7 +42,8 @@ impl FieldType {
     }
 }
 
-/// One field of a structured answer. See [`OutputSchema::from_fields`](crate::OutputSchema::from_fields).
+/// One field of a structured answer. See
+/// [`OutputSchema::from_fields`](crate::OutputSchema::from_fields).
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -53,7 +55,8 @@ pub struct Field {
     /// The default is `string`.
     #[serde(rename = "type")]
     kind: FieldType,
-    /// The type of an array's items. The default is `object` when there are `fields`, and otherwise `string`.
+    /// The type of an array's items. The default is `object` when there are `fields`, and otherwise
+    /// `string`.
     items: Option<FieldType>,
     /// The fields of an object, or of each object in an array.
     fields: Vec<Field>,
@@ -120,7 +123,7 @@ impl Field {
         Self { display_name: Some(name.into()), ..self }
     }
 
-    /// Makes the answer have it.
+    /// Makes the field required.
     pub fn required(self) -> Self {
         Self { required: true, ..self }
     }
@@ -172,20 +175,16 @@ impl Field {
         }
         let has_length = matches!(self.kind, FieldType::String | FieldType::Array);
         let names = ["min_length", "max_length"];
-        add_bounds(
-            &mut schema,
-            has_length,
-            names,
-            lengths,
-            [self.min_length, self.max_length],
-            &mut faults,
-        );
+        let bounds = [self.min_length, self.max_length];
+        add_bounds(&mut schema, has_length, names, lengths, bounds, &mut faults);
         if let Some(default) = &self.default {
             check_fits(&schema, "default", default, &mut faults);
             schema["default"] = default.clone();
         }
         for (keyword, text) in [("title", &self.display_name), ("description", &self.description)] {
-            text.iter().for_each(|text| schema[keyword] = text.as_str().into());
+            if let Some(text) = text {
+                schema[keyword] = text.as_str().into();
+            }
         }
         faults.finish().map(|()| schema)
     }
@@ -210,7 +209,9 @@ impl Field {
         let is_number = matches!(kind, FieldType::Integer | FieldType::Number);
         add_bounds(&mut schema, is_number, bounds, bounds, [self.minimum, self.maximum], faults);
         if !self.options.is_empty() {
-            self.options.iter().for_each(|option| check_fits(&schema, "options", option, faults));
+            for option in &self.options {
+                check_fits(&schema, "options", option, faults);
+            }
             schema["enum"] = self.options.clone().into();
         }
         schema
@@ -259,5 +260,11 @@ pub(super) fn object_schema(fields: &[Field]) -> Result<Value, Faults> {
     }
     let required: Vec<_> =
         fields.iter().filter(|field| field.required).map(|field| &field.name).collect();
-    faults.finish().map(|()| json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
+    faults.finish()?;
+    Ok(json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    }))
 }

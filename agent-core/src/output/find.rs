@@ -9,13 +9,13 @@ const REASONING_TAGS: [(&str, &str); 3] =
 
 /// Finds the JSON that a model's reply gives as its answer.
 ///
-/// That is the JSON that the reply ends with, bare or in a Markdown code block. Failing that, it
-/// is the only JSON in the reply, if it is set apart from the prose. Reasoning in `<think>` tags
-/// is passed over.
+/// If the reply ends with JSON, bare or in a Markdown code block, that is the answer. Otherwise the
+/// reply must hold only one JSON value, set apart from the prose. Reasoning in `<think>` tags is
+/// skipped.
 ///
 /// ```
 /// let reply = "A first guess:\n```json\n{\"total\": 40}\n```\nWith the tax:\n{\"total\": 42}";
-/// assert_eq!(agent_core::find_json(reply)?["total"], 42);
+/// assert_eq!(agent_core::output::find_json(reply)?["total"], 42);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 ///
@@ -40,7 +40,7 @@ pub fn find_json(reply: &str) -> Result<Value, Error> {
     })
 }
 
-/// Reasoning that is never closed leaves nothing.
+/// Skips leading reasoning. If its tag is never closed, nothing is left.
 fn after_reasoning(mut reply: &str) -> &str {
     loop {
         reply = reply.trim_start();
@@ -111,7 +111,8 @@ fn is_meant_as_json(text: &str) -> bool {
         || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-/// The length up to where the first bracket closes, or all of it if that never happens.
+/// The length of the text up to where its first bracket closes, or its whole length if that never
+/// happens.
 fn bracketed(text: &str) -> usize {
     let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
     for (at, byte) in text.bytes().enumerate() {

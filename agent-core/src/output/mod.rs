@@ -13,14 +13,15 @@ use serde_json::Value;
 pub use field::{Field, FieldType};
 pub use find::find_json;
 
-use crate::{Faults, Schema, schema_of};
+use crate::Faults;
+use crate::schema::{Schema, schema_of};
 
 const DEFAULT_RETRIES: u32 = 2;
 
 /// The shape of an assistant's answer.
 ///
-/// A reply is validated here, whatever the provider promised, and its defaults are filled in. A
-/// wrong one goes back to the model with its faults.
+/// Each reply has its defaults filled in and is validated locally, whatever the provider enforces.
+/// An invalid reply goes back to the model with a list of what is wrong.
 ///
 /// ```
 /// use agent_core::{Field, OutputSchema};
@@ -37,13 +38,18 @@ const DEFAULT_RETRIES: u32 = 2;
 pub struct OutputSchema {
     json: Value,
     compiled: Schema,
-    /// What a schema cannot say about a Rust type, such as a `TryFrom` that refuses.
+    /// Checks what a schema cannot express about a Rust type, such as a `TryFrom` that fails.
     fits_type: fn(&Value) -> Result<(), serde_json::Error>,
     retries: u32,
 }
 
 impl OutputSchema {
-    /// The shape of a Rust type, which [`Outcome::parse`](crate::Outcome::parse) then gives.
+    /// Creates the schema of a Rust type. Read the answer with
+    /// [`Outcome::parse`](crate::Outcome::parse).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the type's JSON Schema does not compile.
     pub fn of<T: JsonSchema + DeserializeOwned>() -> Result<Self, Faults> {
         Ok(Self {
             fits_type: |data| T::deserialize(data).map(drop),
@@ -51,18 +57,32 @@ impl OutputSchema {
         })
     }
 
-    /// A JSON Schema.
+    /// Uses a JSON Schema as it is.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not a valid JSON Schema.
     pub fn from_schema(schema: Value) -> Result<Self, Faults> {
         let compiled = Schema::new(&schema).map_err(|error| Faults::one("schema", error))?;
         Ok(Self { json: schema, compiled, fits_type: |_| Ok(()), retries: DEFAULT_RETRIES })
     }
 
-    /// The shape of a sample reply. Keys are required, but for those that some item of a list lacks.
+    /// Infers a schema from a sample reply. Every key is required, except one that some item of a
+    /// list lacks.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the inferred schema does not compile.
     pub fn from_sample(sample: &Value) -> Result<Self, Faults> {
         Self::from_schema(sample::schema(&[sample]))
     }
 
-    /// An object with these fields.
+    /// Creates the schema of an object with these fields.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each wrong field, such as a duplicate name or a default that does not
+    /// fit its type.
     pub fn from_fields(fields: impl IntoIterator<Item = Field>) -> Result<Self, Faults> {
         Self::from_schema(field::object_schema(&Vec::from_iter(fields))?)
     }
@@ -87,10 +107,10 @@ impl OutputSchema {
     ///
     /// # Errors
     ///
-    /// What is wrong with the reply, in words for the model.
+    /// Returns what is wrong with the reply, worded for the model to read.
     pub fn read(&self, reply: &str) -> Result<Value, String> {
         let mut data = find_json(reply).map_err(|error| format!("it is not JSON ({error})"))?;
-        // This only corrects slips. A field that it misses may have a default, so the check comes later.
+        // This call is only for its corrections. Validation comes after the defaults are filled in.
         let _ = self.compiled.read(&mut data);
         defaults::fill(&mut data, &self.json);
         self.compiled.check(&data).map_err(|violations| violations.to_string())?;
@@ -115,7 +135,11 @@ pub struct OutputSettings {
 }
 
 impl OutputSettings {
-    /// Checks the settings and makes the schema.
+    /// Builds the schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless exactly one of `schema`, `sample` and `fields` is set and valid.
     pub fn build(self) -> Result<OutputSchema, Faults> {
         let schema = match (self.schema, self.sample, self.fields) {
             (Some(schema), None, None) => OutputSchema::from_schema(schema),

@@ -8,9 +8,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Contents, NO_MODEL, Registry};
-use crate::agents::wiring::{Extras, Targets};
-use crate::subagent::Kind;
-use crate::{AgentRef, Faults, Middleware, Profile, Secret, Subagent, ThreadStore, Variables};
+use crate::agents::wiring::{Targets, TaskOptions};
+use crate::{
+    AgentKind, AgentRef, FaultKind, Faults, Middleware, Profile, Secret, Subagent, ThreadStore,
+    Variables,
+};
 
 /// Builds a [`Registry`]. Each fault's field starts with the key of the agent that has it.
 #[derive(Debug, Default)]
@@ -30,7 +32,8 @@ impl RegistryBuilder {
         self
     }
 
-    /// Sets a project variable. A run's own values and agents' outputs come before it.
+    /// Sets a project variable. A caller's variable or an agent's answer of the same name takes
+    /// precedence.
     pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.variables.set(name, value);
         self
@@ -42,7 +45,7 @@ impl RegistryBuilder {
         self
     }
 
-    /// Keeps the conversations of runs that bring no history or store of their own.
+    /// Sets the store for runs that have no history or store of their own.
     pub fn store(mut self, store: impl ThreadStore) -> Self {
         self.store = Some(Arc::new(store));
         self
@@ -54,13 +57,19 @@ impl RegistryBuilder {
         self
     }
 
-    /// Wraps every agent in this middleware, inside any that was added before and outside the agents' own.
+    /// Adds middleware for every agent in the registry. It runs inside any that you added earlier,
+    /// and outside the agents' own.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.middleware.push(Arc::new(middleware));
         self
     }
 
-    /// Refuses duplicate keys, unknown references, parent cycles and clashing tool names.
+    /// Builds the registry.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each duplicate key, unknown reference, parent cycle, missing model and
+    /// clash of tool names.
     pub fn build(self) -> Result<Registry, Faults> {
         let mut faults = Faults::default();
         let Self { agents: mut unvisited, variables, store, lease, middleware } = self;
@@ -74,8 +83,11 @@ impl RegistryBuilder {
                 }
                 // Clones of one agent share the allocation of its key.
                 Entry::Occupied(taken) if Arc::ptr_eq(taken.key(), &profile.key) => {}
-                Entry::Occupied(_) => faults
-                    .add(format!("{}.key", profile.key), "two agents have this key: rename one"),
+                Entry::Occupied(_) => faults.add_as(
+                    FaultKind::Duplicate,
+                    format!("{}.key", profile.key),
+                    "two agents have this key: rename one",
+                ),
             }
         }
         contents.globals =
@@ -103,7 +115,8 @@ enum Ancestry {
 }
 
 impl Contents {
-    /// Adds the ancestry and root of the agent and its ancestors to `known`, so that a long line of parents is followed once.
+    /// Adds the ancestry and root of the agent and its ancestors to `known`, so that a long line of
+    /// parents is followed once.
     fn trace_ancestry(
         &self,
         profile: &Profile,
@@ -138,13 +151,14 @@ impl Contents {
         for (field, link) in
             profile.links().filter(|(_, link)| !self.agents.contains_key(link.key()))
         {
-            faults.add(field, format!("there is no agent `{}`", link.key()));
+            let fault = format!("there is no agent `{}`", link.key());
+            faults.add_as(FaultKind::UnknownAgent, field, fault);
         }
         if ancestry == Ancestry::Cycle {
             faults
                 .add("parent", "the parents go round in a circle: one of them must have no parent");
         }
-        if profile.kind == Kind::Assistant {
+        if profile.kind == AgentKind::Assistant {
             if ancestry == Ancestry::NoModel {
                 faults.add("model", NO_MODEL);
             }
@@ -156,7 +170,7 @@ impl Contents {
                 handoffs: known(&profile.handoffs),
                 globals: &self.globals,
             };
-            faults.nest("", targets.wire(profile, Extras::default()));
+            faults.nest("", targets.tools(profile, TaskOptions::default()));
         }
         faults.finish()
     }

@@ -47,12 +47,13 @@ struct Contents {
 }
 
 impl Registry {
-    /// Starts an empty registry.
+    /// Returns a builder with no agents.
     pub fn builder() -> RegistryBuilder {
         RegistryBuilder::default()
     }
 
-    /// The agent with this key, ready to run with the registry's agents, variables and store.
+    /// Returns the agent with this key, ready to run with the registry's agents, variables and
+    /// store.
     pub fn get(&self, key: &str) -> Option<Arc<dyn Subagent>> {
         let agent = Arc::clone(self.unbound(key)?);
         let profile = Profile { registry: Some(self.clone()), ..agent.profile().clone() };
@@ -64,7 +65,7 @@ impl Registry {
         self.0.agents.values().map(|agent| agent.profile())
     }
 
-    /// The agents whose key, name or description holds every one of the words, in any case.
+    /// Finds the agents whose key, name or description has every one of the words, ignoring case.
     pub fn search(&self, words: &str) -> Vec<&Profile> {
         let words = words.to_lowercase();
         let matches = |profile: &&Profile| {
@@ -75,7 +76,8 @@ impl Registry {
         self.profiles().filter(matches).collect()
     }
 
-    /// The key of this agent's topmost parent, or its own: what its data is stored under.
+    /// Returns the key that this agent's data is stored under. That is its topmost parent's key, or
+    /// its own.
     pub fn root_of(&self, key: &str) -> Option<&str> {
         self.0.roots.get(key).map(|root| &**root)
     }
@@ -116,7 +118,8 @@ impl fmt::Debug for Registry {
     }
 }
 
-/// An agent together with its registry. The agent itself cannot hold that, or the two would never be freed.
+/// An agent together with its registry. If the agent itself held the registry, the reference cycle
+/// would leak both.
 struct Member {
     agent: Arc<dyn Subagent>,
     profile: Profile,

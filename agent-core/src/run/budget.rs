@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Cost, Faults};
 
-/// Each level is polled inside the one above it, on one stack.
+/// Each level of agents is polled inside the one above it, so depth uses up the stack.
 const MAX_DEPTH: u32 = 16;
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
-/// What a run and all of its descendants may use between them. A resumed run starts afresh.
+/// The limits on what a run may use, counted over all of its agents together. A run that resumes or
+/// retries a turn starts with a fresh budget.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -23,8 +24,8 @@ pub struct Budget {
     pub tool_calls: u32,
     /// Input and output tokens, checked before each model call. The default is 10 million.
     pub tokens: u64,
-    /// What the models' tokens may cost, checked before each model call. There is no cap by default.
-    /// With one, every model needs a price.
+    /// The most that the models' tokens may cost, checked before each model call. There is no cap
+    /// by default. If you set one, every model needs a price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
     /// Levels of agents below the first. The default is 8, and the most is 16.
@@ -47,19 +48,19 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Sets the most model calls.
+    /// Sets the maximum number of model calls.
     #[must_use]
     pub fn steps(self, steps: u32) -> Self {
         Self { steps, ..self }
     }
 
-    /// Sets the most tool calls.
+    /// Sets the maximum number of tool calls.
     #[must_use]
     pub fn tool_calls(self, tool_calls: u32) -> Self {
         Self { tool_calls, ..self }
     }
 
-    /// Sets the most tokens.
+    /// Sets the maximum number of input and output tokens.
     #[must_use]
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens, ..self }
@@ -71,7 +72,7 @@ impl Budget {
         Self { cost: Some(Cost::new(cost)), ..self }
     }
 
-    /// Sets the most levels of agents below the first.
+    /// Sets the maximum number of levels of agents below the first.
     #[must_use]
     pub fn depth(self, depth: u32) -> Self {
         Self { depth, ..self }
@@ -83,7 +84,11 @@ impl Budget {
         Self { time_secs: time.as_secs_f64(), ..self }
     }
 
-    /// Reports each limit that no run could keep.
+    /// Checks that the limits are usable.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each limit that is out of range, such as zero steps.
     pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
         for (field, limit) in [("steps", self.steps.into()), ("tokens", self.tokens)] {

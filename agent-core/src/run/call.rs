@@ -1,12 +1,13 @@
-//! One tool call, made by a model or by code: through the middleware, to a result or a pause.
+//! Runs one tool call through the middleware, whether a model or code made it.
 
 use serde_json::Value;
 
 use super::scope::{Edit, Scope};
 use crate::log::{Entry, Safety};
 use crate::middleware::{NextTool, ToolInvocation};
-use crate::tool::CheckedTool;
-use crate::{BoxError, Content, Context, Error, Faults, Part, Tool, ToolOutput, ToolResult, lock};
+use crate::sync::lock;
+use crate::tools::CheckedTool;
+use crate::{BoxError, Content, Context, Error, Faults, Part, Tool, ToolOutput, ToolResult};
 
 pub(super) fn safety(tool: &dyn Tool) -> Safety {
     let (read_only, needs_approval) = (tool.read_only(), tool.needs_approval());
@@ -14,8 +15,8 @@ pub(super) fn safety(tool: &dyn Tool) -> Safety {
 }
 
 impl Context {
-    /// Makes a pass through a call whose start is durable. Gives `None` if it has stopped to wait.
-    pub(super) async fn pass_through(
+    /// Makes one attempt at a call whose start has been saved. Returns `None` if the call paused.
+    pub(super) async fn attempt_call(
         &self,
         scope: Scope,
         tool: CheckedTool<'_>,
@@ -23,10 +24,10 @@ impl Context {
     ) -> Option<ToolResult> {
         let (frame, call) = (scope.frame, self.with_scope(scope));
         let mut result = call.dispatch(ToolInvocation::new(tool, arguments)).await;
-        // An approval that a middleware asked for. One further out may change the arguments once
-        // more, and then the approver is asked again.
+        // The approver edited a call that a middleware had paused. If an outer middleware then
+        // changes the edited arguments, the approver is asked again.
         while let Some(edit) = call.scope.restart_for_edit(&self.tree.journal, true) {
-            result = with_notice_of(&edit, Box::pin(call.dispatch(edited(tool, &edit))).await);
+            result = with_edit_notice(&edit, Box::pin(call.dispatch(edited(tool, &edit))).await);
         }
 
         if call.is_pausing() {
@@ -34,13 +35,14 @@ impl Context {
             return None;
         }
         if let Err(error) = &result
-            && self.put_back(frame)
+            && self.reopen_decisions(frame)
         {
             let fault = format!(
                 "`{}` failed before it came to its decision, which is still pending: {error}",
                 tool.name()
             );
-            lock(&self.tree.undecided).get_or_insert(Error::from(Faults::one("decisions", fault)));
+            lock(&self.tree.decision_error)
+                .get_or_insert(Error::from(Faults::one("decisions", fault)));
             return None;
         }
         Some(result)
@@ -53,13 +55,14 @@ impl Context {
         }
     }
 
-    /// The end of the middleware chain.
+    /// Calls the tool itself, at the end of the middleware chain.
     pub(crate) async fn execute(&self, call: ToolInvocation<'_>) -> ToolResult {
         let tool = call.tool;
         let mut result = self.call_tool(call).await;
-        // The approver edited the arguments as the tool got them, so no middleware changes those again.
+        // The approver saw the arguments after the middleware had run, so the edit skips the
+        // middleware.
         while let Some(edit) = self.scope.restart_for_edit(&self.tree.journal, false) {
-            result = with_notice_of(&edit, Box::pin(self.call_tool(edited(tool, &edit))).await);
+            result = with_edit_notice(&edit, Box::pin(self.call_tool(edited(tool, &edit))).await);
         }
         result
     }
@@ -83,13 +86,14 @@ impl Context {
         Ok(output)
     }
 
-    /// Makes a call that code asked for, as an effect with a frame of its own.
+    /// Makes a call that code asked for. It is recorded, so that a continued turn does not repeat
+    /// it.
     pub(crate) async fn invoke(&self, tool: CheckedTool<'_>, mut arguments: Value) -> ToolResult {
         if self.scope.frame == 0 {
             return self.dispatch(ToolInvocation::new(tool, arguments)).await;
         }
         self.mask().without_secrets().value(&mut arguments);
-        // Code may pass a secret on purpose, so only the record is without it.
+        // Code may pass a secret on purpose, so it is masked only in the record.
         let mut shown = arguments.to_string();
         self.mask().json(&mut shown);
         let (name, safety) = (tool.name(), safety(tool.tool));
@@ -119,7 +123,7 @@ impl Context {
         };
         self.save().await?;
         let scope = Scope::replaying(&self.tree.journal.lock().state, frame, self.scope.origin);
-        match Box::pin(self.pass_through(scope, tool, arguments)).await {
+        match Box::pin(self.attempt_call(scope, tool, arguments)).await {
             Some(result) => {
                 let result = result.map(|output| (output.content, output.protected));
                 self.finish(frame, result).await.map(as_output)
@@ -133,8 +137,8 @@ fn edited<'a>(tool: CheckedTool<'a>, edit: &Edit) -> ToolInvocation<'a> {
     ToolInvocation { tool, arguments: edit.parsed_arguments(), is_changed: true }
 }
 
-/// The model must not go on believing that the call ran as it wrote it.
-fn with_notice_of(edit: &Edit, result: ToolResult) -> ToolResult {
+/// Tells the model about an edit. Otherwise it would believe that the call ran as it wrote it.
+fn with_edit_notice(edit: &Edit, result: ToolResult) -> ToolResult {
     let notice = format!("[The approver changed the arguments to {}]", edit.arguments);
     let mut output = result.map_err(|error| -> BoxError { format!("{error}\n{notice}").into() })?;
     match &mut output.content {

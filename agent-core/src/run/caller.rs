@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::{Identity, Secret, Variables};
 
-/// Whom a run is for, with its variables, secrets and the host's own values. An [`Identity`] converts into it.
+/// The user that a run is for, together with their variables, secrets and your own typed values. An
+/// [`Identity`] converts into it.
 ///
 /// ```
 /// # struct Pool;
@@ -38,25 +39,27 @@ impl fmt::Debug for TraceHeaders {
 }
 
 impl Caller {
-    /// One user of one organisation.
+    /// Creates a caller for one user of one tenant.
     pub fn new(tenant: impl Into<String>, user: impl Into<String>) -> Self {
         Identity::new(tenant, user).into()
     }
 
-    /// The one person at this machine.
+    /// Creates a caller for a program that has only one user.
     pub fn local() -> Self {
         Identity::local().into()
     }
 
-    /// Acts for this user of the same tenant, with the same variables and values.
+    /// Changes the user. The tenant, variables and values stay the same.
     pub fn user(mut self, user: impl Into<String>) -> Self {
         self.identity = self.identity.with_user(user);
         self
     }
 
-    /// Names the conversation. Without a name it keeps the one that its history has, or gets a new one.
+    /// Names the conversation. If you give no name, the run uses the one in its history, or makes
+    /// one up.
     ///
-    /// A name alone remembers nothing: a run goes on from a [store](crate::Run::store) or a [history](crate::Run::history).
+    /// Naming a conversation does not save it. To continue it, give the run a
+    /// [store](crate::Run::store) or a [history](crate::Run::history).
     pub fn thread(mut self, thread: impl Into<String>) -> Self {
         self.thread = Some(thread.into());
         self
@@ -81,9 +84,11 @@ impl Caller {
         self
     }
 
-    /// Sends these headers, such as `traceparent`, to webhooks, MCP servers and remote agents.
+    /// Sets a function whose headers, such as `traceparent`, are sent to webhooks, MCP servers and
+    /// remote agents.
     ///
-    /// The function is called inside the span of each request, so it can inject the current context.
+    /// The function is called inside the span of each request, so it can inject the current
+    /// context.
     pub fn trace_headers(
         mut self,
         headers: impl Fn() -> Vec<(String, String)> + Send + Sync + 'static,

@@ -5,28 +5,33 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use crate::Context;
 use crate::log::Entry;
-use crate::{Context, lock};
+use crate::sync::lock;
 
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Time and cancellation.
 impl Context {
-    /// When the run's time is up.
+    /// The instant at which the run's time budget runs out.
     pub fn deadline(&self) -> tokio::time::Instant {
         self.tree.deadline
     }
 
-    /// Resolves when the run is cancelled or ends, for tasks that a tool spawned itself.
+    /// Resolves when the run is cancelled or ends. Use it to stop a task that your tool has
+    /// spawned.
     pub async fn cancelled(&self) {
         self.tree.stop().cancelled().await;
     }
 
-    /// Runs `cleanup` if the guard is dropped before it is [disarmed](CancelGuard::disarm), as it is when the
-    /// run is cancelled, runs out or is dropped. The run waits up to two seconds for it. The call or turn cannot be continued afterwards.
+    /// Returns a guard that runs `cleanup` if it is dropped before it is
+    /// [disarmed](CancelGuard::disarm).
     ///
-    /// A pause does not set it off, and neither does a run that is suspended or loses its store:
-    /// another run will go on with that work.
+    /// That happens when the run is cancelled, runs out of budget or is dropped. The run waits up
+    /// to two seconds for the clean-up. Afterwards the call or turn cannot be continued.
+    ///
+    /// The clean-up does not run if the run pauses, is suspended or loses its store, because a
+    /// later run will continue the work.
     pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
         CancelGuard { context: self.clone(), cleanup: Some(Box::pin(cleanup)) }
     }
@@ -40,7 +45,7 @@ pub struct CancelGuard {
 }
 
 impl CancelGuard {
-    /// Says that the work ended by itself, so there is nothing to undo.
+    /// Drops the guard without running the clean-up. Call this when the work has finished.
     pub fn disarm(mut self) {
         self.cleanup = None;
     }

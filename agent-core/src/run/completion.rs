@@ -1,25 +1,36 @@
-//! A model call: out through the middleware, within the budget, and back as events and records.
+//! Runs one model call through the middleware, charges it to the budget, and emits its events.
 
 use std::hash::Hasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use serde_json::json;
 use tracing::Instrument;
 
 use super::stop::Reason;
 use super::trace;
+use crate::hash::StableHasher;
 use crate::log::{Entry, Phase};
 use crate::middleware::{ModelCall, NextModel, Purpose};
+use crate::sync::lock;
+use crate::tools::no_such_tool;
 use crate::{
     AgentContext, BoxError, Delta, Error, Finish, Message, MessageRef, Model, ModelError,
-    ModelErrorKind, ModelRequest, ModelResponse, Refusal, StableHasher, ToolChoice, Usage, lock,
+    ModelErrorKind, ModelRequest, ModelResponse, Refusal, ToolChoice, Usage,
 };
 
 /// Models.
 impl AgentContext {
-    /// Calls a model as one step of the run: within its budget, traced, and with its text streamed as events.
+    /// Calls a model as one step of the run: within its budget, traced, and with its text streamed
+    /// as events.
     ///
-    /// The reply is recorded. When the turn is continued, the same request gets it again with no call.
+    /// The reply is recorded. If the turn is continued, the same request gets the recorded reply
+    /// and the model is not called.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the model or a middleware does, if the budget has run out, or if the run's store
+    /// cannot be written.
     pub async fn complete(
         &self,
         model: &dyn Model,
@@ -42,8 +53,12 @@ impl AgentContext {
         Ok(response)
     }
 
-    /// Like [`AgentContext::complete`], for a reply that is recorded by going into the history next,
-    /// through [`Turn::push_calls`](crate::Turn::push_calls) or [`Turn::answer`](crate::Turn::answer).
+    /// Like [`AgentContext::complete`], but does not record the reply. Add it to the history next,
+    /// with [`Turn::push_calls`](crate::Turn::push_calls) or [`Turn::answer`](crate::Turn::answer).
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as `complete`.
     pub async fn step(
         &self,
         model: &dyn Model,
@@ -52,8 +67,14 @@ impl AgentContext {
         self.call_model(model, request, Purpose::Step).await
     }
 
-    /// Calls a model for a summary, a check or the like. Its tokens count, but it is no step, and
-    /// its reply is neither streamed nor recorded.
+    /// Calls a model for a side task, such as a summary or a check.
+    ///
+    /// The tokens count toward the budget, but the call does not count as a step. The reply is
+    /// neither streamed nor recorded.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`AgentContext::complete`].
     pub async fn complete_aside(
         &self,
         model: &dyn Model,
@@ -62,11 +83,13 @@ impl AgentContext {
         self.call_model(model, request, Purpose::Aside).await
     }
 
-    /// Tells requests apart by their model and what they say, apart from today's date.
+    /// Hashes a request so that its recorded reply can be found again. Today's date is left out,
+    /// since the turn may be continued on another day.
     fn fingerprint(&self, model: &dyn Model, request: &ModelRequest<'_>) -> u64 {
         let (mut hasher, date) = (StableHasher::default(), self.date());
         hasher.write(model.name().as_bytes());
         for message in request.messages {
+            hasher.write(message.role.as_str().as_bytes());
             let calls = message.tool_calls.iter().flat_map(|call| [&*call.name, &call.arguments]);
             let media = message.content.media().map(|media| media.url.as_str());
             for text in message.content.texts().chain(calls).chain(media) {
@@ -74,6 +97,12 @@ impl AgentContext {
                 hasher.write(&[0xff]);
             }
         }
+        // The order of a schema's fields depends on how serde_json was built.
+        let tools: Vec<_> = request.tools.iter().map(|tool| &tool.name).collect();
+        let choice = format!("{:?}", request.tool_choice);
+        let mut options = json!([tools, choice, request.temperature, request.output_schema]);
+        options.sort_all_objects();
+        hasher.write(options.to_string().as_bytes());
         hasher.finish()
     }
 
@@ -87,7 +116,7 @@ impl AgentContext {
         if is_step {
             self.tree.spend_step()?;
         }
-        // No model reads a result that the store does not have.
+        // A model must not read a result that the store does not have yet.
         self.save().await?;
 
         let streamed = AtomicBool::new(false);
@@ -96,7 +125,7 @@ impl AgentContext {
             self.emit_text(text);
         };
         let on_delta = |delta: Delta<'_>| self.emit_delta(delta);
-        let request = if is_step && self.shows_pieces() {
+        let request = if is_step && self.streams_deltas() {
             ModelRequest { on_text: Some(&on_text), on_delta: Some(&on_delta), ..request }
         } else {
             request
@@ -108,7 +137,7 @@ impl AgentContext {
                 let step = self.tree.journal.lock().state.turn(turn).map_or(0, |turn| turn.steps);
                 let call = ModelCall { model, request, purpose, step };
                 let result = NextModel::new(chain, self).run(call).await;
-                result.map_err(|error| self.blame_middleware(error)).map(|mut response| {
+                result.map_err(|error| self.middleware_error(error)).map(|mut response| {
                     self.mask().message(&mut response.message);
                     response
                 })
@@ -118,9 +147,9 @@ impl AgentContext {
             if let Ok(response) = &result
                 && !streamed.into_inner()
             {
-                self.show_whole(response, purpose);
+                self.emit_whole_reply(response, purpose);
             }
-            self.end_pieces(result.is_ok());
+            self.end_deltas(result.is_ok());
         }
         self.emit_usage();
         if let Err(Error::Model(error)) = &result
@@ -133,17 +162,18 @@ impl AgentContext {
         result
     }
 
-    /// Shows a reply that did not come in pieces, unless it is an answer that has yet to be checked.
-    fn show_whole(&self, response: &ModelResponse, purpose: Purpose) {
+    /// Emits a reply that the model did not stream, unless it is an answer that the middleware has
+    /// yet to check.
+    fn emit_whole_reply(&self, response: &ModelResponse, purpose: Purpose) {
         let is_answer =
             response.message.tool_calls.is_empty() && response.finish == Finish::Complete;
-        if self.shows_pieces() || (purpose == Purpose::Step && !is_answer) {
-            self.show(response.message.text().into_owned());
+        if self.streams_deltas() || (purpose == Purpose::Step && !is_answer) {
+            self.emit_masked_text(response.message.text().into_owned());
         }
     }
 
-    /// The error of a middleware as the run's. A refusal stops the whole tree.
-    pub(super) fn blame_middleware(&self, error: BoxError) -> Error {
+    /// Converts a middleware's error to the run's. A refusal also stops the whole tree.
+    pub(super) fn middleware_error(&self, error: BoxError) -> Error {
         let error = (error.downcast::<Error>().map(|error| *error))
             .or_else(|error| error.downcast::<ModelError>().map(|error| Error::Model(*error)))
             .or_else(|error| error.downcast::<Refusal>().map(|refusal| Error::Blocked(*refusal)))
@@ -154,7 +184,8 @@ impl AgentContext {
         }
     }
 
-    /// The end of the middleware chain. It holds the model to the tools that the request offers or requires.
+    /// Calls the model itself, at the end of the middleware chain, and enforces the request's tools
+    /// and tool choice.
     pub(crate) async fn send(
         &self,
         model: &dyn Model,
@@ -164,15 +195,15 @@ impl AgentContext {
         let mut response = match request.tool_choice {
             ToolChoice::Auto | ToolChoice::None => self.request(model, request).await?,
             ToolChoice::Required | ToolChoice::Tool(_) => {
-                Box::pin(self.insist(model, request)).await?
+                Box::pin(self.force_tool_call(model, request)).await?
             }
         };
         refuse_unoffered(&mut response.message, &request);
         Ok(response)
     }
 
-    /// Gets a tool call from a model whose provider may not be able to force one.
-    async fn insist(
+    /// Asks for a tool call up to twice, since not every provider can force one.
+    async fn force_tool_call(
         &self,
         model: &dyn Model,
         request: ModelRequest<'_>,
@@ -182,7 +213,7 @@ impl AgentContext {
             response.finish != Finish::Complete
                 || calls.any(|call| is_offered(&call.name, &request))
         };
-        // A reply that disobeys is thrown away, so none is shown as it comes.
+        // A reply without the call is discarded, so these requests are not streamed.
         let quiet = ModelRequest { on_text: None, on_delta: None, ..request };
         let response = self.request(model, quiet).await?;
         if obeys(&response) {
@@ -210,10 +241,14 @@ impl AgentContext {
         request: ModelRequest<'_>,
     ) -> Result<ModelResponse, Error> {
         self.tree.check_usage()?;
-        let meter = Meter { context: self, model, usage: Mutex::default() };
+        let meter = UsageMeter { context: self, model, usage: Mutex::default() };
         let on_delta = |delta: Delta<'_>| match delta {
             Delta::Usage(usage) => *lock(&meter.usage) = Some((None, usage)),
-            other => request.on_delta.into_iter().for_each(|on_delta| on_delta(other)),
+            other => {
+                if let Some(on_delta) = request.on_delta {
+                    on_delta(other);
+                }
+            }
         };
         let metered = ModelRequest { on_delta: request.on_delta.and(Some(&on_delta)), ..request };
         let span = trace::chat(self, model, &request);
@@ -231,15 +266,15 @@ impl AgentContext {
     }
 }
 
-/// Records what a call is known to have used, however it ends.
-struct Meter<'a> {
+/// Records a model call's known usage when dropped, so that a cancelled call is counted too.
+struct UsageMeter<'a> {
     context: &'a AgentContext,
     model: &'a dyn Model,
-    /// With the name of the model that answered, if it was another.
+    /// The usage, and the name of the model that answered if that was not `model`.
     usage: Mutex<Option<(Option<Arc<str>>, Usage)>>,
 }
 
-impl Drop for Meter<'_> {
+impl Drop for UsageMeter<'_> {
     fn drop(&mut self) {
         let Some((model, usage)) = lock(&self.usage).take() else { return };
         if usage == Usage::default() && !self.context.is_streaming() {
@@ -262,11 +297,11 @@ fn is_offered(tool: &str, request: &ModelRequest<'_>) -> bool {
     }
 }
 
-/// A model can name a tool that it was not offered, and one that was withheld must not run.
+/// Refuses each call to a tool that the request did not offer. A model can name any tool, and one
+/// that was withheld must not run.
 fn refuse_unoffered(reply: &mut Message, request: &ModelRequest<'_>) {
     for call in reply.tool_calls.iter_mut().filter(|call| !is_offered(&call.name, request)) {
         let names = request.tools.iter().map(|tool| tool.name.as_str());
-        let names: Vec<_> = names.filter(|name| is_offered(name, request)).collect();
-        call.refuse(format!("there is no tool named {:?}; the tools are {names:?}", call.name));
+        call.refuse(no_such_tool(&call.name, names.filter(|name| is_offered(name, request))));
     }
 }

@@ -8,9 +8,11 @@ use super::node::{Node, Place};
 use super::scope::Scope;
 use super::tree::Tree;
 use crate::log::Entry;
-use crate::{BoxError, Error, Event, EventKind, Identity, Notes, Redactor, ThreadKey};
+use crate::secret::Redactor;
+use crate::{BoxError, Error, Event, EventKind, Identity, Notes, ThreadKey};
 
-/// A tool's handle on the run. Cheap to clone. An agent gets the wider [`AgentContext`](crate::AgentContext).
+/// A tool's handle on the run. It is cheap to clone. An agent gets an
+/// [`AgentContext`](crate::AgentContext), which can do more.
 #[derive(Clone)]
 pub struct Context {
     pub(super) tree: Arc<Tree>,
@@ -25,12 +27,13 @@ impl Context {
         &self.tree.options.caller.identity
     }
 
-    /// The key of the agent that is running, or whose tool is.
+    /// The key of the running agent. In a tool, this is the agent that called the tool.
     pub fn agent(&self) -> &str {
         self.node.key()
     }
 
-    /// How many agents are above that one.
+    /// The agent's depth in the run tree. The top agent has depth 0, and its delegates have depth
+    /// 1.
     pub fn depth(&self) -> u32 {
         self.node.place.depth
     }
@@ -40,23 +43,27 @@ impl Context {
         &self.tree.thread
     }
 
-    /// What this agent's data for this conversation is stored under.
+    /// The key under which this agent's data for this conversation is stored.
     pub fn thread_key(&self) -> ThreadKey {
         ThreadKey::new(self.identity().clone(), self.node.root(), self.thread())
     }
 
-    /// In a tool, a UUID that is unique to the call and the same each time that it is tried.
-    /// Use it as an idempotency key.
+    /// In a tool, returns a UUID that is unique to the call and stays the same if the call is
+    /// repeated. Use it as an idempotency key. Outside a tool, returns `None`.
     pub fn call_id(&self) -> Option<String> {
         let (log, frame) = (self.tree.journal.lock(), self.scope.frame);
-        let [high, low] = match self.tree.prepared {
+        let [high, low] = match self.tree.scripted_verdicts {
             Some(_) => log.state.run,
             None => log.state.frame(frame)?.as_work()?.run,
         };
         Some(uuid::Uuid::from_u64_pair(high, low ^ frame).to_string())
     }
 
-    /// The host's value of this type, given with [`Caller::value`](crate::Caller::value).
+    /// Returns the value of this type that was given to [`Caller::value`](crate::Caller::value).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the caller has no value of this type.
     pub fn value<T: 'static>(&self) -> Result<&T, BoxError> {
         let found = self.tree.options.caller.values.iter().find_map(|value| value.downcast_ref());
         found.ok_or_else(|| {
@@ -70,17 +77,23 @@ impl Context {
         self.tree.notes.get_or_init(Notes::default)
     }
 
-    /// Waits until the notes, and all else that the run has recorded, are in its store if it has one.
+    /// Waits until everything that the run has recorded, including its notes, is in the store.
+    /// Without a store it returns at once.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Error::Store`] if the store cannot be written or the run has lost its thread.
     pub async fn save(&self) -> Result<(), Error> {
         self.tree.journal.save().await
     }
 
-    /// Masks the secrets of the run and the project.
+    /// The redactor that masks the secrets of the run and the project.
     pub fn redactor(&self) -> &Redactor {
         &self.node.redactor
     }
 
-    /// The [headers](crate::Caller::trace_headers) that carry the run's trace to another service, if any.
+    /// The [headers](crate::Caller::trace_headers) that carry the run's trace to another service,
+    /// if any.
     pub fn trace_headers(&self) -> Vec<(String, String)> {
         self.tree.options.caller.trace.as_ref().map(|headers| headers.0()).unwrap_or_default()
     }
@@ -88,12 +101,18 @@ impl Context {
 
 /// Events.
 impl Context {
-    /// Whether anything listens to the run's events, so that streaming is worth it.
+    /// Whether anything is listening to the run's events. If not, there is no need to stream.
     pub fn is_streaming(&self) -> bool {
         !self.tree.options.listeners.is_empty()
     }
 
-    /// Says how the work is getting on. No model sees it.
+    /// Whether a middleware [holds text back](crate::Middleware::withholds_text) until it has been
+    /// checked. If so, put no words of a model in a progress event, which nothing checks.
+    pub fn withholds_text(&self) -> bool {
+        self.node.chain.withholds_text
+    }
+
+    /// Emits a [`Progress`](EventKind::Progress) event. Listeners see it, and models do not.
     pub fn emit_progress(&self, text: &str) {
         self.emit(|| EventKind::Progress { text: self.masked(text) });
     }
@@ -108,7 +127,9 @@ impl Context {
             let seq = Some(self.tree.journal.saved.load(Ordering::Acquire)).filter(|seq| *seq > 0);
             let agent = Arc::clone(self.node.key());
             let event = Event { agent, depth, turn, parent_turn, seq, model, kind: kind() };
-            self.tree.options.listeners.iter().for_each(|listener| listener(&event));
+            for listener in &self.tree.options.listeners {
+                listener(&event);
+            }
         }
     }
 }
@@ -118,12 +139,12 @@ impl Context {
         Self { tree, node: Arc::new(node), scope: Arc::default() }
     }
 
-    /// The same place in the tree, for a pass through this frame.
+    /// The same agent's context, for one attempt at the scope's frame.
     pub(super) fn with_scope(&self, scope: Scope) -> Self {
         Self { tree: Arc::clone(&self.tree), node: Arc::clone(&self.node), scope: Arc::new(scope) }
     }
 
-    /// Adds a record to this context's turn, and gives its number.
+    /// Adds a record to this context's turn, and returns its sequence number.
     pub(super) fn record(&self, entry: Entry) -> u64 {
         self.tree.journal.lock().append(self.scope.origin, entry)
     }

@@ -2,22 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::play::{announce, play};
+use super::turn_loop::{emit_turn_end, run_turn};
 use crate::log::{Entry, Origin, Phase, Verdict};
+use crate::sync::lock;
 use crate::{
     AgentContext, AgentRef, BoxError, Error, History, Message, Need, Output, Pending, PublicError,
-    Status, lock,
+    Status,
 };
 
-/// What comes back from a delegate that is [consulted](AgentContext::consult).
+/// The result of [consulting](AgentContext::consult) a delegate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Consulted {
-    /// It has answered.
+    /// The delegate has finished, with this answer.
     Done(Output),
-    /// It needs an answer first, and waits until it [gets one](AgentContext::answer_delegate).
+    /// The delegate has a question, and waits until you [answer it](AgentContext::answer_delegate).
     Question {
-        /// Names the question.
+        /// The id to pass to [`AgentContext::answer_delegate`].
         id: String,
         /// The question.
         text: String,
@@ -26,18 +26,29 @@ pub enum Consulted {
 
 /// Child agents.
 impl AgentContext {
-    /// Gives a task to another agent, in a conversation of its own, one level down the run tree.
+    /// Gives a task to another agent and returns its answer. The agent works one level down the run
+    /// tree, in a conversation of its own.
     ///
-    /// Its answer also becomes the variable named by its key. When the turn is continued, the same agent
-    /// and task go on from where they were, so keep what changes, such as the time, out of the task. To run
-    /// several at once, join them all before using `?`, so that one's pause does not interrupt the others.
+    /// The answer is also saved as a variable that is named after the agent's key.
+    ///
+    /// When the turn is continued, the delegate is found again by its key and its task, and goes on
+    /// from where it stopped. So keep changing values, such as the time, out of the task.
+    ///
+    /// To run several delegates at once, join them all before you use `?`. Otherwise a pause in one
+    /// would cut the others off.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the delegate fails or cannot be found, or if its task differs from the one that it
+    /// had before the turn stopped. A pause also comes back as an error: pass it on with `?`.
     pub fn delegate<A: Into<AgentRef>, M: Into<Message>>(
         &self,
         agent: A,
         task: M,
     ) -> impl Future<Output = Result<Output, BoxError>> + Send + use<'_, A, M> {
         let (agent, task): (AgentRef, Message) = (agent.into(), task.into());
-        // Read now, so that tasks which were joined together all start although one pauses at once.
+        // Read this before the future is polled, so that all joined tasks start even if one pauses
+        // at once.
         let after_pause = self.is_pausing();
         async move {
             let to_agent = format!("delegate {} ", agent.key());
@@ -45,7 +56,8 @@ impl AgentContext {
             let earlier = self.scope.claim(&key);
             let has_other_task = || !self.scope.unclaimed(&to_agent).is_empty();
             if earlier.is_none() && (after_pause || has_other_task()) {
-                // Lets joined work claim its own tasks, and lets the budget stop a loop that ignores the pause.
+                // Yielding lets joined delegates claim their own tasks first. It also lets the time
+                // budget stop a loop that ignores the pause.
                 tokio::task::yield_now().await;
                 if after_pause {
                     return Err(self.scope.pause());
@@ -62,7 +74,12 @@ impl AgentContext {
         }
     }
 
-    /// Like [`AgentContext::delegate`], for a task that is known by this name, whatever its text.
+    /// Like [`AgentContext::delegate`], but a continued turn finds the delegate by `name`, so the
+    /// task's text may change.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the delegate fails, pauses or cannot be found.
     pub async fn delegate_as(
         &self,
         name: &str,
@@ -73,8 +90,14 @@ impl AgentContext {
         self.finish_child(self.run_child(agent, name.to_owned(), earlier, task).await?.1)
     }
 
-    /// Like [`AgentContext::delegate_as`], but a child that needs only answers gives its first question
-    /// back, and waits in this conversation. An approval still pauses the run.
+    /// Like [`AgentContext::delegate_as`], but lets this agent answer the delegate's questions.
+    ///
+    /// If the delegate waits only for answers, its first question is returned and the run does not
+    /// pause. An approval still pauses the run.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the delegate fails or cannot be found, or pauses for anything but a question.
     pub async fn consult(
         &self,
         name: &str,
@@ -88,7 +111,11 @@ impl AgentContext {
         self.park_or_finish(name, agent, ended)
     }
 
-    /// Answers the question of a delegate that was [consulted](AgentContext::consult), and lets it go on.
+    /// Answers the question of a [consulted](AgentContext::consult) delegate, and lets it continue.
+    ///
+    /// # Errors
+    ///
+    /// Fails if no question with this id is waiting, and otherwise as `consult` does.
     pub async fn answer_delegate(
         &self,
         name: &str,
@@ -103,10 +130,12 @@ impl AgentContext {
             Some(frame) => frame,
             None => self.adopt(name, format!("{}.{question_id}", agent.key()), answer)?,
         };
-        let ended = self.go_on_with_child(agent, frame).await?;
+        let ended = self.continue_child(agent, frame).await?;
         self.park_or_finish(name, agent, (frame, ended))
     }
 
+    /// Moves a parked delegate under the current frame and answers its question. Returns the
+    /// delegate's frame.
     fn adopt(&self, key: &str, name: String, answer: &str) -> Result<u64, BoxError> {
         let verdict = Verdict::Answered(self.masked(answer).into());
         let (mut log, origin) = (self.tree.journal.lock(), self.scope.origin);
@@ -141,7 +170,8 @@ impl AgentContext {
         let (mut log, origin) = (self.tree.journal.lock(), self.scope.origin);
         let id = format!("q{}", log.state.seq);
         log.append(origin, Entry::Parked { frame, name: format!("{}.{id}", agent.key()) });
-        // The child has left this frame, so a record of its question takes its place.
+        // The parked delegate is no longer below this frame, so replay finds this record of its
+        // question instead.
         let question = Consulted::Question { id, text: text.clone() };
         let (key, value) = (question_key(name), serde_json::to_string(&question)?);
         log.append(origin, Entry::Value { parent: self.scope.frame, key, value });
@@ -163,13 +193,13 @@ impl AgentContext {
         mut task: Message,
     ) -> Result<(u64, Status), BoxError> {
         if let Some(frame) = earlier {
-            return Ok((frame, self.go_on_with_child(agent, frame).await?));
+            return Ok((frame, self.continue_child(agent, frame).await?));
         }
         if self.scope.frame == 0 {
             return Err("no agent can be given a task before the turn has begun".into());
         }
-        let child = self.below(self.resolve(agent)?)?;
-        // The middleware above has seen all that the task was made from.
+        let child = self.child(self.resolve(agent)?)?;
+        // The parent's middleware has already seen everything that the task was made from.
         let own = &child.node.chain.middleware[self.node.chain.middleware.len()..];
         child.check_input(&mut task, own).await?;
         let origin = {
@@ -179,10 +209,10 @@ impl AgentContext {
             log.append(origin, Entry::message(0, task));
             origin
         };
-        Ok((origin.turn, self.play_child(child, origin).await?))
+        Ok((origin.turn, self.run_child_turn(child, origin).await?))
     }
 
-    async fn go_on_with_child(&self, agent: &AgentRef, frame: u64) -> Result<Status, BoxError> {
+    async fn continue_child(&self, agent: &AgentRef, frame: u64) -> Result<Status, BoxError> {
         match self.phase(frame) {
             Some(Phase::Finished(json)) => {
                 return Ok(Status::Completed(serde_json::from_str(&json)?));
@@ -196,22 +226,22 @@ impl AgentContext {
                 return Ok(Status::Paused(state.pending_below(frame)));
             }
         }
-        let child = self.below(self.resolve(agent)?)?;
+        let child = self.child(self.resolve(agent)?)?;
         let origin = Origin { turn: frame, depth: child.depth() };
-        Ok(self.play_child(child, origin).await?)
+        Ok(self.run_child_turn(child, origin).await?)
     }
 
-    async fn play_child(&self, mut child: Self, origin: Origin) -> Result<Status, Error> {
+    async fn run_child_turn(&self, mut child: Self, origin: Origin) -> Result<Status, Error> {
         let (journal, frame) = (&self.tree.journal, origin.turn);
         let mut history =
             History::sharing(&journal.lock().state.conversation(frame).notes, self.thread());
-        let ended = Box::pin(play(&mut child, origin, &mut history, None)).await;
-        announce(&child, &ended);
+        let ended = Box::pin(run_turn(&mut child, origin, &mut history, None)).await;
+        emit_turn_end(&child, &ended);
         let Err(error) = ended else { return ended };
-        // A child that failed because the run is stopping was cut off, and can be continued.
+        // If the whole run is stopping, the delegate was only interrupted, and can be continued.
         self.tree.check_running()?;
-        if self.put_back(frame) {
-            lock(&self.tree.undecided).get_or_insert(error);
+        if self.reopen_decisions(frame) {
+            lock(&self.tree.decision_error).get_or_insert(error);
             return Ok(Status::Paused(journal.lock().state.pending_below(frame)));
         }
         let failed = Entry::Failed { frame, error: self.masked(&error.public_message()) };

@@ -1,4 +1,4 @@
-//! The top of the run tree: loads the conversation, plays one turn, and leaves everything in order.
+//! The top of the run tree. It loads the conversation, runs the turn, and records how it ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,24 +6,26 @@ use std::time::Duration;
 
 use super::input::Input;
 use super::journal::{Outbox, Request};
-use super::play::{announce, play};
 use super::tree::Tree;
+use super::turn_loop::{emit_turn_end, run_turn};
 use super::writer::{Claim, DEFAULT_LEASE};
 use super::{Run, unique_id};
 use crate::log::Entry;
-use crate::subagent::Kind;
+use crate::sync::lock;
 use crate::threads::Reader;
 use crate::{
-    AgentContext, Error, Faults, History, Message, Outcome, Output, Registry, RunError, Status,
-    ThreadStore, lock,
+    AgentContext, AgentKind, Error, Faults, History, Message, Outcome, Output, Registry, RunError,
+    Status, ThreadStore,
 };
 
 const MIN_LEASE: Duration = Duration::from_millis(100);
 
-/// The state that outlives the turn's future when that is dropped.
+/// The state of a run. It lives outside the turn's future, so it can record a cancellation after
+/// that future is dropped.
 pub(super) struct Driver {
-    /// The agent that the run began with, and the one that is speaking.
+    /// The agent that the run began with.
     pub(super) first: AgentContext,
+    /// The agent that has the conversation now. A handoff changes it.
     pub(super) context: AgentContext,
     pub(super) history: History,
     pub(super) store: Option<Reader>,
@@ -32,12 +34,13 @@ pub(super) struct Driver {
     has_state: bool,
     /// The number of this run's first record, once it has taken its input.
     pub(super) began: Option<u64>,
+    /// Whether the run's input was a plain message that was taken as the answer to a question.
     pub(super) answers_by_message: bool,
     /// The variables that a task was enqueued with, as JSON text.
     pub(super) earlier_variables: BTreeMap<String, String>,
     /// How often a task's turn has paused for what its caller cannot give.
     pub(super) denials: usize,
-    /// The answer of a turn that is over, which stands even if the run is stopped just afterwards.
+    /// The answer of a finished turn. It is returned even if the run is stopped just afterwards.
     answer: Option<Output>,
 }
 
@@ -56,8 +59,8 @@ pub(super) async fn drive(run: Run) -> Result<Outcome, RunError> {
         result = driver.run(source, input) => result,
         error = tree.stopped() => Err(error),
     };
-    let result = driver.wind_up(result).await;
-    announce(&driver.context, &result);
+    let result = driver.finish(result).await;
+    emit_turn_end(&driver.context, &result);
 
     let (history, usage, thread) =
         (std::mem::take(&mut driver.history), tree.usage(), tree.thread.clone());
@@ -90,28 +93,50 @@ pub(super) async fn enqueue(run: Run) -> Result<(), Error> {
         _ => return Err(misuse()),
     };
     let speaker = driver.speaker();
+    // No other kind of agent can take a message into account in the middle of its work.
+    if speaker.node.agent.profile().kind != AgentKind::Assistant {
+        let is_running = reader.info().await?.is_some_and(|info| info.is_held);
+        return Err(if is_running { Error::Busy } else { Error::NotRunning });
+    }
     speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
     if reader.signal(&Request::Message(message)).await? { Ok(()) } else { Err(Error::NotRunning) }
+}
+
+/// Picks the store of a run, or says why its history and store do not go together.
+fn choose_store(
+    history: Option<&History>,
+    store: Option<Arc<dyn ThreadStore>>,
+    registry: Option<&Registry>,
+    input: &Input,
+) -> Result<Option<Arc<dyn ThreadStore>>, &'static str> {
+    let Some(history) = history else {
+        let store = store.or_else(|| registry?.store());
+        if store.is_none() && !matches!(input, Input::Message(_)) {
+            return Err(
+                "there is nothing to go on from: give the run `.history(..)` or `.store(..)`",
+            );
+        }
+        return Ok(store);
+    };
+    if store.is_some() {
+        return Err("a run takes a history or a store, not both");
+    }
+    // Otherwise its pause could be resumed a second time from the store, and new turns would not
+    // be saved.
+    if history.is_stored() {
+        return Err(
+            "this conversation is kept in a store: name its thread instead of passing it, \
+             or fork it with `Threads::fork`",
+        );
+    }
+    Ok(None)
 }
 
 impl Driver {
     fn new(run: Run) -> (Self, Source, Input) {
         let Run { agent, input, history, store, lease, options } = run;
         let registry = agent.profile().registry.as_ref();
-        let store = match (&history, store) {
-            (None, store) => match store.or_else(|| registry?.store()) {
-                None if !matches!(input, Input::Message(_)) => Err(
-                    "there is nothing to go on from: give the run `.history(..)` or `.store(..)`",
-                ),
-                store => Ok(store),
-            },
-            (Some(_), Some(_)) => Err("a run takes a history or a store, not both"),
-            // Its pause could be resumed a second time from the store, and new turns would not be saved.
-            (Some(history), None) if history.is_stored() => Err(
-                "this conversation is kept in a store: name its thread instead of passing it, or fork it with `Threads::fork`",
-            ),
-            (Some(_), None) => Ok(None),
-        };
+        let store = choose_store(history.as_ref(), store, registry, &input);
         let lease = lease.or_else(|| registry.and_then(Registry::lease)).unwrap_or(DEFAULT_LEASE);
 
         let named = || history.as_ref()?.thread().map(str::to_owned);
@@ -135,6 +160,13 @@ impl Driver {
     }
 
     async fn run(&mut self, source: Source, input: Input) -> Result<Status, Error> {
+        let is_unnamed = self.first.tree.options.caller.thread.is_none();
+        if is_unnamed
+            && matches!((&source.store, &input), (Ok(Some(_)), Input::Decisions(_) | Input::Retry))
+        {
+            let fault = "name the thread to continue with `Caller::thread`";
+            return Err(Faults::one("thread", fault).into());
+        }
         self.load(source, input.task()).await?;
         let journal = Arc::clone(&self.first.tree.journal);
         let Some(mut origin) = self.accept(input).await? else {
@@ -142,7 +174,7 @@ impl Driver {
         };
         loop {
             let status =
-                play(&mut self.context, origin, &mut self.history, self.store.as_ref()).await?;
+                run_turn(&mut self.context, origin, &mut self.history, self.store.as_ref()).await?;
             let output = match &status {
                 Status::Completed(output) => output,
                 Status::Paused(pending) if self.deny_unattended(pending)? => continue,
@@ -152,23 +184,26 @@ impl Driver {
                 return Ok(status);
             }
             self.answer = Some(output.clone());
-            let reads_messages = self.context.node.agent.profile().kind == Kind::Assistant;
+            let is_assistant = self.context.node.agent.profile().kind == AgentKind::Assistant;
+            if !is_assistant {
+                journal.lock().deliver_shown();
+            }
             let has_late_messages = || !journal.lock().state.queue.is_empty();
-            loop {
-                if !has_late_messages() {
-                    journal.release().await?;
-                }
-                match (has_late_messages(), reads_messages) {
-                    (false, _) => return Ok(status),
-                    (true, false) => journal.lock().deliver(),
-                    (true, true) => break,
-                }
+            if !has_late_messages() {
+                journal.release().await?;
+            }
+            if !has_late_messages() {
+                return Ok(status);
             }
             // A message that came after the model's last step gets a turn of its own.
-            let (position, late) = {
+            let (position, mut late) = {
                 let state = &journal.lock().state;
                 (state.top.length, state.deliveries(state.top.length))
             };
+            // Other agents read only their turn's request.
+            if !is_assistant {
+                late.truncate(1);
+            }
             origin = self.begin_turn(position, late);
         }
     }
@@ -204,20 +239,22 @@ impl Driver {
         Ok(())
     }
 
-    /// Records how an unfinished turn stands after a failure.
+    /// Records the state of the open turn after the run has failed.
     fn record_failure(&mut self, error: &Error) {
         let tree = &self.first.tree;
         let open = tree.journal.lock().state.open;
         let Some((began, turn)) = self.began.zip(open) else { return };
-        let shown = self.context.take_shown_text();
+        let shown = self.context.take_streamed_text();
         self.context.emit_usage();
-        // If the agent that asked is gone, its question must not catch every later message too.
+        // If the agent that asked no longer exists, reopening its question would make every later
+        // message fail too.
         if !(self.answers_by_message && matches!(error, Error::Invalid(_))) {
-            self.first.put_back(turn);
+            self.first.reopen_decisions(turn);
         }
 
         let mut log = tree.journal.lock();
-        // Nobody has been told of these, so they are asked again when the turn is continued.
+        // The caller never saw these waits. Withdraw them, so that they are asked again when the
+        // turn is continued.
         let waits = log.state.waits(turn).into_iter();
         let unannounced = waits.filter(|(id, wait)| *id > began && wait.verdict.is_none());
         for frame in unannounced.map(|(id, _)| id).collect::<Vec<_>>() {
@@ -243,8 +280,8 @@ impl Driver {
         self.stop_task(error);
     }
 
-    /// Tells listeners how each call that was under way now reads.
-    fn announce_open_calls(&mut self) {
+    /// Emits a result for each call that the failure cut off.
+    fn emit_open_results(&mut self) {
         let results = {
             let state = &mut self.first.tree.journal.lock().state;
             self.history.messages_mut().append(&mut state.top.messages);
@@ -255,15 +292,15 @@ impl Driver {
         for (_, result) in results {
             let mut calls = calls.into_iter().flat_map(|message| &message.tool_calls);
             if let Some(call) = calls.find(|call| result.tool_call_id.as_ref() == Some(&call.id)) {
-                self.context.announce_result(call, &result, None);
+                self.context.emit_tool_result(call, &result, None);
             }
         }
     }
 
-    async fn wind_up(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
+    async fn finish(&mut self, result: Result<Status, Error>) -> Result<Status, Error> {
         let tree = Arc::clone(&self.first.tree);
         let is_over = tree.journal.lock().state.open.is_none();
-        let result = match (result, self.answer.take(), lock(&tree.undecided).take()) {
+        let result = match (result, self.answer.take(), lock(&tree.decision_error).take()) {
             (Err(_), Some(answer), _) if is_over => Ok(Status::Completed(answer)),
             (Ok(Status::Paused(_)), _, Some(error)) => Err(error),
             (result, ..) => result,
@@ -272,7 +309,7 @@ impl Driver {
             Err(error) => {
                 self.record_failure(error);
                 if self.context.is_streaming() {
-                    self.announce_open_calls();
+                    self.emit_open_results();
                 }
             }
             Ok(Status::Paused(pending)) if self.began.is_some() => self.pause_task(pending),
@@ -289,12 +326,14 @@ impl Driver {
             self.history.return_state(std::mem::take(&mut tree.journal.lock().state));
         }
         saved?;
-        match (result?, lock(&tree.deferred).take()) {
+        match (result?, lock(&tree.deferred_error).take()) {
             (Status::Completed(_), Some(error)) => Err(error),
             (Status::Paused(_), deferred) => {
-                // Failing would hide the pause, which is saved and waits for the caller.
-                deferred
-                    .inspect(|error| tracing::error!(%error, "a run that paused had a failure"));
+                // Returning the error would hide the pause, which is already saved and waits for
+                // the caller.
+                if let Some(error) = deferred {
+                    tracing::error!(%error, "a run that paused had a failure");
+                }
                 // Another process may have cancelled the turn, or left a message, as it paused.
                 let pending = self.history.pending();
                 if pending.is_empty() { Err(Error::Cancelled) } else { Ok(Status::Paused(pending)) }
@@ -305,7 +344,7 @@ impl Driver {
 }
 
 impl Drop for Driver {
-    /// A run that is dropped leaves its store as one that was cancelled would.
+    /// A dropped run is recorded as cancelled.
     fn drop(&mut self) {
         if self.claim.is_some() && !std::thread::panicking() {
             self.record_failure(&Error::Cancelled);

@@ -11,7 +11,8 @@ use crate::{
     ToolError, Usage, VariableError,
 };
 
-/// Why a run failed. A tool's failure is never one of these: the model gets it as a result.
+/// Why a run failed. A tool's failure does not fail the run: the model gets it as the call's
+/// result.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -30,10 +31,10 @@ pub enum Error {
     /// Another run is using the thread.
     #[error("another run is using this thread: try again when it has ended")]
     Busy,
-    /// A message was [left](crate::Run::enqueue) for a turn that is not running.
+    /// A message was [enqueued](crate::Run::enqueue), but no turn is running.
     #[error("no turn is running on this thread: send the message as a new turn")]
     NotRunning,
-    /// There is no such pause for this caller, most likely because it was resumed already.
+    /// Nothing is waiting for this decision, most likely because the run was already resumed.
     #[error(
         "nothing is waiting for this decision: it was settled already, or belongs to another conversation"
     )]
@@ -65,8 +66,8 @@ pub enum Error {
     /// The context policy could not make a view.
     #[error("the model's context could not be prepared: {0}")]
     Policy(#[source] BoxError),
-    /// Memory could not be read, or not be written. After a failed write the turn goes on to its end,
-    /// so the history has the answer.
+    /// Memory could not be read or written. After a failed write the turn still finishes, so the
+    /// history has the answer.
     #[error("memory failed: {0}")]
     Memory(#[source] BoxError),
     /// The conversation could not be read or saved.
@@ -75,7 +76,7 @@ pub enum Error {
     /// A middleware failed with an error of its own.
     #[error("a middleware failed: {0}")]
     Middleware(#[source] BoxError),
-    /// An agent failed with an error of its own, which the source downcasts to.
+    /// An agent failed with an error of its own. Downcast the source to get it.
     #[error("the agent `{agent}` failed: {source}")]
     #[non_exhaustive]
     Agent {
@@ -87,7 +88,12 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether another run got there first, which a web service reports as 409.
+    /// Makes an [`Error::Output`] from the model's last reply and what is wrong with it.
+    pub fn output(reply: impl Into<String>, faults: impl Into<String>) -> Self {
+        Self::Output { reply: reply.into(), faults: faults.into() }
+    }
+
+    /// Whether the run failed because of what another run did. A web service should answer 409.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Busy | Self::NotPending | Self::NotRunning)
     }
@@ -116,7 +122,8 @@ impl Error {
         }
     }
 
-    /// The message without what only an operator should read, such as a server's address or a database's path.
+    /// Returns a message that is safe to show to end users. It leaves out details such as a
+    /// server's address or a database's path.
     ///
     /// The error of an agent, a policy or a middleware is left out unless it is a [`PublicError`].
     pub fn public_message(&self) -> String {
@@ -176,7 +183,8 @@ pub(super) const CODES: [&str; 18] = [
     "variable",
 ];
 
-/// An agent's, a policy's or a middleware's error whose message end users and a parent's model may read.
+/// An error whose message end users and a parent agent's model may read. Return it from your own
+/// agent, policy or middleware. The message of any other error is hidden from them.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct PublicError {
@@ -185,7 +193,7 @@ pub struct PublicError {
 }
 
 impl PublicError {
-    /// A failure that anyone may read.
+    /// Creates an error with a message that anyone may read.
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), source: None }
     }
@@ -203,9 +211,10 @@ impl PublicError {
 pub struct RunError {
     /// Why it failed.
     pub error: Error,
-    /// The conversation so far. Calls that were under way have an "interrupted" result, until the turn is continued.
+    /// The conversation so far. Each call that was cut off has an "interrupted" result, which is
+    /// removed if you continue the turn.
     pub history: History,
-    /// The tokens that it had used.
+    /// The tokens that the run had used.
     pub usage: Usage,
     /// The conversation's name.
     pub thread: String,
@@ -216,7 +225,10 @@ pub struct RunError {
 impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.error.fmt(f)?;
-        self.explanation.iter().try_for_each(|explanation| write!(f, ": {explanation}"))
+        if let Some(explanation) = &self.explanation {
+            write!(f, ": {explanation}")?;
+        }
+        Ok(())
     }
 }
 
@@ -236,7 +248,8 @@ impl std::error::Error for RunError {
     }
 }
 
-/// Turns a panic in a user's code into that code's failure. Its message is for the operator alone.
+/// Converts a panic in the user's code to an error. The panic's message becomes the cause, which
+/// only the operator sees.
 pub(crate) fn catch_panic<T>(
     culprit: &'static str,
     work: impl Future<Output = Result<T, BoxError>>,

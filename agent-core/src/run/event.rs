@@ -8,20 +8,22 @@ use serde_json::Value;
 use super::error::CODES;
 use crate::{Output, Pending, Usage, ViewReport};
 
-/// One thing that happened. It serialises as a flat object with a `type`.
+/// Something that happened during a run. It serialises as a flat object with a `type`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// The key of the agent that it happened to.
     pub agent: Arc<str>,
-    /// How many agents are above that one.
+    /// That agent's depth in the run tree. The top agent has depth 0.
     pub depth: u32,
-    /// Tells apart the turns of one run, such as two tasks given to one delegate at once.
+    /// The number of the agent's turn within this run. It tells apart two tasks that one delegate
+    /// works on at once.
     pub turn: u32,
-    /// The turn that started this one.
+    /// For a delegate, the number of the turn that gave it its task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_turn: Option<u32>,
-    /// In a stored run, the last record that was durable by then. [Follow](crate::Threads::follow) from it to miss nothing.
+    /// In a stored run, the sequence number of the last saved record. After a lost connection,
+    /// [follow](crate::Threads::follow) from it to miss nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     /// The name of the model, in a `Usage` event.
@@ -44,7 +46,7 @@ pub enum EventKind {
         /// The piece.
         text: String,
     },
-    /// The next piece of a model's reasoning, which is no part of its answer.
+    /// The next piece of a model's reasoning, which is not part of its answer.
     Reasoning {
         /// The piece.
         text: String,
@@ -78,7 +80,7 @@ pub enum EventKind {
         id: String,
         /// The tool's name.
         name: String,
-        /// What the model gets.
+        /// The result's text, as the model reads it.
         text: String,
         /// Whether the call failed.
         is_error: bool,
@@ -90,12 +92,13 @@ pub enum EventKind {
     Trimmed(ViewReport),
     /// A model call used these tokens. The event names the [model](Event::model).
     Usage(Usage),
-    /// The text so far did not fit the output schema, and the model tries again.
+    /// The model is writing its reply again, so discard the text so far. The usual cause is a reply
+    /// that did not fit the output schema.
     Retry {
         /// What was wrong.
         faults: String,
     },
-    /// A tool or a remote agent says how it is getting on.
+    /// A tool or a remote agent reports its progress.
     Progress {
         /// What it says.
         text: String,
@@ -110,7 +113,7 @@ pub enum EventKind {
         /// The answer.
         output: Output,
     },
-    /// The agent waits for approvals or answers.
+    /// The agent waits for approvals, answers or results.
     Paused {
         /// What it waits for.
         pending: Vec<Pending>,

@@ -1,19 +1,19 @@
-//! Takes a run's input into its conversation: a message, decisions, or a request to go on.
+//! Records a run's input, which is a message, decisions or a request to continue.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::driver::Driver;
 use crate::log::{Entry, Frame, Origin, Phase, State, Submission, Verdict};
 use crate::store::{Progress, TaskState};
-use crate::subagent::Kind;
-use crate::{AgentContext, Decision, Error, Faults, Message, Need, Role, lock};
+use crate::sync::lock;
+use crate::{AgentContext, AgentKind, Decision, Error, Faults, Message, Need, Role};
 
 pub(super) enum Input {
     Message(Message),
     Decisions(Vec<Decision>),
     Retry,
     Submission(Box<Submission>),
-    /// Whatever the task with this id is due, if this is still its last record.
+    /// Continue the task with this id, provided that this is still its last record.
     Task(String, Option<u64>),
 }
 
@@ -28,9 +28,11 @@ impl Input {
 }
 
 impl Driver {
-    /// Records the input, and gives the turn to play. `None` means that the conversation goes on waiting.
+    /// Records the input, and returns the turn to run. `None` means that the conversation is still
+    /// paused.
     pub(super) async fn accept(&mut self, input: Input) -> Result<Option<Origin>, Error> {
-        // A request to cancel that the last run did not live to read was meant for that run's turn.
+        // If the last run died before it read a request to cancel, that request applies to its
+        // turn.
         let was_cancelled = self.first.tree.journal.lock().cancel_if_asked();
         if was_cancelled && matches!(input, Input::Decisions(_) | Input::Retry) {
             return Err(Error::Cancelled);
@@ -48,13 +50,16 @@ impl Driver {
         read(&self.first.tree.journal.lock().state)
     }
 
-    /// The agent that the conversation was handed to, for as long as it can be found.
+    /// The agent that the conversation was handed to. If that agent no longer exists, this is the
+    /// first agent.
     pub(super) fn speaker(&self) -> AgentContext {
         let path = self.state(|state| state.speakers.get(self.first.node.key()).cloned());
-        path.and_then(|path| self.first.along(&path).ok()).unwrap_or_else(|| self.first.clone())
+        path.and_then(|path| self.first.follow_handoffs(&path).ok())
+            .unwrap_or_else(|| self.first.clone())
     }
 
-    /// A store keeps conversations apart by their keys. A history that the caller holds has to say whose it is.
+    /// Whether the history belongs to this caller. A stored one always does, because the store keys
+    /// it by identity and thread.
     fn is_for_this_caller(&self) -> bool {
         self.history.is_stored()
             || self.state(|state| {
@@ -101,7 +106,8 @@ impl Driver {
         Ok(Some(self.begin_turn(position, vec![Entry::message(position, message)])))
     }
 
-    /// Begins a top turn on the request at this position, which these entries add unless it is there.
+    /// Begins a top-level turn whose request is at `position`. `entries` add the request, unless
+    /// the history already has it.
     pub(super) fn begin_turn(&mut self, position: usize, entries: Vec<Entry>) -> Origin {
         self.context = self.speaker();
         let (path, given) = (self.context.node.path(), self.given());
@@ -120,10 +126,11 @@ impl Driver {
         self.began = Some(self.first.tree.journal.lock().append_top(run));
     }
 
-    /// The caller's variables, which the turn keeps so that a run with none can continue it.
+    /// The caller's variables. They are stored with the turn, so that a run without them can
+    /// continue it.
     pub(super) fn given_variables(&self) -> BTreeMap<String, String> {
         let values = self.first.tree.options.caller.variables.values();
-        let kept = values.filter(|(_, value)| self.first.mask().spares(value));
+        let kept = values.filter(|(_, value)| self.first.mask().keeps(value));
         let mut variables = self.earlier_variables.clone();
         variables.extend(kept.map(|(name, value)| (name.into(), value.to_string())));
         variables
@@ -134,20 +141,22 @@ impl Driver {
         (!variables.is_empty()).then_some(Entry::Given { variables })
     }
 
-    /// Takes up the open turn.
+    /// Prepares to continue the open turn.
     pub(super) fn go_on(&mut self) -> Origin {
         self.record_run();
         let (tree, given) = (&self.first.tree, self.given());
         let mut log = tree.journal.lock();
         let origin = log.state.top_origin();
-        given.map(|given| log.append(origin, given));
+        if let Some(given) = given {
+            log.append(origin, given);
+        }
 
         self.inherit(&log.state.given);
         // A decision whose frame has not been run since cannot have been acted on.
         let is_paused =
             |wait| log.state.lineage(wait).nth(1).is_some_and(|(_, it)| it.phase == Phase::Paused);
         let waits = log.state.waits(origin.turn).into_iter();
-        lock(&tree.unused)
+        lock(&tree.unused_decisions)
             .extend(waits.filter(|(id, it)| it.is_fresh && is_paused(*id)).map(|(id, _)| id));
         origin
     }
@@ -164,8 +173,7 @@ impl Driver {
             let fault = "resuming needs at least one, and no two for the same id";
             return Err(Faults::one("decisions", fault).into());
         }
-        let waits = decisions.iter().map(|decision| self.state(|state| wait_of(state, decision)));
-        let waits = waits.collect::<Result<Vec<_>, _>>()?;
+        let waits = self.state(|state| waits_of(state, &decisions))?;
         for decision in &mut decisions {
             self.check_verdict(&mut decision.verdict).await?;
         }
@@ -174,21 +182,22 @@ impl Driver {
         let mut log = self.first.tree.journal.lock();
         for (wait, Decision { verdict, by, .. }) in waits.into_iter().zip(decisions) {
             log.append_about(wait, Entry::Decision { wait, verdict, by });
-            lock(&self.first.tree.unused).insert(wait);
+            lock(&self.first.tree.unused_decisions).insert(wait);
         }
-        // With the decisions, so that a crash after them leaves a turn that is found as interrupted.
+        // This is written together with the decisions, so that a crash after them leaves a turn
+        // that is listed as interrupted.
         log.append(origin, Entry::Resumed { frame: origin.turn });
         log.change_task(TaskState::Working, None);
         Ok(origin)
     }
 
-    /// What comes with a decision is input too.
+    /// Checks the text that comes with a decision, as it would any other input.
     async fn check_verdict(&self, verdict: &mut Verdict) -> Result<(), Error> {
         let speaker = self.speaker();
         let check = async |content| {
             let mut message = Message::user(content);
             speaker.check_input(&mut message, &speaker.node.chain.middleware).await?;
-            // It will be a tool's result, which holds no secret.
+            // The text will become a tool's result, and those never hold a secret.
             speaker.mask().content(&mut message.content);
             Ok::<_, Error>(message.content)
         };
@@ -213,11 +222,8 @@ impl Driver {
         }
         if !self.is_for_this_agent() {
             let agent = self.state(|state| state.agent.clone()).unwrap_or_default();
-            return Err(Faults::one(
-                "agent",
-                format!("the turn began with `{agent}`: continue it with that agent"),
-            )
-            .into());
+            let fault = format!("the turn began with `{agent}`: continue it with that agent");
+            return Err(Faults::one("agent", fault).into());
         }
         if self.state(|state| state.open_task().is_some_and(|it| it.state == TaskState::Working)) {
             return self.continue_task().map(Some);
@@ -225,7 +231,8 @@ impl Driver {
         Ok((!self.state(|state| state.is_blocked(turn))).then(|| self.go_on()))
     }
 
-    /// Messages that end without an answer are all that an assistant needs to go on.
+    /// Retries from a plain list of messages that ends without an answer. Only an assistant can do
+    /// that.
     async fn retry_messages(&mut self) -> Result<Origin, Error> {
         self.history.messages_mut().append(&mut self.first.tree.journal.lock().state.top.messages);
         if let Some(store) = &self.store {
@@ -236,13 +243,10 @@ impl Driver {
         let is_closed = |last: &Message| last.tool_calls.is_empty() && !is_answer(last);
         let request = self.history.iter().rposition(|message| message.role == Role::User);
         let Some(request) = request.filter(|_| self.history.last().is_some_and(is_closed)) else {
-            return Err(Faults::one(
-                "history",
-                "it has no failed turn to continue: send a new message",
-            )
-            .into());
+            let fault = "it has no failed turn to continue: send a new message";
+            return Err(Faults::one("history", fault).into());
         };
-        if self.speaker().node.agent.profile().kind != Kind::Assistant {
+        if self.speaker().node.agent.profile().kind != AgentKind::Assistant {
             let fault = "only an assistant can go on from messages alone without repeating what was done: send a new message";
             return Err(Faults::one("agent", fault).into());
         }
@@ -251,12 +255,23 @@ impl Driver {
     }
 }
 
-/// The wait that a decision is for, if it can take it.
-fn wait_of(state: &State, decision: &Decision) -> Result<u64, Error> {
-    let mut waits = state.waits(state.top_origin().turn).into_iter();
-    let found = waits.find(|(_, wait)| wait.verdict.is_none() && wait.pending.id == decision.id);
-    let (id, wait) = found.ok_or(Error::NotPending)?;
-    let fault = match (&wait.pending.need, &decision.verdict) {
+/// Finds the wait that each decision settles.
+fn waits_of(state: &State, decisions: &[Decision]) -> Result<Vec<u64>, Error> {
+    let waits = state.waits(state.top_origin().turn).into_iter();
+    let undecided: HashMap<_, _> = waits
+        .filter(|(_, wait)| wait.verdict.is_none())
+        .map(|(id, wait)| (&wait.pending.id, (id, &wait.pending.need)))
+        .collect();
+    let wait_of = |decision: &Decision| {
+        let &(id, need) = undecided.get(&decision.id).ok_or(Error::NotPending)?;
+        check_kind(state, id, need, &decision.verdict).map(|()| id)
+    };
+    decisions.iter().map(wait_of).collect()
+}
+
+/// Checks that a verdict is of the right kind for the wait with this id.
+fn check_kind(state: &State, id: u64, need: &Need, verdict: &Verdict) -> Result<(), Error> {
+    let fault = match (need, verdict) {
         (Need::Approval { tool, .. }, Verdict::Edited(arguments)) => {
             let call = state.lineage(id).nth(1).and_then(|(_, frame)| Frame::as_work(frame));
             if !arguments.starts_with('{') {
@@ -264,13 +279,13 @@ fn wait_of(state: &State, decision: &Decision) -> Result<u64, Error> {
             } else if call.is_none_or(|call| call.tool.as_ref() != Some(tool)) {
                 "this approval is not for a tool's own call, so it has no arguments to edit"
             } else {
-                return Ok(id);
+                return Ok(());
             }
         }
         (_, Verdict::Denied(_))
         | (Need::Approval { .. }, Verdict::Approved)
         | (Need::Question { .. }, Verdict::Answered(_))
-        | (Need::Result { .. }, Verdict::Supplied(_)) => return Ok(id),
+        | (Need::Result { .. }, Verdict::Supplied(_)) => return Ok(()),
         (Need::Approval { .. }, _) => "a tool call needs to be approved or denied",
         (Need::Question { .. }, _) => "a question needs an answer",
         (Need::Result { .. }, _) => "this call waits for the application to supply its result",

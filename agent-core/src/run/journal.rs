@@ -1,4 +1,5 @@
-//! A run's handle on its log: the state, and the records that its store has yet to get.
+//! A run's side of the log: the current state, and the records that have yet to be written to the
+//! store.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,8 +13,9 @@ use super::stop::{Reason, Stop};
 use super::task_log::Ending;
 use crate::log::{Entry, Origin, Record, Snapshot, State, Submission, codec};
 use crate::store::{Batch, Row, TaskState};
+use crate::sync::lock;
 use crate::tasks::Outputs;
-use crate::{Error, Message, lock};
+use crate::{Error, Message};
 
 /// A snapshot is written after at least this many records.
 const SNAPSHOT_EVERY: usize = 16;
@@ -22,7 +24,7 @@ const SNAPSHOT_EVERY: usize = 16;
 pub(crate) struct Journal {
     log: Mutex<Log>,
     pub(super) stop: Stop,
-    /// Tells the writer that somebody waits for it.
+    /// Wakes the writer when there is something to write.
     pub(super) wake: Notify,
     /// The number of the last record that is durable, or 0 without a store.
     pub(super) saved: AtomicU64,
@@ -35,6 +37,7 @@ pub(crate) struct Log {
     pub(crate) outbox: Option<Box<Outbox>>,
 }
 
+/// What a run has for its writer, and what the writer has read from other processes.
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub(crate) batch: Batch,
@@ -45,11 +48,12 @@ pub(crate) struct Outbox {
     pub(super) has_closed: bool,
     /// Whether another process has asked for the turn to be cancelled.
     must_cancel: bool,
-    /// The task that this run is for, and whether another process has asked for it to be cancelled.
-    task: Option<String>,
+    /// The task that this run is for.
+    pub(super) task: Option<String>,
+    /// Whether another process has asked for that task to be cancelled.
     must_cancel_task: bool,
     pub(super) outputs: Option<Outputs>,
-    /// The delegates' turns that this run has played and that may still have notes to write.
+    /// The turns of this run's delegates that may still have notes to write.
     pub(super) delegates: BTreeSet<u64>,
     last_signal: u64,
     growth: Growth,
@@ -87,7 +91,7 @@ impl Journal {
         self.write(false).await
     }
 
-    /// Saves, and frees the thread unless a signal has come.
+    /// Saves, and frees the thread unless another process has left a signal.
     pub(super) async fn release(&self) -> Result<(), Error> {
         self.write(true).await
     }
@@ -112,14 +116,14 @@ impl Journal {
         written.await.map_err(|_| self.stop.halt(Reason::StoreLost))
     }
 
-    /// Has what is new written, without waiting for it.
+    /// Starts writing the new records, without waiting for the write.
     pub(super) fn save_soon(&self) {
         self.wake.notify_one();
     }
 }
 
 impl Log {
-    /// Adds a record, and gives its number.
+    /// Adds a record, and returns its sequence number.
     pub(crate) fn append(&mut self, origin: Origin, entry: Entry) -> u64 {
         if self.outbox.is_none() {
             return self.state.add(origin, entry);
@@ -135,14 +139,17 @@ impl Log {
             );
         }
         let (seq, at, Origin { turn, depth }) = (self.state.seq + 1, self.tick(), origin);
-        self.index(seq, at, depth, &entry);
         let mut record = Record { seq, at, turn, depth, entry };
+        self.index(&record);
         if let Some(outbox) = &mut self.outbox {
             codec::encode(&mut record, &mut outbox.batch);
-            outbox.batch.rows.last().into_iter().for_each(|row| outbox.growth.count(row));
+            if let Some(row) = outbox.batch.rows.last() {
+                outbox.growth.count(row);
+            }
         }
         match record.entry {
-            // It holds nothing new, and applying it would part the state from the notes that the run shares.
+            // A snapshot holds nothing new, and applying it would replace the notes that the run
+            // shares with the state.
             Entry::Snapshot(_) => self.state.seq = seq,
             _ => self.state.apply(record),
         }
@@ -154,7 +161,8 @@ impl Log {
 
     pub(super) fn snapshot_if_due(&mut self) {
         let is_due = self.outbox.as_ref().is_some_and(|outbox| outbox.growth.needs_snapshot());
-        // A queued message can be removed by a rewind to a later record, so no snapshot may hold one.
+        // A queued message can be removed by a rewind to a later record, so no snapshot may hold
+        // one.
         if is_due && self.state.open.is_none() && self.state.queue.is_empty() {
             self.record_notes();
             self.append_top(Entry::Snapshot(Snapshot::of(&self.state)));
@@ -165,13 +173,18 @@ impl Log {
         self.outbox.as_ref().is_none_or(|outbox| signal <= outbox.last_signal)
     }
 
-    /// Counts a signal as read, and does what it asks.
+    /// Marks a signal as read, and carries out its request.
     pub(super) fn read(&mut self, signal: u64, request: Option<Request>) {
-        self.outbox.iter_mut().for_each(|outbox| outbox.last_signal = signal);
-        request.into_iter().for_each(|request| self.obey(request));
+        if let Some(outbox) = &mut self.outbox {
+            outbox.last_signal = signal;
+        }
+        if let Some(request) = request {
+            self.obey(request);
+        }
     }
 
-    /// Does what another process asks, or notes it if the run must stop first.
+    /// Carries out another process's request. A request to cancel is only noted, because the run
+    /// must stop first.
     pub(crate) fn obey(&mut self, request: Request) {
         let Some(outbox) = &mut self.outbox else { return };
         match request {
@@ -180,7 +193,7 @@ impl Log {
             Request::CancelTask(id) if outbox.task.as_ref() == Some(&id) => {
                 outbox.must_cancel_task = true
             }
-            // A run for no task in particular may be continuing the open turn.
+            // A run that was not started for a task may still be continuing that task's turn.
             Request::CancelTask(id)
                 if outbox.task.is_none() && self.state.task.as_ref() == Some(&id) =>
             {
@@ -201,7 +214,7 @@ impl Log {
         self.append(self.state.origin(frame), entry)
     }
 
-    /// Begins a turn at this depth, and gives where its records belong.
+    /// Begins a turn at this depth, and returns the origin for its records.
     pub(super) fn begin_turn(
         &mut self,
         depth: u32,
@@ -214,7 +227,8 @@ impl Log {
         origin
     }
 
-    /// Gives up the top turn, if there is one, and lets any queued messages in.
+    /// Abandons the top-level turn, if there is one, and moves any queued messages into the
+    /// conversation.
     pub(crate) fn abandon(&mut self) {
         for entry in self.state.abandonment() {
             self.append_top(entry);
@@ -223,12 +237,23 @@ impl Log {
 
     /// Moves the queued messages into the top conversation.
     pub(super) fn deliver(&mut self) {
-        for entry in self.state.deliveries(self.state.top.length) {
+        self.deliver_first(self.state.queue.len());
+    }
+
+    /// Moves only those queued messages that an approver has read.
+    pub(super) fn deliver_shown(&mut self) {
+        let State { queue, queue_shown_at, .. } = &self.state;
+        self.deliver_first(queue.partition_point(|(seq, _)| Some(*seq) < *queue_shown_at));
+    }
+
+    fn deliver_first(&mut self, count: usize) {
+        for entry in self.state.deliveries(self.state.top.length).into_iter().take(count) {
             self.append_top(entry);
         }
     }
 
-    /// The time now, or just after the last record's if this machine's clock is behind another's.
+    /// Returns the current time. If this machine's clock is behind the last record's, it returns a
+    /// time just after that record's.
     pub(super) fn tick(&mut self) -> Timestamp {
         const TICK: SignedDuration = SignedDuration::from_micros(1);
         let now = Timestamp::now();
@@ -259,20 +284,24 @@ impl Log {
         self.outbox.as_ref().is_some_and(|outbox| outbox.is_cancelling())
     }
 
-    /// Does what a request to cancel asks, once nothing is running. Says whether there was one.
+    /// Carries out a request to cancel, and returns whether there was one. Call it only when
+    /// nothing is running.
     pub(super) fn cancel_if_asked(&mut self) -> bool {
         let Some(outbox) = self.outbox.as_mut().filter(|it| it.is_cancelling()) else {
             return false;
         };
-        let task = outbox.task.clone().filter(|_| std::mem::take(&mut outbox.must_cancel_task));
+        let task = outbox.task.clone().filter(|_| outbox.must_cancel_task);
+        outbox.must_cancel_task = false;
         if std::mem::take(&mut outbox.must_cancel) {
             self.abandon();
         }
-        task.inspect(|id| self.end_task(id, (TaskState::Cancelled, None)));
+        if let Some(id) = task {
+            self.end_task(&id, (TaskState::Cancelled, None));
+        }
         true
     }
 
-    /// All that is to be written, and those who wait for it.
+    /// Takes the next batch to write, and the senders of those who wait for it.
     pub(super) fn take_batch(&mut self) -> (Batch, Vec<oneshot::Sender<()>>) {
         let Some(outbox) = &mut self.outbox else { return Default::default() };
         let mut batch = std::mem::take(&mut outbox.batch);
@@ -295,9 +324,11 @@ impl Outbox {
         self.must_cancel || self.must_cancel_task
     }
 
-    /// Goes on after these rows.
-    pub(super) fn follow(&mut self, rows: &[Row], clock: Timestamp) {
-        rows.iter().for_each(|row| self.growth.count(row));
+    /// Sets the log's growth and clock from the rows that were loaded.
+    pub(super) fn start_after(&mut self, rows: &[Row], clock: Timestamp) {
+        for row in rows {
+            self.growth.count(row);
+        }
         self.clock = clock;
     }
 }
@@ -307,7 +338,8 @@ impl Growth {
         if row.is_snapshot {
             *self = Self { snapshot_bytes: row.body.len(), ..Self::default() };
         } else {
-            (self.rows, self.bytes) = (self.rows + 1, self.bytes + row.body.len());
+            self.rows += 1;
+            self.bytes += row.body.len();
         }
     }
 

@@ -1,14 +1,14 @@
-//! Takes secrets, and what middleware filters out, from everything that enters a run.
+//! Masks secrets, and applies the middleware's text filters, in everything that enters a run.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::middleware::TextFilter;
-use crate::secret::rewrite_value;
-use crate::{Content, Context, Media, Message, Output, Part, ProviderData, Redactor};
+use crate::secret::{Redactor, rewrite_value};
+use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
 
-/// What is to be taken out of some text.
+/// The secrets and the filters to apply to some text.
 #[derive(Clone, Copy)]
 pub(super) struct Mask<'a> {
     secrets: Option<&'a Redactor>,
@@ -27,7 +27,8 @@ impl Context {
 }
 
 impl Mask<'_> {
-    /// For what a user types or a model passes to a tool. Neither echoes a secret, and a short one would damage them.
+    /// Keeps only the filters. Use it for what a user types or a model passes to a tool: neither
+    /// can be echoing a secret, and masking a short secret would damage them.
     pub(super) fn without_secrets(self) -> Self {
         Self { secrets: None, ..self }
     }
@@ -37,8 +38,12 @@ impl Mask<'_> {
     }
 
     fn text(self, text: &mut String) {
-        self.secrets.inspect(|secrets| secrets.redact_string(text));
-        self.filters.iter().rev().for_each(|filter| filter.apply(text));
+        if let Some(secrets) = self.secrets {
+            secrets.redact_string(text);
+        }
+        for filter in self.filters.iter().rev() {
+            filter.apply(text);
+        }
     }
 
     pub(super) fn copy(self, text: &str) -> String {
@@ -55,7 +60,7 @@ impl Mask<'_> {
     }
 
     /// Whether masking would leave the value as it is.
-    pub(super) fn spares(self, value: &Value) -> bool {
+    pub(super) fn keeps(self, value: &Value) -> bool {
         self.is_empty() || {
             let mut masked = value.clone();
             self.value(&mut masked);
@@ -63,14 +68,15 @@ impl Mask<'_> {
         }
     }
 
-    /// Masks JSON text so that it stays JSON. Text that needs no mask stays as it was written.
+    /// Masks JSON text so that it stays valid JSON. If nothing needs masking, the text is not
+    /// reformatted.
     pub(super) fn json(self, json: &mut String) {
         if self.is_empty() {
             return;
         }
         match serde_json::from_str::<Value>(json) {
-            // Parsing may round a long number, so the text itself is looked at as well.
-            Ok(value) if self.spares(&value) && self.copy(json) == *json => {}
+            // Parsing may round a long number, so the raw text is checked as well.
+            Ok(value) if self.keeps(&value) && self.copy(json) == *json => {}
             Ok(mut value) => {
                 self.value(&mut value);
                 *json = value.to_string();
@@ -85,7 +91,7 @@ impl Mask<'_> {
         }
         content.texts_mut().for_each(|text| self.text(text));
         if let Content::Parts(parts) = content {
-            parts.retain(|part| !matches!(part, Part::Opaque(data) if !self.spares_data(data)));
+            parts.retain(|part| !matches!(part, Part::Opaque(data) if !self.keeps_data(data)));
             for part in parts {
                 match part {
                     Part::Media(media) => self.media(media),
@@ -124,16 +130,19 @@ impl Mask<'_> {
         if media.inline().is_none() {
             self.text(&mut media.url);
         }
-        media.filename.iter_mut().for_each(|name| self.text(name));
+        if let Some(name) = &mut media.filename {
+            self.text(name);
+        }
     }
 
-    fn spares_data(self, data: &ProviderData) -> bool {
-        data.iter().all(|(_, value)| self.without_secrets().spares(value))
+    fn keeps_data(self, data: &ProviderData) -> bool {
+        data.iter().all(|(_, value)| self.without_secrets().keeps(value))
     }
 
-    /// A provider signs its reasoning and refuses any that was edited, so it goes whole or stays whole.
+    /// Drops provider data that a filter would change. A provider signs its reasoning, and refuses
+    /// any that was edited.
     fn provider_data(self, data: &mut ProviderData) {
-        if !self.spares_data(data) {
+        if !self.keeps_data(data) {
             *data = ProviderData::default();
         }
     }

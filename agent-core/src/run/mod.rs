@@ -8,21 +8,20 @@ mod cancel;
 mod completion;
 mod context;
 mod delegation;
+mod deltas;
 mod driver;
 mod error;
 mod event;
 mod input;
 mod journal;
-mod lone;
 mod mask;
 mod node;
 mod once;
 mod outcome;
 mod partial_json;
-mod play;
 mod round;
 mod scope;
-mod speech;
+mod standalone;
 mod stop;
 mod stream;
 mod task;
@@ -30,6 +29,7 @@ mod task_log;
 mod trace;
 mod tree;
 mod turn;
+mod turn_loop;
 mod variables;
 mod waiting;
 mod writer;
@@ -61,7 +61,8 @@ pub(crate) use writer::{Claim, DEFAULT_LEASE, in_time};
 use crate::log::RunId;
 use crate::{Decision, History, Message, Middleware, Model, Subagent, ThreadStore};
 
-/// One turn, ready to start. Await it for its [`Outcome`], or [stream](Run::stream) it.
+/// A run of an agent that is ready to start. Await it for its [`Outcome`], or [stream](Run::stream)
+/// its events.
 ///
 /// ```
 /// # use agent_core::{Assistant, Budget, Identity, Subagent, testing::ScriptedModel};
@@ -88,14 +89,20 @@ pub struct Run {
 }
 
 impl Run {
-    /// A new turn. If the conversation waits for an answer, `input` is that answer. If it waits only
-    /// for approvals or results, the message is kept until they have come, and the run is paused.
+    /// Prepares a run that answers `input` in a new turn.
+    ///
+    /// If the conversation is paused on a question, `input` answers that question instead. If it is
+    /// paused only on approvals or results, the message is queued until they are settled, and the
+    /// run ends paused.
     pub fn new(agent: impl Subagent, caller: impl Into<Caller>, input: impl Into<Message>) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Message(input.into()))
     }
 
-    /// The rest of a paused turn, for the same identity and agent. What is not decided stays pending,
-    /// and so does everything if the run fails before it acts on any decision.
+    /// Prepares a run that continues a paused turn with these decisions. The identity and the agent
+    /// must be the ones that paused.
+    ///
+    /// Anything that has no decision stays pending. If the run fails before it has acted on a
+    /// decision, that item is pending again.
     pub fn resume(
         agent: impl Subagent,
         caller: impl Into<Caller>,
@@ -108,8 +115,10 @@ impl Run {
         )
     }
 
-    /// The rest of a turn that crashed, failed or was stopped, from its history or store.
-    /// Nothing that had finished is repeated, at any depth.
+    /// Prepares a run that continues a turn which crashed, failed or was stopped. Give it the
+    /// turn's [history](Run::history) or [store](Run::store).
+    ///
+    /// Work that had finished is not repeated, at any depth.
     pub fn retry(agent: impl Subagent, caller: impl Into<Caller>) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Retry)
     }
@@ -119,27 +128,31 @@ impl Run {
         Self { agent, input, history: None, store: None, lease: None, options }
     }
 
-    /// Goes on from this conversation, which the outcome or the error gives back.
+    /// Continues this conversation. The [`Outcome`] or the [`RunError`] gives it back with the new
+    /// messages.
     pub fn history(mut self, history: impl Into<History>) -> Self {
         self.history = Some(history.into());
         self
     }
 
-    /// Loads and saves the [caller's thread](Caller::thread) here, and keeps other runs off it meanwhile.
+    /// Loads the [caller's thread](Caller::thread) from this store and saves it there. No other run
+    /// can use the thread until this one ends.
     pub fn store(mut self, store: impl ThreadStore) -> Self {
         self.store = Some(Arc::new(store));
         self
     }
 
-    /// Sets how long a stored thread stays busy after this run's process has died. The default is 30 seconds.
+    /// Sets how long a stored thread stays busy after this run's process has died. The default is
+    /// 30 seconds.
     ///
-    /// It is also how long the run outlasts a store that is away.
+    /// It is also how long the run keeps trying to write while the store is unavailable.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = Some(lease);
         self
     }
 
-    /// Wraps the whole tree in this middleware, inside any that was added before and outside the agents' own.
+    /// Adds middleware for every agent in the run. It runs inside any that you added earlier, and
+    /// outside the agents' own.
     pub fn middleware(mut self, middleware: impl Middleware) -> Self {
         self.options.middleware.push(Arc::new(middleware));
         self
@@ -163,9 +176,11 @@ impl Run {
         self
     }
 
-    /// Ends the run with [`Error::Suspended`] when the token is cancelled, as before a deploy.
+    /// Ends the run with [`Error::Suspended`] when the token is cancelled. Use it to stop for a
+    /// deploy.
     ///
-    /// The turn is left as a crash would leave it, but with its thread free at once. Remote tasks go on.
+    /// The turn is left as a crash would leave it, except that its thread is free at once. Remote
+    /// tasks keep running.
     pub fn suspend_on(mut self, token: &CancellationToken) -> Self {
         self.options.suspend = Some(token.clone());
         self
@@ -183,24 +198,35 @@ impl Run {
         self
     }
 
-    /// The run as a stream of events.
+    /// Returns the run as a stream of events. The run starts when the stream is first polled.
     pub fn stream(self) -> RunStream {
         RunStream::new(self)
     }
 
-    /// Like [`Run::stream`], but first waits until the thread is claimed and the input accepted, so that
-    /// a web handler can answer a [conflict](Error::is_conflict) with a status and not an event.
+    /// Like [`Run::stream`], but first waits until the thread is claimed and the input is accepted.
+    /// A web handler can then report a [conflict](Error::is_conflict) in its status code.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run ends before its agent starts, as when the thread is [busy](Error::Busy) or
+    /// a guardrail [refuses](Error::Blocked) the input.
     pub async fn start(self) -> Result<RunStream, RunError> {
         self.stream().started().await
     }
 
-    /// Instead of taking a turn, leaves the message for the one that is running on the stored thread,
-    /// in any process. Its model reads the message at its next step.
+    /// Queues the message for the turn that is running on the stored thread, in any process,
+    /// instead of starting a new turn. The model reads the message at its next step.
     ///
-    /// It fails with [`Error::NotRunning`] if there is none.
+    /// A [task's message](Run::submit) is stored whether or not a turn is running, and is [taken
+    /// up](Run::take_up) when the tasks before it are done. For a task, this resolves once the task
+    /// has recorded the message, or another that came first.
     ///
-    /// A [task's message](Run::submit) is stored whether or not a turn is running, to be [taken up](Run::take_up)
-    /// in its turn. This resolves once the task shows it, or another message that came first.
+    /// # Errors
+    ///
+    /// Fails with [`Error::NotRunning`] if no turn is running: send the message as a new turn.
+    /// Fails with [`Error::Busy`] if the running agent is not an
+    /// [assistant](crate::AgentKind::Assistant), since it would never read the message. It also
+    /// fails if a guardrail refuses the message, or if the run has no store.
     pub async fn enqueue(self) -> Result<(), Error> {
         driver::enqueue(self).await
     }

@@ -1,12 +1,14 @@
-//! One agent's place in the run tree, what it inherits there, and how it finds the agents that it names.
+//! One agent's place in the run tree, what it inherits there, and how it finds the agents that it
+//! names.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::speech::Speech;
+use super::deltas::StreamState;
 use super::tree::Tree;
 use crate::middleware::TextFilter;
-use crate::{AgentRef, Error, Faults, Middleware, Redactor, Registry, Subagent};
+use crate::secret::Redactor;
+use crate::{AgentRef, Error, Faults, Middleware, Registry, Subagent};
 
 pub(super) struct Node {
     pub(super) agent: Arc<dyn Subagent>,
@@ -18,7 +20,7 @@ pub(super) struct Node {
     /// The topmost parent, if the agent has one.
     root: OnceLock<Arc<dyn Subagent>>,
     pub(super) place: Place,
-    pub(super) speech: Mutex<Option<Box<Speech>>>,
+    pub(super) stream: Mutex<Option<Box<StreamState>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ pub(super) struct Place {
     pub(super) parent_turn: Option<u32>,
 }
 
-/// The middleware that holds for an agent, the outermost first.
+/// The middleware that applies to an agent, outermost first.
 #[derive(Clone, Default)]
 pub(super) struct Chain {
     pub(super) middleware: Vec<Arc<dyn Middleware>>,
@@ -39,7 +41,8 @@ pub(super) struct Chain {
 impl Chain {
     fn extend(&mut self, added: &[Arc<dyn Middleware>]) {
         for middleware in added {
-            // Agents may form a cycle, and a registry's comes with each agent that it gives.
+            // The same middleware can come twice: agents may form a cycle, and each agent from a
+            // registry brings the registry's.
             if !self.middleware.iter().any(|known| Arc::ptr_eq(known, middleware)) {
                 self.filters.extend(middleware.text_filter());
                 self.withholds_text |= middleware.withholds_text();
@@ -69,7 +72,8 @@ impl Node {
         Ok(node)
     }
 
-    /// The agent that takes this turn over. Handing back to an earlier one undoes the handoffs since.
+    /// The node of the agent that takes over this turn. Handing back to an earlier agent drops the
+    /// middleware of those in between.
     pub(super) fn successor(self: &Arc<Self>, agent: Arc<dyn Subagent>) -> Result<Self, Error> {
         let Some(earlier) = self.speakers().find(|node| *node.key() == agent.profile().key) else {
             return Self::after(self, agent, self.place);
@@ -96,11 +100,12 @@ impl Node {
         chain.extend(&profile.middleware);
         let registry =
             profile.registry.as_ref().or_else(|| previous.as_ref()?.registry.as_ref()).cloned();
-        let (root, speech) = (OnceLock::new(), Mutex::default());
-        Self { agent, previous, registry, redactor, chain, root, place, speech }
+        let (root, stream) = (OnceLock::new(), Mutex::default());
+        Self { agent, previous, registry, redactor, chain, root, place, stream }
     }
 
-    /// Follows the agent's parents, which must be done before anything is stored.
+    /// Finds the agent's root by following its parents. Call this before anything is stored under
+    /// the root.
     pub(super) fn find_root(&self) -> Result<(), Error> {
         if let Some(root) = self.ancestors()?.pop() {
             self.root.get_or_init(|| root);
@@ -118,11 +123,8 @@ impl Node {
         let mut ancestors: Vec<Arc<dyn Subagent>> = Vec::new();
         while let Some(parent) = &ancestors.last().unwrap_or(&self.agent).profile().parent {
             if ancestors.iter().any(|seen| *seen.profile().key == *parent.key()) {
-                return Err(Faults::one(
-                    "parent",
-                    format!("`{}` is its own ancestor", parent.key()),
-                )
-                .into());
+                let fault = format!("`{}` is its own ancestor", parent.key());
+                return Err(Faults::one("parent", fault).into());
             }
             ancestors.push(self.resolve(parent)?);
         }
@@ -134,7 +136,10 @@ impl Node {
             AgentRef::Agent(agent) => Ok(Arc::clone(agent)),
             AgentRef::Key(key) => self.find(key).ok_or_else(|| {
                 let agent = &self.agent.profile().key;
-                let fault = format!("refers to `{key}`, which is unknown: list it in the profile, or put both in a `Registry` and run the agent that it gives");
+                let fault = format!(
+                    "refers to `{key}`, which is unknown: list it in the profile, \
+                     or put both in a `Registry` and run the agent that it gives"
+                );
                 Faults::one(&**agent, fault).into()
             }),
         }

@@ -11,12 +11,19 @@ use crate::{BoxError, Context, PublicError};
 
 /// Work that happens once.
 impl Context {
-    /// Awaits `work` the first time, and gives its recorded result when the turn is continued.
-    /// Work that itself pauses is awaited again. Work that a crash or a stop cut off is not: its
-    /// outcome is unknown, which is an error.
+    /// Runs `work` at most once, even if the turn is continued after a pause, a crash or a failure.
     ///
-    /// `name` tells it from other work. Uses of one name, as in a loop, are told apart by their order.
-    /// Secrets in the result are masked, since it is saved.
+    /// The first time, this awaits `work` and records its result. When the turn is continued, it
+    /// returns the recorded result. Work that itself paused is awaited again.
+    ///
+    /// `name` identifies the work within the turn or the tool call. If you use one name several
+    /// times, as in a loop, the uses are matched in order. Secrets in the result are masked,
+    /// because the result is saved.
+    ///
+    /// # Errors
+    ///
+    /// Returns the error of `work`, which is recorded too. If a crash or a stop cut the work off,
+    /// it is not run again, and the error says that its outcome is unknown.
     pub async fn once<T>(
         &self,
         name: &str,
@@ -28,8 +35,12 @@ impl Context {
         self.recorded(name, Safety::default(), work).await
     }
 
-    /// Like [`Context::once`], for work that is safe to repeat. It is awaited again if it was cut
-    /// off, or if its error was what failed the turn.
+    /// Like [`Context::once`], for work that is safe to repeat. The work is awaited again if it was
+    /// cut off, or if its error was what failed the turn.
+    ///
+    /// # Errors
+    ///
+    /// Returns the error of `work`.
     pub async fn once_idempotent<T>(
         &self,
         name: &str,
@@ -74,7 +85,7 @@ impl Context {
         self.tree.journal.lock().state.frame(frame).map(|frame| frame.phase.clone())
     }
 
-    /// Whether work that has not ended can be run again. If it was cut off, that must have been safe
+    /// Whether unfinished work can be run again. Work that was cut off must have been idempotent
     /// when it began and must still be, since a deploy may have changed the tool in between.
     pub(super) fn may_repeat(&self, id: u64, now: Safety) -> bool {
         let state = &self.tree.journal.lock().state;
@@ -87,7 +98,7 @@ impl Context {
             || state.is_unapproved(id)
     }
 
-    /// The result that this work had the first time.
+    /// Returns the recorded result of this work.
     pub(super) fn replay<T: DeserializeOwned>(
         &self,
         frame: u64,
@@ -103,7 +114,7 @@ impl Context {
         }
     }
 
-    /// Records some work's result, and gives what a replay of it would.
+    /// Records the result of some work, and returns exactly what a replay of it would.
     pub(super) async fn finish<T>(
         &self,
         frame: u64,
@@ -125,7 +136,7 @@ impl Context {
                 })
             }
             Err(error) => {
-                // Work that failed because the run is stopping was cut off.
+                // If the whole run is stopping, the work was interrupted and did not fail.
                 self.tree.check_running()?;
                 self.record(Entry::Failed { frame, error: self.masked(&error.to_string()) });
                 Err(error)

@@ -12,7 +12,8 @@ use crate::{History, Output, Pending, Usage};
 pub struct Outcome {
     /// The answer, or what the run waits for.
     pub status: Status,
-    /// The conversation, to pass to the next run or save as JSON. If a store keeps it, this is only its end.
+    /// The conversation, to pass to the next run or to save as JSON. If a store keeps the
+    /// conversation, this holds only its latest messages.
     pub history: History,
     /// The tokens that the whole tree used.
     pub usage: Usage,
@@ -23,9 +24,9 @@ pub struct Outcome {
 /// Whether a run is done.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Status {
-    /// It has an answer.
+    /// The run finished with this answer.
     Completed(Output),
-    /// It waits for these, from any depth. There is at least one.
+    /// The run waits for these items, which may come from any depth. There is at least one.
     Paused(Vec<Pending>),
 }
 
@@ -48,7 +49,7 @@ impl Outcome {
         }
     }
 
-    /// What the run waits for, which is nothing when it completed.
+    /// What the run waits for. It is empty if the run completed.
     pub fn pending(&self) -> &[Pending] {
         match &self.status {
             Status::Completed(_) => &[],
@@ -56,7 +57,11 @@ impl Outcome {
         }
     }
 
-    /// The structured answer as a Rust value.
+    /// Deserialises the structured answer.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run is paused, or if the answer is not JSON for a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         match self.output() {
             Some(Output { data: Some(data), .. }) => T::deserialize(data),

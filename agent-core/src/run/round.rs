@@ -1,6 +1,6 @@
-//! One round: a model's tool calls, run at the same time, with results in call order.
+//! Runs one round of a model's tool calls concurrently, and records the results in call order.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use futures_util::{StreamExt, stream};
 use serde::de::IgnoredAny;
@@ -10,17 +10,18 @@ use super::call::safety;
 use super::scope::Scope;
 use super::trace;
 use crate::log::Entry;
+use crate::tools::no_such_tool;
 use crate::{
-    BoxError, Context, Error, EventKind, Message, Role, ToolCall, ToolError, ToolResult, Toolbox,
-    Turn, error_chain,
+    BoxError, Context, Error, EventKind, Message, Role, ToolCall, ToolError, ToolOutput,
+    ToolResult, Toolbox, Turn, error_chain,
 };
 
 const MAX_QUOTED_BYTES: usize = 500;
 
 /// A call that is to be run.
-struct Ready<'a> {
+struct RunnableCall<'a> {
     call: &'a ToolCall,
-    /// Where its result goes.
+    /// The position of its result in the conversation.
     position: usize,
     /// Its frame, if an earlier run began it.
     earlier: Option<u64>,
@@ -28,12 +29,15 @@ struct Ready<'a> {
 
 /// Tool calls.
 ///
-/// An agent of your own that loops over these is as durable as an [`Assistant`](crate::Assistant).
-/// All that it needs to go on is in the history, so begin each pass of the loop with [`Turn::run_calls`].
+/// An agent of your own that loops over these methods is as durable as an
+/// [`Assistant`](crate::Assistant). Everything that it needs to continue is in the history, so
+/// begin each iteration with [`Turn::run_calls`].
 impl Turn<'_> {
-    /// Adds a reply with tool calls, mended so that any provider takes it back: ids are distinct and
-    /// arguments are JSON objects. A call whose arguments had to be mended, or that was
-    /// [refused](ToolCall::refuse), fails instead of running.
+    /// Adds a reply that has tool calls to the history.
+    ///
+    /// The reply is repaired so that any provider will accept it in a later request: ids are made
+    /// distinct, and broken arguments become `{}`. A call whose arguments were broken, or that was
+    /// [refused](ToolCall::refuse), gets an error as its result and does not run.
     ///
     /// Set the reply's `cut` if the model ran out of tokens.
     pub fn push_calls(&mut self, mut reply: Message) {
@@ -47,14 +51,15 @@ impl Turn<'_> {
             let broken = check_arguments(call, is_cut && index + 1 == count).err();
             let refusal = call.refusal.take().map(String::from);
             if let Some(fault) = broken.clone().or(refusal) {
-                self.context.announce_call(call);
+                self.context.emit_tool_call(call);
                 refused.push((index, self.context.result_of(call, None, Err(fault.into()))));
             }
             if broken.is_some() {
                 call.arguments = "{}".into();
             }
         }
-        // A refusal is recorded with its call, or a crash in between would let the call run.
+        // A refusal is written together with its call. Otherwise a crash in between would let the
+        // call run.
         self.add(reply, |position| {
             refused
                 .into_iter()
@@ -78,18 +83,23 @@ impl Turn<'_> {
         (own[index].sender.as_ref() == Some(self.context.node.key())).then_some(since + index)
     }
 
-    /// Runs the calls of the last reply that have no result, if there are any.
+    /// Runs each call of the last reply that has no result yet. If there is none, it does nothing.
     ///
-    /// Each call's start is durable before it runs. One that an earlier run left in flight is run
-    /// again only if its tool is [idempotent](crate::Tool::idempotent). If any call waits, this
-    /// returns the error that pauses the turn, once the others have finished.
+    /// Each call's start is saved before the call runs. A call that an earlier run left in flight
+    /// is run again only if its tool is [idempotent](crate::Tool::idempotent). A tool's failure
+    /// becomes that call's result.
+    ///
+    /// # Errors
+    ///
+    /// If any call pauses, this waits for the others and then returns the error that pauses the
+    /// turn. It also fails if the run is stopped or its budget runs out.
     pub async fn run_calls(&mut self, tools: &Toolbox) -> Result<(), BoxError> {
         let (calls, results) = self.last_round();
         if results.len() >= calls.len() {
             return Ok(());
         }
         let context: &Context = self.context;
-        let ready = context.sort_out(calls, tools);
+        let ready = context.runnable_calls(calls, tools);
         let result = async {
             context.tree.spend_tool_calls(ready.len())?;
             if let [only] = ready.as_slice() {
@@ -130,41 +140,47 @@ fn check_arguments(call: &mut ToolCall, cut_short: bool) -> Result<(), String> {
 }
 
 impl Context {
-    /// Finds the open calls that can be run, and ends those that were cut off and cannot.
-    fn sort_out<'a>(&self, calls: &'a [ToolCall], tools: &Toolbox) -> Vec<Ready<'a>> {
+    /// Returns the open calls that can be run. A call that was cut off and cannot be repeated gets
+    /// its result here.
+    fn runnable_calls<'a>(&self, calls: &'a [ToolCall], tools: &Toolbox) -> Vec<RunnableCall<'a>> {
         let turn = self.scope.origin.turn;
         let mut ready = Vec::with_capacity(calls.len());
         {
             let state = &self.tree.journal.lock().state;
             let conversation = state.conversation(turn);
             let first = conversation.round.as_ref().map_or(0, |round| round.first);
+            let begun: BTreeMap<usize, u64> = state
+                .children(turn)
+                .filter_map(|(id, frame)| Some((frame.as_work()?.position?, id)))
+                .collect();
             for (position, _) in conversation.open_calls() {
-                let earlier = state.call_at(turn, position).map(|(frame, _)| frame);
+                let earlier = begun.get(&position).copied();
                 if let Some(call) = calls.get(position - first)
                     && !earlier.is_some_and(|frame| state.is_blocked(frame))
                 {
-                    ready.push(Ready { call, position, earlier });
+                    ready.push(RunnableCall { call, position, earlier });
                 }
             }
         }
-        ready.retain(|Ready { call, position, earlier }| {
+        ready.retain(|RunnableCall { call, position, earlier }| {
             let safety = || tools.get(&call.name).map(|it| safety(it.tool)).unwrap_or_default();
             if earlier.is_none_or(|frame| self.may_repeat(frame, safety())) {
                 return true;
             }
             let result = self.tree.journal.lock().state.unfinished(turn, *position, &call.id);
-            self.announce_result(call, &result, None);
+            self.emit_tool_result(call, &result, None);
             self.record(Entry::message(*position, result));
             false
         });
         ready
     }
 
-    /// Records the call's start at once, so that calls which start together share one write.
+    /// Runs one call. Its start is recorded before the future is polled, so that calls which start
+    /// together share one write.
     fn run_call<'a>(
         &'a self,
         tools: &'a Toolbox,
-        &Ready { call, position, earlier }: &'a Ready<'_>,
+        &RunnableCall { call, position, earlier }: &'a RunnableCall<'_>,
     ) -> impl Future<Output = Result<(), Error>> + Send + 'a {
         let (tool, origin) = (tools.get(&call.name), self.scope.origin);
         let scope = self.tree.check_running().map(|()| {
@@ -187,22 +203,25 @@ impl Context {
             let scope = scope?;
             let frame = scope.frame;
             self.save().await?;
-            self.announce_call(call);
+            self.emit_tool_call(call);
             let span = trace::execute_tool(self, call);
             let output = match (tool, serde_json::from_str(&call.arguments)) {
                 (Some(tool), Ok(arguments)) => {
-                    self.pass_through(scope, tool, arguments).instrument(span.clone()).await
+                    self.attempt_call(scope, tool, arguments).instrument(span.clone()).await
                 }
-                (None, _) => Some(Err(tools.no_such_tool(&call.name))),
+                (None, _) => {
+                    let names = tools.definitions().iter().map(|tool| tool.name.as_str());
+                    Some(Err(no_such_tool(&call.name, names).into()))
+                }
                 (_, Err(error)) => Some(Err(error.into())),
             };
             let output = match output {
                 None => return Ok(()),
                 Some(Ok(output)) => Ok(output),
                 Some(Err(error)) => {
-                    // A call that failed because the run is stopping was interrupted, not answered.
+                    // If the whole run is stopping, the call was interrupted and has no result.
                     self.tree.check_running()?;
-                    Err(for_the_model(error))
+                    Err(hide_details(error))
                 }
             };
             let result = self.result_of(call, Some(frame), output);
@@ -212,7 +231,7 @@ impl Context {
         }
     }
 
-    fn announce_call(&self, call: &ToolCall) {
+    fn emit_tool_call(&self, call: &ToolCall) {
         self.emit(|| EventKind::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
@@ -223,28 +242,23 @@ impl Context {
     fn result_of(&self, call: &ToolCall, frame: Option<u64>, output: ToolResult) -> Message {
         let (result, cause) = match output {
             Ok(output) => {
-                let (protected, ends_turn) = (output.protected, output.ends_turn);
-                (
-                    Message {
-                        protected,
-                        ends_turn,
-                        ..Message::tool_result(&call.id, output.content)
-                    },
-                    None,
-                )
+                let ToolOutput { content, protected, ends_turn } = output;
+                (Message { protected, ends_turn, ..Message::tool_result(&call.id, content) }, None)
             }
             Err(error) => {
                 let mut result =
                     Message::tool_error(&call.id, self.masked(&format!("Error: {error}")));
-                frame.inspect(|it| self.tree.journal.lock().state.add_account(*it, &mut result));
+                if let Some(frame) = frame {
+                    self.tree.journal.lock().state.append_effects(frame, &mut result);
+                }
                 (result, Some(error))
             }
         };
-        self.announce_result(call, &result, cause);
+        self.emit_tool_result(call, &result, cause);
         result.with_sender(self.node.key().clone())
     }
 
-    pub(super) fn announce_result(
+    pub(super) fn emit_tool_result(
         &self,
         call: &ToolCall,
         result: &Message,
@@ -260,8 +274,9 @@ impl Context {
     }
 }
 
-/// Of a delegate's failure, its parent's model reads only what an end user may.
-fn for_the_model(error: BoxError) -> BoxError {
+/// Hides the details of a delegate's failure. The parent's model may read only what an end user
+/// may.
+fn hide_details(error: BoxError) -> BoxError {
     match error.downcast::<Error>() {
         Ok(child) => ToolError::new(child.public_message()).with_source(*child).into(),
         Err(other) => other,

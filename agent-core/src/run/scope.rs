@@ -1,21 +1,24 @@
-//! What lets ordinary async code pause, and go on in another process.
+//! Replay, which lets ordinary async code pause and then continue in another process.
 //!
-//! A turn or a tool call records its effects: questions, approvals, child agents, calls and `once`
-//! work. To go on, the code is called again from the top, and each effect that it had is found by its
-//! key instead of happening again. Code that runs several at once may ask for them in any order.
+//! A turn or a tool call records its effects: questions, approvals, delegates, calls and `once`
+//! work. To continue, its code is called again from the top. Each such call is an *attempt*. An
+//! attempt finds the effects of earlier ones by key and does not repeat them. Concurrent code may
+//! ask for its effects in any order.
 
 use std::sync::Mutex;
 
 use serde_json::Value;
 
 use super::journal::Journal;
+use crate::BoxError;
 use crate::log::{Origin, State};
-use crate::{BoxError, lock};
+use crate::sync::lock;
 
-/// One pass through the code of a turn or a tool call.
+/// One attempt at a turn or a tool call.
 #[derive(Default)]
 pub(super) struct Scope {
-    /// The turn's or the call's frame. It is 0 where nothing is recorded: outside a run, and before its turn begins.
+    /// The turn's or the call's frame. It is 0 where nothing is recorded: outside a run, and before
+    /// its turn begins.
     pub(super) frame: u64,
     pub(super) origin: Origin,
     replay: Mutex<Replay>,
@@ -23,14 +26,16 @@ pub(super) struct Scope {
 
 #[derive(Default)]
 struct Replay {
-    /// The effects of earlier passes that this one has not asked for yet, each with its key.
+    /// The effects of earlier attempts that this one has not asked for yet, each with its key.
     unclaimed: Vec<(u64, String)>,
-    /// This, and not the error, decides that the code has paused: an error can be wrapped or ignored.
+    /// Whether the code has paused. The error cannot decide this, since it can be wrapped or
+    /// ignored.
     is_pausing: bool,
-    /// The edit that this pass came upon.
+    /// The edit that this attempt found when it asked for an approval.
     edit: Option<Edit>,
-    /// The edit that it was started for, and whether that approves only its very arguments.
-    pass: Option<(Edit, bool)>,
+    /// The edit that this attempt was restarted for, and whether it approves only those exact
+    /// arguments.
+    granted: Option<(Edit, bool)>,
     /// The waits whose edits have been applied.
     edited: Vec<u64>,
 }
@@ -56,19 +61,19 @@ impl Edit {
 pub(super) struct Paused;
 
 impl Scope {
-    /// The first pass through a frame.
+    /// The first attempt at a frame.
     pub(super) fn new(frame: u64, origin: Origin) -> Self {
         Self { frame, origin, replay: Mutex::default() }
     }
 
-    /// Any pass through a frame.
+    /// An attempt at a frame that may have had earlier ones.
     pub(super) fn replaying(state: &State, frame: u64, origin: Origin) -> Self {
         let effects = state.children(frame).filter(|(_, effect)| !effect.key.is_empty());
         let unclaimed = effects.map(|(id, effect)| (id, effect.key.clone())).collect();
         Self { frame, origin, replay: Mutex::new(Replay { unclaimed, ..Replay::default() }) }
     }
 
-    /// The first unclaimed effect that has this key.
+    /// Claims the first unclaimed effect that has this key, and returns its frame.
     pub(super) fn claim(&self, key: &str) -> Option<u64> {
         self.claim_if(|_, known| is_same_key(known, key))
     }
@@ -98,7 +103,8 @@ impl Scope {
         lock(&self.replay).edit = Some(edit);
     }
 
-    /// If this pass came upon an edit, begins another in which that stands for the next approval.
+    /// If this attempt found an edit, starts a new attempt in which the edit counts as the next
+    /// approval.
     pub(super) fn restart_for_edit(&self, journal: &Journal, is_exact: bool) -> Option<Edit> {
         let edit = lock(&self.replay).edit.take()?;
         let fresh = Self::replaying(&journal.lock().state, self.frame, self.origin);
@@ -107,18 +113,21 @@ impl Scope {
         let mut unclaimed = std::mem::take(&mut lock(&fresh.replay).unclaimed);
         unclaimed.retain(|(id, _)| !replay.edited.contains(id));
         (replay.unclaimed, replay.is_pausing) = (unclaimed, false);
-        replay.pass = Some((edit.clone(), is_exact));
+        replay.granted = Some((edit.clone(), is_exact));
         Some(edit)
     }
 
-    pub(super) fn take_pass_if(&self, fits: impl FnOnce(&Edit, bool) -> bool) -> Option<Edit> {
-        let pass = lock(&self.replay).pass.take_if(|(edit, is_exact)| fits(edit, *is_exact));
-        pass.map(|(edit, _)| edit)
+    pub(super) fn take_granted_edit_if(
+        &self,
+        fits: impl FnOnce(&Edit, bool) -> bool,
+    ) -> Option<Edit> {
+        let granted = lock(&self.replay).granted.take_if(|(edit, is_exact)| fits(edit, *is_exact));
+        granted.map(|(edit, _)| edit)
     }
 }
 
-/// Whether two keys name one effect. The order of the fields of its JSON depends on how the program
-/// that wrote it had built serde_json, so that order does not count.
+/// Whether two keys name the same effect. The order of JSON fields is ignored, because it depends
+/// on the serde_json features of the program that wrote the key.
 pub(super) fn is_same_key(known: &str, key: &str) -> bool {
     fn parts(key: &str) -> Option<(&str, serde_json::Value)> {
         let (name, json) = key.split_at(key.find(['{', '['])?);

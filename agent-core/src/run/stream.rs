@@ -9,11 +9,12 @@ use std::task::{Context, Poll, Waker};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt};
 
-use crate::{Event, EventKind, Outcome, Run, RunError, lock};
+use crate::sync::lock;
+use crate::{Event, EventKind, Outcome, Run, RunError};
 
 /// A run's events, from every depth. It is `Send + 'static`, so a web handler can return it.
 ///
-/// The run moves on only while the stream is polled, and dropping the stream stops it.
+/// The run makes progress only while the stream is polled. Dropping the stream cancels the run.
 #[must_use = "a stream does nothing unless it is polled"]
 pub struct RunStream {
     queue: Arc<Mutex<Queue>>,
@@ -28,7 +29,7 @@ enum State {
 #[derive(Default)]
 struct Queue {
     events: VecDeque<Event>,
-    /// Set while the reader waits, for events from a task that a tool spawned.
+    /// Set while the reader waits, so that an event from a tool's spawned task can wake it.
     reader: Option<Waker>,
 }
 
@@ -39,7 +40,9 @@ impl RunStream {
         let run = run.on_event(move |event| {
             let mut queue = lock(&writer);
             queue.events.push_back(event.clone());
-            queue.reader.take().into_iter().for_each(Waker::wake);
+            if let Some(reader) = queue.reader.take() {
+                reader.wake();
+            }
         });
         Self { queue, state: State::Running(run.into_future()) }
     }
@@ -63,7 +66,11 @@ impl RunStream {
         StreamExt::next(self).await
     }
 
-    /// Lets the run end, skipping any events that are left, and gives what awaiting it would have.
+    /// Drives the run to its end, discarding any remaining events, and returns its outcome.
+    ///
+    /// # Errors
+    ///
+    /// Returns the same error that awaiting the run would have.
     pub async fn finish(mut self) -> Result<Outcome, RunError> {
         while self.next().await.is_some() {}
         match self.state {

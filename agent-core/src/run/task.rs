@@ -17,7 +17,7 @@ use crate::{
     Error, Faults, Message, Pending, PublicError, Subagent, ThreadError, ToolCall, Variables,
 };
 
-/// A task that has killed this many more processes is likely to kill the next.
+/// A task whose process has died this often is likely to be the cause.
 const MAX_TAKEOVERS: u32 = 3;
 /// An agent that asks again after this many denials is not going to stop.
 const MAX_DENIALS: usize = 3;
@@ -27,15 +27,15 @@ const NO_RESULT: &str =
 
 /// [Tasks](crate::tasks). They need a store.
 impl Run {
-    /// The turn of a new task, or the rest of one whose question this answers.
+    /// Starts a new task, or continues the task whose question this answers.
     ///
-    /// If it is not the task's turn, this fails with [`Error::Busy`] and stores nothing: [enqueue](Run::enqueue)
-    /// it then. If the task exists already, or has had its answer, it fails with [`Error::NotPending`].
+    /// If it is not the task's turn, the run stores nothing and fails with [`Error::Busy`]. You can then
+    /// [enqueue](Run::enqueue) the message. If the task exists already, or has had its answer, it fails with [`Error::NotPending`].
     pub fn submit(agent: impl Subagent, caller: impl Into<Caller>, submission: Submission) -> Self {
         Self::with_input(Arc::new(agent), caller.into(), Input::Submission(Box::new(submission)))
     }
 
-    /// The turn of a task that was enqueued, or the rest of one that crashed or was suspended.
+    /// Runs a task that was enqueued, or continues one that crashed or was suspended.
     /// The task's thread and user replace the caller's.
     ///
     /// It fails with [`Error::Busy`] if it is not the task's turn, and [`Error::NotPending`] if it has changed since `info`.
@@ -45,21 +45,21 @@ impl Run {
         Self::with_input(Arc::new(agent), caller.thread(&info.key.thread), input)
     }
 
-    /// Stores what is pushed here among the task's records.
+    /// Stores what is pushed to `outputs` among the task's records, and gives it a copy of each record.
     pub fn outputs(mut self, outputs: &Outputs) -> Self {
         self.options.outputs = Some(outputs.clone());
         self
     }
 
-    /// Says that the task's id is random, which saves looking whether it exists already.
+    /// Promises that the task's id is random, which saves checking whether it exists already.
     pub fn assume_new_task(mut self) -> Self {
         self.options.is_new_task = true;
         self
     }
 }
 
-/// What a turn that was set aside needs at the end of the conversation, to go on there.
-struct Return {
+/// The messages that a turn which was set aside repeats at the end of the conversation, to continue there.
+struct Resumption {
     request: Message,
     /// A reply with its open calls, and their frames.
     calls: Option<(Message, Vec<u64>)>,
@@ -70,12 +70,12 @@ impl Driver {
         self.store.as_ref().ok_or_else(|| Faults::one("store", "a task needs one").into())
     }
 
-    /// Makes a message fit to be stored. One that middleware refuses is stored without its content.
+    /// Masks a message and passes it through middleware. A refused message loses its content, and the refusal is returned.
     pub(super) async fn check_submission(&self, submission: &mut Submission) -> Option<Error> {
         let speaker = self.speaker();
         let Submission { message, details, original, was_changed, variables, answers, .. } =
             submission;
-        let before = (original.is_some() || answers.is_some()).then(|| message.clone());
+        let before = message.clone();
         if let Err(error) = speaker.check_input(message, &speaker.node.chain.middleware).await {
             (*message, *details, *original) = (Message::user(""), None, None);
             *was_changed = true;
@@ -85,12 +85,15 @@ impl Driver {
             // It will be a tool's result, which holds no secret.
             speaker.mask().content(&mut message.content);
         }
-        *was_changed = before.is_some_and(|before| before != *message);
+        *was_changed = before != *message;
         original.take_if(|_| *was_changed);
         let mask = speaker.mask().without_secrets();
-        details.iter_mut().for_each(|json| mask.json(json));
+        if let Some(json) = details {
+            mask.json(json);
+        }
         // Masking could damage a file in it, so it stays whole or goes.
-        original.take_if(|json| !mask.is_empty() && mask.copy(json) != *json);
+        *was_changed |=
+            original.take_if(|json| !mask.is_empty() && mask.copy(json) != *json).is_some();
         *variables = self.given_variables();
         None
     }
@@ -172,11 +175,11 @@ impl Driver {
 
     /// Takes up the open turn, which is a task's.
     pub(super) fn continue_task(&mut self) -> Result<Origin, Error> {
-        let is_spent = self.state(|state| {
+        let is_exhausted = self.state(|state| {
             state.open_task().is_some_and(|it| it.has_crashed() && it.takeovers >= MAX_TAKEOVERS)
         });
         let origin = self.go_on();
-        if is_spent {
+        if is_exhausted {
             return Err(self.give_up(format!("It was interrupted {} times.", MAX_TAKEOVERS + 1)));
         }
         self.first.tree.journal.lock().change_task(TaskState::Working, None);
@@ -185,7 +188,7 @@ impl Driver {
 
     /// Gives the conversation to the submitted task that is next in line.
     async fn begin_task(&mut self, id: String, message: Message) -> Result<Origin, Error> {
-        let back = self.prepare_return(&id).await?;
+        let resumption = self.prepare_resumption(&id).await?;
         let working = Entry::Task { id: id.clone(), state: TaskState::Working, text: None };
         let journal = Arc::clone(&self.first.tree.journal);
         let is_answer = {
@@ -200,13 +203,15 @@ impl Driver {
                 }
                 log.abandon();
             }
-            let is_answer = is_open || back.is_some();
-            if let Some(Return { request, calls }) = back {
+            let is_answer = is_open || resumption.is_some();
+            if let Some(Resumption { request, calls }) = resumption {
                 let (position, (reply, frames)) = (log.state.top.length, calls.unzip());
                 log.append_top(Entry::message(position, request));
                 let calls = frames.unwrap_or_default();
                 log.append_top(Entry::TakenUp { task: id, position, calls });
-                reply.map(|reply| log.append_top(Entry::message(position + 1, reply)));
+                if let Some(reply) = reply {
+                    log.append_top(Entry::message(position + 1, reply));
+                }
             }
             is_answer
         };
@@ -232,7 +237,7 @@ impl Driver {
     }
 
     /// A result must follow its call, so a turn that was set aside repeats its request and its open calls.
-    async fn prepare_return(&self, id: &str) -> Result<Option<Return>, Error> {
+    async fn prepare_resumption(&self, id: &str) -> Result<Option<Resumption>, Error> {
         let found = self.state(|state| {
             let aside = state.tasks.get(id)?.aside.as_ref()?;
             let calls = state.children(aside.turn);
@@ -244,7 +249,7 @@ impl Driver {
         let Some((request, calls, open)) = found else { return Ok(None) };
         let thread = self.thread()?;
         let request = thread.message_at(request).await?;
-        let Some(position) = calls else { return Ok(Some(Return { request, calls: None })) };
+        let Some(position) = calls else { return Ok(Some(Resumption { request, calls: None })) };
         let Message { tool_calls, sender, .. } = thread.message_at(position).await?;
         // Providers refuse an id, or a signed item, that a conversation has twice.
         let copy = |&(result, frame): &(usize, u64)| {
@@ -254,7 +259,7 @@ impl Driver {
         };
         let (copies, frames): (Vec<_>, _) = open.iter().filter_map(copy).unzip();
         let reply = Message { sender, ..Message::assistant("").with_calls(copies) };
-        Ok(Some(Return { request, calls: Some((reply, frames)) }))
+        Ok(Some(Resumption { request, calls: Some((reply, frames)) }))
     }
 
     /// Lets the run read the variables that earlier runs were given.
@@ -266,7 +271,7 @@ impl Driver {
         self.first.tree.inherited.get_or_init(|| inherited);
     }
 
-    /// In a task, denies all that its caller cannot settle. Says whether the turn goes on.
+    /// In a task, denies everything pending that its caller cannot settle. Returns whether the turn continues.
     pub(super) fn deny_unattended(&mut self, pending: &[Pending]) -> Result<bool, Error> {
         let Some(reason) = pending.iter().find_map(denial) else { return Ok(false) };
         if self.state(|state| state.task.is_none()) {
@@ -323,7 +328,7 @@ impl Driver {
         }
     }
 
-    /// A failure's cause may name hosts, paths or prompts, so the caller is told few.
+    /// How an error ends a task. Most causes are not told to the caller, since they may name hosts, paths or prompts.
     fn ending(&self, error: &Error) -> Ending {
         let (state, text) = match error {
             Error::Cancelled => (TaskState::Cancelled, None),
@@ -338,7 +343,7 @@ impl Driver {
     }
 }
 
-/// Why a task's caller cannot settle this. Only a question is theirs to answer.
+/// Why a task's caller cannot settle this. They can only answer questions.
 fn denial(pending: &Pending) -> Option<&'static str> {
     (!pending.is_question()).then(|| if pending.is_approval() { NO_APPROVAL } else { NO_RESULT })
 }

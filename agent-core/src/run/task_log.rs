@@ -1,12 +1,10 @@
 //! What a run writes about tasks, and the store's index of them.
 
-use jiff::Timestamp;
-
 use super::journal::Log;
-use crate::log::{Entry, Origin, Submission};
+use crate::log::{Entry, Origin, Record, Submission};
 use crate::store::{TaskRow, TaskState};
 
-/// Every turn loads the frames of the tasks that wait.
+/// Every turn loads the state of all waiting tasks, so their number is limited.
 const MAX_OPEN_TASKS: usize = 1000;
 /// Reading a task reads all its records, so one cannot go on asking for ever.
 const MAX_RECORDS_TO_ANSWER: usize = 10_000;
@@ -16,12 +14,18 @@ pub(crate) type Ending = (TaskState, Option<String>);
 
 impl Log {
     /// Brings the index up to date with the record that is about to be applied.
-    pub(super) fn index(&mut self, seq: u64, updated: Timestamp, depth: u32, entry: &Entry) {
+    pub(super) fn index(&mut self, record: &Record) {
+        let Record { seq, at: updated, depth, ref entry, .. } = *record;
         let (Some(outbox), Some((id, state))) =
             (&mut self.outbox, self.state.task_of(depth, entry))
         else {
             return;
         };
+        if let Some(outputs) =
+            outbox.outputs.as_ref().filter(|_| outbox.task.as_deref() == Some(id))
+        {
+            outputs.copy_record(record);
+        }
         let rows = &mut outbox.batch.tasks;
         if let Some(row) = rows.iter_mut().find(|row| row.id == id) {
             (row.state, row.updated) = (state, updated);
@@ -36,7 +40,7 @@ impl Log {
         rows.push(TaskRow { id: id.to_owned(), owner, state, updated, records });
     }
 
-    /// Whether the message is still wanted, as far as this run knows. Only the index knows the tasks that ended before it.
+    /// Whether the message is still wanted, as far as this run knows. Only the index knows of tasks that ended in earlier runs.
     pub(super) fn takes(&self, submission: &Submission) -> bool {
         let id = &submission.task;
         match (self.state.tasks.get(id), submission.answers) {

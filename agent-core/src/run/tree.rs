@@ -1,4 +1,5 @@
-//! What every agent and tool in one run shares: the caller, the log, the budget, and the means to stop.
+//! What every agent and tool in one run shares: the caller, the log, the budget, and the means to
+//! stop.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,13 +13,14 @@ use tokio_util::sync::CancellationToken;
 use super::journal::Journal;
 use super::stop::{Reason, Stop};
 use crate::log::Verdict;
+use crate::sync::lock;
 use crate::tasks::Outputs;
 use crate::{
     Budget, BudgetLimit, Caller, Error, Event, Faults, Memory, Middleware, Model, Notes, ThreadKey,
-    Usage, Variables, lock,
+    Usage, Variables,
 };
 
-/// A memory that a turn writes to, under this key and from this time on.
+/// A memory that a turn writes to, with the key and the time from which it writes.
 pub(super) type MemoryInUse = (Arc<dyn Memory>, ThreadKey, Timestamp);
 pub(super) type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
@@ -65,14 +67,14 @@ pub(super) struct Tree {
     pub(super) cleanups: Mutex<Vec<JoinHandle<()>>>,
     /// What to forget if the conversation is erased while the run writes to a memory.
     pub(super) memories: Mutex<Vec<MemoryInUse>>,
-    /// Outside a run, the decisions that a test made beforehand.
-    pub(super) prepared: Option<Mutex<VecDeque<Verdict>>>,
-    /// The decided waits that no code has read yet, and so that nothing can have acted on.
-    pub(super) unused: Mutex<BTreeSet<u64>>,
+    /// Set only outside a run: the decisions that a test has scripted.
+    pub(super) scripted_verdicts: Option<Mutex<VecDeque<Verdict>>>,
+    /// The waits whose decisions no code has read yet. Nothing can have acted on those.
+    pub(super) unused_decisions: Mutex<BTreeSet<u64>>,
     /// The failure that kept a decision from being acted on.
-    pub(super) undecided: Mutex<Option<Error>>,
+    pub(super) decision_error: Mutex<Option<Error>>,
     /// A failure that lets the turn finish, and is reported at its end.
-    pub(super) deferred: Mutex<Option<Error>>,
+    pub(super) deferred_error: Mutex<Option<Error>>,
     /// Why a provider last refused to answer.
     pub(super) explanation: Mutex<Option<String>>,
     usage: Mutex<Usage>,
@@ -94,10 +96,10 @@ impl Tree {
             inherited: OnceLock::new(),
             cleanups: Mutex::default(),
             memories: Mutex::default(),
-            prepared: None,
-            unused: Mutex::default(),
-            undecided: Mutex::default(),
-            deferred: Mutex::default(),
+            scripted_verdicts: None,
+            unused_decisions: Mutex::default(),
+            decision_error: Mutex::default(),
+            deferred_error: Mutex::default(),
             explanation: Mutex::default(),
             usage: Mutex::default(),
             unpriced: OnceLock::new(),
@@ -140,7 +142,8 @@ impl Tree {
         self.check_running().is_err() && self.journal.stop.leaves_work_to_another()
     }
 
-    /// Whoever erased the conversation may have done so just before this run stored a memory of it.
+    /// Forgets this run's memories if its conversation was erased, since the run may have stored
+    /// them just after the erasure.
     pub(super) async fn forget_if_erased(&self) {
         if !self.journal.stop.is_erased() {
             return;
@@ -173,7 +176,7 @@ impl Tree {
         self.exhaust(BudgetLimit::Time(self.options.budget.duration()))
     }
 
-    /// The same as [`Tree::stopped`], for work that never yields.
+    /// Checks what [`Tree::stopped`] waits for. It catches work that never yields.
     pub(super) fn check_running(&self) -> Result<(), Error> {
         if self.stop().is_cancelled() {
             Err(self.journal.stop.error())
@@ -186,7 +189,7 @@ impl Tree {
         }
     }
 
-    /// Whether the budget allows another model call.
+    /// Checks that the token and cost budgets allow another model call.
     pub(super) fn check_usage(&self) -> Result<(), Error> {
         self.check_running()?;
         let (budget, usage) = (&self.options.budget, self.usage());
@@ -216,12 +219,8 @@ impl Tree {
 
     pub(super) fn spend_tool_calls(&self, count: usize) -> Result<(), Error> {
         let most = self.options.budget.tool_calls;
-        self.spend(
-            &self.tool_calls,
-            count.try_into().unwrap_or(u32::MAX),
-            most,
-            BudgetLimit::ToolCalls(most),
-        )
+        let count = count.try_into().unwrap_or(u32::MAX);
+        self.spend(&self.tool_calls, count, most, BudgetLimit::ToolCalls(most))
     }
 
     fn spend(

@@ -3,28 +3,32 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::error::catch_panic;
+use super::journal::Log;
 use crate::log::Entry;
-use crate::subagent::Kind;
+use crate::sync::lock;
 use crate::threads::Reader;
 use crate::{
-    AgentContext, Content, Error, FinishedTurn, History, Memory, Message, Output, Role, lock,
+    AgentContext, AgentKind, Content, Error, FinishedTurn, History, Memory, Message, Output, Role,
 };
 
-/// An agent's view of the turn that it is taking.
+/// An agent's work on one message or task, up to its answer.
+/// [`Subagent::respond`](crate::Subagent::respond) uses it to read the conversation and add to it.
 pub struct Turn<'a> {
-    /// That of the agent that is speaking, which a handoff changes.
+    /// The context of the agent that has the turn. A handoff changes it.
     pub(super) context: &'a mut AgentContext,
     pub(super) history: &'a mut History,
-    /// Where earlier messages are. Only the top conversation is loaded in parts.
+    /// The store to load earlier messages from. A delegate has none, since its conversation is
+    /// always whole.
     pub(super) store: Option<&'a Reader>,
-    /// The lasting position of the request, and of the first message that this agent may have written.
+    /// The position of the request in the conversation.
     pub(super) request: usize,
+    /// The position of the first message that the current agent may have written.
     pub(super) since: usize,
 }
 
 impl Turn<'_> {
-    /// The run: identity, variables, events, pauses, models and other agents.
+    /// The agent's handle on the run, for its identity, variables, events, pauses, models and other
+    /// agents.
     pub fn context(&self) -> &AgentContext {
         self.context
     }
@@ -34,8 +38,9 @@ impl Turn<'_> {
         &self.history[self.position()]
     }
 
-    /// The whole conversation, unless the agent's [profile](crate::Profile::reads_whole_history) asks for less.
-    /// A delegate's holds only its own task.
+    /// The conversation. It is whole unless the agent's
+    /// [profile](crate::Profile::reads_whole_history) asks for less. A delegate's conversation
+    /// begins with its task.
     pub fn history(&self) -> &History {
         self.history
     }
@@ -45,7 +50,12 @@ impl Turn<'_> {
         self.history.index_from(self.request)
     }
 
-    /// Loads about as many earlier messages as the history has, if [there are any](History::has_earlier).
+    /// Loads [earlier messages](History::has_earlier) from the store, roughly doubling the history.
+    /// It does nothing if there are none.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Error::Store`] if they cannot be read.
     pub async fn load_earlier(&mut self) -> Result<(), Error> {
         let count = self.history.len();
         match self.store {
@@ -54,7 +64,8 @@ impl Turn<'_> {
         }
     }
 
-    /// Adds a message from this agent, once even if the turn is continued. The run adds the answer itself.
+    /// Adds a message from this agent. It is not added again when the turn is continued. Do not
+    /// push the answer: the run adds that itself.
     pub fn push(&mut self, mut message: Message) {
         let (scope, key) = (&self.context.scope, "push");
         if scope.claim(key).is_none() && !scope.is_pausing() {
@@ -71,30 +82,44 @@ impl Turn<'_> {
         self.add(Message { cut: true, ..reply }, |_| []);
     }
 
-    /// Adds the messages that the user has [sent meanwhile](crate::Run::enqueue). Call it between
-    /// a round's last result and the next model call. A delegate gets none.
+    /// Adds the messages that the user has [enqueued](crate::Run::enqueue) since the last step.
+    ///
+    /// Call it between a round's last result and the next model call. In a delegate it adds
+    /// nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Error::Store`] if the store cannot be written.
     pub async fn read_queued(&mut self) -> Result<(), Error> {
-        // The write also brings what other processes have left.
+        // Saving also fetches the messages that other processes have left.
         self.context.save().await?;
-        self.deliver_queued();
+        self.deliver_queued(Log::deliver);
         Ok(())
     }
 
-    fn deliver_queued(&mut self) {
+    fn deliver_queued(&mut self, deliver: fn(&mut Log)) {
         if self.context.depth() == 0 && !self.context.tree.journal.lock().state.queue.is_empty() {
             self.close_round();
-            self.context.tree.journal.lock().deliver();
+            deliver(&mut self.context.tree.journal.lock());
             self.sync();
         }
     }
 
-    /// Checks the answer with the run's middleware and records it, in the form that the model gave it.
-    /// Returns it as it was stored, for [`Subagent::respond`](crate::Subagent::respond) to return.
+    /// Passes the answer through the run's middleware and records it. `reply` is the model's own
+    /// message, which is stored unless the middleware changes the answer.
+    ///
+    /// Returns the answer as it was stored. Return that from
+    /// [`Subagent::respond`](crate::Subagent::respond).
+    ///
+    /// # Errors
+    ///
+    /// Fails if a middleware refuses the answer or fails.
     pub async fn answer(&mut self, output: Output, reply: Message) -> Result<Output, Error> {
         self.record_answer(output, Some(reply)).await
     }
 
-    /// The answer, if an earlier run had recorded it before it stopped.
+    /// The turn's answer, if it has been recorded already, as by a run that stopped just
+    /// afterwards.
     pub fn answered(&self) -> Option<Output> {
         let log = self.context.tree.journal.lock();
         Some(log.state.turn(self.context.scope.frame)?.answer.as_ref()?.0.clone())
@@ -107,8 +132,8 @@ impl Turn<'_> {
         FinishedTurn { agent: self.context.agent(), position: self.request, messages, at }
     }
 
-    /// Has the memory [forget](Memory::forget) what it is given from now on, if the conversation is
-    /// erased before the run ends. Call this before you store anything in it.
+    /// Registers a memory that this turn is about to write to. If the conversation is erased before
+    /// the run ends, the memory is told to [forget](Memory::forget) what it was given from now on.
     pub fn forget_if_erased(&self, memory: Arc<dyn Memory>) {
         let (tree, key) = (&self.context.tree, self.context.thread_key());
         let since = tree.journal.lock().tick();
@@ -128,19 +153,20 @@ impl Turn<'_> {
         mut output: Output,
         mut reply: Option<Message>,
     ) -> Result<Output, Error> {
-        // An assistant takes another turn for these. No other agent does, so they go before its answer.
-        if self.context.node.agent.profile().kind != Kind::Assistant {
-            self.deliver_queued();
+        // What was said to an approver is no new request for an agent that cannot chat, so it goes
+        // before the answer. Any other message gets a turn.
+        if self.context.node.agent.profile().kind != AgentKind::Assistant {
+            self.deliver_queued(Log::deliver_shown);
         }
         let context = &*self.context;
         context.mask().output(&mut output);
         if !context.node.chain.middleware.is_empty() {
-            let checked = self.check_output(output.clone()).await?;
+            let checked = context.check_output(output.clone()).await?;
             reply.take_if(|_| checked != output);
             output = checked;
         }
-        if !context.has_spoken() && context.is_streaming() {
-            context.show(output.text.clone());
+        if !context.has_streamed() && context.is_streaming() {
+            context.emit_masked_text(output.text.clone());
         }
 
         let answer = Entry::Answer { output: output.clone() };
@@ -158,34 +184,15 @@ impl Turn<'_> {
             }
             None => {
                 self.close_round();
-                self.context.take_shown_text();
+                self.context.take_streamed_text();
                 self.context.record(answer);
             }
         }
         Ok(output)
     }
 
-    async fn check_output(&self, mut output: Output) -> Result<Output, Error> {
-        let (context, before) = (&*self.context, output.clone());
-        for middleware in context.node.chain.middleware.iter().rev() {
-            let checked = catch_panic("it", (**middleware).output(&mut output, context)).await;
-            checked.map_err(|error| context.blame_middleware(error))?;
-        }
-        // The text and the data are two forms of one answer, so a change to either is a change to both.
-        match (output.text != before.text, output.data != before.data) {
-            (true, false) if output.data.is_some() => {
-                output.data = serde_json::from_str(&output.text).ok()
-            }
-            (false, true) => output.data.iter().for_each(|data| output.text = data.to_string()),
-            _ => {}
-        }
-        if output != before {
-            context.mask().output(&mut output);
-        }
-        Ok(output)
-    }
-
-    /// Records a message of this agent's, and in the same write the entries that go with it.
+    /// Records a message from this agent. `with` gets its position, and returns entries that must
+    /// be in the same write.
     pub(super) fn add<E>(&mut self, message: Message, with: impl FnOnce(usize) -> E)
     where
         E: IntoIterator<Item = Entry>,
@@ -194,7 +201,7 @@ impl Turn<'_> {
             self.close_round();
         }
         if message.role == Role::Assistant && self.context.is_streaming() {
-            self.context.take_shown_text();
+            self.context.take_streamed_text();
         }
         let message = message.with_sender(self.context.node.key().clone());
         {

@@ -7,15 +7,24 @@ use jiff::tz::Offset;
 use serde_json::Value;
 
 use crate::log::Entry;
+use crate::template::Template;
 use crate::variables::descend;
-use crate::{BoxError, Context, Registry, Template, Variable, VariableError};
+use crate::{BoxError, Context, Registry, Variable, VariableError};
 
 const DATE: &str = "run.date";
 
 /// Variables.
 impl Context {
-    /// Looks among the run's own (`run.tenant`, `run.user`, `run.thread`, `run.date` and, in a tool,
-    /// `run.call_id`), the secrets, the caller's values, agents' outputs and saved responses, and the project's values.
+    /// Looks up a variable. The first of these that has the name wins: the run's own variables, the
+    /// caller's secrets and values, the project's secrets, agents' answers and saved responses, and
+    /// the project's values.
+    ///
+    /// The run's own are `run.tenant`, `run.user`, `run.thread`, `run.date` and, in a tool,
+    /// `run.call_id`.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`VariableError::Missing`] if nothing has this name.
     pub fn variable(&self, name: &str) -> Result<Variable<'_>, VariableError> {
         let own = &self.tree.options.caller.variables;
         let project = self.node.registry.as_ref().map(Registry::variables);
@@ -29,7 +38,8 @@ impl Context {
                 name.split_once('.').and_then(|(name, path)| descend(&saved(name)?, path).cloned())
             })
         };
-        // These may come from an end user, so like a saved value they never choose a host.
+        // The run's own variables may come from an end user. They count as derived, so that they
+        // can never choose a host.
         (self.run_variable(name).map(|text| Variable::Derived(text.into())))
             .or_else(|| own.secret(name).map(Variable::Secret))
             .or_else(|| {
@@ -52,7 +62,8 @@ impl Context {
         }
     }
 
-    /// Today as `YYYY-MM-DD`, in UTC. For a user in another time zone, set the caller's variable `run.date`.
+    /// Today's date in UTC, as `YYYY-MM-DD`. For a user in another time zone, set the caller's
+    /// variable `run.date`, and this returns that.
     pub fn date(&self) -> String {
         match self.tree.options.caller.variables.get(DATE).and_then(Value::as_str) {
             Some(date) => date.to_owned(),
@@ -60,7 +71,11 @@ impl Context {
         }
     }
 
-    /// A variable's value for text that a model will read, which a secret's never is.
+    /// Looks up a variable for use in text that a model will read.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the variable is missing or is a secret.
     pub fn public_variable(&self, name: &str) -> Result<Cow<'_, Value>, VariableError> {
         match self.variable(name)? {
             Variable::Secret(_) => Err(VariableError::Secret(name.to_owned())),
@@ -68,12 +83,18 @@ impl Context {
         }
     }
 
-    /// Fills the placeholders of an author's text with [public variables](Context::public_variable).
+    /// Fills the `#{name}` placeholders of a template with [public
+    /// variables](Context::public_variable).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the template is malformed, or names a secret or a missing variable.
     pub fn render(&self, template: &str) -> Result<String, BoxError> {
         Ok(Template::parse(template)?.render(|name| self.public_variable(name))?)
     }
 
-    /// Keeps a value for the rest of the conversation. It never hides one that the run was given.
+    /// Saves a variable for the rest of the conversation. If the caller has a variable of the same
+    /// name, the caller's wins.
     pub fn save_variable(&self, name: &str, mut value: Value) {
         self.mask().value(&mut value);
         self.record(Entry::Variable { name: name.to_owned(), value: value.to_string() });

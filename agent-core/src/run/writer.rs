@@ -1,8 +1,8 @@
 //! Holds a thread for a run, and writes the run's records to it.
 //!
-//! A task of its own does the writing, so that cancelling or dropping the run never cuts a write in
-//! half, and the lease is renewed however the run is polled. The task ends with the run: it writes
-//! what is left and frees the thread.
+//! The writing is done in a spawned task. That way, cancelling or dropping the run never cuts a
+//! write in half, and the lease is renewed even while the run is not polled. When the run ends, the
+//! task writes what is left and frees the thread.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,7 +19,8 @@ use crate::threads::Reader;
 
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
-/// What a write may take however little is left of the lease. The store refuses it if it comes too late.
+/// The least time that a write is given, however little of the lease is left. The store refuses a
+/// write that comes too late.
 const MIN_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a run that writes nothing looks for signals, and checks that it still has its thread.
 const POLL_EVERY: Duration = Duration::from_millis(500);
@@ -33,8 +34,8 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    /// Starts claiming the thread. The lease is not renewed after `deadline`, so that a run which is
-    /// kept but never polled does not hold its thread for ever.
+    /// Starts claiming the thread. The lease is not renewed after `deadline`, so a run that is
+    /// never polled or dropped cannot hold its thread for ever.
     pub(crate) fn new(
         thread: Reader,
         journal: &Arc<Journal>,
@@ -56,7 +57,8 @@ impl Claim {
         Self { journal: Arc::clone(journal), loaded: Some(loaded), writer }
     }
 
-    /// Waits until the journal has the thread's state. If it never will, `close` says why.
+    /// Waits until the journal has the thread's state. If this returns `false`, `close` returns the
+    /// reason.
     pub(crate) async fn is_loaded(&mut self) -> bool {
         match self.loaded.take() {
             Some(loaded) => loaded.await.is_ok(),
@@ -73,7 +75,9 @@ impl Claim {
     fn ask_to_close(&self) {
         let mut log = self.journal.lock();
         log.record_notes();
-        log.outbox.iter_mut().for_each(|outbox| outbox.is_closing = true);
+        if let Some(outbox) = &mut log.outbox {
+            outbox.is_closing = true;
+        }
         self.journal.wake.notify_one();
     }
 }
@@ -104,7 +108,9 @@ impl Writer {
             {
                 let mut log = self.journal.lock();
                 log.state = state;
-                log.outbox.iter_mut().for_each(|outbox| outbox.follow(&claimed.rows, clock));
+                if let Some(outbox) = &mut log.outbox {
+                    outbox.start_after(&claimed.rows, clock);
+                }
             }
             self.receive(claimed.signals).await?;
             drop(claimed.rows);
@@ -115,8 +121,8 @@ impl Writer {
 
         let is_erased = matches!(error, ThreadError::NotFound);
         self.journal.stop.halt(if is_erased { Reason::Erased } else { Reason::StoreLost });
-        if let ThreadError::Conflict | ThreadError::NotFound = error {
-            // Unlike a thread that was busy from the start, this is no invitation to try again.
+        if error.is_lease_lost() {
+            // This must not be reported as a conflict, which would invite the caller to try again.
             let fate = if is_erased { "erased" } else { "taken over" };
             return Err(ThreadError::Backend(format!("the run's thread was {fate}").into()));
         }
@@ -151,7 +157,9 @@ impl Writer {
             } else {
                 self.poll().await?
             };
-            batch.rows.last().inspect(|row| self.journal.saved.store(row.seq, Ordering::Release));
+            if let Some(row) = batch.rows.last() {
+                self.journal.saved.store(row.seq, Ordering::Release);
+            }
             let is_released = batch.release && signals.is_empty();
             if !signals.is_empty() {
                 self.receive(signals).await?;
@@ -164,14 +172,16 @@ impl Writer {
                     self.journal.wake.notify_one();
                 }
             }
-            waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
+            for waiter in waiters {
+                _ = waiter.send(());
+            }
             if is_released {
                 return Ok(());
             }
         }
     }
 
-    /// Takes in what other processes have left for this run.
+    /// Reads the signals that other processes have left for this run.
     async fn receive(&self, signals: Vec<Signal>) -> Result<(), ThreadError> {
         for Signal { id, body } in signals {
             if self.journal.lock().has_read(id) {
@@ -182,10 +192,11 @@ impl Writer {
                     |error| tracing::warn!(%error, "a signal for a thread could not be read"),
                 )
                 .ok();
-            // A message that was sent twice may have had its whole task since.
+            // If a message was sent twice, its task may already have run.
             if let Some(submit @ Request::Submit { .. }) = &request {
                 match self.thread.has_settled(submit).await {
-                    Ok(has_settled) => _ = request.take_if(|_| has_settled),
+                    Ok(true) => request = None,
+                    Ok(false) => {}
                     // The signal stays unread, and comes again.
                     Err(ThreadError::Unavailable(_)) => break,
                     Err(error) => return Err(error),
@@ -196,7 +207,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes a batch, and tries again for as long as the store is away and the lease runs.
+    /// Writes a batch. While the store is unavailable, it retries until the lease runs out.
     async fn append(&mut self, batch: &Batch) -> Result<Vec<Signal>, ThreadError> {
         let Reader { store, key } = &self.thread;
         let mut pause = FIRST_RETRY;
@@ -222,7 +233,7 @@ impl Writer {
 }
 
 impl Drop for Writer {
-    /// However the task ends, nobody is left waiting for it.
+    /// Releases all waiters, however the task ends.
     fn drop(&mut self) {
         if let Some(outbox) = &mut self.journal.lock().outbox {
             outbox.has_closed = true;
@@ -231,6 +242,7 @@ impl Drop for Writer {
     }
 }
 
+/// Puts a time limit on a store's operation.
 pub(crate) async fn in_time<T>(
     limit: Duration,
     operation: impl Future<Output = Result<T, ThreadError>>,

@@ -1,4 +1,5 @@
-//! Turning what a model wrote into what it meant, where the schema leaves no doubt.
+//! Corrects small mistakes in a model's JSON, where the schema leaves no doubt about what was
+//! meant.
 
 use std::collections::HashSet;
 use std::ptr;
@@ -21,7 +22,8 @@ struct Part<'s> {
 
 pub(super) struct Coercion<'s> {
     outline: Outline<'s>,
-    /// Off for a value that fits as it is, where only the spelling of integers changes.
+    /// Whether to repair the value. If it is already valid, only floats such as `3.0` are changed
+    /// to integers.
     repairs: bool,
 }
 
@@ -37,8 +39,8 @@ impl<'s> Coercion<'s> {
         if parts.is_empty() {
             return;
         }
-        if let Some(meant) = self.meant(value, &parts, depth) {
-            *value = meant;
+        if let Some(coerced) = self.coerced(value, &parts, depth) {
+            *value = coerced;
         }
         if !value.is_array() && !value.is_object() {
             return;
@@ -66,8 +68,9 @@ impl<'s> Coercion<'s> {
         }
     }
 
-    /// The integer that `3.0` stands for, or the list or object that a string spells.
-    fn meant(&mut self, value: &Value, parts: &[Part<'s>], depth: usize) -> Option<Value> {
+    /// Returns the integer that `3.0` stands for, or the array or object that a string holds as
+    /// JSON.
+    fn coerced(&mut self, value: &Value, parts: &[Part<'s>], depth: usize) -> Option<Value> {
         match value {
             Value::Number(number) => {
                 let whole = whole_float(number)?;
@@ -99,7 +102,8 @@ impl<'s> Coercion<'s> {
         certain & possible.unwrap_or(Types::ALL)
     }
 
-    /// Follows references and alternatives. Each part comes once, which keeps a recursive schema cheap.
+    /// Follows references and alternatives. Each part comes once, which keeps a recursive schema
+    /// cheap.
     fn expand(&mut self, mut unvisited: Vec<Part<'s>>, value: &Value) -> Vec<Part<'s>> {
         let (mut parts, mut seen) = (Vec::new(), HashSet::new());
         while let Some(part) = unvisited.pop() {

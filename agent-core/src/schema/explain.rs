@@ -35,7 +35,8 @@ pub(super) struct Explainer<'s> {
 }
 
 impl<'s> Explainer<'s> {
-    /// The first violations. It misses those that only the schema as a whole shows, such as an unevaluated property.
+    /// Returns the first violations. It misses any that depend on the schema as a whole, such as an
+    /// unevaluated property.
     pub(super) fn explain(schema: &'s Value, draft: Draft, value: &Value) -> Vec<String> {
         let mut explainer = Self {
             outline: Outline::new(schema),
@@ -137,7 +138,8 @@ fn merge(found: &mut Vec<Violation>, more: Vec<Violation>) {
     }
 }
 
-/// The schema without what the walk covers, and without anything that could lead elsewhere.
+/// Copies a schema without the keywords that the walk itself handles, and without any that hold a
+/// reference.
 fn own_keywords(schema: &Value) -> Value {
     let Value::Object(keywords) = schema else {
         return schema.clone();
@@ -175,7 +177,7 @@ pub(super) fn has_reference(schema: &Value) -> bool {
     }
 }
 
-/// Words for an error of the value at `path`.
+/// Describes an error in the value at `path`.
 pub(super) fn describe(path: &str, error: &ValidationError<'_>) -> String {
     let mut text = error.to_string();
     if text.chars().nth(MAX_QUOTED_CHARS).is_some() {

@@ -1,4 +1,4 @@
-//! JSON Schema, compiled the one way that is safe for schemas and values from anywhere.
+//! JSON Schema validation that is safe for untrusted schemas and values.
 
 mod coerce;
 mod explain;
@@ -17,7 +17,7 @@ use self::coerce::Coercion;
 use self::explain::{Explainer, describe, has_reference};
 
 const MAX_BACKTRACKING: usize = 100_000;
-/// A cache never forgets, so it is replaced after this many schemas.
+/// The pattern cache never evicts, so it is replaced after this many schemas.
 const SCHEMAS_PER_CACHE: usize = 256;
 
 thread_local! {
@@ -36,12 +36,20 @@ struct Compiled {
 
 impl Schema {
     /// Compiles a schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not a valid JSON Schema, or if it refers to another document.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
         let validator = options().build(schema).map_err(|e| SchemaError(describe("", &e)))?;
         Ok(Self(Arc::new(Compiled { source: schema.clone(), validator })))
     }
 
-    /// Checks a value as it is, and names up to twenty things that are wrong with it.
+    /// Validates a value without changing it.
+    ///
+    /// # Errors
+    ///
+    /// Returns up to twenty things that are wrong with the value.
     pub fn check(&self, value: &Value) -> Result<(), Violations> {
         let Compiled { source, validator } = &*self.0;
         if validator.is_valid(value) {
@@ -58,14 +66,14 @@ impl Schema {
         Err(Violations(found))
     }
 
-    /// Checks a value that a model wrote, after correcting the slips whose meaning is certain.
+    /// Validates a value that a model wrote, after correcting these mistakes in place:
     ///
     /// - `3.0` becomes `3` where the schema wants an integer.
     /// - A field that is `null`, and may not be, is left out.
     /// - A string that holds a JSON list or object is parsed where the schema allows no string.
     ///
     /// ```
-    /// use agent_core::Schema;
+    /// use agent_core::schema::Schema;
     /// use serde_json::json;
     ///
     /// let schema = Schema::new(&json!({ "properties": {
@@ -77,6 +85,10 @@ impl Schema {
     /// assert_eq!(order.to_string(), r#"{"sizes":[3]}"#);
     /// # Ok::<(), agent_core::BoxError>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// Returns up to twenty things that are still wrong with the value.
     pub fn read(&self, value: &mut Value) -> Result<(), Violations> {
         let fits = self.0.validator.is_valid(value);
         Coercion::apply(&self.0.source, value, !fits);

@@ -1,4 +1,5 @@
-//! What a schema says about a value at a glance: which types it allows, and which of its parts apply.
+//! What a schema says about a value at a glance: which types it allows, and which of its parts
+//! apply.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::{BitAnd, BitOr};
@@ -75,7 +76,8 @@ impl BitAnd for Types {
     }
 }
 
-/// Answers questions about the parts of one schema. What it cannot tell, it takes to be allowed.
+/// Answers questions about the parts of one schema. If it cannot tell whether something is allowed,
+/// it assumes so.
 pub(super) struct Outline<'s> {
     root: &'s Value,
     types: HashMap<*const Value, Types>,
@@ -115,7 +117,8 @@ impl<'s> Outline<'s> {
         types
     }
 
-    /// The alternatives that the value may be meant for, going by its type and by a tag such as `"op": "add"`.
+    /// The alternatives that the value may be meant for, going by its type and by a tag such as
+    /// `"op": "add"`.
     pub(super) fn candidates(&mut self, branches: &'s [Value], value: &Value) -> Vec<&'s Value> {
         let mut fitting = Vec::from_iter(branches);
         fitting.retain(|branch| self.types(branch).meets(Types::of(value)));
@@ -154,7 +157,7 @@ pub(super) fn item_schema(schema: &Value, index: usize) -> Option<&Value> {
 /// The schema that `schema` gives for the field `name`.
 pub(super) fn field_schema<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
     let others = schema.get("additionalProperties").filter(|others| others.is_object());
-    // Which names a pattern takes is for the validator to say.
+    // Only the validator can tell which names `patternProperties` matches.
     schema["properties"].get(name).or(others.filter(|_| schema.get("patternProperties").is_none()))
 }
 

@@ -4,9 +4,9 @@
 pub(super) const OPENERS: [u8; 3] = *b"\\&%";
 /// Four levels of JSON within a JSON string.
 const MAX_BACKSLASHES: usize = 16;
-/// The most that follows an opener: `#x0001F600;` or `ud83d\\ude00`.
+/// The longest escape after its first byte, such as `#x0001F600;` or `ud83d\\ude00`.
 const MAX_ESCAPE_BYTES: usize = 16;
-/// An escape's own `&` or `%` may be escaped in turn, as in `&amp;#43;` and `%252F`.
+/// An escape's own `&` or `%` may itself be escaped, as in `&amp;#43;` and `%252F`.
 const MAX_NESTING: usize = 3;
 const ENTITIES: [(&str, char); 8] = [
     ("amp", '&'),
@@ -28,7 +28,9 @@ pub(super) fn readings<'t>(text: &'t str, mut found: impl FnMut(char, &'t str)) 
         Some(('\\', _)) => {
             // Each level of JSON in a string doubles the backslashes.
             let run = backslashes(text);
-            [2, 4, 8, 16].into_iter().filter(|n| *n <= run).for_each(|n| found('\\', &text[n..]));
+            for count in [2, 4, 8, 16].into_iter().filter(|count| *count <= run) {
+                found('\\', &text[count..]);
+            }
         }
         _ => {}
     }

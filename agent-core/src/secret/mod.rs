@@ -5,6 +5,7 @@ mod search;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
@@ -13,7 +14,8 @@ use serde_json::Value;
 
 use crate::{BoxError, error_chain};
 
-const MASK: &str = "[redacted]";
+/// What stands in the place of a secret.
+pub const MASK: &str = "[redacted]";
 
 /// A key, token or password. It has no `Display` or `Serialize`, and its `Debug` is a mask.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,7 +27,7 @@ impl Secret {
         Self(value.as_ref().into())
     }
 
-    /// The value itself, for the one place that sends it.
+    /// Returns the value itself. Call this only where the secret is sent.
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -57,10 +59,12 @@ impl From<String> for Secret {
     }
 }
 
-/// Masks known secrets, whether plain or in base64, and with any of their characters escaped for JSON, HTML or a URL.
+/// Masks known secrets, whether plain or in base64, and with any of their characters escaped for
+/// JSON, HTML or a URL.
 ///
 /// ```
-/// use agent_core::{Redactor, Secret};
+/// use agent_core::secret::Redactor;
+/// use agent_core::Secret;
 ///
 /// let redactor: Redactor = [&Secret::new("s3cr3t/key")].into_iter().collect();
 /// assert_eq!(redactor.redact("bad key s3cr3t%2Fkey"), "bad key [redacted]");
@@ -82,22 +86,13 @@ impl Redactor {
         self.spellings.is_empty()
     }
 
-    /// The text with every secret masked. It is borrowed when it holds none.
+    /// Returns the text with every secret masked. It is borrowed if it holds none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if self.is_empty() {
             return Cow::Borrowed(text);
         }
         let prepared = self.prepared.get_or_init(|| search::Prepared::new(&self.spellings).into());
-        let found = search::find(&self.spellings, prepared, text);
-        if found.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
-        for range in found {
-            masked.extend([&text[copied..range.start], MASK]);
-            copied = range.end;
-        }
-        Cow::Owned(masked + &text[copied..])
+        mask_ranges(text, search::find(&self.spellings, prepared, text))
     }
 
     /// Masks every secret in place.
@@ -107,8 +102,9 @@ impl Redactor {
         }
     }
 
-    /// Masks text that comes in pieces. It takes from `buffer` what is safe to show, and leaves any end
-    /// that may be the start of a secret. Add the next piece to what is left, and show the last rest as it is.
+    /// Masks text that comes in pieces. It removes and returns the part of `buffer` that is safe to
+    /// show, and leaves any end that may be the start of a secret. Append the next piece to
+    /// `buffer` and call this again. After the last piece, what is left is safe to show.
     pub fn redact_prefix(&self, buffer: &mut String) -> String {
         self.redact_string(buffer);
         let held = search::find_unfinished(&self.spellings, buffer);
@@ -116,7 +112,8 @@ impl Redactor {
         std::mem::replace(buffer, rest)
     }
 
-    /// The error itself, or a masked copy of its text if it, its causes or its `Debug` shows a secret.
+    /// Returns the error unchanged unless its message, its causes or its `Debug` shows a secret. In
+    /// that case it returns a new error with the masked text.
     pub fn redact_error(&self, error: BoxError) -> BoxError {
         let shows_secret = |text: &str| matches!(self.redact(text), Cow::Owned(_));
         if self.is_empty() || !shows_secret(&format!("{error:?} {}", error_chain(&*error))) {
@@ -133,6 +130,19 @@ impl Redactor {
             rewrite_value(value, &|text| self.redact_string(text));
         }
     }
+}
+
+/// Replaces each range with the mask. The ranges must be in order, and must not overlap.
+pub(crate) fn mask_ranges(
+    text: &str,
+    ranges: impl IntoIterator<Item = Range<usize>>,
+) -> Cow<'_, str> {
+    let (mut masked, mut copied) = (String::new(), 0);
+    for range in ranges {
+        masked.extend([&text[copied..range.start], MASK]);
+        copied = range.end;
+    }
+    if masked.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[copied..]) }
 }
 
 /// Rewrites the strings, numbers and keys of a JSON value. A number that changes becomes a string.

@@ -7,10 +7,10 @@ use memchr::{memchr_iter, memchr3_iter};
 
 use super::escapes::{OPENERS, is_unfinished, readings, short_escape};
 
-/// No character of a secret is spelt longer.
+/// The most bytes that one byte of a secret can take when it is escaped.
 const MAX_BYTES_PER_BYTE: usize = 24;
 
-/// What can be worked out about the needles before there is a text to search.
+/// The search structures for the needles, which are built once.
 pub(super) struct Prepared {
     finders: Vec<Finder<'static>>,
     /// One bit for each ASCII character that some needle holds.
@@ -29,14 +29,14 @@ impl Prepared {
     }
 }
 
-/// Where the needles are, in order. Those that overlap count as one.
+/// Finds the needles, in order. Overlapping matches are merged.
 pub(super) fn find(needles: &[String], prepared: &Prepared, text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for finder in &prepared.finders {
         let starts = finder.find_iter(text.as_bytes());
         found.extend(starts.map(|start| start..start + finder.needle().len()));
     }
-    // Any other spelling has a first escape, before which the needle stands as it is.
+    // Every other spelling has a first escape, and the needle appears literally up to that point.
     let [a, b, c] = OPENERS;
     let plus_signs = prepared.may_hold(' ').then(|| memchr_iter(b'+', text.as_bytes()));
     for at in memchr3_iter(a, b, c, text.as_bytes()).chain(plus_signs.into_iter().flatten()) {
@@ -74,7 +74,7 @@ pub(super) fn find(needles: &[String], prepared: &Prepared, text: &str) -> Vec<R
     found
 }
 
-/// Where the text may begin a needle that goes on past its end.
+/// Finds where the end of the text could be the start of a needle.
 pub(super) fn find_unfinished(needles: &[String], text: &str) -> Option<usize> {
     let longest = needles.iter().map(String::len).max()?;
     let from = text.len().saturating_sub(longest.saturating_mul(MAX_BYTES_PER_BYTE));

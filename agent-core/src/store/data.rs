@@ -1,4 +1,4 @@
-//! What passes between a run and its store.
+//! The data that a run and its store exchange.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -14,14 +14,16 @@ use crate::{Identity, ThreadKey};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lease {
-    /// Unique to the run.
+    /// An id that is unique to the run.
     pub holder: String,
     /// How long the hold lasts after each claim or append.
+    ///
+    /// It may be zero or `Duration::MAX`, so saturate when you add it to a time.
     pub duration: Duration,
 }
 
 impl Lease {
-    /// A hold of this length.
+    /// Makes a lease for this holder.
     pub fn new(holder: impl Into<String>, duration: Duration) -> Self {
         Self { holder: holder.into(), duration }
     }
@@ -34,7 +36,7 @@ pub struct Row {
     pub seq: u64,
     /// The position of the message that it holds or is about. Rows may share a position.
     pub position: Option<u64>,
-    /// Whether it sums up the rows before it.
+    /// Whether it is a snapshot of the state after the rows before it.
     pub is_snapshot: bool,
     /// The ids of the attachments that it refers to, each once.
     pub attachments: Vec<String>,
@@ -58,14 +60,14 @@ pub enum Rows {
     After {
         /// The last number already seen, or 0.
         seq: u64,
-        /// How many to give, unless there are fewer.
+        /// The most to return.
         limit: u32,
     },
-    /// Those that have these sequence numbers, which are in order.
+    /// The rows with these sequence numbers, which are in order.
     Numbered(Vec<u64>),
-    /// Those whose position is in this range.
+    /// The rows whose position is in this range.
     Positions(Range<u64>),
-    /// Those whose position is among this many, up to and including the highest that the thread has.
+    /// The rows at the thread's last positions: this many, up to and including its highest.
     LastPositions(u32),
     /// The last snapshot below a sequence number, and the rows between the two.
     /// If there is no such snapshot, every row below that number.
@@ -75,7 +77,7 @@ pub enum Rows {
     },
 }
 
-/// What a claim finds.
+/// The result of claiming a thread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claimed {
     /// The highest sequence number that the thread has ever had, or 0.
@@ -90,29 +92,29 @@ pub struct Claimed {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Batch {
-    /// Rows to remove first.
+    /// Rows to remove first. If the batch has a row that is not new, it is a repeat: remove nothing.
     pub removal: Option<Removal>,
     /// Rows to add. If there are any, the thread counts as updated now.
     pub rows: Vec<Row>,
-    /// The files that these rows bring. Skip those that the user has already. A row that refers to a
+    /// The files that these rows add. Skip those that the user has already. A row that refers to a
     /// file which is neither here nor stored fails the batch with `NotFound`.
     pub attachments: Vec<Attachment>,
-    /// The tasks that these rows begin or change, each once. They count only if a row is new.
+    /// The tasks that these rows begin or change, each once. Ignore them unless a row is new.
     pub tasks: Vec<TaskRow>,
-    /// Where the conversation stands after these rows. It counts only if there are any.
+    /// Where the conversation stands after these rows. Ignore it if there are none.
     pub progress: Progress,
-    /// The key of the agent that its latest turn began with. It counts only if there are rows.
+    /// The key of the agent that its latest turn began with. Ignore it if there are no rows.
     pub agent: String,
     /// Signals up to this id have been read, and can be deleted.
     pub signals_read: u64,
-    /// Whether to give the lease back. While a signal is unread, the lease is renewed instead.
-    /// A thread that is given back without ever having had a row should leave no trace.
+    /// Whether to release the lease. While a signal is unread, the lease is renewed instead.
+    /// A thread that is released without ever having had a row should leave no trace.
     pub release: bool,
 }
 
 /// The rows that a rewind takes out of a thread.
 ///
-/// Attachments that no other row of the user's refers to go with them, and so does each task whose last record is among them.
+/// An attachment is removed with them if no other row of the user's refers to it. So is a task whose last record is among them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removal {
     /// Their sequence numbers.
@@ -139,7 +141,7 @@ pub enum Progress {
 /// Something that another process has left for the run that holds a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signal {
-    /// Above 0, and above that of every signal that the thread has had before.
+    /// Its id, which is above 0 and above the id of every earlier signal of the thread.
     pub id: u64,
     /// JSON text. It holds no NUL byte.
     pub body: String,
@@ -159,14 +161,14 @@ pub enum Listing {
         /// The time and name of the last thread of the page before. Threads come in descending
         /// order of that pair, with names compared as bytes.
         before: Option<(Timestamp, String)>,
-        /// How many to give, unless there are fewer.
+        /// The most to return.
         limit: u32,
     },
     /// Anyone's threads that are [`Progress::Working`] with no lease running.
     Abandoned {
         /// Only those that were last updated before this time, to get the next page.
         before: Option<Timestamp>,
-        /// How many to give, unless there are fewer.
+        /// The most to return.
         limit: u32,
     },
 }

@@ -1,7 +1,7 @@
-//! Where conversations are kept, and what a store of your own implements.
+//! Storage for conversations, and the trait that a custom store implements.
 //!
 //! A [`ThreadStore`] keeps numbered [`Row`]s and lets one run at a time add to them. It never looks
-//! inside a row: recovery, paging, forking and rewinding are built on it once.
+//! inside a row, since this crate builds recovery, paging, forking and rewinding on top of it.
 
 #[cfg(feature = "runtime")]
 pub mod conformance;
@@ -24,6 +24,7 @@ pub use data::{
 };
 #[cfg(feature = "runtime")]
 pub use in_memory::InMemoryThreads;
+pub use jiff::Timestamp;
 #[cfg(feature = "runtime")]
 pub(crate) use tasks::place_in_line;
 pub use tasks::{TaskFilter, TaskInfo, TaskListing, TaskOwner, TaskRow, TaskState};
@@ -37,17 +38,17 @@ use crate::{BoxError, Faults, Identity, ThreadKey};
 /// Each method is atomic. Leases are timed by one clock, which should be the database's.
 #[async_trait]
 pub trait ThreadStore: Send + Sync + 'static {
-    /// Takes the thread for this lease, creating it if need be, and gives the end of its log.
+    /// Takes the thread for this lease, creating it if needed, and returns the end of its log.
     ///
     /// It fails with [`ThreadError::Conflict`] while another holder's lease runs. A claim need not
     /// be durable, since every append checks it again.
     async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError>;
 
-    /// Writes the batch durably and renews the lease, or gives it back if the batch says so.
+    /// Writes the batch durably and renews the lease, or releases it if the batch says so.
     /// Returns the signals that the batch leaves unread.
     ///
     /// It works for as long as this holder is the last to have claimed the thread, even if its lease
-    /// has lapsed or was given back. Otherwise it fails with [`ThreadError::Conflict`], or with
+    /// has lapsed or was released. Otherwise it fails with [`ThreadError::Conflict`], or with
     /// [`ThreadError::NotFound`] if the thread was deleted. A batch whose answer was lost is sent
     /// again, so skip rows that are not above the thread's highest sequence number.
     async fn append(
@@ -61,27 +62,27 @@ pub trait ThreadStore: Send + Sync + 'static {
     /// and returns `false`.
     async fn signal(&self, key: &ThreadKey, body: &str) -> Result<bool, ThreadError>;
 
-    /// The unread signals, oldest first. It fails as [`append`](Self::append) would, and writes nothing.
+    /// Returns the unread signals, oldest first. It fails as [`append`](Self::append) would, and writes nothing.
     async fn signals(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Signal>, ThreadError>;
 
-    /// These rows in order of sequence number, whoever holds the thread. An unknown thread has none.
+    /// Reads these rows in order of sequence number, whoever holds the thread. An unknown thread has none.
     async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError>;
 
-    /// Those of the user's attachments that have these ids, in any order.
+    /// Reads the user's attachments that have these ids, in any order.
     async fn attachments(
         &self,
         identity: &Identity,
         ids: &[String],
     ) -> Result<Vec<Attachment>, ThreadError>;
 
-    /// The threads that match, most recently updated first. It reads no rows, and leaves out
+    /// Lists the threads that match, most recently updated first. It reads no rows, and leaves out
     /// threads that never had any.
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, ThreadError>;
 
-    /// The tasks that match, from the index that [batches](Batch::tasks) keep. It reads no rows.
+    /// Lists the tasks that match, from the index that [batches](Batch::tasks) update. It reads no rows.
     async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError>;
 
-    /// How many tasks match.
+    /// Counts the tasks that match.
     async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError>;
 
     /// Replaces the application's own data about a thread, without changing when it was updated.
@@ -89,11 +90,12 @@ pub trait ThreadStore: Send + Sync + 'static {
     /// It needs no lease, and fails with [`ThreadError::NotFound`] if there is no such thread.
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError>;
 
-    /// Erases the thread, whoever holds it, with its tasks, the attachments that no other thread has and
-    /// any memories of it that this store keeps. Returns whether there was such a thread.
+    /// Erases the thread, whoever holds it, and returns whether it existed.
+    ///
+    /// It also erases its tasks, the attachments that no other thread has, and any memories of it in this store.
     async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError>;
 
-    /// The whole conversation as it stands. To show a long one, read it in [pages](crate::Threads::messages).
+    /// Reads the whole conversation. To show a long one, read it in [pages](crate::Threads::messages).
     #[cfg(feature = "runtime")]
     async fn history(&self, key: &ThreadKey) -> Result<crate::History, ThreadError> {
         crate::threads::Reader { store: self, key: key.clone() }.history().await
@@ -178,7 +180,14 @@ pub enum ThreadError {
     /// The store could not be reached or did not answer in time. A run tries again within its lease.
     #[error(transparent)]
     Unavailable(BoxError),
-    /// The store failed in a way that trying again would not mend.
+    /// The store failed in a way that a retry would not fix.
     #[error(transparent)]
     Backend(BoxError),
+}
+
+impl ThreadError {
+    /// Whether a call with a lease failed because its thread was erased or claimed by another.
+    pub fn is_lease_lost(&self) -> bool {
+        matches!(self, Self::Conflict | Self::NotFound)
+    }
 }

@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::ThreadKey;
 
-/// Whose a task is. It need not be the thread's user: one service may call for many.
+/// The owner of a task. It need not be the thread's user, since one service may call for many users.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskOwner {
-    /// Names the agent that it was given to. Only processes that serve that very agent may continue it.
+    /// The name of the agent that the task was given to. Only processes that serve that agent may continue it.
     pub agent: String,
-    /// Who gave it, by any name that the application chooses.
+    /// Who submitted the task, by any name that the application chooses.
     pub caller: String,
-    /// The person that the caller gave it for.
+    /// The person for whom the caller submitted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end_user: Option<String>,
 }
 
 impl TaskOwner {
-    /// Whether that task is this owner's. An owner with no end user has all of the caller's tasks.
+    /// Whether this owner may reach a task of that owner. An owner with no end user reaches all of the caller's tasks.
     pub fn covers(&self, task: &Self) -> bool {
         (&self.agent, &self.caller) == (&task.agent, &task.caller)
             && (self.end_user.is_none() || self.end_user == task.end_user)
@@ -60,9 +60,9 @@ impl TaskState {
 /// A task's entry in the index. What was said is in its thread's rows alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskRow {
-    /// Unique in the store.
+    /// Its id, which is unique in the store.
     pub id: String,
-    /// Whose it is. That never changes.
+    /// Its owner, which never changes.
     pub owner: TaskOwner,
     /// Where it stands.
     pub state: TaskState,
@@ -73,7 +73,7 @@ pub struct TaskRow {
 }
 
 impl TaskRow {
-    /// Orders the active tasks of a thread: one that has begun, and then the others as their messages came.
+    /// A sort key for a thread's active tasks. The working one is first, and the others follow in order of arrival.
     pub fn place_in_line(&self) -> impl Ord + use<> {
         place_in_line(self.state, &self.records)
     }
@@ -92,7 +92,7 @@ pub struct TaskInfo {
     pub task: TaskRow,
 }
 
-/// Some of an owner's tasks.
+/// Selects some of an owner's tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskFilter {
     /// Only those that this owner [covers](TaskOwner::covers).
@@ -112,12 +112,12 @@ pub enum TaskListing {
     One(String),
     /// A page of those that match.
     Page {
-        /// Which match.
+        /// The filter that they must match.
         filter: TaskFilter,
         /// The time and id of the last task of the page before. Tasks come in descending order
         /// of that pair, with ids compared as bytes.
         before: Option<(Timestamp, String)>,
-        /// How many to give, unless there are fewer.
+        /// The most to return.
         limit: u32,
     },
     /// The [active](TaskState::is_active) tasks of one thread, in any order.
@@ -131,9 +131,9 @@ pub enum TaskListing {
     Stale {
         /// As in [`TaskOwner::agent`].
         agent: String,
-        /// The time.
+        /// The cut-off time.
         before: Timestamp,
-        /// How many to give, unless there are fewer.
+        /// The most to return.
         limit: u32,
     },
 }

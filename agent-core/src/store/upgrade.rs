@@ -1,4 +1,4 @@
-//! Bringing over a conversation that an earlier release stored.
+//! Converts a conversation that an earlier release stored.
 
 use jiff::Timestamp;
 
@@ -10,6 +10,10 @@ use crate::log::{Entry, Record, Snapshot, State, codec};
 ///
 /// Each item is one record as JSON text, with the time at which it was written. A pause stays a
 /// pause. The batch's `agent` is empty if the log does not name it.
+///
+/// # Errors
+///
+/// Fails with [`ThreadError::Backend`] if a record is damaged.
 pub fn upgrade(
     records: impl IntoIterator<Item = (Timestamp, String)>,
 ) -> Result<Batch, ThreadError> {

@@ -6,8 +6,10 @@ use serde_json::Value;
 
 use super::{Template, TemplateError};
 
-/// JSON whose strings may hold placeholders. Values go into the tree, so none can break the JSON,
-/// and a string that is one placeholder keeps its value's type. Keys are never filled.
+/// JSON whose strings may hold placeholders.
+///
+/// Values are inserted into the parsed tree, so none can break the JSON. A string that is exactly
+/// one placeholder takes its value's type. Keys are never filled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonTemplate(Node);
 
@@ -20,7 +22,11 @@ enum Node {
 }
 
 impl JsonTemplate {
-    /// Reads every string in the tree with [`Template::parse`].
+    /// Parses every string in the tree with [`Template::parse`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if any string has a `#{` that opens no placeholder.
     pub fn parse(source: &Value) -> Result<Self, TemplateError> {
         Ok(Self(match source {
             Value::String(text) => Node::Text(Template::parse(text)?),
@@ -46,7 +52,11 @@ impl JsonTemplate {
         }
     }
 
-    /// Fills each placeholder with what `lookup` gives.
+    /// Fills each placeholder with the value that `lookup` returns.
+    ///
+    /// # Errors
+    ///
+    /// Returns the first error of `lookup`.
     pub fn render<V: Borrow<Value>, E>(
         &self,
         lookup: &mut impl FnMut(&str) -> Result<V, E>,

@@ -13,13 +13,13 @@ pub use json::JsonTemplate;
 /// Filling is one pass, so a value that holds a placeholder stays text.
 ///
 /// ```
-/// use agent_core::Template;
+/// use agent_core::template::Template;
 /// use serde_json::json;
 ///
 /// let template = Template::parse("Order #{id}, not ##{id}")?;
-/// let text = template.render(|_name| Ok::<_, agent_core::TemplateError>(json!(42)))?;
+/// let text = template.render(|_name| Ok::<_, agent_core::template::TemplateError>(json!(42)))?;
 /// assert_eq!(text, "Order 42, not #{id}");
-/// # Ok::<(), agent_core::TemplateError>(())
+/// # Ok::<(), agent_core::template::TemplateError>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Template(Vec<Segment>);
@@ -46,7 +46,11 @@ pub struct TemplateError {
 }
 
 impl Template {
-    /// Reads an author's text, in which every `#{` must be a placeholder or escaped.
+    /// Parses a template that an agent's author wrote.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a `#{` neither opens a placeholder nor is escaped.
     pub fn parse(source: &str) -> Result<Self, TemplateError> {
         let mut template = Self::default();
         let mut rest = source;
@@ -68,7 +72,8 @@ impl Template {
         Ok(template)
     }
 
-    /// Reads a model's text. Only the names that `is_known` accepts are placeholders; all else stays as typed.
+    /// Parses text that a model wrote. Only the names that `is_known` accepts are placeholders, and
+    /// everything else stays as it is.
     pub fn parse_known(source: &str, is_known: impl Fn(&str) -> bool) -> Self {
         let mut template = Self::default();
         let mut rest = source;
@@ -115,7 +120,11 @@ impl Template {
         }
     }
 
-    /// Fills each placeholder with the [`value_text`] of what `lookup` gives.
+    /// Fills each placeholder with the [`value_text`] of the value that `lookup` returns.
+    ///
+    /// # Errors
+    ///
+    /// Returns the first error of `lookup`.
     pub fn render<V: Borrow<Value>, E>(
         &self,
         mut lookup: impl FnMut(&str) -> Result<V, E>,
@@ -130,7 +139,12 @@ impl Template {
         Ok(text)
     }
 
-    /// Like [`Template::render`], but a sole placeholder keeps its value's JSON type.
+    /// Like [`Template::render`], but if the template is exactly one placeholder, its value keeps
+    /// its JSON type.
+    ///
+    /// # Errors
+    ///
+    /// Returns the first error of `lookup`.
     pub fn render_value<V: Borrow<Value>, E>(
         &self,
         mut lookup: impl FnMut(&str) -> Result<V, E>,
@@ -151,7 +165,7 @@ fn placeholder(text: &str) -> Option<(&str, &str)> {
     name.split('.').all(|part| !part.is_empty()).then_some((name, after))
 }
 
-/// A value as it appears in text: a string bare, anything else as JSON.
+/// Formats a value for use in text. A string has no quotes, and anything else is JSON.
 pub fn value_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => Cow::Borrowed(text),

@@ -1,7 +1,7 @@
 //! Changing a stored conversation: rewinding, forking and cancelling.
 //!
-//! Any beginning of a log is a valid log, as it would be after a crash. So a rewind removes the
-//! records from some point on, and a fork copies those before it.
+//! Any prefix of a log is a valid log, since a crash could have left it. So a rewind removes the
+//! records from some point on, and a fork copies those before that point.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::{Faults, Message, Role, ThreadError, ThreadKey};
 
 /// The `sender` of a message in which the library tells the model something.
 const NOTICE_SENDER: &str = "system";
-/// How often a cancel tries again when the thread changes hands under it.
+/// How many times `cancel` tries if another run claims the thread at the same moment.
 const CANCEL_TRIES: usize = 5;
 
 /// A thread that is held for an edit.
@@ -51,7 +51,8 @@ impl Editing {
 /// What a rewind is about to do.
 struct Rewind {
     message: Message,
-    /// The state before the first record that goes, and that record's number and time.
+    /// The state before the first record that is removed. The next two fields are that record's
+    /// sequence number and time.
     state: State,
     cut: u64,
     since: Timestamp,
@@ -59,12 +60,20 @@ struct Rewind {
 }
 
 impl Threads {
-    /// Removes the message with this [id](super::StoredMessage::id) and all that followed, with their
-    /// summaries, files and memories. Returns that message. It fails while a run holds the thread.
+    /// Removes the message with this [id](super::StoredMessage::id) and everything after it,
+    /// including summaries, files and memories. Returns that message.
     ///
-    /// To edit a user's message, rewind to it and run the new text. To regenerate a reply, rewind to
-    /// it and [`retry`](crate::Run::retry). A tool result is removed with its call. What tools did
-    /// stands, and a message whose `sender` is `system` tells the model so.
+    /// To edit a user's message, rewind to it and run the new text. To regenerate a reply, rewind
+    /// to it and [`retry`](crate::Run::retry). A tool result is removed together with its call.
+    ///
+    /// What tools did cannot be undone, so a message whose `sender` is `system` tells the model
+    /// about it.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ThreadError::Conflict`] while a run holds the thread, and with
+    /// [`ThreadError::NotFound`] if no message has this id. It also fails if the store or a memory
+    /// does.
     pub async fn rewind(&self, key: &ThreadKey, message_id: u64) -> Result<Message, ThreadError> {
         let thread = self.reader(key);
         let editing = Editing::begin(thread.clone()).await?;
@@ -87,7 +96,8 @@ impl Threads {
             close_open_work(log);
             let effects = removed.effects();
             if !effects.is_empty() {
-                // Only a model reads the notice. Any other agent would do it all again.
+                // Only a model can read the notice. Any other agent would repeat the work, so its
+                // turn must not be continued.
                 log.abandon();
                 let notice = format!(
                     "[Later messages were removed from this conversation. What was done in them still stands:{}]",
@@ -114,7 +124,8 @@ impl Threads {
         let open = state.open.and_then(|turn| Some((turn, state.turn(turn)?.request)));
         let cut = match (open, &state.top.round) {
             (Some((turn, request)), _) if request == position => turn,
-            // The steps that led to this reply hold it too.
+            // The turn's own work holds the reply too, as a pipeline's last step does, so that work
+            // is removed with it.
             (Some((turn, request)), None) if state.children(turn).next().is_some() => {
                 let rows = thread.rows(Rows::Positions(request as u64..request as u64 + 1)).await?;
                 rows.first().map_or(message_id, |request| request.seq + 1)
@@ -136,16 +147,24 @@ impl Threads {
         };
         thread.scan(cut - 1, visit).await?;
         let since = since.ok_or(ThreadError::NotFound)?;
-        // Before the conversation, so that after a failure the message is still there to rewind to.
+        // Memories are erased first. If that fails, the message is still there, and the rewind can
+        // be tried again.
         self.forget(&thread.key, Some(since)).await?;
         Ok(Rewind { message, state, cut, since, removed })
     }
 
-    /// Copies a conversation to a new thread of the same user, up to and including the message with
-    /// this [id](super::StoredMessage::id), or all of it. Returns the new thread's key.
+    /// Copies a conversation to a new thread of the same user, and returns the new thread's key.
+    /// The copy ends with the message that has this [id](super::StoredMessage::id). With `None`,
+    /// everything is copied.
     ///
-    /// The fork has the same speaker, variables and summaries, and nothing pending. If it ends on a
-    /// user's message, [`retry`](crate::Run::retry) answers that. It outlives its source.
+    /// The fork keeps the source's current agent, variables and summaries, and has nothing pending.
+    /// If it ends on a user's message, [`retry`](crate::Run::retry) answers that message. Deleting
+    /// the source does not affect it.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ThreadError::NotFound`] if the conversation or the message does not exist, and
+    /// with [`ThreadError::Invalid`] if the new thread exists already.
     pub async fn fork(
         &self,
         key: &ThreadKey,
@@ -182,17 +201,28 @@ impl Threads {
         editing.commit(copy).await?.map(|_| fork).ok_or_else(taken)
     }
 
-    /// Stops a conversation's turn for good, whether it is running in any process, waiting or
-    /// interrupted. Whatever is pending is given up. Says whether there was such a turn.
+    /// Cancels a conversation's turn, whether it is running in any process, paused or interrupted.
+    /// Anything pending is dropped. Returns whether there was such a turn.
     ///
     /// A running turn stops within a second. [Follow](Threads::follow) the thread to see it end.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store does, or with [`ThreadError::Conflict`] if other runs keep claiming the
+    /// thread.
     pub async fn cancel(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
         let thread = self.reader(key);
         for _ in 0..CANCEL_TRIES {
             if thread.signal(&Request::Cancel).await? {
                 return Ok(true);
             }
-            let cancel = |log: &mut Log| log.state.open.inspect(|_| log.abandon()).is_some();
+            let cancel = |log: &mut Log| {
+                let has_turn = log.state.open.is_some();
+                if has_turn {
+                    log.abandon();
+                }
+                has_turn
+            };
             match Editing::begin(thread.clone()).await {
                 Err(ThreadError::Conflict) => {}
                 editing => return editing?.commit(cancel).await,
@@ -202,7 +232,7 @@ impl Threads {
     }
 }
 
-/// The position and the whole of the top conversation's message with this id.
+/// Loads the top conversation's message with this id, and returns it with its position.
 async fn find_message(thread: &Reader, id: u64) -> Result<(usize, Message), ThreadError> {
     let rows = thread.rows(Rows::After { seq: id.saturating_sub(1), limit: 1 }).await?;
     match thread.whole(&rows).await?.pop() {
@@ -215,23 +245,28 @@ async fn find_message(thread: &Reader, id: u64) -> Result<(usize, Message), Thre
     }
 }
 
-/// The records of the messages that have yet to enter the conversation.
+/// Removes the messages that have yet to enter the conversation, and returns the sequence numbers
+/// of their records.
 fn take_undelivered(state: &mut State) -> Vec<u64> {
     let submitted = state.tasks.values_mut().filter(|task| task.state == TaskState::Submitted);
     let submitted = submitted.filter_map(|task| task.records.pop());
     state.queue.drain(..).map(|(seq, _)| seq).chain(submitted).collect()
 }
 
-/// Ends the tasks that were open where the log was cut. A fork's copies of them are in no index.
+/// Cancels the tasks that were open where the log was cut. If they are a fork's copies, they are
+/// kept out of the store's index.
 fn cancel_tasks(log: &mut Log, are_copies: bool) {
     for id in log.state.tasks.keys().cloned().collect::<Vec<_>>() {
         // Its turn stays open, so that a reply can be regenerated.
         log.append_top(Entry::Task { id, state: TaskState::Cancelled, text: None });
     }
-    log.outbox.iter_mut().filter(|_| are_copies).for_each(|outbox| outbox.batch.tasks.clear());
+    if are_copies && let Some(outbox) = &mut log.outbox {
+        outbox.batch.tasks.clear();
+    }
 }
 
-/// Gives up a turn that has work under way, which must not be run again from an edited log.
+/// Abandons the open turn if it has unfinished work, since that must not be run again from an
+/// edited log.
 fn close_open_work(log: &mut Log) {
     let is_under_way = |state: &State, turn| {
         let is_open = |frame: &Frame| match frame.as_wait() {
@@ -269,7 +304,9 @@ impl Prefix {
                 _ => false,
             };
         }
-        self.rows.extend((!self.is_complete).then_some(row));
+        if !self.is_complete {
+            self.rows.push(row);
+        }
         Ok(())
     }
 }

@@ -19,10 +19,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
 impl Threads {
-    /// The records after this sequence number, as they are written by a run in any process.
+    /// Streams the records after this sequence number, as a run in any process writes them.
     ///
-    /// The stream ends once it has caught up and no run holds the thread. It has whole messages and
-    /// not pieces of text, and leaves out what only the run itself needs, such as variables and notes.
+    /// The stream ends once it has caught up and no run holds the thread. It has whole messages
+    /// rather than pieces of text. It leaves out records that only the run needs, such as variables
+    /// and notes.
     pub fn follow(&self, key: &ThreadKey, after: u64) -> Follow {
         let follower = Follower { thread: self.reader(key), seq: after, rows: VecDeque::new() };
         let next =
@@ -31,7 +32,8 @@ impl Threads {
     }
 }
 
-/// A conversation's records as they are written. It is `Send + 'static`, so a web handler can return it.
+/// A conversation's records as they are written. It is `Send + 'static`, so a web handler can
+/// return it.
 #[must_use = "a stream does nothing unless it is polled"]
 pub struct Follow(BoxStream<'static, Result<Record, ThreadError>>);
 
@@ -73,7 +75,8 @@ impl Follower {
                     return Ok(Some(record));
                 }
             }
-            // Asked first, so that whatever a run wrote before it ended is in the read that follows.
+            // Ask for the status before reading, so that the read includes everything that a
+            // finished run wrote.
             let Some(info) = self.thread.info().await? else { return Ok(None) };
             if info.last_seq > self.seq {
                 self.rows =

@@ -24,7 +24,10 @@ use crate::{
     Identity, Media, Memory, Message, Pending, Subagent, ThreadError, ThreadKey, ThreadStore,
 };
 
-/// The conversations in a store. Cheap to clone.
+/// Lists, reads, edits and deletes the conversations in a store. It is cheap to clone.
+///
+/// Each async method fails with a [`ThreadError`] if the store does. A method lists any other
+/// reason.
 ///
 /// ```
 /// # use agent_core::{Assistant, Caller, Identity, Subagent, Threads, testing::ScriptedModel};
@@ -51,7 +54,8 @@ pub struct Threads {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StoredMessage {
-    /// Names it for [`Threads::fork`] and [`Threads::rewind`]. No other message of the thread ever has it.
+    /// The id to pass to [`Threads::fork`] and [`Threads::rewind`]. It is never reused within the
+    /// thread.
     pub id: u64,
     /// Its place in the conversation, from 0.
     pub position: usize,
@@ -63,12 +67,13 @@ pub struct StoredMessage {
 }
 
 impl Threads {
-    /// The conversations in this store.
+    /// Creates a handle on the conversations in this store.
     pub fn new(store: impl ThreadStore) -> Self {
         Self { store: Arc::new(store), memories: Vec::new() }
     }
 
-    /// The conversations in the store of the [`Registry`](crate::Registry) that gave this agent, if it has one.
+    /// Returns a handle on the store of the [`Registry`](crate::Registry) that this agent came
+    /// from, if it has one.
     pub fn of(agent: &dyn Subagent) -> Option<Self> {
         let store = agent.profile().registry.as_ref()?.store()?;
         Some(Self { store, memories: Vec::new() })
@@ -79,7 +84,8 @@ impl Threads {
         Arc::clone(&self.store)
     }
 
-    /// Makes rewinding and deleting also erase from this memory. It is not needed for memories that the store itself keeps.
+    /// Makes `rewind` and `delete` erase from this memory too. You do not need it for memories that
+    /// are in the same store as the conversations.
     #[must_use]
     pub fn memory(mut self, memory: impl Memory) -> Self {
         self.memories.push(Arc::new(memory));
@@ -90,7 +96,8 @@ impl Threads {
         Reader { store: Arc::clone(&self.store), key: key.clone() }
     }
 
-    /// A user's conversations under this root agent, the most recently active first. No message is read.
+    /// Lists a user's conversations under this root agent, most recently active first. It reads no
+    /// messages.
     ///
     /// For the next page, pass the last of this one as `after`.
     pub async fn list(
@@ -105,34 +112,57 @@ impl Threads {
         self.store.list(&Listing::OfUser { identity, root, before, limit }).await
     }
 
-    /// Anyone's conversations whose turn was cut off by a crash or [suspended](crate::Run::suspend_on),
-    /// to [continue](crate::Run::retry) at start-up. A crashed one is here once its lease has lapsed.
+    /// Lists the conversations, of any user, whose turn was cut off by a crash or
+    /// [suspended](crate::Run::suspend_on), so that you can [continue](crate::Run::retry) them. A
+    /// crashed turn is listed once its lease has lapsed.
     ///
-    /// Turns that failed or were cancelled are not among them. Pages work as in [`Threads::list`].
+    /// Turns that failed or were cancelled are not among them, nor are those of
+    /// [tasks](crate::tasks), which their server continues. Pages work as in [`Threads::list`].
     pub async fn interrupted(
         &self,
         after: Option<&ThreadInfo>,
         limit: u32,
     ) -> Result<Vec<ThreadInfo>, ThreadError> {
-        self.store.list(&Listing::Abandoned { before: after.map(|last| last.updated), limit }).await
+        let (mut found, mut before) = (Vec::new(), after.map(|last| last.updated));
+        let mut wanted = limit;
+        while wanted > 0 {
+            let page = self.store.list(&Listing::Abandoned { before, limit: wanted }).await?;
+            let is_last = page.len() < wanted as usize;
+            before = page.last().map(|last| last.updated);
+            for thread in page {
+                // A log that cannot be read is listed, and says why when it is continued.
+                let state = self.reader(&thread.key).state().await;
+                if !state.is_ok_and(|state| state.task.is_some()) {
+                    found.push(thread);
+                }
+            }
+            wanted = if is_last { 0 } else { limit.saturating_sub(found.len() as u32) };
+        }
+        Ok(found)
     }
 
-    /// One conversation as a list shows it, if it exists.
+    /// Returns one conversation's status and metadata, or `None` if it does not exist.
     pub async fn info(&self, key: &ThreadKey) -> Result<Option<ThreadInfo>, ThreadError> {
         self.reader(key).info().await
     }
 
-    /// Replaces your own data about a conversation that exists, such as its title.
+    /// Replaces your own data about a conversation, such as its title.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ThreadError::NotFound`] if the conversation does not exist.
     pub async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {
         self.store.set_metadata(key, metadata).await
     }
 
-    /// What a conversation waits for, with anything that the user has written meanwhile.
+    /// Returns what a conversation waits for, with any messages that the user has sent since it
+    /// paused.
     pub async fn pending(&self, key: &ThreadKey) -> Result<Vec<Pending>, ThreadError> {
         Ok(self.reader(key).state().await?.pending())
     }
 
-    /// Up to `limit` messages in order: the last ones, or those just before this position. No file is read.
+    /// Returns a page of up to `limit` messages, oldest first. The page ends just before the
+    /// position `before`, or at the end of the conversation. It reads no files.
     pub async fn messages(
         &self,
         key: &ThreadKey,
@@ -155,7 +185,12 @@ impl Threads {
         Ok(messages)
     }
 
-    /// The file that one of this user's stored messages refers to. Any other media is given back as it is.
+    /// Loads the file that one of this user's stored messages refers to. Any other media is
+    /// returned unchanged.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ThreadError::NotFound`] if this user has no such file.
     pub async fn attachment(
         &self,
         identity: &Identity,
@@ -166,20 +201,29 @@ impl Threads {
         Ok(Media { url: file.ok_or(ThreadError::NotFound)?.data, ..media.clone() })
     }
 
-    /// Every record of a conversation, with its files, to hand over to its user.
+    /// Returns every record of a conversation, with its files, for a data export.
     pub async fn export(&self, key: &ThreadKey) -> Result<Vec<Record>, ThreadError> {
         let (reader, mut rows) = (self.reader(key), Vec::new());
         let keep = |row: crate::store::Row| {
-            rows.extend((!row.is_snapshot).then_some(row));
+            if !row.is_snapshot {
+                rows.push(row);
+            }
             Ok(())
         };
         reader.scan(0, keep).await?;
         reader.whole(&rows).await
     }
 
-    /// Erases a conversation with its files and memories, and stops any run on it. Says whether it existed.
+    /// Erases a conversation with its files and memories, and stops any run on it. Returns whether
+    /// it existed.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a [memory](Threads::memory) cannot forget. The conversation itself is gone by then,
+    /// and calling this again retries the memories.
     pub async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
-        // The conversation goes first. That stops its run, which could else store memories behind us.
+        // Delete the conversation first. That stops its run, which could otherwise store more
+        // memories.
         let existed = self.store.delete(key).await?;
         self.forget(key, None).await?;
         Ok(existed)

@@ -12,7 +12,7 @@ use crate::store::{Listing, Row, Rows, ThreadInfo};
 use crate::{History, Message, Role, ThreadError, ThreadKey, ThreadStore};
 
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// How many messages are loaded at the least.
+/// The fewest messages that are loaded at once.
 const MIN_MESSAGES: usize = 64;
 /// How many rows are read at a time.
 pub(super) const PAGE: u32 = 512;
@@ -46,7 +46,7 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
         }
     }
 
-    pub(super) async fn info(&self) -> Result<Option<ThreadInfo>, ThreadError> {
+    pub(crate) async fn info(&self) -> Result<Option<ThreadInfo>, ThreadError> {
         Ok(self.store.list(&Listing::One(self.key.clone())).await?.pop())
     }
 
@@ -68,9 +68,11 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
         message.ok_or(ThreadError::NotFound)
     }
 
-    /// What a snapshot and the rows after it add up to, and the time of the last.
+    /// Builds the state from a snapshot and the rows after it. Also returns the time of the last
+    /// row.
     pub(crate) async fn fold(&self, rows: &[Row]) -> Result<(State, Timestamp), ThreadError> {
-        // The top conversation's messages are loaded apart, so the files of its requests and replies are not needed.
+        // The top conversation's messages are loaded apart, so the files of its requests and
+        // replies are not needed.
         let mut records = rows.iter().map(codec::decode).collect::<Result<Vec<_>, _>>()?;
         let open =
             records.iter().rposition(|it| it.depth == 0 && matches!(it.entry, Entry::Turn { .. }));
@@ -89,7 +91,9 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
 
         let clock = records.last().map(|record| record.at).unwrap_or_default();
         let mut state = State::default();
-        records.into_iter().for_each(|record| state.apply(record));
+        for record in records {
+            state.apply(record);
+        }
         state.top.messages.clear();
         Ok((state, clock))
     }
@@ -124,7 +128,8 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
         }
     }
 
-    /// Loads at least this many of the messages before the history's end, so that it begins with a user's.
+    /// Loads at least this many more messages from before the loaded tail. The new tail begins with
+    /// a user's message.
     pub(crate) async fn load_earlier(
         &self,
         history: &mut History,
@@ -138,8 +143,11 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
             for record in self.whole(&rows).await? {
                 match record.entry {
                     Entry::Message { position, message, .. } => {
-                        let slot = position.checked_sub(start).and_then(|at| messages.get_mut(at));
-                        slot.into_iter().zip([message]).for_each(|(slot, it)| *slot = Some(it));
+                        if let Some(slot) =
+                            position.checked_sub(start).and_then(|at| messages.get_mut(at))
+                        {
+                            *slot = Some(message);
+                        }
                     }
                     Entry::Note { key, value, position } => {
                         history.notes().load(position, key, value)
@@ -164,7 +172,7 @@ impl<S: Deref<Target: ThreadStore> + Sync> Reader<S> {
         Ok(())
     }
 
-    /// Leaves a request for the run that holds the thread. Says whether there is one.
+    /// Leaves a request for the run that holds the thread. Returns whether any run does.
     pub(crate) async fn signal(&self, request: &Request) -> Result<bool, ThreadError> {
         let body =
             serde_json::to_string(request).map_err(|error| ThreadError::Backend(error.into()))?;

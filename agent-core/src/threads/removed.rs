@@ -1,4 +1,5 @@
-//! What still counts of the records that a rewind removes.
+//! Collects the effects and usage of the records that a rewind removes, since those cannot be
+//! undone.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,17 +10,16 @@ use super::transcript::add_usage;
 use crate::Usage;
 use crate::log::{Effect, EffectOutcome, Entry, Record, Verdict};
 
-/// The longest value that is taken for an id or an amount, and not for something that somebody wrote.
+/// The longest string that is treated as an id or an amount rather than as free text.
 const MAX_ID_BYTES: usize = 64;
 
 /// The effects and usage in a stretch of the log.
 #[derive(Default)]
 pub(super) struct Removed {
-    /// Each with whether it was allowed to run.
-    effects: Vec<(Effect, bool)>,
+    effects: Vec<Candidate>,
     pub(super) has_fork: bool,
     pub(super) usage: BTreeMap<Arc<str>, Usage>,
-    /// Who has each turn.
+    /// The agent that has each turn.
     agents: HashMap<u64, Arc<str>>,
     /// The effect of each frame, and of each wait below one.
     frames: HashMap<u64, usize>,
@@ -27,8 +27,14 @@ pub(super) struct Removed {
     results: HashMap<(u64, usize), usize>,
 }
 
+/// An effect that counts only if its call was allowed to run.
+struct Candidate {
+    effect: Effect,
+    was_allowed: bool,
+}
+
 impl Removed {
-    /// Starts within a top turn that this agent has.
+    /// Starts collecting, possibly in the middle of a top-level turn that this agent has.
     pub(super) fn within(turn: Option<(u64, Arc<str>)>) -> Self {
         Self { agents: turn.into_iter().collect(), ..Self::default() }
     }
@@ -45,35 +51,37 @@ impl Removed {
             Entry::Handoff { mut path, .. } => self.agents.extend(path.pop().map(|it| (turn, it))),
             Entry::Call { position, tool, arguments, safety, .. } if !safety.read_only => {
                 let index = self.begin(seq, effect(&tool, &arguments), !safety.needs_approval);
-                let assumed =
-                    position.and_then(|at| self.results.insert((conversation, at), index));
-                assumed.into_iter().for_each(|assumed| self.effects[assumed].1 = false);
+                // This record replaces the effect that was assumed from a version 1 message.
+                if let Some(position) = position
+                    && let Some(assumed) = self.results.insert((conversation, position), index)
+                {
+                    self.effects[assumed].was_allowed = false;
+                }
             }
             Entry::Once { key, safety, .. } if !safety.read_only => {
                 _ = self.begin(seq, effect(&key, ""), true)
             }
             Entry::Changed { frame, arguments } => {
-                self.change(frame, |it| it.0.arguments = effect("", &arguments).arguments);
+                self.change(frame, |it| it.effect.arguments = effect("", &arguments).arguments);
             }
             Entry::Wait { parent, .. } => {
-                let call = self.frames.get(&parent).copied();
-                self.frames.extend(call.map(|index| (seq, index)));
+                if let Some(&index) = self.frames.get(&parent) {
+                    self.frames.insert(seq, index);
+                }
             }
             Entry::Decision { wait, verdict: Verdict::Approved | Verdict::Edited(_), .. } => {
-                self.change(wait, |it| it.1 = true);
+                self.change(wait, |it| it.was_allowed = true);
             }
-            Entry::Undecided { wait } => self.change(wait, |it| it.1 = false),
-            // A message outside any turn is from format version 1, which did not record calls apart.
+            Entry::Undecided { wait } => self.change(wait, |it| it.was_allowed = false),
+            // A message outside any turn is from format version 1, which did not record calls
+            // apart.
             Entry::Message { position, message, .. }
                 if turn == 0 && !message.tool_calls.is_empty() =>
             {
                 for (at, call) in (position + 1..).zip(&message.tool_calls) {
                     let agent = message.sender.clone().unwrap_or_default();
-                    let index = self.begin(
-                        seq,
-                        Effect { agent, ..effect(&call.name, &call.arguments) },
-                        true,
-                    );
+                    let effect = Effect { agent, ..effect(&call.name, &call.arguments) };
+                    let index = self.begin(seq, effect, true);
                     self.results.insert((0, at), index);
                 }
             }
@@ -81,39 +89,44 @@ impl Removed {
                 if let Some(index) = self.results.remove(&(conversation, position))
                     && !message.is_interrupted()
                 {
-                    self.effects[index].0.outcome = outcome(message.is_error);
+                    self.effects[index].effect.outcome = outcome(message.is_error);
                 }
             }
-            Entry::Finished { frame, .. } => self.change(frame, |it| it.0.outcome = outcome(false)),
-            Entry::Failed { frame, .. } => self.change(frame, |it| it.0.outcome = outcome(true)),
-            Entry::Withdrawn { frame } => self.change(frame, |it| it.1 &= it.0.seq != frame),
-            Entry::Rewound { effects, .. } => {
-                self.effects.extend(effects.into_iter().map(|it| (it, true)))
+            Entry::Finished { frame, .. } => {
+                self.change(frame, |it| it.effect.outcome = outcome(false))
             }
+            Entry::Failed { frame, .. } => {
+                self.change(frame, |it| it.effect.outcome = outcome(true))
+            }
+            Entry::Withdrawn { frame } => {
+                self.change(frame, |it| it.was_allowed &= it.effect.seq != frame)
+            }
+            Entry::Rewound { effects, .. } => self
+                .effects
+                .extend(effects.into_iter().map(|effect| Candidate { effect, was_allowed: true })),
             Entry::Forked => self.has_fork = true,
             _ => {}
         }
     }
 
-    fn begin(&mut self, frame: u64, effect: Effect, is_allowed: bool) -> usize {
+    fn begin(&mut self, frame: u64, effect: Effect, was_allowed: bool) -> usize {
         self.frames.insert(frame, self.effects.len());
-        self.effects.push((effect, is_allowed));
+        self.effects.push(Candidate { effect, was_allowed });
         self.effects.len() - 1
     }
 
-    fn change(&mut self, frame: u64, change: impl FnOnce(&mut (Effect, bool))) {
+    fn change(&mut self, frame: u64, change: impl FnOnce(&mut Candidate)) {
         if let Some(index) = self.frames.get(&frame) {
             change(&mut self.effects[*index]);
         }
     }
 
     pub(super) fn effects(&self) -> Vec<Effect> {
-        let happened = self.effects.iter().filter(|(_, was_allowed)| *was_allowed);
-        happened.map(|(effect, _)| effect.clone()).collect()
+        self.effects.iter().filter(|it| it.was_allowed).map(|it| it.effect.clone()).collect()
     }
 }
 
-/// A result is part of what is being removed, so only the fact of it is kept.
+/// Keeps only whether a call succeeded, since its result is part of what is being removed.
 fn outcome(is_error: bool) -> EffectOutcome {
     if is_error {
         EffectOutcome::Failed(String::new())
@@ -122,8 +135,8 @@ fn outcome(is_error: bool) -> EffectOutcome {
     }
 }
 
-/// A model needs the ids and amounts of a call to know what was done. Anything else in its
-/// arguments may be the very words that are being removed.
+/// Elides the free text in a call's arguments, since it may be the very words that are being
+/// removed. Ids and amounts stay, because a model needs them to know what was done.
 fn without_free_text(arguments: &str) -> String {
     fn elide(value: &mut Value) {
         match value {
@@ -139,5 +152,20 @@ fn without_free_text(arguments: &str) -> String {
 }
 
 fn is_id(text: &str) -> bool {
-    text.len() <= MAX_ID_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic())
+    let is_word = text.len() <= MAX_ID_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
+    is_word && !(text.contains('@') || is_card_number(text) || is_iban(text))
+}
+
+fn is_card_number(text: &str) -> bool {
+    let digits = text.chars().rev().filter(|letter| *letter != '-').map(|it| it.to_digit(10));
+    let Some(digits) = digits.collect::<Option<Vec<_>>>() else { return false };
+    // Luhn's check.
+    let weighted = digits.iter().zip([1, 2].iter().cycle()).map(|(digit, weight)| digit * weight);
+    (13..=19).contains(&digits.len())
+        && weighted.map(|value| value / 10 + value % 10).sum::<u32>().is_multiple_of(10)
+}
+
+fn is_iban(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', rest @ ..]
+        if (11..=30).contains(&rest.len()) && rest.iter().all(u8::is_ascii_alphanumeric))
 }

@@ -10,28 +10,28 @@ use super::{Reader, Threads};
 use crate::log::Record;
 use crate::run::{DEFAULT_LEASE, Request, in_time};
 use crate::store::{Rows, TaskFilter, TaskInfo, TaskListing, TaskRow};
-use crate::{ThreadError, ThreadStore};
+use crate::{ThreadError, ThreadKey, ThreadStore};
 
 /// How often to look whether the run that holds a thread has read a signal.
 const POLL_EVERY: Duration = Duration::from_millis(50);
 
 impl Threads {
-    /// The [task](crate::tasks) with this id, whoever its owner is.
+    /// Finds the [task](crate::tasks) with this id, whoever its owner is.
     pub async fn task(&self, id: &str) -> Result<Option<TaskInfo>, ThreadError> {
         find(&*self.store, id).await
     }
 
-    /// The tasks that match. No record is read.
+    /// Lists the tasks that match, without reading their records.
     pub async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
         in_time(READ_TIMEOUT, self.store.tasks(listing)).await
     }
 
-    /// How many tasks match.
+    /// Counts the tasks that match.
     pub async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
         in_time(READ_TIMEOUT, self.store.count_tasks(filter)).await
     }
 
-    /// A task's records above a sequence number, with their files: its messages, states, outputs and answer.
+    /// Reads a task's records above a sequence number: its messages, states, outputs and answer, with their files.
     pub async fn task_records(
         &self,
         info: &TaskInfo,
@@ -42,11 +42,28 @@ impl Threads {
         thread.whole(&thread.rows(Rows::Numbered(seqs)).await?).await
     }
 
-    /// Cancels a task, whether it is running in any process, waiting or submitted. Resolves once it has ended.
+    /// Lists the tasks of one conversation that have not ended.
+    pub async fn unfinished_tasks(&self, key: &ThreadKey) -> Result<Vec<TaskInfo>, ThreadError> {
+        let mut tasks = Vec::new();
+        for id in self.reader(key).state().await?.tasks.keys() {
+            tasks.extend(self.task(id).await?);
+        }
+        Ok(tasks)
+    }
+
+    /// Cancels a task that is submitted, waiting, or running in any process, and waits until it has ended.
     ///
-    /// That takes up to a second, or until the lease lapses if the thread's run has died.
-    pub async fn cancel_task(&self, info: &TaskInfo) -> Result<(), ThreadError> {
+    /// That takes up to a second, or until the lease lapses if the thread's run has died. It returns `true` if this
+    /// call wrote the ending itself, and `false` if the thread's run did or the task had ended already.
+    pub async fn cancel_task(&self, info: &TaskInfo) -> Result<bool, ThreadError> {
         self.reader(&info.key).deliver(Request::CancelTask(info.task.id.clone())).await
+    }
+
+    /// Settles every write to a conversation whose outcome is unknown: once this returns, it has taken effect or never will.
+    ///
+    /// It takes the thread for a moment, so it fails with [`ThreadError::Conflict`] while a run holds that.
+    pub async fn fence(&self, key: &ThreadKey) -> Result<(), ThreadError> {
+        Editing::begin(self.reader(key)).await?.commit(|_| ()).await
     }
 }
 
@@ -75,21 +92,20 @@ impl Reader {
         })
     }
 
-    /// Has the thread's holder carry out a request about a task, or else holds the thread to do so.
-    pub(crate) async fn deliver(&self, request: Request) -> Result<(), ThreadError> {
+    /// Carries out a request about a task, or signals the run that holds the thread to do so.
+    /// Returns whether this call carried it out itself.
+    pub(crate) async fn deliver(&self, request: Request) -> Result<bool, ThreadError> {
         loop {
             match Editing::begin(self.clone()).await {
+                Ok(editing) if self.has_settled(&request).await? => {
+                    return editing.commit(|_| false).await;
+                }
+                Ok(editing) => return editing.commit(|log| log.obey(request)).await.map(|()| true),
                 Err(ThreadError::Conflict) => {}
                 Err(error) => return Err(error),
-                Ok(editing) => {
-                    let request = (!self.has_settled(&request).await?).then_some(request);
-                    return editing
-                        .commit(|log| request.into_iter().for_each(|it| log.obey(it)))
-                        .await;
-                }
             }
             if self.signal(&request).await? && self.is_read(&request).await? {
-                return Ok(());
+                return Ok(false);
             }
         }
     }

@@ -15,9 +15,11 @@ use crate::{ThreadError, ThreadKey, Usage};
 pub struct Transcript {
     /// Every turn of every agent, in the order that they began.
     pub turns: Vec<TurnInfo>,
-    /// Its records, without snapshots and notes. Files are addresses, which [`Threads::attachment`] reads.
+    /// Its records, without snapshots and notes. Files are addresses, which [`Threads::attachment`]
+    /// reads.
     pub records: Vec<Record>,
-    /// The tokens used, by the model's name. Those of rewound turns count, and those of a fork's source do not.
+    /// The tokens used, by the model's name. Those of rewound turns count, and those of a fork's
+    /// source do not.
     pub usage: BTreeMap<Arc<str>, Usage>,
 }
 
@@ -25,18 +27,23 @@ pub struct Transcript {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TurnInfo {
-    /// What its records have as their `turn`.
+    /// The id that its records have as their `turn`.
     pub id: u64,
     /// The key of the agent that it began with.
     pub agent: Arc<str>,
-    /// How many agents are above it.
+    /// Its depth in the run tree. The top agent has depth 0.
     pub depth: u32,
-    /// The turn that gave it its task.
+    /// For a delegate, the id of the turn that gave it its task.
     pub parent: Option<u64>,
 }
 
 impl Threads {
-    /// What happened in a conversation at every depth: messages, calls, results, decisions and usage.
+    /// Returns everything that happened in a conversation, at every depth: messages, calls,
+    /// results, decisions and usage.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ThreadError::NotFound`] if the conversation does not exist.
     pub async fn transcript(&self, key: &ThreadKey) -> Result<Transcript, ThreadError> {
         let mut transcript = Transcript::default();
         self.reader(key).scan(0, |row| codec::decode(&row).map(|it| transcript.add(it))).await?;

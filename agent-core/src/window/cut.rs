@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What a window keeps when not everything fits. The latest user message and the newest round always stay.
+/// What a window keeps when not everything fits. The latest user message and the newest round
+/// always stay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -12,7 +13,7 @@ pub enum Keep {
     /// The window opens on a user's message, as every provider accepts.
     #[default]
     Turns,
-    /// Plainly the last rounds that fit, whoever speaks first.
+    /// The last rounds that fit, whoever speaks first.
     Rounds,
 }
 
@@ -41,10 +42,11 @@ pub struct Slot {
     pub cost_to_end: usize,
 }
 
-/// The end of a conversation with its costs, system messages aside. A round is one message, or an
-/// assistant's calls with their results.
+/// The end of a conversation with the cost of each message, not counting system messages. A round
+/// is one message, or an assistant's calls together with their results.
 ///
-/// The slots must reach back to the first message, or cost more than any `room` that is asked about.
+/// The slots must either reach back to the first message, or together cost more than any `room`
+/// that you pass.
 pub trait Rounds {
     /// The number of slots.
     fn slots(&self) -> usize;
@@ -74,7 +76,8 @@ pub trait Rounds {
         if oldest.cost <= room && opens_well(self, oldest, keep) {
             return Some(oldest);
         }
-        // Its question does not fit beside it. Rounds give way until it does, or until it is not needed.
+        // The first round's user message does not fit as well. Drop rounds until it does, or until
+        // the next turn begins.
         let beside_question = oldest.question.and_then(|_| {
             let rest = room.checked_sub(oldest.cost - self.slot(first).cost_to_end)?;
             first_round(self, |slot| slot.cost_to_end <= rest)
@@ -97,7 +100,8 @@ pub trait Rounds {
     }
 }
 
-/// The first round that is `late_enough`, which must also hold for all slots after it.
+/// Finds the first round that is `late_enough`, by binary search. Once the predicate is true, it
+/// must be true for all later slots.
 fn first_round<R: Rounds + ?Sized>(
     rounds: &R,
     late_enough: impl Fn(Slot) -> bool,
@@ -126,7 +130,8 @@ fn cut_at<R: Rounds + ?Sized>(rounds: &mut R, slot: usize, keep: Keep) -> Cut {
     Cut { slot, start, question, cost }
 }
 
-/// What comes before the first user message belongs to no turn, and stays only if everything does.
+/// Whether a window may begin at this cut. Messages before the first user message belong to no
+/// turn, so they stay only if everything does.
 fn opens_well<R: Rounds + ?Sized>(rounds: &R, cut: Cut, keep: Keep) -> bool {
     let first_user = rounds.users().first();
     keep == Keep::Rounds || cut.start == 0 || first_user.is_none_or(|user| *user <= cut.start)

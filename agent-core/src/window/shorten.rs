@@ -11,12 +11,15 @@ const MAX_FIELDS: usize = 64;
 /// An argument of up to this many bytes is no longer than the marker that would replace it.
 const SHORT_FIELD: usize = 80;
 
-/// Brings one round as near to `room` as it can, and returns how many messages it changed.
+/// Shortens one round until it fits in `room`, or as far as it can, and returns how many messages
+/// it changed.
 ///
-/// Results and arguments keep their start and end, around a marker that says how much is missing.
-/// Each message gets room for its shortest form and an equal share of the rest, and what a small one
-/// does not use goes to the larger ones. A result's media and a call's reasoning go only if they
-/// cannot fit. Messages that neither make nor answer a call are left as they are.
+/// Results and arguments keep their start and their end, around a marker that says how much is
+/// missing. Messages that neither make nor answer a call are not changed.
+///
+/// Each message gets room for its shortest form, and an equal share of the rest. What a small
+/// message does not use goes to the larger ones. A result's media and a call's reasoning are
+/// dropped only if they cannot fit.
 pub fn shorten(
     round: &mut [MessageRef<'_>],
     room: usize,
@@ -25,7 +28,7 @@ pub fn shorten(
     let mut claims: Vec<_> = (round.iter_mut())
         .map(|message| {
             let whole = cost(message);
-            let least = Original::new(message).map_or(whole, |original| original.least(&cost));
+            let least = SplitMessage::new(message).map_or(whole, |split| split.least(&cost));
             (least.min(whole), whole, message)
         })
         .collect();
@@ -34,8 +37,8 @@ pub fn shorten(
     let mut changed = 0;
     for (sharing, (least, mut used, message)) in (1..=claims.len()).rev().zip(claims) {
         let share = least + spare / sharing;
-        if let Some(original) = Original::new(message).filter(|_| used > share) {
-            let shorter = original.within(share, &cost);
+        if let Some(split) = SplitMessage::new(message).filter(|_| used > share) {
+            let shorter = split.within(share, &cost);
             (used, *message) = (cost(&shorter), shorter.into());
             changed += 1;
         }
@@ -44,8 +47,8 @@ pub fn shorten(
     changed
 }
 
-/// A message, taken apart.
-struct Original {
+/// A message that is split into the parts that can be shortened and those that cannot.
+struct SplitMessage {
     /// The message without its text and arguments.
     shell: Message,
     text: Text,
@@ -54,7 +57,7 @@ struct Original {
     arguments: Vec<Arguments>,
 }
 
-impl Original {
+impl SplitMessage {
     fn new(message: &Message) -> Option<Self> {
         if message.role != Role::Tool && message.tool_calls.is_empty() {
             return None;
@@ -74,14 +77,15 @@ impl Original {
         })
     }
 
-    /// The cost of the shortest form. Where media cost nothing, saying that they are gone would add to it.
+    /// The cost of the shortest form. That may keep the media: if they cost nothing, a marker for
+    /// them would cost more.
     fn least(mut self, cost: impl Fn(&Message) -> usize) -> usize {
         let with_attachments = cost(&self.keeping(0));
         self.drop_attachments();
         with_attachments.min(cost(&self.keeping(0)))
     }
 
-    /// About the longest form that fits in `room`.
+    /// Returns roughly the longest form that fits in `room`.
     fn within(mut self, room: usize, cost: impl Fn(&Message) -> usize) -> Message {
         if cost(&self.keeping(0)) > room {
             self.drop_attachments();
@@ -140,7 +144,8 @@ impl Text {
         Self { chars: text.chars().count(), text }
     }
 
-    /// Mostly the start, and some of the end, where logs and errors conclude.
+    /// Keeps about this many bytes. Most come from the start, and a quarter from the end, where
+    /// logs and errors conclude.
     fn keeping(&self, bytes: usize, media_dropped: bool) -> String {
         let (text, bytes) = (&self.text, bytes.min(self.text.len()));
         let (head, rest) = text.split_at(text.floor_char_boundary(bytes - bytes / 4));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use agent_core::middleware::PrepareStep;
+use agent_core::tools::{Offer, Toolset};
 use agent_core::*;
 use serde_json::json;
 

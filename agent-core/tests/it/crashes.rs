@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_core::store::ThreadStatus;
+use agent_core::tools::FunctionTool;
 use agent_core::*;
 use serde_json::json;
 use tokio::time::{Instant, sleep};

@@ -251,3 +251,24 @@ async fn a_forbidden_tool_stays_forbidden_after_a_crash() {
     agent.retry(ana()).store(crashed).middleware(forbid()).await.unwrap();
     assert_eq!(paid.get(), 0);
 }
+
+#[tokio::test]
+async fn a_recording_has_each_message_once_and_replays_in_any_order() {
+    let model = (0..20).fold(script(), |model, _| model.call("look", json!({})));
+    let model = model.say("A1").say("A2").say("A3");
+    let agent = assistant("a", &model).tool(Counter::default().tool("look")).build().unwrap();
+    let on = |date| Caller::local().variable("run.date", date);
+    let (record, questions) = (Record::new(), ["Q1", "Is 2027-01-02 free?", "Is 2029-03-04 ok?"]);
+    for question in questions {
+        agent.run(on("2027-01-02"), question).middleware(record.clone()).await.unwrap();
+    }
+    let saved = serde_json::to_string(&record.recording()).unwrap();
+    assert_eq!(saved.matches("tool: look ran").count(), 20);
+
+    let replay = Replay::new(serde_json::from_str(&saved).unwrap());
+    for (question, answer) in questions.into_iter().zip(["A1", "A2", "A3"]).rev() {
+        let run = agent.run(on("2029-03-04"), question).middleware(replay.clone());
+        assert_eq!(run.await.unwrap().text(), answer);
+    }
+    assert_eq!(replay.unused(), 0);
+}

@@ -322,3 +322,12 @@ async fn a_tool_that_pauses_can_be_tested_alone() {
         "Ana"
     );
 }
+
+#[tokio::test]
+async fn continuing_from_a_store_without_naming_the_thread_says_so() {
+    let agent = assistant("a", &script()).build().unwrap();
+    for run in [agent.resume(local(), [Decision::approve("id")]), agent.retry(local())] {
+        let failed = run.store(Store::default()).await.unwrap_err();
+        assert!(failed.to_string().contains("`Caller::thread`"), "{failed}");
+    }
+}

@@ -225,3 +225,40 @@ async fn joined_model_calls_get_their_own_replies_back() {
     let done = agent.run(ana(), "Yes.").history(paused.history).await.unwrap();
     assert_eq!(done.text(), "fr=French de=German");
 }
+
+/// Replies with the title of the schema that it is given.
+struct Extractor;
+
+#[async_trait]
+impl Model for Extractor {
+    fn name(&self) -> &str {
+        "extractor"
+    }
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
+        let title = request.output_schema.unwrap()["title"].as_str().unwrap();
+        sleep(ms(if title == "people" { 20 } else { 10 })).await;
+        Ok(ModelResponse::new(Message::assistant(title)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn joined_model_calls_that_differ_only_in_their_schema_are_not_swapped() {
+    async fn extract(context: &AgentContext, title: &str) -> Result<String, BoxError> {
+        let (messages, schema) =
+            ([Message::user("Ana is in Oslo.").into()], json!({"title": title}));
+        let mut request = ModelRequest::new(&messages);
+        request.output_schema = Some(&schema);
+        Ok(context.complete(&Extractor, request).await?.message.text().into_owned())
+    }
+    let agent = custom("a", |turn| {
+        Box::pin(async move {
+            let context = turn.context();
+            let found = try_join(extract(context, "people"), extract(context, "places")).await?;
+            context.ask("Publish?")?;
+            Ok(format!("{found:?}").into())
+        })
+    });
+    let paused = agent.run(ana(), "Go.").await.unwrap();
+    let done = agent.run(ana(), "Yes.").history(paused.history).await.unwrap();
+    assert_eq!(done.text(), r#"("people", "places")"#);
+}

@@ -1,6 +1,6 @@
 //! Checking and reading what a model wrote.
 
-use agent_core::Schema;
+use agent_core::schema::Schema;
 use serde_json::{Value, json};
 
 const OPERATORS: [&str; 8] = ["add", "sub", "mul", "div", "min", "max", "pow", "mod"];

@@ -2,6 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use agent_core::env::{EnvVar, EnvVarError};
+use agent_core::secret::Redactor;
+use agent_core::template::value_text;
 use agent_core::*;
 use serde_json::json;
 

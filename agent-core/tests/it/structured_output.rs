@@ -1,5 +1,6 @@
 //! Answers that fit a schema.
 
+use agent_core::output::{FieldType, OutputSettings, find_json};
 use agent_core::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -207,4 +208,33 @@ async fn a_refiner_reads_the_verdict_after_the_reasoning() {
     let critic = assistant("critic", &script().say(verdict)).build().unwrap();
     let refiner = Refiner::builder("refine", writer, critic).build().unwrap();
     assert_eq!(refiner.run(local(), "Slogan.").await.unwrap().text(), "Draft.");
+}
+
+async fn partial_outputs(reply: &str) -> Vec<serde_json::Value> {
+    let schema = OutputSchema::from_schema(json!({"type": "object"})).unwrap();
+    let agent = assistant("a", &script().say(reply)).output(schema).build().unwrap();
+    let (events, _) = streamed(agent.run(local(), "Go.")).await;
+    let data = events.into_iter().filter_map(|event| match event.kind {
+        EventKind::PartialOutput { data } => Some(data),
+        _ => None,
+    });
+    data.collect()
+}
+
+#[tokio::test]
+async fn brackets_in_the_prose_around_a_reply_do_not_disturb_its_partial_output() {
+    let json = r#"{"name": "Rex the dog", "tags": ["a ] b", "c"], "kg": 12.5}"#;
+    let alone = partial_outputs(json).await;
+    assert!(alone.contains(&json!({"name": "Rex the "})), "{alone:?}");
+    assert_eq!(alone.last(), Some(&serde_json::from_str(json).unwrap()));
+
+    let after = format!("```json\n{json}\n```\nSee [1] and {{this}}, or [the docs](x).");
+    assert_eq!(partial_outputs(&after).await, alone);
+    let before = partial_outputs(&format!("See [1]: \n```json\n{json}\n```")).await;
+    assert!(before.ends_with(&alone[1..]), "{before:?}");
+
+    let (short, link) = (r#"{"ok": true}"#, "[the documentation for details](x)");
+    for reply in [format!("{short}\nSee {link}."), format!("{link}\n{short}")] {
+        assert_eq!(partial_outputs(&reply).await.last(), Some(&json!({"ok": true})), "{reply}");
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
+use agent_core::tools::FunctionTool;
 use agent_core::*;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -116,6 +117,13 @@ pub(crate) fn custom(
     Custom(Profile::new(key, ""), Arc::new(respond))
 }
 
+impl Custom {
+    pub(crate) fn of_kind(mut self, kind: AgentKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+}
+
 #[async_trait]
 impl Subagent for Custom {
     fn profile(&self) -> &Profile {
@@ -173,6 +181,7 @@ pub(crate) fn own_loop(model: &ScriptedModel, tools: Toolbox, recorded: bool) ->
             }
             loop {
                 turn.run_calls(&tools).await?;
+                turn.read_queued().await?;
                 let messages: Vec<MessageRef> = turn.history().iter().map(Into::into).collect();
                 let mut request = ModelRequest::new(&messages);
                 request.tools = tools.definitions();
@@ -198,4 +207,13 @@ pub(crate) fn written(store: &Store) -> String {
         .flat_map(|write| &write.2.rows)
         .map(|row| row.body.as_str())
         .collect()
+}
+
+pub(crate) fn with_file(text: &str, bytes: &str) -> Message {
+    Message::user([Part::text(text), Media::from_bytes("application/pdf", bytes).into()])
+}
+
+pub(crate) async fn stored_text(store: &Store, key: &ThreadKey) -> String {
+    let rows = store.read(key, store::Rows::After { seq: 0, limit: u32::MAX }).await.unwrap();
+    rows.into_iter().map(|row| row.body).collect()
 }

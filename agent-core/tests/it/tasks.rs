@@ -119,30 +119,32 @@ async fn a_rewind_leaves_no_task_with_the_removed_text_and_a_fork_has_none() {
 }
 
 #[tokio::test]
-async fn a_quota_costs_a_caller_only_its_own_idlest_conversations() {
-    let store = store::InMemoryThreads::with_caller_quota(40_000);
-    let agent =
-        assistant("desk", &(0..40).fold(script(), |model, _| model.say("Yes."))).build().unwrap();
-    let send = async |caller: &str, thread: &str, task: String| {
-        let owner = TaskOwner { agent: "desk".into(), caller: caller.into(), end_user: None };
-        let submission = Submission::new(task, owner, "m".into(), "x".repeat(2000).into());
-        Run::submit(agent.clone(), Caller::local().thread(thread), submission)
-            .store(store.clone())
-            .await
+async fn eviction_takes_only_the_callers_own_oldest_finished_conversations() {
+    let store = store::InMemoryThreads::new();
+    let model = (0..11).fold(asking(script()), |model, _| model.say("Yes."));
+    let agent = assistant("desk", &model).can_ask(true).build().unwrap();
+    let owner =
+        |caller: &str| TaskOwner { agent: "desk".into(), caller: caller.into(), end_user: None };
+    let send = async |caller: &str, name: &str| {
+        let submission =
+            Submission::new(name.into(), owner(caller), "m".into(), "x".repeat(2000).into());
+        let run = Run::submit(agent.clone(), Caller::local().thread(name), submission);
+        run.store(store.clone()).await.unwrap()
     };
-    send("ann", "ann", "ann".into()).await.unwrap();
+    send("bob", "asking").await;
+    send("ann", "ann").await;
     for number in 0..10 {
-        send("bob", &number.to_string(), number.to_string()).await.unwrap();
+        send("bob", &number.to_string()).await;
     }
-    let names: Vec<_> = store.keys().into_iter().map(|key| key.thread).collect();
-    assert_eq!(names, ["6", "7", "8", "9", "ann"]);
-    assert_eq!(Threads::new(store.clone()).task("0").await.unwrap(), None);
-    for number in 0..10 {
-        if let Err(error) = send("bob", "9", format!("more {number}")).await {
-            return assert!(error.to_string().contains("too long"));
-        }
-    }
-    panic!("one conversation grew past the quota");
+    let names = || store.keys().into_iter().map(|key| key.thread).collect::<Vec<_>>();
+    store.evict(&owner("bob"), store.bytes_used(&owner("bob")) / 2, "1");
+    assert_eq!(names(), ["1", "7", "8", "9", "ann", "asking"]);
+    let threads = Threads::new(store.clone());
+    assert_eq!(threads.task("0").await.unwrap(), None);
+
+    assert!(threads.cancel_task(&threads.task("asking").await.unwrap().unwrap()).await.unwrap());
+    store.evict(&owner("bob"), 0, "");
+    assert_eq!((names(), store.bytes_used(&owner("bob"))), (vec!["ann".to_owned()], 0));
 }
 
 #[tokio::test]
@@ -159,4 +161,40 @@ async fn a_task_that_could_not_read_its_store_is_left_to_be_continued() {
     let again =
         Run::take_up(desk.agent.clone(), Identity::local(), &info).store(desk.store.clone());
     assert_eq!(again.await.unwrap().text(), "One.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_suspended_task_is_left_to_its_server_and_hides_no_other_turn() {
+    let nap = |model: ScriptedModel| model.call("sleep", json!({"secs": 99}));
+    let desk = Desk::new(assistant("desk", &nap(nap(script()))).tool(sleeper()));
+    let plain = desk.agent.run(Caller::local().thread("plain"), "Go.").store(desk.store.clone());
+    for run in [plain, desk.send("task", "Go.").await] {
+        let deploy = CancellationToken::new();
+        let running = tokio::spawn(run.suspend_on(&deploy).into_future());
+        tokio::time::sleep(ms(100)).await;
+        deploy.cancel();
+        assert!(matches!(running.await.unwrap().unwrap_err().error, Error::Suspended));
+    }
+    for limit in [1, 9] {
+        let found = desk.threads.interrupted(None, limit).await.unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(|it| &*it.key.thread)), ["plain"]);
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_holds_a_thousand_unfinished_tasks_and_rejects_the_next() {
+    let desk = Desk::new(assistant("desk", &script().say("Done.")));
+    for task in 0..=1_000 {
+        desk.send(&task.to_string(), "Hello.").await.enqueue().await.unwrap();
+    }
+    assert_eq!(desk.state("999").await, Some(TaskState::Submitted));
+    assert_eq!(desk.state("1000").await, Some(TaskState::Rejected));
+
+    let first = desk.threads.task("0").await.unwrap().unwrap();
+    Run::take_up(desk.agent.clone(), Identity::local(), &first)
+        .store(desk.store.clone())
+        .await
+        .unwrap();
+    desk.send("later", "Hello.").await.enqueue().await.unwrap();
+    assert_eq!(desk.state("later").await, Some(TaskState::Submitted));
 }

@@ -1,5 +1,6 @@
 //! `#{name}` and where its value comes from.
 
+use agent_core::template::{JsonTemplate, Template};
 use agent_core::*;
 use serde_json::{Value, json};
 

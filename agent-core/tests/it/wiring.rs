@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use agent_core::testing::ScriptedModel;
+use agent_core::tools::FunctionTool;
 use agent_core::*;
 use serde_json::json;
 

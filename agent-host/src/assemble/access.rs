@@ -1,4 +1,4 @@
-//! What a project reaches for beyond its folder, and so needs trust for.
+//! What a project uses outside its folder, and must be trusted with.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use agent_core::terminal::OneLine;
 use serde::{Deserialize, Serialize};
 
-/// What a project reaches for beyond its own folder. It prints as one line for each thing.
+/// What a project uses outside its own folder. It prints as one line for each item.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -20,17 +20,17 @@ pub struct Access {
     pub commands: BTreeSet<String>,
     /// The files and folders that it uses outside its own.
     pub paths: BTreeSet<PathBuf>,
-    /// The database servers that it signs in to without a password, which is to say as the user.
+    /// The database servers that it signs in to without a password, and so as the user who runs it.
     pub databases: BTreeSet<String>,
 }
 
 impl Access {
-    /// Whether it reaches for nothing.
+    /// Whether the project uses nothing outside its folder.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// What is here and not in `granted`.
+    /// The part of this access that `granted` does not cover.
     pub(crate) fn beyond(&self, granted: &Self) -> Self {
         Self {
             variables: &self.variables - &granted.variables,

@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use agent_core::agents::AssistantSettings;
 use agent_core::middleware::Fallback;
+use agent_core::tools::Toolset;
 use agent_core::{
-    Assistant, AssistantSettings, Embedder, Faults, Model, Pipeline, Profile, Proxy, Refiner,
-    Registry, RegistryBuilder, Secret, Subagent, Tool, Toolset,
+    Assistant, Embedder, FaultKind, Faults, Model, Pipeline, Profile, Proxy, Refiner, Registry,
+    RegistryBuilder, Secret, Subagent, Tool,
 };
 use agent_memory::{AgentMemory, Memories};
 use agent_tools::{KnowledgeBase, KnowledgeSettings};
 
 use super::Sources;
-use super::stand_ins::{Faulty, NoModel};
+use super::stubs::{NoModel, StubAgent};
 use crate::Diagnostic;
 use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT};
 
@@ -23,11 +25,14 @@ macro_rules! with_profile {
     ($builder:expr, $profile:expr) => {{
         let Profile { name, description, parent, global, budget, .. } = $profile.clone();
         let builder = $builder.name(name).description(description).global(global).budget(budget);
-        parent.into_iter().fold(builder, |builder, parent| builder.parent(parent))
+        match parent {
+            Some(parent) => builder.parent(parent),
+            None => builder,
+        }
     }};
 }
 
-/// Builds agents from the parts that it has been supplied with, and from stand-ins for the rest.
+/// Builds agents from the models, databases and servers that it has connected, and from stubs for the rest.
 pub(crate) struct Assembler<'a> {
     pub(super) sources: &'a Sources,
     pub(super) models: BTreeMap<String, Arc<dyn Model>>,
@@ -36,21 +41,21 @@ pub(crate) struct Assembler<'a> {
     pub(super) embedder: Option<Arc<dyn Embedder>>,
     pub(super) secrets: BTreeMap<String, Secret>,
     /// The MCP servers, by the key of the agent that declares them.
-    pub(super) servers: HashMap<&'a str, Vec<Served>>,
-    /// Agents that declare the same one share its index.
+    pub(super) servers: HashMap<&'a str, Vec<McpConnection>>,
+    /// Agents that declare the same knowledge base share its index.
     pub(super) knowledge: HashMap<(&'a Path, &'a KnowledgeSettings), KnowledgeBase>,
     no_database: Memories,
 }
 
 /// An MCP server that has been started.
-pub(super) struct Served {
+pub(super) struct McpConnection {
     pub(super) toolset: Arc<dyn Toolset>,
-    /// What it had at that time: nothing, if it was away.
+    /// Its tools when it was started. There are none if it was down.
     pub(super) tools: Vec<Arc<dyn Tool>>,
 }
 
 impl<'a> Assembler<'a> {
-    pub(crate) fn inert(sources: &'a Sources) -> Self {
+    pub(crate) fn with_stubs(sources: &'a Sources) -> Self {
         Self {
             sources,
             models: sources.given.models.clone(),
@@ -83,7 +88,7 @@ impl<'a> Assembler<'a> {
         registry
     }
 
-    /// The application's come last, and so win.
+    /// The project's variables, and then the application's, which override them.
     pub(super) fn variables(
         &self,
     ) -> impl Iterator<Item = (&'a String, &'a serde_json::Value)> + use<'a> {
@@ -96,9 +101,10 @@ impl<'a> Assembler<'a> {
         files: impl IntoIterator<Item = &'a AgentFile>,
         found: &mut Vec<Diagnostic>,
     ) -> Option<Registry> {
-        let registry = self.empty_registry().store(self.database(DEFAULT).clone());
-        let mut registry =
-            self.sources.given.agents.iter().cloned().fold(registry, RegistryBuilder::agent);
+        let mut registry = self.empty_registry().store(self.database(DEFAULT).clone());
+        for agent in &self.sources.given.agents {
+            registry = registry.agent(Arc::clone(agent));
+        }
         let mut by_key = HashMap::<&str, &AgentFile>::new();
         for file in files {
             let agent = self.agent(file, found);
@@ -125,7 +131,7 @@ impl<'a> Assembler<'a> {
             let (key, field) = fault.field.split_once('.').unwrap_or((&fault.field, ""));
             match by_key.get(key) {
                 // `check_links` has said this already, with the line and a suggestion.
-                Some(_) if fault.message.starts_with("there is no agent") => {}
+                Some(_) if fault.kind == FaultKind::UnknownAgent => {}
                 Some(file) => found.push(file.document.error(&in_file(file, field), fault.message)),
                 None => found.push(
                     self.sources
@@ -160,33 +166,31 @@ impl<'a> Assembler<'a> {
                 self.assistant(file, &assistant.0, &assistant.1, tools, found).map(shared)
             }
             // Its tools have faults of their own, or belong to a server that is not running.
-            Body::Proxy if tools.is_empty() && (lacks_tools || document.is_damaged("")) => {
+            Body::Proxy if tools.is_empty() && (lacks_tools || document.has_error_at("")) => {
                 return None;
             }
             Body::Proxy => {
                 with_profile!(Proxy::builder(key), profile).tools(tools).build().map(shared)
             }
-            Body::Pipeline(steps) if steps.is_empty() && document.is_damaged("steps") => {
+            Body::Pipeline(steps) if steps.is_empty() && document.has_error_at("steps") => {
                 return None;
             }
             Body::Pipeline(steps) => {
-                let pipeline = with_profile!(Pipeline::builder(key), profile);
-                steps
-                    .iter()
-                    .fold(pipeline, |pipeline, step| pipeline.step(step.0.clone()))
-                    .build()
-                    .map(shared)
+                let mut pipeline = with_profile!(Pipeline::builder(key), profile);
+                for step in steps {
+                    pipeline = pipeline.step(step.0.clone());
+                }
+                pipeline.build().map(shared)
             }
             Body::Refiner(keys) => match (keys.optimizer.as_deref(), keys.evaluator.as_deref()) {
                 (Some(optimizer), Some(evaluator)) => {
-                    let refiner =
+                    let mut refiner =
                         with_profile!(Refiner::builder(key, optimizer, evaluator), profile)
                             .settle_for_last(keys.settle_for_last);
-                    keys.max_rounds
-                        .into_iter()
-                        .fold(refiner, |refiner, rounds| refiner.max_rounds(rounds))
-                        .build()
-                        .map(shared)
+                    if let Some(rounds) = keys.max_rounds {
+                        refiner = refiner.max_rounds(rounds);
+                    }
+                    refiner.build().map(shared)
                 }
                 (None, _) => {
                     Err(Faults::one("optimizer", "is missing: name the agent that drafts"))
@@ -199,13 +203,13 @@ impl<'a> Assembler<'a> {
                 document.nest("a2a", settings.validate(), found)?;
                 self.sources.remote(file, settings).map(shared)
             }
-            Body::Illegible => return None,
+            Body::Unreadable => return None,
         };
         let placed = built.map_err(|faults| {
             let mut placed = Faults::default();
-            faults
-                .into_iter()
-                .for_each(|fault| placed.add(in_file(file, &fault.field), fault.message));
+            for fault in faults {
+                placed.add(in_file(file, &fault.field), fault.message);
+            }
             placed
         });
         document.nest("", placed, found)
@@ -223,16 +227,16 @@ impl<'a> Assembler<'a> {
         let mut assistant = with_profile!(Assistant::builder(file.key()), file.profile)
             .settings(settings.clone())
             .tools(tools);
-        assistant = keys
-            .delegates
-            .iter()
-            .fold(assistant, |assistant, key| assistant.delegate(key.as_str()));
-        assistant =
-            keys.handoffs.iter().fold(assistant, |assistant, key| assistant.handoff(key.as_str()));
+        for key in keys.delegates.iter() {
+            assistant = assistant.delegate(key.as_str());
+        }
+        for key in keys.handoffs.iter() {
+            assistant = assistant.handoff(key.as_str());
+        }
         if let Some(name) = self.sources.model_of(file, keys) {
             assistant = assistant.model(self.model(name));
         }
-        // Through its proxies' servers it also gets the tools that were away when the proxy was built.
+        // Through its proxies' servers it also gets the tools of a server that was down when the proxy was built.
         let is_proxy = |key: &&str| {
             self.sources.agents.iter().any(|it| it.key() == *key && matches!(it.body, Body::Proxy))
         };
@@ -260,7 +264,7 @@ impl<'a> Assembler<'a> {
                 None => policy,
             });
         }
-        let output = keys.output.clone().filter(|_| !document.is_damaged("output"));
+        let output = keys.output.clone().filter(|_| !document.has_error_at("output"));
         if let Some(schema) =
             output.and_then(|output| document.nest("output", output.build(), found))
         {
@@ -297,7 +301,7 @@ fn faulty(file: &AgentFile) -> Arc<dyn Subagent> {
     profile.parent.clone_from(&file.profile.parent);
     profile.reads_whole_history = false;
     profile.model = Some(Arc::new(NoModel));
-    Arc::new(Faulty(profile))
+    Arc::new(StubAgent(profile))
 }
 
 /// The field of the file that a builder's field stands for.

@@ -1,12 +1,13 @@
-//! The faults that no builder can see: names that lead nowhere, and documents that cannot be read.
+//! The faults that no builder can see: names that refer to nothing, and documents that cannot be read.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use agent_core::{Memory, Template, error_chain};
+use agent_core::template::Template;
+use agent_core::{Memory, error_chain};
 
 use super::needs::real;
-use super::stand_ins::NO_MODEL;
+use super::stubs::NO_MODEL;
 use super::{Access, Assembler, INHERIT, Sources};
 use crate::files::{AgentFile, Body, DEFAULT, Declared, Source};
 use crate::{Diagnostic, suggest};
@@ -23,7 +24,7 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
     let table = |key| sources.settings.document.keys_of(key).into_iter();
     let mut checker = Checker {
         sources,
-        assembler: Assembler::inert(sources),
+        assembler: Assembler::with_stubs(sources),
         agents: sources
             .agents
             .iter()
@@ -46,7 +47,7 @@ pub(crate) fn check_links(sources: &Sources, found: &mut Vec<Diagnostic>) {
         checker.tools_in(file);
         checker.operations_in(file);
         checker.placeholders_in(file);
-        if sources.settings.is_legible {
+        if sources.settings.is_parsed {
             checker.profiles_in(file);
         }
     }
@@ -283,8 +284,8 @@ impl Checker<'_> {
 
 /// Warns of each remote agent that the project's role does not let it call.
 pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
-    if sources.settings.is_legible
-        && !sources.settings.document.is_damaged("a2a")
+    if sources.settings.is_parsed
+        && !sources.settings.document.has_error_at("a2a")
         && !sources.settings.a2a.role.consumes()
     {
         // The user's own remote agents are in every project, most of which have no use for them.
@@ -298,9 +299,9 @@ pub(crate) fn check_role(sources: &Sources, found: &mut Vec<Diagnostic>) {
     }
 }
 
-/// Reads the tokenizers and each knowledge base's documents, except those that an untrusted project has no business with.
+/// Reads the tokenizers and each knowledge base's documents, except those that the project is not trusted with.
 pub(crate) fn check_documents(sources: &Sources, found: &mut Vec<Diagnostic>) {
-    let (mut assembler, mut seen) = (Assembler::inert(sources), HashSet::new());
+    let (mut assembler, mut seen) = (Assembler::with_stubs(sources), HashSet::new());
     let granted = sources.granted().unwrap_or_else(|_| Some(Access::default()));
     let may_read = |path: &Path| {
         sources.home.is_in_project(path)

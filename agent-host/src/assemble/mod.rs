@@ -1,14 +1,14 @@
-//! From files to agents.
+//! Builds agents from their files.
 //!
-//! Agents are put together twice by the same code. Loading does it with stand-ins for models, databases and
-//! servers, which finds every fault and starts nothing. Starting does it for the agents that will run, with the real ones.
+//! Agents are put together twice by the same code. Loading uses stubs for models, databases and
+//! servers, which finds every fault and starts nothing. Starting uses the real ones, for just the agents that will run.
 
 mod access;
 mod assembler;
 mod checks;
+mod connect;
 mod needs;
-mod stand_ins;
-mod supply;
+mod stubs;
 mod tools;
 
 use std::collections::{BTreeSet, HashSet};
@@ -28,7 +28,7 @@ use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT, ProjectFile, Source}
 use crate::home::Home;
 use crate::{Diagnostic, Error, Loader};
 
-/// What `model` says to take the parent's.
+/// The value of `model` that selects the parent's model.
 const INHERIT: &str = "inherit";
 
 /// Everything that agents are made from.
@@ -73,11 +73,13 @@ impl Sources {
         sources
     }
 
-    /// Remote agents read their credentials only when called, so the check of trust stands here too.
+    /// Remote agents read their credentials only when called, so trust is checked again at that moment.
     fn credentials(&self) -> impl Fn(&str) -> Option<String> + Send + Sync + use<> {
         let mut needs = Needs::new(self);
         let remotes = self.agents.iter().filter(|file| matches!(file.body, Body::Remote(_)));
-        remotes.for_each(|file| needs.add_agent(file));
+        for file in remotes {
+            needs.add_agent(file);
+        }
         let (environment, access) = (Arc::clone(&self.given.environment), needs.access());
         let home = self.given.require_trust.then(|| self.home.clone());
         move |name| {
@@ -95,12 +97,16 @@ impl Sources {
         self.given.require_trust.then(|| self.home.granted()).transpose()
     }
 
-    /// All that the agents which were read reach for, broken ones included.
+    /// The access that the loaded agents need, broken ones included.
     pub(crate) fn access(&self) -> Access {
         let mut needs = Needs::new(self);
-        self.databases().for_each(|name| needs.add_database(name));
+        for name in self.databases() {
+            needs.add_database(name);
+        }
         needs.add_embedder();
-        self.agents.iter().chain(&self.broken).for_each(|file| needs.add_agent(file));
+        for file in self.agents.iter().chain(&self.broken) {
+            needs.add_agent(file);
+        }
         needs.add_callers();
         needs.access()
     }
@@ -113,7 +119,7 @@ impl Sources {
         self.a2a.load(agent.key(), settings.clone()).profile(agent.profile.clone()).build()
     }
 
-    /// The name of every database, some perhaps twice.
+    /// The name of every database. A name may be repeated.
     pub(crate) fn databases(&self) -> impl Iterator<Item = &str> {
         self.settings
             .databases

@@ -1,11 +1,13 @@
-//! What some agents need from outside their files, and how much trust that takes.
+//! The models, databases, servers and secrets that a set of agents needs, and the trust that they require.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
+use agent_core::Variables;
+use agent_core::env::EnvVar;
 use agent_core::http::Url;
-use agent_core::{EnvVar, Template, Variables};
+use agent_core::template::Template;
 use agent_models::ModelSettings;
 use agent_tools::Auth;
 use serde_json::Value;
@@ -15,7 +17,7 @@ use crate::files::{
     AgentFile, Body, DatabaseSettings, Declared, EmbedderSettings, ModelProfile, Source,
 };
 
-/// The parts to start, so that one agent does not wait for another's key or server.
+/// What must be started for some agents. Nothing else is, so one agent does not fail for lack of another's key or server.
 pub(crate) struct Needs<'a> {
     sources: &'a Sources,
     pub(super) models: BTreeSet<&'a str>,
@@ -26,7 +28,7 @@ pub(crate) struct Needs<'a> {
     pub(super) servers: Vec<(&'a AgentFile, &'a Declared)>,
     /// The placeholders of tools that send real requests, each with where it goes. Those that are secrets must be set.
     pub(super) placeholders: BTreeMap<String, BTreeSet<String>>,
-    /// Those of mocks, which work whether or not their secrets are set.
+    /// The placeholders of mocks, which work whether or not their secrets are set.
     pub(super) mock_placeholders: BTreeSet<String>,
     /// The application's tools may look up any secret.
     any_secret: bool,
@@ -77,7 +79,7 @@ impl<'a> Needs<'a> {
         }
     }
 
-    /// All of an agent's tools, or as few as may hold the one with this name.
+    /// Adds all of an agent's tools. With `only`, adds just the declarations that may provide the tool of that name.
     pub(crate) fn add_tools(&mut self, file: &'a AgentFile, only: Option<&str>) {
         self.files.push(file);
         let mut declared = file.tools.declared.iter();
@@ -98,7 +100,7 @@ impl<'a> Needs<'a> {
         }
     }
 
-    /// Only what it takes to learn the names of an agent's tools.
+    /// Adds an agent's MCP servers, which must run before the names of its tools are known.
     pub(crate) fn add_servers(&mut self, file: &'a AgentFile) {
         for declared in
             file.tools.declared.iter().filter(|tool| matches!(tool.source, Source::Mcp(_)))
@@ -120,7 +122,7 @@ impl<'a> Needs<'a> {
         self.embedder = true;
     }
 
-    /// The tokens of those who may call our server.
+    /// Adds the variables that hold the tokens of the A2A server's callers.
     pub(crate) fn add_callers(&mut self) {
         let a2a = &self.sources.settings.a2a;
         self.access
@@ -175,7 +177,7 @@ impl<'a> Needs<'a> {
         }
     }
 
-    /// Gives the place that gets the server's secrets.
+    /// Adds an MCP server, and returns the origin or program that receives its secrets.
     #[cfg(feature = "mcp")]
     fn add_server(
         &mut self,
@@ -201,7 +203,9 @@ impl<'a> Needs<'a> {
             shown += &format!(", in {}", real(&folder).display());
         }
         let destination = format!("the program {program}");
-        settings.inherit_env.iter().for_each(|name| self.access.send(name, &destination));
+        for name in &settings.inherit_env {
+            self.access.send(name, &destination);
+        }
         self.access.commands.insert(shown);
         [destination].into()
     }
@@ -228,7 +232,9 @@ impl<'a> Needs<'a> {
             let mut variables = Variables::default();
             for key in [name, first] {
                 let value = given.variables.get(key).or(settings.variables.get(key));
-                value.into_iter().for_each(|value| variables.set(key, value.clone()));
+                if let Some(value) = value {
+                    variables.set(key, value.clone());
+                }
             }
             Ok::<_, Infallible>(match (settings.secrets.get(name), variables.get(name)) {
                 _ if given.secrets.contains_key(name) => format!("#{{{name}}}").into(),

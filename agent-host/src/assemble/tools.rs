@@ -13,7 +13,7 @@ use crate::Diagnostic;
 use crate::files::{AgentFile, DEFAULT, Declared, Source};
 
 impl<'a> Assembler<'a> {
-    /// Those that its file declares, other than by a server, and those of the application that it names.
+    /// The tools that its file declares, except those of MCP servers, and the application's tools that it names.
     pub(crate) fn tools(
         &mut self,
         file: &'a AgentFile,

@@ -10,22 +10,21 @@ use crate::suggest;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(super) struct Mistake {
+pub(super) struct ReadError {
     /// The position of each child on the way to the node, innermost first.
     pub(super) path: Vec<usize>,
     pub(super) message: String,
-    pub(super) about: About,
+    pub(super) kind: ErrorKind,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum About {
+#[derive(Debug)]
+pub(super) enum ErrorKind {
     Value,
     MissingKey(&'static str),
-    /// A key that was meant to be this one.
-    Misspelling(&'static str),
+    Misspelling { written: String, meant: &'static str },
 }
 
-impl Mistake {
+impl ReadError {
     fn under(mut self, position: usize) -> Self {
         self.path.push(position);
         self
@@ -33,9 +32,9 @@ impl Mistake {
 }
 
 // A misplaced value may be a secret, so none of these quotes it, as serde's own wording does.
-impl de::Error for Mistake {
+impl de::Error for ReadError {
     fn custom<T: Display>(message: T) -> Self {
-        Self { path: Vec::new(), message: message.to_string(), about: About::Value }
+        Self { path: Vec::new(), message: message.to_string(), kind: ErrorKind::Value }
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -71,14 +70,15 @@ impl de::Error for Mistake {
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
         let keys = || expected.iter().copied();
+        let misspelling = |meant| ErrorKind::Misspelling { written: field.to_owned(), meant };
         if let Some((_, ours)) =
             crate::files::our_keys(field).find(|(_, ours)| expected.contains(ours))
         {
             let message = format!("`{field}` is not a key here: write `{ours}`");
-            return Self { about: About::Misspelling(ours), ..Self::custom(message) };
+            return Self { kind: misspelling(ours), ..Self::custom(message) };
         }
         Self {
-            about: suggest::closest(field, keys()).map_or(About::Value, About::Misspelling),
+            kind: suggest::closest(field, keys()).map_or(ErrorKind::Value, misspelling),
             ..Self::custom(format!(
                 "`{field}` is not a key here: {}",
                 suggest::remedy(field, keys(), "remove it")
@@ -88,7 +88,7 @@ impl de::Error for Mistake {
 
     fn missing_field(field: &'static str) -> Self {
         Self {
-            about: About::MissingKey(field),
+            kind: ErrorKind::MissingKey(field),
             ..Self::custom(format!("`{field}` is missing: add it"))
         }
     }
@@ -116,7 +116,7 @@ fn number(text: &str) -> Option<serde_json::Number> {
 fn visit_number<'de, V: Visitor<'de>>(
     number: &serde_json::Number,
     visitor: V,
-) -> Result<V::Value, Mistake> {
+) -> Result<V::Value, ReadError> {
     match (number.as_u64(), number.as_i64(), number.as_f64()) {
         (Some(whole), ..) => visitor.visit_u64(whole),
         (_, Some(negative), _) => visitor.visit_i64(negative),
@@ -127,16 +127,16 @@ fn visit_number<'de, V: Visitor<'de>>(
 
 macro_rules! forward {
     ($($method:ident)* => $target:ident) => {
-        $(fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        $(fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
             self.$target(visitor)
         })*
     };
 }
 
 impl<'de> Deserializer<'de> for &Node {
-    type Error = Mistake;
+    type Error = ReadError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &self.kind {
             Kind::Bare(_) if self.is_null() => visitor.visit_unit(),
             Kind::Bare(text) => match (text.as_str(), number(text)) {
@@ -152,14 +152,14 @@ impl<'de> Deserializer<'de> for &Node {
         }
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.text() {
             Some(text) if !self.is_null() => visitor.visit_str(text),
             _ => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.text().map(str::to_ascii_lowercase).as_deref() {
             Some("true" | "yes" | "on") => visitor.visit_bool(true),
             Some("false" | "no" | "off") => visitor.visit_bool(false),
@@ -167,26 +167,26 @@ impl<'de> Deserializer<'de> for &Node {
         }
     }
 
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.text().and_then(number) {
             Some(number) => visit_number(&number, visitor),
             None => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.text().and_then(|text| text.parse::<f64>().ok()) {
             Some(number) if number.is_finite() => visitor.visit_f64(number),
             _ => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     // A key with nothing under it, as when its lines are commented out, is an empty list or map.
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         if self.is_null() {
             visitor.visit_seq(children(self, |_| true))
         } else {
@@ -194,7 +194,7 @@ impl<'de> Deserializer<'de> for &Node {
         }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.kind {
             // Serde would fill a struct's fields from a list, in order.
             Kind::List(_) => Err(de::Error::invalid_type(Unexpected::Seq, &visitor)),
@@ -208,7 +208,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ReadError> {
         self.deserialize_map(visitor)
     }
 
@@ -216,7 +216,7 @@ impl<'de> Deserializer<'de> for &Node {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ReadError> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -225,7 +225,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ReadError> {
         match (self.text(), self.entries()) {
             (Some(text), _) => {
                 let in_any_case =
@@ -250,16 +250,16 @@ impl<'de> Deserializer<'de> for &Node {
 }
 
 /// Reads a struct from only those keys of a map that are its fields, so that several structs can share the map.
-pub(super) struct Share<'a> {
+pub(super) struct OwnFields<'a> {
     pub(super) map: &'a Node,
-    /// Learns the struct's fields.
+    /// Set to the names of the struct's fields.
     pub(super) fields: &'a mut &'static [&'static str],
 }
 
-impl<'de> Deserializer<'de> for Share<'_> {
-    type Error = Mistake;
+impl<'de> Deserializer<'de> for OwnFields<'_> {
+    type Error = ReadError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         self.map.deserialize_any(visitor)
     }
 
@@ -268,7 +268,7 @@ impl<'de> Deserializer<'de> for Share<'_> {
         _: &str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ReadError> {
         *self.fields = fields;
         visitor.visit_map(children(self.map, |key| fields.contains(&key)))
     }
@@ -281,7 +281,7 @@ impl<'de> Deserializer<'de> for Share<'_> {
 
 type Child<'a> = (usize, (Option<&'a str>, &'a Node));
 
-/// A list's items or a map's entries, adding its position to a child's mistake.
+/// A list's items or a map's entries, adding its position to a child's error.
 struct Children<'a, I> {
     rest: I,
     value: Option<(usize, &'a Node)>,
@@ -297,39 +297,39 @@ fn children<'a>(
 }
 
 impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::SeqAccess<'de> for Children<'a, I> {
-    type Error = Mistake;
+    type Error = ReadError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
+    ) -> Result<Option<S::Value>, ReadError> {
         let read = |(position, (_, item)): Child<'_>| {
-            seed.deserialize(item).map_err(|mistake| mistake.under(position))
+            seed.deserialize(item).map_err(|error| error.under(position))
         };
         self.rest.next().map(read).transpose()
     }
 }
 
 impl<'de, 'a, I: Iterator<Item = Child<'a>>> de::MapAccess<'de> for Children<'a, I> {
-    type Error = Mistake;
+    type Error = ReadError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
+    ) -> Result<Option<S::Value>, ReadError> {
         let Some((position, (key, value))) = self.rest.next() else {
             return Ok(None);
         };
         self.value = Some((position, value));
-        let key = StrDeserializer::<Mistake>::new(key.unwrap_or_default());
-        seed.deserialize(key).map(Some).map_err(|mistake| mistake.under(position))
+        let key = StrDeserializer::<ReadError>::new(key.unwrap_or_default());
+        seed.deserialize(key).map(Some).map_err(|error| error.under(position))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {
         let (position, value) = self
             .value
             .take()
-            .ok_or_else(|| <Mistake as de::Error>::custom("a value without a key"))?;
-        seed.deserialize(value).map_err(|mistake| mistake.under(position))
+            .ok_or_else(|| <ReadError as de::Error>::custom("a value without a key"))?;
+        seed.deserialize(value).map_err(|error| error.under(position))
     }
 }

@@ -14,12 +14,12 @@ use agent_core::Faults;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use self::de::{About, Mistake, Share};
+use self::de::{ErrorKind, OwnFields, ReadError};
 use self::node::{Kind, Node};
 use crate::Diagnostic;
 
-/// Reading starts over after each mistake, so their number is bounded.
-const MAX_MISTAKES: usize = 100;
+/// Reading starts over after each error, so their number is bounded.
+const MAX_ERRORS: usize = 100;
 
 pub(crate) const NO_BREAK_SPACE: &str =
     "this line holds a no-break space: replace it with a plain one";
@@ -81,9 +81,9 @@ impl Document {
     /// Reads the top-level keys that are fields of `T`. What is wrong is reported and left out.
     pub(crate) fn take<T: DeserializeOwned + Default>(&mut self, found: &mut Vec<Diagnostic>) -> T {
         let mut fields: &[&str] = &[];
-        let taken = self.read_around_mistakes(
+        let taken = self.read_skipping_errors(
             &[],
-            |map| T::deserialize(Share { map, fields: &mut fields }),
+            |map| T::deserialize(OwnFields { map, fields: &mut fields }),
             found,
         );
         self.known.extend(fields);
@@ -129,16 +129,16 @@ impl Document {
         keys: &[&str],
         found: &mut Vec<Diagnostic>,
     ) -> Option<T> {
-        self.read_around_mistakes(keys, |table| T::deserialize(table), found)
+        self.read_skipping_errors(keys, |table| T::deserialize(table), found)
     }
 
-    fn read_around_mistakes<T>(
+    fn read_skipping_errors<T>(
         &mut self,
         keys: &[&str],
-        mut read: impl FnMut(&Node) -> Result<T, Mistake>,
+        mut read: impl FnMut(&Node) -> Result<T, ReadError>,
         found: &mut Vec<Diagnostic>,
     ) -> Option<T> {
-        for _ in 0..MAX_MISTAKES {
+        for _ in 0..MAX_ERRORS {
             let (mut node, mut way) = (&self.root, Vec::new());
             for key in keys {
                 let (position, (_, child)) = node
@@ -151,10 +151,10 @@ impl Document {
             }
             match read(node) {
                 Ok(value) => return Some(value),
-                Err(mut mistake) => {
-                    mistake.path.extend(way);
-                    found.extend(self.set_aside(mistake));
-                    self.root.sink_reported();
+                Err(mut error) => {
+                    error.path.extend(way);
+                    found.extend(self.skip_error(error));
+                    self.root.move_reported_last();
                 }
             }
         }
@@ -162,29 +162,31 @@ impl Document {
         None
     }
 
-    /// Changes the tree so that the next reading gets past this mistake, and reports it unless an earlier one caused it.
-    fn set_aside(&mut self, mistake: Mistake) -> Option<Diagnostic> {
+    /// Changes the tree so that the next reading gets past this error, and reports it unless an earlier one caused it.
+    fn skip_error(&mut self, error: ReadError) -> Option<Diagnostic> {
         let (mut node, mut keys) = (&mut self.root, Vec::new());
         let mut renamed = false;
-        for (level, position) in mistake.path.iter().enumerate().rev() {
-            let meant = match mistake.about {
-                About::Misspelling(meant) if level == 0 && node.get(meant).is_none() => Some(meant),
+        for (level, position) in error.path.iter().enumerate().rev() {
+            let misspelling = match &error.kind {
+                ErrorKind::Misspelling { written, meant }
+                    if level == 0 && node.get(meant).is_none() =>
+                {
+                    Some((written, *meant))
+                }
                 _ => None,
             };
             let (key, child) = node.child_mut(*position)?;
             if let Some(key) = key {
                 keys.push(key.clone());
-                if let Some(meant) =
-                    meant.filter(|_| mistake.message.starts_with(&format!("`{key}`")))
-                {
+                if let Some((_, meant)) = misspelling.filter(|(written, _)| *written == key) {
                     meant.clone_into(key);
                     renamed = true;
                 }
             }
             node = child;
         }
-        let is_consequence = match mistake.about {
-            About::MissingKey(key) => node
+        let is_consequence = match error.kind {
+            ErrorKind::MissingKey(key) => node
                 .children()
                 .any(|(name, child)| child.is_reported() && (key.is_empty() || name == Some(key))),
             _ => false,
@@ -194,7 +196,7 @@ impl Document {
         }
         let diagnostic = Diagnostic {
             key: keys.join("."),
-            ..Diagnostic::error(&self.file, node.line, mistake.message)
+            ..Diagnostic::error(&self.file, node.line, error.message)
         };
         (!is_consequence).then_some(diagnostic)
     }
@@ -214,7 +216,7 @@ impl Document {
     }
 
     /// Whether a fault has been reported at or under this field, which explains what is missing there.
-    pub(crate) fn is_damaged(&self, field: &str) -> bool {
+    pub(crate) fn has_error_at(&self, field: &str) -> bool {
         let node = self.root.locate(field);
         (field.is_empty() || !std::ptr::eq(node, &self.root)) && node.any(&Node::is_reported)
     }

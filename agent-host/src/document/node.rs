@@ -79,17 +79,21 @@ impl Node {
 
     pub(super) fn collect_texts<'a>(&'a self, texts: &mut Vec<&'a str>) {
         texts.extend(self.text());
-        self.children().for_each(|(_, child)| child.collect_texts(texts));
+        for (_, child) in self.children() {
+            child.collect_texts(texts);
+        }
     }
 
     /// Moves reported items to the ends of their lists, so that the others have the positions that they are read at.
-    pub(super) fn sink_reported(&mut self) {
+    pub(super) fn move_reported_last(&mut self) {
         match &mut self.kind {
             Kind::List(items) => {
                 items.sort_by_key(Self::is_reported);
-                items.iter_mut().for_each(Self::sink_reported);
+                items.iter_mut().for_each(Self::move_reported_last);
             }
-            Kind::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.sink_reported()),
+            Kind::Map(entries) => {
+                entries.iter_mut().for_each(|(_, value)| value.move_reported_last())
+            }
             _ => {}
         }
     }

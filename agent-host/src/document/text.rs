@@ -1,21 +1,21 @@
 //! A file's text, and the two halves of an agent file.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::ErrorKind;
 use std::path::Path;
+
+use agent_core::files::read_bounded;
 
 use crate::Diagnostic;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
-
 /// The file's text, with `\n` between lines.
 pub(super) fn read(file: &Path) -> Result<String, Diagnostic> {
-    let bytes = read_capped(file)
-        .map_err(|error| Diagnostic::error(file, 1, format!("the file cannot be read: {error}")))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        let message = "the file is larger than 1 MiB: move long text into a knowledge base";
-        return Err(Diagnostic::error(file, 1, message));
-    }
+    let bytes = read_bounded(file, 1).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => {
+            "the file is larger than 1 MiB: move long text into a knowledge base".to_owned()
+        }
+        _ => format!("the file cannot be read: {error}"),
+    });
+    let bytes = bytes.map_err(|message| Diagnostic::error(file, 1, message))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
@@ -26,17 +26,6 @@ pub(super) fn read(file: &Path) -> Result<String, Diagnostic> {
         )),
         None => Ok(text),
     }
-}
-
-fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would wait for ever.
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_FILE_BYTES) as usize + 1);
-    File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// Names the cause of a syntax error that cannot be seen, as in text that was copied from a web page.

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use agent_a2a::RemoteSettings;
 use agent_context::ContextSettings;
-use agent_core::{AgentRef, AssistantSettings, Budget, OutputSettings, Profile, ToolDefinition};
+use agent_core::agents::AssistantSettings;
+use agent_core::output::OutputSettings;
+use agent_core::{AgentRef, Budget, Profile, ToolDefinition};
 use agent_memory::MemorySettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,7 +31,7 @@ pub(super) struct CommonKeys {
     kind: Option<Kind>,
     /// Where the agent runs.
     transport: Transport,
-    /// Groups the agent under a root, whose key it stores under. It wires nothing and copies nothing.
+    /// Groups the agent under a root, whose key it stores under. It does not connect the two agents, and copies no settings.
     parent: Option<String>,
     /// Lets every assistant hand off to this agent.
     global: bool,
@@ -126,21 +128,21 @@ pub(crate) enum Body {
     Pipeline(Vec<ShortStep>),
     Refiner(RefinerKeys),
     Remote(RemoteSettings),
-    /// A file whose faults leave open what it is. It stands in, so that references to it are no further faults.
-    Illegible,
+    /// A file so faulty that its kind is unknown. It keeps its key, so that references to it are not reported too.
+    Unreadable,
 }
 
 impl AgentFile {
     pub(crate) fn read(file: &Path, base: &Path, found: &mut Vec<Diagnostic>) -> Self {
         let parsed = Document::markdown(file, found);
-        let is_legible = parsed.is_some();
+        let is_parsed = parsed.is_some();
         let (mut document, text) = parsed.unwrap_or_else(|| (Document::empty(file), None));
         let common: CommonKeys = document.take(found);
         let (body, tools) =
-            if is_legible && !document.is_damaged("type") && !document.is_damaged("transport") {
+            if is_parsed && !document.has_error_at("type") && !document.has_error_at("transport") {
                 common.read_rest(&mut document, text, found)
             } else {
-                (Body::Illegible, ToolKeys::default())
+                (Body::Unreadable, ToolKeys::default())
             };
         Self {
             profile: common.into_profile(file),
@@ -219,7 +221,7 @@ impl AgentFile {
                         .filter_map(|(key, name)| Some((key.to_owned(), name.as_deref()?))),
                 );
             }
-            Body::Proxy | Body::Remote(_) | Body::Illegible => {}
+            Body::Proxy | Body::Remote(_) | Body::Unreadable => {}
         }
         links
     }
@@ -240,19 +242,19 @@ impl CommonKeys {
         let (body, noun) = match (self.transport, kind) {
             (Transport::A2aRemote, _) => {
                 let RemoteKeys { a2a } = document.take(found);
-                if a2a.is_none() && !document.is_damaged("a2a") {
+                if a2a.is_none() && !document.has_error_at("a2a") {
                     found.push(document.error(
                         "transport",
                         "a remote agent needs an `a2a` block with its `endpoint`",
                     ));
                 }
-                (a2a.map_or(Body::Illegible, Body::Remote), "a remote agent")
+                (a2a.map_or(Body::Unreadable, Body::Remote), "a remote agent")
             }
             (_, Kind::Assistant) if document.has("a2a") => {
                 found.push(
                     document.error("a2a", "is for a remote agent: add `transport: a2a-remote`"),
                 );
-                return (Body::Illegible, tools);
+                return (Body::Unreadable, tools);
             }
             (_, Kind::Assistant) => {
                 document.read_switch_as_block("memory");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 
-/// The Markdown files in the folder, which need not exist. Nothing else that might be an agent is passed over in silence.
+/// The Markdown files in the folder, which need not exist. Anything else that might be an agent gets a warning.
 pub(crate) fn list_agent_files(folder: &Path, found: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let listed =
         folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());

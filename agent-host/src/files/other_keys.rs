@@ -1,4 +1,4 @@
-//! Telling a slip in an agent file from a key that is meant for another product.
+//! Tells a typo in an agent file from a key that is meant for another product.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use super::{agent_schema, our_keys};
 use crate::document::{Document, NO_BREAK_SPACE};
 use crate::{Diagnostic, suggest};
 
-/// Other products' keys that look like slips for ours, or that are too common to be worth a closer look.
+/// Other products' keys that look like typos of ours, or that are too common to be worth a closer look.
 const FOREIGN: [&str; 11] = [
     "agents",
     "argument-hint",

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agent_context::Counter;
-use agent_core::{EnvVar, Faults};
+use agent_core::Faults;
+use agent_core::env::EnvVar;
+use agent_core::settings::seconds;
 use agent_models::ModelSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -117,7 +119,7 @@ pub(crate) enum DatabaseSettings {
 pub(crate) struct ProjectFile {
     pub(crate) document: Document,
     /// Whether it could be parsed. If not, nothing is known of the names that it defines.
-    pub(crate) is_legible: bool,
+    pub(crate) is_parsed: bool,
     pub(crate) models: BTreeMap<String, ModelProfile>,
     /// For each profile that has one, its fallback and the line that names it.
     pub(crate) fallbacks: BTreeMap<String, (String, usize)>,
@@ -140,7 +142,7 @@ impl ProjectFile {
         } else {
             Some(Document::empty(&file))
         };
-        let is_legible = parsed.is_some();
+        let is_parsed = parsed.is_some();
         let mut document = parsed.unwrap_or_else(|| Document::empty(&file));
         let keys: ProjectKeys = document.take(found);
         for (key, line) in document.other_keys() {
@@ -199,16 +201,14 @@ impl ProjectFile {
             }
         }
         let lease_secs = keys.lease_secs.unwrap_or(LEASE_SECS);
-        if !(1.0..=3600.0).contains(&lease_secs) {
-            faults.add("lease_secs", "must be from 1 to 3600");
-        }
+        let lease = faults.check("lease_secs", seconds(lease_secs, 1.0..=3600.0));
         let read = Self {
             fallbacks,
             tokenizers,
-            lease: Duration::from_secs_f64(lease_secs.clamp(1.0, 3600.0)),
+            lease: lease.unwrap_or(Duration::from_secs_f64(LEASE_SECS)),
             secrets,
             document,
-            is_legible,
+            is_parsed,
             models,
             variables: keys.variables,
             databases: keys.databases,

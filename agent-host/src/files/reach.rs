@@ -65,7 +65,7 @@ pub(crate) fn keep_reachable(candidates: &mut Vec<Candidate>, mut unvisited: Vec
     candidates.retain(|candidate| reached.contains(&candidate.key));
 }
 
-/// The agent's key, if its front matter is plain enough to tell that, and that it is not global, without a parser.
+/// The agent's key, if a look at the lines is enough to find it and to see that the agent is not global.
 fn skim(front_matter: &str, file: &Path) -> Option<String> {
     let (mut name, mut last_key) = (None, None);
     let is_idle = |line: &&str| line.trim_start().chars().next().is_none_or(|first| first == '#');

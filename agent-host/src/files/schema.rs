@@ -1,6 +1,6 @@
 //! JSON Schemas for editors, made from the types that read the files.
 
-use agent_core::AssistantSettings;
+use agent_core::agents::AssistantSettings;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use uuid::Uuid;
 
-use super::{DATA_FOLDER, create_private_folder, draft};
+use super::{DATA_FOLDER, temp_file};
 use crate::Error;
 
 pub(super) const ID: &str = "id";
@@ -25,12 +25,13 @@ pub(super) fn create(folder: &Path, id: Option<Uuid>) -> io::Result<()> {
     if !is_there(ID) {
         // Only the data is private, and not the agents beside it.
         folder.parent().map_or(Ok(()), fs::create_dir_all)?;
-        create_private_folder(folder)?;
+        agent_core::files::create_private_dir(folder)?;
     }
     let id = format!("{}\n", id.unwrap_or_else(Uuid::new_v4).simple());
     for (name, content) in [(".gitignore", "*\n"), (ID, &id)] {
         if !is_there(name) {
-            let placed = draft(folder, content.as_bytes())?.persist_noclobber(folder.join(name));
+            let placed =
+                temp_file(folder, content.as_bytes())?.persist_noclobber(folder.join(name));
             // Another process may have been quicker.
             placed.map(drop).or_else(|e| if is_there(name) { Ok(()) } else { Err(e.error) })?;
         }
@@ -48,13 +49,13 @@ pub(super) fn read_id(folder: &Path) -> Option<(Uuid, Metadata)> {
 /// A name that stays when the folder is renamed, and that no copy has: the id, and when its file was made.
 pub(super) fn fingerprint(folder: &Path) -> Option<String> {
     let (id, metadata) = read_id(folder)?;
-    Some(Uuid::new_v5(&id, birth(&metadata).as_bytes()).simple().to_string())
+    Some(Uuid::new_v5(&id, created_at(&metadata).as_bytes()).simple().to_string())
 }
 
 /// The same for a project that cannot hold an id: its path, and when its agents' folder was made.
 pub(super) fn folder_fingerprint(project: &Path) -> String {
     let metadata = project.join(".agents").symlink_metadata().or_else(|_| project.metadata());
-    let made = metadata.map(|metadata| birth(&metadata)).unwrap_or_default();
+    let made = metadata.map(|metadata| created_at(&metadata)).unwrap_or_default();
     Uuid::new_v5(&path_id(project), made.as_bytes()).simple().to_string()
 }
 
@@ -63,7 +64,7 @@ pub(super) fn path_id(project: &Path) -> Uuid {
 }
 
 /// A time that copying does not carry over.
-fn birth(metadata: &Metadata) -> String {
+fn created_at(metadata: &Metadata) -> String {
     let created =
         metadata.created().ok().and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok());
     #[cfg(unix)]

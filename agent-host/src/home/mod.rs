@@ -8,7 +8,7 @@ mod trust;
 mod upgrade;
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -126,21 +126,14 @@ impl Home {
 
     fn create_state(&self) -> Result<PathBuf, Error> {
         let state = self.state(true);
-        create_private_folder(&state).map_err(Error::file(&state))?;
+        agent_core::files::create_private_dir(&state).map_err(Error::file(&state))?;
         Ok(state)
     }
 }
 
-fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut folder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(path)
-}
-
 /// A file in `folder` with this content, to be given its name once it is whole.
-fn draft(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
-    Ok(draft)
+fn temp_file(folder: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    Ok(file)
 }

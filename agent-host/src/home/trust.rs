@@ -5,7 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Home, draft};
+use super::{Home, temp_file};
 use crate::{Access, Error};
 
 const FILE: &str = "trust.json";
@@ -39,7 +39,7 @@ impl Home {
         let record = Record { format: FORMAT, folder: self.project.display().to_string(), access };
         let file = state.join(FILE);
         let write = || -> io::Result<()> {
-            draft(&state, &serde_json::to_vec_pretty(&record)?)?.persist(&file)?;
+            temp_file(&state, &serde_json::to_vec_pretty(&record)?)?.persist(&file)?;
             Ok(())
         };
         write().map_err(Error::file(&file))

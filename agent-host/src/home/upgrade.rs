@@ -1,4 +1,4 @@
-//! Taking over from release 0.1, which kept all of a project's state under `$AGENTS_HOME`, by its path.
+//! Migration from release 0.1, which kept all of a project's state under `$AGENTS_HOME`, by its path.
 //!
 //! The project first gets the id that its path had. While that id and the old folder are both
 //! there, the move is unfinished, so one that broke off goes on the next time.
@@ -14,7 +14,7 @@ const MAX_LABEL_CHARS: usize = 40;
 
 impl Home {
     /// Moves the database into the project, and the rest to the project's new place under `$AGENTS_HOME`.
-    pub(crate) fn take_over(&self) -> Result<(), Error> {
+    pub(crate) fn migrate(&self) -> Result<(), Error> {
         let (earlier, folder) = (self.earlier_state(), self.project.join(DATA_FOLDER));
         let id = data::path_id(&self.project);
         let is_due = earlier.is_dir() && self.is_in_project(&folder.join(data::ID));

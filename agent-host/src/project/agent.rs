@@ -28,12 +28,12 @@ impl Agent {
         Threads::new(self.conversations.clone())
     }
 
-    /// What one of this agent's conversations is stored under.
+    /// The key that one of this agent's conversations is stored under.
     pub fn thread_key(&self, identity: &Identity, thread: &str) -> ThreadKey {
         ThreadKey::new(identity.clone(), &self.root, thread)
     }
 
-    /// A whole conversation so far, with [what it waits for](History::pending). One that never began is empty.
+    /// Reads a whole conversation, with its [pending approvals and questions](History::pending). An unknown thread is empty.
     pub async fn history(&self, identity: &Identity, thread: &str) -> Result<History, Error> {
         Ok(self.conversations.history(&self.thread_key(identity, thread)).await?)
     }

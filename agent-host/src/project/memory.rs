@@ -24,7 +24,7 @@ pub struct ProjectMemory {
 }
 
 impl ProjectMemory {
-    /// The key for one conversation. Agent and tenant scope take no notice of the thread.
+    /// The key for one conversation. Agent and tenant scope ignore the thread.
     pub fn key(&self, identity: &Identity, thread: &str) -> ThreadKey {
         ThreadKey::new(identity.clone(), &self.root, thread)
     }
@@ -45,15 +45,15 @@ pub struct Forgotten {
 }
 
 impl Project {
-    /// Opens an agent's memories, and nothing else: its model needs no key.
+    /// Opens an agent's memories. Its model is not started, so no API key is needed for that.
     pub async fn memory(&self, agent: &str) -> Result<ProjectMemory, Error> {
         let file = self.file(agent)?;
         let mut needs = Needs::new(&self.0.sources);
         needs.add_database(file.database());
         needs.add_embedder();
-        let assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let assembler = Assembler::connect(&self.0.sources, &needs).await?;
         let root = self.root_of(agent)?;
-        self.note_roots(&needs, [root]);
+        self.record_roots(&needs, [root]);
         Ok(ProjectMemory {
             memories: assembler.database(file.database()).clone(),
             root: root.to_owned(),
@@ -84,7 +84,7 @@ impl Project {
         roots.extend(
             reached
                 .into_iter()
-                .filter_map(|key| self.0.outline.root_of(key))
+                .filter_map(|key| self.0.stubbed.root_of(key))
                 .chain(broken)
                 .map(str::to_owned),
         );
@@ -107,8 +107,10 @@ impl Project {
         // Not only those that the agents name today: one of them may have named another before.
         let databases: BTreeSet<&str> = sources.databases().collect();
         let mut needs = Needs::new(sources);
-        databases.iter().for_each(|name| needs.add_database(name));
-        let assembler = Assembler::supplied(sources, &needs).await?;
+        for name in &databases {
+            needs.add_database(name);
+        }
+        let assembler = Assembler::connect(sources, &needs).await?;
 
         let is_named = |name: &str| {
             sources.settings.databases.contains_key(name)

@@ -29,10 +29,10 @@ pub struct Project(Arc<Loaded>);
 #[derive(Debug)]
 struct Loaded {
     sources: Sources,
-    /// Every agent, built on stand-ins: good for looking at, and not for running.
-    outline: Registry,
-    /// Each key's place among the agent files.
-    places: HashMap<Arc<str>, usize>,
+    /// Every agent, built on stubs. These can be inspected, but not run.
+    stubbed: Registry,
+    /// Each key's index among the agent files.
+    indices: HashMap<Arc<str>, usize>,
     warnings: Diagnostics,
     errors: Diagnostics,
 }
@@ -53,21 +53,21 @@ impl Project {
 
     pub(crate) fn new(
         sources: Sources,
-        outline: Registry,
+        stubbed: Registry,
         found: impl Iterator<Item = Diagnostic>,
     ) -> Self {
         let (errors, warnings): (Vec<_>, Vec<_>) = found.partition(Diagnostic::is_error);
         let (errors, warnings) = (Diagnostics::from_iter(errors), Diagnostics::from_iter(warnings));
-        let places = sources
+        let indices = sources
             .agents
             .iter()
             .enumerate()
-            .map(|(place, file)| (Arc::clone(&file.profile.key), place))
+            .map(|(index, file)| (Arc::clone(&file.profile.key), index))
             .collect();
-        Self(Arc::new(Loaded { sources, outline, places, warnings, errors }))
+        Self(Arc::new(Loaded { sources, stubbed, indices, warnings, errors }))
     }
 
-    /// What is odd about the files, and did not keep them from loading.
+    /// The problems that did not keep the files from loading.
     pub fn warnings(&self) -> &Diagnostics {
         &self.0.warnings
     }
@@ -84,17 +84,25 @@ impl Project {
 
     /// The agents, their grouping and their wiring, as a Mermaid flowchart.
     pub fn to_mermaid(&self) -> String {
-        self.0.outline.to_mermaid()
+        self.0.stubbed.to_mermaid()
     }
 
-    /// Readies one agent and those that it can reach: reads their keys and secrets, and starts their MCP servers.
+    /// Starts one agent and those that it can reach. This reads their keys and secrets, and starts their MCP servers.
     ///
-    /// Keep the agent, since it serves any number of runs. Each start has connections and indexes of its own.
+    /// Keep the agent, since it serves any number of runs. Each start opens connections and indexes of its own.
+    ///
+    /// # Errors
+    ///
+    /// There is no such agent, it reaches a faulty file, a key or secret is not set, or the project is not trusted.
     pub async fn start(&self, key: &str) -> Result<Agent, Error> {
         self.start_with(key, Needs::new(&self.0.sources)).await
     }
 
-    /// Readies every agent, on one set of connections and indexes.
+    /// Starts every agent, on one set of connections and indexes.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start). Any faulty file is an error here.
     pub async fn start_all(&self) -> Result<Registry, Error> {
         if !self.errors().is_empty() {
             return Err(Error::Files(self.errors().clone()));
@@ -105,7 +113,7 @@ impl Project {
         Ok(registry)
     }
 
-    /// All that the loaded agents reach for beyond the project's folder.
+    /// All that the loaded agents use outside the project's folder.
     pub fn access(&self) -> Access {
         self.0.sources.access()
     }
@@ -136,12 +144,14 @@ impl Project {
     ) -> Result<(Registry, Assembler<'a>), Error> {
         let sources = &self.0.sources;
         needs.add_database(DEFAULT);
-        files.iter().for_each(|file| needs.add_agent(file));
-        let mut assembler = Assembler::supplied(sources, &needs).await?;
+        for file in &files {
+            needs.add_agent(file);
+        }
+        let mut assembler = Assembler::connect(sources, &needs).await?;
         let mut found = Vec::new();
         match assembler.registry(files, &mut found) {
             Some(registry) if found.is_empty() => {
-                self.note_roots(
+                self.record_roots(
                     &needs,
                     registry.profiles().filter_map(|profile| registry.root_of(&profile.key)),
                 );
@@ -153,28 +163,22 @@ impl Project {
 
     /// The files of this agent and of all that it, the global agents and the application's own lead to.
     fn within_reach(&self, key: &str) -> Vec<&AgentFile> {
-        self.reach(|start| start == key || !self.0.places.contains_key(start))
+        self.reach(|start| start == key || !self.0.indices.contains_key(start))
             .into_iter()
-            .filter_map(|key| self.0.sources.agents.get(*self.0.places.get(key)?))
+            .filter_map(|key| self.0.sources.agents.get(*self.0.indices.get(key)?))
             .collect()
     }
 
     /// The keys of these agents, of the global ones, and of all that they lead to.
     fn reach(&self, is_start: impl Fn(&str) -> bool) -> BTreeSet<&str> {
         let profiles: HashMap<&str, &Profile> =
-            self.0.outline.profiles().map(|profile| (&*profile.key, profile)).collect();
+            self.0.stubbed.profiles().map(|profile| (&*profile.key, profile)).collect();
         let is_start = |profile: &&&Profile| profile.global || is_start(&profile.key);
         let mut unvisited: Vec<&Profile> = profiles.values().filter(is_start).copied().collect();
         let mut reached = BTreeSet::new();
         while let Some(profile) = unvisited.pop() {
             if reached.insert(&*profile.key) {
-                let links = profile
-                    .parent
-                    .iter()
-                    .chain(&profile.delegates)
-                    .chain(&profile.handoffs)
-                    .chain(&profile.steps);
-                unvisited.extend(links.filter_map(|link| profiles.get(link.key())));
+                unvisited.extend(profile.links().filter_map(|(_, link)| profiles.get(link.key())));
             }
         }
         reached
@@ -182,19 +186,19 @@ impl Project {
 
     fn file(&self, key: &str) -> Result<&AgentFile, Error> {
         self.0
-            .places
+            .indices
             .get(key)
-            .and_then(|place| self.0.sources.agents.get(*place))
+            .and_then(|index| self.0.sources.agents.get(*index))
             .ok_or_else(|| self.unknown_agent(key))
     }
 
-    /// The key of this agent's topmost parent, or its own: what its data is stored under.
+    /// The key that an agent's data is stored under: that of its topmost parent, or its own if it has none.
     pub fn root_of(&self, key: &str) -> Result<&str, Error> {
-        self.0.outline.root_of(key).ok_or_else(|| self.unknown_agent(key))
+        self.0.stubbed.root_of(key).ok_or_else(|| self.unknown_agent(key))
     }
 
-    /// An application that brings its own databases has nothing written for it, and one whose home is read-only still starts.
-    fn note_roots<'a>(&self, needs: &Needs<'_>, roots: impl IntoIterator<Item = &'a str>) {
+    /// Nothing is written for an application that brings its own databases. A read-only home is only a warning.
+    fn record_roots<'a>(&self, needs: &Needs<'_>, roots: impl IntoIterator<Item = &'a str>) {
         if needs.opens_database()
             && let Err(error) = self.0.sources.home.add_roots(roots)
         {
@@ -236,7 +240,7 @@ impl Project {
             "agent",
             key,
             self.0
-                .outline
+                .stubbed
                 .profiles()
                 .map(|profile| &*profile.key)
                 .chain(others.filter(|other| *other != key)),

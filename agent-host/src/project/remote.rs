@@ -1,4 +1,4 @@
-//! Remote agents, and being one.
+//! Listing agents, managing remote ones, and serving one over A2A.
 
 use agent_a2a::{Exchange, RemoteAgent, Role, Trust};
 use agent_core::{Identity, Profile};
@@ -34,7 +34,7 @@ impl Project {
                 .transpose()?;
             Ok(Listing { profile, remote })
         };
-        self.0.outline.search(words).into_iter().map(list).collect()
+        self.0.stubbed.search(words).into_iter().map(list).collect()
     }
 
     /// A remote agent, to refresh, approve or revoke. Approvals are kept under `$AGENTS_HOME`, for this project alone.
@@ -56,7 +56,7 @@ impl Project {
 
     /// Every remote agent.
     pub fn remotes(&self) -> Result<Vec<RemoteAgent>, Error> {
-        self.0.outline.profiles().filter_map(|profile| self.as_remote(&profile.key)).collect()
+        self.0.stubbed.profiles().filter_map(|profile| self.as_remote(&profile.key)).collect()
     }
 
     /// Whether the project may call remote agents, serve its own, or both.
@@ -69,7 +69,9 @@ impl Project {
         Ok(self.0.sources.a2a.store().exchanges(user)?)
     }
 
-    /// [Starts](Self::start) an agent, and readies it to be served as `[a2a.server]` says, once `adjust` has seen that.
+    /// [Starts](Self::start) an agent, and returns an A2A server for it.
+    ///
+    /// The server has the settings under `[a2a.server]`, which `adjust` may change first.
     #[cfg(feature = "server")]
     pub async fn server(
         &self,
@@ -101,7 +103,7 @@ impl Project {
     }
 
     fn as_remote(&self, key: &str) -> Option<Result<RemoteAgent, Error>> {
-        let file = self.0.sources.agents.get(*self.0.places.get(key)?)?;
+        let file = self.0.sources.agents.get(*self.0.indices.get(key)?)?;
         match &file.body {
             Body::Remote(settings) => {
                 Some(self.0.sources.remote(file, settings).map_err(Error::from))

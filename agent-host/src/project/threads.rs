@@ -11,18 +11,18 @@ use crate::assemble::{Assembler, Needs};
 use crate::files::DEFAULT;
 
 impl Project {
-    /// Opens the project's conversations, and nothing else: no model needs its key.
+    /// Opens the project's conversations. No model is started, so no API key is needed.
     ///
     /// An agent's are under [its root](Self::root_of). To erase one, use [`delete_thread`](Self::delete_thread).
     pub async fn threads(&self) -> Result<Threads, Error> {
         let mut needs = Needs::new(&self.0.sources);
         needs.add_database(DEFAULT);
-        let assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let assembler = Assembler::connect(&self.0.sources, &needs).await?;
         Ok(Threads::new(assembler.database(DEFAULT).clone()))
     }
 
     /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.
-    /// Says whether it existed.
+    /// Returns whether the conversation existed.
     pub async fn delete_thread(
         &self,
         agent: &str,
@@ -37,8 +37,10 @@ impl Project {
         let sources = &self.0.sources;
         let names = BTreeSet::from_iter(sources.databases());
         let mut needs = Needs::new(sources);
-        names.iter().for_each(|name| needs.add_database(name));
-        let assembler = Assembler::supplied(sources, &needs).await?;
+        for name in &names {
+            needs.add_database(name);
+        }
+        let assembler = Assembler::connect(sources, &needs).await?;
         Ok(Eraser {
             project: self.clone(),
             threads: Threads::new(assembler.database(DEFAULT).clone()),
@@ -63,10 +65,10 @@ impl Eraser {
         };
         // A delegate with a root of its own remembers under that.
         let roots =
-            transcript.turns.iter().filter_map(|it| self.project.0.outline.root_of(&it.agent));
+            transcript.turns.iter().filter_map(|it| self.project.0.stubbed.root_of(&it.agent));
         let under = |root| ThreadKey::new(key.identity.clone(), root, &key.thread);
         let others = BTreeSet::from_iter(roots.filter(|root| *root != key.root).map(under));
-        // The conversation goes first. That stops its run, which could else store memories behind us.
+        // The conversation goes first. That stops its run, which could otherwise store memories after they were erased.
         let existed = self.threads.delete(key).await?;
         for database in &self.databases {
             database.erase(&Selection::thread(key)).await?;

@@ -22,15 +22,15 @@ pub struct ProjectTool {
 }
 
 impl Project {
-    /// Readies one tool of an agent, and nothing else: the agent's model needs no key.
+    /// Starts one tool of an agent. The agent's model is not started, so no API key is needed.
     pub async fn tool(&self, agent: &str, name: &str) -> Result<ProjectTool, Error> {
         let file = self.holder_of(self.file(agent)?, name)?;
         let root = self.root_of(file.key())?;
         let mut needs = Needs::new(&self.0.sources);
         needs.add_tools(file, Some(name));
-        let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        let mut assembler = Assembler::connect(&self.0.sources, &needs).await?;
         let tools = tools_of(file, &mut assembler)?;
-        self.note_roots(&needs, [root]);
+        self.record_roots(&needs, [root]);
 
         let names = || tools.iter().map(|tool| tool.definition().name.as_str());
         let unknown = || {
@@ -62,8 +62,10 @@ impl Project {
             .filter(|file| matches!(file.body, Body::Proxy));
         let files = Vec::from_iter([agent].into_iter().chain(proxies));
         let mut needs = Needs::new(&self.0.sources);
-        files.iter().for_each(|file| needs.add_servers(file));
-        let mut assembler = Assembler::supplied(&self.0.sources, &needs).await?;
+        for file in &files {
+            needs.add_servers(file);
+        }
+        let mut assembler = Assembler::connect(&self.0.sources, &needs).await?;
         let mut definitions = Vec::new();
         for file in files {
             definitions.extend(
@@ -123,7 +125,7 @@ impl ProjectTool {
         self.tool.definition()
     }
 
-    /// Calls the tool as a model would, and gives what the model would get.
+    /// Calls the tool as a model would, and returns what the model would get.
     ///
     /// If the call needs approval, `approves` is asked. When it says no, nothing is sent and the result is `None`.
     /// A tool that asks a question fails, since only a run can answer one.

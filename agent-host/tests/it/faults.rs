@@ -154,7 +154,7 @@ card_refresh_secs = 5",
         ("agents.toml:7: error", "did you mean `variables`?"),
         ("agents.toml:9: error", "`sqlite`"),
         ("agents.toml:11: error", "did you mean `consume`?"),
-        ("agents.toml:12: error", "at least 60"),
+        ("agents.toml:12: error", "from 60 to"),
     ]);
 }
 

@@ -1,6 +1,6 @@
 //! The schemas for editors.
 
-use agent_core::Schema;
+use agent_core::schema::Schema;
 use serde_json::json;
 
 #[test]

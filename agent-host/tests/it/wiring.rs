@@ -180,13 +180,16 @@ async fn the_embedder_serves_knowledge_bases() {
         .write("docs/a.txt", "Toasters.")
         .write("docs/b.txt", "Kettles.")
         .agent("a", "knowledge_bases: [{ name: k, paths: docs, limit: 1 }]");
-    let search = folder.loader().load().unwrap().tool("a", "k").await.unwrap();
-    let found = search
-        .call(Identity::local(), json!({"query": "boiling"}), |_| false)
-        .await
-        .unwrap()
-        .unwrap();
-    assert!(found.text.contains("Kettles."), "{}", found.text);
+    for _ in 0..2 {
+        let search = folder.loader().load().unwrap().tool("a", "k").await.unwrap();
+        let found = search.call(Identity::local(), json!({"query": "boiling"}), |_| false).await;
+        let found = found.unwrap().unwrap().text;
+        assert!(found.contains("Kettles."), "{found}");
+    }
+    let requests = server.received_requests().await.unwrap();
+    let with_passage =
+        requests.iter().filter(|it| String::from_utf8_lossy(&it.body).contains("Kettles"));
+    assert_eq!(with_passage.count(), 1);
 }
 
 #[cfg(feature = "postgres")]

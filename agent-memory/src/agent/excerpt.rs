@@ -12,7 +12,7 @@ const PIECE_CHARS: usize = 500;
 
 /// A memory for a model to read.
 #[derive(Debug, Serialize)]
-pub(super) struct Shown {
+pub(super) struct Excerpt {
     id: String,
     scope: Scope,
     at: String,
@@ -24,7 +24,7 @@ pub(super) struct Shown {
     text: String,
 }
 
-impl Shown {
+impl Excerpt {
     fn new(hit: &Hit, text: &str, part: Option<String>) -> Self {
         // As the speaker's clock showed it, since "tomorrow" counts from that day.
         let at = match entry::offset(hit.utc_offset) {
@@ -67,19 +67,19 @@ pub(super) struct Excerpter {
 impl Excerpter {
     pub(super) fn new(query: &str) -> Self {
         let mut tokenizer = Tokenizer::default();
-        let terms = tokenizer.terms(rank::clip(query)).into_iter().collect();
+        let terms = tokenizer.terms(&rank::clip(query)).into_iter().collect();
         Self { tokenizer, terms }
     }
 
-    pub(super) async fn show(mut self, hits: Vec<Hit>) -> Result<Vec<Shown>, Error> {
+    pub(super) async fn show(mut self, hits: Vec<Hit>) -> Result<Vec<Excerpt>, Error> {
         let quick = hits.iter().all(|hit| hit.text.len() <= PAGE_CHARS);
         blocking_unless(quick, move || hits.iter().map(|hit| self.excerpt(hit)).collect()).await
     }
 
-    fn excerpt(&mut self, hit: &Hit) -> Shown {
+    fn excerpt(&mut self, hit: &Hit) -> Excerpt {
         let pieces = pieces(&hit.text, PIECE_CHARS);
         if pieces.len() <= 2 {
-            return Shown::new(hit, &hit.text, None);
+            return Excerpt::new(hit, &hit.text, None);
         }
         let matches: Vec<HashSet<Term>> =
             pieces.windows(2).map(|pair| self.matches(&pair.concat())).collect();
@@ -92,7 +92,7 @@ impl Excerpter {
             (0..matches.len()).rev().max_by_key(|start| rarity(&matches[*start])).unwrap_or(0);
         let page = |piece: usize| piece * PIECE_CHARS / PAGE_CHARS + 1;
         let part = format!("excerpt from page {} of {}", page(best), page(pieces.len() - 1));
-        Shown::new(hit, &pieces[best..best + 2].concat(), Some(part))
+        Excerpt::new(hit, &pieces[best..best + 2].concat(), Some(part))
     }
 
     fn matches(&mut self, text: &str) -> HashSet<Term> {

@@ -1,6 +1,6 @@
 //! Memory as an agent's loop uses it.
 
-mod asked;
+mod echo;
 mod excerpt;
 mod settings;
 mod tools;
@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::asked::Asked;
+use self::echo::EchoFilter;
 use self::excerpt::Excerpter;
 pub use self::settings::MemorySettings;
 use crate::memories::content_id;
@@ -37,7 +37,8 @@ pub struct AgentMemory {
 }
 
 impl Memories {
-    /// Memory for an assistant. Agents under one root share what they store here.
+    /// Makes the memory for an assistant. Agents under one root share what they store here. Fails if
+    /// the settings are not [valid](MemorySettings::validate).
     pub fn for_agent(&self, settings: MemorySettings) -> Result<AgentMemory, Faults> {
         settings.validate()?;
         Ok(AgentMemory { memories: self.clone(), settings: Arc::new(settings) })
@@ -61,8 +62,8 @@ impl Memory for AgentMemory {
         let namespaces = scopes.iter().map(|scope| Namespace::new(key, *scope));
         let limit = Limit { count: settings.limit + SPARE, distinct: true };
         let found = self.memories.search_in(namespaces.collect::<Result<_, _>>()?, query, limit);
-        let asked = Asked::new(query);
-        let found = found.await?.filter(|hit| asked.is_informed_by(hit));
+        let mut echoes = EchoFilter::new(query);
+        let found = found.await?.filter(|hit| echoes.keeps(hit));
         let lines = async |hits| {
             let shown = Excerpter::new(query).show(hits).await?;
             Ok::<_, Error>(shown.iter().map(json_line).collect())
@@ -109,7 +110,7 @@ impl Memory for AgentMemory {
                 memories.push(memory.at(turn.at));
             }
         }
-        self.memories.add(key, self.settings.store_to, memories).await?;
+        self.memories.add_for_run(key, self.settings.store_to.into(), memories).await?;
         Ok(())
     }
 
@@ -127,7 +128,7 @@ impl Memory for AgentMemory {
             speaker: speaker(message).map(str::to_owned),
             ..NewMemory::new(text).id(&id)
         };
-        self.memories.add_to(key, Kind::Archive, vec![memory]).await?;
+        self.memories.add_for_run(key, Kind::Archive, vec![memory]).await?;
         let [search, _, recall] = tools::NAMES;
         Ok(Some(format!(
             "The full text is in memory: look inside it with `{search}`, or read it with `{recall}` and the id \"{id}\"."

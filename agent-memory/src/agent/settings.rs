@@ -45,7 +45,7 @@ impl Default for MemorySettings {
 }
 
 impl MemorySettings {
-    /// Every fault in these settings.
+    /// Fails if `limit` is not from 1 to 20.
     pub fn validate(&self) -> Result<(), Faults> {
         match self.limit {
             1..=MAX_LIMIT => Ok(()),

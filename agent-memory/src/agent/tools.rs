@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use agent_core::{
-    Context, ThreadKey, Tool, ToolDefinition, ToolError, ToolOutput, ToolResult, schema_of,
-};
+use agent_core::schema::schema_of;
+use agent_core::{Context, ThreadKey, Tool, ToolDefinition, ToolError, ToolOutput, ToolResult};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, from_value};
 
-use super::excerpt::{Excerpter, Shown};
+use super::excerpt::{Excerpt, Excerpter};
 use super::settings::MAX_LIMIT;
 use super::{ARCHIVE_PREFIX, AgentMemory, json_line};
 use crate::rank::Limit;
@@ -185,7 +184,7 @@ impl MemoryTool {
                 && let Some(mut entry) = self.memory.memories.entry(&namespace, &id).await?
             {
                 return Ok(
-                    match Shown::page(
+                    match Excerpt::page(
                         &Hit::take(&mut entry, namespace.scope(), 0.0),
                         page.unwrap_or(1),
                     ) {
@@ -199,9 +198,9 @@ impl MemoryTool {
     }
 }
 
-fn listing(shown: &[Shown]) -> String {
+fn listing(shown: &[Excerpt]) -> String {
     if shown.is_empty() {
         return "No memory matches.".to_owned();
     }
-    shown.iter().fold(DATA.to_owned(), |listing, shown| listing + "\n" + &json_line(shown))
+    format!("{DATA}\n{}", Vec::from_iter(shown.iter().map(json_line)).join("\n"))
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Bench, Outcome, same};
+use super::{Fixture, Outcome, same};
 use crate::store::{Filter, Head, IndexChange, Namespace, Page};
 use crate::{Entry, Error, Scope};
 
@@ -14,18 +14,18 @@ fn entry(id: &str) -> Entry {
 
 /// Commits entries with these ids to a new namespace, and gives their versions.
 async fn filled<const N: usize>(
-    bench: &Bench,
+    fixture: &Fixture,
     scope: Scope,
     ids: [&str; N],
 ) -> Outcome<(Namespace, [u64; N])> {
-    let namespace = Namespace::new(&bench.alice(), scope)?;
-    let versions = bench.store.commit(&namespace, &[], &ids.map(entry)).await?;
+    let namespace = Namespace::new(&fixture.alice(), scope)?;
+    let versions = fixture.store.commit(&namespace, &[], &ids.map(entry)).await?;
     Ok((namespace, versions.try_into().map_err(|_| "a commit must give one version an entry")?))
 }
 
-pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
-    let (store, awkward) = (&bench.store, "'; -- \0 \\ % 咖啡 🙂");
-    let namespace = Namespace::new(&bench.key(awkward, awkward, awkward), Scope::Thread)?;
+pub(super) async fn entries_come_back_as_written(fixture: &Fixture) -> Outcome {
+    let (store, awkward) = (&fixture.store, "'; -- \0 \\ % 咖啡 🙂");
+    let namespace = Namespace::new(&fixture.key(awkward, awkward, awkward), Scope::Thread)?;
     let [speaker, thread, agent, user] =
         [awkward, "", "agent", "user"].map(|name| Some(name.to_owned()));
     let full = Entry {
@@ -61,11 +61,11 @@ pub(super) async fn entries_come_back_as_written(bench: &Bench) -> Outcome {
     same(store.namespaces(tenant, Some("")).await?, [])
 }
 
-pub(super) async fn a_conflict_changes_nothing(bench: &Bench) -> Outcome {
-    let store = &bench.store;
-    let (namespace, [a, b]) = filled(bench, Scope::Agent, ["a", "b"]).await?;
+pub(super) async fn a_conflict_changes_nothing(fixture: &Fixture) -> Outcome {
+    let store = &fixture.store;
+    let (namespace, [a, b]) = filled(fixture, Scope::Agent, ["a", "b"]).await?;
     // Not a version of the first namespace, even if each counts from 1.
-    let (_, [.., foreign]) = filled(bench, Scope::Thread, ["c", "d", "e"]).await?;
+    let (_, [.., foreign]) = filled(fixture, Scope::Thread, ["c", "d", "e"]).await?;
     let before = (store.head(&namespace).await?, store.read(&namespace, ALL).await?);
     for (remove, insert) in
         [(vec![a], ["new", "b"]), (vec![a, foreign], ["new", "newer"]), (vec![b], ["new", "new"])]
@@ -77,22 +77,22 @@ pub(super) async fn a_conflict_changes_nothing(bench: &Bench) -> Outcome {
     same(store.read(&namespace, Filter::Versions(vec![foreign])).await?, [])
 }
 
-pub(super) async fn versions_are_never_reused(bench: &Bench) -> Outcome {
-    let store = &bench.store;
-    let (namespace, [a, b]) = filled(bench, Scope::Agent, ["a", "b"]).await?;
+pub(super) async fn versions_are_never_reused(fixture: &Fixture) -> Outcome {
+    let store = &fixture.store;
+    let (namespace, [a, b]) = filled(fixture, Scope::Agent, ["a", "b"]).await?;
     store.commit(&namespace, &[b], &[]).await?;
     same(store.head(&namespace).await?, Head::new(1, b, 0))?;
     store.commit(&namespace, &[a], &[]).await?;
     same(store.head(&namespace).await?, Head::default())?;
     same(store.namespaces(&namespace.parts()[0], None).await?, [])?;
-    let (_, [again]) = filled(bench, Scope::Agent, ["a"]).await?;
+    let (_, [again]) = filled(fixture, Scope::Agent, ["a"]).await?;
     same(0 < a && a < b && b < again, true)
 }
 
-pub(super) async fn pages_change_with_their_entries(bench: &Bench) -> Outcome {
-    let (store, Some(pages)) = (&bench.store, bench.store.pages()) else { return Ok(()) };
-    let (namespace, [a, b, c, d]) = filled(bench, Scope::Agent, ["a", "b", "c", "d"]).await?;
-    let (other, _) = filled(bench, Scope::Thread, ["a"]).await?;
+pub(super) async fn pages_change_with_their_entries(fixture: &Fixture) -> Outcome {
+    let (store, Some(pages)) = (&fixture.store, fixture.store.pages()) else { return Ok(()) };
+    let (namespace, [a, b, c, d]) = filled(fixture, Scope::Agent, ["a", "b", "c", "d"]).await?;
+    let (other, _) = filled(fixture, Scope::Thread, ["a"]).await?;
     let (namespace, top) = (&namespace, i64::MAX.cast_unsigned());
     let page = |key, data: &[u8]| Page::new(key, data.to_vec());
     let change = |base, revision, added: &[u64], pages: &[Page]| IndexChange {
@@ -127,13 +127,13 @@ pub(super) async fn pages_change_with_their_entries(bench: &Bench) -> Outcome {
     pages.commit_indexed(namespace, &[], &[], change(0, 9, &[], &written)).await?;
     let all = store.versions(namespace).await?;
     pages.commit_indexed(namespace, &all, &[], change(9, 10, &[], &edited)).await?;
-    filled(bench, Scope::Agent, ["a"]).await?;
+    filled(fixture, Scope::Agent, ["a"]).await?;
     same(state().await?, (0, vec![]))
 }
 
-pub(super) async fn vectors_follow_their_entries(bench: &Bench) -> Outcome {
-    let store = &bench.store;
-    let (namespace, [a, b, c]) = filled(bench, Scope::Agent, ["a", "b", "c"]).await?;
+pub(super) async fn vectors_follow_their_entries(fixture: &Fixture) -> Outcome {
+    let store = &fixture.store;
+    let (namespace, [a, b, c]) = filled(fixture, Scope::Agent, ["a", "b", "c"]).await?;
     let namespace = &namespace;
     let read = |model, after| async move {
         let vectors = store.vectors(namespace, model, after, 10).await?;

@@ -37,8 +37,8 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
     macro_rules! run {
         ($($module:ident::$check:ident),* $(,)?) => {$(
             checks.push(Box::pin(async {
-                let bench = Bench::new(&store);
-                let result = $module::$check(&bench).await.and(bench.clear().await);
+                let fixture = Fixture::new(&store);
+                let result = $module::$check(&fixture).await.and(fixture.clear().await);
                 (stringify!($check), result.map_err(|error| error_chain(&*error)))
             }));
         )*};
@@ -63,6 +63,7 @@ pub async fn check(store: impl Store) -> Result<(), Faults> {
     if store.conversations().is_some() {
         run!(
             erasure::a_rewind_or_deletion_takes_its_memories,
+            erasure::a_run_remembers_nothing_once_its_thread_is_gone,
             erasure::an_export_has_metadata_and_unread_signals,
             erasure::nothing_of_a_thread_outlasts_it
         );
@@ -85,13 +86,13 @@ type Outcome<T = ()> = Result<T, BoxError>;
 const TENANTS: [&str; 5] = ["", "-corp", ":a", "_corp", "%"];
 
 /// One check's view of the store.
-struct Bench {
+struct Fixture {
     store: Arc<dyn Store>,
     memories: Memories,
     name: String,
 }
 
-impl Bench {
+impl Fixture {
     fn new(store: &Arc<dyn Store>) -> Self {
         Self {
             store: Arc::clone(store),

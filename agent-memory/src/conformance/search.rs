@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Bench, NOTHING, Outcome, same};
+use super::{Fixture, NOTHING, Outcome, same};
 use crate::store::Namespace;
 use crate::{Memories, NewMemory, Scope};
 
-pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
-    let alice = bench.alice();
+pub(super) async fn any_text_is_found(fixture: &Fixture) -> Outcome {
+    let alice = fixture.alice();
     let cases = [
         ("ticket POL-358 is open", "POL-358"),
         ("I don't drive", "don't"),
@@ -19,20 +19,20 @@ pub(super) async fn any_text_is_found(bench: &Bench) -> Outcome {
         ("ฉันชอบกาแฟ", "กาแฟ"),
         ("before\0nul", "nul"),
     ];
-    bench.memories.add(&alice, Scope::Agent, cases.map(|(text, _)| text)).await?;
+    fixture.memories.add(&alice, Scope::Agent, cases.map(|(text, _)| text)).await?;
     for (text, query) in cases {
-        same(bench.found(&alice, &Scope::ALL, query).await?, [text])?;
+        same(fixture.found(&alice, &Scope::ALL, query).await?, [text])?;
     }
     for query in ["", "\"", "NOT", "*", "' OR 1=1 --", "%", "\0", "the"] {
-        same(bench.found(&alice, &Scope::ALL, query).await?, NOTHING)?;
+        same(fixture.found(&alice, &Scope::ALL, query).await?, NOTHING)?;
     }
     Ok(())
 }
 
 /// Plays the same writes here and on the reference store, and compares after each.
-pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
+pub(super) async fn a_kept_index_ranks_as_a_new_one(fixture: &Fixture) -> Outcome {
     const WORDS: [&str; 7] = ["tea", "train", "Paris", "dog", "yesterday", "invoice?", "Ana"];
-    let (alice, writer, reference) = (bench.alice(), bench.elsewhere(), Memories::in_memory());
+    let (alice, writer, reference) = (fixture.alice(), fixture.elsewhere(), Memories::in_memory());
     for step in 0..60_usize {
         let (id, word) =
             ((step * step % 37).to_string(), |stride: usize| WORDS[step / stride % WORDS.len()]);
@@ -50,7 +50,7 @@ pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
         let query = format!("when {} {}", word(1), word(3));
         let fresh = reference.clone().with_index_cap(usize::MAX);
         same(
-            bench.memories.search(&alice, &Scope::ALL, &query, 8).await?,
+            fixture.memories.search(&alice, &Scope::ALL, &query, 8).await?,
             fresh.search(&alice, &Scope::ALL, &query, 8).await?,
         )?;
     }
@@ -58,9 +58,9 @@ pub(super) async fn a_kept_index_ranks_as_a_new_one(bench: &Bench) -> Outcome {
 }
 
 /// Enough is written that a store with pages keeps an index, and some of that is then changed.
-pub(super) async fn a_stored_index_ranks_as_one_made_from_the_text(bench: &Bench) -> Outcome {
+pub(super) async fn a_stored_index_ranks_as_one_made_from_the_text(fixture: &Fixture) -> Outcome {
     const WORDS: [&str; 5] = ["tea", "train", "trainers", "invoice?", "Ana"];
-    let (alice, reference) = (bench.alice(), Memories::in_memory());
+    let (alice, reference) = (fixture.alice(), Memories::in_memory());
     let turn = |number: usize, padding: usize| {
         let text = [WORDS[number % 5], WORDS[number % 3], &" ".repeat(padding)].join(" ");
         let memory = NewMemory::new(text).id((number % 40).to_string()).thread(WORDS[number % 2]);
@@ -68,16 +68,16 @@ pub(super) async fn a_stored_index_ranks_as_one_made_from_the_text(bench: &Bench
     };
     for numbers in [0..40, 47..49, 90..91] {
         let turns = |padding| numbers.clone().map(move |number| turn(number, padding));
-        bench.memories.add(&alice, Scope::Agent, turns(2 << 10)).await?;
+        fixture.memories.add(&alice, Scope::Agent, turns(2 << 10)).await?;
         reference.add(&alice, Scope::Agent, turns(0)).await?;
         let ranking = async |memories: &Memories| {
             let hits = memories.search(&alice, &Scope::ALL, "Ana's trainer", 8).await?;
             Outcome::Ok(Vec::from_iter(hits.into_iter().map(|hit| (hit.id, hit.score))))
         };
         let expected = ranking(&reference).await?;
-        same(ranking(&bench.memories).await?, &expected[..])?;
-        same(ranking(&bench.elsewhere()).await?, expected)?;
+        same(ranking(&fixture.memories).await?, &expected[..])?;
+        same(ranking(&fixture.elsewhere()).await?, expected)?;
     }
-    let head = bench.store.head(&Namespace::new(&alice, Scope::Agent)?).await?;
-    same(head.revision > 0, bench.store.pages().is_some())
+    let head = fixture.store.head(&Namespace::new(&alice, Scope::Agent)?).await?;
+    same(head.revision > 0, fixture.store.pages().is_some())
 }

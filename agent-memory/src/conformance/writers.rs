@@ -2,13 +2,13 @@
 
 use futures_util::future::{join_all, try_join_all};
 
-use super::{Bench, Outcome, same};
+use super::{Fixture, Outcome, same};
 use crate::{Error, Scope};
 
 const WRITERS: usize = 8;
 
-pub(super) async fn one_of_many_wins_a_fact(bench: &Bench) -> Outcome {
-    let (memories, alice) = (&bench.memories, bench.alice());
+pub(super) async fn one_of_many_wins_a_fact(fixture: &Fixture) -> Outcome {
+    let (memories, alice) = (&fixture.memories, fixture.alice());
     let mut version = None;
     for _ in 0..3 {
         let texts: Vec<String> = (0..WRITERS).map(|writer| format!("plan {writer}")).collect();
@@ -30,16 +30,16 @@ pub(super) async fn one_of_many_wins_a_fact(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-pub(super) async fn concurrent_writes_all_arrive(bench: &Bench) -> Outcome {
-    let alice = &bench.alice();
+pub(super) async fn concurrent_writes_all_arrive(fixture: &Fixture) -> Outcome {
+    let alice = &fixture.alice();
     let writer = |writer| async move {
         for turn in 0..5 {
             let text = format!("note w{writer}t{turn}");
-            bench.elsewhere().add(alice, Scope::Agent, [&*text, "note from everyone"]).await?;
-            same(bench.found(alice, &[Scope::Agent], &text[5..]).await?, [text])?;
+            fixture.elsewhere().add(alice, Scope::Agent, [&*text, "note from everyone"]).await?;
+            same(fixture.found(alice, &[Scope::Agent], &text[5..]).await?, [text])?;
         }
         Outcome::Ok(())
     };
     try_join_all((0..WRITERS).map(writer)).await?;
-    same(bench.found(alice, &[Scope::Agent], "note").await?.len(), WRITERS * 5 + 1)
+    same(fixture.found(alice, &[Scope::Agent], "note").await?.len(), WRITERS * 5 + 1)
 }

@@ -1,6 +1,6 @@
 //! The inverted index of one namespace. Its older documents are [`stored`] in pages, which are
-//! fetched as queries need them, and the newest are a tail that each process indexes for itself.
-//! Wherever the two meet, it ranks as a fresh index of the same documents would.
+//! fetched as queries need them. The newest form a tail, which each process indexes for itself.
+//! Results do not depend on where the stored part ends and the tail begins.
 
 mod lookup;
 mod outline;
@@ -12,15 +12,17 @@ mod vocabulary;
 
 use std::sync::Mutex;
 
+use agent_core::sync::lock;
 use foldhash::HashMap;
 
-pub(crate) use self::lookup::{Lookup, Missing};
-pub(crate) use self::outline::{Node, Outline, Totals, Traits};
-pub(crate) use self::postings::{Found, MAX_DOCUMENTS, Occurrences, Posting, WINDOW_WORDS, holds};
-use self::stored::{Damaged, Fetched, Root};
+pub(crate) use self::lookup::{Days, Lookup, Missing};
+pub(crate) use self::outline::{Flags, Node, Outline, Totals};
+pub(crate) use self::postings::{
+    MAX_DOCUMENTS, Occurrences, Posting, TermLists, WINDOW_WORDS, holds,
+};
+use self::stored::{Damaged, Fetched, Manifest};
 use self::tail::Tail;
 pub(crate) use self::vectors::Vector;
-use crate::lock;
 use crate::store::Page;
 use crate::text::{Term, Tokenizer};
 
@@ -29,12 +31,10 @@ pub(crate) type Slot = u32;
 
 /// Stands for "no neighbour" and "no thread". It is a real place that is never reported, so that
 /// the ranking's inner loops need no branch.
-pub(crate) const NOWHERE: Slot = 0;
+pub(crate) const NO_SLOT: Slot = 0;
 
 /// The day of a document that has no date, or was removed.
 const NO_DAY: i32 = i32::MIN;
-/// In words. BM25 treats all very long texts alike.
-const MAX_LENGTH: u16 = (1 << 14) - 1;
 
 /// What the index is told about a text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,7 +59,7 @@ pub(crate) struct Details {
     pub(crate) at: i64,
     /// The digest of the whole text.
     pub(crate) text: Term,
-    /// Of its terms. It tells whether another build has split the text into the same words.
+    /// The sum of its terms. It tells whether another build has split the text into the same words.
     checksum: u32,
 }
 
@@ -71,7 +71,7 @@ pub(crate) struct Index {
     /// By key, the vectors whose slot is not known yet.
     unplaced: HashMap<u64, Vector>,
     vector_bytes: usize,
-    root: Root,
+    manifest: Manifest,
     /// Searches share the index, and each adds what it has fetched.
     fetched: Mutex<Fetched>,
     tail: Tail,
@@ -83,14 +83,14 @@ pub(crate) struct Index {
 
 impl Default for Index {
     fn default() -> Self {
-        let root = Root::default();
+        let manifest = Manifest::default();
         Self {
             outline: Outline::default(),
             vectors: Vec::new(),
             unplaced: HashMap::default(),
             vector_bytes: 0,
-            tail: Tail::new(root.slots(), root.last_at),
-            root,
+            tail: Tail::new(manifest.slots(), manifest.last_at),
+            manifest,
             fetched: Mutex::default(),
             ids: HashMap::default(),
             replaced: 0,
@@ -106,18 +106,18 @@ impl Index {
             self.tail.days[old - self.tail.first] = NO_DAY;
             self.replaced += 1;
         }
-        let shape = self.tail.add(document, tokenizer);
-        let thread = shape.thread.map_or(NOWHERE, |thread| self.outline.thread_slot(thread));
-        self.outline.push(shape.length, shape.traits, thread);
+        let info = self.tail.add(document, tokenizer);
+        let thread = info.thread.map_or(NO_SLOT, |thread| self.outline.thread_slot(thread));
+        self.outline.extend(&[info.shape], [(thread, 1)]);
     }
 
-    pub(crate) fn root(&self) -> &Root {
-        &self.root
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     /// The highest key that the index has been given.
     pub(crate) fn last_key(&self) -> u64 {
-        self.tail.details.last().map_or(self.root.last_key, |details| details.key)
+        self.tail.details.last().map_or(self.manifest.last_key, |details| details.key)
     }
 
     /// Whether the tail is mostly documents that were replaced, and there are many.
@@ -125,42 +125,48 @@ impl Index {
         2 * self.replaced > self.tail.details.len() + 1_024
     }
 
-    /// Leaves only what is stored. The tail's vectors wait for their documents to come again.
+    /// Keeps only the stored part. The tail's vectors are kept until their documents are added again.
     pub(crate) fn drop_tail(&mut self) {
         let first = self.tail.first;
         let vectors = self.vectors.drain(first.min(self.vectors.len())..);
         let vectors = self.tail.details.iter().map(|details| details.key).zip(vectors);
         self.unplaced.extend(vectors.filter(|(_, vector)| vector.dimensions() > 0));
         self.outline.truncate(first);
-        self.tail = Tail::new(first, self.root.last_at);
+        self.tail = Tail::new(first, self.manifest.last_at);
         (self.ids, self.replaced) = Default::default();
     }
 
-    /// Moves on to a root that [follows](Root::follows) this index's, given the outlines of the
-    /// spans that have changed. After an error the index is of no use.
-    pub(crate) fn advance(&mut self, root: Root, outlines: &[Page]) -> Result<(), Damaged> {
-        if root.slots() != self.root.slots() {
+    /// Moves on to a manifest that [follows](Manifest::follows) this index's, given the outlines of the
+    /// segments that have changed. After an error the index is of no use.
+    pub(crate) fn advance(&mut self, manifest: Manifest, outlines: &[Page]) -> Result<(), Damaged> {
+        let changed = manifest.changed_outlines(self.manifest.revision, outlines)?;
+        if manifest.slots() != self.manifest.slots() {
             self.drop_tail();
-            self.tail = Tail::new(root.slots(), root.last_at);
-            self.outline.reserve(root.slots() + root.slots() / 8);
+            self.tail = Tail::new(manifest.slots(), manifest.last_at);
+            let new = changed.iter().filter(|(slots, _)| slots.start >= self.outline.slots());
+            let threads = new.map(|(_, page)| page.threads.len()).sum();
+            self.outline.reserve(manifest.slots() + manifest.slots() / 8, threads);
         }
-        for (slots, page) in root.changed_outlines(self.root.revision, outlines)? {
-            let threads = page.threads.iter().map(|thread| self.outline.thread_slot(*thread));
-            let threads = Vec::from_iter([NOWHERE].into_iter().chain(threads));
-            for (slot, (length, traits, thread)) in slots.zip(page.documents()) {
-                if slot == self.outline.slots() {
-                    self.outline.push(length, traits, *threads.get(thread).ok_or(Damaged)?);
-                } else if length == 0 {
+        for (slots, page) in changed {
+            let known =
+                self.outline.slots().checked_sub(slots.start).ok_or(Damaged)?.min(slots.len());
+            for (slot, shape) in slots.clone().zip(page.shapes(0..known)) {
+                if shape.length() == 0 {
                     self.remove(slot);
                 }
             }
+            let threads = page.threads.iter().map(|thread| self.outline.thread_slot(*thread));
+            let threads = Vec::from_iter([NO_SLOT].into_iter().chain(threads));
+            let runs =
+                page.runs(known..slots.len()).map(|(number, count)| (threads[number], count));
+            self.outline.extend(&Vec::from_iter(page.shapes(known..slots.len())), runs);
         }
         lock(&self.fetched).forget_stems();
-        self.root = root;
+        self.manifest = manifest;
         Ok(())
     }
 
-    /// It counts once [`Self::place_vectors`] has run.
+    /// Searches use the vector once [`Self::place_vectors`] has run.
     pub(crate) fn add_vector(&mut self, key: u64, vector: Vector) {
         self.vector_bytes += vector.dimensions();
         self.vector_bytes -= self.unplaced.insert(key, vector).map_or(0, |old| old.dimensions());
@@ -179,8 +185,8 @@ impl Index {
                     std::mem::replace(&mut self.vectors[slot], vector).dimensions();
             }
         }
-        let homeless = std::mem::take(&mut self.unplaced);
-        self.vector_bytes -= homeless.values().map(Vector::dimensions).sum::<usize>();
+        let orphans = std::mem::take(&mut self.unplaced);
+        self.vector_bytes -= orphans.values().map(Vector::dimensions).sum::<usize>();
         Ok(())
     }
 

@@ -16,12 +16,12 @@ pub(crate) const MAX_DOCUMENTS: usize = (1 << (u32::BITS - COUNT_BITS)) - 1;
 
 /// Where a term occurs, each list in order of slot. Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Found {
-    pub(crate) postings: Arc<[Posting]>,
+pub(crate) struct TermLists {
+    pub(crate) postings: Arc<Vec<Posting>>,
     /// Only of documents that are longer than a window.
-    pub(crate) places: Arc<[Places]>,
+    pub(crate) places: Arc<Vec<Positions>>,
     /// The documents that have it as the first or last word of their speaker's name.
-    pub(crate) spoken: Arc<[Posting]>,
+    pub(crate) spoken: Arc<Vec<Posting>>,
 }
 
 /// What a list records of a term's occurrences in one document.
@@ -66,19 +66,19 @@ pub(crate) const WINDOW_WORDS: usize = 32;
 
 /// A long document, and where in it a term is.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Places {
+pub(crate) struct Positions {
     pub(super) slot: Slot,
     /// A bit for each window that holds the term. After the last, they begin again.
     pub(crate) windows: u32,
 }
 
-impl Places {
+impl Positions {
     pub(super) fn new(slot: Slot, position: usize) -> Self {
         Self { slot, windows: 0b11_u32.rotate_left((position / (WINDOW_WORDS / 2)) as u32) }
     }
 }
 
-impl Occurrences for Places {
+impl Occurrences for Positions {
     fn slot(self) -> usize {
         self.slot as usize
     }

@@ -1,9 +1,9 @@
 //! The index of the newest documents, made from their text.
 
-use super::outline::{Shape, Traits};
-use super::postings::{Lists, Places, Posting, WINDOW_WORDS};
+use super::outline::{DocumentInfo, Flags, Shape};
+use super::postings::{Lists, Positions, Posting, WINDOW_WORDS};
 use super::vocabulary::Vocabulary;
-use super::{Details, Document, MAX_LENGTH, NO_DAY, Slot, vec_bytes};
+use super::{Details, Document, NO_DAY, Slot, vec_bytes};
 use crate::text::{Kind, QUESTION_MARKS, Term, Tokenizer, digest};
 
 /// Speakers that are roles, not names: "user manual" asks about no one.
@@ -19,7 +19,7 @@ pub(super) struct Tail {
     pub(super) days: Vec<i32>,
     pub(super) details: Vec<Details>,
     pub(super) postings: Lists<Posting>,
-    pub(super) places: Lists<Places>,
+    pub(super) places: Lists<Positions>,
     pub(super) spoken: Lists<Posting>,
     pub(super) vocabulary: Vocabulary,
 }
@@ -31,7 +31,11 @@ impl Tail {
     }
 
     /// Puts a document in the next slot.
-    pub(super) fn add(&mut self, document: Document<'_>, tokenizer: &mut Tokenizer) -> Shape {
+    pub(super) fn add(
+        &mut self,
+        document: Document<'_>,
+        tokenizer: &mut Tokenizer,
+    ) -> DocumentInfo {
         let Document { key, text, speaker, thread, at, day, .. } = document;
         let slot = (self.first + self.details.len()) as Slot;
         let (length, mut checksum) = self.add_words(text, slot, tokenizer);
@@ -44,16 +48,16 @@ impl Tail {
 
         let asks = if text.is_ascii() { text.contains('?') } else { text.contains(QUESTION_MARKS) };
         let by_assistant = speaker.is_some_and(|role| role.eq_ignore_ascii_case("assistant"));
-        let traits = Traits::default()
-            .with(Traits::ASKS, asks)
-            .with(Traits::ENDS_IN_QUESTION, asks && text.trim_end().ends_with(QUESTION_MARKS))
-            .with(Traits::BY_ASSISTANT, by_assistant)
-            .with(Traits::GOES_BACK, at < std::mem::replace(&mut self.last_at, at));
-        Shape { length, traits, thread }
+        let flags = Flags::default()
+            .with(Flags::ASKS, asks)
+            .with(Flags::ENDS_IN_QUESTION, asks && text.trim_end().ends_with(QUESTION_MARKS))
+            .with(Flags::BY_ASSISTANT, by_assistant)
+            .with(Flags::GOES_BACK, at < std::mem::replace(&mut self.last_at, at));
+        DocumentInfo { shape: Shape::new(length, flags), thread }
     }
 
     /// Gives the text's length, and the sum of its terms.
-    fn add_words(&mut self, text: &str, slot: Slot, tokenizer: &mut Tokenizer) -> (u16, u32) {
+    fn add_words(&mut self, text: &str, slot: Slot, tokenizer: &mut Tokenizer) -> (usize, u32) {
         let (tokens, mut sum) = (tokenizer.tokens(text), 0_u32);
         for &token in tokens.all {
             sum = sum.wrapping_add(token.term as u32);
@@ -66,10 +70,10 @@ impl Tail {
             let mut position = 0;
             for token in tokens.all {
                 position += usize::from(token.kind == Kind::Word);
-                self.places.add(token.term, Places::new(slot, position.saturating_sub(1)));
+                self.places.add(token.term, Positions::new(slot, position.saturating_sub(1)));
             }
         }
-        (length.clamp(1, MAX_LENGTH.into()) as u16, sum)
+        (length, sum)
     }
 
     pub(super) fn bytes(&self) -> usize {

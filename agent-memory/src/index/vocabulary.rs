@@ -1,11 +1,11 @@
 //! The stems of a tail, among which a query finds other forms of its words.
 
-use crate::text::forms::{self, Edges};
+use crate::text::forms::{self, Affixes};
 
 #[derive(Debug, Default)]
 pub(super) struct Vocabulary {
     /// Apart from the text, so that a search scans four bytes a stem.
-    edges: Vec<Edges>,
+    edges: Vec<Affixes>,
     /// Where each stem ends in `text`.
     ends: Vec<usize>,
     text: String,
@@ -24,7 +24,7 @@ impl Vocabulary {
     /// Visits each stem that shares an edge with one of `wanted`, with the place of that one.
     pub(super) fn find<'a>(
         &'a self,
-        wanted: &[Option<Edges>],
+        wanted: &[Option<Affixes>],
         mut visit: impl FnMut(usize, &'a str),
     ) {
         const FILTER: usize = 4_096;

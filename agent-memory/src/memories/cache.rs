@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use agent_core::sync::lock;
 use tokio::sync::RwLock;
 
-use super::sync::Replica;
-use crate::lock;
+use super::sync::CachedIndex;
 use crate::store::Namespace;
 
-pub(super) type Shared = Arc<RwLock<Replica>>;
+pub(super) type SharedIndex = Arc<RwLock<CachedIndex>>;
 
 pub(super) struct Cache {
     cap: usize,
@@ -26,7 +26,7 @@ struct State {
 
 #[derive(Default)]
 struct Kept {
-    replica: Shared,
+    cached: SharedIndex,
     bytes: usize,
     used: u64,
     /// Whether this process has written to the namespace since the index was last brought up to date.
@@ -47,30 +47,33 @@ impl Cache {
     }
 
     /// The namespace's index, which is empty if it was not kept.
-    pub(super) fn get(&self, namespace: &Namespace) -> Shared {
+    pub(super) fn get(&self, namespace: &Namespace) -> SharedIndex {
         let state = &mut *lock(&self.state);
         state.clock += 1;
         let kept = state.kept.entry(namespace.clone()).or_default();
         (kept.used, kept.behind) = (state.clock, false);
-        Arc::clone(&kept.replica)
+        Arc::clone(&kept.cached)
     }
 
     /// The indexes that are kept for these namespaces, or `None` if one is known to be behind.
-    pub(super) fn likely_current(&self, namespaces: &[Namespace]) -> Option<Vec<Option<Shared>>> {
+    pub(super) fn likely_current(
+        &self,
+        namespaces: &[Namespace],
+    ) -> Option<Vec<Option<SharedIndex>>> {
         let state = &mut *lock(&self.state);
-        let mut replicas = Vec::new();
+        let mut all_cached = Vec::new();
         for namespace in namespaces {
             state.clock += 1;
-            replicas.push(match state.kept.get_mut(namespace) {
+            all_cached.push(match state.kept.get_mut(namespace) {
                 Some(Kept { behind: true, .. }) => return None,
                 Some(kept) => {
                     kept.used = state.clock;
-                    Some(Arc::clone(&kept.replica))
+                    Some(Arc::clone(&kept.cached))
                 }
                 None => None,
             });
         }
-        replicas.iter().any(Option::is_some).then_some(replicas)
+        all_cached.iter().any(Option::is_some).then_some(all_cached)
     }
 
     pub(super) fn mark_behind(&self, namespace: &Namespace) {
@@ -84,10 +87,10 @@ impl Cache {
     }
 
     /// Records an index's new size, and makes room for it.
-    pub(super) fn resize(&self, namespace: &Namespace, replica: &Shared, bytes: usize) {
+    pub(super) fn resize(&self, namespace: &Namespace, cached: &SharedIndex, bytes: usize) {
         let state = &mut *lock(&self.state);
         let Some(kept) =
-            state.kept.get_mut(namespace).filter(|kept| Arc::ptr_eq(&kept.replica, replica))
+            state.kept.get_mut(namespace).filter(|kept| Arc::ptr_eq(&kept.cached, cached))
         else {
             return;
         };

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Memories;
 use crate::embedding::{self, BATCH};
 use crate::index::Index;
-use crate::store::{Filter, Kind, Namespace, PAGE, Store};
+use crate::store::{Filter, Kind, Namespace, READ_BATCH, Store};
 use crate::{Entry, Error, Selection};
 
 /// What embedding did.
@@ -29,6 +29,8 @@ impl Memories {
 
     /// Embeds the selected memories that have no vector of this model, as after a failure or a
     /// change of model. Progress is saved as it is made, so it can be stopped and called again.
+    ///
+    /// Fails if there is no embedder, or if it is down.
     pub async fn embed_missing(&self, selection: &Selection) -> Result<Embedded, Error> {
         let embedder = self
             .embedder
@@ -40,12 +42,12 @@ impl Memories {
             if namespace.kind() == Some(Kind::Log) {
                 continue;
             }
-            let Some(replica) = self.replica(&namespace).await? else {
+            let Some(cached) = self.current_index(&namespace).await? else {
                 continue;
             };
             let missing =
-                self.without_vector(&namespace, &replica.read().await.index, dimensions).await?;
-            for versions in missing.chunks(PAGE as usize) {
+                self.without_vector(&namespace, &cached.read().await.index, dimensions).await?;
+            for versions in missing.chunks(READ_BATCH as usize) {
                 let mut entries =
                     self.store.read(&namespace, Filter::Versions(versions.to_vec())).await?;
                 entries.retain(|entry| selection.has_entry(&namespace, entry));

@@ -44,7 +44,7 @@ impl Memories {
             None => (drafts.len() / 10).clamp(MIN_LINES_PER_COMMIT, MAX_LINES_PER_COMMIT),
         };
         for batch in drafts.chunks(lines) {
-            self.write(batch, &mut added).await?;
+            self.write(batch, None, &mut added).await?;
             progress(added.ids.len(), drafts.len());
         }
         Ok(added)

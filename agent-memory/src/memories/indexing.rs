@@ -11,8 +11,8 @@ use foldhash::quality::FixedState;
 use super::sync::is_damage;
 use super::{MAX_ATTEMPTS, Memories};
 use crate::index::Document;
-use crate::index::stored::{Damaged, Edit, ROOT, Root};
-use crate::store::{EntryRef, Filter, IndexChange, Namespace, Pages};
+use crate::index::stored::{Damaged, Edit, MANIFEST, Manifest};
+use crate::store::{Cursor, EntryRef, Filter, Held, IndexChange, Namespace, Pages};
 use crate::text::digest;
 use crate::{Entry, Error, blocking, rank};
 
@@ -24,6 +24,11 @@ const LOOK_EVERY: u64 = MAX_TAIL as u64 / 4;
 /// What an entry costs to index, in bytes of text.
 fn weight(entry: &Entry) -> usize {
     entry.text.len() + 128
+}
+
+/// Writes are sampled by weight, so that most need not ask how long the tail is.
+fn is_sampled(versions: &[u64], entries: &[Entry]) -> bool {
+    versions.iter().zip(entries).any(|(version, it)| hash(version) % LOOK_EVERY < weight(it) as u64)
 }
 
 pub(super) fn document(entry: EntryRef<'_>) -> Document<'_> {
@@ -45,22 +50,20 @@ pub(super) fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-pub(super) async fn root(pages: &dyn Pages, namespace: &Namespace) -> Result<Root, Error> {
-    match pages.read_pages(namespace, vec![ROOT..=ROOT]).await?.first() {
-        Some(page) => Ok(Root::decode(&page.data)?),
-        None => Ok(Root::default()),
-    }
+async fn manifest(pages: &dyn Pages, namespace: &Namespace) -> Result<Manifest, Error> {
+    Ok(Manifest::decode(&pages.read_pages(namespace, vec![MANIFEST..=MANIFEST]).await?)?)
 }
 
 /// Makes an edit of these entries, and takes it through its rounds.
 async fn edit(
     pages: &dyn Pages,
     namespace: &Namespace,
-    (root, entries): (Root, Vec<Entry>),
-    begin: fn(Root, &[Document<'_>]) -> Edit,
+    (manifest, entries): (Manifest, Vec<Entry>),
+    begin: fn(Manifest, &[Document<'_>]) -> Edit,
 ) -> Result<Result<IndexChange, Damaged>, Error> {
-    let begin =
-        move || begin(root, &Vec::from_iter(entries.iter().map(|entry| document(entry.into()))));
+    let begin = move || {
+        begin(manifest, &Vec::from_iter(entries.iter().map(|entry| document(entry.into()))))
+    };
     let mut edit = blocking(begin).await?;
     loop {
         let wanted = edit.wanted();
@@ -92,18 +95,58 @@ impl Memories {
         let dropped = pages.is_some() && edited.is_none();
         let versions = match edited {
             Some(versions) => versions,
-            None => self.store.commit(namespace, remove, insert).await?,
+            None => self.commit_to_store(namespace, remove, insert, None).await?,
         };
-        // By lot, so that no write has to ask how long the tail is, in whatever process it is made.
-        let is_drawn = |(version, entry)| hash(version) % LOOK_EVERY < weight(entry) as u64;
-        if (dropped && later == 0) || versions.iter().zip(insert).any(is_drawn) {
+        if (dropped && later == 0) || is_sampled(&versions, insert) {
             self.store_index(namespace).await;
         }
         Ok(versions)
     }
 
-    /// `None` leaves it to a plain commit, which drops the index. That is for one that is not worth
-    /// editing, or is damaged, or never holds still: nothing may stand in the way of an erasure.
+    /// [`Store::insert_if_held`](crate::store::Store::insert_if_held), with the stored index kept in
+    /// step.
+    pub(super) async fn insert_if_held(
+        &self,
+        namespace: &Namespace,
+        insert: &[Entry],
+        held: &Held,
+    ) -> Result<Vec<u64>, Error> {
+        let write = {
+            let (store, namespace) = (self.store(), namespace.clone());
+            let (insert, held) = (insert.to_vec(), held.clone());
+            async move { store.insert_if_held(&namespace, &insert, &held).await }
+        };
+        let versions = self.in_flight.run(namespace.tenant(), write).await?;
+        let versions =
+            versions.ok_or_else(|| Error::store("the run's thread was erased or taken over"))?;
+        if is_sampled(&versions, insert) {
+            self.store_index(namespace).await;
+        }
+        Ok(versions)
+    }
+
+    async fn commit_to_store(
+        &self,
+        namespace: &Namespace,
+        remove: &[u64],
+        insert: &[Entry],
+        change: Option<IndexChange>,
+    ) -> Result<Vec<u64>, Error> {
+        let (store, tenant, namespace) = (self.store(), namespace.tenant(), namespace.clone());
+        let (remove, insert) = (remove.to_vec(), insert.to_vec());
+        let commit = async move {
+            match store.pages().zip(change) {
+                Some((pages, change)) => {
+                    pages.commit_indexed(&namespace, &remove, &insert, change).await
+                }
+                None => store.commit(&namespace, &remove, &insert).await,
+            }
+        };
+        self.in_flight.run(tenant, commit).await
+    }
+
+    /// Commits with an edit of the index. Returns `None` if the index is damaged, keeps changing or is
+    /// not worth editing. The caller then drops the index, since nothing may block an erasure.
     async fn commit_removal(
         &self,
         pages: &dyn Pages,
@@ -111,36 +154,37 @@ impl Memories {
         (remove, later): (&[u64], usize),
         insert: &[Entry],
     ) -> Result<Option<Vec<u64>>, Error> {
-        let (mut turn, mut failed_at) = (None, None);
+        let (mut guard, mut failed_at) = (None, None);
         for _ in 0..MAX_ATTEMPTS {
-            let root = match root(pages, namespace).await {
+            let manifest = match manifest(pages, namespace).await {
                 Err(error) if is_damage(&error) => break,
-                root => root?,
+                manifest => manifest?,
             };
-            let base = root.revision;
+            let base = manifest.revision;
             // No other writer of the index was the cause. If an entry was, a plain commit fails too.
             if failed_at.replace(base) == Some(base) {
                 break;
             }
-            let indexed =
-                Vec::from_iter(remove.iter().copied().filter(|version| *version <= root.last_key));
+            let indexed = Vec::from_iter(
+                remove.iter().copied().filter(|version| *version <= manifest.last_key),
+            );
             let change = if indexed.is_empty() {
                 Ok(IndexChange { base, revision: base, ..IndexChange::default() })
-            } else if root.is_hollow_without(indexed.len() + later) {
+            } else if manifest.is_sparse_without(indexed.len() + later) {
                 break;
             } else {
                 let entries = self.store.read(namespace, Filter::Versions(indexed)).await?;
-                edit(pages, namespace, (root, entries), Edit::removing).await?
+                edit(pages, namespace, (manifest, entries), Edit::removing).await?
             };
             // Pages that another writer has changed meanwhile look damaged too.
             if let Ok(change) = change {
-                match pages.commit_indexed(namespace, remove, insert, change).await {
+                match self.commit_to_store(namespace, remove, insert, Some(change)).await {
                     Err(Error::Conflict) => {}
                     committed => return committed.map(Some),
                 }
             }
-            if turn.is_none() {
-                turn = Some(self.indexing.wait(namespace).await);
+            if guard.is_none() {
+                guard = Some(self.indexing.wait(namespace).await);
             }
         }
         Ok(None)
@@ -151,7 +195,7 @@ impl Memories {
         let Some(pages) = self.store.pages() else { return };
         let mut at_most = usize::MAX;
         loop {
-            let _turn = self.indexing.wait(namespace).await;
+            let _guard = self.indexing.wait(namespace).await;
             match self.store_batch(pages, namespace, &mut at_most).await {
                 Ok(true) => {}
                 Ok(false) => return,
@@ -162,7 +206,7 @@ impl Memories {
         }
     }
 
-    /// Stores up to one span's worth, and tells whether to go on. Each conflict halves `at_most`,
+    /// Stores up to one segment's worth, and tells whether to go on. Each conflict halves `at_most`,
     /// since the entries that others keep replacing are among the newest.
     async fn store_batch(
         &self,
@@ -170,18 +214,15 @@ impl Memories {
         namespace: &Namespace,
         at_most: &mut usize,
     ) -> Result<bool, Error> {
-        let root = root(pages, namespace).await?;
-        let (room, base) = (root.room(), root.revision);
+        let manifest = manifest(pages, namespace).await?;
+        let (room, base) = (manifest.capacity(), manifest.revision);
         let (mut entries, mut bytes, mut tail) = (Vec::new(), 0, 0);
-        let mut filter = Some(Filter::page_after(root.last_key));
-        while let Some(next) = filter {
-            let page = self.store.read(namespace, next).await?;
-            filter = Filter::following(&page);
+        let (mut cursor, mut is_full) = (Cursor::after(manifest.last_key), false);
+        while !is_full && let Some(page) = cursor.next(&*self.store, namespace).await? {
             for entry in page {
                 tail += weight(&entry);
-                if entries.len() == room.documents.min(*at_most) || bytes >= room.bytes {
-                    filter = None;
-                } else {
+                is_full = entries.len() == room.documents.min(*at_most) || bytes >= room.bytes;
+                if !is_full {
                     bytes += entry.text.len();
                     entries.push(entry);
                 }
@@ -191,7 +232,7 @@ impl Memories {
         if tail < MAX_TAIL || count == 0 {
             return Ok(false);
         }
-        let committed = match edit(pages, namespace, (root, entries), Edit::adding).await? {
+        let committed = match edit(pages, namespace, (manifest, entries), Edit::adding).await? {
             Ok(change) => pages.commit_indexed(namespace, &[], &[], change).await,
             Err(damaged) => Err(damaged.into()),
         };

@@ -1,9 +1,11 @@
-//! Everything that can be done with a store.
+//! [`Memories`], the handle through which a store is written, searched and erased.
 
 mod cache;
 mod embed;
 mod import;
+mod in_flight;
 mod indexing;
+mod leases;
 mod privacy;
 mod search;
 mod sync;
@@ -19,21 +21,23 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use self::cache::Cache;
 pub use self::embed::Embedded;
+use self::in_flight::InFlight;
+use self::leases::Leases;
 pub use self::privacy::{Conversation, Erased, Export, ExportedMemory};
 pub use self::write::Added;
 pub(crate) use self::write::content_id;
-use crate::store::{Filter, InMemoryStore, Namespace, Store};
+use crate::store::{Cursor, Filter, InMemoryStore, Namespace, Store};
 use crate::{Entry, Error, Rules, Scope};
 
 const DEFAULT_INDEX_BYTES: usize = 512 << 20;
 /// How often a write that lost to another writer is tried again.
 const MAX_ATTEMPTS: usize = 100;
 
-/// Where writers take turns. There are enough that two busy namespaces seldom share one.
+/// A lock for each namespace, by its hash. There are enough that two busy ones seldom collide.
 #[derive(Default)]
-struct Queues([Mutex<()>; 32]);
+struct StripedLock([Mutex<()>; 32]);
 
-impl Queues {
+impl StripedLock {
     async fn wait(&self, namespace: &Namespace) -> MutexGuard<'_, ()> {
         self.0[indexing::hash(namespace) as usize % self.0.len()].lock().await
     }
@@ -43,6 +47,11 @@ impl Queues {
 ///
 /// Make one for each database and clone it: clones share connections and indexes. It is also a
 /// [`ThreadStore`](agent_core::store::ThreadStore). No constructor touches the database.
+///
+/// # Errors
+///
+/// Every async method fails if the database does, and with [`Error::Invalid`] if a tenant, user,
+/// agent or thread has a name of more than 512 bytes.
 #[derive(Clone)]
 pub struct Memories {
     store: Arc<dyn Store>,
@@ -50,13 +59,15 @@ pub struct Memories {
     cache: Arc<Cache>,
     rules: Rules,
     /// For writers of entries that have met a conflict.
-    writing: Arc<Queues>,
+    writing: Arc<StripedLock>,
     /// For writers of stored indexes.
-    indexing: Arc<Queues>,
+    indexing: Arc<StripedLock>,
+    in_flight: Arc<InFlight>,
+    leases: Arc<Leases>,
 }
 
 impl Memories {
-    /// On any store.
+    /// Keeps memories in this store, which may be one of your own.
     pub fn new(store: impl Store) -> Self {
         Self::on_shared(Arc::new(store))
     }
@@ -69,27 +80,30 @@ impl Memories {
             rules: Rules::default(),
             writing: Arc::default(),
             indexing: Arc::default(),
+            in_flight: Arc::default(),
+            leases: Arc::default(),
         }
     }
 
-    /// In this process alone, until it ends.
+    /// Keeps memories in this process, until it ends.
     pub fn in_memory() -> Self {
         Self::new(InMemoryStore::default())
     }
 
-    /// In a SQLite file, which is made on first use.
+    /// Keeps memories in a SQLite file, which is created on first use.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl Into<std::path::PathBuf>) -> Self {
         Self::new(crate::store::SqliteStore::new(path))
     }
 
-    /// In the PostgreSQL database at this URL.
+    /// Keeps memories in the PostgreSQL database at this URL. Fails if the URL is malformed, or names
+    /// certificate files that cannot be read.
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str) -> Result<Self, agent_core::Faults> {
         crate::store::PostgresStore::builder(url).build().map(Self::new)
     }
 
-    /// Searches by meaning as well. Memories stored before need [`Memories::embed_missing`].
+    /// Adds semantic search. Memories that were stored before need [`Memories::embed_missing`].
     #[must_use]
     pub fn with_embedder(self, embedder: impl Embedder) -> Self {
         let cap = self.cache.cap();
@@ -102,18 +116,18 @@ impl Memories {
         Self { cache: Arc::new(Cache::new(bytes)), ..self }
     }
 
-    /// Ranks by these rules.
+    /// Sets which ranking rules apply.
     #[must_use]
     pub fn with_rules(self, rules: Rules) -> Self {
         Self { rules, ..self }
     }
 
-    /// The memory that indexes hold now.
+    /// Returns the bytes that cached indexes take now.
     pub fn index_bytes(&self) -> usize {
         self.cache.bytes()
     }
 
-    /// The memory with this id, or the fact with this key.
+    /// Reads the memory with this id, or the fact with this key.
     pub async fn get(
         &self,
         key: &ThreadKey,
@@ -145,27 +159,25 @@ impl Memories {
 
     /// Visits every entry in order, with one page in memory at a time.
     async fn scan(&self, namespace: &Namespace, mut visit: impl FnMut(Entry)) -> Result<(), Error> {
-        let mut filter = Some(Filter::page_after(0));
-        while let Some(next) = filter {
-            let page = self.store.read(namespace, next).await?;
-            filter = Filter::following(&page);
+        let mut cursor = Cursor::after(0);
+        while let Some(page) = cursor.next(&*self.store, namespace).await? {
             page.into_iter().for_each(&mut visit);
         }
         Ok(())
     }
 
-    /// Repeats a read followed by a write, for as long as other writers come between them. Those
-    /// who have lost once take turns, or all but one of a crowd would lose every round.
-    async fn until_unopposed<T, F: Future<Output = Result<T, Error>>>(
+    /// Retries a read followed by a write while other writers come between them. After its first
+    /// conflict a writer takes a lock, or all but one of many would fail in every round.
+    async fn retry_on_conflict<T, F: Future<Output = Result<T, Error>>>(
         &self,
         namespace: &Namespace,
         attempt: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let mut turn = None;
+        let mut guard = None;
         for _ in 1..MAX_ATTEMPTS {
             match attempt().await {
-                Err(Error::Conflict) if turn.is_none() => {
-                    turn = Some(self.writing.wait(namespace).await);
+                Err(Error::Conflict) if guard.is_none() => {
+                    guard = Some(self.writing.wait(namespace).await);
                 }
                 Err(Error::Conflict) => {}
                 result => return result,

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{MAX_ATTEMPTS, Memories};
-use crate::store::{Filter, Kind, Namespace, Origin, Owner, PAGE, part};
+use crate::store::{Filter, Kind, Namespace, Origin, Owner, READ_BATCH, part};
 use crate::{Entry, Error, Scope, Selection};
 
-/// Few enough that no commit keeps other writers waiting for long.
+/// Few enough that no commit blocks other writers for long.
 const REMOVALS_PER_COMMIT: usize = 10_000;
-/// The same where the index is edited, which takes a page for each word.
+/// The limit when the index is edited too, which rewrites a page for each word.
 const EDITS_PER_COMMIT: usize = 256;
 /// How many threads or namespaces are erased at once, so that they share their waits for the disk.
 const AT_ONCE: usize = 8;
@@ -23,7 +23,7 @@ const AT_ONCE: usize = 8;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Export {
-    /// The version of this shape: 2.
+    /// The format version, which is 2.
     pub format: u32,
     /// Memories, facts and the full texts of compressed messages.
     pub memories: Vec<ExportedMemory>,
@@ -52,7 +52,7 @@ pub struct Conversation {
     pub metadata: Value,
     /// Its whole log, with its attachments.
     pub records: Vec<Record>,
-    /// What was left for its run and has not reached the log yet, such as a message.
+    /// Signals, such as queued messages, that are not in the log yet.
     pub signals: Vec<Value>,
 }
 
@@ -67,7 +67,7 @@ pub struct Erased {
 }
 
 impl Memories {
-    /// Everything selected.
+    /// Reads everything selected: memories, facts, compressed messages and conversations.
     pub async fn export(&self, selection: &Selection) -> Result<Export, Error> {
         let mut export = Export { format: 2, memories: Vec::new(), conversations: Vec::new() };
         let threads = Threads::new(self.clone());
@@ -86,7 +86,7 @@ impl Memories {
             }
             let scope = namespace.scope();
             let versions = self.versions_from(&namespace, &selection.origin(scope)).await?;
-            for page in versions.chunks(PAGE as usize) {
+            for page in versions.chunks(READ_BATCH as usize) {
                 for entry in self.store.read(&namespace, Filter::Versions(page.to_vec())).await? {
                     let [user, agent, thread] =
                         origin(&namespace, &entry).map(|name| name.map(str::to_owned));
@@ -98,13 +98,16 @@ impl Memories {
         Ok(export)
     }
 
-    /// Erases everything selected, with its vectors, indexes, attachments and signals. After an
-    /// error, call it again.
+    /// Erases everything selected, with its vectors, indexes, attachments and signals.
+    ///
+    /// After an error, call it again to finish. [`Error::CopiesRemain`] means that the data is gone,
+    /// but that SQLite's files may still hold copies.
     pub async fn erase(&self, selection: &Selection) -> Result<Erased, Error> {
-        // Conversations go first. That stops their runs, which could else store memories behind us.
+        // Conversations go first. That stops their runs, which could otherwise add memories afterwards.
         let delete = |key| async move { Ok(self.conversations()?.delete(&key).await?.into()) };
         let mut conversations = total(self.threads(selection).await?, delete).await?;
 
+        self.in_flight.finished(selection.identity.tenant()).await;
         let is_log = |namespace: &Namespace| namespace.kind() == Some(Kind::Log);
         let (logs, namespaces): (Vec<_>, _) =
             self.namespaces(selection).await?.into_iter().partition(is_log);
@@ -131,6 +134,7 @@ impl Memories {
         key: &ThreadKey,
         since: Timestamp,
     ) -> Result<usize, Error> {
+        self.in_flight.finished(key.identity.tenant()).await;
         let namespaces = Kind::OF_MEMORIES.map(|kind| Namespace::new(key, kind));
         let namespaces = namespaces.into_iter().collect::<Result<_, _>>()?;
         self.remove_selected(namespaces, &Selection::thread(key), since).await

@@ -7,8 +7,8 @@ use futures_util::future::{OptionFuture, try_join_all};
 use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
 
 use super::Memories;
-use super::cache::Shared;
-use super::sync::{Replica, is_damage};
+use super::cache::SharedIndex;
+use super::sync::{CachedIndex, is_damage};
 use crate::index::{Index, Missing, Vector};
 use crate::rank::{self, Limit, Query, Ranked, Ranking};
 use crate::store::{Filter, Head, Namespace};
@@ -20,7 +20,7 @@ pub(super) const MAX_RESTARTS: usize = 8;
 const QUICK_QUERY_BYTES: usize = 1_000;
 
 impl Memories {
-    /// The best `limit` memories of these scopes, ranked together. Any text serves as a query.
+    /// Returns the best `limit` memories of these scopes, ranked together. The query is plain text.
     pub async fn search(
         &self,
         key: &ThreadKey,
@@ -38,17 +38,17 @@ impl Memories {
         mut namespaces: Vec<Namespace>,
         query: &str,
         limit: Limit,
-    ) -> Result<Found, Error> {
+    ) -> Result<Matches, Error> {
         // One order for all searches, so that two cannot wait for each other's locks.
         namespaces.sort_unstable();
         namespaces.dedup();
-        let query = &Asked { text: rank::clip(query), vector: OnceCell::new() };
+        let query = &SearchQuery { text: &rank::clip(query), vector: OnceCell::new() };
         // Usually nothing has changed, which the trip that fetches the winners can confirm. With
         // an embedder, a second attempt would cost more than that saves.
         if self.embedder.is_none()
-            && let Some(replicas) = self.cache.likely_current(&namespaces)
+            && let Some(all_cached) = self.cache.likely_current(&namespaces)
             && let Ok(Attempt { found, current: true, complete: true }) =
-                self.attempt(&namespaces, &replicas, query, limit).await
+                self.attempt(&namespaces, &all_cached, query, limit).await
         {
             return Ok(found);
         }
@@ -65,37 +65,37 @@ impl Memories {
     async fn attempt_afresh(
         &self,
         namespaces: &[Namespace],
-        query: &Asked<'_>,
+        query: &SearchQuery<'_>,
         limit: Limit,
     ) -> Result<Attempt, Error> {
-        let replicas =
-            try_join_all(namespaces.iter().map(|namespace| self.replica(namespace))).await?;
+        let all_cached =
+            try_join_all(namespaces.iter().map(|namespace| self.current_index(namespace))).await?;
         let filled =
-            namespaces.iter().cloned().zip(replicas).filter(|(_, replica)| replica.is_some());
-        let (namespaces, replicas): (Vec<_>, Vec<_>) = filled.unzip();
-        self.attempt(&namespaces, &replicas, query, limit).await
+            namespaces.iter().cloned().zip(all_cached).filter(|(_, cached)| cached.is_some());
+        let (namespaces, all_cached): (Vec<_>, Vec<_>) = filled.unzip();
+        self.attempt(&namespaces, &all_cached, query, limit).await
     }
 
     /// Searches with one index for each namespace, or `None` where it is taken to be empty.
     async fn attempt(
         &self,
         namespaces: &[Namespace],
-        replicas: &[Option<Shared>],
-        query: &Asked<'_>,
+        all_cached: &[Option<SharedIndex>],
+        query: &SearchQuery<'_>,
         limit: Limit,
     ) -> Result<Attempt, Error> {
-        let embed = || self.query_vector(namespaces, replicas, query.text);
+        let embed = || self.query_vector(namespaces, all_cached, query.text);
         let vector = query.vector.get_or_try_init(embed).await?.clone();
-        let held = hold(replicas).await;
+        let held = hold(all_cached).await;
         let heads: Vec<Head> = held
             .iter()
-            .map(|replica| replica.as_ref().map_or(Head::default(), |it| it.head))
+            .map(|cached| cached.as_ref().map_or(Head::default(), |it| it.head))
             .collect();
-        let Ranking { best, update } =
+        let Ranking { best, reserved } =
             self.rank(namespaces, held, query.text, vector, limit).await?;
 
         let read = |(index, namespace)| {
-            let winners = best.iter().chain(&update).filter(|ranked| ranked.index == index);
+            let winners = best.iter().chain(&reserved).filter(|ranked| ranked.index == index);
             let mut versions = Vec::from_iter(winners.map(|ranked| ranked.details.key));
             versions.sort_unstable();
             versions.dedup();
@@ -110,7 +110,7 @@ impl Memories {
             .zip(&heads)
             .all(|((_, now), seen)| self.as_seen(*now).revision == seen.revision);
         let mut entries = Vec::from_iter(read.into_iter().map(|(entries, _)| entries));
-        // The update may be among the best as well, so its entry is copied.
+        // A reserved memory may be among the best as well, so its entry is copied.
         let mut hit = |ranked: &Ranked, copy: bool| {
             let (entries, scope) = (&mut entries[ranked.index], namespaces[ranked.index].scope());
             let place = entries.binary_search_by_key(&ranked.details.key, |entry| entry.version);
@@ -119,15 +119,15 @@ impl Memories {
             let mut copied = copy.then(|| entry.clone());
             Some(Hit::take(copied.as_mut().unwrap_or(entry), scope, ranked.score))
         };
-        let update = update.and_then(|ranked| hit(&ranked, true));
+        let reserved = reserved.iter().filter_map(|ranked| hit(ranked, true)).collect();
         let best = best.iter().filter_map(|ranked| hit(ranked, false)).collect();
-        Ok(Attempt { found: Found { best, update }, current, complete })
+        Ok(Attempt { found: Matches { best, reserved }, current, complete })
     }
 
     async fn rank(
         &self,
         namespaces: &[Namespace],
-        held: Arc<Held>,
+        held: Arc<ReadGuards>,
         text: &str,
         vector: Option<Vector>,
         limit: Limit,
@@ -157,7 +157,7 @@ impl Memories {
     async fn query(
         &self,
         namespaces: &[Namespace],
-        held: &Arc<Held>,
+        held: &Arc<ReadGuards>,
         text: &str,
     ) -> Result<Query, Error> {
         loop {
@@ -173,16 +173,16 @@ impl Memories {
     async fn supply(
         &self,
         namespaces: &[Namespace],
-        held: &Held,
+        held: &ReadGuards,
         missing: Missing,
     ) -> Result<(), Error> {
         let mut fetches = Vec::new();
-        for ((namespace, replica), parts) in namespaces.iter().zip(held).zip(&missing.0) {
-            let Some(replica) = replica else { continue };
+        for ((namespace, cached), parts) in namespaces.iter().zip(held).zip(&missing.0) {
+            let Some(cached) = cached else { continue };
             fetches.push(async move {
-                self.fetch(namespace, &replica.index, parts).await?;
-                let shared = OwnedRwLockReadGuard::rwlock(replica);
-                self.cache.resize(namespace, shared, replica.bytes(namespace));
+                self.fetch(namespace, &cached.index, parts).await?;
+                let shared = OwnedRwLockReadGuard::rwlock(cached);
+                self.cache.resize(namespace, shared, cached.bytes(namespace));
                 Ok(())
             });
         }
@@ -192,12 +192,12 @@ impl Memories {
     async fn query_vector(
         &self,
         namespaces: &[Namespace],
-        replicas: &[Option<Shared>],
+        all_cached: &[Option<SharedIndex>],
         text: &str,
     ) -> Result<Option<Vector>, Error> {
         let Some(embedder) = self.embedder.as_deref() else { return Ok(None) };
         let text = {
-            let held = hold(replicas).await;
+            let held = hold(all_cached).await;
             if indexes(&held).iter().all(|index| index.vectors.is_empty()) {
                 return Ok(None);
             }
@@ -209,56 +209,51 @@ impl Memories {
 
 /// What a search found.
 #[derive(Clone, Debug)]
-pub(crate) struct Found {
+pub(crate) struct Matches {
     best: Vec<Hit>,
-    /// A newer statement with the words of the best, which may also be among them.
-    update: Option<Hit>,
+    /// See [`Ranking::reserved`].
+    reserved: Vec<Hit>,
 }
 
-impl Found {
-    pub(crate) fn filter(mut self, keep: impl Fn(&Hit) -> bool) -> Self {
-        self.best.retain(&keep);
-        Self { update: self.update.filter(keep), ..self }
+impl Matches {
+    pub(crate) fn filter(mut self, mut keep: impl FnMut(&Hit) -> bool) -> Self {
+        self.best.retain(&mut keep);
+        self.reserved.retain(keep);
+        self
     }
 
-    /// The best `limit`, of which the last gives way to the update. The first never does.
     pub(crate) fn into_hits(self, limit: usize) -> Vec<Hit> {
-        let mut hits = self.best;
-        hits.truncate(limit);
-        let is_missing = |update: &Hit| hits.iter().all(|hit| hit.text != update.text);
-        if let Some(update) = self.update.filter(|update| limit > 1 && is_missing(update)) {
-            hits.truncate(limit - 1);
-            hits.push(update);
-        }
+        let mut hits = rank::with_reserved(self.best, self.reserved, limit, |hit| &hit.text);
+        hits.sort_by(|left, right| right.score.total_cmp(&left.score));
         hits
     }
 }
 
 /// A query is embedded once, however often its search starts over.
-struct Asked<'a> {
+struct SearchQuery<'a> {
     text: &'a str,
     vector: OnceCell<Option<Vector>>,
 }
 
 struct Attempt {
-    found: Found,
+    found: Matches,
     /// Whether the indexes turned out to be up to date.
     current: bool,
-    /// Whether no memory went while it was under way.
+    /// Whether no memory was removed while it ran.
     complete: bool,
 }
 
-type Held = Vec<Option<OwnedRwLockReadGuard<Replica>>>;
+type ReadGuards = Vec<Option<OwnedRwLockReadGuard<CachedIndex>>>;
 
-async fn hold(replicas: &[Option<Shared>]) -> Arc<Held> {
+async fn hold(all_cached: &[Option<SharedIndex>]) -> Arc<ReadGuards> {
     let mut held = Vec::new();
-    for replica in replicas {
-        held.push(OptionFuture::from(replica.clone().map(RwLock::read_owned)).await);
+    for cached in all_cached {
+        held.push(OptionFuture::from(cached.clone().map(RwLock::read_owned)).await);
     }
     Arc::new(held)
 }
 
-fn indexes(held: &Held) -> Vec<&Index> {
+fn indexes(held: &ReadGuards) -> Vec<&Index> {
     static EMPTY: LazyLock<Index> = LazyLock::new(Index::default);
-    held.iter().map(|replica| replica.as_ref().map_or(&*EMPTY, |replica| &replica.index)).collect()
+    held.iter().map(|cached| cached.as_ref().map_or(&*EMPTY, |cached| &cached.index)).collect()
 }

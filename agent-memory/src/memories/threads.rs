@@ -1,4 +1,4 @@
-//! Conversations. The store keeps them, and this sees that their memories go when they do.
+//! Passes conversations on to the store, and erases their memories when they are deleted or rewound.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use super::Memories;
 use crate::store::Conversations;
 use crate::{Error, Selection};
 
-/// How long a rewind waits for stray copies to be destroyed, which goes on if it takes longer.
+/// How long a removal waits for stray copies to be destroyed, which goes on if it takes longer.
 const SCRUB_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Memories {
@@ -24,25 +24,19 @@ impl Memories {
         self.store.conversations().ok_or_else(|| Faults::one("store", remedy).into())
     }
 
-    /// The batch is written by now, so a backup that holds on to the old bytes must not fail its run.
-    async fn scrub_after_rewind(&self) {
+    /// For a change that is written by now, and that must not fail because a backup holds on to the
+    /// old bytes.
+    pub(super) async fn scrub_briefly(&self) {
         let store = std::sync::Arc::clone(&self.store);
         let scrub = tokio::spawn(async move {
             if let Err(error) = store.scrub().await {
-                tracing::warn!(error = error_chain(&error), "a rewind left stray copies");
+                tracing::warn!(error = error_chain(&error), "stray copies of removed text remain");
             }
         });
         drop(tokio::time::timeout(SCRUB_PATIENCE, scrub).await);
     }
-}
 
-#[async_trait]
-impl ThreadStore for Memories {
-    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
-        self.conversations()?.claim(key, lease).await
-    }
-
-    async fn append(
+    async fn append_and_forget(
         &self,
         key: &ThreadKey,
         lease: &Lease,
@@ -57,8 +51,34 @@ impl ThreadStore for Memories {
         conversations.append(key, lease, &Batch::default()).await?;
         self.remove_since(key, removal.since).await.map_err(thread_error)?;
         let signals = conversations.append(key, lease, batch).await?;
-        self.scrub_after_rewind().await;
+        self.scrub_briefly().await;
         Ok(signals)
+    }
+}
+
+#[async_trait]
+impl ThreadStore for Memories {
+    async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
+        let claimed = self.conversations()?.claim(key, lease).await?;
+        self.leases.insert(key, lease);
+        Ok(claimed)
+    }
+
+    async fn append(
+        &self,
+        key: &ThreadKey,
+        lease: &Lease,
+        batch: &Batch,
+    ) -> Result<Vec<Signal>, ThreadError> {
+        // A release that is cut off must not leave its lease here.
+        let was_held = batch.release && self.leases.remove(key, lease);
+        let signals = self.append_and_forget(key, lease, batch).await;
+        if was_held && signals.as_ref().is_ok_and(|unread| !unread.is_empty()) {
+            self.leases.insert(key, lease);
+        } else if signals.as_ref().is_err_and(ThreadError::is_lease_lost) {
+            self.leases.remove(key, lease);
+        }
+        signals
     }
 
     async fn signal(&self, key: &ThreadKey, body: &str) -> Result<bool, ThreadError> {
@@ -66,7 +86,11 @@ impl ThreadStore for Memories {
     }
 
     async fn signals(&self, key: &ThreadKey, lease: &Lease) -> Result<Vec<Signal>, ThreadError> {
-        self.conversations()?.signals(key, lease).await
+        let signals = self.conversations()?.signals(key, lease).await;
+        if signals.as_ref().is_err_and(ThreadError::is_lease_lost) {
+            self.leases.remove(key, lease);
+        }
+        signals
     }
 
     async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError> {
@@ -105,7 +129,7 @@ impl ThreadStore for Memories {
     }
 }
 
-/// Writers that kept changing the memories are no sign that another run holds the thread.
+/// A conflict over memories does not mean that another run holds the thread, so it can be retried.
 fn thread_error(error: Error) -> ThreadError {
     match error {
         Error::Conflict => ThreadError::Unavailable(error.into()),

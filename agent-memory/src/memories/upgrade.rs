@@ -16,7 +16,10 @@ impl Memories {
     /// [`conversations`](crate::store::Store::conversations), and tells how many there were.
     ///
     /// Only a store of your own needs it, once for each tenant, after the old release has stopped.
-    /// It can be interrupted and called again. The threads count as updated now, in their old order.
+    /// It can be interrupted and called again. Each thread's last activity becomes the time of the
+    /// move, and their order is kept.
+    ///
+    /// Fails with [`Error::Upgrade`] if a conversation is damaged, or a new one has taken its name.
     pub async fn upgrade_conversations(&self, selection: &Selection) -> Result<usize, Error> {
         let mut logs = Vec::new();
         for namespace in self.namespaces(selection).await? {

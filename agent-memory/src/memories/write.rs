@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Memories;
-use crate::store::{Filter, Kind, Namespace, check_name};
+use crate::store::{Filter, Held, Kind, Namespace, check_name};
 use crate::{Entry, Error, NewMemory, QUICK_BYTES, Scope, blocking_unless};
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -25,7 +25,7 @@ pub struct Added {
     pub replaced: usize,
     /// How many were there already.
     pub unchanged: usize,
-    /// The ids of those that the embedder failed on. Keywords find them all the same.
+    /// The ids of the memories that the embedder failed on. Keywords still find them.
     pub not_embedded: Vec<String>,
     /// The keys of an imported file that were not read.
     pub ignored_keys: Vec<String>,
@@ -131,6 +131,9 @@ impl Memories {
     /// Stores memories durably, and then embeds them if there is an embedder.
     ///
     /// In thread scope, a memory that names a thread goes to that one, and any other to the key's.
+    ///
+    /// Fails with [`Error::Invalid`], and stores nothing, if an id is given twice, a text is over
+    /// 64 MiB, or an id, speaker or thread is over 512 bytes.
     pub async fn add(
         &self,
         key: &ThreadKey,
@@ -138,11 +141,11 @@ impl Memories {
         memories: impl IntoIterator<Item = impl Into<NewMemory>>,
     ) -> Result<Added, Error> {
         let memories = memories.into_iter().map(Into::into).collect();
-        self.add_to(key, scope.into(), memories).await
+        self.add_to(key, scope.into(), memories, None).await
     }
 
-    /// Writes a fact if it is still at `version`, or, given `None`, if there is none yet. Otherwise
-    /// it fails with [`Error::Conflict`]. Gives the new version.
+    /// Writes a fact, and returns its new version. Pass the version that you read, or `None` for a new
+    /// fact. Fails with [`Error::Conflict`] if another writer has changed or created it since.
     ///
     /// A fact is a memory whose id is its name: [`get`](Self::get) reads it and searches find it.
     pub async fn set_fact(
@@ -169,22 +172,38 @@ impl Memories {
     /// Erases one memory or fact, and tells whether it was there.
     pub async fn remove(&self, key: &ThreadKey, scope: Scope, id: &str) -> Result<bool, Error> {
         let namespace = &Namespace::new(key, scope)?;
-        self.until_unopposed(namespace, || async move {
+        let remove = || async move {
             match self.entry(namespace, id).await? {
                 Some(entry) => {
                     self.commit(namespace, (&[entry.version], 0), &[]).await.map(|_| true)
                 }
                 None => Ok(false),
             }
-        })
-        .await
+        };
+        let was_there = self.retry_on_conflict(namespace, remove).await?;
+        if was_there {
+            self.scrub_briefly().await;
+        }
+        Ok(was_there)
     }
 
-    pub(crate) async fn add_to(
+    /// Stores what a run remembers. If its conversation is kept here and has been erased, this
+    /// fails, so that nothing comes back after an erasure.
+    pub(crate) async fn add_for_run(
         &self,
         key: &ThreadKey,
         kind: Kind,
         memories: Vec<NewMemory>,
+    ) -> Result<Added, Error> {
+        self.add_to(key, kind, memories, self.leases.get(key).as_ref()).await
+    }
+
+    async fn add_to(
+        &self,
+        key: &ThreadKey,
+        kind: Kind,
+        memories: Vec<NewMemory>,
+        held: Option<&Held>,
     ) -> Result<Added, Error> {
         let bytes: usize =
             memories.iter().map(|memory| size_of_val(memory) + memory.text.len()).sum();
@@ -200,18 +219,22 @@ impl Memories {
         };
         let drafts = blocking_unless(bytes <= QUICK_BYTES, draft_all).await??;
         let mut added = Added::default();
-        self.write(&drafts, &mut added).await?;
+        self.write(&drafts, held, &mut added).await?;
         Ok(added)
     }
 
     /// Writes with one commit for each run of drafts that share a namespace.
-    pub(super) async fn write(&self, drafts: &[Draft], added: &mut Added) -> Result<(), Error> {
-        let runs: Vec<&[Draft]> =
-            drafts.chunk_by(|left, right| left.namespace == right.namespace).collect();
+    pub(super) async fn write(
+        &self,
+        drafts: &[Draft],
+        held: Option<&Held>,
+        added: &mut Added,
+    ) -> Result<(), Error> {
+        let runs = Vec::from_iter(drafts.chunk_by(|left, right| left.namespace == right.namespace));
         for drafts in runs {
             let namespace = &drafts[0].namespace;
-            let (written, replaced) =
-                self.until_unopposed(namespace, || self.write_changed(namespace, drafts)).await?;
+            let write = || self.write_changed(namespace, drafts, held);
+            let (written, replaced) = self.retry_on_conflict(namespace, write).await?;
             added.ids.extend(drafts.iter().map(|draft| draft.entry.id.clone()));
             self.cache.mark_behind(namespace);
             added.added += written.len() - replaced;
@@ -227,6 +250,7 @@ impl Memories {
         &self,
         namespace: &Namespace,
         drafts: &[Draft],
+        held: Option<&Held>,
     ) -> Result<(Vec<Entry>, usize), Error> {
         let ids = drafts.iter().map(|draft| draft.entry.id.clone()).collect();
         let stored = self.store.read(namespace, Filter::Ids(ids)).await?;
@@ -241,7 +265,11 @@ impl Memories {
             }
         }
         if !insert.is_empty() {
-            let versions = self.commit(namespace, (&remove, 0), &insert).await?;
+            // A replacement needs no lease: an erasure takes it, or the entry that it needs.
+            let versions = match held.filter(|_| remove.is_empty()) {
+                Some(held) => self.insert_if_held(namespace, &insert, held).await?,
+                None => self.commit(namespace, (&remove, 0), &insert).await?,
+            };
             insert.iter_mut().zip(versions).for_each(|(entry, version)| entry.version = version);
         }
         Ok((insert, remove.len()))

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
+use super::update;
 use crate::index::{Details, Index, Lookup, Missing};
 
 #[derive(Clone, Copy, Debug)]
@@ -48,8 +49,32 @@ impl From<usize> for Limit {
 pub(crate) struct Ranking {
     /// The best first, and the newer of two that tie.
     pub(crate) best: Vec<Ranked>,
-    /// A newer statement with the words of the best, which may also be among them.
-    pub(crate) update: Option<Ranked>,
+    /// What is given whatever its score: a newer statement with the words of the best, and the
+    /// document that is closest in meaning. They may also be among the best.
+    pub(crate) reserved: Vec<Ranked>,
+}
+
+/// The best `limit`, where reserved items that are missing take the last places, but not the first.
+pub(crate) fn with_reserved<T, K: PartialEq>(
+    mut best: Vec<T>,
+    reserved: Vec<T>,
+    limit: usize,
+    key: impl Fn(&T) -> &K,
+) -> Vec<T> {
+    best.truncate(limit);
+    let mut kept = Vec::new();
+    for item in reserved {
+        let place = best.iter().position(|other| key(other) == key(&item));
+        if place.is_none() && best.len() >= limit {
+            let Some(last) = (1..limit).rfind(|place| !kept.contains(place)) else { break };
+            best[last] = item;
+            kept.push(last);
+        } else {
+            kept.push(place.unwrap_or(best.len()));
+            best.extend(place.is_none().then_some(item));
+        }
+    }
+    best
 }
 
 /// What scores alone can tell. Times and texts are read only for these documents.
@@ -60,13 +85,20 @@ pub(crate) struct Shortlist {
     pub(super) best: Vec<Scored>,
     /// The newest of these is the update.
     pub(super) updates: Vec<Scored>,
+    pub(super) closest: Option<Scored>,
     /// A lower score cannot get in.
     pub(super) threshold: f32,
 }
 
 impl Shortlist {
     pub(super) fn new(count: usize) -> Self {
-        Self { count: count.max(1), best: Vec::new(), updates: Vec::new(), threshold: 0.0 }
+        Self {
+            count: count.max(1),
+            best: Vec::new(),
+            updates: Vec::new(),
+            closest: None,
+            threshold: 0.0,
+        }
     }
 
     pub(super) fn offer(&mut self, offered: impl Iterator<Item = Scored>) {
@@ -84,6 +116,7 @@ impl Shortlist {
         indexes: &[&Index],
         limit: Limit,
     ) -> Result<Option<Ranking>, Missing> {
+        let updates = update::most_recent(&self.updates, indexes)?;
         let mut lookup = Lookup::new(indexes);
         let mut ranked = |scored: &[Scored]| {
             let mut ranked = Vec::with_capacity(scored.len());
@@ -96,7 +129,8 @@ impl Shortlist {
             ranked
         };
         let best = ranked(&self.best);
-        let newest = ranked(&self.updates).into_iter().max_by_key(Ranked::recency);
+        let newest = ranked(&updates).into_iter().max_by_key(Ranked::recency);
+        let closest = ranked(self.closest.as_slice());
         let mut best = lookup.finish(best)?;
 
         best.sort_unstable_by_key(|ranked| Reverse((ranked.score.to_bits(), ranked.recency())));
@@ -112,6 +146,6 @@ impl Shortlist {
             let differs = newest.details.text != first.details.text;
             (differs && newest.recency() > first.recency()).then_some(newest)
         });
-        Ok(Some(Ranking { best, update }))
+        Ok(Some(Ranking { best, reserved: update.into_iter().chain(closest).collect() }))
     }
 }

@@ -1,11 +1,12 @@
 //! BM25 over documents, each with a share of its neighbours' words, and over whole threads.
 
-use std::mem::take;
+use std::hint::black_box;
+use std::mem::{replace, take};
 
 use super::Rules;
 use super::query::{Query, Word};
 use super::scan::higher;
-use crate::index::{Index, NOWHERE, Node, Occurrences, Outline, Posting, Totals, Traits};
+use crate::index::{Flags, Index, NO_SLOT, Node, Occurrences, Outline, Posting, Totals};
 
 const DOCUMENTS: Bm25 = Bm25 { k1: 0.9, b: 0.75 };
 const THREADS: Bm25 = Bm25 { k1: 1.2, b: 0.75 };
@@ -24,6 +25,9 @@ const MAX_MENTIONS: f32 = 500.0;
 
 /// One occurrence, in the fractions by which occurrences are counted.
 const WHOLE: f32 = 512.0;
+
+/// Turns are scored this many at a time, since a word counts for the turns around it too.
+const BLOCK: usize = 8;
 
 /// The scores of one index, by slot.
 #[derive(Debug)]
@@ -63,13 +67,14 @@ pub(super) fn score(indexes: &[&Index], query: &Query, rules: Rules) -> (Vec<Sco
         in_documents
     };
     let weights = query.words.iter().map(score_word).collect();
-    (scorers.into_iter().map(|scorer| scorer.scores).collect(), weights)
+    (scorers.into_iter().map(Scorer::finish).collect(), weights)
 }
 
 /// What an occurrence counts for each of a turn's neighbours, in 32nds. An answer seldom repeats its
 /// question, and a speaker stays on a subject across a reply.
 fn shares(node: Node) -> [u32; 4] {
-    [18 * u32::from(node.is(Traits::ASKS)), 10, 5, 3]
+    let (shares, has) = ([18 * u32::from(node.is(Flags::ASKS)), 10, 5, 3], node.has_neighbours());
+    std::array::from_fn(|place| shares[place] * u32::from(has[place]))
 }
 
 struct Scorer<'a> {
@@ -78,8 +83,10 @@ struct Scorer<'a> {
     /// Occurrences of the current word, and all zero between words.
     counts: Vec<u16>,
     thread_counts: Vec<u32>,
-    /// The slots that have a count: turns, then other documents. A slot may come more than once.
-    counted: [Vec<u32>; 2],
+    /// The blocks in which a turn has a count. One may come more than once.
+    blocks: Vec<u32>,
+    /// The slots of the other documents that have a count.
+    others: Vec<u32>,
     /// The threads that have a count, each once.
     threads: Vec<u32>,
     /// The node and length of each posting of the current form.
@@ -88,13 +95,14 @@ struct Scorer<'a> {
 
 impl<'a> Scorer<'a> {
     fn new(outline: &'a Outline) -> Self {
-        let (slots, threads) = (outline.slots(), outline.threads.len());
+        let (slots, threads) = (outline.slots().next_multiple_of(BLOCK), outline.threads.len());
         Self {
             outline,
-            scores: Scores { documents: vec![0.0; slots], threads: vec![0.0; threads] },
-            counts: vec![0; slots],
+            scores: Scores { documents: zeros(slots), threads: vec![0.0; threads] },
+            counts: zeros(slots),
             thread_counts: vec![0; threads],
-            counted: Default::default(),
+            blocks: Vec::new(),
+            others: Vec::new(),
             threads: Vec::new(),
             fetched: Vec::new(),
         }
@@ -109,48 +117,78 @@ impl<'a> Scorer<'a> {
         self.fetched.extend(postings.iter().map(fetch));
 
         let (one, counts) = ((share * WHOLE) as u32, &mut self.counts[..]);
-        let mut add =
-            |slot: usize, count: u32| counts[slot] = counts[slot].saturating_add(count as u16);
-        let [turns, others] = &mut self.counted;
-        let mut threads_found = self.threads.len();
-        self.threads.resize(threads_found + postings.len(), NOWHERE);
+        let most_lent = MAX_LENT_WORDS * u32::from(rules.neighbours);
+        let add = |count: &mut u16, more: u32| *count = count.saturating_add(more as u16);
+        // Blocks and threads are written every time and kept only if new, since a branch would
+        // often be mispredicted.
+        let (mut threads_found, mut blocks_found) = (self.threads.len(), self.blocks.len());
+        self.threads.resize(threads_found + postings.len(), NO_SLOT);
+        self.blocks.resize(blocks_found + 5 * postings.len(), 0);
+        let (blocks, mut last_block) = (&mut self.blocks[..], u32::MAX);
+        let mut mark = |slot: usize| {
+            let block = (slot / BLOCK) as u32;
+            blocks[blocks_found] = block;
+            blocks_found += usize::from(replace(&mut last_block, block) != block);
+        };
         for (posting, &(node, length)) in postings.iter().zip(&self.fetched) {
             let (own, count, thread) = (posting.slot(), one * posting.count(), node.thread());
-            add(own, count);
-            if thread == NOWHERE {
-                others.push(own as u32);
+            if thread == NO_SLOT {
+                add(&mut counts[own], count);
+                self.others.push(own as u32);
                 continue;
             }
-            let lent = count * MAX_LENT_WORDS / u32::from(length).max(MAX_LENT_WORDS);
-            let neighbours =
-                if rules.neighbours { outline.neighbours(node, own) } else { [own; 4] };
-            for (slot, share) in neighbours.into_iter().zip(shares(node)) {
-                add(slot, if slot == own { 0 } else { lent * share / 32 });
+            let lent = count * most_lent / u32::from(length).max(MAX_LENT_WORDS);
+            let [next, second_next, previous, second_previous] =
+                shares(node).map(|share| lent * share / 32);
+            let amounts = [second_previous, previous, count, next, second_next, 0, 0, 0];
+            let around =
+                counts.get_mut(own.wrapping_sub(2)..).and_then(<[_]>::first_chunk_mut::<8>);
+            if let Some(around) = around.filter(|_| node.has_adjacent_neighbours()) {
+                around.iter_mut().zip(amounts).for_each(|(count, more)| add(count, more));
+                [own - 2, own + 2].into_iter().for_each(&mut mark);
+            } else {
+                let [next, second_next, previous, second_previous] = outline.neighbours(node, own);
+                for (slot, more) in
+                    [second_previous, previous, own, next, second_next].into_iter().zip(amounts)
+                {
+                    add(&mut counts[slot], more);
+                    mark(slot);
+                }
             }
-            let [first, second, third, fourth] = neighbours;
-            turns.extend([own, first, second, third, fourth].map(|slot| slot as u32));
-
-            // Written every time and kept only if new, since a branch would be a coin toss.
             let in_thread = &mut self.thread_counts[thread as usize];
             self.threads[threads_found] = thread;
             threads_found += usize::from(*in_thread == 0);
             *in_thread = in_thread.saturating_add(count);
         }
         self.threads.truncate(threads_found);
+        self.blocks.truncate(blocks_found);
     }
 
-    fn score_documents(&mut self, weight: f32, norms: [Norm; 2]) {
+    /// Scoring a slot takes its count, so it gains nothing if it comes again.
+    fn score_documents(&mut self, weight: f32, [turns, others]: [Norm; 2]) {
+        let (counts, scores) = (&mut self.counts[..], &mut self.scores.documents[..]);
         let lengths = &self.outline.lengths[..];
-        // One length for all three lets one bounds check serve them.
+        for slot in self.others.drain(..).map(|slot| slot as usize) {
+            scores[slot] +=
+                weight * others.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
+        }
+
+        let (lengths, rest) = lengths.as_chunks::<BLOCK>();
+        let last = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0));
         let (counts, scores) =
-            (&mut self.counts[..lengths.len()], &mut self.scores.documents[..lengths.len()]);
-        for (slots, norm) in self.counted.iter_mut().zip(norms) {
-            // A slot that comes again has a count of zero by then, and gains nothing.
-            for slot in slots.drain(..).map(|slot| slot as usize) {
-                scores[slot] +=
-                    weight * norm.saturate(take(&mut counts[slot]).into(), lengths[slot].into());
+            (counts.as_chunks_mut::<BLOCK>().0, scores.as_chunks_mut::<BLOCK>().0);
+        for block in self.blocks.drain(..).map(|block| block as usize) {
+            let (counts, lengths) =
+                (take(&mut counts[block]), *lengths.get(block).unwrap_or(&last));
+            for (lane, score) in scores[block].iter_mut().enumerate() {
+                *score += weight * turns.saturate(counts[lane].into(), lengths[lane].into());
             }
         }
+    }
+
+    fn finish(mut self) -> Scores {
+        self.scores.documents.truncate(self.outline.slots());
+        self.scores
     }
 
     /// How many threads hold the current word, with those of other forms counted in part.
@@ -194,6 +232,13 @@ impl Norm {
     fn saturate(self, count: f32, length: f32) -> f32 {
         count / (count + self.base + self.per_word * higher(length, self.min_length))
     }
+}
+
+/// Zeros that are written. Fresh memory that is first read and then written faults twice a page.
+fn zeros<T: Copy + Default>(count: usize) -> Vec<T> {
+    let mut zeros = black_box(Vec::with_capacity(count));
+    zeros.resize(count, T::default());
+    zeros
 }
 
 fn idf(with_word: f32, totals: Totals) -> f32 {

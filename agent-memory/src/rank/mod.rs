@@ -1,24 +1,24 @@
-//! The one ranking. It reads only the indexes that it is given, so nothing outside them can move
-//! a result.
+//! Ranks memories and passages. It reads only the indexes that it is given, so no other tenant's
+//! data can affect a result.
 
 mod best;
 mod keywords;
-mod meaning;
 mod period;
 mod proximity;
 mod query;
 mod rules;
 mod scan;
+mod semantic;
 mod update;
 
-pub(crate) use self::best::{Limit, Ranked, Ranking};
+pub(crate) use self::best::{Limit, Ranked, Ranking, with_reserved};
 use self::best::{Scored, Shortlist};
 use self::keywords::Scores;
 pub(crate) use self::period::day;
 pub(crate) use self::query::{Query, clip};
 pub use self::rules::Rules;
-use self::scan::Peaks;
-use crate::index::{Index, NOWHERE, Traits, Vector};
+use self::scan::BlockMax;
+use crate::index::{Flags, Index, NO_SLOT, Vector};
 
 // Added to a keyword score that runs from 0 to 1.
 const THREAD_WEIGHT: f32 = 0.35;
@@ -29,7 +29,7 @@ const IN_PERIOD: f32 = 0.6;
 // Factors on the sum.
 const NAMED_SPEAKER: f32 = 1.6;
 const ASSISTANT: f32 = 0.75;
-/// A turn that ends in a question counts for `words / (words + this)`: a long one also tells.
+/// A turn that ends in a question counts for `words / (words + this)`: a long one also states facts.
 const ASKING_WORDS: f32 = 2.5;
 
 /// Whether a keyword search is over in about a millisecond, and so may run on the async runtime.
@@ -49,8 +49,9 @@ pub(crate) fn shortlist(
     let ranker = Ranker::new(indexes, query, vector, rules);
     let mut list = ranker.best(count);
     let first = list.best.iter().max_by_key(|best| (best.score.to_bits(), best.index, best.slot));
+    let score = |index, slot| ranker.scored(index, slot, ranker.sum(index, slot));
+    list.closest = ranker.closest.map(|(index, slot)| score(index, slot));
     if let Some(first) = first.filter(|_| rules.dates) {
-        let score = |index, slot| ranker.scored(index, slot, ranker.sum(index, slot));
         list.updates = update::candidates(indexes, query, *first, score);
     }
     list
@@ -66,6 +67,8 @@ struct Ranker<'a> {
     thread_weight: f32,
     reply_weight: f32,
     thread_unit: f32,
+    /// The index and slot of the document that is closest in meaning.
+    closest: Option<(usize, usize)>,
 }
 
 impl<'a> Ranker<'a> {
@@ -83,32 +86,50 @@ impl<'a> Ranker<'a> {
                 scores.documents[slot] += unit * gain
             });
         }
+        let (mut closest, mut highest) = (None, 0.0);
         if let Some(vector) = vector {
-            let closeness = meaning::score(indexes, vector, rules.neighbours);
-            for (scores, closeness) in scores.iter_mut().zip(closeness) {
-                for (score, closeness) in scores.documents.iter_mut().zip(closeness) {
-                    *score += unit * closeness;
+            let closeness = semantic::score(indexes, vector, rules.neighbours);
+            for (index, (scores, closeness)) in scores.iter_mut().zip(closeness).enumerate() {
+                for (slot, closeness) in closeness.into_iter().enumerate() {
+                    scores.documents[slot] += unit * closeness;
+                    if closeness > highest {
+                        (closest, highest) = (Some((index, slot)), closeness);
+                    }
                 }
             }
         }
         if let Some(period) = query.period.as_ref().filter(|_| rules.dates) {
             let (first, last) = (*period.near.start(), *period.near.end());
             for (scores, days) in scores.iter_mut().zip(&period.days) {
-                for (score, day) in scores.documents.iter_mut().zip(days) {
-                    *score += if (first <= *day) & (*day <= last) { unit * IN_PERIOD } else { 0.0 };
+                let (stored, tail) = scores.documents[1..].split_at_mut(days.stored.len());
+                for (scores, days) in [(stored, &days.stored[..]), (tail, &days.tail[..])] {
+                    for (score, day) in scores.iter_mut().zip(days) {
+                        *score += unit * IN_PERIOD * f32::from((first <= *day) & (*day <= last));
+                    }
                 }
             }
         }
         let thread_weight = THREAD_WEIGHT * f32::from(rules.threads);
         let reply_weight = REPLY_WEIGHT * f32::from(rules.neighbours);
-        Self { indexes, query, rules, scores, unit, thread_weight, reply_weight, thread_unit }
+        Self {
+            indexes,
+            query,
+            rules,
+            scores,
+            unit,
+            thread_weight,
+            reply_weight,
+            thread_unit,
+            closest,
+        }
     }
 
-    /// The best are ranked first. They set a bar that most others cannot reach by any bonus, and
-    /// those are then passed over without a look at their thread or speaker.
+    /// Ranks the highest keyword scores first. They set a threshold that most other documents cannot
+    /// reach with any bonus, so those are skipped without reading their thread or speaker.
     fn best(&self, count: usize) -> Shortlist {
-        let peaks = Vec::from_iter(self.scores.iter().map(|scores| Peaks::new(&scores.documents)));
-        let highest = peaks.iter().map(Peaks::highest).fold(0.0, f32::max) / self.unit;
+        let peaks =
+            Vec::from_iter(self.scores.iter().map(|scores| BlockMax::new(&scores.documents)));
+        let highest = peaks.iter().map(BlockMax::highest).fold(0.0, f32::max) / self.unit;
         let highest_bonus = self.thread_weight + self.reply_weight * highest;
         // With room for rounding.
         let highest_factor =
@@ -135,7 +156,7 @@ impl<'a> Ranker<'a> {
     fn sum(&self, index: usize, slot: usize) -> f32 {
         let (scores, outline) = (&self.scores[index], &self.indexes[index].outline);
         let (own, node) = (scores.documents[slot] / self.unit, outline.nodes[slot]);
-        if node.thread() == NOWHERE {
+        if node.thread() == NO_SLOT {
             return own + self.thread_weight * own.min(1.0);
         }
         let thread = scores.threads[node.thread() as usize] / self.thread_unit;
@@ -148,10 +169,10 @@ impl<'a> Ranker<'a> {
         let outline = &self.indexes[index].outline;
         let (node, words) = (outline.nodes[slot], f32::from(outline.lengths[slot]));
         let named = self.query.names(index, slot);
-        let asks = node.is(Traits::ENDS_IN_QUESTION) && node.thread() != NOWHERE;
+        let asks = node.is(Flags::ENDS_IN_QUESTION) && node.thread() != NO_SLOT;
         let score = sum
             * factor(self.rules.speakers && named, NAMED_SPEAKER)
-            * factor(self.rules.speakers && node.is(Traits::BY_ASSISTANT), ASSISTANT)
+            * factor(self.rules.speakers && node.is(Flags::BY_ASSISTANT), ASSISTANT)
             * factor(self.rules.statements && asks, words / (words + ASKING_WORDS));
         Scored { index, slot, score }
     }

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use jiff::{Span, Timestamp};
 
-use crate::index::Lookup;
+use crate::index::{Days, Lookup};
 use crate::text::english;
 
 /// Plans are told just before their day, and events in the week after.
@@ -22,8 +22,8 @@ pub(crate) fn day(at: Timestamp, utc_offset: i32) -> i32 {
 pub(super) struct Period {
     /// The days on which it is talked about, counted from 1970.
     pub(super) near: RangeInclusive<i32>,
-    /// The day of each document, by index and slot.
-    pub(super) days: Vec<Vec<i32>>,
+    /// The day of each document, for each index.
+    pub(super) days: Vec<Days>,
 }
 
 impl Period {
@@ -33,7 +33,7 @@ impl Period {
             Some(dates) => (dates, lookup.days()),
             None => {
                 let (month, days) = (month(words)?, lookup.days());
-                (latest(month, *days.iter().flatten().max()?)?, days)
+                (latest(month, days.iter().filter_map(Days::latest).max()?)?, days)
             }
         };
         let day = |date: Date| Offset::UTC.to_timestamp(date.into()).ok().map(|at| day(at, 0));

@@ -35,13 +35,14 @@ pub(super) fn score(
     }
 
     // A window holds no more of the query than its whole text, and most texts hold too little.
-    let mut held = vec![0.0; if lists.is_empty() { 0 } else { outline.slots() }];
-    for (_, share, places) in &lists {
-        places.iter().for_each(|place| held[place.slot()] += share);
+    let in_bytes = |share: f32| (share * f32::from(u8::MAX)).ceil() as u8;
+    let mut held = vec![0_u8; if lists.is_empty() { 0 } else { outline.slots() }];
+    for (share, places) in lists.iter().map(|(_, share, places)| (in_bytes(*share), places)) {
+        places.iter().for_each(|it| held[it.slot()] = held[it.slot()].saturating_add(share));
     }
-    let mut found = Vec::new();
+    let (mut found, chance) = (Vec::new(), in_bytes(CHANCE));
     for (word, share, places) in &lists {
-        let promising = places.iter().filter(|place| held[place.slot()] > CHANCE);
+        let promising = places.iter().filter(|place| held[place.slot()] >= chance);
         found.extend(promising.map(|place| (place.slot(), *word, *share, place.windows)));
     }
     found.sort_unstable_by_key(|&(slot, word, ..)| (slot, word));

@@ -1,12 +1,17 @@
 //! What a query asks for: words with their other forms, perhaps speakers, perhaps a period.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 
 use super::period::Period;
-use crate::index::{Found, Index, Lookup, Missing, holds};
-use crate::text::{self, Kind, Term, Tokenizer, digest, forms};
+use crate::index::{Index, Lookup, Missing, TermLists, holds};
+use crate::text::{self, Kind, Term, Token, Tokenizer, digest, forms};
 
-/// A query is often a whole pasted message. Past this many different words, the rarest count.
+/// A query is often a whole pasted message, with its request at the start or the end. This many
+/// different words are looked up from each of those, so that no query reads the whole index.
+const WORDS_AT_EACH_END: usize = 256;
+/// Of the words that are looked up, this many of the rarest count.
 const MAX_WORDS: usize = 128;
 const MAX_BYTES: usize = 64 << 10;
 /// How many other forms of a word are searched for, the most alike first.
@@ -47,7 +52,7 @@ pub(super) struct Form {
     /// 1 for the word itself.
     pub(super) share: f32,
     /// For each index.
-    pub(super) found: Vec<Found>,
+    pub(super) found: Vec<TermLists>,
 }
 
 impl Form {
@@ -70,7 +75,9 @@ impl Query {
         let asking = spelled.iter().filter(|word| text::is_interrogative(word));
         let asking: HashSet<Term> = asking.flat_map(|word| tokenizer.terms(word)).collect();
         let (tokens, mut words) = (tokenizer.tokens(text), Vec::new());
-        for &token in tokens.all.iter().filter(|token| seen.insert(token.term)) {
+        let mut rest = tokens.all.iter();
+        let start = first_new(&mut rest, &mut seen);
+        for token in start.into_iter().chain(first_new(rest.rev(), &mut seen)) {
             let (term, kind, stem) = (token.term, token.kind, tokens.stem(token));
             let weight = match kind {
                 Kind::Accented => ACCENTS,
@@ -99,8 +106,8 @@ impl Query {
         for (word, others) in words.iter_mut().zip(other_forms(&stems, &mut lookup)) {
             // A form that the query has as well is counted once, as itself.
             let others = others.into_iter().filter(|(_, term)| !seen.contains(term));
-            let form = |(likeness, term): (f32, Term)| {
-                lookup.term(term).map(|found| Form { share: OTHER_FORM * likeness, found })
+            let form = |(similarity, term): (f32, Term)| {
+                lookup.term(term).map(|found| Form { share: OTHER_FORM * similarity, found })
             };
             // One that is not fetched yet keeps its place.
             let held = |form: &Option<Form>| form.as_ref().is_none_or(|form| form.documents() > 0);
@@ -145,14 +152,14 @@ impl Query {
     }
 }
 
-/// For each stem, the terms that may be forms of it, each after its likeness and the best first.
+/// For each stem, the terms that may be forms of it, each after its similarity and the best first.
 fn other_forms(stems: &[&str], lookup: &mut Lookup<'_>) -> Vec<Vec<(f32, Term)>> {
     let edges = Vec::from_iter(stems.iter().map(|stem| forms::edges(stem)));
     let mut found = vec![Vec::new(); stems.len()];
     lookup.stems(&edges, |place, stem| {
-        let likeness = forms::likeness(stems[place], stem);
-        if likeness > 0.0 {
-            found[place].push((likeness, digest(stem)));
+        let similarity = forms::similarity(stems[place], stem);
+        if similarity > 0.0 {
+            found[place].push((similarity, digest(stem)));
         }
     });
     for found in &mut found {
@@ -162,7 +169,25 @@ fn other_forms(stems: &[&str], lookup: &mut Lookup<'_>) -> Vec<Vec<(f32, Term)>>
     found
 }
 
-/// The part of a query that is read.
-pub(crate) fn clip(query: &str) -> &str {
-    &query[..query.floor_char_boundary(MAX_BYTES)]
+/// The start and the end of a long query, which are all that is read.
+pub(crate) fn clip(query: &str) -> Cow<'_, str> {
+    if query.len() <= MAX_BYTES {
+        return query.into();
+    }
+    let [head, tail] =
+        [MAX_BYTES / 2, query.len() - MAX_BYTES / 2].map(|at| query.floor_char_boundary(at));
+    [&query[..head], &query[tail..]].join(" ").into()
+}
+
+/// The tokens of the first [`WORDS_AT_EACH_END`] words that were not seen before.
+fn first_new<'a>(tokens: impl Iterator<Item = &'a Token>, seen: &mut HashSet<Term>) -> Vec<Token> {
+    let (mut new, mut words) = (Vec::new(), 0);
+    for token in tokens.filter(|token| seen.insert(token.term)) {
+        new.push(*token);
+        words += usize::from(token.kind == Kind::Word);
+        if words == WORDS_AT_EACH_END {
+            break;
+        }
+    }
+    new
 }

@@ -9,8 +9,8 @@ pub struct Rules {
     pub neighbours: bool,
     /// A turn gains when its whole thread matches.
     pub threads: bool,
-    /// A date or month in the query favours memories from that time, and the last
-    /// place goes to a newer statement with the words of the best match.
+    /// A date or month in the query favours memories from that time. The last place of the results
+    /// also goes to any newer statement with the words of the best match.
     pub dates: bool,
     /// A speaker's name in the query favours what that speaker said, and an assistant's turns,
     /// which repeat what it was told, rank below other speakers'.

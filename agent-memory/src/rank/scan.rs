@@ -15,12 +15,12 @@ pub(super) fn highest(scores: &[f32]) -> f32 {
 }
 
 /// Scores, with the highest of each chunk, so that a look for high ones can skip most chunks.
-pub(super) struct Peaks<'a> {
+pub(super) struct BlockMax<'a> {
     scores: &'a [f32],
     peaks: Vec<f32>,
 }
 
-impl<'a> Peaks<'a> {
+impl<'a> BlockMax<'a> {
     pub(super) fn new(scores: &'a [f32]) -> Self {
         let peak = |chunk: &[f32; LANES]| {
             let lane = |at: usize| {
@@ -51,17 +51,18 @@ impl<'a> Peaks<'a> {
     }
 }
 
-/// Appends the places, counted from `first`, of the values that are wanted. Each is written and
-/// only then kept or not, since a branch would be a coin toss.
+/// Appends the places, counted from `first`, of up to [`LANES`] values that are wanted.
 fn select(places: &mut Vec<usize>, first: usize, values: &[f32], wanted: impl Fn(f32) -> bool) {
-    let mut kept = places.len();
-    places.extend([0; LANES]);
-    let room = &mut places[..];
-    for (place, value) in (first..).zip(values) {
-        room[kept] = place;
-        kept += usize::from(wanted(*value));
+    let mask = |values: &[f32]| {
+        let bits = values.iter().enumerate().map(|(lane, value)| u16::from(wanted(*value)) << lane);
+        bits.fold(0, |mask, bit| mask | bit)
+    };
+    // A known length lets the comparisons run side by side.
+    let mut mask = values.first_chunk::<LANES>().map_or_else(|| mask(values), |all| mask(all));
+    while mask != 0 {
+        places.push(first + mask.trailing_zeros() as usize);
+        mask &= mask - 1;
     }
-    places.truncate(kept);
 }
 
 /// Not `max`, whose care for NaN costs several instructions.

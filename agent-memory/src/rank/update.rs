@@ -3,11 +3,15 @@
 
 use super::best::Scored;
 use super::query::{Form, Query};
-use crate::index::{Index, Occurrences, Traits, holds};
+use crate::index::{Flags, Index, Lookup, Missing, Occurrences, holds};
 use crate::text::Kind;
 
 /// What an update must score, as a share of the best score.
 const MIN_SCORE: f32 = 0.2;
+/// Reading one document's time costs about as much as reading this many documents' days.
+const DAYS_PER_TIME: usize = 1_024;
+/// Two speakers' calendars differ by no more days than this.
+const MAX_DAYS_APART: i32 = 2;
 
 /// Statements that hold all the words of the query that `best` does, with the newest such among
 /// them. `score` is that of the document in this index and slot.
@@ -31,7 +35,7 @@ pub(super) fn candidates(
                 continue;
             }
             let node = index.outline.nodes[slot];
-            let states = !node.is(Traits::BY_ASSISTANT) && !node.is(Traits::ENDS_IN_QUESTION);
+            let states = !node.is(Flags::BY_ASSISTANT) && !node.is(Flags::ENDS_IN_QUESTION);
             let scored = states.then(|| score(number, slot));
             if let Some(scored) = scored.filter(|scored| scored.score >= MIN_SCORE * best.score) {
                 candidates.push(scored);
@@ -44,4 +48,22 @@ pub(super) fn candidates(
         }
     }
     candidates
+}
+
+/// The candidates that may be the newest. Memories that were not stored in order of time give many,
+/// and their days then rule out most before any time is read.
+pub(super) fn most_recent(
+    candidates: &[Scored],
+    indexes: &[&Index],
+) -> Result<Vec<Scored>, Missing> {
+    let slots: usize = indexes.iter().map(|index| index.outline.slots()).sum();
+    if candidates.len() <= 8 + slots / DAYS_PER_TIME {
+        return Ok(candidates.to_vec());
+    }
+    let mut lookup = Lookup::new(indexes);
+    let days = lookup.days();
+    let days = lookup.finish(days)?;
+    let day = |scored: &Scored| days[scored.index].of(scored.slot);
+    let since = candidates.iter().map(day).max().unwrap_or(0).saturating_sub(MAX_DAYS_APART);
+    Ok(candidates.iter().copied().filter(|scored| day(scored) >= since).collect())
 }

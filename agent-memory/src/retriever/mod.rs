@@ -1,20 +1,21 @@
 //! The same ranking, for the passages of a knowledge base.
 
-mod kept;
+mod cache;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use agent_core::sync::lock;
 use agent_core::{BoxError, Embedder, Identity, Passage, Retriever};
 use async_trait::async_trait;
 
-use self::kept::KeptVectors;
+use self::cache::VectorCache;
 use crate::embedding::{self, BATCH};
 use crate::index::{Document, Index, MAX_DOCUMENTS, Vector};
-use crate::rank::Query;
+use crate::rank::{Query, Ranking};
 use crate::text::Tokenizer;
-use crate::{Error, Memories, Rules, blocking, lock, rank};
+use crate::{Error, Memories, Rules, blocking, rank};
 
 /// Searches passages in this process, by keywords and, with an embedder, by meaning.
 ///
@@ -22,7 +23,7 @@ use crate::{Error, Memories, Rules, blocking, lock, rank};
 #[derive(Default)]
 pub struct LocalRetriever {
     embedder: Option<Arc<dyn Embedder>>,
-    kept: Option<KeptVectors>,
+    cache: Option<VectorCache>,
     corpus: Mutex<Arc<Corpus>>,
     /// Held while the corpus is replaced, so that an older one never takes a newer one's place.
     indexing: tokio::sync::Mutex<()>,
@@ -38,12 +39,12 @@ struct Corpus {
 }
 
 impl LocalRetriever {
-    /// One that needs no model.
+    /// Makes a retriever that searches by keywords, and needs no model.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Searches by meaning as well.
+    /// Adds semantic search with this embedder.
     #[must_use]
     pub fn with_embedder(self, embedder: impl Embedder) -> Self {
         Self { embedder: Some(Arc::new(embedder)), corpus: Mutex::default(), ..self }
@@ -53,7 +54,7 @@ impl LocalRetriever {
     /// model, and not by every process. Their text is not stored.
     #[must_use]
     pub fn with_store(self, memories: &Memories) -> Self {
-        Self { kept: Some(KeptVectors::new(memories.store())), ..self }
+        Self { cache: Some(VectorCache::new(memories.store())), ..self }
     }
 
     fn corpus(&self) -> Arc<Corpus> {
@@ -95,8 +96,8 @@ impl LocalRetriever {
             .collect();
         // The store is asked for each batch, so that processes which start together share the work.
         for batch in new.chunks(BATCH) {
-            if let Some(kept) = &self.kept {
-                known.extend(kept.read(embedder.model(), batch).await.into_iter().filter(fits));
+            if let Some(cache) = &self.cache {
+                known.extend(cache.read(embedder.model(), batch).await.into_iter().filter(fits));
             }
             let missing =
                 Vec::from_iter(batch.iter().copied().filter(|text| !known.contains_key(text)));
@@ -106,13 +107,13 @@ impl LocalRetriever {
             let vectors = embedding::embed(embedder, &missing).await?;
             let vectors = vectors.iter().map(|values| Vector::new(values));
             let embedded = Vec::from_iter(missing.into_iter().zip(vectors));
-            if let Some(kept) = &self.kept {
-                kept.write(embedder.model(), &embedded).await;
+            if let Some(cache) = &self.cache {
+                cache.write(embedder.model(), &embedded).await;
             }
             known.extend(embedded);
         }
-        if let Some(kept) = &self.kept {
-            kept.drop_unused().await;
+        if let Some(cache) = &self.cache {
+            cache.drop_unused().await;
         }
         Ok(texts(passages).map(|text| known.get(text).cloned().unwrap_or_default()).collect())
     }
@@ -156,7 +157,8 @@ impl Corpus {
         let (indexes, rules) = (&[&self.index], Rules::default().dates(false));
         let list =
             rank::shortlist(indexes, &Query::new(query, indexes).ok()?, vector, rules, limit);
-        let best = list.rank(indexes, limit.into()).ok()??.best;
+        let Ranking { best, reserved } = list.rank(indexes, limit.into()).ok()??;
+        let best = rank::with_reserved(best, reserved, limit, |found| &found.details.key);
         Some(
             best.iter()
                 .map(|found| self.passages[found.details.key as usize - 1].clone())
@@ -185,7 +187,7 @@ impl Retriever for LocalRetriever {
         limit: usize,
         _: &Identity,
     ) -> Result<Vec<Passage>, BoxError> {
-        let query = rank::clip(query).to_owned();
+        let query = rank::clip(query).into_owned();
         let vector = match &self.embedder {
             Some(embedder) => embedding::query_vector(&**embedder, &query).await,
             None => None,

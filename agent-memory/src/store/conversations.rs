@@ -1,6 +1,6 @@
 //! The conversations that are kept beside a store's memories.
 
-use agent_core::store::{InMemoryThreads, Signal, ThreadError, ThreadStore};
+use agent_core::store::{InMemoryThreads, Lease, Signal, ThreadError, ThreadStore};
 use agent_core::{Identity, ThreadKey};
 use async_trait::async_trait;
 
@@ -18,10 +18,20 @@ pub trait Conversations: ThreadStore {
 /// Whose threads to find. It is exhaustive, since a store must serve every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner<'a> {
-    /// Every user of a tenant. `None` is the local tenant, and no wildcard.
+    /// Every user of one tenant. `None` means the local tenant, not all tenants.
     Tenant(Option<&'a str>),
     /// One user.
     User(&'a Identity),
+}
+
+/// A thread, and the lease with which a run has claimed it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Held {
+    /// The thread.
+    pub key: ThreadKey,
+    /// The run's lease.
+    pub lease: Lease,
 }
 
 #[async_trait]

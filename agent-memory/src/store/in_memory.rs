@@ -7,12 +7,13 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use agent_core::store::InMemoryThreads;
+use agent_core::sync::lock;
 use async_trait::async_trait;
 
 use super::{
     Conversations, Filter, Head, IndexChange, Namespace, Page, Pages, Store, StoredVector,
 };
-use crate::{Entry, Error, lock};
+use crate::{Entry, Error};
 
 /// Keeps everything in this process, for tests and short-lived programs. Clones share their data.
 #[derive(Clone, Default)]

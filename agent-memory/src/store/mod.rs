@@ -20,7 +20,7 @@ use std::fmt;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-pub use self::conversations::{Conversations, Owner};
+pub use self::conversations::{Conversations, Held, Owner};
 pub use self::in_memory::InMemoryStore;
 pub use self::namespace::Namespace;
 pub(crate) use self::namespace::{Kind, check_name, part};
@@ -32,7 +32,7 @@ pub use self::sqlite::SqliteStore;
 use crate::{Entry, Error, blocking};
 
 /// How many entries or vectors are read at a time.
-pub(crate) const PAGE: u32 = 1_024;
+pub(crate) const READ_BATCH: u32 = 1_024;
 
 /// A database of entries. Check your own with [`conformance::check`](crate::conformance::check).
 ///
@@ -41,7 +41,7 @@ pub(crate) const PAGE: u32 = 1_024;
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The conversations that are kept with these memories, and exported and erased with them.
-    /// With `None`, a run that is given this store's [`Memories`](crate::Memories) as its store fails.
+    /// If this returns `None`, a run cannot use this store for its conversation, and fails.
     ///
     /// If release 0.1 kept conversations in this store, bring them over with
     /// [`Memories::upgrade_conversations`](crate::Memories::upgrade_conversations).
@@ -59,8 +59,8 @@ pub trait Store: Send + Sync + 'static {
     /// The entries that match, in order of version.
     async fn read(&self, namespace: &Namespace, filter: Filter) -> Result<Vec<Entry>, Error>;
 
-    /// [`read`](Self::read) and [`head`](Self::head) together, which is all that a warm search
-    /// asks. Override it if the store can answer both in one trip.
+    /// Does [`read`](Self::read) and [`head`](Self::head) together. A warm search makes no other
+    /// call. Override it if the store can answer both in one trip.
     async fn read_with_head(
         &self,
         namespace: &Namespace,
@@ -69,7 +69,7 @@ pub trait Store: Send + Sync + 'static {
         futures_util::future::try_join(self.read(namespace, filter), self.head(namespace)).await
     }
 
-    /// Shows an index every entry above a version, in order. The visitor computes, so it must run
+    /// Visits every entry above a version, in order. The visitor is CPU-bound, so it must run
     /// on a blocking thread. Override it if the store can lend its rows without copying them.
     async fn feed(
         &self,
@@ -77,10 +77,8 @@ pub trait Store: Send + Sync + 'static {
         after: u64,
         mut visitor: Visitor,
     ) -> Result<(), Error> {
-        let mut filter = Some(Filter::page_after(after));
-        while let Some(next) = filter {
-            let page = self.read(namespace, next).await?;
-            filter = Filter::following(&page);
+        let mut cursor = Cursor::after(after);
+        while let Some(page) = cursor.next(self, namespace).await? {
             visitor = blocking(move || {
                 page.iter().for_each(|entry| visitor(entry.into()));
                 visitor
@@ -93,24 +91,22 @@ pub trait Store: Send + Sync + 'static {
     /// The version of every entry, in order.
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error>;
 
-    /// The versions of the entries that came from here, in order. Override it if the store has an
+    /// The versions of the entries that match `origin`, in order. Override it if the store has an
     /// index for that, so that erasing one user does not read all that a tenant shares.
     async fn versions_from(
         &self,
         namespace: &Namespace,
         origin: &Origin,
     ) -> Result<Vec<u64>, Error> {
-        let (mut filter, mut versions) = (Some(Filter::page_after(0)), Vec::new());
-        while let Some(next) = filter {
-            let page = self.read(namespace, next).await?;
-            filter = Filter::following(&page);
+        let (mut cursor, mut versions) = (Cursor::after(0), Vec::new());
+        while let Some(page) = cursor.next(self, namespace).await? {
             let matching = page.iter().filter(|entry| origin.matches(entry));
             versions.extend(matching.map(|entry| entry.version));
         }
         Ok(versions)
     }
 
-    /// Removes entries with their vectors, then inserts others, durably and as one step. Gives the
+    /// Removes entries with their vectors, then inserts others, durably and as one step. Returns the
     /// new entries' versions, in order. A namespace that is left empty leaves no trace.
     ///
     /// It changes nothing and fails with [`Error::Conflict`] if a version to remove is not there,
@@ -122,7 +118,26 @@ pub trait Store: Send + Sync + 'static {
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error>;
 
-    /// Gives each version this vector in place of any other, and skips versions that are gone.
+    /// Inserts what a run remembers, as [`commit`](Self::commit) does. It inserts nothing and gives
+    /// `None` if the run's thread has been erased, or claimed by another.
+    ///
+    /// Override it to check and insert in one transaction if processes share the store. Otherwise
+    /// an erasure can come between the two, and a run that is then killed leaves its memory behind.
+    async fn insert_if_held(
+        &self,
+        namespace: &Namespace,
+        insert: &[Entry],
+        held: &Held,
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let Some(conversations) = self.conversations() else { return Ok(None) };
+        match conversations.signals(&held.key, &held.lease).await {
+            Ok(_) => self.commit(namespace, &[], insert).await.map(Some),
+            Err(error) if error.is_lease_lost() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Sets or replaces each entry's vector, by version. Entries that were removed are skipped.
     async fn set_vectors(
         &self,
         namespace: &Namespace,
@@ -155,7 +170,7 @@ impl fmt::Debug for dyn Store {
     }
 }
 
-/// Tells an index in any process whether it is behind.
+/// The state of a namespace. A process compares it to see whether its cached index is out of date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Head {
@@ -165,7 +180,7 @@ pub struct Head {
     pub latest: u64,
     /// The highest vector sequence number given out.
     pub latest_vector: u64,
-    /// That of its index in the store's [`Pages`], or 0 if it has none.
+    /// The revision of its index in the store's [`Pages`], or 0 if it has none.
     pub revision: u64,
 }
 
@@ -192,18 +207,27 @@ pub enum Filter {
     Ids(Vec<String>),
 }
 
-impl Filter {
-    pub(crate) fn page_after(version: u64) -> Self {
-        Self::After { version, limit: PAGE }
+/// Reads a namespace's entries in order, a batch at a time. It holds the last version that it read.
+pub(crate) struct Cursor(Option<u64>);
+
+impl Cursor {
+    pub(crate) fn after(version: u64) -> Self {
+        Self(Some(version))
     }
 
-    /// The page after this one, unless it was the last.
-    pub(crate) fn following(page: &[Entry]) -> Option<Self> {
-        page.get(PAGE as usize - 1).map(|last| Self::page_after(last.version))
+    pub(crate) async fn next(
+        &mut self,
+        store: &(impl Store + ?Sized),
+        namespace: &Namespace,
+    ) -> Result<Option<Vec<Entry>>, Error> {
+        let Some(version) = self.0 else { return Ok(None) };
+        let entries = store.read(namespace, Filter::After { version, limit: READ_BATCH }).await?;
+        self.0 = entries.get(READ_BATCH as usize - 1).map(|last| last.version);
+        Ok(Some(entries))
     }
 }
 
-/// Where entries came from, and when. A name that is `None` stands for any.
+/// A filter on where entries came from, and when. A field that is `None` matches every entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Origin {
@@ -221,7 +245,7 @@ impl Origin {
     pub(crate) const ANY: Self =
         Self { user: None, agent: None, thread: None, since: Timestamp::MIN };
 
-    /// Whether this entry came from here.
+    /// Whether the entry passes this filter.
     pub fn matches(&self, entry: &Entry) -> bool {
         self.user.as_ref().is_none_or(|user| *user == entry.user)
             && (self.agent.is_none() || self.agent == entry.agent)
@@ -230,7 +254,7 @@ impl Origin {
     }
 }
 
-/// Takes the entries of [`Store::feed`].
+/// The callback of [`Store::feed`].
 pub type Visitor = Box<dyn FnMut(EntryRef<'_>) + Send>;
 
 /// What an index reads of an [`Entry`].

@@ -95,6 +95,10 @@ impl Namespace {
         self.kind().map_or(Scope::Thread, Kind::scope)
     }
 
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        self.name(0)
+    }
+
     pub(crate) fn user(&self) -> Option<&str> {
         self.name(1)
     }

@@ -9,7 +9,7 @@ use crate::{Entry, Error};
 
 /// Keeps each namespace's search index as numbered pages, which it never looks inside.
 ///
-/// An index must not outlive the words in it. So a plain [`Store::commit`](super::Store::commit)
+/// Erased words must not remain in an index. So a plain [`Store::commit`](super::Store::commit)
 /// that removes any entry also deletes all the namespace's pages, and sets
 /// [`Head::revision`](super::Head::revision) to 0. So does any commit that leaves it empty.
 #[async_trait]
@@ -56,12 +56,12 @@ impl Page {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct IndexChange {
-    /// The revision that it was made for, which is 0 if there is no index.
+    /// The revision that the change applies to, which is 0 if there is no index.
     pub base: u64,
     /// The revision from now on, below 2⁶³.
     pub revision: u64,
-    /// The versions that it adds to the index, in order. No entry had a version between them.
+    /// The versions that it adds to the index, in order, with no entry skipped.
     pub added: Vec<u64>,
-    /// Each takes the place of any page with its key. One with no data only deletes that.
+    /// The pages to write, each in place of any with its key. A page with no data deletes that key.
     pub pages: Vec<Page>,
 }

@@ -43,15 +43,22 @@ pub(super) fn is_stop_word(word: &str) -> bool {
 pub(crate) fn admits_ignorance(reply: &str) -> bool {
     let words = super::words(reply);
     let is = |word: &String, choices: &[&str]| choices.contains(&&**word);
-    let denies = |pair: &[String]| {
-        is(&pair[0], &["not", "dont", "cannot", "cant"])
-            && is(&pair[1], &["know", "recall", "remember"])
+    let denies = |words: &[String]| match words {
+        [not, rest @ ..] if is(not, &["not", "dont", "cannot", "cant"]) => match rest {
+            [verb, ..] if is(verb, &["know", "recall", "remember"]) => true,
+            // With more words, it may go on to say what there is.
+            [verb, what, more @ ..] if more.len() <= 2 => {
+                is(verb, &["have", "find", "see"])
+                    && is(what, &["your", "that", "access", "enough"])
+            }
+            _ => false,
+        },
+        _ => false,
     };
     let opening =
         words.iter().position(|word| !is(word, &["i", "am", "sorry", "afraid", "but", "do"]));
     let rest = &words[opening.unwrap_or(0)..];
-    rest.get(..2).is_some_and(denies)
-        && !rest.iter().any(|word| is(word, &["but", "though", "however"]))
+    denies(rest) && !rest.iter().any(|word| is(word, &["but", "though", "however"]))
 }
 
 /// The number of a month, from its name or the first three letters or more.

@@ -7,7 +7,7 @@ use super::digest;
 const MIN_SHARE: f32 = 0.6;
 
 /// Digests of a stem's first and last letters. Forms of one word agree in at least one of the two.
-pub(crate) type Edges = [u16; 2];
+pub(crate) type Affixes = [u16; 2];
 
 /// Fewer shared letters are chance, as in "tea" and "team". Other alphabets write fewer vowels, or
 /// have more letters.
@@ -16,7 +16,7 @@ fn min_letters(stem: &str) -> usize {
 }
 
 /// `None` for a stem that is too short to have other forms.
-pub(crate) fn edges(stem: &str) -> Option<Edges> {
+pub(crate) fn edges(stem: &str) -> Option<Affixes> {
     let letters = min_letters(stem);
     let (start_of_end, _) = stem.char_indices().nth_back(letters - 1)?;
     let end_of_start = stem.char_indices().nth(letters).map_or(stem.len(), |(at, _)| at);
@@ -24,7 +24,7 @@ pub(crate) fn edges(stem: &str) -> Option<Edges> {
 }
 
 /// How likely `found` is a form of `asked`, from 0 to 1.
-pub(crate) fn likeness(asked: &str, found: &str) -> f32 {
+pub(crate) fn similarity(asked: &str, found: &str) -> f32 {
     let same = |(left, right): &(char, char)| left == right;
     let start = asked.chars().zip(found.chars()).take_while(same).count();
     let end = asked.chars().rev().zip(found.chars().rev()).take_while(same).count();

@@ -200,7 +200,7 @@ async fn an_answer_is_recalled_and_not_the_times_that_it_was_asked_for() {
     let asked = [
         ("What is my locker code?", "I do not know."),
         ("Do you remember my locker code?", "Sorry, I don't know your locker code."),
-        ("What's the code for my locker?", "I do not know."),
+        ("What's the code for my locker?", "I don't have your locker code."),
         ("Can you tell me my locker code?", "I'm afraid I don’t recall."),
         ("My locker code, please?", "I do not know."),
     ];
@@ -221,14 +221,30 @@ async fn an_answer_is_recalled_and_not_the_times_that_it_was_asked_for() {
 async fn a_question_or_doubt_that_tells_something_is_recalled() {
     let told = [
         ("user", "Is my locker code 5521?"),
+        ("user", "I am blind, what is my locker code?"),
         ("user", "Lost. What is my locker code?"),
         ("user", "Can the gym reset the locker code of my daughter?"),
+        ("assistant", "I don't have your locker code. The front desk does."),
         ("assistant", "I do not know the locker code, but the front desk does."),
     ];
     for (speaker, text) in told {
         let new = [NewMemory::new(text).speaker(speaker).thread("old")];
         assert_eq!(texts(&recalled(new, "What is my locker code?").await), [text]);
     }
+}
+
+#[tokio::test]
+async fn askings_that_each_differ_by_a_word_leave_room_for_the_answer() {
+    let statement =
+        "Gestern bekam ich für mein Schließfach im Keller einen neuen Code, er lautet 5521";
+    let asked = ["nochmal", "bitte", "denn", "eigentlich", "genau", "jetzt", "gleich"];
+    let asked = asked.map(|word| format!("Wie ist {word} mein Code?"));
+    let new = [statement.to_owned()]
+        .into_iter()
+        .chain(asked)
+        .map(|it| NewMemory::new(it).speaker("user"));
+    let texts = texts(&recalled(new, "Wie ist mein Code?").await);
+    assert!(texts.len() == 3 && texts.iter().any(|text| text == statement), "{texts:?}");
 }
 
 #[tokio::test]

@@ -64,6 +64,28 @@ async fn meaning_finds_what_shares_no_word() {
 }
 
 #[tokio::test]
+async fn an_embedder_that_misreads_a_language_does_not_overrule_keywords() {
+    let memories = Memories::in_memory().with_embedder(embedder("a", &["dove oggi", "dorme"]));
+    add(&memories, ["gatto nero dorme", "oggi vestito nero", "piove ancora molto"]).await;
+    assert_eq!(found(&memories, "dove gatto nero").await[0], "gatto nero dorme");
+}
+
+#[tokio::test]
+async fn the_closest_in_meaning_has_a_place_among_incidental_keyword_matches() {
+    let texts = ["I like tea", "I like jazz", "I like rain", "Rex is my dog"];
+    let topics = embedder("a", &["pet dog", "tea jazz rain"]);
+    let memories = Memories::in_memory().with_embedder(Arc::clone(&topics));
+    add(&memories, texts).await;
+    let hits = memories.search(&ana(), &Scope::ALL, "Which pet do I like?", 2).await.unwrap();
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| &*hit.text)), [texts[2], texts[3]]);
+
+    let retriever = LocalRetriever::new().with_embedder(topics);
+    retriever.index(texts.map(|text| Passage::new("a", text)).into()).await.unwrap();
+    let passages = retriever.search("Which pet do I like?", 2, &Identity::local()).await.unwrap();
+    assert_eq!(passages[1].text, texts[3]);
+}
+
+#[tokio::test]
 async fn a_text_that_the_embedder_refuses_is_kept_and_named() {
     let memories = Memories::in_memory().with_embedder(embedder("a", &[PETS, CARS]));
     let added = add(&memories, ["poison ivy", "my puppy"]).await;

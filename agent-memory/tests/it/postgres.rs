@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_core::error_chain;
 use agent_core::store::{ThreadError, ThreadStore};
 use agent_memory::store::PostgresStore;
-use agent_memory::{Error, Memories, Scope, conformance};
+use agent_memory::{Error, Memories, NewMemory, Scope, Timestamp, conformance};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::net::TcpListener;
@@ -105,6 +105,33 @@ async fn a_server_that_freezes_in_a_write_does_not_block_the_others() {
         tokio::time::sleep(Duration::from_millis(20)).await;
         assert_eq!(add(&other, [format!("tea {step}")]).await.added, 1);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server"]
+async fn a_write_that_its_run_stopped_waiting_for_does_not_land_after_the_erasure() {
+    let url = empty("in_flight").await;
+    let (memories, admin) = (Memories::postgres(&url).unwrap(), connect(&url).await);
+    add(&memories, ["milk"]).await;
+    // The lock lets reads through, and keeps the write in flight on the server.
+    admin.batch_execute("BEGIN; LOCK agent_memory_partitions IN EXCLUSIVE MODE").await.unwrap();
+    let is_waiting = async {
+        let sql = "SELECT 1 FROM pg_locks WHERE NOT granted
+                   AND relation = 'agent_memory_partitions'::regclass";
+        while admin.query(sql, &[]).await.unwrap().is_empty() {}
+    };
+    tokio::select! {
+        _ = add(&memories, [NewMemory::new("secret").thread("one")]) => panic!("it did not wait"),
+        () = is_waiting => {}
+    }
+    let release = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        admin.batch_execute("COMMIT").await.unwrap();
+    };
+    let key = ana();
+    let (erased, ()) = tokio::join!(memories.erase_since(&key, Timestamp::MIN), release);
+    assert_eq!(erased.unwrap(), 1);
+    assert_eq!(found(&memories, "secret milk").await, ["milk"]);
 }
 
 #[tokio::test]

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use agent_core::store::{Listing, Removal, Rows, TaskFilter, TaskListing, TaskOwner, ThreadStore};
+use agent_core::{FinishedTurn, Memory, Message};
 use agent_memory::store::{Filter, IndexChange, Namespace, Page, Pages, PostgresStore, Store};
-use agent_memory::{Entry, Memories, Selection, Timestamp};
+use agent_memory::{Entry, Memories, MemorySettings, Selection, Timestamp};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -70,7 +71,7 @@ const CROWD: &str = r#"
     FROM agent_memory_threads WHERE last_seq = 2;
 
     INSERT INTO agent_memory_partitions (tenant, "user", kind, root, thread, count)
-    SELECT '=acme', '', 'tenant', '', '', 30000 UNION ALL
+    SELECT '=acme', '', 'tenant', '', '', 100000 UNION ALL
     SELECT tenant, "user", 'thread'::bytea, root, name, 2 FROM agent_memory_threads WHERE last_seq = 2;
     INSERT INTO agent_memory_entries (namespace, id, at, "user", text)
     SELECT namespace, n::text::bytea, 0, CASE WHEN count > 2 THEN 'bob'::bytea END, 'tea'
@@ -102,6 +103,9 @@ async fn use_everything(store: PostgresStore, round: u64) {
 
     let (memories, key) = (Memories::new(store), ana());
     let seq = memories.claim(&key, &lease()).await.unwrap().last_seq + 1;
+    let turn = [Message::user(format!("tea {round}"))];
+    let memory = memories.for_agent(MemorySettings::default()).unwrap();
+    memory.remember(&key, FinishedTurn::new("shop", 0, &turn)).await.unwrap();
     let reads = [
         Rows::After { seq: 15_000, limit: 5 },
         Rows::Positions(15_000..15_005),

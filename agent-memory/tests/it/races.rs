@@ -1,7 +1,9 @@
 //! Another writer comes between two steps, at each point in turn.
 
+use agent_core::Identity;
 use agent_core::store::{Batch, ThreadStore};
 use agent_memory::{Memories, NewMemory, Scope, Selection};
+use futures_util::FutureExt;
 
 use crate::support::{Watched, add, ana, found, lease};
 
@@ -50,4 +52,22 @@ async fn a_run_that_still_has_its_thread_stores_nothing_that_an_erasure_misses()
             break;
         }
     }
+}
+
+#[tokio::test]
+async fn an_erasure_waits_for_the_writes_of_its_own_tenant_alone() {
+    let (store, (release, released)) = (Watched::default(), tokio::sync::oneshot::channel::<()>());
+    let memories = Memories::new(store.clone());
+    // The write's first step reads, and its second commits.
+    store.intrude(1, async move { released.await.unwrap() });
+    let mut write = Box::pin(add(&memories, ["tea"]));
+    assert!(write.as_mut().now_or_never().is_none() && store.has_intruded());
+
+    memories.erase(&Selection::tenant(&Identity::for_tenant("other"))).await.unwrap();
+    let selection = Selection::user(&ana().identity);
+    let mut erasure = Box::pin(memories.erase(&selection));
+    assert!(erasure.as_mut().now_or_never().is_none());
+    drop(write);
+    release.send(()).unwrap();
+    assert_eq!(erasure.await.unwrap().memories, 1);
 }

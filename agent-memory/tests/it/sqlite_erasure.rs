@@ -107,6 +107,17 @@ async fn a_rewind_and_a_deletion_leave_no_copy() {
     assert_eq!(copies(&path, "walrus"), 0);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_memory_that_is_removed_by_its_id_leaves_no_copy() {
+    let (_folder, path) = new_path();
+    let memories = Memories::sqlite(&path);
+    add(&memories, [NewMemory::new("walrus").id("pet"), NewMemory::new("tea")]).await;
+    assert!(copies(&path, "walrus") > 0);
+    assert!(memories.remove(&ana(), Scope::Agent, "pet").await.unwrap());
+    assert_eq!(copies(&path, "walrus"), 0);
+}
+
 #[tokio::test]
 async fn a_rewind_does_not_fail_while_a_backup_holds_the_log() {
     let (_folder, path) = new_path();

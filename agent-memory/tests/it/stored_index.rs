@@ -57,7 +57,7 @@ async fn a_new_process_reads_little_and_a_replacement_costs_the_same_at_any_size
 
         assert_eq!(found(&reader, "4711").await, ["note 4711"]);
         let (entries, bytes) = cost();
-        assert!(entries == 0 && bytes < 5 * count && bytes < whole / 10, "{entries}, {bytes}");
+        assert!(entries == 0 && bytes < 3 * count && bytes < whole / 10, "{entries}, {bytes}");
         assert_eq!(found(&reader, "4711").await, ["note 4711"]);
         assert_eq!(cost(), (0, 0));
 
@@ -193,7 +193,7 @@ async fn a_memory_that_is_replaced_at_any_step_of_a_search_is_still_found() {
             });
             assert_eq!(ids(&Memories::new(store.clone()), "3").await, ["3"], "step {step}");
             if !store.has_intruded() {
-                assert!(step >= 5);
+                assert!(step >= 4);
                 break;
             }
         }
@@ -226,32 +226,51 @@ async fn no_race_with_another_writer_leaves_an_erased_word() {
     }
 }
 
+/// Damages one page of a small index, counted around from the first, and then uses the index.
+async fn survives(page: usize, damage: impl FnOnce(&mut Vec<u8>)) {
+    let store = InMemoryStore::default();
+    let memories = Memories::new(store.clone());
+    let threads = ["a", "a", "b", "a", "a"];
+    add(&memories, few_notes().zip(threads).map(|(note, thread)| note.thread(thread))).await;
+    let mut pages = pages(&store, &namespace()).await;
+    let Page { key, mut data, .. } = pages.swap_remove(page % pages.len());
+    damage(&mut data);
+    let mut change = IndexChange::default();
+    change.base = store.head(&namespace()).await.unwrap().revision;
+    (change.revision, change.pages) = (change.base, vec![Page::new(key, data)]);
+    store.commit_indexed(&namespace(), &[], &[], change).await.unwrap();
+
+    if let Err(error) = memories.search(&ana(), &Scope::ALL, "notes 3 in May", 5).await {
+        assert!(agent_core::error_chain(&error).contains("index is damaged"), "{error:?}");
+    }
+    assert!(memories.remove(&ana(), Scope::Agent, "3").await.unwrap(), "page {page}");
+    assert_eq!(memories.erase(&Selection::user(&ana().identity)).await.unwrap().memories, 4);
+}
+
 #[tokio::test]
 async fn a_damaged_page_causes_no_panic_and_never_stops_an_erasure() {
     let mut rng = Rng::with_seed(1);
-    for round in 0..40 {
-        let store = InMemoryStore::default();
-        let memories = Memories::new(store.clone());
-        add(&memories, few_notes().map(|note| note.thread("a"))).await;
-        let mut pages = pages(&store, &namespace()).await;
-        let Page { key, mut data, .. } = pages.swap_remove(round % pages.len());
-        let at = rng.usize(..data.len());
-        if rng.bool() {
-            data[at] = rng.u8(..)
-        } else {
-            data.truncate(at)
-        }
-        let mut change = IndexChange::default();
-        change.base = store.head(&namespace()).await.unwrap().revision;
-        (change.revision, change.pages) = (change.base, vec![Page::new(key, data)]);
-        store.commit_indexed(&namespace(), &[], &[], change).await.unwrap();
-
-        if let Err(error) = memories.search(&ana(), &Scope::ALL, "notes 3 in May", 5).await {
-            assert!(agent_core::error_chain(&error).contains("index is damaged"), "{error:?}");
-        }
-        assert!(memories.remove(&ana(), Scope::Agent, "3").await.unwrap(), "round {round}");
-        assert_eq!(memories.erase(&Selection::user(&ana().identity)).await.unwrap().memories, 4);
+    for page in 0..40 {
+        let damage = |data: &mut Vec<u8>| {
+            let at = rng.usize(..data.len());
+            if rng.bool() { data[at] = rng.u8(..) } else { data.truncate(at) }
+        };
+        survives(page, damage).await;
     }
+    // The second page has the lengths and threads, whose numbers become places in arrays.
+    for (at, byte) in (0..46).flat_map(|at| [(at, 0), (at, 3)]) {
+        survives(1, |data| data[at] = byte).await;
+    }
+}
+
+#[tokio::test]
+async fn a_text_is_found_whatever_its_number_of_words() {
+    let store = InMemoryStore::default();
+    let text = |words: usize| NewMemory::new(format!("walrus{}", " tusk".repeat(words - 1)));
+    let texts = [4_095, 4_096, 4_097, 65_536].map(|words| text(words).id(words.to_string()));
+    add(&Memories::new(store.clone()), texts.map(|text| text.thread("a"))).await;
+    assert!(has_word(&store, &namespace(), "walrus").await);
+    assert_eq!(ids(&Memories::new(store), "walrus").await.len(), 4);
 }
 
 #[tokio::test]
@@ -292,6 +311,35 @@ async fn one_later_date_does_not_make_a_search_read_the_times_of_all_matches() {
 }
 
 #[tokio::test]
+async fn after_a_newest_first_import_a_search_does_not_read_the_times_of_all_matches() {
+    let store = Watched::with_pages();
+    let writer = Memories::new(store.clone());
+    let at = |hours_ago: usize| Timestamp::from_second(-3_600 * hours_ago as i64).unwrap();
+    add(&writer, notes(2_000).enumerate().map(|(hours, note)| note.at(at(hours)))).await;
+    add(&writer, [padded("note note", 64).id("best").at(at(2_000))]).await;
+    add(&writer, [NewMemory::new("note note note").id("repeated").at(at(2_001))]).await;
+    store.paged.store(0, Relaxed);
+    let hits = Memories::new(store.clone()).search(&ana(), &Scope::ALL, "note", 2).await.unwrap();
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| &*hit.id)), ["repeated", "0"]);
+    assert!(store.paged.load(Relaxed) < 2_000 * 16, "{:?}", store.paged);
+}
+
+#[tokio::test]
+async fn a_huge_query_looks_up_only_the_words_at_its_ends() {
+    let store = Watched::with_pages();
+    add(&Memories::new(store.clone()), notes(4_000)).await;
+    let cost = async |words: usize| {
+        let pasted = String::from_iter((0..words).map(|word| format!("w{word} ")));
+        store.paged.store(0, Relaxed);
+        let found = ids(&Memories::new(store.clone()), &format!("7 {pasted} 8")).await;
+        assert_eq!(found, ["8", "7"]);
+        store.paged.load(Relaxed)
+    };
+    let (long, huge) = (cost(600).await, cost(9_000).await);
+    assert!(huge < long + long / 5, "{long}, {huge}");
+}
+
+#[tokio::test]
 async fn a_large_erasure_edits_the_index_or_makes_it_again() {
     for erased in [300, 900] {
         let store = Watched::with_pages();
@@ -323,5 +371,5 @@ async fn its_bytes_are_those_of_this_format() {
     // The root is random.
     let bytes =
         pages[1..].iter().flat_map(|page| [&page.key.to_le_bytes()[..], &page.data].concat());
-    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 10_395_182_461_338_221_744);
+    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 16_630_321_738_895_258_008);
 }

@@ -116,3 +116,15 @@ async fn a_huge_query_is_searched_by_its_rarest_words() {
     let query = format!("{common} walrus {}", "x".repeat(5_000_000));
     assert!(found(&memories, &query).await.contains(&"walrus".to_owned()));
 }
+
+#[tokio::test]
+async fn a_question_after_a_long_paste_and_a_name_within_a_message_are_searched_for() {
+    let memories = holding(["my locker code is 5521", "Zanzibar"]).await;
+    let log = String::from_iter((0..20_000).map(|line| format!("w{line} ")));
+    assert_eq!(found(&memories, &format!("{log} What is my locker code?")).await.len(), 1);
+    let han = |from: char| String::from_iter((from..).take(200));
+    assert_eq!(
+        found(&memories, &format!("{} Zanzibar {}", han('一'), han('咖'))).await,
+        ["Zanzibar"]
+    );
+}

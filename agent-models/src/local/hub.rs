@@ -1,4 +1,4 @@
-//! Fetching the pinned revision of the model into a cache.
+//! Downloads the pinned revision of the model into a cache.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -62,6 +62,11 @@ impl Hub {
 
     /// Downloads what the cache lacks, and returns the folder for
     /// [`LocalEmbedder::from_folder`](super::LocalEmbedder::from_folder).
+    ///
+    /// # Errors
+    ///
+    /// Fails if a download fails or has the wrong checksum, or if the cache folder cannot be found or
+    /// written.
     pub async fn download(&self) -> Result<PathBuf, LoadError> {
         let users_cache = || Some(dirs::cache_dir()?.join(env!("CARGO_PKG_NAME")));
         let cache = self.cache.clone().or_else(users_cache);
@@ -95,8 +100,8 @@ impl Hub {
         url.parse().map_err(|_| LoadError::Endpoint)
     }
 
-    /// The hub redirects to its storage on other origins. No credential is at stake, and the
-    /// checksum vouches for what comes back.
+    /// Follows redirects to other origins, where the hub stores its files. That is safe because no credential
+    /// is sent, and the checksum is verified.
     async fn fetch(&self, url: &Url, size: usize) -> Result<Bytes, http::Error> {
         let get = |url| Request::get(url).timeout(TIMEOUT);
         let mut response = self.client.send(&get(url.clone())).await?;
@@ -110,7 +115,7 @@ impl Hub {
     }
 }
 
-/// Writes beside the file and renames, so that no process ever reads half of it.
+/// Writes a temporary file and renames it, so that no process ever reads half of the file.
 fn save(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;

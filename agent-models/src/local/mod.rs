@@ -19,7 +19,8 @@ const INPUTS: [&str; 3] = ["input_ids", "attention_mask", "token_type_ids"];
 const OUTPUT: &str = "last_hidden_state";
 /// The length that sentence-transformers gives this model.
 const MAX_TOKENS: usize = 256;
-/// Far more than that many tokens take, so that a huge text costs no more than a long one.
+/// A text is cut to this before it is tokenized, so that a huge one is no slower than a long one. It is far
+/// more than `MAX_TOKENS` tokens.
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 
 /// Why a [`LocalEmbedder`] could not be loaded.
@@ -67,6 +68,10 @@ pub struct LocalEmbedder(Arc<Encoder>);
 
 impl LocalEmbedder {
     /// Loads the model from the user's cache, downloading its 91 MB the first time.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the model cannot be downloaded, stored or read.
     pub async fn from_hub() -> Result<Self, LoadError> {
         Self::from_folder(Hub::default().download().await?).await
     }
@@ -75,6 +80,10 @@ impl LocalEmbedder {
     ///
     /// Other BERT encoders with mean pooling load too. Their vectors are recorded under a name
     /// made from their checksum, so they are never compared with MiniLM's.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file is missing or damaged, or the model lacks BERT's inputs and output.
     pub async fn from_folder(folder: impl Into<PathBuf>) -> Result<Self, LoadError> {
         let folder = folder.into();
         let encoder = blocking(folder, Encoder::load).await?;
@@ -165,6 +174,7 @@ fn unit_mean(tokens: &NdTensor<f32, 3>) -> Vec<f32> {
     sum
 }
 
+/// By aws-lc, which is quick on a whole model even in a debug build.
 fn sha256(content: &[u8]) -> String {
     let digest = digest::digest(&digest::SHA256, content);
     digest.as_ref().iter().map(|b| format!("{b:02x}")).collect()

@@ -1,4 +1,4 @@
-//! A chat model, given a wire format: all that the APIs have in common.
+//! The part of a chat model that is the same for every API.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,19 +9,22 @@ use agent_core::{
 };
 use serde_json::Value;
 
+use super::Dialect;
 use super::aliases::Aliases;
 use super::conversation::Conversation;
 use super::endpoint::{Endpoint, Reader};
 use super::failure::Failure;
-use super::optional::{Optional, Options, Refusals};
+use super::ollama::Ollama;
+use super::optional::{Feature, Options, Rejections};
 use super::reply::{Progress, Reply};
 use super::tool_cache::ToolCache;
 
 /// How often a paused reply is continued before it counts as cut short.
 const MAX_CONTINUATIONS: usize = 10;
 
-/// One API's requests and replies. A new API implements this and [`Reader`], and nothing else.
-pub(super) trait Wire: Send + Sync + 'static {
+/// How one API's requests are written and its replies are read. A new API implements only this and
+/// [`Reader`].
+pub(super) trait Protocol: Send + Sync + 'static {
     type Reader: Reader<Reply = Reply>;
     /// A tool's definition as the API takes it. It is written once, and copied into each request.
     type Tool: Send + Sync;
@@ -35,11 +38,11 @@ pub(super) trait Wire: Send + Sync + 'static {
 
     fn write(draft: &Draft<'_, Self::Tool>) -> Request;
 
-    /// Undoes what strict mode made the model add to a value of this schema.
+    /// Removes what strict mode made the model add to a value of this schema.
     fn restore(_endpoint: &Endpoint, _json: &mut String, _schema: &Value) {}
 }
 
-/// What one request is written from. Its methods leave out what the server has refused.
+/// The inputs for writing one request. Its methods leave out whatever the server has rejected before.
 pub(super) struct Draft<'a, T> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) data_key: &'a str,
@@ -54,44 +57,45 @@ pub(super) struct Draft<'a, T> {
 
 impl<'a, T> Draft<'a, T> {
     pub(super) fn temperature(&self) -> Option<f64> {
-        self.request.temperature.filter(|_| self.options.send(Optional::Temperature))
+        self.request.temperature.filter(|_| self.options.send(Feature::Temperature))
     }
 
     pub(super) fn streams(&self) -> bool {
         let is_watched = self.request.on_text.is_some() || self.request.on_delta.is_some();
-        is_watched && self.options.send(Optional::Streaming)
+        is_watched && self.options.send(Feature::Streaming)
     }
 
     pub(super) fn is_strict(&self) -> bool {
-        self.endpoint.settings.strict && self.options.send(Optional::Strict)
+        self.endpoint.settings.strict && self.options.send(Feature::Strict)
     }
 
     pub(super) fn marks_cache(&self) -> bool {
-        self.endpoint.settings.prompt_caching && self.options.send(Optional::CacheMarks)
+        self.endpoint.settings.prompt_caching && self.options.send(Feature::CacheMarks)
     }
 
-    /// Providers hold a reply only to an object's schema.
+    /// The output schema, if it is an object's. Providers enforce no other kind.
     pub(super) fn output_schema(&self) -> Option<&'a Value> {
         let schema = self.request.output_schema.filter(|schema| schema["type"] == "object");
-        schema.filter(|_| self.options.send(Optional::OutputFormat))
+        schema.filter(|_| self.options.send(Feature::OutputFormat))
     }
 
     pub(super) fn tool_choice(&self) -> ToolChoice<'a> {
-        let optional = match self.request.tool_choice {
+        let feature = match self.request.tool_choice {
             _ if self.tools.is_empty() => return ToolChoice::Auto,
             ToolChoice::Auto => return ToolChoice::Auto,
-            ToolChoice::None => Optional::NoToolChoice,
-            ToolChoice::Required | ToolChoice::Tool(_) => Optional::ForcedToolChoice,
+            ToolChoice::None => Feature::NoToolChoice,
+            ToolChoice::Required | ToolChoice::Tool(_) => Feature::ForcedToolChoice,
         };
-        if self.options.send(optional) { self.request.tool_choice } else { ToolChoice::Auto }
+        if self.options.send(feature) { self.request.tool_choice } else { ToolChoice::Auto }
     }
 }
 
-pub(super) struct Adapter<W: Wire> {
+pub(super) struct Adapter<P: Protocol> {
     endpoint: Endpoint,
     data_key: String,
-    tools: ToolCache<Arc<Prepared<W::Tool>>>,
-    refusals: Refusals,
+    tools: ToolCache<Arc<Prepared<P::Tool>>>,
+    rejections: Rejections,
+    ollama: Option<Ollama>,
 }
 
 struct Prepared<T> {
@@ -99,39 +103,46 @@ struct Prepared<T> {
     aliases: Aliases,
 }
 
-impl<W: Wire> Adapter<W> {
+impl<P: Protocol> Adapter<P> {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        let data_key = W::data_key(&endpoint);
-        Self { endpoint, data_key, tools: ToolCache::new(), refusals: Refusals::default() }
+        let data_key = P::data_key(&endpoint);
+        let ollama = (endpoint.dialect == Dialect::Ollama).then(Ollama::default);
+        Self {
+            endpoint,
+            data_key,
+            tools: ToolCache::new(),
+            rejections: Rejections::default(),
+            ollama,
+        }
     }
 
-    fn prepare(&self, tool: &Arc<ToolDefinition>) -> Arc<Prepared<W::Tool>> {
+    fn prepare(&self, tool: &Arc<ToolDefinition>) -> Arc<Prepared<P::Tool>> {
         self.tools.get(tool, || {
             let mut tool = ToolDefinition::clone(tool);
             let aliases = match self.endpoint.is_claude() {
                 true => Aliases::apply(&mut tool.parameters),
                 false => Aliases::default(),
             };
-            Arc::new(Prepared { written: W::write_tool(&self.endpoint, &tool), aliases })
+            Arc::new(Prepared { written: P::write_tool(&self.endpoint, &tool), aliases })
         })
     }
 
-    /// Sends the request, and again without each optional thing that the server refuses.
+    /// Sends the request. If the server rejects an optional feature, sends it again without that feature.
     async fn send(
         &self,
         request: &ModelRequest<'_>,
         conversation: &Conversation<'_>,
-        tools: &[Arc<Prepared<W::Tool>>],
+        tools: &[Arc<Prepared<P::Tool>>],
         paused: Option<&Reply>,
     ) -> Result<Reply, Failure> {
-        let mut options = self.refusals.options();
+        let mut options = self.rejections.options();
         let mut progress = Progress::new(request, self.endpoint.settings.price, paused);
         loop {
             // Where `none` is refused, a request with no tools has the same effect.
             let hides_tools = request.tool_choice == ToolChoice::None
-                && options.is_refused(Optional::NoToolChoice);
+                && options.is_refused(Feature::NoToolChoice);
             let offered = if hides_tools { &[] } else { tools };
-            let post = W::write(&Draft {
+            let post = P::write(&Draft {
                 endpoint: &self.endpoint,
                 data_key: &self.data_key,
                 request,
@@ -140,13 +151,13 @@ impl<W: Wire> Adapter<W> {
                 options: &options,
                 paused,
             });
-            progress.expects_stream = options.has_sent(Optional::Streaming);
-            match self.endpoint.exchange::<W::Reader>(&post, &mut progress).await {
+            progress.expects_stream = options.has_sent(Feature::Streaming);
+            match self.endpoint.exchange::<P::Reader>(&post, &mut progress).await {
                 Ok(reply) => {
-                    self.refusals.remember(options, self.name());
+                    self.rejections.remember(options, self.name());
                     return Ok(reply);
                 }
-                Err(failure) if options.leave_out_cause_of(&failure) => {}
+                Err(failure) if options.disable_cause_of(&failure) => {}
                 Err(failure) => return Err(failure),
             }
         }
@@ -160,7 +171,7 @@ impl<W: Wire> Adapter<W> {
             .filter(|(_, prepared)| !prepared.aliases.is_empty())
             .map(|(tool, prepared)| (&*tool.name, &prepared.aliases))
             .collect();
-        let accepts_id = |id: &str| W::accepts_call_id(endpoint, id);
+        let accepts_id = |id: &str| P::accepts_call_id(endpoint, id);
         let conversation = Conversation::new(request.messages, accepts_id, &aliases);
 
         let mut reply = self.send(request, &conversation, &tools, None).await?;
@@ -180,11 +191,11 @@ impl<W: Wire> Adapter<W> {
                 aliases.restore(&mut call.arguments);
             }
             if let Some(tool) = request.tools.iter().find(|tool| tool.name == call.name) {
-                W::restore(endpoint, &mut call.arguments, &tool.parameters);
+                P::restore(endpoint, &mut call.arguments, &tool.parameters);
             }
         }
         if let Some(schema) = request.output_schema {
-            W::restore(endpoint, &mut reply.text, schema);
+            P::restore(endpoint, &mut reply.text, schema);
         }
         reply.usage.cost = endpoint.settings.price.map(|price| price.cost(&reply.usage));
         Ok(reply)
@@ -192,7 +203,7 @@ impl<W: Wire> Adapter<W> {
 }
 
 #[async_trait]
-impl<W: Wire> Model for Adapter<W> {
+impl<P: Protocol> Model for Adapter<P> {
     fn name(&self) -> &str {
         &self.endpoint.settings.model
     }
@@ -202,9 +213,15 @@ impl<W: Wire> Model for Adapter<W> {
     }
 
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        match self.reply(&request).await {
-            Ok(reply) => Ok(reply.into_response(&self.data_key)),
-            Err(failure) => Err(self.endpoint.error(failure)),
+        let checked = match &self.ollama {
+            Some(ollama) => Box::pin(ollama.check(&self.endpoint, &request)).await?,
+            None => None,
+        };
+        let reply = self.reply(&request).await.map_err(|failure| self.endpoint.error(failure))?;
+        let mut response = reply.into_response(&self.data_key);
+        if let Some((ollama, checked)) = self.ollama.as_ref().zip(checked) {
+            ollama.observe(checked, &mut response);
         }
+        Ok(response)
     }
 }

@@ -1,4 +1,4 @@
-//! Other names for the arguments whose own names Claude refuses, such as `filter[id]`.
+//! Aliases for argument names that Claude refuses, such as `filter[id]`.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,13 @@ use super::stable_hash;
 const MAX_KEY_BYTES: usize = 64;
 const SUFFIX_BYTES: usize = "_00000000".len();
 
-/// One tool's renamed arguments, each with its own name and then its alias.
+/// One tool's renamed arguments, as pairs of the real name and its alias.
 #[derive(Default)]
 pub(super) struct Aliases(Vec<(String, String)>);
 
 impl Aliases {
-    /// Renames the schema's top-level properties where it must. One refused key fails the whole request.
+    /// Renames the schema's top-level properties that Claude would refuse, since one such key fails the whole
+    /// request.
     pub(super) fn apply(schema: &mut Value) -> Self {
         let mut root = object_root(schema);
         let names = root["properties"].as_object().into_iter().flat_map(Map::keys);
@@ -44,12 +45,12 @@ impl Aliases {
         self.0.is_empty()
     }
 
-    /// A stored call's arguments, as the model wrote them.
+    /// Puts a stored call's arguments back under their aliases, as the model wrote them.
     pub(super) fn hide(&self, arguments: &str) -> Option<Box<RawValue>> {
         rename(arguments, self.0.iter().map(|(name, alias)| (name, alias)))
     }
 
-    /// Gives a new call's arguments their own names.
+    /// Gives a new call's arguments their real names.
     pub(super) fn restore(&self, arguments: &mut String) {
         if let Some(restored) = rename(arguments, self.0.iter().map(|(name, alias)| (alias, name)))
         {
@@ -58,7 +59,8 @@ impl Aliases {
     }
 }
 
-/// The hash keeps `DateSent<` and `DateSent>` apart, and each alias the same whatever its neighbours are.
+/// The alias for a name, or `None` if it needs none. A hash keeps `DateSent<` and `DateSent>` apart, and does
+/// not depend on the tool's other arguments.
 fn alias(name: &str) -> Option<String> {
     let is_allowed = |c: char| is_name_char(c) || c == '.';
     if (1..=MAX_KEY_BYTES).contains(&name.len()) && name.chars().all(is_allowed) {
@@ -69,7 +71,7 @@ fn alias(name: &str) -> Option<String> {
     Some(format!("{}_{:08x}", stem.trim_matches('_'), stable_hash(name) & 0xffff_ffff))
 }
 
-/// Values stay as text, so that no number is rounded.
+/// Renames an object's keys. Values stay as raw text, so that no number is rounded.
 fn rename<'a>(
     arguments: &str,
     pairs: impl Iterator<Item = (&'a String, &'a String)>,

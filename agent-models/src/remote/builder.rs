@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::env::EnvVar;
 use agent_core::http::{Client, Credential};
-use agent_core::{EnvVar, Faults, Price, Secret};
+use agent_core::{Faults, Price, Secret};
 use serde_json::Value;
 
 use super::adapter::Adapter;
@@ -15,7 +16,7 @@ use super::{Api, ChatModel, Dialect, ModelSettings, Provider};
 
 type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
 
-/// Chains [`ModelSettings`], and reports every fault at once in `build`.
+/// Builds a chat model or an embedder by filling in [`ModelSettings`]. `build` reports every fault at once.
 #[derive(Clone)]
 #[must_use]
 pub struct ModelBuilder<T = ChatModel> {
@@ -39,19 +40,19 @@ impl<T> From<ModelSettings> for ModelBuilder<T> {
 }
 
 impl<T> ModelBuilder<T> {
-    /// Where the API is, such as `http://127.0.0.1:11434/v1`.
+    /// Sets where the API is, such as `http://127.0.0.1:11434/v1`. The provider's usual key is then not sent.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.settings.base_url = Some(url.into());
         self
     }
 
-    /// The key itself.
+    /// Sets the API key.
     pub fn api_key(mut self, key: impl Into<Secret>) -> Self {
         self.credential = Some(self.usual_credential(key.into()));
         self
     }
 
-    /// The name of the environment variable that holds the key.
+    /// Names the environment variable that holds the API key.
     pub fn api_key_env(mut self, name: impl Into<String>) -> Self {
         self.settings.api_key_env = Some(name.into());
         self
@@ -78,25 +79,25 @@ impl<T> ModelBuilder<T> {
         self
     }
 
-    /// The longest that one attempt may take. The default is 600 s.
+    /// Sets the time limit for one attempt. The default is 600 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout_secs = timeout.as_secs_f64();
         self
     }
 
-    /// How often a passing failure is tried again. The default is 2.
+    /// Sets how many times a transient failure is retried. The default is 2.
     pub fn retries(mut self, retries: u32) -> Self {
         self.settings.retries = retries;
         self
     }
 
-    /// The most requests under way at once, among all clones of the model.
+    /// Limits how many requests are in flight at once, across all clones of the model.
     pub fn max_concurrent_requests(mut self, requests: u32) -> Self {
         self.settings.max_concurrent_requests = Some(requests);
         self
     }
 
-    /// The most bytes in one reply. The default is 64 MiB.
+    /// Limits the size of one reply. The default is 64 MiB.
     pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_reply_bytes = bytes;
         self
@@ -138,57 +139,63 @@ impl<T> ModelBuilder<T> {
 }
 
 impl ModelBuilder<ChatModel> {
-    /// Which of OpenAI's APIs to use. The default is [`Api::Responses`] on OpenAI's and Azure's own
+    /// Chooses which of OpenAI's APIs to use. The default is [`Api::Responses`] on OpenAI's and Azure's own
     /// hosts, and [`Api::Chat`] elsewhere.
     pub fn api(mut self, api: Api) -> Self {
         self.settings.api = Some(api);
         self
     }
 
-    /// What a million tokens cost. With it, each reply's usage has a `cost`.
+    /// Sets what a million tokens cost, so that each reply's usage has a `cost`.
     pub fn price(mut self, price: Price) -> Self {
         self.settings.price = Some(price);
         self
     }
 
-    /// The most tokens in one reply.
+    /// Limits the tokens in one reply.
     pub fn max_tokens(mut self, tokens: u32) -> Self {
         self.settings.max_tokens = Some(tokens);
         self
     }
 
-    /// The longest silence within a stream. The default is 300 s.
+    /// Sets how long a stream may be silent. The default is 300 s.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.settings.idle_timeout_secs = timeout.as_secs_f64();
         self
     }
 
-    /// Has the provider hold arguments and output to their schemas, where a schema allows it.
+    /// Asks the provider to enforce the schemas of arguments and output (constrained decoding), where a
+    /// schema allows it.
     pub fn strict(mut self, strict: bool) -> Self {
         self.settings.strict = strict;
         self
     }
 
-    /// Whether to mark the prompt and the conversation for the cache, where a provider needs marks.
-    /// The default is on.
+    /// Sets whether the prompt and the conversation are marked for caching, with providers that need marks.
+    /// The default is true.
     pub fn prompt_caching(mut self, caching: bool) -> Self {
         self.settings.prompt_caching = caching;
         self
     }
 
-    /// Whether the model reads images, audio and PDFs. If not, it gets a note in place of each.
+    /// Sets whether the model reads images, audio and PDFs. If it does not, it gets a note in place of each.
     pub fn media(mut self, reads_media: bool) -> Self {
         self.settings.media = Some(reads_media);
         self
     }
 
-    /// Which OpenAI-compatible server this is, when its URL does not tell.
+    /// Sets which kind of OpenAI-compatible server this is, when its URL does not show that.
     pub fn dialect(mut self, dialect: Dialect) -> Self {
         self.settings.dialect = Some(dialect);
         self
     }
 
     /// Builds the model. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault of the settings, including a key variable that is not set and a provider whose
+    /// Cargo feature is off.
     pub fn build(self) -> Result<ChatModel, Faults> {
         let endpoint = self.endpoint()?;
         let api = endpoint.settings.api.unwrap_or_else(|| Api::default_at(&endpoint.base));
@@ -219,6 +226,11 @@ impl ModelBuilder<super::RemoteEmbedder> {
     }
 
     /// Builds the embedder. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault of the settings, including a key variable that is not set. Anthropic is a fault
+    /// too, since it has no embeddings.
     pub fn build(self) -> Result<super::RemoteEmbedder, Faults> {
         if self.settings.provider == Provider::Anthropic {
             return Err(Faults::one("provider", "has no embeddings: use `openai`"));

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
+use agent_core::window::OpenCalls;
 use agent_core::{Message, MessageRef, Role, ToolCall, ToolDefinition};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -12,14 +13,14 @@ use super::aliases::Aliases;
 use super::media::{is_blank, only_text};
 use super::stable_hash;
 
-/// Stands in where providers demand a user's message, and one that is not blank.
-pub(super) const NOTHING_SAID: &str = "[No message.]";
+/// Sent in place of a user message that is missing or blank, which providers refuse.
+pub(super) const NO_MESSAGE: &str = "[No message.]";
 
-static SILENCE: LazyLock<Message> = LazyLock::new(|| Message::user(NOTHING_SAID));
+static EMPTY_USER_MESSAGE: LazyLock<Message> = LazyLock::new(|| Message::user(NO_MESSAGE));
 static INTERRUPTED: LazyLock<Message> = LazyLock::new(|| Message::interrupted(""));
 
-/// System text, then entries that start with a user's and end with a user's or with results.
-/// Each call has a result and an id of its own.
+/// A request's messages in a valid order. The entries start with a user's message, and end with a user's
+/// message or with tool results. Every call has a result and a unique id.
 pub(super) struct Conversation<'a> {
     pub(super) system: Vec<Cow<'a, str>>,
     pub(super) entries: Vec<Entry<'a>>,
@@ -35,7 +36,7 @@ pub(super) struct Call<'a> {
     pub(super) call: &'a ToolCall,
     /// The id for the wire, which the provider accepts and no other call has.
     pub(super) id: Cow<'a, str>,
-    /// The arguments under the names that the model knows, if it knows others.
+    /// The arguments under their aliases, if the tool has any.
     aliased: Option<Box<RawValue>>,
     result: Option<&'a Message>,
 }
@@ -62,32 +63,38 @@ impl<'a> Conversation<'a> {
                         aliased: aliases.get(&*call.name).and_then(|all| all.hide(&call.arguments)),
                         result: None,
                     });
-                    last_round = Some(entries.len());
+                    last_round = Some((entries.len(), OpenCalls::new(&message.tool_calls)));
                     entries.push(Entry::Assistant(message, calls.collect()));
                 }
-                Role::Tool => match last_round.and_then(|at| entries[at].answered_by(message)) {
-                    Some(call) => call.result = Some(message),
-                    None => entries.push(Entry::User(message)),
-                },
+                Role::Tool => {
+                    if let Some((round, open)) = &mut last_round
+                        && let Some(call) = open.answer(message)
+                        && let Entry::Assistant(_, calls) = &mut entries[*round]
+                    {
+                        calls[call].result = Some(message);
+                    } else {
+                        entries.push(Entry::User(message));
+                    }
+                }
                 Role::User => entries.push(Entry::User(message)),
             }
         }
         // Gemini refuses an opening call, and chat templates any opening by the assistant.
         if !matches!(entries.first(), Some(Entry::User(_))) {
-            entries.insert(0, Entry::User(&SILENCE));
+            entries.insert(0, Entry::User(&EMPTY_USER_MESSAGE));
         }
         // Claude and Mistral refuse to go on from an assistant's message.
         if matches!(entries.last(), Some(Entry::Assistant(_, calls)) if calls.is_empty()) {
-            entries.push(Entry::User(&SILENCE));
+            entries.push(Entry::User(&EMPTY_USER_MESSAGE));
         }
         Self { system, entries }
     }
 
     /// The entries to put a cache mark before, when a mark at the end would not do.
     ///
-    /// Recalled memories stand before the newest user's message, and are gone in the next turn,
-    /// which then matches no prefix that holds them. So one mark goes before them, for the next
-    /// turn to read, and one where the last turn put its own.
+    /// Recalled memories come before the newest user message and are gone in the next turn, so that turn
+    /// matches no cached prefix that includes them. One mark therefore goes before them, for the next turn to
+    /// read. The other goes where the last turn put its mark.
     pub(super) fn cache_points(&self) -> Option<[usize; 2]> {
         let is_user = |at: usize| matches!(self.entries.get(at), Some(Entry::User(_)));
         let starts_turn = |at: &usize| is_user(*at) && !at.checked_sub(1).is_some_and(is_user);
@@ -98,21 +105,12 @@ impl<'a> Conversation<'a> {
     }
 }
 
+#[cfg(feature = "openai")]
 impl<'a> Entry<'a> {
-    #[cfg(feature = "openai")]
     pub(super) fn message(&self) -> &'a Message {
         match self {
             Self::User(message) | Self::Assistant(message, _) => message,
         }
-    }
-
-    fn answered_by(&mut self, result: &Message) -> Option<&mut Call<'a>> {
-        let Self::Assistant(_, calls) = self else {
-            return None;
-        };
-        let id = result.tool_call_id.as_deref().unwrap_or_default();
-        let mut open = calls.iter_mut().filter(|call| call.result.is_none());
-        open.find(|open| open.call.id == id)
     }
 }
 
@@ -121,7 +119,8 @@ impl<'a> Call<'a> {
         self.result.unwrap_or_else(|| &INTERRUPTED)
     }
 
-    /// `None` for anything but a JSON object, which servers refuse on this and every later turn.
+    /// The arguments, or `None` if they are not a JSON object. Servers would refuse anything else, in this
+    /// turn and every later one.
     pub(super) fn arguments(&self) -> Option<&RawValue> {
         let text = &*self.call.arguments;
         let json: &RawValue = serde_json::from_str(text).ok()?;
@@ -135,7 +134,7 @@ impl<'a> Call<'a> {
         self.arguments().map_or("{}", RawValue::get)
     }
 
-    /// A model may invent a name that its provider then refuses to read.
+    /// The tool's name, made valid. A model may invent a name that its provider then refuses to read.
     pub(super) fn name(&self) -> Cow<'a, str> {
         identifier(&self.call.name)
     }
@@ -157,8 +156,8 @@ pub(super) fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
-/// Hands out ids that depend only on the calls before, so a longer conversation keeps its
-/// prefix, and with it the provider's cache.
+/// Assigns unique call ids. Each depends only on the earlier calls, so a growing conversation keeps its
+/// prefix and the provider's cache still hits.
 #[derive(Default)]
 struct Ids<'a> {
     taken: HashSet<Cow<'a, str>>,

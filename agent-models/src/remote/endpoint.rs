@@ -1,4 +1,4 @@
-//! One exchange with a provider: sending, reading plain or streamed, and trying again.
+//! Sends a request to a provider, reads the plain or streamed reply, and retries after transient failures.
 
 use std::time::Duration;
 
@@ -14,12 +14,13 @@ use super::reply::Progress;
 use super::{Dialect, ModelSettings, Provider};
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
-/// What the name of a header or query parameter holds when its value is a secret.
-const SECRET_SIGNS: [&str; 6] = ["key", "token", "secret", "auth", "sig", "password"];
-/// A connection is reused only if its body was read to the end, which follows the last event.
+/// A header or query parameter is taken for a secret if its name contains one of these.
+const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "auth", "sig", "password"];
+/// How long to wait for the body to end after the last event. A connection is reused only if its body was
+/// read to the end.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
-/// Builds up one reply, from a whole body or from events.
+/// Assembles one reply, from a whole body or from a stream's events.
 pub(super) trait Reader: Default + Send {
     type Reply;
 
@@ -29,11 +30,11 @@ pub(super) trait Reader: Default + Send {
         Err(Failure::malformed("it is a stream, which was not asked for"))
     }
 
-    /// Takes note of a stream's `[DONE]`.
+    /// Handles a stream's `[DONE]`.
     fn read_done(&mut self) {}
 
     /// Whether the stream's last event has come.
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         false
     }
 
@@ -46,7 +47,7 @@ pub(super) struct Endpoint {
     pub(super) dialect: Dialect,
     credential: Option<Credential>,
     client: Client,
-    slots: Option<Semaphore>,
+    permits: Option<Semaphore>,
 }
 
 impl Endpoint {
@@ -60,10 +61,10 @@ impl Endpoint {
             Provider::OpenAi => Dialect::of_host(&base),
             named => named.service().dialect,
         });
-        let slots = settings.max_concurrent_requests;
+        let permits = settings.max_concurrent_requests;
         Self {
             dialect,
-            slots: slots.map(|n| Semaphore::new(Semaphore::MAX_PERMITS.min(n as usize))),
+            permits: permits.map(|n| Semaphore::new(Semaphore::MAX_PERMITS.min(n as usize))),
             settings,
             base,
             credential,
@@ -85,12 +86,13 @@ impl Endpoint {
         self.settings.media.unwrap_or(self.dialect != Dialect::DeepSeek)
     }
 
-    /// Whether Anthropic's rules hold, as they do behind a gateway too.
+    /// Whether Anthropic's rules apply, which they also do to Claude behind a gateway.
     pub(super) fn is_claude(&self) -> bool {
         self.settings.provider == Provider::Anthropic || self.settings.model.contains("claude")
     }
 
-    /// The base URL with `route` added, unless the base already holds it or its `/v1`.
+    /// The base URL with `route` appended. If the base already ends in the route, or in the route's `/v1`,
+    /// that part is not repeated.
     fn url(&self, route: &str) -> Url {
         let base = self.path();
         let mut known = [route, "/v1"].into_iter().filter(|start| base.ends_with(start));
@@ -107,17 +109,30 @@ impl Endpoint {
         body
     }
 
-    /// A request with this body, and with the settings' headers, timeout and key.
     pub(super) fn post(&self, route: &str, body: &impl Serialize) -> Request {
-        let mut request =
-            Request::post(self.url(route)).json(body).timeout(self.settings.timeout());
+        self.with_settings(Request::post(self.url(route)).json(body))
+    }
+
+    /// Asks the server about itself, once. There is no answer if that fails.
+    pub(super) async fn query(&self, request: Request) -> Option<Value> {
+        let response = self.client.send(&self.with_settings(request)).await.ok();
+        let response = response.filter(|response| response.status().is_success())?;
+        response.json(self.settings.max_reply_bytes).await.ok()
+    }
+
+    /// Adds the settings' headers, timeout and key.
+    fn with_settings(&self, request: Request) -> Request {
+        let mut request = request.timeout(self.settings.timeout());
         for (name, value) in &self.settings.headers {
             request = conceal_if_secret(request.header(name, value), name, value);
         }
         for (name, value) in self.base.query_pairs() {
             request = conceal_if_secret(request, &name, &value);
         }
-        self.credential.iter().cloned().fold(request, Request::credential)
+        if let Some(credential) = &self.credential {
+            request = request.credential(credential.clone());
+        }
+        request
     }
 
     /// Sends the request, and again after a transient failure.
@@ -146,8 +161,8 @@ impl Endpoint {
         request: &Request,
         progress: &mut Progress<'_>,
     ) -> Result<R::Reply, Failure> {
-        let _slot = match &self.slots {
-            Some(slots) => slots.acquire().await.ok(),
+        let _permit = match &self.permits {
+            Some(permits) => permits.acquire().await.ok(),
             None => None,
         };
         progress.restart();
@@ -190,7 +205,7 @@ impl<R: Reader> Attempt<'_, '_, R> {
             let idle = self.settings.idle_timeout();
             return self.read_stream(response.events(limit, idle)).await;
         }
-        self.reader.read_body(unless_error(response.json(limit).await?)?, self.progress)
+        self.reader.read_body(check_for_error(response.json(limit).await?)?, self.progress)
     }
 
     async fn read_stream(&mut self, mut events: Events) -> Result<(), Failure> {
@@ -210,8 +225,8 @@ impl<R: Reader> Attempt<'_, '_, R> {
                         let message = format!("an event of the stream is not JSON: {error}");
                         Failure::new(ModelErrorKind::BadReply, message)
                     })?;
-                    self.reader.read_event(unless_error(event)?, self.progress)?;
-                    if !self.reader.is_whole() {
+                    self.reader.read_event(check_for_error(event)?, self.progress)?;
+                    if !self.reader.is_complete() {
                         continue;
                     }
                 }
@@ -226,7 +241,7 @@ impl<R: Reader> Attempt<'_, '_, R> {
 
 fn conceal_if_secret(request: Request, name: &str, value: &str) -> Request {
     let name = name.to_ascii_lowercase();
-    let is_secret = SECRET_SIGNS.iter().any(|sign| name.contains(sign));
+    let is_secret = SECRET_WORDS.iter().any(|phrase| name.contains(phrase));
     // A server may echo a token without its `Bearer`.
     match value.split_whitespace().last() {
         Some(secret) if is_secret => request.conceal(secret.into()),
@@ -234,8 +249,8 @@ fn conceal_if_secret(request: Request, name: &str, value: &str) -> Request {
     }
 }
 
-/// Errors also come with status 200, alone or in a list.
-fn unless_error(body: Value) -> Result<Value, Failure> {
+/// Fails if the body is an error. Some servers send one with status 200, alone or in a list.
+fn check_for_error(body: Value) -> Result<Value, Failure> {
     let first = body.get(0).unwrap_or(&body);
     match &first["error"] {
         Value::Object(_) | Value::String(_) => Err(Failure::reported(None, &body.to_string())),

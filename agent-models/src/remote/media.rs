@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use agent_core::media_type::essence;
 use agent_core::{Content, Media, MediaKind, Message, Part, Role};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::conversation::NOTHING_SAID;
+use super::conversation::NO_MESSAGE;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const PDF: &str = "application/pdf";
@@ -28,7 +29,8 @@ impl<'a> Piece<'a> {
     }
 }
 
-/// A refused attachment would fail this request and every later one of the conversation.
+/// Splits a message into pieces, with text in place of each part that the provider does not accept. A refused
+/// attachment would fail this request and every later one of the conversation.
 fn pieces<'a>(message: &'a Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'a>> {
     if let Content::Text(text) = &message.content {
         return Vec::from_iter((!is_blank(text)).then(|| Piece::text(text)));
@@ -38,24 +40,24 @@ fn pieces<'a>(message: &'a Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piec
         part if accepts(part) => Some(Piece::Accepted(part)),
         Part::Text { text, .. } => Some(Piece::text(text)),
         Part::Media(media) => Some(Piece::text(as_text(media))),
-        // A model's own opaque parts are its reasoning, which others need not hear of.
+        // An assistant's opaque parts are its reasoning, so they need no placeholder.
         _ if message.role == Role::Assistant => None,
         _ => Some(Piece::text("[An attachment, which you cannot open.]")),
     };
     message.content.parts().iter().filter_map(piece).collect()
 }
 
-/// A user's turn, where a tool result that has lost its call says what it is.
+/// The pieces of a user's message. A tool result that has lost its call is sent this way too, with a label.
 pub(super) fn user_pieces(message: &Message, accepts: impl Fn(&Part) -> bool) -> Vec<Piece<'_>> {
     if message.role == Role::Tool {
         let mut pieces = result_pieces(message, accepts);
         pieces.insert(0, Piece::text("[The result of an earlier tool call:]"));
         return pieces;
     }
-    or_else(pieces(message, accepts), NOTHING_SAID)
+    or_else(pieces(message, accepts), NO_MESSAGE)
 }
 
-/// The same after the speaker's name, for an API that has no field for one.
+/// Like [`user_pieces`], with the speaker's name first, for an API that has no field for a name.
 pub(super) fn named_user_pieces(
     message: &Message,
     accepts: impl Fn(&Part) -> bool,
@@ -76,7 +78,7 @@ fn or_else<'a>(mut pieces: Vec<Piece<'a>>, stand_in: &'a str) -> Vec<Piece<'a>> 
     pieces
 }
 
-/// A message in a role that can hold only text.
+/// The message as plain text, for a role that can hold nothing else.
 pub(super) fn only_text(message: &Message) -> Cow<'_, str> {
     match &message.content {
         Content::Text(text) => text.into(),
@@ -123,7 +125,7 @@ fn as_text(media: &Media) -> String {
         let place = url.map(|url| format!(" at {url}")).unwrap_or_default();
         return format!("[{name}{place}, which you cannot open.]");
     };
-    let essence = media_type.split(';').next().unwrap_or_default();
+    let essence = essence(media_type);
     let is_text = essence.starts_with("text/") || essence.ends_with("json");
     let bytes = is_text.then(|| STANDARD.decode(data).ok()).flatten();
     match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {

@@ -9,6 +9,7 @@ mod conversation;
 mod endpoint;
 mod failure;
 mod media;
+mod ollama;
 #[cfg(feature = "openai")]
 mod openai;
 mod optional;
@@ -18,9 +19,10 @@ mod schema;
 mod settings;
 mod tool_cache;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use agent_core::{Model, ModelError, ModelRequest, ModelResponse, async_trait, stable_hash};
+use agent_core::hash::stable_hash;
+use agent_core::{Model, ModelError, ModelRequest, ModelResponse, async_trait};
 
 pub use builder::ModelBuilder;
 #[cfg(feature = "openai")]
@@ -33,8 +35,8 @@ pub use settings::ModelSettings;
 pub struct ChatModel(Arc<dyn Model>);
 
 impl ChatModel {
-    /// A model of a provider that is known by name. The name gives the base URL, the dialect and
-    /// the variable that the key is read from.
+    /// Starts building a model of this provider, which gives the base URL, the dialect and the variable that
+    /// the key is read from.
     ///
     /// ```
     /// use agent_models::{ChatModel, Provider};
@@ -46,19 +48,18 @@ impl ChatModel {
         ModelSettings::new(provider, model).into()
     }
 
-    /// A model on an OpenAI-compatible server. Without a [`base_url`](ModelBuilder::base_url) it
-    /// is OpenAI's own, and the key is read from `OPENAI_API_KEY`.
+    /// Starts building a model on an OpenAI-compatible server. Without a [`base_url`](ModelBuilder::base_url)
+    /// the server is OpenAI's own, and the key is read from `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
     pub fn openai(model: impl Into<String>) -> ModelBuilder<Self> {
-        ModelSettings::new(Provider::OpenAi, model).into()
+        Self::builder(Provider::OpenAi, model)
     }
 
-    /// A model that speaks Anthropic's Messages API. Without a
-    /// [`base_url`](ModelBuilder::base_url) it is Anthropic's own, and the key is read from
-    /// `ANTHROPIC_API_KEY`.
+    /// Starts building a model on Anthropic's Messages API. Without a [`base_url`](ModelBuilder::base_url)
+    /// the server is Anthropic's own, and the key is read from `ANTHROPIC_API_KEY`.
     #[cfg(feature = "anthropic")]
     pub fn anthropic(model: impl Into<String>) -> ModelBuilder<Self> {
-        ModelSettings::new(Provider::Anthropic, model).into()
+        Self::builder(Provider::Anthropic, model)
     }
 }
 
@@ -75,9 +76,4 @@ impl Model for ChatModel {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
         self.0.complete(request).await
     }
-}
-
-/// Locks a mutex that guards plain data, which a panic elsewhere cannot leave half-changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

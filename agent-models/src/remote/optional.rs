@@ -1,43 +1,43 @@
-//! What a request can do without, and what a model's server has refused so far.
+//! The optional features of a request, and which of them a model's server has rejected.
 //!
-//! There is no table of models. A request holds everything at first. When the server names one of
-//! these things in a 4xx, the request goes again without it. If that works, the thing is left out
-//! from then on. Nothing that a right result depends on is listed here.
+//! There is no table of what each model supports. A request uses every feature at first. When the server
+//! names one in a 4xx error, the request is sent again without it. If that works, the feature is left out
+//! from then on. Nothing that a correct result depends on is optional.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use agent_core::sync::lock;
 use serde_json::Value;
 
 use super::failure::Failure;
-use super::lock;
 
-/// Past this many, the record of stale reasoning starts afresh. The cost is one repeated request a conversation.
+/// The set of stale reasoning is cleared at this size, which costs one repeated request in each conversation.
 const MAX_STALE: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Optional {
+pub(super) enum Feature {
     CacheMarks,
-    /// Arguments and output are validated anyway.
+    /// Strict schemas. Arguments and output are validated anyway.
     Strict,
-    /// The prompt holds the schema too, and the reply is validated.
+    /// An output format. The prompt has the schema too, and the reply is validated.
     OutputFormat,
-    /// The caller also asks in words, and checks the reply.
+    /// Forcing a tool call. The caller also asks for it in words, and checks the reply.
     ForcedToolChoice,
     NoToolChoice,
     ParallelCalls,
-    /// Budgets need usage, so a stream that may not ask for it gives way to a plain request.
+    /// Streaming with usage. Budgets need usage, so without it the request is not streamed.
     Streaming,
-    /// The limit is then sent under its other name.
+    /// The usual name of the token limit. Without it, the limit is sent under its other name.
     MaxTokensName,
     /// Asking for encrypted reasoning, which a model that does not reason may refuse.
     EncryptedReasoning,
-    /// Sending thinking as it is. Recent Claude models tie it to all that came before it, which
-    /// trimming and memories change. Without it the server is asked to drop what no longer fits.
+    /// Sending thinking unchanged. Recent Claude models tie it to all that came before it, which trimming and
+    /// memories change. Without this feature, the server is asked to drop stale thinking.
     BoundThinking,
-    /// That request, which a gateway may not pass on.
+    /// Asking the server to drop stale thinking, which a gateway may not pass on.
     BlockBinding,
     /// Reasoning in a chat message's fields, which some servers write but do not read.
     ReasoningFields,
@@ -46,8 +46,8 @@ pub(super) enum Optional {
     Temperature,
 }
 
-impl Optional {
-    /// In the order in which they are suspected.
+impl Feature {
+    /// Every feature, in the order in which an error is checked against them.
     const ALL: [Self; 14] = [
         Self::CacheMarks,
         Self::Strict,
@@ -69,9 +69,9 @@ impl Optional {
         1 << self as u16
     }
 
-    /// Whether an error, in lower case, refuses this.
-    fn is_refused_by(self, said: &str) -> bool {
-        let any = |signs: &[&str]| signs.iter().any(|sign| mentions(said, sign));
+    /// Whether a server's error, in lower case, rejects this feature.
+    fn is_refused_by(self, error: &str) -> bool {
+        let any = |phrases: &[&str]| phrases.iter().any(|phrase| mentions(error, phrase));
         let is_unknown = || {
             any(&["unsupported", "not support", "not permitted", "not allowed", "extra_forbidden"])
                 || any(&["unknown", "unrecognized", "unexpected"])
@@ -138,34 +138,35 @@ impl Optional {
     }
 }
 
-/// Whether a word starts with `sign`, so that "restricted" does not count as "strict".
-fn mentions(said: &str, sign: &str) -> bool {
-    said.match_indices(sign).any(|(at, _)| !said[..at].ends_with(char::is_alphabetic))
+/// Whether `phrase` occurs at the start of a word, so that "restricted" does not match "strict".
+fn mentions(error: &str, phrase: &str) -> bool {
+    error.match_indices(phrase).any(|(at, _)| !error[..at].ends_with(char::is_alphabetic))
 }
 
-/// What one model's server has refused. Clones of the model share it.
+/// The features that one model's server has rejected. Clones of the model share it.
 #[derive(Default)]
-pub(super) struct Refusals {
+pub(super) struct Rejections {
     refused: AtomicU16,
     /// The fingerprints of stale reasoning.
     stale: Mutex<Arc<HashSet<u64>>>,
 }
 
-impl Refusals {
+impl Rejections {
     pub(super) fn options(&self) -> Options {
         Options {
-            refused: self.refused.load(Relaxed) & !Optional::StaleReasoning.bit(),
+            refused: self.refused.load(Relaxed) & !Feature::StaleReasoning.bit(),
             sent: AtomicU16::new(0),
             stale: Arc::clone(&lock(&self.stale)),
             newly_stale: Mutex::default(),
         }
     }
 
-    /// Takes note of what a request that succeeded had to leave out.
+    /// Remembers the features that a successful request had to leave out, and warns once about each.
     pub(super) fn remember(&self, options: Options, model: &str) {
-        let news = options.refused & !self.refused.fetch_or(options.refused, Relaxed);
-        for optional in Optional::ALL.into_iter().filter(|optional| news & optional.bit() != 0) {
-            tracing::warn!("the model {model} refused {} from now on", optional.consequence());
+        let newly_refused = options.refused & !self.refused.fetch_or(options.refused, Relaxed);
+        for feature in Feature::ALL.into_iter().filter(|feature| newly_refused & feature.bit() != 0)
+        {
+            tracing::warn!("the model {model} refused {} from now on", feature.consequence());
         }
         drop(options.stale);
         let newly_stale = lock(&options.newly_stale);
@@ -179,7 +180,8 @@ impl Refusals {
     }
 }
 
-/// What one request leaves out, and what it holds that a refusal can be blamed on.
+/// The features that one request leaves out, and those that it uses. Only the second kind can be the cause of
+/// a rejection.
 pub(super) struct Options {
     refused: u16,
     sent: AtomicU16,
@@ -188,18 +190,18 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub(super) fn is_refused(&self, optional: Optional) -> bool {
-        self.refused & optional.bit() != 0
+    pub(super) fn is_refused(&self, feature: Feature) -> bool {
+        self.refused & feature.bit() != 0
     }
 
-    pub(super) fn has_sent(&self, optional: Optional) -> bool {
-        self.sent.load(Relaxed) & optional.bit() != 0
+    pub(super) fn has_sent(&self, feature: Feature) -> bool {
+        self.sent.load(Relaxed) & feature.bit() != 0
     }
 
-    /// Whether to send this. Ask only when there is something to send.
-    pub(super) fn send(&self, optional: Optional) -> bool {
-        self.sent.fetch_or(optional.bit() & !self.refused, Relaxed);
-        !self.is_refused(optional)
+    /// Whether to use this feature. It is then recorded as sent, so ask only when there is something to send.
+    pub(super) fn send(&self, feature: Feature) -> bool {
+        self.sent.fetch_or(feature.bit() & !self.refused, Relaxed);
+        !self.is_refused(feature)
     }
 
     /// Whether to send this stored reasoning back.
@@ -208,27 +210,28 @@ impl Options {
         if !self.stale.is_empty() && self.stale.contains(&fingerprint()) {
             return false;
         }
-        let is_sent = self.send(Optional::StaleReasoning);
+        let is_sent = self.send(Feature::StaleReasoning);
         if !is_sent {
             lock(&self.newly_stale).push(fingerprint());
         }
         is_sent
     }
 
-    /// Leaves out the thing that the failure names, and tells whether there was one. Each goes only once, so repeats end.
-    pub(super) fn leave_out_cause_of(&mut self, failure: &Failure) -> bool {
+    /// Turns off the feature that the failure names, and returns whether there was one. Each is turned off
+    /// only once, so the retries end.
+    pub(super) fn disable_cause_of(&mut self, failure: &Failure) -> bool {
         let sent = std::mem::take(self.sent.get_mut());
-        let Some(said) = failure.objection() else {
+        let Some(error) = failure.rejection_text() else {
             return false;
         };
-        let mut suspects = Optional::ALL.into_iter().filter(|optional| sent & optional.bit() != 0);
-        let cause = suspects.find(|optional| optional.is_refused_by(&said));
+        let mut candidates = Feature::ALL.into_iter().filter(|feature| sent & feature.bit() != 0);
+        let cause = candidates.find(|feature| feature.is_refused_by(&error));
         self.refused |= match cause {
             // That was asked for because some thinking is stale, so the thinking has to go too.
-            Some(Optional::BlockBinding) => {
-                Optional::BlockBinding.bit() | Optional::StaleReasoning.bit()
+            Some(Feature::BlockBinding) => {
+                Feature::BlockBinding.bit() | Feature::StaleReasoning.bit()
             }
-            cause => cause.map_or(0, Optional::bit),
+            cause => cause.map_or(0, Feature::bit),
         };
         cause.is_some()
     }

@@ -1,4 +1,4 @@
-//! The providers that a name is enough for, and the APIs and dialects that servers speak.
+//! The providers that are known by name, and the APIs and dialects that servers speak.
 
 use agent_core::http::Url;
 use schemars::JsonSchema;
@@ -65,7 +65,7 @@ pub enum Dialect {
     Generic,
 }
 
-/// What a provider's name stands for.
+/// The defaults that a provider's name gives.
 pub(super) struct Service {
     pub(super) name: &'static str,
     pub(super) base_url: &'static str,
@@ -91,7 +91,7 @@ impl Provider {
     }
 }
 
-/// How the names of well-known hosts end. Vertex puts its region before a hyphen.
+/// The suffixes of well-known hosts. Vertex's has no dot, because it puts its region before a hyphen.
 const HOSTS: [(&str, Dialect); 11] = [
     (".api.openai.com", Dialect::OpenAi),
     (".openai.azure.com", Dialect::OpenAi),
@@ -115,7 +115,8 @@ impl Dialect {
 }
 
 impl Api {
-    /// The API that a URL names, or else the best one that is sure to be there.
+    /// The API that a URL's path names. Otherwise it is Responses on OpenAI's and Azure's hosts, and chat
+    /// completions elsewhere.
     pub(super) fn default_at(base: &Url) -> Self {
         let path = base.path().trim_end_matches('/');
         // Azure's older routes have no Responses API below them.

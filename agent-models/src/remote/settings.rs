@@ -5,18 +5,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::env::EnvVar;
 use agent_core::http::Url;
 use agent_core::http::header::{HeaderName, HeaderValue};
-use agent_core::{EnvVar, Faults, Model, Price};
+use agent_core::settings::timeout;
+use agent_core::{Faults, Model, Price};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Api, ChatModel, Dialect, ModelBuilder, Provider};
 
-/// Fields that the reply's reader depends on.
+/// The fields that the library sets itself, so `extra_body` may not.
 const RESERVED_FIELDS: [&str; 7] = ["model", "messages", "system", "tools", "stream", "n", "input"];
-const MAX_SECS: f64 = 86_400.0;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 /// Which model to use and how to reach it: one `[models.NAME]` table.
@@ -46,7 +47,7 @@ pub struct ModelSettings {
     /// The longest silence within a stream. The default is 300.
     #[serde(default = "default_idle_timeout_secs")]
     pub idle_timeout_secs: f64,
-    /// How often a passing failure is tried again. The default is 2.
+    /// How many times a transient failure is retried. The default is 2.
     #[serde(default = "default_retries")]
     pub retries: u32,
     /// The most requests under way at once; others wait. The default is no limit.
@@ -54,7 +55,7 @@ pub struct ModelSettings {
     /// The most bytes in one reply, streamed or not. The default is 64 MiB.
     #[serde(default = "default_max_reply_bytes")]
     pub max_reply_bytes: usize,
-    /// Has the provider hold arguments and output to their schemas, where a schema allows it.
+    /// Asks the provider to enforce the schemas of arguments and output, where a schema allows it.
     #[serde(default)]
     pub strict: bool,
     /// Marks the prompt and the conversation for the cache, where a provider needs marks. The default is on.
@@ -118,8 +119,12 @@ impl ModelSettings {
         }
     }
 
-    /// The chat model, with its key from the environment. For anything else, such as another
-    /// source of variables, start from [`ModelBuilder::from`].
+    /// Builds the chat model, with its key from the environment. For more options, such as another source of
+    /// variables, start from [`ModelBuilder::from`].
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`validate`](Self::validate), or if the key's variable is not set.
     pub fn build(&self) -> Result<Arc<dyn Model>, Faults> {
         Ok(ModelBuilder::<ChatModel>::from(self.clone()).build()?.0)
     }
@@ -131,7 +136,11 @@ impl ModelSettings {
         self.api_key_env.as_deref().or(usual)
     }
 
-    /// Reports every fault that can be found without reading the environment.
+    /// Checks the settings without reading the environment.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault, such as a malformed `base_url`, a limit of zero, or a key among the `headers`.
     pub fn validate(&self) -> Result<(), Faults> {
         let mut faults = Faults::default();
         if self.model.trim().is_empty() {
@@ -141,8 +150,8 @@ impl ModelSettings {
         if let Some(name) = &self.api_key_env {
             faults.check("api_key_env", EnvVar::new(name));
         }
-        faults.check("timeout_secs", duration(self.timeout_secs));
-        faults.check("idle_timeout_secs", duration(self.idle_timeout_secs));
+        faults.check("timeout_secs", timeout(self.timeout_secs));
+        faults.check("idle_timeout_secs", timeout(self.idle_timeout_secs));
         let zeros = [
             ("max_tokens", self.max_tokens == Some(0)),
             ("max_concurrent_requests", self.max_concurrent_requests == Some(0)),
@@ -169,11 +178,11 @@ impl ModelSettings {
     }
 
     pub(super) fn timeout(&self) -> Duration {
-        duration(self.timeout_secs).unwrap_or_default()
+        timeout(self.timeout_secs).unwrap_or_default()
     }
 
     pub(super) fn idle_timeout(&self) -> Duration {
-        duration(self.idle_timeout_secs).unwrap_or_default()
+        timeout(self.idle_timeout_secs).unwrap_or_default()
     }
 
     pub(super) fn parsed_base_url(&self) -> Result<Url, &'static str> {
@@ -197,13 +206,6 @@ impl fmt::Debug for ModelSettings {
             .field("model", &self.model)
             .finish_non_exhaustive()
     }
-}
-
-fn duration(secs: f64) -> Result<Duration, String> {
-    let duration = Duration::try_from_secs_f64(secs).ok();
-    duration
-        .filter(|duration| !duration.is_zero() && secs <= MAX_SECS)
-        .ok_or_else(|| format!("must be above 0 and at most {MAX_SECS} seconds"))
 }
 
 fn check_header(name: &str, value: &str) -> Result<(), &'static str> {

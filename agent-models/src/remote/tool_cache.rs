@@ -1,13 +1,12 @@
-//! Tools as a provider gets them, written once instead of at every step.
+//! Caches each tool's definition in the provider's format, so that it is not written again at every step.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use agent_core::ToolDefinition;
+use agent_core::sync::lock;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-
-use super::lock;
 
 /// Keyed by address. The weak pointer keeps the address from being reused, and the definition
 /// from being changed in place.
@@ -29,7 +28,7 @@ impl<T: Clone> ToolCache<T> {
         let mut entries = lock(&self.0);
         if entries.len() == entries.capacity() {
             entries.retain(|_, (tool, _)| tool.strong_count() > 0);
-            // As many additions again must come before the next sweep.
+            // Doubling the capacity keeps the sweeps to a constant cost for each insertion.
             let live = entries.len();
             entries.reserve(live);
         }

@@ -12,6 +12,7 @@ mod live_model;
 #[cfg(feature = "local-embedder")]
 mod local_embedder;
 mod media;
+mod ollama;
 mod openai;
 mod overflow;
 mod reasoning;

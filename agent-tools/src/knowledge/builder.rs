@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent_core::{Faults, Retriever, ToolDefinition, schema_of};
+use agent_core::schema::schema_of;
+use agent_core::settings::within;
+use agent_core::{Faults, Retriever, ToolDefinition};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::documents::Documents;
 use super::{Inner, KnowledgeBase, Search};
-use crate::limits::within;
 
 /// Documents that a model can search.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -125,7 +126,8 @@ impl KnowledgeBuilder {
         self
     }
 
-    /// Checks the settings, and that each path exists. It reads no document.
+    /// Builds the tool, and reads no document. Fails if a setting is out of range, a path does not
+    /// exist, or there is no retriever.
     pub fn build(self) -> Result<KnowledgeBase, Faults> {
         let inner = crate::compile(|faults| self.compile(faults))?;
         Ok(KnowledgeBase(Arc::new(inner)))

@@ -1,17 +1,16 @@
 //! Reads the documents of a knowledge base as passages.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Read as _;
+use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
 
+use agent_core::files::read_bounded;
 use agent_core::{BoxError, Passage};
 
 use super::files::{self, File, Stamp};
 use super::formats::{self, Format, Read};
-
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Why a knowledge base could not be loaded. What it held before stays in place.
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +81,6 @@ struct Document {
     source: String,
     /// `None` if it should be tried again.
     stamp: Option<Stamp>,
-    /// Those of its last version that could be read.
     passages: Vec<String>,
     problem: Option<String>,
 }
@@ -165,9 +163,9 @@ impl Documents {
         });
         let (passages, problem) = match read {
             Ok(Read { passages, gap }) => (passages, gap),
-            // It may be half written, so what it held before serves meanwhile.
+            // A file that was just changed may be half written, so its old text serves meanwhile.
             Err(problem) => {
-                let earlier = earlier.filter(|_| file.stamp.is_ok());
+                let earlier = earlier.filter(|_| file.stamp.as_ref().is_ok_and(|it| it.is_recent));
                 (earlier.map(|earlier| earlier.passages.clone()).unwrap_or_default(), Some(problem))
             }
         };
@@ -207,12 +205,8 @@ impl Documents {
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
-    let cannot = |error| format!("cannot be read: {error}");
-    let file = fs::File::open(path).map_err(cannot)?;
-    if file.metadata().map_err(cannot)?.len() > MAX_FILE_BYTES {
-        return Err("is larger than 64 MiB: split it into several files".into());
-    }
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(cannot)?;
-    Ok(bytes)
+    read_bounded(path, 64).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => "is larger than 64 MiB: split it into several files".into(),
+        _ => format!("cannot be read: {error}"),
+    })
 }

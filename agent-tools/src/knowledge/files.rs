@@ -32,7 +32,7 @@ pub(super) struct Stamp {
     length: u64,
     inode: u64,
     /// A file that was read just after an edit is read once more when that is past.
-    is_recent: bool,
+    pub(super) is_recent: bool,
 }
 
 impl Stamp {

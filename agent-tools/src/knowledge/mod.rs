@@ -86,6 +86,8 @@ impl KnowledgeBase {
     }
 
     /// Reads and splits the documents as they are now, and indexes nothing. It blocks.
+    ///
+    /// Fails if a listed file or a text file cannot be read, or a folder has no readable document.
     pub fn read(&self) -> Result<Contents, LoadError> {
         let snapshot = self.0.documents.snapshot(&Snapshot::default());
         snapshot.check()?;
@@ -95,6 +97,7 @@ impl KnowledgeBase {
     /// Replaces the index with the documents as they are now. Searches go on meanwhile.
     ///
     /// A file in a folder that cannot be read, such as a scan, is named in a `tracing` warning.
+    /// Fails as [`read`](Self::read) does, or if the retriever fails. The old index then stays.
     pub async fn load(&self) -> Result<(), LoadError> {
         self.load_unless(|_| false).await
     }

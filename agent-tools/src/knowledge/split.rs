@@ -1,6 +1,6 @@
 //! Cuts a document into passages that each make sense alone.
 
-use text_splitter::{MarkdownSplitter, TextSplitter};
+use unicode_segmentation::UnicodeSegmentation;
 
 /// Anything longer is a paragraph that happens to be marked as a heading.
 pub(super) const MAX_HEADING_CHARS: usize = 200;
@@ -8,8 +8,10 @@ pub(super) const MAX_HEADING_CHARS: usize = 200;
 pub(super) const MAX_COLUMNS_BYTES: usize = 8_000;
 /// What one document's passages may come to, with all that they repeat.
 const MAX_BYTES: usize = 256 << 20;
-/// Bytes that the splitter sees at once, for each character of a passage.
-const WINDOW: usize = 12;
+const MAX_INDENT: usize = 32;
+const SENTENCE_ENDS: [char; 14] =
+    ['.', '!', '?', '։', '؟', '۔', '।', '။', '።', '。', '｡', '．', '！', '？'];
+const CLOSERS: [char; 9] = ['"', '\'', ')', '”', '’', '»', '」', '』', '）'];
 
 /// The passages of one document, as it is read. No passage crosses a heading, and each opens with
 /// the headings above it, so that a search for a section's subject finds all of its parts.
@@ -54,14 +56,6 @@ impl Passages {
         }
     }
 
-    /// Markdown with no heading or table in it.
-    pub(super) fn markdown(&mut self, text: &str) {
-        let splitter = MarkdownSplitter::new(self.max_chars);
-        self.parts(in_windows(text, self.max_chars, |window| {
-            splitter.chunk_indices(window).collect()
-        }));
-    }
-
     /// Cuts a table between its rows, and opens each part with the column names.
     pub(super) fn table(&mut self, columns: &str, rows: impl IntoIterator<Item = impl AsRef<str>>) {
         let (columns, rest) = columns.split_at(columns.floor_char_boundary(MAX_COLUMNS_BYTES));
@@ -71,9 +65,7 @@ impl Passages {
             if self.bytes > MAX_BYTES {
                 return;
             }
-            let row = row.as_ref();
-            let is_short = row.chars().nth(self.max_chars).is_none();
-            for piece in if is_short { vec![row] } else { split_text(row, self.max_chars) } {
+            for piece in split_text(row.as_ref(), self.max_chars) {
                 let length = piece.chars().count() + 1;
                 if chars > 0 && chars + length > self.max_chars {
                     self.parts([&*part]);
@@ -133,25 +125,49 @@ impl Passages {
     }
 }
 
-fn split_text(text: &str, max_chars: usize) -> Vec<&str> {
-    let splitter = TextSplitter::new(max_chars);
-    in_windows(text, max_chars, |window| splitter.chunk_indices(window).collect())
+/// Parts of at most `max_chars` characters. Each ends at the last of the largest boundaries that fit.
+fn split_text(text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
+    let mut rest = text.trim();
+    let parts = std::iter::from_fn(move || {
+        let end = match rest.char_indices().nth(max_chars) {
+            // White space just past the limit still ends a part.
+            Some((limit, next)) => last_boundary(&rest[..limit + next.len_utf8()])
+                .filter(|end| (1..=limit).contains(end))
+                .unwrap_or(limit),
+            None => Some(rest.len()).filter(|length| *length > 0)?,
+        };
+        let (part, after) = rest.split_at(end);
+        // A line keeps its indent, which has a meaning in listings.
+        let blank = after.len() - after.trim_start().len();
+        let line = after[..blank].rfind('\n').map(|at| at + 1);
+        rest = &after[line.filter(|line| blank - line <= MAX_INDENT).unwrap_or(blank)..];
+        Some(part.trim_end())
+    });
+    parts.filter(|part| !part.is_empty())
 }
 
-/// The splitter's time grows with the square of its input, so it gets a few passages' worth at a
-/// time. A window's last part may be cut short, and is split again with what follows it.
-fn in_windows<'a>(
-    mut text: &'a str,
-    max_chars: usize,
-    split: impl Fn(&'a str) -> Vec<(usize, &'a str)>,
-) -> Vec<&'a str> {
-    let mut parts = Vec::new();
-    while !text.is_empty() {
-        let end = text.floor_char_boundary(max_chars * WINDOW);
-        let mut found = split(&text[..end]);
-        let unfinished = found.pop_if(|(start, _)| end < text.len() && *start > 0);
-        parts.extend(found.into_iter().map(|(_, part)| part));
-        text = &text[unfinished.map_or(end, |(start, _)| start)..];
-    }
-    parts
+/// The last blank line, or else list item, line, sentence, word, or letter with its marks.
+fn last_boundary(text: &str) -> Option<usize> {
+    let line_before = |is_wanted: fn(&str) -> bool| {
+        let mut ends = text.rmatch_indices('\n').map(|(at, _)| at);
+        ends.find(|at| is_wanted(text[at + 1..].trim_start_matches([' ', '\t'])))
+    };
+    let opens_item = |line: &str| {
+        let marker = line.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        matches!(marker.as_bytes(), [b'-' | b'*' | b'+' | b'.' | b')', b' ', ..])
+    };
+    (line_before(|line| line.starts_with('\n')).or_else(|| line_before(opens_item)))
+        .or_else(|| text.rfind('\n'))
+        .or_else(|| last_sentence_end(text))
+        .or_else(|| text.rfind(char::is_whitespace).filter(|at| !text[..*at].trim().is_empty()))
+        .or_else(|| Some(text.grapheme_indices(true).next_back()?.0))
+}
+
+fn last_sentence_end(text: &str) -> Option<usize> {
+    text.rmatch_indices(SENTENCE_ENDS).find_map(|(at, mark)| {
+        let after = text[at + mark.len()..].trim_start_matches(CLOSERS);
+        // Neither "3.5" nor "e.g. this" ends a sentence.
+        let goes_on = !after.starts_with(' ') || after.trim_start().starts_with(char::is_lowercase);
+        (!(after.is_empty() || mark.is_ascii() && goes_on)).then_some(text.len() - after.len())
+    })
 }

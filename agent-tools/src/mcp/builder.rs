@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agent_core::http::Client;
+use agent_core::settings::{self, within};
 use agent_core::{Faults, ToolDefinition};
 
 use super::transport::Transport;
 use super::{Compiled, McpServer, McpSettings};
-use crate::limits;
 
-/// Fills [`McpSettings`], where each setting is explained. Settings from a file convert into it.
+/// Builds an MCP server by filling in [`McpSettings`], which explains each setting. Use `From` to start from
+/// loaded settings.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct McpBuilder {
@@ -27,6 +27,10 @@ impl From<McpSettings> for McpBuilder {
 }
 
 impl McpBuilder {
+    crate::setters::http_setters!(
+        timeout = "connecting, listing and each call. The default is 60 s"
+    );
+
     /// Adds arguments for the program.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.args.extend(args.into_iter().map(Into::into));
@@ -57,12 +61,6 @@ impl McpBuilder {
         self
     }
 
-    /// Lets secrets go over plain HTTP to another machine.
-    pub fn allow_http(mut self) -> Self {
-        self.settings.allow_http = true;
-        self
-    }
-
     /// Offers only these tools, by the server's names.
     pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.tools = Some(names.into_iter().map(Into::into).collect());
@@ -75,31 +73,17 @@ impl McpBuilder {
         self
     }
 
-    /// Pauses the run until the caller approves each call.
-    pub fn require_approval(mut self) -> Self {
-        self.settings.require_approval = true;
-        self
-    }
-
-    /// Limits starting up and each call, to 60 s by default.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout_secs = timeout.as_secs_f64();
-        self
-    }
-
     /// Limits the text that the model gets from a call, to 200,000 characters by default.
     pub fn max_result_chars(mut self, chars: usize) -> Self {
         self.settings.max_result_chars = chars;
         self
     }
 
-    /// Connects through this client, such as one with an address policy.
-    pub fn client(mut self, client: impl Into<Client>) -> Self {
-        self.client = client.into();
-        self
-    }
-
     /// Checks every setting. It starts no process and opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault, such as a malformed URL, or arguments for a server that has no `command`.
     pub fn build(self) -> Result<McpServer, Faults> {
         let compiled = crate::compile(|faults| self.compile(faults))?;
         Ok(McpServer(Arc::new(compiled)))
@@ -111,8 +95,8 @@ impl McpBuilder {
         if !settings.prefix.is_empty() {
             faults.check("prefix", ToolDefinition::check_name(&settings.prefix));
         }
-        faults.check("max_result_chars", limits::within(settings.max_result_chars, 1..=usize::MAX));
-        let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
+        faults.check("max_result_chars", within(settings.max_result_chars, 1..=usize::MAX));
+        let timeout = faults.check("timeout_secs", settings::timeout(settings.timeout_secs));
         Some(Compiled {
             transport: Transport::new(&settings, &base, client, faults)?,
             timeout: timeout?,

@@ -1,10 +1,11 @@
-//! One tool call, through any questions that the server asks on the way.
+//! Makes one tool call, and relays any questions (elicitation) that the server asks during it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use agent_core::sync::lock;
 use agent_core::{BoxError, Context, Note};
 use rmcp::ServiceError;
 use rmcp::model::{
@@ -18,7 +19,7 @@ use tokio::sync::oneshot;
 use super::McpError;
 use super::connection::Connection;
 use super::question;
-use super::routing::{Asked, Ticket};
+use super::routing::{Question, Registration};
 use super::session::{Session, is_lost_session};
 
 const MAX_QUESTIONS: usize = 16;
@@ -27,12 +28,17 @@ const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 type Response = Pin<Box<dyn Future<Output = Result<ServerResult, ServiceError>> + Send>>;
 
+enum Incoming {
+    Question(Question),
+    Response(Result<Box<ServerResult>, ServiceError>),
+}
+
 /// A request that the server has not answered yet.
 struct InFlight {
     connection: Arc<Connection>,
     response: Response,
-    ticket: Ticket,
-    /// The questions so far, and the way back for the last one's answer, while that is open.
+    registration: Registration,
+    /// The questions so far. `open` sends the answer to the last one, if it is still unanswered.
     questions: Vec<ElicitRequestParams>,
     open: Option<oneshot::Sender<ElicitResult>>,
 }
@@ -41,11 +47,11 @@ struct InFlight {
 ///
 /// A run that resumes in another process, or after the server has lost patience, calls the tool again.
 #[derive(Default)]
-pub(super) struct Waiting(Mutex<HashMap<String, (Instant, InFlight)>>);
+pub(super) struct PausedCalls(Mutex<HashMap<String, (Instant, InFlight)>>);
 
-impl Waiting {
+impl PausedCalls {
     fn keep(&self, id: String, call: InFlight) {
-        let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut calls = lock(&self.0);
         calls.retain(|_, (since, call)| since.elapsed() < MAX_WAIT && call.is_waiting());
         if calls.len() < MAX_WAITING_CALLS {
             calls.insert(id, (Instant::now(), call));
@@ -53,48 +59,49 @@ impl Waiting {
     }
 
     fn take(&self, id: &str) -> Option<InFlight> {
-        let (_, call) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(id)?;
+        let (_, call) = lock(&self.0).remove(id)?;
         call.is_waiting().then_some(call)
     }
 }
 
 impl InFlight {
     fn start(connection: Arc<Connection>, params: CallToolRequestParams) -> Self {
-        let (ticket, sender) = (connection.router().enter(), Arc::clone(&connection));
+        let (registration, sender) = (connection.router().enter(), Arc::clone(&connection));
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let response = Box::pin(async move { sender.request(request).await });
-        Self { connection, response, ticket, questions: Vec::new(), open: None }
+        Self { connection, response, registration, questions: Vec::new(), open: None }
     }
 
     fn is_waiting(&self) -> bool {
         self.connection.is_open() && self.open.as_ref().is_some_and(|open| !open.is_closed())
     }
 
-    /// The server's next question, or else its response.
-    async fn next(&mut self) -> Result<Asked, Result<ServerResult, ServiceError>> {
+    /// Waits for the server's next question, or for its response.
+    async fn next(&mut self) -> Incoming {
         tokio::select! {
-            Some(asked) = self.ticket.questions.recv() => Ok(asked),
+            Some(asked) = self.registration.questions.recv() => Incoming::Question(asked),
             response = &mut self.response => {
-                self.ticket.finish();
-                Err(response)
+                self.registration.finish();
+                Incoming::Response(response.map(Box::new))
             }
         }
     }
 }
 
-/// What a server of protocol 2026-07-28 has asked so far in one call. It holds nothing itself in between.
+/// What a server of protocol 2026-07-28 has asked so far in one call. Such a server keeps no state between
+/// questions.
 #[derive(Default, Serialize, Deserialize)]
-struct Rounds(Vec<InputRequiredResult>);
+struct InputRounds(Vec<InputRequiredResult>);
 
-impl Note for Rounds {
+impl Note for InputRounds {
     const KEY: &'static str = "mcp.rounds";
 }
 
-/// The answers in one pass over a call, each under its question as JSON.
+/// The answers in one attempt at a call, keyed by the question's JSON.
 #[derive(Default)]
 struct Answers {
     given: HashMap<String, Value>,
-    /// Those from before the call started over, which the caller need not give again.
+    /// The answers from before the call started over, which the caller need not give again.
     reusable: HashMap<String, Value>,
 }
 
@@ -104,14 +111,15 @@ struct Answers {
 struct StateRefused(McpError);
 
 impl Session {
-    /// A call that may have had its effect is never repeated, other than to go on after a question.
+    /// Calls a tool. A call that may have taken effect is never repeated, except to continue after a
+    /// question.
     pub(super) async fn call(
         &self,
         mut params: CallToolRequestParams,
         context: &Context,
     ) -> Result<ServerResult, BoxError> {
         let (id, notes) = (context.call_id().unwrap_or_default(), context.notes());
-        let mut rounds: Rounds = notes.read(&id).unwrap_or_default();
+        let mut rounds: InputRounds = notes.read(&id).unwrap_or_default();
         let (mut answered, mut may_start_over) = (0, !rounds.0.is_empty());
         let mut answers = Answers::default();
         let result = loop {
@@ -136,14 +144,14 @@ impl Session {
                 // A server that has restarted since the pause cannot read its own state.
                 Err(error) if error.is::<StateRefused>() && may_start_over => {
                     (params.input_responses, params.request_state) = (None, None);
-                    (rounds, answered, may_start_over) = (Rounds::default(), 0, false);
+                    (rounds, answered, may_start_over) = (InputRounds::default(), 0, false);
                     answers.reusable = std::mem::take(&mut answers.given);
                 }
                 result => break result,
             }
         };
         if !answers.given.is_empty() || !answers.reusable.is_empty() || answered > 0 {
-            notes.clear::<Rounds>(&id);
+            notes.clear::<InputRounds>(&id);
         }
         result
     }
@@ -179,7 +187,7 @@ impl Session {
         question::ask(&self.server.settings.name, request, &self.redactor, context)
     }
 
-    /// One request and its response, with the questions that an older server asks in between.
+    /// Sends one request and waits for its response. An older server may ask questions in between.
     async fn exchange(
         &self,
         id: &str,
@@ -205,33 +213,35 @@ impl Session {
             };
             answered = call.questions.len();
             if let Some((answer, open)) = answer.zip(call.open.take()) {
-                call.ticket.resume();
+                call.registration.resume();
                 let _ = open.send(answer);
             }
             let next = tokio::time::timeout(self.server.timeout, call.next()).await;
-            match next.map_err(|_| self.in_doubt(self.silence()))? {
-                Ok(_) if answered == MAX_QUESTIONS => {
-                    return Err(self.in_doubt("it keeps asking questions").into());
+            match next.map_err(|_| self.unknown_outcome(self.timeout_message()))? {
+                Incoming::Question(_) if answered == MAX_QUESTIONS => {
+                    return Err(self.unknown_outcome("it keeps asking questions").into());
                 }
-                Ok((question, open)) => {
+                Incoming::Question((question, open)) => {
                     call.questions.push(question);
                     (call.open, may_reconnect) = (Some(open), false);
                 }
-                Err(Ok(result)) => return Ok(result),
+                Incoming::Response(Ok(result)) => return Ok(*result),
                 // The server refused the request unread, so it is safe to send again.
-                Err(Err(error)) if may_reconnect && is_lost_session(&error) => {
-                    call.connection.give_up();
+                Incoming::Response(Err(error)) if may_reconnect && is_lost_session(&error) => {
+                    call.connection.mark_broken();
                     (call, may_reconnect) =
                         (InFlight::start(self.connection().await?, params.clone()), false);
                 }
-                Err(Err(ServiceError::McpError(refusal)))
+                Incoming::Response(Err(ServiceError::McpError(refusal)))
                     if params.request_state.is_some()
                         && refusal.code == ErrorCode::INVALID_PARAMS =>
                 {
                     let error = self.failure(&call.connection, ServiceError::McpError(refusal));
                     return Err(StateRefused(error).into());
                 }
-                Err(Err(error)) => return Err(self.failure(&call.connection, error).into()),
+                Incoming::Response(Err(error)) => {
+                    return Err(self.failure(&call.connection, error).into());
+                }
             }
         }
     }

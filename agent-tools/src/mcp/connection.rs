@@ -1,4 +1,4 @@
-//! One connection to a server, and what the server sends over it unasked.
+//! One connection to a server, and the handler for the requests and notifications that the server sends.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -23,10 +23,19 @@ use super::routing::Router;
 /// How a connection begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Handshake {
-    /// With `server/discover`, and then `initialize` if the server politely does not know that.
+    /// With `server/discover`, and then with `initialize` if the server answers that with an error.
     Discover,
     /// With `initialize` alone, for a server that `server/discover` breaks.
     Initialize,
+}
+
+impl Handshake {
+    pub(super) fn other(self) -> Self {
+        match self {
+            Self::Discover => Self::Initialize,
+            Self::Initialize => Self::Discover,
+        }
+    }
 }
 
 pub(super) struct Connection {
@@ -39,8 +48,6 @@ pub(super) struct Connection {
 struct Handler {
     router: Arc<Router>,
     tools_changed: Arc<AtomicBool>,
-    /// The version to ask for, if not the latest.
-    version: Option<ProtocolVersion>,
 }
 
 impl ClientHandler for Handler {
@@ -63,9 +70,8 @@ impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-        if let Some(version) = &self.version {
-            client.protocol_version = version.clone();
-        }
+        // Only `initialize` uses this version. `server/discover` names its own.
+        client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         let elicitation = ElicitationCapability::new().with_form(FormElicitationCapability::new());
         client.capabilities.elicitation =
             Some(elicitation.with_url(UrlElicitationCapability::new()));
@@ -81,19 +87,15 @@ impl Connection {
     where
         E: Error + Send + Sync + 'static,
     {
-        let lifecycle = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+        let lifecycle = match handshake {
+            Handshake::Discover => ClientLifecycleMode::Auto {
+                preferred_versions: vec![ProtocolVersion::LATEST],
+                legacy_version: None,
+            },
+            Handshake::Initialize => ClientLifecycleMode::Initialize,
         };
-        let (lifecycle, version) = match handshake {
-            Handshake::Discover => (lifecycle, None),
-            Handshake::Initialize => {
-                (ClientLifecycleMode::Initialize, Some(ProtocolVersion::LATEST_WITH_INITIALIZE))
-            }
-        };
-        let handler = Handler { version, ..Handler::default() };
-        let service = handler.serve_with_lifecycle(transport, lifecycle).await;
-        let service = service.map_err(refusal)?;
+        let service = Handler::default().serve_with_lifecycle(transport, lifecycle).await;
+        let service = service.map_err(handshake_error)?;
         let listener = listen(&service);
         Ok(Self { service, is_broken: AtomicBool::new(false), listener })
     }
@@ -102,8 +104,8 @@ impl Connection {
         !self.is_broken.load(Ordering::Relaxed) && !self.service.is_transport_closed()
     }
 
-    /// Has the next call make a new connection.
-    pub(super) fn give_up(&self) {
+    /// Marks the connection as broken, so that the next call makes a new one.
+    pub(super) fn mark_broken(&self) {
         self.is_broken.store(true, Ordering::Relaxed);
     }
 
@@ -131,11 +133,14 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.listener.iter().for_each(AbortHandle::abort);
+        if let Some(listener) = &self.listener {
+            listener.abort();
+        }
     }
 }
 
-/// From protocol 2026-07-28 on, a server reports changes only to a client that has subscribed.
+/// Subscribes to changes of the tool list. From protocol 2026-07-28 on, a server reports them only to
+/// subscribers.
 fn listen(service: &RunningService<RoleClient, Handler>) -> Option<AbortHandle> {
     let server = service.peer_info()?;
     let reports = server.capabilities.tools.as_ref()?.list_changed == Some(true);
@@ -173,11 +178,11 @@ impl Drop for CancelOnDrop<'_> {
     }
 }
 
-/// Why a handshake failed, without the names of the client's types.
-fn refusal(error: ClientInitializeError) -> BoxError {
+/// Explains why a handshake failed, without the names of rmcp's types.
+fn handshake_error(error: ClientInitializeError) -> BoxError {
     match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => refusal(*fallback),
-        ClientInitializeError::TransportError { error, .. } => innermost(&*error.error).into(),
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => handshake_error(*fallback),
+        ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error).into(),
         ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
         ClientInitializeError::ExpectedInitResponse(_)
         | ClientInitializeError::ExpectedInitResult(_) => {
@@ -187,7 +192,7 @@ fn refusal(error: ClientInitializeError) -> BoxError {
     }
 }
 
-pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let cause = super::transport::http_cause(error).map_or(error, |cause| cause);
     std::iter::successors(Some(cause), |&error| error.source()).last().unwrap_or(cause).to_string()
 }

@@ -19,7 +19,8 @@ use rmcp_sse::{Sse, SseStream};
 
 use super::message_limit::{MAX_BYTES, replacement};
 
-/// For the events of one request together: its result, and the notices before it.
+/// The limit for all the events of one request together, which are its result and the notifications before
+/// it.
 const MAX_STREAM_BYTES: usize = 4 * MAX_BYTES;
 
 pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
@@ -55,7 +56,12 @@ impl StreamableHttpClient for HttpClient {
 
         if !status.is_success() {
             let body = read(response).await.unwrap_or_default();
-            return refusal(&message, session.is_some(), status, &String::from_utf8_lossy(&body));
+            return interpret_error(
+                &message,
+                session.is_some(),
+                status,
+                &String::from_utf8_lossy(&body),
+            );
         }
         if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
             Ok(Response::Accepted)
@@ -94,8 +100,8 @@ impl StreamableHttpClient for HttpClient {
     }
 }
 
-/// What a status other than success says about a message.
-fn refusal(
+/// Interprets an HTTP error status as a JSON-RPC error, a lost session or a transport error.
+fn interpret_error(
     message: &ClientJsonRpcMessage,
     has_session: bool,
     status: StatusCode,
@@ -118,7 +124,8 @@ fn refusal(
             let unknown = || ErrorData::invalid_request(described, None);
             return answer(error.map_or_else(unknown, |error| error.error));
         }
-        // The SDKs begin their own complaints with "Bad Request". A tool's error may name a session of its own.
+        // The official SDKs begin transport errors with "Bad Request". That tells them from a tool's error
+        // that mentions some other session.
         if let Some(error) = error.filter(|error| error.id.as_ref() == Some(&request.id)) {
             let is_from_transport =
                 status == StatusCode::NOT_FOUND || error.error.message.starts_with("Bad Request");
@@ -133,7 +140,8 @@ fn refusal(
     Err(unexpected(described))
 }
 
-/// A server should say so with 404. Many say 400, and then only their words tell it from any other bad request.
+/// Whether the server has forgotten the session. The protocol says to answer 404, but many servers answer
+/// 400, and then only their wording shows the cause.
 fn is_lost_session(status: StatusCode, body: &str) -> bool {
     let names_session = |words: &str| body.to_lowercase().contains(words);
     status == StatusCode::NOT_FOUND

@@ -20,7 +20,8 @@ struct Envelope<'a> {
     method: Option<IgnoredAny>,
 }
 
-/// What to parse in place of a message that is over the limit: an error for a response, and empty text for anything else.
+/// If a message is over the limit, returns what to parse in its place. That is an error for a response, and
+/// empty text for anything else.
 pub(super) fn replacement(message: &[u8]) -> Option<String> {
     let problem = match check_json_size(message, JSON_SPARE_BYTES) {
         Err(dense) => dense.to_string(),

@@ -3,6 +3,7 @@
 mod builder;
 mod call;
 mod connection;
+mod discovery;
 mod http;
 mod message_limit;
 mod program;
@@ -84,22 +85,26 @@ impl McpServer {
         McpSettings { url, ..McpSettings::new(name) }.into()
     }
 
-    /// The server's tools as they are at each step: an agent runs without them while the server is away.
+    /// Returns a toolset that offers the server's current tools at each step. While the server is down, an
+    /// agent runs without them.
     ///
-    /// They serve every run, so placeholders are filled from these `variables`, and never from a run's.
+    /// One toolset serves every run, so placeholders are filled from these `variables`, and never from a
+    /// run's.
     ///
     /// # Errors
     ///
-    /// A placeholder has no value, or a secret would go unencrypted.
+    /// Fails if a placeholder has no value, or if a secret would be sent unencrypted.
     pub fn toolset(&self, variables: &Variables) -> Result<McpToolset, McpError> {
         self.session(variables).map(McpToolset::new)
     }
 
-    /// Starts or reaches the server, and gives the tools that it has now, for an agent that cannot do without them.
+    /// Starts or connects to the server, and returns the tools that it has now. Use it for an agent that
+    /// cannot work without them.
     ///
     /// # Errors
     ///
-    /// As for [`toolset`](Self::toolset), or the server is away or lacks a tool that the settings name.
+    /// Fails for the same reasons as [`toolset`](Self::toolset), or if the server is down or lacks a tool
+    /// that the settings name.
     pub async fn connect(&self, variables: &Variables) -> Result<Vec<McpTool>, McpError> {
         let session = self.session(variables)?;
         match McpTool::choose(session.list().await?.0, &session) {

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use agent_core::secret::Redactor;
+use agent_core::template::Template;
 use agent_core::terminal::OneLine;
-use agent_core::{BoxError, Faults, Redactor, Template, error_chain};
+use agent_core::{BoxError, Faults, error_chain};
 use rmcp::transport::child_process::process_wrap::tokio::{CommandWrap, CommandWrapper};
 use rmcp::transport::{TokioChildProcess, which_command};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -21,16 +23,17 @@ use tokio::sync::watch;
 
 use super::McpSettings;
 use super::connection::{Connection, Handshake};
+use super::discovery::NotifyAfterDiscovery;
 use super::message_limit::{MAX_BYTES, replacement};
 use crate::CallError;
 use crate::request::Values;
 
 const STDERR_KEPT_BYTES: usize = 16 * 1024;
 const STDERR_SHOWN_LINES: usize = 10;
-/// How long the last words of a program that failed may take to arrive.
+/// How long to wait for the last error output of a program that failed.
 const STDERR_GRACE: Duration = Duration::from_millis(500);
 
-/// How to start it. Arguments and the environment are templates at first, and then their values.
+/// How to start the server. `T` is a template until the placeholders are filled, and then an `OsString`.
 pub(super) struct Program<T> {
     path: PathBuf,
     cwd: PathBuf,
@@ -113,7 +116,7 @@ impl Program<OsString> {
         let child = TokioChildProcess::builder(command).stderr(Stdio::piped());
         let (child, stderr) = child.spawn().map_err(cannot_start)?;
         let stderr = stderr.map(keep_end);
-        let cause = match Connection::open(child, handshake).await {
+        let cause = match Connection::open(NotifyAfterDiscovery(child), handshake).await {
             Ok(connection) => return Ok(connection),
             Err(error) => error_chain(&*error),
         };
@@ -171,8 +174,8 @@ async fn forward_lines(from: ChildStdout, mut to: ChildStdin) -> io::Result<()> 
     }
 }
 
-/// An inherited value is masked unless it plainly describes the machine: masking `HOME`, or the `1`
-/// of `DEBUG=1`, would garble results.
+/// Whether to mask an inherited value. It is masked unless it plainly describes the machine, because masking
+/// `HOME`, or the `1` of `DEBUG=1`, would garble results.
 fn may_be_secret(name: &str, value: &str) -> bool {
     const SECRET_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
     #[rustfmt::skip]
@@ -191,7 +194,7 @@ fn may_be_secret(name: &str, value: &str) -> bool {
     }
 }
 
-/// Drains a program's error output, which would otherwise block it or reach our terminal.
+/// Reads a program's error output and keeps its end. Unread, it would block the program.
 fn keep_end(mut stderr: ChildStderr) -> watch::Receiver<Vec<u8>> {
     let (sender, receiver) = watch::channel(Vec::new());
     tokio::spawn(async move {
@@ -200,7 +203,7 @@ fn keep_end(mut stderr: ChildStderr) -> watch::Receiver<Vec<u8>> {
             sender.send_modify(|kept| {
                 kept.extend(&chunk[..length]);
                 if kept.len() > STDERR_KEPT_BYTES {
-                    // Whole lines go, so that no half of a secret stays.
+                    // Drop whole lines, so that half a secret cannot remain.
                     let excess = kept.len() - STDERR_KEPT_BYTES;
                     let line_end = kept[excess..].iter().position(|byte| *byte == b'\n');
                     kept.drain(..line_end.map_or(kept.len(), |end| excess + end));

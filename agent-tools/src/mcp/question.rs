@@ -1,6 +1,9 @@
-//! A server's elicitation, as a question to the run's caller.
+//! Turns a server's elicitation request into a question for the run's caller.
 
-use agent_core::{BoxError, Context, Redactor, Schema, value_text};
+use agent_core::schema::Schema;
+use agent_core::secret::Redactor;
+use agent_core::template::value_text;
+use agent_core::{BoxError, Context};
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
 use serde_json::{Map, Value};
 
@@ -11,7 +14,7 @@ const MAX_ATTEMPTS: usize = 3;
 const YES: [&str; 9] = ["y", "yes", "true", "ok", "okay", "sure", "done", "accept", "confirm"];
 const NO: [&str; 5] = ["n", "no", "false", "cancel", "decline"];
 
-/// Asks the caller. The only error is the one by which the run pauses.
+/// Asks the caller. It returns an error only to pause the run.
 pub(super) fn ask(
     server: &str,
     request: &ElicitRequestParams,
@@ -89,7 +92,7 @@ fn options(field: &Value) -> Vec<Choice<'_>> {
     choices.collect()
 }
 
-/// The form's content, or `None` if the caller declines.
+/// Parses an answer into the form's content. Returns `None` if the caller declines.
 fn read(
     answer: &str,
     fields: &Map<String, Value>,

@@ -1,13 +1,15 @@
-//! From a server's result to what the model gets.
+//! Converts a server's result to what the model gets.
 
+use agent_core::Media;
 use agent_core::http::{JSON_SPARE_BYTES, check_json_size};
-use agent_core::{Media, value_text};
+use agent_core::template::value_text;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 use serde::Deserialize;
 use serde_json::Value;
 
 const UNKNOWN: &str = "Content of an unknown kind, not shown.";
-/// A provider that refuses a file fails the whole request, so only what they all take is passed on.
+/// The media types that are passed on to the model. A provider that refuses a file fails the whole request,
+/// so the list is short.
 const MEDIA_TYPES: [&str; 7] = [
     "application/pdf",
     "audio/mpeg",
@@ -28,14 +30,14 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// `None` for something that is no tool's result.
+    /// Returns `None` if the server's answer is not a tool's result.
     pub(super) fn new(result: ServerResult) -> Option<Self> {
         let result = match result {
             ServerResult::CallToolResult(result) => result,
             ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
                 CallToolResult::default()
             }
-            ServerResult::CustomResult(loose) => salvage(&loose.0),
+            ServerResult::CustomResult(loose) => parse_leniently(&loose.0),
             _ => return None,
         };
         let mut output = Self { is_error: result.is_error == Some(true), ..Self::default() };
@@ -69,7 +71,7 @@ impl Output {
         }
     }
 
-    /// Gives a note for what cannot be passed on.
+    /// Keeps the media if it can be passed on, and otherwise returns a note about it.
     fn attach(&mut self, media_type: &str, mut base64: String) -> Option<String> {
         base64.retain(|c| !c.is_ascii_whitespace());
         let digits = base64.trim_end_matches('=');
@@ -88,8 +90,8 @@ impl Output {
     }
 }
 
-/// Reads block by block a result that does not parse as a whole.
-fn salvage(loose: &Value) -> CallToolResult {
+/// Reads a result one block at a time, when it does not parse as a whole.
+fn parse_leniently(loose: &Value) -> CallToolResult {
     let read =
         |block| ContentBlock::deserialize(block).unwrap_or_else(|_| ContentBlock::text(UNKNOWN));
     let mut result = CallToolResult::success(
@@ -107,7 +109,8 @@ fn repeats(texts: &[String], structured: &Value) -> bool {
             || (check_json_size(text.as_bytes(), JSON_SPARE_BYTES).is_ok()
                 && serde_json::from_str::<Value>(text).is_ok_and(|read| read == *value))
     };
-    // The Python SDK wraps what is no object, and gives a list's items one to a block.
+    // The Python SDK wraps any value that is not an object, and puts each item of a list in a text block of
+    // its own.
     let wrapped = structured
         .as_object()
         .filter(|fields| fields.len() == 1)

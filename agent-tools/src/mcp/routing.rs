@@ -1,7 +1,8 @@
-//! Finding the call that a server's question belongs to.
+//! Finds the call that a server's question belongs to.
 //!
-//! Before protocol 2026-07-28 a question names no call, and one connection serves every user. The
-//! call that asks cannot end while it waits, so the question is held until all others have ended.
+//! Before protocol 2026-07-28 a question does not name its call, and one connection serves every user. The
+//! call that asked cannot end while it waits, so the question is held back until all the other calls have
+//! ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use std::sync::Arc;
 use rmcp::model::{ElicitRequestParams, ElicitResult};
 use tokio::sync::{mpsc, oneshot, watch};
 
-/// A question, and the way back for its answer.
-pub(super) type Asked = (ElicitRequestParams, oneshot::Sender<ElicitResult>);
+/// A question, and the channel for its answer.
+pub(super) type Question = (ElicitRequestParams, oneshot::Sender<ElicitResult>);
 
 #[derive(Default)]
 pub(super) struct Router(watch::Sender<Calls>);
@@ -19,41 +20,42 @@ pub(super) struct Router(watch::Sender<Calls>);
 struct Calls {
     next_id: u64,
     /// The calls that may ask: those under way and not waiting for an answer.
-    running: BTreeMap<u64, mpsc::UnboundedSender<Asked>>,
-    /// How many calls have been given up. Any of them may have been the one that asked.
+    running: BTreeMap<u64, mpsc::UnboundedSender<Question>>,
+    /// How many calls have been abandoned. Any of them may have been the one that asked.
     abandoned: u64,
     /// How many questions are being held.
     held: usize,
 }
 
-/// A call's place among those that may ask.
-pub(super) struct Ticket {
+/// Registers a call as one that may ask, until this is dropped.
+pub(super) struct Registration {
     router: Arc<Router>,
     id: u64,
-    sender: mpsc::UnboundedSender<Asked>,
-    pub(super) questions: mpsc::UnboundedReceiver<Asked>,
+    sender: mpsc::UnboundedSender<Question>,
+    pub(super) questions: mpsc::UnboundedReceiver<Question>,
 }
 
 impl Router {
-    pub(super) fn enter(self: &Arc<Self>) -> Ticket {
+    pub(super) fn enter(self: &Arc<Self>) -> Registration {
         let ((sender, questions), mut id) = (mpsc::unbounded_channel(), 0);
         self.0.send_modify(|calls| {
             id = calls.next_id;
             calls.next_id += 1;
             calls.running.insert(id, sender.clone());
         });
-        Ticket { router: Arc::clone(self), id, sender, questions }
+        Registration { router: Arc::clone(self), id, sender, questions }
     }
 
-    /// The answer, or `None` if there is no telling whom to ask, or the call has ended.
+    /// Routes a question to its call and waits for the answer. Returns `None` if the call cannot be
+    /// identified, or has ended.
     pub(super) async fn ask(&self, question: ElicitRequestParams) -> Option<ElicitResult> {
-        let hold = Hold::new(self);
-        let (suspects, abandoned) = {
+        let hold = HeldQuestion::new(self);
+        let (candidates, abandoned) = {
             let calls = self.0.borrow();
             (Vec::from_iter(calls.running.keys().copied()), calls.abandoned)
         };
         let left = |calls: &Calls| {
-            Vec::from_iter(suspects.iter().copied().filter(|id| calls.running.contains_key(id)))
+            Vec::from_iter(candidates.iter().copied().filter(|id| calls.running.contains_key(id)))
         };
         // With as many questions as calls, none of the calls will end.
         let is_settled =
@@ -76,19 +78,19 @@ impl Router {
     }
 }
 
-impl Ticket {
+impl Registration {
     /// Lets the call ask again, now that it has its answer.
     pub(super) fn resume(&self) {
         self.router.0.send_modify(|calls| _ = calls.running.insert(self.id, self.sender.clone()));
     }
 
-    /// The server has ended the call.
+    /// Records that the server has answered the call.
     pub(super) fn finish(&self) {
         self.router.0.send_modify(|calls| _ = calls.running.remove(&self.id));
     }
 }
 
-impl Drop for Ticket {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.router.0.send_if_modified(|calls| {
             let was_running = calls.running.remove(&self.id).is_some();
@@ -98,16 +100,16 @@ impl Drop for Ticket {
     }
 }
 
-struct Hold<'a>(&'a Router);
+struct HeldQuestion<'a>(&'a Router);
 
-impl<'a> Hold<'a> {
+impl<'a> HeldQuestion<'a> {
     fn new(router: &'a Router) -> Self {
         router.0.send_modify(|calls| calls.held += 1);
         Self(router)
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for HeldQuestion<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|calls| calls.held -= 1);
     }

@@ -1,17 +1,18 @@
-//! The way to a server that its tools share, across any number of connections.
+//! The state that a server's tools share. It outlives any one connection, and reconnects when needed.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use agent_core::{BoxError, Redactor, error_chain};
+use agent_core::secret::Redactor;
+use agent_core::{BoxError, error_chain};
 use rmcp::ServiceError;
 use rmcp::model::{
     ClientRequest, ErrorData, ListToolsRequest, PaginatedRequestParams, ServerResult,
 };
 use tokio::sync::Mutex;
 
-use super::call::Waiting;
-use super::connection::{Connection, Handshake, innermost};
+use super::call::PausedCalls;
+use super::connection::{Connection, Handshake, root_cause};
 use super::http::HttpError;
 use super::transport::{Endpoint, http_cause};
 use super::{Compiled, McpError};
@@ -25,19 +26,25 @@ pub(super) struct Session {
     pub(super) server: Arc<Compiled>,
     pub(super) redactor: Redactor,
     pub(super) endpoint: Endpoint,
-    pub(super) waiting: Waiting,
+    pub(super) waiting: PausedCalls,
     /// The latest connection, and the handshake that made it.
     current: Mutex<Option<(Arc<Connection>, Handshake)>>,
 }
 
 impl Session {
     pub(super) fn new(server: Arc<Compiled>, endpoint: Endpoint, redactor: Redactor) -> Self {
-        Self { server, redactor, endpoint, waiting: Waiting::default(), current: Mutex::default() }
+        Self {
+            server,
+            redactor,
+            endpoint,
+            waiting: PausedCalls::default(),
+            current: Mutex::default(),
+        }
     }
 
     /// Connects when first needed, and again after the server has gone.
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, McpError> {
-        let connecting = self.limited(async {
+        let connecting = self.with_timeout(async {
             let mut current = self.current.lock().await;
             let mut handshake = match &*current {
                 Some((connection, _)) if connection.is_open() => return Ok(Arc::clone(connection)),
@@ -47,11 +54,7 @@ impl Session {
             *current = None;
             let mut opened = self.endpoint.open(handshake, &self.redactor).await;
             if opened.is_err() {
-                handshake = if handshake == Handshake::Discover {
-                    Handshake::Initialize
-                } else {
-                    Handshake::Discover
-                };
+                handshake = handshake.other();
                 opened = self.endpoint.open(handshake, &self.redactor).await;
             }
             Ok(Arc::clone(&current.insert((Arc::new(opened?), handshake)).0))
@@ -62,22 +65,22 @@ impl Session {
     /// The server's tools, and the connection that listed them.
     pub(super) async fn list(&self) -> Result<(Vec<rmcp::model::Tool>, Arc<Connection>), McpError> {
         let mut connection = self.connection().await?;
-        let mut listed = self.limited(async { Ok(list_pages(&connection).await) }).await;
+        let mut listed = self.with_timeout(async { Ok(list_pages(&connection).await) }).await;
         if matches!(&listed, Ok(Err(error)) if is_lost_session(error)) {
-            connection.give_up();
+            connection.mark_broken();
             connection = self.connection().await?;
-            listed = self.limited(async { Ok(list_pages(&connection).await) }).await;
+            listed = self.with_timeout(async { Ok(list_pages(&connection).await) }).await;
         }
         match listed.and_then(|listed| listed.map_err(|error| self.describe(&error))) {
             Ok(tools) => Ok((tools, connection)),
             Err(problem) => {
-                connection.give_up();
+                connection.mark_broken();
                 Err(self.server.error(format!("cannot list its tools: {problem}")))
             }
         }
     }
 
-    /// What the model is told of a call that got no result.
+    /// The error that the model is given for a call that got no result.
     pub(super) fn failure(&self, connection: &Connection, error: ServiceError) -> McpError {
         let problem = self.describe(&error);
         match &error {
@@ -85,45 +88,46 @@ impl Session {
             ServiceError::TransportSend(sent)
                 if http_cause(&*sent.error).is_some_and(|e| e.is_connect()) =>
             {
-                connection.give_up();
+                connection.mark_broken();
                 self.server.error(format!("cannot connect: {problem}"))
             }
-            _ => self.in_doubt(problem),
+            _ => self.unknown_outcome(problem),
         }
     }
 
-    pub(super) fn in_doubt(&self, problem: impl std::fmt::Display) -> McpError {
+    pub(super) fn unknown_outcome(&self, problem: impl std::fmt::Display) -> McpError {
         self.server.error(format!("{problem}; the call may have taken effect"))
     }
 
-    pub(super) fn silence(&self) -> String {
+    pub(super) fn timeout_message(&self) -> String {
         format!("no answer within {:?} (`timeout_secs`)", self.server.timeout)
     }
 
     fn describe(&self, error: &ServiceError) -> String {
-        self.quote(match error {
+        self.sanitise(match error {
             ServiceError::McpError(refusal) => with_urls(refusal),
-            ServiceError::TransportSend(sent) => innermost(&*sent.error),
+            ServiceError::TransportSend(sent) => root_cause(&*sent.error),
             ServiceError::TransportClosed => "it closed the connection".to_owned(),
             other => error_chain(other),
         })
     }
 
-    /// A server's words about a failure, masked and cut.
-    fn quote(&self, mut text: String) -> String {
+    /// Masks secrets in a server's error text, and cuts it to length.
+    fn sanitise(&self, mut text: String) -> String {
         self.redactor.redact_string(&mut text);
         limits::shorten_error(&mut text);
         text
     }
 
-    /// Applies the timeout, and tells a failure without its secrets.
-    async fn limited<T>(
+    /// Runs `work` under the timeout, and masks secrets in its error.
+    async fn with_timeout<T>(
         &self,
         work: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, String> {
-        let done =
-            tokio::time::timeout(self.server.timeout, work).await.map_err(|_| self.silence())?;
-        done.map_err(|error| self.quote(error_chain(&*error)))
+        let done = tokio::time::timeout(self.server.timeout, work)
+            .await
+            .map_err(|_| self.timeout_message())?;
+        done.map_err(|error| self.sanitise(error_chain(&*error)))
     }
 }
 
@@ -138,7 +142,8 @@ async fn list_pages(connection: &Connection) -> Result<Vec<rmcp::model::Tool>, S
                 tools.extend(page.tools);
                 page.next_cursor
             }
-            // Some tool breaks the protocol's own schema, which must not cost the others.
+            // One tool does not match the protocol's schema. Read the list leniently, so that the others
+            // still work.
             ServerResult::CustomResult(page) => {
                 let listed = page.0["tools"].as_array().ok_or(ServiceError::UnexpectedResponse)?;
                 tools.extend(listed.iter().filter_map(|tool| {

@@ -13,7 +13,7 @@ use crate::limits::default_result_chars;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct McpSettings {
-    /// What errors call the server.
+    /// The server's name in error messages.
     pub name: String,
     /// The program that serves over standard input and output. No shell is involved.
     pub command: Option<String>,

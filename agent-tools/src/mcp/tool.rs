@@ -5,16 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::{Content, Context, Part, Schema, Tool, ToolDefinition, ToolResult, async_trait};
+use agent_core::schema::Schema;
+use agent_core::{Content, Context, Part, Tool, ToolDefinition, ToolResult, async_trait};
 use rmcp::model::{CallToolRequestParams, RequestParamsMeta};
 use serde_json::{Value, json};
 
 use super::result::Output;
 use super::session::Session;
 use crate::limits::shorten;
+use crate::names::unique_name;
 use crate::request::schema::{translate, walk};
-
-const MAX_NAME_CHARS: usize = 64;
 
 /// A tool of an MCP server. The server's process or session ends when its last tool is dropped.
 #[derive(Clone)]
@@ -27,7 +27,8 @@ pub struct McpTool {
 }
 
 impl McpTool {
-    /// The tools that the settings ask for, and the names that they ask for in vain.
+    /// Selects and names the tools that the settings ask for. Also returns a message if the server lacks one
+    /// of them.
     pub(super) fn choose(
         mut listed: Vec<rmcp::model::Tool>,
         session: &Arc<Session>,
@@ -54,15 +55,10 @@ impl McpTool {
         let tools = listed.into_iter().enumerate().map(|(position, tool)| {
             let full = full_name(&tool);
             let plain = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-            let with = |suffix: &str| {
-                format!("{}{suffix}", &plain[..plain.len().min(MAX_NAME_CHARS - suffix.len())])
-            };
-            let numbered = (2..10).chain(position..).map(|number| with(&format!("_{number}")));
-            let mut names = [with("")].into_iter().chain(numbered);
-            let name = names.find(|name| {
+            let name = unique_name(&plain, position, |name| {
                 (*name == full || !reserved.contains(name)) && taken.insert(name.clone())
             });
-            Self::new(name.unwrap_or_default(), tool, session)
+            Self::new(name, tool, session)
         });
         (tools.collect(), missing)
     }
@@ -122,7 +118,7 @@ impl Tool for McpTool {
         }
         let output = Output::new(session.call(request, context).await?);
         let Output { mut text, media, is_error } =
-            output.ok_or_else(|| session.in_doubt("its answer is not a tool's result"))?;
+            output.ok_or_else(|| session.unknown_outcome("its answer is not a tool's result"))?;
 
         // After the cut, half a secret would match no mask.
         session.redactor.redact_string(&mut text);
@@ -143,7 +139,7 @@ impl Tool for McpTool {
         }
     }
 
-    /// The session limits each step.
+    /// The session has its own timeout for each request.
     fn timeout(&self) -> Option<Duration> {
         None
     }

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use agent_core::http::header::HeaderMap;
 use agent_core::http::{Client, Url, reqwest};
-use agent_core::{BoxError, Faults, Redactor, Template, Variables};
+use agent_core::secret::Redactor;
+use agent_core::template::Template;
+use agent_core::{BoxError, Faults, Variables};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
 
@@ -21,13 +23,13 @@ use crate::request::{Headers, Parameters, UrlTemplate, Values, require_encryptio
 /// One connection serves every run, so calls that hang must not keep the others waiting.
 const MAX_CONCURRENT_REQUESTS: usize = 1024;
 
-/// A way to a server, with its placeholders still open.
+/// How to reach a server, before its placeholders are filled.
 pub(super) enum Transport {
     Stdio(Program<Template>),
     Http(UrlTemplate, Headers, Client),
 }
 
-/// A way to a server, with its secrets in place.
+/// How to reach a server, with its placeholders filled, secrets included.
 pub(super) enum Endpoint {
     Stdio(Program<OsString>),
     Http(Url, HeaderMap, Client),
@@ -70,7 +72,7 @@ impl Transport {
         }
     }
 
-    /// The endpoint, and what masks its secrets.
+    /// Fills the placeholders. Returns the endpoint, and a redactor for the secrets in it.
     pub(super) fn resolve(
         &self,
         settings: &McpSettings,
@@ -107,7 +109,7 @@ impl Endpoint {
                 let mut config = HttpConfig::with_uri(url.as_str())
                     .custom_headers(headers.collect())
                     .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
-                // A new session may have other tools, so the session above makes it.
+                // A new session may have other tools, so `Session` reconnects and rmcp does not.
                 config.reinit_on_expired_session = false;
                 let client = HttpClient(client.reqwest_for(url)?);
                 Connection::open(

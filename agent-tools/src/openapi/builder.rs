@@ -1,23 +1,25 @@
 //! Choosing operations from a description.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use agent_core::http::{Client, Credential};
-use agent_core::{Faults, JsonTemplate, ToolDefinition};
+use agent_core::http::{Client, Credential, Url};
+use agent_core::template::JsonTemplate;
+use agent_core::{Faults, ToolDefinition};
 use serde_json::Value;
 
-use super::convert::{Api, Refusal, common_settings};
-use super::document::{Document, Operation, shorten};
+use super::convert::{Api, ImportError, common_settings};
+use super::document::{Document, Operation};
 use super::{LeftOut, OpenApi, OpenApiSettings, OperationSettings};
+use crate::names::fit_name;
 use crate::{Auth, Webhook, WebhookBuilder};
 
 /// One schema or text may be copied into every operation, so the sum needs a limit of its own.
 /// Compiled, a schema takes up to fifty times its size.
 const MAX_TOOL_BYTES: usize = 8 << 20;
 
-/// Fills [`OpenApiSettings`], where each setting is explained. Settings from a file convert into it.
+/// Builds an API's tools by filling in [`OpenApiSettings`], which explains each setting. Use `From` to start
+/// from loaded settings.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct OpenApiBuilder {
@@ -41,7 +43,9 @@ impl From<OpenApiSettings> for OpenApiBuilder {
 }
 
 impl OpenApiBuilder {
-    /// Says where the API is, in place of the description's first server. It may hold variables.
+    crate::setters::http_setters!(timeout = "each attempt. The default is 30 s");
+
+    /// Sets where the API is, in place of the description's first server. It may hold variables.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.settings.base_url = Some(url.into());
         self
@@ -95,33 +99,9 @@ impl OpenApiBuilder {
         self
     }
 
-    /// Lets secrets go over plain HTTP to another machine.
-    pub fn allow_http(mut self) -> Self {
-        self.settings.allow_http = true;
-        self
-    }
-
-    /// Pauses the run until the caller approves each call.
-    pub fn require_approval(mut self) -> Self {
-        self.settings.require_approval = true;
-        self
-    }
-
-    /// Limits each attempt, to 30 s by default.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout_secs = Some(timeout.as_secs_f64());
-        self
-    }
-
     /// Sets the folder that a relative `spec` starts from.
     pub fn base_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.base = folder.into();
-        self
-    }
-
-    /// Sends through this client, such as one with an address policy.
-    pub fn client(mut self, client: impl Into<Client>) -> Self {
-        self.client = client.into();
         self
     }
 
@@ -129,7 +109,8 @@ impl OpenApiBuilder {
     ///
     /// # Errors
     ///
-    /// The description cannot be read, a setting is wrong, or an operation that was named is missing or unsupported.
+    /// Fails if the description cannot be read, a setting is wrong, or an operation that you named is missing
+    /// or unsupported.
     pub fn build(self) -> Result<OpenApi, Faults> {
         crate::compile(|faults| {
             let document = match &self.text {
@@ -141,7 +122,8 @@ impl OpenApiBuilder {
         })
     }
 
-    /// A webhook with the common settings alone, so that a fault in them is reported once.
+    /// Builds a webhook with only the common settings, so that a fault in them is reported once and not for
+    /// each operation.
     fn prototype(&self, faults: &mut Faults) -> Option<Webhook> {
         let api = &self.settings;
         if !api.prefix.is_empty() {
@@ -199,6 +181,19 @@ impl OpenApiBuilder {
                 })
                 .collect(),
         };
+        // One line deep in a description must not be able to send the author's credentials to another host.
+        let has_credentials =
+            settings.auth.is_some() || self.credential.is_some() || !settings.headers.is_empty();
+        // A bound value may name a secret.
+        let binds_variable = |bind: &BTreeMap<String, Value>| {
+            bind.values().any(|value| value.to_string().contains("#{"))
+        };
+        let is_pinned = |own: &OperationSettings| {
+            settings.base_url.is_none()
+                && (has_credentials || binds_variable(&settings.bind) || binds_variable(&own.bind))
+        };
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        let mut main_server = document.main_server();
         for (operation, own, field) in chosen {
             let Some(base_url) = settings.base_url.clone().or_else(|| document.server(operation))
             else {
@@ -208,9 +203,15 @@ impl OpenApiBuilder {
                 );
                 return None;
             };
-            let prefixed = || shorten(&format!("{}{}", settings.prefix, operation.name), "");
+            let prefixed = || fit_name(&format!("{}{}", settings.prefix, operation.name), "");
             let name = own.name.clone().unwrap_or_else(prefixed);
+            let main_server = main_server.get_or_insert_with(|| base_url.clone());
             let built = match names.insert(name.clone()) {
+                _ if is_pinned(own) && origin(&base_url) != origin(main_server) => Err(format!(
+                    "its server is {base_url:?}, and `auth`, `headers` and bound variables go only to {main_server:?}: \
+                     import it separately, with a `base_url`"
+                )
+                .into()),
                 true => api.webhook(operation, &name, &base_url, own),
                 false => {
                     Err(format!("another operation is called `{name}` too: give one a `name`")
@@ -220,17 +221,17 @@ impl OpenApiBuilder {
             let id = operation.id().map_or_else(|| operation.route(), str::to_owned);
             match (built, field) {
                 (Ok(webhook), _) => webhooks.push(webhook),
-                (Err(Refusal::Unsupported(why)), None) => {
+                (Err(ImportError::Unsupported(why)), None) => {
                     api.bytes += id.len() + why.len();
                     left_out.push(LeftOut::new(&id, why));
                 }
-                (Err(Refusal::Unsupported(why)), Some(field)) => {
+                (Err(ImportError::Unsupported(why)), Some(field)) => {
                     faults.add(field, format!("`{id}` cannot be a webhook: {why}"));
                 }
-                (Err(Refusal::Settings(found)), Some(field)) => {
+                (Err(ImportError::Settings(found)), Some(field)) => {
                     _ = faults.nest::<()>(field, Err(found))
                 }
-                (Err(Refusal::Settings(found)), None) => {
+                (Err(ImportError::Settings(found)), None) => {
                     faults.add("bind", format!("in `{id}`, {found}"))
                 }
             }
@@ -265,7 +266,7 @@ fn find<'o, 'd>(operations: &'o [Operation<'d>], id: &str) -> Result<&'o Operati
     let all = || operations.iter();
     let found = all().find(|o| o.id() == Some(id)).or_else(|| all().find(|o| o.name == id));
     found.or_else(|| all().find(is_at)).ok_or_else(|| {
-        let wanted = shorten(id, "").to_lowercase();
+        let wanted = fit_name(id, "").to_lowercase();
         let distance = |o: &&Operation<'_>| strsim::osa_distance(&wanted, &o.name.to_lowercase());
         let closest = all().min_by_key(distance).map(|o| o.id().unwrap_or(&o.name));
         let hint =

@@ -1,14 +1,15 @@
-//! From one operation to one webhook.
+//! Converts one operation to a webhook.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agent_core::{Faults, JsonTemplate};
+use agent_core::Faults;
+use agent_core::template::JsonTemplate;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, Operation};
 use super::inputs::{self, Parameter};
-use super::schemas::{Converter, drop_foreign_patterns};
+use super::schemas::{Converter, drop_invalid_patterns};
 use super::{OpenApiSettings, OperationSettings};
 use crate::request::{Location, Parameters, Placed, Problem, Source};
 use crate::webhook::{Described, DescribedBody};
@@ -19,22 +20,22 @@ pub(super) struct Api<'a> {
     pub(super) document: &'a Document,
     pub(super) settings: &'a OpenApiSettings,
     pub(super) client: &'a agent_core::http::Client,
-    /// Holds the credential.
+    /// The webhook whose credential every operation shares.
     pub(super) prototype: &'a Webhook,
-    /// The keys of the API's `bind` that have fitted some operation.
+    /// The keys of the API's `bind` that have matched some operation.
     pub(super) bound: BTreeSet<String>,
     /// The size of all that has been copied from the description so far.
     pub(super) bytes: usize,
 }
 
-pub(super) enum Refusal {
+pub(super) enum ImportError {
     /// A webhook cannot express the operation.
     Unsupported(Problem),
     /// The author's settings for it are wrong.
     Settings(Faults),
 }
 
-impl From<Problem> for Refusal {
+impl From<Problem> for ImportError {
     fn from(problem: Problem) -> Self {
         Self::Unsupported(problem)
     }
@@ -60,20 +61,23 @@ impl Api<'_> {
         name: &str,
         base_url: &str,
         own: &OperationSettings,
-    ) -> Result<Webhook, Refusal> {
+    ) -> Result<Webhook, ImportError> {
         let settings = self.webhook_settings(operation, name, base_url, own)?;
         self.bytes += settings.description.len() + settings.url.len();
         self.bytes += settings.headers.values().map(String::len).sum::<usize>();
+        let bytes_before = self.bytes;
         let mut attempt = |is_second| {
+            // A second attempt replaces the first, so only one of them counts.
+            self.bytes = bytes_before;
             let mut settings = settings.clone();
             let (parameters, body) = self.inputs(operation, own, &mut settings, is_second)?;
             let described = Described { parameters, body, sibling: self.prototype };
             let builder = WebhookBuilder::from(settings).client(self.client.clone());
-            builder.build_with(Some(described)).map_err(blame)
+            builder.build_with(Some(described)).map_err(classify)
         };
-        attempt(false).or_else(|refusal| match refusal {
-            Refusal::Unsupported(_) => attempt(true),
-            refusal => Err(refusal),
+        attempt(false).or_else(|error| match error {
+            ImportError::Unsupported(_) => attempt(true),
+            error => Err(error),
         })
     }
 
@@ -109,14 +113,15 @@ impl Api<'_> {
         Ok(settings)
     }
 
-    /// Checking patterns one by one is slow, so `drops_patterns` is for a second attempt.
+    /// Converts the parameters and the body. `drops_patterns` removes patterns that do not compile. Finding
+    /// those is slow, so it is done only on a second attempt.
     fn inputs(
         &mut self,
         operation: &Operation<'_>,
         own: &OperationSettings,
         settings: &mut WebhookSettings,
         drops_patterns: bool,
-    ) -> Result<(Parameters, Option<DescribedBody>), Refusal> {
+    ) -> Result<(Parameters, Option<DescribedBody>), ImportError> {
         let mut bindings =
             Bindings { api: &self.settings.bind, own: &own.bind, used: BTreeSet::new() };
         let (mut parameters, mut open) = (Parameters::default(), Vec::new());
@@ -149,7 +154,7 @@ impl Api<'_> {
         let mut schemas = schemas.into_iter().map(|schema| {
             let mut schema = Value::Object(schema);
             if drops_patterns {
-                drop_foreign_patterns(&mut schema);
+                drop_invalid_patterns(&mut schema);
             }
             schema
         });
@@ -179,7 +184,7 @@ impl Api<'_> {
             add_header(settings, "content-type", body.content_type);
             DescribedBody { schema, encodings: body.encodings }
         });
-        bindings.check(body.as_ref().map(|body| &body.schema)).map_err(Refusal::Settings)?;
+        bindings.check(body.as_ref().map(|body| &body.schema)).map_err(ImportError::Settings)?;
         self.bound.extend(bindings.used);
         Ok((parameters, body))
     }
@@ -220,7 +225,7 @@ impl<'a> Bindings<'a> {
         fitting.first().map(|(_, value)| *value)
     }
 
-    /// A binding that does not take hold would leave the choice to the model, so it is a fault.
+    /// Reports bindings that match nothing. Ignoring one would leave that value to the model.
     fn check(&self, body: Option<&Value>) -> Result<(), Faults> {
         let mut faults = Faults::default();
         for key in self.own.keys().filter(|key| !self.used.contains(*key)) {
@@ -279,11 +284,11 @@ fn describe(operation: &Operation<'_>) -> String {
     if operation.definition["deprecated"] == true { format!("Deprecated. {words}") } else { words }
 }
 
-/// Tells the author's faults from the description's.
-fn blame(faults: Faults) -> Refusal {
+/// Decides by their fields whether faults are the description's or the author's.
+fn classify(faults: Faults) -> ImportError {
     let is_described = |field: &str| {
         ["body", "headers", "parameters", "url"].iter().any(|start| field.starts_with(start))
     };
     let described = faults.iter().find(|fault| is_described(&fault.field)).map(ToString::to_string);
-    described.map_or(Refusal::Settings(faults), Refusal::Unsupported)
+    described.map_or(ImportError::Settings(faults), ImportError::Unsupported)
 }

@@ -1,20 +1,19 @@
 //! A description's file, and the operations in it.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use agent_core::ToolDefinition;
+use agent_core::files::read_bounded;
 use agent_core::http::{JSON_SPARE_BYTES, check_json_size};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use crate::names::unique_name;
 use crate::request::Problem;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MIB: u32 = 64;
 const MAX_HOPS: usize = 16;
-const MAX_NAME_BYTES: usize = 64;
 const METHODS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "options", "trace"];
 
 #[derive(Debug)]
@@ -33,7 +32,7 @@ pub(super) struct Operation<'d> {
 
 impl Document {
     pub(super) fn read(file: &Path) -> Result<Self, Problem> {
-        let bytes = read_capped(file).map_err(|error| match file.to_str() {
+        let bytes = read_bounded(file, MAX_FILE_MIB).map_err(|error| match file.to_str() {
             Some(url) if url.contains("://") => "must be a file: download the description".into(),
             _ => format!("cannot read {}: {error}", file.display()),
         })?;
@@ -52,7 +51,7 @@ impl Document {
         } else {
             super::yaml::parse(text)?
         };
-        let version = root.get("openapi").map(agent_core::value_text);
+        let version = root.get("openapi").map(agent_core::template::value_text);
         match version.as_deref().map(|version| version.split('.').next()) {
             Some(Some("3")) => Ok(Self(root)),
             None if root.get("swagger").is_some() => {
@@ -106,17 +105,25 @@ impl Document {
 
     /// The URL of the first server that the description gives for this operation.
     pub(super) fn server(&self, operation: &Operation<'_>) -> Option<String> {
-        let holders = [operation.definition, operation.item, &self.0];
-        let server = holders.into_iter().find_map(|holder| holder["servers"].get(0))?;
+        Self::first_server(&[operation.definition, operation.item, &self.0])
+    }
+
+    /// The URL of the first server at the top of the description.
+    pub(super) fn main_server(&self) -> Option<String> {
+        Self::first_server(&[&self.0])
+    }
+
+    fn first_server(holders: &[&Value]) -> Option<String> {
+        let server = holders.iter().find_map(|holder| holder["servers"].get(0))?;
         let mut url = server["url"].as_str()?.to_owned();
         for (name, variable) in server["variables"].as_object().into_iter().flatten() {
             url = url.replacen(
                 &format!("{{{name}}}"),
-                &agent_core::value_text(&variable["default"]),
+                &agent_core::template::value_text(&variable["default"]),
                 1,
             );
         }
-        // A `#{` of the description's must not pass for the author's placeholder.
+        // A `#{` in the description must not be read as a placeholder, which could name a secret.
         let is_plain = !url.contains(['#', '{', '?']);
         (is_plain && (url.starts_with("https://") || url.starts_with("http://"))).then_some(url)
     }
@@ -138,7 +145,8 @@ impl<'d> Operation<'d> {
     }
 }
 
-/// Names depend on the description alone, so choosing fewer operations renames none.
+/// Gives each operation a unique tool name. Names depend only on the description, so choosing fewer
+/// operations renames none.
 fn name_operations(operations: &mut [Operation<'_>]) {
     let mut taken = HashSet::new();
     for operation in operations.iter_mut() {
@@ -154,35 +162,11 @@ fn name_operations(operations: &mut [Operation<'_>]) {
         let from_id = operation.id().map(tool_name).filter(|name| !name.is_empty());
         let stem = from_id
             .unwrap_or_else(|| tool_name(&format!("{} {}", operation.method, operation.path)));
-        // Many operations with one id must not each count from the start.
-        let mut numbers = (2..10).chain(position..);
-        operation.name = shorten(&stem, "");
-        while !taken.insert(operation.name.clone()) {
-            operation.name = shorten(&stem, &format!("_{}", numbers.next().unwrap_or_default()));
-        }
+        operation.name = unique_name(&stem, position, |name| taken.insert(name.clone()));
     }
 }
 
 fn tool_name(id: &str) -> String {
     let words = id.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
     Vec::from_iter(words.filter(|word| !word.is_empty())).join("_")
-}
-
-/// The name, cut so that a model accepts it with the suffix.
-pub(super) fn shorten(name: &str, suffix: &str) -> String {
-    format!("{}{suffix}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
-}
-
-fn read_capped(file: &Path) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would wait for ever.
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    if metadata.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 64 MiB"));
-    }
-    let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or_default());
-    File::open(file)?.take(metadata.len()).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

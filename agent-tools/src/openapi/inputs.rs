@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use agent_core::http::header::HeaderName;
+use agent_core::media_type::essence;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -51,7 +52,7 @@ impl Body<'_> {
     }
 }
 
-/// Those of the path first. An operation's own replace those of its path item.
+/// The operation's parameters, with path parameters first. Its own override those of its path item.
 pub(super) fn parameters<'d>(
     document: &'d Document,
     operation: &Operation<'d>,
@@ -64,14 +65,14 @@ pub(super) fn parameters<'d>(
             return Err(format!("it has more than {MAX_PARAMETERS} parameters"));
         }
         let parameter = Parameter::new(document.resolve(declared)?)?;
-        let is_idle = match parameter.location {
+        let is_ignored = match parameter.location {
             Location::Path => !operation.url_path().contains(&format!("{{{}}}", parameter.name)),
             Location::Header => {
                 RESERVED_HEADERS.iter().any(|h| h.eq_ignore_ascii_case(parameter.name))
             }
             _ => false,
         };
-        if !is_idle && !all.iter().any(|other| other.is(parameter.location, parameter.name)) {
+        if !is_ignored && !all.iter().any(|other| other.is(parameter.location, parameter.name)) {
             all.push(parameter);
         }
     }
@@ -134,7 +135,7 @@ fn encoding(declared: &Value, usual: Style) -> Encoding {
     )
 }
 
-/// JSON where the operation takes it, and otherwise a form.
+/// The operation's body: JSON if the operation takes it, and otherwise a form.
 pub(super) fn body<'d>(
     document: &'d Document,
     operation: &Operation<'d>,
@@ -186,11 +187,8 @@ pub(super) fn accepted<'d>(document: &'d Document, operation: &Operation<'d>) ->
     kinds.filter(|kind| is_json(kind) && !kind.contains('*')).min()
 }
 
-fn essence(media_type: &str) -> String {
-    media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
-}
-
-/// The type goes into a header of the webhook, where a `#{` would name a secret.
+/// Whether a media type is JSON. One with `#` is refused, because the type goes into a header, where `#{`
+/// could name a secret.
 fn is_json(media_type: &str) -> bool {
     let essence = essence(media_type);
     (essence.ends_with("/json") || essence.ends_with("+json")) && !media_type.contains('#')

@@ -54,7 +54,8 @@ impl OpenApi {
         &self.webhooks
     }
 
-    /// The operations that no webhook can express. It is empty if the operations were named.
+    /// The operations that no webhook can express. It is empty if you named the operations, since an
+    /// unsupported one is then an error.
     pub fn left_out(&self) -> &[LeftOut] {
         &self.left_out
     }

@@ -1,9 +1,10 @@
-//! A description's schemas, as JSON Schema that stands by itself.
+//! Converts a description's schemas to self-contained JSON Schema.
 
 use std::collections::{HashMap, HashSet};
 use std::ptr;
 
-use agent_core::{Schema, value_text};
+use agent_core::schema::Schema;
+use agent_core::template::value_text;
 use serde_json::{Map, Value, json};
 
 use super::document::Document;
@@ -25,14 +26,14 @@ const MAX_INLINED_DEPTH: usize = 24;
 const HINTS: [&str; 5] = ["default", "deprecated", "description", "nullable", "title"];
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
-/// Converts the schemas of one operation. What is referred to once is written in place, and the
-/// rest goes into `$defs`, which keeps the result linear in the description's size.
+/// Converts the schemas of one operation. A schema that is referred to once is inlined, and the others go
+/// into `$defs`, which keeps the result linear in the description's size.
 pub(super) struct Converter<'d> {
     document: &'d Document,
     uses: HashMap<*const Value, usize>,
     /// The schemas that go into `$defs`, with their names there.
     shared: Vec<(String, &'d Value)>,
-    /// The referred schemas that are being written in place.
+    /// The referred schemas that are being inlined, outermost first.
     open: Vec<&'d Value>,
     pub(super) bytes: usize,
 }
@@ -41,7 +42,8 @@ pub(super) struct Converter<'d> {
 #[derive(Clone, Copy, Default)]
 struct Place {
     depth: usize,
-    /// Whether it describes a parameter or the body as a whole, whose fields must be in plain sight.
+    /// Whether it describes a whole parameter or body. Its fields must be listed directly, so its references
+    /// are always inlined.
     is_top: bool,
 }
 
@@ -193,7 +195,7 @@ impl<'d> Converter<'d> {
         Ok(json!({ "$ref": format!("#/$defs/{name}") }))
     }
 
-    /// Whether the object, or one that it extends, has this property for the server alone to write.
+    /// Whether the object, or one that it extends, marks this property as `readOnly`.
     fn has_read_only(&self, schema: &'d Value, name: &str) -> bool {
         let (mut unvisited, mut seen) = (vec![schema], HashSet::new());
         while let Some(schema) = unvisited.pop() {
@@ -211,7 +213,7 @@ fn holds_named(keyword: &str) -> bool {
     HOLD_SCHEMAS_BY_NAME.contains(&keyword) && !matches!(keyword, "$defs" | "definitions")
 }
 
-/// The schemas that this one takes on whole.
+/// The schemas that this one extends, through `$ref` or `allOf`.
 fn bases<'d>(document: &'d Document, schema: &'d Value) -> impl Iterator<Item = &'d Value> {
     let referred = schema["$ref"].as_str().and_then(|reference| document.lookup(reference).ok());
     referred.into_iter().chain(schema["allOf"].as_array().into_iter().flatten())
@@ -224,7 +226,8 @@ fn is_read_only(document: &Document, schema: &Value, hops: usize) -> bool {
     })
 }
 
-/// Whether to keep a keyword. Descriptions are full of slips, and the server has the last word anyway.
+/// Whether to keep a keyword. Descriptions often have malformed ones, which are dropped, since the server
+/// validates the request anyway.
 fn is_usable(keyword: &str, value: &Value) -> bool {
     let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
     match keyword {
@@ -279,7 +282,8 @@ fn fit_enum_to_type(own: &mut Keywords) {
     }
 }
 
-/// Adds a schema that must hold as well. Models do better with one flat object than with `allOf`.
+/// Merges a schema that must also be satisfied. Models do better with one flat object, so `allOf` is used
+/// only if keywords conflict.
 fn merge(own: &mut Keywords, part: Value) {
     let is_plain = is_plain_object(&part) && (own.get("type")).is_none_or(|kind| kind == "object");
     let Value::Object(part) = part else { return };
@@ -313,7 +317,7 @@ fn merge(own: &mut Keywords, part: Value) {
 }
 
 /// Drops each pattern that our validator cannot compile. The server still checks it.
-pub(super) fn drop_foreign_patterns(schema: &mut Value) {
+pub(super) fn drop_invalid_patterns(schema: &mut Value) {
     let compiles = |pattern: &str| Schema::new(&json!({ "pattern": pattern })).is_ok();
     walk(schema, &mut |keywords| {
         if keywords.get("pattern").and_then(Value::as_str).is_some_and(|p| !compiles(p)) {

@@ -97,7 +97,7 @@ impl OperationSettings {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Says what the tool does and when to use it.
+    /// Sets the description, which tells the model what the tool does and when to use it.
     pub fn description(self, description: impl Into<String>) -> Self {
         Self { description: Some(description.into()), ..self }
     }
@@ -129,7 +129,7 @@ impl OperationSettings {
         Self { require_approval: Some(true), ..self }
     }
 
-    /// Says whether a call that a crash cut off may be sent again.
+    /// Sets whether a call that a crash interrupted may be sent again.
     pub fn idempotent(self, idempotent: bool) -> Self {
         Self { idempotent: Some(idempotent), ..self }
     }

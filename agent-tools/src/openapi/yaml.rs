@@ -41,8 +41,8 @@ fn explain(error: &Error) -> Problem {
     }
 }
 
-/// A [`Value`] that takes an integer past 64 bits as a float, where its own visitor refuses the file.
-/// JavaScript tools write the least 64-bit integer as `-9223372036854776000`.
+/// A [`Value`] that reads an integer of over 64 bits as a float, whereas `Value` itself would refuse the
+/// file. JavaScript tools write the smallest 64-bit integer as `-9223372036854776000`.
 struct Json(Value);
 
 impl<'de> Deserialize<'de> for Json {

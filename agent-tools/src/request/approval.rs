@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Parameters, Signature};
 use crate::CallError;
 
-/// The arguments that an approver reads beside the whole request: every value that a model or a server had a say in.
+/// Lists every value that a model or a server chose, for an approver to read beside the whole request.
 #[derive(Debug)]
 pub(crate) struct Approval {
     variables: BTreeSet<String>,

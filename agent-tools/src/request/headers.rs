@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use agent_core::Faults;
 use agent_core::http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use agent_core::{Faults, Template};
+use agent_core::template::Template;
 use serde_json::Value;
 
 use super::style::{check_keys, percent_encode};

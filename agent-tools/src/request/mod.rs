@@ -1,4 +1,4 @@
-//! From an author's templates and a model's arguments to the parts of a request.
+//! Builds the parts of a request from an author's templates and a model's arguments.
 
 mod approval;
 mod headers;
@@ -13,7 +13,8 @@ mod values;
 use std::borrow::Cow;
 
 use agent_core::http::{Url, is_loopback};
-use agent_core::{Context, Redactor, Secret};
+use agent_core::secret::Redactor;
+use agent_core::{Context, Secret};
 
 pub(crate) use self::approval::Approval;
 pub(crate) use self::headers::Headers;
@@ -25,7 +26,7 @@ pub(crate) use self::url::{UrlTemplate, encode_path};
 pub(crate) use self::values::Values;
 use crate::CallError;
 
-/// What stands for a secret in any text that is shown.
+/// The text that replaces a secret wherever a request is shown.
 pub(crate) const MASK: &str = "[redacted]";
 
 /// What is wrong with one setting, and how to put it right.
@@ -40,7 +41,8 @@ pub(crate) fn require_encryption(url: &Url, allow_http: bool) -> Result<(), Call
     }
 }
 
-/// Masks the run's secrets and a request's, which are most often among them already.
+/// A redactor for the run's secrets and these ones. Usually they are among the run's already, and nothing is
+/// copied.
 pub(crate) fn redactor_for<'a>(secrets: &[Secret], context: &'a Context) -> Cow<'a, Redactor> {
     let mut redactor = Cow::Borrowed(context.redactor());
     for secret in secrets {

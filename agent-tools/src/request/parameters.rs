@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agent_core::{Faults, Schema, Template};
+use agent_core::Faults;
+use agent_core::schema::Schema;
+use agent_core::template::Template;
 use serde_json::Value;
 
 use super::{Encoding, Location, Placed, Problem, Style, schema};
@@ -27,7 +29,8 @@ pub(super) struct Parameter {
     pub(super) default: Option<Value>,
     style: Option<Style>,
     explode: Option<bool>,
-    /// Whether `#{name}` means it. A description's parameter must not take over the author's variable.
+    /// Whether `#{name}` refers to it. An OpenAPI parameter is not a placeholder, so that it cannot shadow
+    /// the author's variable.
     pub(super) is_placeholder: bool,
     used: bool,
 }
@@ -82,8 +85,9 @@ pub(crate) struct Parameters {
     placed: Vec<Placed>,
     /// The other placeholders that templates have named.
     pub(super) variables: BTreeSet<String>,
-    /// After a template that could not be read, nobody knows which parameters are used.
-    misread: bool,
+    /// Whether a template failed to parse. Unused parameters are then not reported, since that template may
+    /// use them.
+    parse_failed: bool,
 }
 
 impl Parameters {
@@ -95,7 +99,8 @@ impl Parameters {
         Self { by_name: checked.collect(), ..Self::default() }
     }
 
-    /// Adds a description's parameter. If the model supplies it, this is its schema and whether it is required.
+    /// Adds an OpenAPI parameter. If the model supplies it, `argument` is its schema and whether it is
+    /// required.
     #[cfg(feature = "openapi")]
     pub(crate) fn place(&mut self, placed: Placed, argument: Option<(Value, bool)>) {
         if let (super::Source::Argument(name), Some((schema, required))) =
@@ -134,11 +139,11 @@ impl Parameters {
 
     pub(crate) fn template(&mut self, source: &str, slot: Slot) -> Result<Template, Problem> {
         let template = self.parse(source)?;
-        self.admit(template.names(), slot)?;
+        self.check_slot(template.names(), slot)?;
         Ok(template)
     }
 
-    /// A template that is one placeholder, so that no secret is written into settings.
+    /// Parses a template that must be exactly one placeholder, so that no secret is written into settings.
     pub(crate) fn reference(&mut self, source: &str) -> Result<Template, Problem> {
         let template = self.template(source.trim(), Slot::Trusted)?;
         match template.sole_name() {
@@ -147,15 +152,15 @@ impl Parameters {
         }
     }
 
-    /// Parses a template whose parts are admitted one by one.
+    /// Parses a template without checking its slot. The caller checks each of its parts.
     pub(crate) fn parse(&mut self, source: &str) -> Result<Template, Problem> {
-        let template = Template::parse(source).map_err(|error| self.misread(error))?;
+        let template = Template::parse(source).map_err(|error| self.parse_failed(error))?;
         self.mark_used(template.names());
         Ok(template)
     }
 
-    pub(crate) fn misread(&mut self, error: impl ToString) -> Problem {
-        self.misread = true;
+    pub(crate) fn parse_failed(&mut self, error: impl ToString) -> Problem {
+        self.parse_failed = true;
         error.to_string()
     }
 
@@ -168,8 +173,8 @@ impl Parameters {
         }
     }
 
-    /// Checks that these placeholders may share a slot.
-    pub(crate) fn admit<'a>(
+    /// Checks that these placeholders are allowed together in this kind of slot.
+    pub(crate) fn check_slot<'a>(
         &self,
         names: impl IntoIterator<Item = &'a str>,
         slot: Slot,
@@ -193,7 +198,7 @@ impl Parameters {
     }
 
     pub(super) fn report_unused(&self, faults: &mut Faults) {
-        let unused = self.by_name.iter().filter(|(_, p)| !p.used && !self.misread);
+        let unused = self.by_name.iter().filter(|(_, p)| !p.used && !self.parse_failed);
         for (name, _) in unused {
             let message = format!("is never used: write `#{{{name}}}` where it goes, or remove it");
             faults.add(format!("parameters.{name}"), message);

@@ -1,6 +1,6 @@
-//! Parameters that go where an API's description says, with no placeholder to stand for them.
+//! OpenAPI parameters, whose place in the request comes from the description and not from a placeholder.
 
-use agent_core::JsonTemplate;
+use agent_core::template::JsonTemplate;
 use serde::Deserialize;
 
 use super::Encoding;

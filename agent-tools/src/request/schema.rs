@@ -1,6 +1,6 @@
 //! Edits to an author's JSON Schemas, before they become part of a tool's.
 
-use agent_core::Schema;
+use agent_core::schema::Schema;
 use serde_json::{Map, Value, json};
 
 use super::Problem;
@@ -47,7 +47,8 @@ pub(crate) fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Keywords)) {
     }
 }
 
-/// Turns OpenAPI 3.0's dialect into JSON Schema, and refuses what a validator would pass over.
+/// Turns OpenAPI 3.0's dialect into JSON Schema. It refuses misspelt keywords, which a validator would
+/// silently ignore.
 pub(crate) fn normalise(mut schema: Value) -> Result<Value, Problem> {
     let names_draft = schema.get("$schema").is_some();
     let mut problems = Vec::new();
@@ -145,7 +146,7 @@ fn says_more(schema: &Value) -> bool {
     })
 }
 
-/// Lets an object that lists its properties have no others, unless the author allowed them. A
+/// Forbids additional properties in each object that lists its properties, unless the author allowed them. A
 /// model could otherwise add `"role": "admin"` to any body.
 pub(crate) fn close(schema: &mut Value) {
     if let Some(items) = schema.get_mut("items") {
@@ -178,7 +179,8 @@ pub(crate) fn refers_to_itself(schema: &mut Value) -> bool {
     found
 }
 
-/// Readies a schema to stand at `pointer` in `root`, which takes over its definitions and draft.
+/// Rewrites a schema's references so that it can be placed at `pointer` in `root`. Its definitions and
+/// `$schema` move to `root`.
 pub(super) fn embed(schema: &mut Value, pointer: &str, root: &mut Keywords) -> Result<(), Problem> {
     walk(schema, &mut |keywords| {
         if let Some(Value::String(reference)) = keywords.get_mut("$ref")

@@ -1,8 +1,10 @@
-//! The one object of arguments that a model sees, and how it is read back.
+//! The schema of a tool's arguments, and how a call's arguments are split into parameters and a body.
 
 use std::collections::BTreeSet;
 
-use agent_core::{Context, Faults, Schema, Template, ToolDefinition};
+use agent_core::schema::Schema;
+use agent_core::template::Template;
+use agent_core::{Context, Faults, ToolDefinition};
 use serde_json::{Map, Value, json};
 
 use super::{Parameters, Values, schema};
@@ -54,7 +56,8 @@ impl Signature {
         })
     }
 
-    /// Fills no placeholder that the model writes. For a definition that someone other than the author wrote.
+    /// Stops placeholders that the model writes from being filled. Use it when someone other than the author
+    /// wrote the definition.
     pub(crate) fn show_no_variables(&mut self) {
         self.shown.clear();
     }
@@ -82,7 +85,7 @@ impl Signature {
         Ok(arguments)
     }
 
-    /// Completes the arguments, and parts them into the placeholders' values and the model's body.
+    /// Completes the arguments, and splits them into the placeholders' values and the model's body.
     pub(crate) fn read<'a>(
         &'a self,
         arguments: Value,

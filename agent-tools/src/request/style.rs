@@ -1,6 +1,6 @@
 //! How a list or an object is written into a URL, a header or a form: OpenAPI's `style` and `explode`.
 
-use agent_core::value_text;
+use agent_core::template::value_text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -33,7 +33,7 @@ pub(crate) struct Encoding {
 pub(crate) type Pair = (String, String);
 
 impl Encoding {
-    /// Only `form` explodes unless told otherwise.
+    /// As in OpenAPI, `explode` defaults to true only for the style `form`.
     pub(crate) fn new(style: Style, explode: Option<bool>) -> Self {
         Self { style, explode: explode.unwrap_or(style == Style::Form) }
     }
@@ -92,8 +92,8 @@ impl Encoding {
     }
 }
 
-/// Nested keys in brackets, as in `items[0][sku]`. A plain item of a list gets its position only
-/// if `numbers_items`, and otherwise repeats the list's key. Nulls are left out.
+/// Writes nested keys in brackets, as in `items[0][sku]`. A scalar in a list gets its index only if
+/// `numbers_items` is set, and otherwise repeats the list's key. Nulls are left out.
 pub(crate) fn bracketed(
     key: &str,
     value: &Value,
@@ -104,7 +104,7 @@ pub(crate) fn bracketed(
         Value::Null => {}
         Value::Object(fields) => {
             for (name, field) in fields {
-                // A bracket would let a key reach out of its object, and over one that the author fixed.
+                // With a bracket, a key could escape its object and override one that the author fixed.
                 if name.contains(['[', ']']) {
                     return Err(CallError::value(key, "has a key with brackets, which it cannot"));
                 }
@@ -125,8 +125,8 @@ pub(crate) fn bracketed(
     Ok(())
 }
 
-/// Refuses a key that one value brought along and that a server could read as another's. A model
-/// could otherwise replace what the author fixed. `own` is the value's key; `others` are the rest.
+/// Fails if a key inside one parameter's value could be read by a server as another parameter. A model could
+/// otherwise replace what the author fixed. `own` is this parameter's key, and `others` are the rest.
 pub(crate) fn check_keys<'a>(
     own: &str,
     pairs: &[Pair],
@@ -164,7 +164,8 @@ fn present(fields: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value
     fields.iter().filter(|(_, field)| !field.is_null())
 }
 
-/// A null has no text: to drop it or to send `null` would quietly ask the server something else.
+/// The value as text. A null is an error, since dropping it or sending `null` would silently change the
+/// request.
 pub(super) fn scalar(name: &str, value: &Value) -> Result<String, CallError> {
     match value {
         Value::Null => Err(CallError::value(name, "is null, and a value is needed")),

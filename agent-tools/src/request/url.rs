@@ -1,7 +1,7 @@
 //! A URL with placeholders, split before any value is put in so that no value can reshape it.
 
 use agent_core::http::Url;
-use agent_core::{Segment, Template};
+use agent_core::template::{Segment, Template};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -9,7 +9,8 @@ use super::style::{self, check_keys, percent_encode};
 use super::{Encoding, Location, Parameters, Placed, Problem, Slot, Style, Values};
 use crate::CallError;
 
-/// The path of a URL that is a secret is masked by itself too, unless it is as short as `/api/v1`.
+/// When a whole URL is a secret, its path is also masked by itself if it is at least this long. A short one,
+/// such as `/api/v1`, is not.
 const SHORTEST_SECRET_PATH: usize = 16;
 
 #[derive(Debug)]
@@ -30,7 +31,8 @@ struct Pair {
 }
 
 impl UrlTemplate {
-    /// A placeholder's name holds none of `/?&=`, so the source can be split as it stands.
+    /// Parses a URL template. A placeholder's name never has any of `/?&=`, so the source can be split at
+    /// those.
     pub(crate) fn new(source: &str, parameters: &mut Parameters) -> Result<Self, Problem> {
         let source = source.trim();
         parameters.parse(source)?;
@@ -203,7 +205,8 @@ fn host_part(name: &str, values: &mut Values<'_>) -> Result<Value, CallError> {
     Ok(text.into())
 }
 
-/// Fills a piece of a path, with every value percent-encoded and none able to leave it.
+/// Fills one segment of a path. Every value is percent-encoded, and one that could leave the segment is
+/// refused.
 pub(crate) fn encode_path(
     template: &Template,
     values: &mut Values<'_>,
@@ -246,7 +249,8 @@ pub(crate) fn encode_path(
     }
 }
 
-/// The text before the first `{name}`, the description's parameter of that name, and the text after.
+/// Finds the first `{name}`. Returns the text before it, the OpenAPI parameter of that name, and the text
+/// after it.
 fn next_placed<'t, 'p>(
     text: &'t str,
     parameters: &'p Parameters,
@@ -256,7 +260,8 @@ fn next_placed<'t, 'p>(
     Some((before, parameters.placed(Location::Path).find(|placed| placed.name == name)?, after))
 }
 
-/// Encoding does not disarm dots, and some gateways decode `%2F` before they route.
+/// Whether a value could escape its segment. Percent-encoding leaves dots as they are, and some gateways
+/// decode `%2F` before they route.
 fn leaves_its_segment(encoded: &str) -> bool {
     let text = percent_decode_str(encoded).decode_utf8_lossy();
     text.is_empty() || text.split(['/', '\\']).any(|part| matches!(part, "." | ".."))

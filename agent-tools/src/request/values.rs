@@ -1,8 +1,9 @@
-//! What each placeholder stands for in one call.
+//! Looks up the value of each placeholder in one call.
 
 use std::borrow::Cow;
 
-use agent_core::{Context, Secret, Template, Variable, VariableError, Variables};
+use agent_core::template::Template;
+use agent_core::{Context, Secret, Variable, VariableError, Variables};
 use serde_json::{Map, Value};
 
 use super::style::scalar;
@@ -32,9 +33,10 @@ pub(crate) struct Values<'a> {
     pub(super) parameters: &'a Parameters,
     supplied: Map<String, Value>,
     scope: &'a dyn Scope,
-    /// Every secret that has been handed out, and so may be echoed.
+    /// Every secret that has been put into the request. The server may echo them, so they are masked in its
+    /// reply.
     pub(crate) secrets: Vec<Secret>,
-    /// The saved values that went into a header for credentials, and so are not for an approver's eyes.
+    /// The saved values that went into a header for credentials. They are masked in approvals.
     pub(crate) session_tokens: Vec<Secret>,
 }
 
@@ -116,7 +118,7 @@ impl<'a> Values<'a> {
         is_derived && !self.parameters.contains(name) && !name.starts_with("run.")
     }
 
-    /// The text of a variable that the application set, and no model or server.
+    /// The text of a variable that the application set. It fails for one that came from a model or a server.
     pub(super) fn trusted(&mut self, name: &str) -> Result<String, CallError> {
         if let Variable::Derived(_) = self.scope.variable(name)? {
             return Err(CallError::value(

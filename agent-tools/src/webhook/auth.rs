@@ -1,22 +1,24 @@
 //! Credentials that name their secrets, and are looked up for each call.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use agent_core::http::header::HeaderName;
 use agent_core::http::{Credential, OAuth2, Url};
-use agent_core::{Faults, Secret, Template};
+use agent_core::sync::lock;
+use agent_core::template::Template;
+use agent_core::{Faults, Secret};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::CallError;
 use crate::request::{MASK, Parameters, Slot, UrlTemplate, Values, require_encryption};
 
-/// Runs may bring their own client secrets, each with its own token.
+/// The most OAuth2 grants that are cached. Each run may bring its own client secret, which has its own token.
 const MAX_CACHED_GRANTS: usize = 1024;
 
-/// How a webhook proves who calls. A token, password or key is a placeholder, such as
-/// `"#{shop_token}"`, and never the value itself.
+/// How a webhook authenticates. A token, password or key is a placeholder, such as `"#{shop_token}"`, and
+/// never the value itself.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -94,7 +96,7 @@ pub(super) enum Authenticator {
     Header(String, Template),
     Query(String, Template),
     OAuth2(Box<Grant>),
-    /// The application's own.
+    /// A credential that the application gave to the builder.
     Given(Credential),
 }
 
@@ -203,7 +205,7 @@ impl Grant {
             values.text(&self.client_secret, ",")?.trim().into(),
         );
         require_encryption(&key.0, allow_http)?;
-        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = lock(&self.cached);
         if let Some((_, credential)) = cached.iter().find(|(known, _)| *known == key) {
             return Ok(credential.clone());
         }

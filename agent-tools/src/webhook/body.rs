@@ -1,8 +1,9 @@
-//! A request's body: what the model wrote, under what the author fixed.
+//! Builds a request's body from what the model wrote and what the author fixed. The author's keys win.
 
 use std::collections::BTreeMap;
 
-use agent_core::{Faults, JsonTemplate, Template};
+use agent_core::Faults;
+use agent_core::template::{JsonTemplate, Template};
 use serde_json::{Map, Value};
 
 use super::{BodyFormat, Method, WebhookSettings};
@@ -59,7 +60,9 @@ impl Body {
         let (described, encodings) = described.map(|body| (body.schema, body.encodings)).unzip();
         let mut schema =
             described.or_else(|| faults.check("body_schema", schema::normalise(declared?.clone())));
-        schema.iter_mut().for_each(schema::close);
+        if let Some(schema) = &mut schema {
+            schema::close(schema);
+        }
         let fixed = fixed.filter(|fixed| schema.is_none() || is_filled(fixed));
         let fixed = fixed.and_then(|fixed| {
             let compiled = Fixed::new(fixed, schema.as_mut(), parameters);
@@ -145,17 +148,19 @@ fn check_shape(fixed: &Value, schema: Option<&Value>) -> Result<(), Problem> {
 }
 
 impl Fixed {
-    /// Also takes the keys that it sets out of the model's schema.
+    /// Compiles the fixed body, and removes the keys that it sets from the model's schema.
     fn new(
         source: &Value,
         mut schema: Option<&mut Value>,
         parameters: &mut Parameters,
     ) -> Result<Self, Problem> {
         let Value::Object(source) = source else {
-            let leaf = JsonTemplate::parse(source).map_err(|error| parameters.misread(error))?;
+            let leaf =
+                JsonTemplate::parse(source).map_err(|error| parameters.parse_failed(error))?;
             let slot = if source.is_string() { Slot::Omissible } else { Slot::Required };
             parameters.mark_used(leaf.names());
-            (parameters.admit(leaf.names(), slot)).map_err(|error| parameters.misread(error))?;
+            (parameters.check_slot(leaf.names(), slot))
+                .map_err(|error| parameters.parse_failed(error))?;
             return Ok(Self::Leaf(leaf));
         };
         let mut fields = Vec::new();
@@ -173,7 +178,7 @@ impl Fixed {
         Ok(Self::Object { fields, shared })
     }
 
-    /// `None` when it stands for an optional parameter that is absent.
+    /// Fills the fixed value. Returns `None` if it is an optional parameter that is absent.
     fn render(
         &self,
         written: Option<Value>,
@@ -215,8 +220,9 @@ fn hide(schema: &mut Value, key: &str) {
     }
 }
 
-/// Whether a server could read this key as part of another, as `meta[role]` is of `meta`, or the
-/// keys below it as the form's own. A model could then replace a field that the author fixed.
+/// Whether a server could read this key as part of another, as `meta[role]` is part of `meta`. Under an empty
+/// key, nested keys would be read as top-level ones. Either would let a model replace a field that the author
+/// fixed.
 fn reaches_another(key: &str, fields: &Map<String, Value>) -> bool {
     let mut parents = key.match_indices('[').map(|(at, _)| &key[..at]);
     key.is_empty() || parents.any(|parent| parent.is_empty() || fields.contains_key(parent))

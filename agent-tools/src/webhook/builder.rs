@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use agent_core::Faults;
 use agent_core::http::{Client, Credential};
+use agent_core::settings::{self, within};
 use serde_json::Value;
 
 use super::auth::Authenticator;
 use super::body::{Body, DescribedBody};
-use super::reply::Shaper;
+use super::reply::ReplyProcessor;
 use super::{Auth, BodyFormat, Compiled, Method, Webhook, WebhookSettings};
 use crate::limits;
 use crate::request::{Approval, Headers, Parameters, Signature, UrlTemplate};
@@ -17,7 +18,8 @@ use crate::request::{Approval, Headers, Parameters, Signature, UrlTemplate};
 /// Waits between retries stop doubling at this many times the first.
 const LONGEST_WAIT: u32 = 16;
 
-/// Fills [`WebhookSettings`], where each setting is explained. Settings from a file convert into it.
+/// Builds a webhook by filling in [`WebhookSettings`], which explains each setting. Use `From` to start from
+/// loaded settings.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct WebhookBuilder {
@@ -41,7 +43,9 @@ impl From<WebhookSettings> for WebhookBuilder {
 }
 
 impl WebhookBuilder {
-    /// Says what the tool does and when to use it.
+    crate::setters::http_setters!(timeout = "each attempt. The default is 30 s");
+
+    /// Sets the description, which tells the model what the tool does and when to use it.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.settings.description = description.into();
         self
@@ -53,13 +57,14 @@ impl WebhookBuilder {
         self
     }
 
-    /// Has the model supply `#{name}`, as this JSON Schema describes it.
+    /// Declares `#{name}` as an argument that the model supplies, with this JSON Schema.
     pub fn parameter(mut self, name: impl Into<String>, schema: Value) -> Self {
         self.settings.parameters.insert(name.into(), schema);
         self
     }
 
-    /// Has the model write the body. [`agent_core::schema_of`] gives a Rust type's schema.
+    /// Lets the model write the body, with this JSON Schema. [`agent_core::schema::schema_of`] gives a Rust type's
+    /// schema.
     pub fn body_schema(mut self, schema: Value) -> Self {
         self.settings.body_schema = Some(schema);
         self
@@ -89,12 +94,6 @@ impl WebhookBuilder {
         self
     }
 
-    /// Lets secrets go over plain HTTP to another machine.
-    pub fn allow_http(mut self) -> Self {
-        self.settings.allow_http = true;
-        self
-    }
-
     /// Gives the model only what this JMESPath query takes from the reply.
     pub fn jmespath_query(mut self, query: impl Into<String>) -> Self {
         self.settings.jmespath_query = Some(query.into());
@@ -114,25 +113,14 @@ impl WebhookBuilder {
         self
     }
 
-    /// Pauses the run until the caller approves each call.
-    pub fn require_approval(mut self) -> Self {
-        self.settings.require_approval = true;
-        self
-    }
-
-    /// Says whether a call that a crash cut off may be sent again, under the same `#{run.call_id}`.
+    /// Sets whether a call that a crash interrupted may be sent again, under the same `#{run.call_id}`.
     pub fn idempotent(mut self, idempotent: bool) -> Self {
         self.settings.idempotent = Some(idempotent);
         self
     }
 
-    /// Limits each attempt, to 30 s by default.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout_secs = timeout.as_secs_f64();
-        self
-    }
-
-    /// Retries after a transient failure. Set it only where a repeat is safe.
+    /// Sets how many times a transient failure is retried, up to 10. Use it only for a request that is safe
+    /// to repeat.
     pub fn retries(mut self, retries: u32) -> Self {
         self.settings.retries = retries;
         self
@@ -156,13 +144,11 @@ impl WebhookBuilder {
         self
     }
 
-    /// Sends through this client, such as one with an address policy.
-    pub fn client(mut self, client: impl Into<Client>) -> Self {
-        self.client = client.into();
-        self
-    }
-
     /// Compiles every template, schema and query. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault, such as a malformed URL, schema or query, or a parameter that is never used.
     pub fn build(self) -> Result<Webhook, Faults> {
         self.build_with(None)
     }
@@ -180,7 +166,8 @@ impl WebhookBuilder {
         };
         let url = faults.check("url", UrlTemplate::new(&settings.url, &mut parameters));
         let (body, body_schema) = Body::new(settings, body, &mut parameters, faults);
-        // Before the headers and `auth`, whose saved values may be session tokens.
+        // This comes before the headers and `auth` are parsed, so that an approval does not list their saved
+        // values, which may be session tokens.
         let approval = (settings.require_approval).then(|| Approval::new(&parameters));
         let headers = Headers::new(&settings.headers, &mut parameters, faults);
         let auth = (settings.auth.as_ref())
@@ -192,7 +179,7 @@ impl WebhookBuilder {
             signature.show_no_variables();
             auth.clone_from(&sibling.0.auth);
         }
-        let shaper = Shaper::new(settings, faults);
+        let processor = ReplyProcessor::new(settings, faults);
 
         let mock = settings.mock_response.as_ref().filter(|_| settings.mock_response_enabled);
         if settings.mock_response_enabled && mock.is_none() {
@@ -201,10 +188,10 @@ impl WebhookBuilder {
                 "is missing: give the reply, or turn `mock_response_enabled` off",
             );
         }
-        let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
+        let timeout = faults.check("timeout_secs", settings::timeout(settings.timeout_secs));
         let retry = faults.check("retries", limits::retry(settings.retries));
-        let wait = faults.check("retry_wait_secs", limits::duration(settings.retry_wait_secs));
-        let max_bytes = limits::within(settings.max_reply_bytes, 1..=usize::MAX);
+        let wait = faults.check("retry_wait_secs", settings::timeout(settings.retry_wait_secs));
+        let max_bytes = within(settings.max_reply_bytes, 1..=usize::MAX);
         Some(Compiled {
             max_reply_bytes: faults.check("max_reply_bytes", max_bytes)?,
             signature: signature?,
@@ -215,7 +202,7 @@ impl WebhookBuilder {
             body,
             auth,
             allow_http: settings.allow_http,
-            shaper,
+            processor,
             mock: mock.map(Value::to_string),
             approval,
             idempotent: (settings.idempotent)

@@ -1,27 +1,27 @@
-//! JSON in its shortest spelling, with its numbers and the order of its keys untouched.
+//! Minifies JSON without changing its numbers or the order of its keys.
 
 use serde_json::Value;
 
 /// Drops the white space and needless escapes that cost tokens. It takes one pass and checks only
 /// the tokens, so JSON Lines and JSON that was cut short work too. Other text comes back as it is.
 pub(super) fn compact(text: String) -> String {
-    let mut copy = Shortened { text: &text, short: String::new(), copied: 0 };
+    let mut copy = Minifier { text: &text, short: String::new(), copied: 0 };
     match (copy.scan(), copy.copied) {
         (None, _) | (_, 0) => text,
         (Some(()), copied) => copy.short + &text[copied..],
     }
 }
 
-/// A copy of `text` that is begun at the first change.
-struct Shortened<'a> {
+/// A minified copy of `text`. Nothing is copied until the first change.
+struct Minifier<'a> {
     text: &'a str,
     short: String,
     /// How much of `text` is in `short`.
     copied: usize,
 }
 
-impl Shortened<'_> {
-    /// `None` at the first thing that JSON cannot hold.
+impl Minifier<'_> {
+    /// Minifies the text. Returns `None` at the first token that is not JSON.
     fn scan(&mut self) -> Option<()> {
         let bytes = self.text.as_bytes();
         let (mut at, mut depth) = (0, 0_usize);
@@ -57,7 +57,7 @@ impl Shortened<'_> {
         (!self.text.trim_ascii_start().is_empty()).then_some(())
     }
 
-    /// Gives the position after the closing quote.
+    /// Scans a string, and returns the position after its closing quote.
     fn scan_string(&mut self, mut at: usize) -> usize {
         let bytes = self.text.as_bytes();
         while let Some(rest) = bytes.get(at..)
@@ -66,15 +66,15 @@ impl Shortened<'_> {
             let start = at + found;
             at = match rest[found..] {
                 [b'"', ..] => return start + 1,
-                [_, b'u' | b'/', ..] => self.respell(start).unwrap_or(start + 2),
+                [_, b'u' | b'/', ..] => self.shorten_escape(start).unwrap_or(start + 2),
                 _ => start + 2,
             };
         }
         bytes.len()
     }
 
-    /// Gives the position after the escape.
-    fn respell(&mut self, start: usize) -> Option<usize> {
+    /// Replaces an escape with its shortest form, and returns the position after it.
+    fn shorten_escape(&mut self, start: usize) -> Option<usize> {
         let (escaped, rest) = read_escape(&self.text[start + 1..])?;
         let end = self.text.len() - rest.len();
         if matches!(escaped, '"' | '\\' | ..' ') {

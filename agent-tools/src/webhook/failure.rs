@@ -1,4 +1,4 @@
-//! An attempt that brought no success, and what the model is told of it.
+//! A failed attempt, and the error that the model is given for it.
 
 use std::time::Duration;
 
@@ -18,9 +18,7 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    pub(super) async fn unless_success(
-        sent: Result<Response, http::Error>,
-    ) -> Result<Response, Self> {
+    pub(super) async fn check(sent: Result<Response, http::Error>) -> Result<Response, Self> {
         let (secrets, error) = match sent {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => (response.secrets().to_vec(), response.into_error(READ_BYTES).await),
@@ -31,14 +29,15 @@ impl Failure {
 
     /// Whether the server may have done the work: it gave no answer, a gateway lost its answer,
     /// or it pointed to the result on another origin.
-    pub(super) fn leaves_doubt(&self) -> bool {
+    pub(super) fn may_have_taken_effect(&self) -> bool {
         match self.error.status() {
             Some(status) => matches!(status.as_u16(), 302 | 303 | 502 | 504),
             None => self.error.may_have_been_sent(),
         }
     }
 
-    /// `may_have_acted` says that this attempt, or an earlier one, may have changed something.
+    /// Converts the failure to the model's error. `may_have_acted` says that this attempt, or an earlier one,
+    /// may have changed something.
     pub(super) fn explain(self, may_have_acted: bool, context: &Context) -> CallError {
         let error = match self.error.kind() {
             ErrorKind::Status { status, body } => {

@@ -29,7 +29,7 @@ pub(crate) use self::{body::DescribedBody, builder::Described};
 use self::auth::Authenticator;
 use self::body::Body;
 use self::failure::Failure;
-use self::reply::{Reply, Shaper};
+use self::reply::{Reply, ReplyProcessor};
 use crate::CallError;
 use crate::request::{
     Approval, Headers, Signature, UrlTemplate, Values, redactor_for, require_encryption,
@@ -64,7 +64,7 @@ struct Compiled {
     body: Body,
     auth: Option<Arc<Authenticator>>,
     allow_http: bool,
-    shaper: Shaper,
+    processor: ReplyProcessor,
     mock: Option<String>,
     approval: Option<Approval>,
     idempotent: bool,
@@ -74,7 +74,7 @@ struct Compiled {
     client: Client,
 }
 
-/// One call's request, all but its credential.
+/// One call's request, before its credential is added.
 struct Draft<'a> {
     url: Url,
     headers: HeaderMap,
@@ -108,7 +108,7 @@ impl Webhook {
         WebhookSettings::new(name, Method::Delete, url).into()
     }
 
-    /// Its URL as declared, with the placeholders still open.
+    /// The URL as it was declared, with its placeholders unfilled.
     pub fn url(&self) -> &str {
         &self.0.declared_url
     }
@@ -165,8 +165,8 @@ impl Compiled {
         let in_doubt = AtomicBool::new(false);
         let attempt = || async {
             let sent = self.client.send(request).await;
-            Failure::unless_success(sent).await.inspect_err(|failure| {
-                in_doubt.fetch_or(failure.leaves_doubt(), Ordering::Relaxed);
+            Failure::check(sent).await.inspect_err(|failure| {
+                in_doubt.fetch_or(failure.may_have_taken_effect(), Ordering::Relaxed);
             })
         };
         match self.retry.run(attempt).await {
@@ -202,14 +202,15 @@ impl Tool for Webhook {
             None => Reply::mock(webhook.mock.clone().unwrap_or_default()),
         };
         if reply.len() <= LARGE_REPLY_BYTES {
-            return Ok(webhook.shaper.shape(reply, context)?.into());
+            return Ok(webhook.processor.process(reply, context)?.into());
         }
         let (webhook, context) = (Arc::clone(&self.0), context.clone());
-        let shaping = tokio::task::spawn_blocking(move || webhook.shaper.shape(reply, &context));
-        Ok(shaping.await??.into())
+        let processing =
+            tokio::task::spawn_blocking(move || webhook.processor.process(reply, &context));
+        Ok(processing.await??.into())
     }
 
-    /// Each attempt has its own limit.
+    /// Each attempt has its own timeout.
     fn timeout(&self) -> Option<Duration> {
         None
     }

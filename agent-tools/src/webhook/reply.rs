@@ -1,8 +1,11 @@
-//! From a successful reply to what the model gets.
+//! Converts a successful reply to what the model gets.
 
 use agent_core::http::header::CONTENT_TYPE;
 use agent_core::http::{self, ErrorKind, Response, StatusCode};
-use agent_core::{Context, Faults, Redactor, Secret, Template};
+use agent_core::secret::Redactor;
+use agent_core::settings::within;
+use agent_core::template::Template;
+use agent_core::{Context, Faults, Secret};
 use serde_json::Value;
 
 use super::WebhookSettings;
@@ -17,7 +20,7 @@ pub(super) struct Reply {
     content: Content,
     /// What the model must know from the headers.
     note: Option<String>,
-    /// What the request carried, fetched tokens included.
+    /// The secrets that the request carried, including fetched tokens.
     secrets: Vec<Secret>,
 }
 
@@ -53,7 +56,7 @@ impl Reply {
         Self { status, content, note, secrets }
     }
 
-    /// The bytes of text to be shaped.
+    /// The number of bytes of text to process.
     pub(super) fn len(&self) -> usize {
         match &self.content {
             Content::Text(text) => text.len(),
@@ -110,17 +113,17 @@ fn declares_charset(response: &Response) -> bool {
         .is_some_and(|value| value.to_ascii_lowercase().contains("charset="))
 }
 
-/// The queries that a reply goes through.
+/// Applies the query, the saves and the length limit to a reply.
 #[derive(Debug)]
-pub(super) struct Shaper {
+pub(super) struct ReplyProcessor {
     query: Option<Query>,
     saves: Vec<(String, Query)>,
     max_chars: usize,
-    /// The memory that any parsed reply may take, beyond its share for its size.
+    /// The memory that a parsed reply may take on top of the allowance for its size.
     spare_bytes: usize,
 }
 
-impl Shaper {
+impl ReplyProcessor {
     pub(super) fn new(settings: &WebhookSettings, faults: &mut Faults) -> Self {
         let query = settings.jmespath_query.as_deref().filter(|query| !query.trim().is_empty());
         let query = query.and_then(|query| faults.check("jmespath_query", Query::compile(query)));
@@ -134,11 +137,11 @@ impl Shaper {
         });
         let saves = saves.collect();
         let max_chars = settings.max_result_chars;
-        faults.check("max_result_chars", limits::within(max_chars, 1..=usize::MAX));
+        faults.check("max_result_chars", within(max_chars, 1..=usize::MAX));
         Self { query, saves, max_chars, spare_bytes: settings.max_reply_bytes.saturating_mul(4) }
     }
 
-    pub(super) fn shape(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
+    pub(super) fn process(&self, reply: Reply, context: &Context) -> Result<String, CallError> {
         let (status, content) = (reply.status, reply.content);
         let redactor = redactor_for(&reply.secrets, context);
         let unusable = |reason: String| CallError::UnusableReply { status, reason };
@@ -184,7 +187,8 @@ impl Shaper {
         Document::parse(json, redactor).map_err(|error| format!("it is not valid JSON: {error}"))
     }
 
-    /// What a reply lacks is saved as null, so that no value of an earlier call stays in use.
+    /// Saves the variables. One that the reply lacks is saved as null, so that an earlier call's value does
+    /// not stay in use.
     fn save(
         &self,
         document: Option<&Document>,

@@ -1,10 +1,10 @@
 //! Declaring a WhatsApp template in Rust.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use agent_core::Faults;
 use agent_core::http::Client;
+use agent_core::settings;
 use serde_json::Value;
 
 use super::message::Message;
@@ -15,7 +15,8 @@ use super::{
 use crate::limits;
 use crate::request::{Approval, Parameters, Signature, Slot, UrlTemplate};
 
-/// Fills [`WhatsAppSettings`], where each setting is explained. Settings from a file convert into it.
+/// Builds a WhatsApp tool by filling in [`WhatsAppSettings`], which explains each setting. Use `From` to
+/// start from loaded settings.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct WhatsAppBuilder {
@@ -31,7 +32,9 @@ impl From<WhatsAppSettings> for WhatsAppBuilder {
 }
 
 impl WhatsAppBuilder {
-    /// Says what the message says and when to send it.
+    crate::setters::http_setters!(timeout = "each attempt. The default is 30 s");
+
+    /// Sets the description, which tells the model what the message says and when to send it.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.settings.description = description.into();
         self
@@ -49,7 +52,7 @@ impl WhatsAppBuilder {
         self
     }
 
-    /// Has the model supply `#{name}`, as this JSON Schema describes it.
+    /// Declares `#{name}` as an argument that the model supplies, with this JSON Schema.
     pub fn parameter(mut self, name: impl Into<String>, schema: Value) -> Self {
         self.settings.parameters.insert(name.into(), schema);
         self
@@ -96,7 +99,7 @@ impl WhatsAppBuilder {
         self
     }
 
-    /// Says where the Cloud API is.
+    /// Sets where the Cloud API is.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.settings.base_url = url.into();
         self
@@ -108,43 +111,25 @@ impl WhatsAppBuilder {
         self
     }
 
-    /// Lets the token go over plain HTTP to another machine.
-    pub fn allow_http(mut self) -> Self {
-        self.settings.allow_http = true;
-        self
-    }
-
     /// Checks each message and sends nothing.
     pub fn mock(mut self) -> Self {
         self.settings.mock = true;
         self
     }
 
-    /// Pauses the run until the caller approves each message.
-    pub fn require_approval(mut self) -> Self {
-        self.settings.require_approval = true;
-        self
-    }
-
-    /// Limits each attempt, to 30 s by default.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout_secs = timeout.as_secs_f64();
-        self
-    }
-
-    /// Tries again when a message is known not to have gone out, and may later.
+    /// Sets how many times a send is retried, up to 10. It is retried only after a transient failure in which
+    /// the message certainly did not go out.
     pub fn retries(mut self, retries: u32) -> Self {
         self.settings.retries = retries;
         self
     }
 
-    /// Sends through this client.
-    pub fn client(mut self, client: impl Into<Client>) -> Self {
-        self.client = client.into();
-        self
-    }
-
     /// Checks every setting. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Returns every fault, such as an invalid template name, or a token that is written out instead of
+    /// named.
     pub fn build(self) -> Result<WhatsAppTemplate, Faults> {
         let compiled = crate::compile(|faults| self.compile(faults))?;
         Ok(WhatsAppTemplate(Arc::new(compiled)))
@@ -160,7 +145,7 @@ impl WhatsAppBuilder {
             faults.check("access_token", parameters.reference(&settings.access_token));
         let signature =
             Signature::new(&settings.name, &settings.description, parameters, None, faults);
-        let timeout = faults.check("timeout_secs", limits::duration(settings.timeout_secs));
+        let timeout = faults.check("timeout_secs", settings::timeout(settings.timeout_secs));
         Some(Compiled {
             retry: faults.check("retries", limits::retry(settings.retries))?,
             signature: signature?,

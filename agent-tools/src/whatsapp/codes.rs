@@ -1,10 +1,10 @@
-//! What the Cloud API's error codes mean for whoever asked to send.
+//! What each of the Cloud API's error codes means for the message.
 
 use std::time::Duration;
 
 /// What became of a message that the API did not accept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     /// Not sent, and the same request will fail again.
     Refused,
     /// Not sent, but it may go through later.
@@ -13,15 +13,16 @@ pub(super) enum Fate {
     Unknown,
 }
 
-/// How long a refusal lasts, where WhatsApp sends no `Retry-After` and the usual waits are too short.
-pub(super) fn window(code: i64) -> Option<Duration> {
+/// The least time to wait after this code. WhatsApp sends no `Retry-After`, and the usual backoff is too
+/// short.
+pub(super) fn min_wait(code: i64) -> Option<Duration> {
     // One message to a recipient about every six seconds.
     (code == 131_056).then_some(Duration::from_secs(6))
 }
 
-/// The fate of the message, and the cause with its remedy. `None` for a code that we do not know.
-pub(super) fn explain(code: i64) -> Option<(Fate, &'static str)> {
-    use Fate::{Deferred, Refused, Unknown};
+/// The message's outcome, and the cause with its remedy. Returns `None` for an unknown code.
+pub(super) fn explain(code: i64) -> Option<(Outcome, &'static str)> {
+    use Outcome::{Deferred, Refused, Unknown};
 
     Some(match code {
         0 | 190 => {

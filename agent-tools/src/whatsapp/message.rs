@@ -1,6 +1,7 @@
 //! The JSON of one message, checked against WhatsApp's rules before it is sent.
 
-use agent_core::{Faults, Template};
+use agent_core::Faults;
+use agent_core::template::Template;
 use serde_json::{Value, json};
 
 use super::{ButtonKind, TemplateBody, TemplateHeader, TemplateMedia, WhatsAppSettings};
@@ -9,7 +10,7 @@ use crate::request::{Parameters, Slot, UrlTemplate, Values, encode_path};
 
 const MAX_HEADER_CHARS: usize = 60;
 const MAX_BODY_CHARS: usize = 1024;
-/// For a message with no header and no buttons.
+/// The limit for the body of a message that has no header and no buttons.
 const MAX_LONE_BODY_CHARS: usize = 32_768;
 const MAX_BUTTONS: usize = 10;
 
@@ -35,7 +36,7 @@ struct Named(Option<String>, Text);
 
 #[derive(Debug)]
 struct Text {
-    /// What an error calls it.
+    /// Its name in error messages.
     label: String,
     template: Template,
 }
@@ -251,7 +252,7 @@ impl Text {
 
 /// The key and the value that address a phone number, or a business-scoped user id like `US.1349`.
 fn recipient(label: &str, address: String) -> Result<(&'static str, String), CallError> {
-    let address: String = address.chars().filter_map(as_typed).collect();
+    let address: String = address.chars().filter_map(normalise).collect();
     if let Some((country, id)) = address.split_once('.')
         && matches!(country.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z'])
         && !id.is_empty()
@@ -276,8 +277,9 @@ fn recipient(label: &str, address: String) -> Result<(&'static str, String), Cal
     }
 }
 
-/// The plain character for one that an address book or another keyboard put into a number.
-fn as_typed(c: char) -> Option<char> {
+/// Normalises a character that an address book or another keyboard put into a number. Returns `None` for an
+/// invisible one.
+fn normalise(c: char) -> Option<char> {
     // Arabic-Indic, Persian, Devanagari, Bengali, Thai and full-width digits.
     const ZEROS: [u32; 6] = [0x660, 0x6f0, 0x966, 0x9e6, 0xe50, 0xff10];
     let digit =

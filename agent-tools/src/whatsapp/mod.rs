@@ -4,15 +4,16 @@ mod builder;
 mod codes;
 mod message;
 mod outcome;
+mod pending;
 mod settings;
-mod unsettled;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::http::{Client, Credential, Request, Retry};
-use agent_core::{Context, Template, Tool, ToolDefinition, ToolResult, async_trait};
+use agent_core::template::Template;
+use agent_core::{Context, Tool, ToolDefinition, ToolResult, async_trait};
 use serde_json::Value;
 
 pub use self::builder::WhatsAppBuilder;
@@ -21,7 +22,7 @@ pub use self::settings::{
 };
 
 use self::message::Message;
-use self::unsettled::Unsettled;
+use self::pending::PendingSend;
 use crate::CallError;
 use crate::request::{
     Approval, MASK, Signature, UrlTemplate, Values, redactor_for, require_encryption,
@@ -99,16 +100,17 @@ impl Compiled {
         message: &Value,
         context: &Context,
     ) -> ToolResult<String> {
-        let unsettled = Unsettled::begin(context.notes(), &message.to_string())?;
-        // The hold must outlast a crash during the send.
+        let pending = PendingSend::begin(context.notes(), &message.to_string())?;
+        // Save the record first, so that it survives a crash during the send.
         if let Err(error) = context.save().await {
-            unsettled.settle();
+            pending.finish();
             return Err(error.into());
         }
-        let attempt = || async { outcome::judge(self.client.send(request).await, context).await };
+        let attempt =
+            || async { outcome::interpret(self.client.send(request).await, context).await };
         let result = self.retry.run(attempt).await.map_err(|failure| failure.error);
         if !matches!(result, Err(CallError::UnknownOutcome(_))) {
-            unsettled.settle();
+            pending.finish();
         }
         Ok(result?)
     }
@@ -146,7 +148,7 @@ impl Tool for WhatsAppTemplate {
         self.0.approval.is_some()
     }
 
-    /// Each attempt has its own limit.
+    /// Each attempt has its own timeout.
     fn timeout(&self) -> Option<Duration> {
         None
     }

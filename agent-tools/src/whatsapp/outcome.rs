@@ -1,12 +1,13 @@
-//! What the Cloud API's answer says became of a message.
+//! Works out from the Cloud API's answer whether a message was sent.
 
 use std::time::Duration;
 
+use agent_core::Context;
 use agent_core::http::{self, ErrorKind, Response, Retryable};
-use agent_core::{Context, Redactor};
+use agent_core::secret::Redactor;
 use serde_json::Value;
 
-use super::codes::{Fate, explain, window};
+use super::codes::{Outcome, explain, min_wait};
 use crate::request::redactor_for;
 use crate::{CallError, limits};
 
@@ -29,14 +30,14 @@ impl Retryable for Failure {
 
     fn retry_after(&self) -> Option<Duration> {
         match self.error {
-            CallError::NotSent { code, .. } => self.retry_after.max(window(code)),
+            CallError::NotSent { code, .. } => self.retry_after.max(min_wait(code)),
             _ => self.retry_after,
         }
     }
 }
 
-/// What to tell the model about a message that was accepted.
-pub(super) async fn judge(
+/// Reads the answer to a send. If the message was accepted, returns the text for the model.
+pub(super) async fn interpret(
     sent: Result<Response, http::Error>,
     context: &Context,
 ) -> Result<String, Failure> {
@@ -53,7 +54,7 @@ pub(super) async fn judge(
         Ok(response) => response.into_error(MAX_REPLY_BYTES).await,
         Err(error) => error,
     };
-    Err(Failure { retry_after: error.retry_after(), error: refusal(error, &redactor) })
+    Err(Failure { retry_after: error.retry_after(), error: to_error(error, &redactor) })
 }
 
 fn receipt(reply: &Value) -> Option<String> {
@@ -67,7 +68,7 @@ fn receipt(reply: &Value) -> Option<String> {
     })
 }
 
-fn refusal(error: http::Error, redactor: &Redactor) -> CallError {
+fn to_error(error: http::Error, redactor: &Redactor) -> CallError {
     let ErrorKind::Status { status, body } = error.kind() else {
         return match error.may_have_been_sent() {
             true => CallError::UnknownOutcome(error.to_string()),
@@ -87,13 +88,13 @@ fn refusal(error: http::Error, redactor: &Redactor) -> CallError {
             false => CallError::UnknownOutcome(format!("HTTP {status}: {detail}")),
         };
     };
-    let by_status = if status.is_client_error() { Fate::Refused } else { Fate::Unknown };
-    let (fate, cause) = explain(code).unwrap_or((by_status, "WhatsApp reported an error"));
+    let by_status = if status.is_client_error() { Outcome::Refused } else { Outcome::Unknown };
+    let (outcome, cause) = explain(code).unwrap_or((by_status, "WhatsApp reported an error"));
     let explanation = format!("{cause}. Details: {detail}");
-    match fate {
-        Fate::Unknown => {
+    match outcome {
+        Outcome::Unknown => {
             CallError::UnknownOutcome(format!("{explanation} (WhatsApp error {code})"))
         }
-        _ => CallError::NotSent { code, explanation, transient: fate == Fate::Deferred },
+        _ => CallError::NotSent { code, explanation, transient: outcome == Outcome::Deferred },
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::limits::default_timeout_secs;
 
-/// One approved WhatsApp template that a model can send. Every text may hold `#{placeholders}`,
-/// but for the names and the version.
+/// One approved WhatsApp template that a model can send. Every text may hold `#{placeholders}`, except the
+/// names and the version.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -210,6 +210,26 @@ fn a_file_that_unpacks_to_far_more_than_its_size_is_refused() {
 }
 
 #[test]
+fn work_that_gives_no_text_is_limited_too() {
+    let blank = format!(
+        "<table><tr><td rowspan=999><pre>a{}b</pre>{}",
+        " ".repeat(30_000),
+        "<tr><td>".repeat(900)
+    );
+    assert_has(read("a.html", blank.as_bytes()).unwrap_err(), "unpacks to more than 16 MiB");
+    let mut wordy = docx(&[("document", &format!("<w:t>{}</w:t>", "a".repeat(6 << 20)))]);
+    assert_has(read("a.docx", &wordy).unwrap_err(), "unpacks to more than 16 MiB");
+    wordy = docx(&[("document", &format!("{}{}", " ".repeat(15 << 20), "<a/>".repeat(100_000)))]);
+    assert_has(read("a.docx", &wordy).unwrap_err(), "unpacks to more than 16 MiB");
+    for cells in ["\n".repeat(2_000_001), format!("sep=,\n{}", ",".repeat(10_000_001))] {
+        assert_has(
+            read("a.csv", cells.as_bytes()).unwrap_err(),
+            "2 million line breaks or 10 million separators",
+        );
+    }
+}
+
+#[test]
 fn a_broken_file_is_named_and_the_others_are_read() {
     let files = folder(&[
         ("docs/a.md", b"text"),

@@ -130,6 +130,30 @@ fn a_long_document_is_cut_only_between_sentences() {
     }
 }
 
+#[test]
+fn a_passage_ends_at_the_largest_boundary_that_fits() {
+    let (a, b, han) = ("a".repeat(60), "b".repeat(60), "語".repeat(60));
+    let listing = format!("```\nx\n\n{b}\n```");
+    let cases = [
+        (format!("{a}\n \r\nOne\n{b}"), [a.clone(), format!("One\n{b}")]),
+        (format!("{a}\nOne. X{b}"), [a.clone(), format!("One. X{b}")]),
+        (
+            format!("\"{a}?\" Add 3.5, e.g. to {b}"),
+            [format!("\"{a}?\""), format!("Add 3.5, e.g. to {b}")],
+        ),
+        (format!("{han}。{han}"), [format!("{han}。"), han.clone()]),
+        (format!("{han}{han}"), ["語".repeat(100), "語".repeat(20)]),
+        (format!("{a}\n\n{listing}"), [a.clone(), listing]),
+        (format!("- {a}\n- One\n  {b}"), [format!("- {a}"), format!("- One\n  {b}")]),
+        (format!("{a}\n\n    x: 1\n    {b}"), [a.clone(), format!("    x: 1\n    {b}")]),
+        (format!("{han}．』{han}"), [format!("{han}．』"), han.clone()]),
+        (format!("ก{}", "กิ".repeat(51)), [format!("ก{}", "กิ".repeat(49)), "กิกิ".to_owned()]),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(texts(policy("").document("a.md", text).passage_chars(100)), expected);
+    }
+}
+
 #[tokio::test]
 async fn loading_again_leaves_no_duplicate_and_nothing_stale() {
     let files = folder(&[
@@ -238,10 +262,14 @@ async fn a_search_sees_edits_and_reads_only_the_files_that_changed() {
     write("d.md", b"added rule", 8);
     assert_eq!(find_later(&base, "rule").await, ["new rule", "same rule", "added rule"]);
 
-    // A file that breaks keeps its last text, and does not hold the others back.
-    write("a.md", b"caf\xe9 rule", 7);
+    // A file that breaks keeps its last text for a moment, and does not hold the others back.
     write("d.md", b"later rule", 7);
-    assert_eq!(find_later(&base, "rule").await, ["new rule", "same rule", "later rule"]);
+    tokio::time::sleep(Duration::from_millis(1_050)).await;
+    fs::write(files.path().join("a.md"), b"caf\xe9 rule").unwrap();
+    let found = find(&base, "rule").await.into_iter().map(|(_, text)| text);
+    assert_eq!(Vec::from_iter(found), ["new rule", "same rule", "later rule"]);
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(find_later(&base, "rule").await, ["same rule", "later rule"]);
 }
 
 #[tokio::test]

@@ -52,7 +52,7 @@ impl Trial<'_> {
 /// The child's side of `Trial::run`.
 pub(crate) fn serve() -> Result<()> {
     let trial: Trial = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
-    if trial.avx2 && !agent_context::hold_to_avx2() {
+    if trial.avx2 && !agent_context::simd::limit_to_avx2() {
         return Err("--avx2 needs a processor with AVX2".into());
     }
     let before = resident_bytes();

@@ -2,6 +2,7 @@
 
 #![expect(clippy::print_stdout, reason = "a benchmark's result is what it prints")]
 
+mod command;
 mod data;
 mod erasure;
 mod fts5;
@@ -32,6 +33,9 @@ struct Arguments {
     /// Tenants of 1,000 memories each.
     #[arg(long, default_value_t = 1_000)]
     tenants: usize,
+    /// The `agents` executable, to time imports and first searches through the command.
+    #[arg(long)]
+    agents: Option<PathBuf>,
     /// Passed by cargo.
     #[arg(long, hide = true)]
     bench: bool,
@@ -46,6 +50,8 @@ enum Part {
     Scope,
     Tenants,
     Erasure,
+    /// It needs `--agents`.
+    Command,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -88,6 +94,14 @@ async fn main() -> Result<(), BoxError> {
     }
     if wanted(Part::Erasure) {
         erasure::by_size(&conversations).await?;
+    }
+    if wanted(Part::Command) {
+        match &arguments.agents {
+            Some(agents) => {
+                command::by_size(&from_root(agents), &conversations, &arguments.memories)?
+            }
+            None => println!("To time the command, pass its path with --agents."),
+        }
     }
     Ok(())
 }

@@ -60,6 +60,23 @@ impl Race {
         Ok(())
     }
 
+    /// Merging FTS5's index for the searches is not timed.
+    async fn import(
+        &mut self,
+        peer: &mut Fts5,
+        ours: &Memories,
+        turns: &[Turn],
+    ) -> Result<(), BoxError> {
+        let start = ProcessTime::now();
+        peer.add(None, turns.iter().map(|turn| (&*turn.id, &*turn.text)))?;
+        self.peer.push(start.elapsed());
+        peer.optimise()?;
+        let start = ProcessTime::now();
+        ours.add(&key(None), Scope::Agent, turns.iter().map(NewMemory::from)).await?;
+        self.ours.push(start.elapsed());
+        Ok(())
+    }
+
     async fn replace(
         &mut self,
         peer: &Fts5,
@@ -92,12 +109,10 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
     let (folder, mut rng) = (tempfile::tempdir()?, Rng::with_seed(4));
     let (peer_path, our_path) = (folder.path().join("fts5.db"), folder.path().join("ours.db"));
     let (mut peer, writer) = (Fts5::create(&peer_path)?, Memories::sqlite(&our_path));
-    add(&mut peer, &writer, None, &splice(conversations, size, &mut rng)).await?;
-    peer.optimise()?;
+    let [mut import, mut first, mut first_after_writes, mut warm] = <[Race; 4]>::default();
+    let [mut after_write, mut replacement, mut after_replacement] = <[Race; 3]>::default();
+    import.import(&mut peer, &writer, &splice(conversations, size, &mut rng)).await?;
     let questions = questions(conversations, &mut rng);
-
-    let [mut first, mut warm, mut after_write, mut replacement, mut after_replacement] =
-        <[Race; 5]>::default();
     for question in questions.iter().take(101) {
         first.run_first(&peer_path, &our_path, question).await?;
     }
@@ -114,6 +129,7 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
     {
         add(&mut peer, &writer, None, &[Turn { id: format!("new {number}"), ..turn }]).await?;
         after_write.run(&peer, &ours, None, question).await?;
+        first_after_writes.run_first(&peer_path, &our_path, question).await?;
     }
     for (question, turn) in questions.iter().zip(splice(conversations, 201, &mut rng)) {
         replacement.replace(&peer, &writer, rng.u32(1..=size as u32), &turn).await?;
@@ -126,6 +142,8 @@ pub(crate) async fn one_scope(conversations: &[Conversation], size: usize) -> Re
         after_write.row("after a write"),
         after_replacement.row("after a replacement"),
         first.row("first search"),
+        first_after_writes.row("first search after single writes"),
+        import.row("the import"),
         replacement.row("the replacement itself"),
     ];
     print_table(&HEADER, &rows);
@@ -183,7 +201,7 @@ fn key(tenant: Option<&str>) -> ThreadKey {
     ThreadKey::new(tenant.map_or(Identity::local(), Identity::for_tenant), "agent", "thread")
 }
 
-fn questions<'a>(conversations: &'a [Conversation], rng: &mut Rng) -> Vec<&'a str> {
+pub(crate) fn questions<'a>(conversations: &'a [Conversation], rng: &mut Rng) -> Vec<&'a str> {
     let questions = conversations.iter().flat_map(|conversation| &conversation.questions);
     let mut questions: Vec<&str> = questions.map(|question| &*question.text).collect();
     rng.shuffle(&mut questions);

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use agent_core::{BoxError, schema_of};
+use agent_core::BoxError;
+use agent_core::schema::schema_of;
 use benches::timed;
 use rig_agent::prelude::{AgentBuilder, Tool};
 use rig_agent::tool::ToolContext;

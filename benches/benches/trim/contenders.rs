@@ -74,7 +74,7 @@ pub(crate) struct Sample {
 }
 
 pub(crate) fn sample(job: &Job) -> Result<Sample, BoxError> {
-    if job.avx2 && !agent_context::hold_to_avx2() {
+    if job.avx2 && !agent_context::simd::limit_to_avx2() {
         return Err("--avx2 needs a processor with AVX2".into());
     }
     let trimmer = Trimmer::new(Limit::Tokens(job.tokens));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use agent_core::tools::FunctionTool;
 use agent_core::*;
 use serde_json::{Value, json};
 

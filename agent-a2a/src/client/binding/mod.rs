@@ -8,9 +8,10 @@ use agent_core::http::{Request, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::connection::Connection;
 use crate::card::Binding;
 use crate::protocol::{Message, RpcError, TaskQuery, Version};
-use crate::trust::Offered;
+use crate::trust::CheckedCard;
 
 /// One thing to ask of an agent.
 #[derive(Clone, Copy)]
@@ -30,26 +31,29 @@ impl Call<'_> {
 }
 
 /// Why a body or an event holds no result.
-pub(super) enum Fault {
+pub(super) enum CallError {
     Answered(RpcError),
     Invalid(String),
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for CallError {
     fn from(error: serde_json::Error) -> Self {
         Self::Invalid(error.to_string())
     }
 }
 
-pub(super) fn request(offered: &Offered, call: Call<'_>) -> Result<Request, Fault> {
-    match offered.binding {
-        Binding::JsonRpc => json_rpc::request(offered, call),
-        Binding::Rest => rest::request(offered, call),
+pub(super) fn request(connection: &Connection, call: Call<'_>) -> Result<Request, CallError> {
+    match connection.offered.binding {
+        Binding::JsonRpc => json_rpc::request(connection, call),
+        Binding::Rest => rest::request(connection, call),
     }
 }
 
 /// Reads a successful response's body, or one event.
-pub(super) fn result<T: DeserializeOwned>(offered: &Offered, json: &str) -> Result<T, Fault> {
+pub(super) fn result<T: DeserializeOwned>(
+    offered: &CheckedCard,
+    json: &str,
+) -> Result<T, CallError> {
     match offered.binding {
         Binding::JsonRpc => json_rpc::result(json),
         Binding::Rest => rest::result(offered.version, json),
@@ -57,7 +61,7 @@ pub(super) fn result<T: DeserializeOwned>(offered: &Offered, json: &str) -> Resu
 }
 
 /// The A2A error in the body of a response that failed, if it has one.
-pub(super) fn error(offered: &Offered, status: StatusCode, body: &str) -> Option<RpcError> {
+pub(super) fn error(offered: &CheckedCard, status: StatusCode, body: &str) -> Option<RpcError> {
     match offered.binding {
         Binding::JsonRpc => json_rpc::error(body),
         Binding::Rest => rest::error(offered.version, status, body),
@@ -85,7 +89,7 @@ struct Configuration<'a> {
 
 impl<'a, M> SendParams<'a, M> {
     /// Without a stream, the agent is asked not to wait, so that the task's id is known at once.
-    fn new(offered: &'a Offered, message: M, streams: bool) -> Self {
+    fn new(offered: &'a CheckedCard, message: M, streams: bool) -> Self {
         let is_current = offered.version == Version::V1;
         // Agents of 0.2 require the modes, and the earliest of them name no version.
         let may_be_0_2 = offered.version == Version::V02

@@ -1,25 +1,28 @@
 //! The HTTP+JSON binding: each call has a path of its own, and its result is the whole body.
 
-use agent_core::http::{Request, StatusCode, Url};
+use agent_core::http::{Method, Request, StatusCode, Url};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Call, Fault, SendParams, rest_v03};
+use super::{Call, CallError, Connection, SendParams, rest_v03};
 use crate::protocol::{ErrorCode, RpcError, Version};
-use crate::trust::Offered;
+use crate::trust::CheckedCard;
 
 /// A colon is among these, since it starts a verb such as `:cancel`.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) fn request(offered: &Offered, call: Call<'_>) -> Result<Request, Fault> {
+pub(super) fn request(connection: &Connection, call: Call<'_>) -> Result<Request, CallError> {
+    let get = |url| connection.request(Method::GET, url, call.streams());
+    let post = |url| connection.request(Method::POST, url, call.streams());
+    let offered = &connection.offered;
     let is_current = offered.version == Version::V1;
     let task = |id, verb| url(offered, &format!("tasks/{}{verb}", segment(id)?));
     Ok(match call {
         Call::Send { message, streams } => {
             let path = if streams { "message:stream" } else { "message:send" };
-            let request = Request::post(url(offered, path)?);
+            let request = post(url(offered, path)?);
             if is_current {
                 request.json(&SendParams::new(offered, message, streams))
             } else {
@@ -27,21 +30,19 @@ pub(super) fn request(offered: &Offered, call: Call<'_>) -> Result<Request, Faul
             }
         }
         Call::Get { id, history_length } => {
-            Request::get(with_query(task(id, "")?, json!({"historyLength": history_length})))
+            get(with_query(task(id, "")?, json!({"historyLength": history_length})))
         }
-        Call::Cancel { id } => Request::post(task(id, ":cancel")?).json(&json!({})),
-        Call::Subscribe { id } if is_current => {
-            Request::post(task(id, ":subscribe")?).json(&json!({}))
-        }
-        Call::Subscribe { id } => Request::get(task(id, ":subscribe")?),
-        Call::List(query) => Request::get(with_query(url(offered, "tasks")?, json!(query))),
+        Call::Cancel { id } => post(task(id, ":cancel")?).json(&json!({})),
+        Call::Subscribe { id } if is_current => post(task(id, ":subscribe")?).json(&json!({})),
+        Call::Subscribe { id } => get(task(id, ":subscribe")?),
+        Call::List(query) => get(with_query(url(offered, "tasks")?, json!(query))),
         Call::ExtendedCard => {
-            Request::get(url(offered, if is_current { "extendedAgentCard" } else { "card" })?)
+            get(url(offered, if is_current { "extendedAgentCard" } else { "card" })?)
         }
     })
 }
 
-fn url(offered: &Offered, path: &str) -> Result<Url, Fault> {
+fn url(offered: &CheckedCard, path: &str) -> Result<Url, CallError> {
     let prefix = match &offered.tenant {
         _ if offered.version != Version::V1 => "/v1".into(),
         Some(tenant) => format!("/{}", segment(tenant)?),
@@ -53,9 +54,9 @@ fn url(offered: &Offered, path: &str) -> Result<Url, Fault> {
 }
 
 /// A name as one segment of a path, which it cannot leave.
-fn segment(name: &str) -> Result<String, Fault> {
+fn segment(name: &str) -> Result<String, CallError> {
     match name {
-        "" | "." | ".." => Err(Fault::Invalid(format!("{name:?} cannot be an id in a path"))),
+        "" | "." | ".." => Err(CallError::Invalid(format!("{name:?} cannot be an id in a path"))),
         _ => Ok(utf8_percent_encode(name, ESCAPED).to_string()),
     }
 }
@@ -63,13 +64,13 @@ fn segment(name: &str) -> Result<String, Fault> {
 fn with_query(mut url: Url, fields: Value) -> Url {
     for (name, value) in fields.as_object().into_iter().flatten() {
         if !value.is_null() {
-            url.query_pairs_mut().append_pair(name, &agent_core::value_text(value));
+            url.query_pairs_mut().append_pair(name, &agent_core::template::value_text(value));
         }
     }
     url
 }
 
-pub(super) fn result<T: DeserializeOwned>(version: Version, json: &str) -> Result<T, Fault> {
+pub(super) fn result<T: DeserializeOwned>(version: Version, json: &str) -> Result<T, CallError> {
     #[derive(Deserialize)]
     struct Failure {
         error: Option<Value>,
@@ -80,10 +81,8 @@ pub(super) fn result<T: DeserializeOwned>(version: Version, json: &str) -> Resul
         serde_json::from_str(json)?
     {
         let body = serde_json::from_str(json)?;
-        return Err(Fault::Answered(described(
-            &body,
-            code(&body).unwrap_or(ErrorCode::INTERNAL_ERROR),
-        )));
+        let code = code(&body).unwrap_or(ErrorCode::INTERNAL_ERROR);
+        return Err(CallError::Answered(described(&body, code)));
     }
     if version == Version::V1 {
         return Ok(serde_json::from_str(json)?);

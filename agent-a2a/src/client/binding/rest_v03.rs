@@ -9,18 +9,6 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Content, Message, Part, compact};
 
-/// The fields that lead from a result to its parts.
-const NESTED: [&str; 8] = [
-    "task",
-    "statusUpdate",
-    "artifactUpdate",
-    "status",
-    "message",
-    "history",
-    "artifact",
-    "artifacts",
-];
-
 pub(super) fn write(message: &Message) -> Value {
     compact(json!({
         "messageId": message.message_id,
@@ -58,11 +46,11 @@ pub(super) fn upgrade(value: &mut Value) {
                 fields.insert("parts".into(), parts);
             }
             for (name, field) in fields {
-                match field {
-                    Value::Array(parts) if name == "parts" => {
-                        parts.iter_mut().for_each(upgrade_part)
-                    }
-                    _ if NESTED.contains(&name.as_str()) => upgrade(field),
+                match (name.as_str(), field) {
+                    ("parts", Value::Array(parts)) => parts.iter_mut().for_each(upgrade_part),
+                    // These fields lead from a result to its parts.
+                    ("task" | "statusUpdate" | "artifactUpdate" | "status", field)
+                    | ("message" | "history" | "artifact" | "artifacts", field) => upgrade(field),
                     _ => {}
                 }
             }

@@ -3,13 +3,14 @@
 mod access;
 mod official_clients;
 mod operating;
+mod outages;
 mod protocol;
 mod replicas;
 mod tasks;
 mod users;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_a2a::RemoteAgent;
@@ -42,9 +43,17 @@ impl Subagent for Puppet {
         let (word, rest) = said.split_once(' ').unwrap_or((&said, ""));
         let text = match word {
             "ask" => format!("answer: {}", context.ask("Which colour?")?),
+            "ask-twice" => format!("{}, {}", context.ask("Colour?")?, context.ask("Size?")?),
             "ask-file" => return Ok(Output::from(&context.ask_for_content("A photo?")?).into()),
             "ask-whoami" => {
                 context.ask("May I?").map(|_| context.identity().user().unwrap().to_owned())?
+            }
+            "toil" => {
+                for step in 0..rest.parse::<u32>()? {
+                    incoming.add_artifact(Artifact::new("step", [Part::text("done")]));
+                    context.once(&step.to_string(), async { Ok::<_, BoxError>(()) }).await?;
+                }
+                context.ask("More?")?
             }
             "job" => context
                 .wait_for_result("job", &json!({}))
@@ -168,8 +177,14 @@ async fn call(url: &str, method: &str, params: Value) -> Value {
     post(url, method, params).send().await.unwrap().json().await.unwrap()
 }
 
+/// A server that keeps the line that it reports for each task.
+fn logged(server: Server, lines: &Arc<Mutex<Vec<String>>>) -> Server {
+    let lines = Arc::clone(lines);
+    server.on_task_end(move |task| lines.lock().unwrap().push(task.to_string()))
+}
+
 fn message(text: &str) -> Value {
-    json!({"message": {"messageId": "m1", "role": "ROLE_USER", "parts": [{"text": text}]}})
+    json!({"message": {"messageId": fastrand::u64(..).to_string(), "role": "ROLE_USER", "parts": [{"text": text}]}})
 }
 
 /// The results in a stream, once it has ended.

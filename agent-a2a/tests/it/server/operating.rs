@@ -1,8 +1,8 @@
 //! Running a server: its connections, health, log, traces and end.
 
-use std::sync::{Arc, Mutex};
-
 use agent_a2a::protocol::TaskState;
+use agent_core::Threads;
+use agent_core::store::InMemoryThreads;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tracing::{Instrument, Metadata, span};
 
@@ -44,9 +44,7 @@ async fn a_server_that_is_stopping_lets_its_tasks_end_and_takes_no_more() {
 #[tokio::test]
 async fn each_task_is_reported_once_in_one_line_without_its_text() {
     let lines = Arc::new(Mutex::new(Vec::new()));
-    let log = Arc::clone(&lines);
-    let agent =
-        connect(puppet().on_task_end(move |task| log.lock().unwrap().push(task.to_string()))).await;
+    let agent = connect(logged(puppet(), &lines)).await;
     let mut odd = agent_a2a::protocol::Message::from("private");
     odd.context_id = Some("a\n\u{1b}b".into());
     agent.send(odd).await.unwrap();
@@ -61,6 +59,26 @@ async fn each_task_is_reported_once_in_one_line_without_its_text() {
     assert_says(&lines[0], &["state=completed", r#"tenant="a2a" user="a2a/a\n\u{1b}b""#]);
     assert_says(&lines[1], &["state=canceled", &asked.task().unwrap().id]);
     assert!(!lines.concat().contains(['\n', '\u{1b}']) && !lines.concat().contains("private"));
+}
+
+#[tokio::test]
+async fn a_task_that_the_application_cancels_or_erases_or_that_expires_is_reported() {
+    let (lines, store) = (Arc::default(), InMemoryThreads::new());
+    let server = limited(json!({"expire_after_secs": 1})).store(store.clone());
+    let (agent, threads) = (connect(logged(server, &lines)).await, Threads::new(store));
+    let begin = async |text: &str| {
+        let id = agent.submit(text).await.unwrap().task().unwrap().id.clone();
+        threads.task(&id).await.unwrap().unwrap()
+    };
+    let tasks = [begin("slow").await, begin("slow").await, begin("ask").await];
+    threads.cancel(&tasks[0].key).await.unwrap();
+    threads.delete(&tasks[1].key).await.unwrap();
+    eventually(|| lines.lock().unwrap().len() >= 3).await;
+
+    let lines = lines.lock().unwrap().concat();
+    for info in tasks {
+        assert_eq!(lines.matches(&format!("task={} state=canceled", info.task.id)).count(), 1);
+    }
 }
 
 #[tokio::test]

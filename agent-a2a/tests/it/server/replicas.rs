@@ -1,7 +1,5 @@
 //! Servers that share a store.
 
-use std::sync::Mutex;
-
 use agent_a2a::protocol::{ErrorCode, Message, Reply, Task, TaskQuery, TaskState};
 use agent_core::middleware::Redact;
 use agent_core::store::InMemoryThreads;
@@ -78,6 +76,12 @@ fn in_context(text: &str) -> Message {
     message
 }
 
+async fn assert_reported_once(lines: &Arc<Mutex<Vec<String>>>, tasks: &[&Task]) {
+    eventually(|| lines.lock().unwrap().len() >= tasks.len()).await;
+    let lines = lines.lock().unwrap().concat();
+    assert!(tasks.iter().all(|task| lines.matches(&task.id).count() == 1), "{lines}");
+}
+
 fn hanging(runs: &Arc<AtomicUsize>, ends_at: usize) -> Server {
     let runs = Arc::clone(runs);
     puppet().prepare(move |caller| caller.value(Hang { runs: Arc::clone(&runs), ends_at }))
@@ -108,7 +112,8 @@ async fn any_replica_gets_lists_answers_and_follows_a_task_even_after_a_restart(
 
 #[tokio::test]
 async fn tasks_of_one_context_take_turns_and_any_replica_cancels_them() {
-    let (one, other, _) = pair(puppet).await;
+    let lines = Arc::default();
+    let (one, other, _) = pair(|| logged(puppet(), &lines)).await;
     let asked = one.client.send(in_context("ask")).await.unwrap();
     let running = one.begin(in_context("slow")).await;
     let first = other.begin(in_context("first")).await;
@@ -127,6 +132,7 @@ async fn tasks_of_one_context_take_turns_and_any_replica_cancels_them() {
     }
     let all = "ask|Which colour?|slow|first|first|ask|answer: blue|recall";
     assert_eq!(one.outcome(&last).await.text(), all);
+    assert_reported_once(&lines, &[&running, &first, &dropped, &answered, &last]).await;
 }
 
 #[tokio::test]
@@ -147,7 +153,8 @@ async fn the_running_and_the_submitted_tasks_of_a_dead_replica_are_continued() {
 #[tokio::test]
 async fn a_task_is_taken_over_three_times_and_a_shutdown_does_not_count() {
     let (runs, store) = (Arc::<AtomicUsize>::default(), InMemoryThreads::new());
-    let start = async || Replica::start(hanging(&runs, usize::MAX), &store).await;
+    let lines = Arc::default();
+    let start = async || Replica::start(logged(hanging(&runs, usize::MAX), &lines), &store).await;
     let stopping = start().await;
     let task = stopping.begin("hang").await;
     stopping.terminate();
@@ -155,26 +162,31 @@ async fn a_task_is_taken_over_three_times_and_a_shutdown_does_not_count() {
         let _dying = start().await;
         eventually(|| runs.load(Ordering::SeqCst) == run).await;
     }
-    let ended = start().await.outcome(&task).await;
+    let last = start().await;
+    let ended = last.outcome(&task).await;
+    assert_reported_once(&lines, &[&task]).await;
     assert_eq!((ended.state(), &*ended.text()), (TaskState::Failed, "It was interrupted 4 times."));
     assert_eq!(runs.load(Ordering::SeqCst), 5);
 }
 
 #[tokio::test]
 async fn a_task_of_a_dead_replica_can_be_cancelled() {
-    let runs = Arc::default();
-    let (dying, other, _) = pair(|| hanging(&runs, usize::MAX)).await;
+    let (runs, lines) = Default::default();
+    let (dying, other, _) = pair(|| logged(hanging(&runs, usize::MAX), &lines)).await;
     let task = dying.begin("hang").await;
     drop(dying);
-    other.client.cancel_task(&task.id).await.unwrap();
+    // The request is given up long before the lease lapses, and its effect stands.
+    let cancel = post(&other.url, "CancelTask", json!({"id": task.id})).bearer_auth(TOKEN);
+    assert!(cancel.timeout(Duration::from_millis(300)).send().await.unwrap_err().is_timeout());
     assert_eq!(other.outcome(&task).await.state(), TaskState::Canceled);
+    assert_reported_once(&lines, &[&task]).await;
     assert_eq!(runs.load(Ordering::SeqCst), 1);
 }
 
 #[tokio::test]
 async fn a_named_callers_message_has_one_task_however_often_it_is_sent() {
     let model = ScriptedModel::new().call("ask_user", json!({"question": "Size?"}));
-    let model = model.call("ask_user", json!({"question": "Colour?"})).say("Another.");
+    let model = model.call("ask_user", json!({"question": "Colour?"}));
     let desk = Assistant::builder("desk").prompt("Help.").model(model.clone()).can_ask(true);
     let desk = desk.build().unwrap();
     let (one, other, _) = pair(|| Server::new(desk.clone())).await;
@@ -194,19 +206,10 @@ async fn a_named_callers_message_has_one_task_however_often_it_is_sent() {
     let mut reused = answer;
     reused.parts = vec![Part::text("Blue.")];
     assert_says(one.client.send(reused).await.unwrap_err(), &["messageId"]);
-    assert_eq!(model.requests().len(), 2);
-
     request.parts = vec![Part::text("Other words under the same id.")];
-    assert_eq!(one.client.send(request).await.unwrap().text(), "Another.");
-
-    let (unnamed, named) =
-        (connect(puppet()).await, Replica::start(puppet(), &InMemoryThreads::new()).await);
-    for (agent, id) in [(&unnamed, "an-id-that-is-long-enough"), (&named.client, "1")] {
-        let mut greeting = Message::from("Hi");
-        greeting.message_id = id.into();
-        let first = agent.send(greeting.clone()).await.unwrap();
-        assert_ne!(first.context_id(), agent.send(greeting).await.unwrap().context_id());
-    }
+    assert_says(other.client.send(request).await.unwrap_err(), &["-32602", "messageId"]);
+    assert_eq!(model.requests().len(), 2);
+    assert_eq!(one.client.list_tasks(&TaskQuery::default()).await.unwrap().total_size, 1);
 }
 
 #[tokio::test]
@@ -239,6 +242,24 @@ async fn a_conversation_expires_only_where_an_age_is_set() {
         TaskState::Working
     );
     assert_eq!(kept.keys().len(), 1);
+}
+
+#[tokio::test]
+async fn a_message_that_comes_while_its_conversation_expires_begins_a_new_one() {
+    let (store, has_begun) = (InMemoryThreads::new(), CancellationToken::new());
+    let (threads, on_beginning) = (Threads::new(store.clone()), has_begun.clone());
+    let server = limited(json!({"expire_after_secs": 0.5})).store(store).expire_with(move |key| {
+        let threads = threads.clone();
+        on_beginning.cancel();
+        async move {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            Ok(threads.delete(&key).await.map(drop)?)
+        }
+    });
+    let agent = connect(server).await;
+    agent.send(in_context("hello")).await.unwrap();
+    has_begun.cancelled().await;
+    assert_eq!(agent.send(in_context("recall")).await.unwrap().text(), "recall");
 }
 
 #[tokio::test]
@@ -341,7 +362,7 @@ async fn chunks_of_work_that_had_finished_outlast_a_takeover() {
 }
 
 #[tokio::test]
-async fn an_answer_that_was_redacted_is_known_when_it_comes_again() {
+async fn a_message_that_was_redacted_is_known_when_it_comes_again() {
     let mut profile = Profile::new("puppet", "");
     profile.middleware.push(Arc::new(Redact::new(["4111[ 1]+"]).unwrap()));
     let replica = Replica::start(Server::new(Puppet(profile)), &InMemoryThreads::new()).await;
@@ -349,4 +370,37 @@ async fn an_answer_that_was_redacted_is_known_when_it_comes_again() {
     let answer = Message::from("4111 1111").after(&asked);
     replica.client.send(answer.clone()).await.unwrap();
     assert_eq!(replica.begin(answer).await.status.state, TaskState::Completed);
+
+    let mut request = in_context("4111 1111");
+    let first = replica.client.send(request.clone()).await.unwrap();
+    assert_eq!(replica.begin(request.clone()).await.id, first.task().unwrap().id);
+
+    // With no context or end user, the id alone could be another visitor's.
+    request.context_id = None;
+    request.parts = vec![Part::text("slow 4111 1111")];
+    replica.begin(request.clone()).await;
+    request.parts = vec![Part::text("Who was here before me?")];
+    assert_says(replica.client.submit(request).await.unwrap_err(), &["-32602", "messageId"]);
+}
+
+#[tokio::test]
+async fn a_repeat_gets_its_task_when_its_caller_is_at_the_limit() {
+    let settings = json!({"max_running_tasks": 1});
+    let replica = Replica::start_with(puppet(), &InMemoryThreads::new(), settings).await;
+    let request = Message::from("slow");
+    assert_eq!(replica.begin(request.clone()).await.id, replica.begin(request).await.id);
+}
+
+#[tokio::test]
+async fn without_a_credential_every_answer_may_have_the_same_id() {
+    let agent = connect(puppet()).await;
+    let numbered = |mut message: Message| {
+        message.message_id = "1".into();
+        message
+    };
+    let asked = agent.send(numbered(in_context("ask-twice"))).await.unwrap();
+    agent.send(numbered(Message::from("blue").after(&asked))).await.unwrap();
+    agent.submit(in_context("nap")).await.unwrap();
+    let done = agent.send(numbered(Message::from("large").after(&asked))).await.unwrap();
+    assert_eq!(done.text(), "blue, large");
 }

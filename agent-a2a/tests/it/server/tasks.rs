@@ -179,6 +179,19 @@ async fn lists_are_filtered_and_paged_newest_first() {
 }
 
 #[tokio::test]
+async fn a_page_of_large_tasks_ends_early_and_the_next_has_the_rest() {
+    let url = start(limited(json!({"max_body_bytes": 8000}))).await;
+    call(&url, "SendMessage", message("small")).await;
+    for _ in 0..3 {
+        call(&url, "SendMessage", message(&"x".repeat(6000))).await;
+    }
+    let first = call(&url, "ListTasks", json!({})).await["result"].take();
+    assert_eq!(first["tasks"].as_array().unwrap().len(), 3);
+    let next = call(&url, "ListTasks", json!({"pageToken": first["nextPageToken"]})).await;
+    assert_eq!(next["result"]["tasks"][0]["history"][0]["parts"][0]["text"], "small");
+}
+
+#[tokio::test]
 async fn stopping_without_a_store_cancels_open_tasks_and_closes_their_streams() {
     let listening = limited(json!({"shutdown_grace_secs": 0.1})).bind(0).await.unwrap();
     let (url, (stop, stopped)) = (listening.url(), tokio::sync::oneshot::channel());
@@ -257,5 +270,16 @@ async fn a_text_file_is_read_as_people_save_it_or_refused_with_the_cause() {
     }
     for bytes in [&b"n\xe9,1"[..], b"a\0,\0b\0"] {
         assert_says(send(bytes, "text/csv").await.unwrap_err(), &["not UTF-8", "charset"]);
+    }
+}
+
+#[tokio::test]
+async fn a_task_of_ten_thousand_records_takes_no_further_answer() {
+    let agent = connect(puppet()).await;
+    for (steps, state) in [(100, TaskState::Completed), (10_000, TaskState::Rejected)] {
+        let asked = agent.send(format!("toil {steps}")).await.unwrap();
+        assert_eq!(asked.state(), TaskState::InputRequired);
+        let answered = agent.send(Message::from("yes").after(&asked)).await.unwrap();
+        assert_eq!(answered.state(), state, "{}", answered.text());
     }
 }

@@ -125,3 +125,62 @@ async fn one_caller_costs_another_neither_a_conversation_nor_a_place() {
     }
     assert_eq!(text(&ask(&url, ("ann", ""), "c1", "recall").await), "hello|hello|recall");
 }
+
+#[tokio::test]
+async fn a_message_id_is_compared_unless_that_could_join_two_visitors() {
+    let url = start(puppet().caller("shop", "shop").allow_anonymous()).await;
+    let long = "an-id-that-is-long-enough";
+    for (who, id, context, is_one_task) in [
+        (("shop", ""), long, "", true),
+        (("shop", ""), "1", "c1", true),
+        (("shop", "ann"), "1", "", true),
+        (("shop", ""), "1", "", false),
+        (("", ""), long, long, false),
+    ] {
+        let mut params = message("Hi");
+        (params["message"]["messageId"], params["message"]["contextId"]) =
+            (json!(id), json!(context));
+        let send = async || {
+            let answer = answer(&url, who, "SendMessage", params.clone()).await;
+            answer["result"]["task"]["id"].as_str().unwrap().to_owned()
+        };
+        assert_eq!(send().await == send().await, is_one_task, "{who:?} {id} {context}");
+    }
+}
+
+#[tokio::test]
+async fn a_visitor_who_fills_the_memory_costs_no_other_a_conversation() {
+    let evicted = Arc::<Mutex<Vec<String>>>::default();
+    let log = Arc::clone(&evicted);
+    let server = puppet().expire_with(move |key| {
+        log.lock().unwrap().push(key.thread);
+        async { Ok(()) }
+    });
+    let url = start(server.allow_anonymous().caller("shop", "shop").memory_quota(50_000)).await;
+    let (visitor, shop, first) = (("", ""), ("shop", ""), "the-first-visitors-context");
+    for (who, has_room, recalled) in
+        [(visitor, false, "hello|hello|recall"), (shop, true, "recall")]
+    {
+        ask(&url, who, first, "hello").await;
+        let mut last = Value::Null;
+        for _ in 0..20 {
+            last = ask(&url, who, "", &"x".repeat(1000)).await;
+        }
+        assert_eq!(last["error"]["data"].to_string().contains("RetryInfo"), !has_room, "{last}");
+        assert_eq!(text(&ask(&url, who, first, "recall").await), recalled);
+        assert_eq!(evicted.lock().unwrap().contains(&first.to_owned()), has_room);
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_that_outgrows_the_quota_blocks_no_small_one() {
+    let url = start(puppet().allow_anonymous().memory_quota(100_000)).await;
+    let (visitor, small, large) = (("", ""), "a-small-conversation", "a-large-conversation");
+    ask(&url, visitor, small, "hello").await;
+    let mut last = Value::Null;
+    for _ in 0..10 {
+        last = ask(&url, visitor, large, &"x".repeat(5000)).await;
+    }
+    crate::support::assert_says(last, &["no memory left"]);
+    assert_eq!(text(&ask(&url, visitor, small, "recall").await), "hello|hello|recall");
+}

@@ -3,10 +3,10 @@
 use fearless_simd::prelude::*;
 
 use super::bits::{self, WIDTH, before, between, bit, equal, load, positions};
+use super::block::Block;
 use super::layout::{Class, Key, SmallKey, code_point};
 use super::spans::{Parts, Span};
 use super::tables::Vocabulary;
-use super::window::Window;
 
 /// A batch has fewer bytes than this. It is a power of two, so that a remainder can stand in for
 /// a bounds check.
@@ -48,17 +48,17 @@ impl Batch {
             self.classify(simd, vocabulary, copied);
         }
 
-        // A window must not look at bytes of the text that were not copied.
+        // A block must not look at bytes of the text that were not copied.
         let stop = if copied == text.len() { copied } else { copied - WIDTH };
         let mut at = 0;
         while at < stop {
             let (rest, bytes) = (&text[at..], load(simd, &self.bytes, at));
-            let window = Window::new(vocabulary.pattern, rest, bytes, &self.classes[at..]);
-            let starts = window.starts();
+            let block = Block::new(vocabulary.pattern, rest, bytes, &self.classes[at..]);
+            let starts = block.starts();
             if let Some(last) = starts.checked_ilog2() {
                 let len = last as usize;
                 let cuts = if ascii { 0 } else { self.cuts(simd, at, len) & !1 };
-                parts.extend(simd, at, starts | cuts, window.digit);
+                parts.extend(simd, at, starts | cuts, block.digit);
                 at += len;
             } else {
                 let end = at + vocabulary.pattern.first_piece(rest);

@@ -46,7 +46,7 @@ pub(super) fn extend(seeds: u64, runs: u64) -> u64 {
     runs & !runs.wrapping_add(seeds) | seeds
 }
 
-/// Those of `seeds`, each the first bit of a run, whose run is followed by one of `closers`.
+/// Keeps the seeds whose run is followed by one of `closers`. Each seed is the first bit of a run.
 #[inline(always)]
 pub(super) fn closed(seeds: u64, runs: u64, closers: u64) -> u64 {
     let mut seeds = seeds & u64::MAX.unbounded_shr(closers.leading_zeros());
@@ -67,8 +67,8 @@ pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Writes the positions of the bits, plus `base`, and then leftovers. There must be no more than
-/// 32, and room for 64. No branch depends on the mask.
+/// Writes `base` plus the position of each set bit to `out`, followed by garbage. At most 32 bits may be set,
+/// and `out` needs room for 64. No branch depends on the mask.
 #[inline(always)]
 pub(super) fn list<S: Simd>(simd: S, mask: u64, base: u16, out: &mut [u16]) {
     let out = &mut out[..WIDTH];

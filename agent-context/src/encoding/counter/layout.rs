@@ -57,7 +57,7 @@ impl Key {
     }
 }
 
-/// The same as a `Key`, for up to eight bytes.
+/// A shorter `Key`, for up to eight bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct SmallKey(pub(crate) u64);
 

@@ -1,8 +1,8 @@
 //! Byte-pair merging of a piece of any length, in linear time.
 //!
-//! Tokens are the encoding of their bytes exactly when each two neighbours are the encoding of
-//! theirs. So two encoded stretches that share a token join into the encoding of both, and a long
-//! piece can be merged a stretch at a time.
+//! A list of tokens is the encoding of its bytes exactly when each pair of neighbours is the encoding of that
+//! pair's bytes. So two encoded stretches that share a token can be joined, and a long piece can be merged
+//! one stretch at a time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -18,7 +18,8 @@ pub(super) fn count(vocabulary: &Vocabulary, piece: &[u8]) -> usize {
     count_from(vocabulary, piece, STRETCH)
 }
 
-/// Doubles the stretch until its neighbours agree with it, as one of the whole piece must.
+/// Doubles the length of a stretch until neighbouring stretches agree. That ends, since one stretch can cover
+/// the whole piece.
 pub(super) fn count_from(vocabulary: &Vocabulary, piece: &[u8], mut stretch: usize) -> usize {
     loop {
         match count_in_stretches(vocabulary, piece, stretch) {

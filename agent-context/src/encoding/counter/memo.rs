@@ -13,7 +13,7 @@ const LONG_BYTES: usize = 256 * 1024;
 const COUNT_SHIFT: usize = 8 * Key::MAX_LEN;
 
 pub(super) struct Memo {
-    /// One key and count a slot; a newer one takes its place.
+    /// Each slot has one key and its count. A newer entry replaces an older one.
     short: Vec<u128>,
     /// Pieces too long for a key; emptied when full.
     long: HashMap<Box<[u8]>, usize>,

@@ -35,7 +35,8 @@ struct Lane<const N: usize> {
     tokens: [Rank; N],
     /// A bit for the start of each token and for the end of the span.
     starts: u64,
-    /// The two pairs that the last merge made, each after its position, while their entries are being fetched.
+    /// The two pairs that the last merge made, as `[position, left, right]`, while their table entries are
+    /// being prefetched.
     awaited: [[u32; 3]; 2],
 }
 
@@ -46,7 +47,7 @@ impl<const N: usize> Lane<N> {
     /// No pair starts at the last position.
     const NONE_AWAITED: [[u32; 3]; 2] = [[N as u32 - 1, NO_RANK, NO_RANK]; 2];
 
-    /// A span that has a key was looked up whole before it came here, so it is not one token.
+    /// Whether a span is known to be at least two tokens. One that has a key was already looked up whole.
     const AT_LEAST_TWO: bool = N - 1 <= Key::MAX_LEN;
 
     #[inline(always)]
@@ -71,8 +72,8 @@ impl<const N: usize> Lane<N> {
         }
     }
 
-    /// Joins the bytes of each character that is complete before a neighbour could take any.
-    /// Doing so early changes nothing, since every merge that uses it has a later rank.
+    /// Joins the bytes of each character that would become one token before a neighbour could merge with any
+    /// of them. Doing so early changes nothing, since every merge that uses that token has a later rank.
     #[inline(always)]
     fn join_characters(&mut self, vocabulary: &Vocabulary, batch: &Batch, span: Span) {
         let (mut at, mut left_crossing) = (0, NO_RANK);

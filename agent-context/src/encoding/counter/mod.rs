@@ -1,7 +1,7 @@
 //! Counts tokens without producing them.
 //!
-//! Text is split into spans a batch at a time; single bytes and numbers are counted on the way. Each step then settles the spans that it can and
-//! leaves the rest to a slower one:
+//! Text is split into spans a batch at a time. Single bytes and numbers are counted during the split. Each of
+//! these steps then counts the spans that it can, and leaves the rest to the next, slower one:
 //!
 //! 1. a small table of the commonest tokens,
 //! 2. the table of all tokens of up to 15 bytes,
@@ -12,6 +12,7 @@
 
 mod batch;
 mod bits;
+mod block;
 mod layout;
 mod long;
 mod memo;
@@ -22,7 +23,6 @@ mod spans;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod window;
 
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -34,7 +34,7 @@ use spans::Parts;
 use tables::{Probe, Vocabulary};
 
 /// The working memory for counting in one encoding.
-struct Counter {
+struct Scratch {
     vocabulary: &'static Vocabulary,
     batch: Box<Batch>,
     parts: Parts,
@@ -44,7 +44,7 @@ struct Counter {
     medium: Merger<64>,
 }
 
-impl Counter {
+impl Scratch {
     fn new(vocabulary: &'static Vocabulary) -> Self {
         Self {
             vocabulary,

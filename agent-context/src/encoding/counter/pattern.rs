@@ -1,7 +1,7 @@
 //! The regular expressions that split text into pieces, written out a character at a time.
 //!
-//! No token crosses from one piece to the next. This code handles any text; `window` finds the
-//! same pieces many at once in the usual cases.
+//! No token crosses from one piece to the next. This code handles any text. In the usual cases `block` finds
+//! the same pieces, many at once.
 
 use super::layout::Class;
 
@@ -27,7 +27,7 @@ impl Class {
         text.trim_start_matches(|character| self.has(character))
     }
 
-    /// The same, if there is at least one.
+    /// Like `skip`, but `None` if there is nothing to skip.
     fn skip_some(self, text: &str) -> Option<&str> {
         Some(self.skip(text)).filter(|rest| rest.len() < text.len())
     }

@@ -1,14 +1,16 @@
-//! Lends counters to threads.
+//! Lends a counter's working memory to threads.
 //!
 //! A counter for each thread would keep a memo for every idle worker, and start every new thread
 //! with an empty one. A pool holds only as many as have been busy at once.
 
 use std::cell::Cell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use super::Counter;
+use agent_core::sync::lock;
+
+use super::Scratch;
 use super::tables::{self, Vocabulary};
-use crate::encoding::level;
+use crate::simd::level;
 
 /// The most threads that count at once in one encoding. Any more wait their turn.
 const SLOTS: usize = 64;
@@ -25,7 +27,7 @@ thread_local! {
 
 /// Aligned so that no two locks share a cache line.
 #[repr(align(128))]
-struct Slot(Mutex<Option<Box<Counter>>>);
+struct Slot(Mutex<Option<Box<Scratch>>>);
 
 pub(crate) struct Pool {
     vocabulary: &'static Vocabulary,
@@ -40,13 +42,13 @@ impl Pool {
     pub(crate) fn count(&self, text: &str) -> usize {
         let mut slot = self.free_slot();
         // Taken out, so that a panic cannot leave a half-used counter behind.
-        let mut counter = slot.take().unwrap_or_else(|| Box::new(Counter::new(self.vocabulary)));
+        let mut counter = slot.take().unwrap_or_else(|| Box::new(Scratch::new(self.vocabulary)));
         let tokens = counter.count(level(), text);
         *slot = Some(counter);
         tokens
     }
 
-    fn free_slot(&self) -> MutexGuard<'_, Option<Box<Counter>>> {
+    fn free_slot(&self) -> MutexGuard<'_, Option<Box<Scratch>>> {
         let last = LAST_SLOT.get();
         for index in std::iter::once(last).chain(0..SLOTS) {
             if let Ok(slot) = self.slots[index].0.try_lock() {
@@ -54,6 +56,6 @@ impl Pool {
                 return slot;
             }
         }
-        self.slots[last].0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.slots[last].0)
     }
 }

@@ -65,7 +65,7 @@ impl Spans {
         self.len += 1;
     }
 
-    /// Adds a span from each of `starts` to the next of `ends`, in the window at `base`.
+    /// Adds a span from each of `starts` to the next of `ends`, in the block at `base`.
     #[inline(always)]
     fn extend<S: Simd>(&mut self, simd: S, base: usize, starts: u64, ends: u64) {
         bits::list(simd, starts, base as u16, &mut self.starts[self.len..]);
@@ -73,7 +73,8 @@ impl Spans {
         self.len += starts.count_ones() as usize;
     }
 
-    /// Removes the spans that `known` picks by their place and extent, and returns how many there were.
+    /// Removes the spans for which `known` returns true, and returns how many there were. `known` gets each
+    /// span with its index.
     ///
     /// No branch and no address depends on an answer until all are in. Otherwise the processor
     /// would stop overlapping one look-up's wait for memory with the next's.
@@ -121,7 +122,7 @@ impl Parts {
         }
     }
 
-    /// Adds the parts from the start of the window at `base` to each of `ends`.
+    /// Adds the parts from the start of the block at `base` to each of `ends`.
     #[inline(always)]
     pub(super) fn extend<S: Simd>(&mut self, simd: S, base: usize, ends: u64, digits: u64) {
         let starts = (ends | 1) & u64::MAX >> 1 >> ends.leading_zeros();

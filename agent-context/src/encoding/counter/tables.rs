@@ -1,5 +1,5 @@
-//! Look-ups in the tables that the build script wrote. They are used where they lie in the
-//! program's file, so there is nothing to load.
+//! Look-ups in the tables that the build script wrote. They are read in place from the executable, so there
+//! is nothing to load.
 
 use fearless_simd::Simd;
 
@@ -22,7 +22,7 @@ macro_rules! table {
     }};
 }
 
-/// The same, for a table whose length is part of its type.
+/// Like `table!`, for a table whose length is part of its type.
 macro_rules! array {
     ($($name:literal),+) => {
         table!($($name),+).first_chunk().unwrap()

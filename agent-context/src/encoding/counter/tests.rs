@@ -5,7 +5,7 @@ use fearless_simd::Level;
 use tiktoken_rs::CoreBPE;
 
 use super::tables::{self, Vocabulary};
-use super::{Counter, long};
+use super::{Scratch, long};
 
 fn vocabularies() -> Vec<(&'static Vocabulary, &'static CoreBPE)> {
     vec![
@@ -40,7 +40,7 @@ fn every_instruction_set_gives_the_same_counts() {
     for (vocabulary, reference) in vocabularies() {
         for level in levels() {
             let mut rng = Rng::with_seed(1);
-            let mut counter = Counter::new(vocabulary);
+            let mut counter = Scratch::new(vocabulary);
             for len in 0..200 {
                 let text = random_text(&mut rng, alphabets[len % alphabets.len()], len);
                 let expected = reference.count_ordinary(&text);

@@ -1,4 +1,4 @@
-//! The tool with which a model asks the top caller a question.
+//! The tool with which a model asks the user a question.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use crate::agents::ASK_USER;
-use crate::{Context, Tool, ToolDefinition, ToolOutput, ToolResult, value_text};
+use crate::template::value_text;
+use crate::{Context, Tool, ToolDefinition, ToolOutput, ToolResult};
 
 pub(super) struct AskUser(ToolDefinition);
 

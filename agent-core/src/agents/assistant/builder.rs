@@ -1,15 +1,16 @@
-//! Putting an assistant together.
+//! The builder of an assistant.
 
 use std::sync::Arc;
 
 use super::ask_user::AskUser;
 use super::computed_prompt::ComputedPrompt;
 use super::{Assistant, AssistantSettings, Compiled};
-use crate::agents::wiring::{Extras, Targets};
-use crate::subagent::Kind;
+use crate::agents::new_profile;
+use crate::agents::wiring::{Targets, TaskOptions};
+use crate::tools::Toolset;
 use crate::{
-    AgentRef, BoxError, Context, ContextPolicy, Faults, Memory, Model, OutputSchema, Profile, Tool,
-    Toolbox, Toolset,
+    AgentKind, AgentRef, BoxError, Context, ContextPolicy, Faults, Memory, Model, OutputSchema,
+    Profile, Tool, Toolbox,
 };
 
 /// Builds an [`Assistant`], and reports all that is wrong with it at once.
@@ -28,9 +29,8 @@ pub struct AssistantBuilder {
 
 impl AssistantBuilder {
     pub(super) fn new(key: &str) -> Self {
-        let profile = Profile { kind: Kind::Assistant, ..Profile::built_in(key) };
         Self {
-            profile,
+            profile: new_profile(key, AgentKind::Assistant),
             settings: AssistantSettings::default(),
             memory: None,
             policy: None,
@@ -43,7 +43,8 @@ impl AssistantBuilder {
 
     profile_setters!();
 
-    /// Replaces the prompt, role, scope, instructions and the other [settings](AssistantSettings) at once.
+    /// Replaces the prompt, role, scope, instructions and the other [settings](AssistantSettings)
+    /// at once.
     pub fn settings(mut self, settings: AssistantSettings) -> Self {
         self.settings = settings;
         self
@@ -55,7 +56,8 @@ impl AssistantBuilder {
         self
     }
 
-    /// Computes the system prompt, or its last section, once for each turn. The text is used as it is.
+    /// Sets a function that computes the system prompt once for each turn. If there is also a fixed
+    /// prompt, the computed text follows it. Placeholders in that text are not filled.
     pub fn prompt_with<F>(mut self, compute: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
@@ -64,13 +66,13 @@ impl AssistantBuilder {
         self
     }
 
-    /// Says who the agent is.
+    /// Sets who the agent is, such as "a financial analyst".
     pub fn role(mut self, role: impl Into<String>) -> Self {
         self.settings.role = Some(role.into());
         self
     }
 
-    /// Says what the agent is responsible for.
+    /// Sets what the agent is responsible for.
     pub fn scope(mut self, scope: impl Into<String>) -> Self {
         self.settings.scope = Some(scope.into());
         self
@@ -105,13 +107,13 @@ impl AssistantBuilder {
         self
     }
 
-    /// Adds tools that are listed afresh before each step.
+    /// Adds a set of tools that can change. It is asked for its tools before each step.
     pub fn toolset(mut self, toolset: impl Toolset) -> Self {
         self.toolsets.push(Arc::new(toolset));
         self
     }
 
-    /// Takes away the tool with this name, as from a [copy](Assistant::copy_as).
+    /// Removes the tool with this name. This is useful on a [copy](Assistant::copy_as).
     pub fn without_tool(mut self, name: &str) -> Self {
         self.tools.retain(|tool| tool.definition().name != name);
         self
@@ -123,7 +125,8 @@ impl AssistantBuilder {
         self
     }
 
-    /// Offers another agent as a tool that takes a `task`. A proxy's own tools are offered instead.
+    /// Lets the model delegate to another agent, through a tool that takes a `task`. If that agent
+    /// is a [`Proxy`](crate::Proxy), the model gets the proxy's tools instead.
     pub fn delegate(mut self, agent: impl Into<AgentRef>) -> Self {
         self.profile.delegates.push(agent.into());
         self
@@ -141,7 +144,8 @@ impl AssistantBuilder {
         self
     }
 
-    /// Lets the model answer its delegates' questions. Otherwise they go to the top caller.
+    /// Lets the model answer its delegates' questions. Otherwise those pause the run for the user
+    /// to answer.
     pub fn answers_delegates(mut self, answers: bool) -> Self {
         self.settings.answers_delegates = answers;
         self
@@ -159,7 +163,8 @@ impl AssistantBuilder {
         self
     }
 
-    /// Sets what the model gets to see of the history. Without a policy it sees everything.
+    /// Sets the policy that chooses which messages the model sees. Without one, it sees all that
+    /// fit its context window.
     pub fn context(mut self, policy: impl ContextPolicy) -> Self {
         self.policy = Some(Arc::new(policy));
         self
@@ -171,24 +176,23 @@ impl AssistantBuilder {
         self
     }
 
-    /// Checks everything and makes the assistant.
+    /// Builds the assistant.
+    ///
+    /// # Errors
+    ///
+    /// Returns a fault for each wrong field, such as an invalid key, a missing prompt or model, or
+    /// two tools with one name.
     pub fn build(mut self) -> Result<Assistant, Faults> {
         let mut faults = self.profile.faults();
         if self.profile.model.is_none() && self.profile.parent.is_none() {
             faults.add("model", "an assistant needs a model, or a parent to inherit one from");
         }
-        let prompt = self.settings.compile(
-            self.output.as_ref(),
-            self.computed_prompt.is_some(),
-            &mut faults,
-        );
+        let has_computed = self.computed_prompt.is_some();
+        let prompt = self.settings.compile(self.output.as_ref(), has_computed, &mut faults);
         let memory_tools = self.memory.iter().flat_map(|memory| memory.tools());
         let asking = self.settings.can_ask.then(AskUser::tool);
-        let tools = Toolbox::gather(
-            self.tools.iter().cloned().chain(memory_tools).chain(asking),
-            &mut faults,
-        )
-        .concurrency(self.settings.concurrency);
+        let tools = self.tools.iter().cloned().chain(memory_tools).chain(asking);
+        let tools = Toolbox::gather(tools, &mut faults).concurrency(self.settings.concurrency);
         self.profile.tools = tools.definitions().to_vec();
 
         // Agents named by key are checked by the registry that knows them.
@@ -198,7 +202,7 @@ impl AssistantBuilder {
             handoffs: held(&self.profile.handoffs),
             globals: &[],
         };
-        faults.nest("", targets.wire(&self.profile, Extras::default()));
+        faults.nest("", targets.tools(&self.profile, TaskOptions::default()));
         faults.finish()?;
         Ok(Assistant(Arc::new(Compiled { source: self, prompt, tools })))
     }

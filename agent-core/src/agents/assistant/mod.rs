@@ -16,6 +16,7 @@ pub use settings::AssistantSettings;
 use settings::Prompt;
 use tool_loop::ToolLoop;
 
+use super::rekey;
 use crate::{BoxError, Error, Profile, Reply, Subagent, Toolbox, Turn};
 
 /// An agent that calls a model and its tools in a loop until the model answers.
@@ -32,15 +33,15 @@ struct Compiled {
 }
 
 impl Assistant {
-    /// Starts an assistant with this key.
+    /// Returns a builder for an assistant with this key.
     pub fn builder(key: impl AsRef<str>) -> AssistantBuilder {
         AssistantBuilder::new(key.as_ref())
     }
 
-    /// Starts a copy under a new key. Changing it leaves this one as it is.
+    /// Returns a builder for a copy of this assistant under a new key. The original is not changed.
     pub fn copy_as(&self, key: impl AsRef<str>) -> AssistantBuilder {
         let mut copy = self.0.source.clone();
-        copy.profile.rekey(key.as_ref());
+        rekey(&mut copy.profile, key.as_ref());
         copy
     }
 }
@@ -62,7 +63,8 @@ impl Subagent for Assistant {
         if let Some(memory) = &self.0.source.memory {
             let context = turn.context();
             context.save().await?;
-            // The answer stands, and a parent that was told otherwise would have the work done again.
+            // The turn must not fail here: a parent that saw a failure would have the work done
+            // again.
             if let Err(error) = memory.remember(&context.thread_key(), turn.finished()).await {
                 context.fail_later(Error::Memory(error));
             }

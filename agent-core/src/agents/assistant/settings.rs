@@ -1,11 +1,13 @@
-//! An assistant's own settings, and the prompt that they add up to.
+//! An assistant's settings, and the system prompt that is built from them.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Context, Faults, OutputSchema, Template, Toolbox, VariableError};
+use crate::template::Template;
+use crate::{Context, Faults, OutputSchema, Toolbox, VariableError};
 
-/// What an [`Assistant`](super::Assistant) is told and how it behaves. The builder and agent files both fill it.
+/// What an [`Assistant`](super::Assistant) is told and how it behaves. The builder and agent files
+/// both fill it.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -24,7 +26,8 @@ pub struct AssistantSettings {
     pub concurrency: usize,
     /// Gives the model an `ask_user` tool, which pauses the run for an answer.
     pub can_ask: bool,
-    /// Lets the model answer its delegates' questions. Otherwise they go to the top caller.
+    /// Lets the model answer its delegates' questions. Otherwise those pause the run for the user
+    /// to answer.
     pub answers_delegates: bool,
     /// Lets a turn go on without memories when they cannot be looked up. By default the run fails,
     /// since an agent that has forgotten what it was told answers wrongly and nobody can tell.
@@ -92,7 +95,9 @@ impl AssistantSettings {
         for (field, lead_in, text) in
             [("role", "Role: ", role), ("scope", "\nScope: ", scope), ("prompt", "\n\n", prompt)]
         {
-            text.into_iter().for_each(|text| add(field.into(), lead_in.into(), text));
+            if let Some(text) = text {
+                add(field.into(), lead_in.into(), text);
+            }
         }
         for (index, instruction) in self.instructions.iter().enumerate() {
             let heading = if index == 0 { "\n\nInstructions:" } else { "" };
@@ -103,11 +108,11 @@ impl AssistantSettings {
             );
         }
         // Some servers only constrain tokens and never show the model the schema.
-        sections.extend(output.map(|output| {
+        if let Some(output) = output {
             let demand =
                 "Your final reply must be JSON and nothing else, and must fit this JSON Schema:";
-            (format!("\n\n{demand}\n{}", output.json_schema()), Template::default())
-        }));
+            sections.push((format!("\n\n{demand}\n{}", output.json_schema()), Template::default()));
+        }
         if let Some((first, _)) = sections.first_mut() {
             *first = first.trim_start().to_owned();
         }
@@ -117,8 +122,11 @@ impl AssistantSettings {
 
 impl Prompt {
     pub(super) fn render(&self, context: &Context) -> Result<String, VariableError> {
-        self.0.iter().try_fold(String::new(), |prompt, (lead_in, template)| {
-            Ok(prompt + lead_in + &template.render(|name| context.public_variable(name))?)
-        })
+        let mut prompt = String::new();
+        for (lead_in, template) in &self.0 {
+            prompt += lead_in;
+            prompt += &template.render(|name| context.public_variable(name))?;
+        }
+        Ok(prompt)
     }
 }

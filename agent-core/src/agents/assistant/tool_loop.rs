@@ -1,4 +1,4 @@
-//! The steps of an assistant's turn: tools, model, and again.
+//! An assistant's turn: call the model, run its tools, and repeat until it answers.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::Compiled;
 use super::window::Window;
 use crate::agents::attachments::Attachments;
-use crate::agents::wiring::{Extras, LiveWire, Targets};
+use crate::agents::wiring::{BoundAgentTool, Targets, TaskOptions};
 use crate::{
     AgentContext, AgentRef, BoxError, Content, Error, Finish, Message, ModelError, ModelErrorKind,
-    ModelResponse, Output, Recalled, Reply, Role, ToolCall, Toolbox, Turn,
+    ModelResponse, Output, OutputSchema, Recalled, Reply, Role, ToolCall, Toolbox, Turn,
 };
 
 const WRITE_AGAIN: &str = "[Your last reply was cut off. Write it again, whole.]";
@@ -22,7 +22,7 @@ pub(super) struct ToolLoop<'a> {
     prompt: Message,
     window: Window<'a>,
     tools: Cow<'a, Toolbox>,
-    wires: Vec<Arc<LiveWire>>,
+    agent_tools: Vec<Arc<BoundAgentTool>>,
 }
 
 impl<'a> ToolLoop<'a> {
@@ -33,10 +33,10 @@ impl<'a> ToolLoop<'a> {
             add_section(&mut prompt, &computed.compute(&context).await?);
         }
         let model = context.model()?;
-        let wires = wires(agent, turn)?;
+        let agent_tools = agent_tools(agent, turn)?;
         let mut tools = Cow::Borrowed(&agent.tools);
-        for wire in &wires {
-            tools.to_mut().add(Arc::clone(wire))?;
+        for tool in &agent_tools {
+            tools.to_mut().add(Arc::clone(tool))?;
         }
         if source.output.is_some() {
             context.stream_as_json();
@@ -55,15 +55,17 @@ impl<'a> ToolLoop<'a> {
             }
         };
         let window = Window::new(source, context.clone(), model, recalled);
-        Ok(Self { agent, context, prompt: Message::system(prompt), window, tools, wires })
+        Ok(Self { agent, context, prompt: Message::system(prompt), window, tools, agent_tools })
     }
 
     pub(super) async fn run(&self, turn: &mut Turn<'_>) -> Result<Reply, BoxError> {
-        // What the model is told about its last reply. It is shown once, and never stored.
+        // Feedback on the model's last reply. It is sent with the next request only, and is never
+        // stored.
         let mut correction = Vec::new();
         if turn.history().last().is_some_and(|last| last.cut) {
             correction.push(Message::user(WRITE_AGAIN));
         }
+        let max_retries = self.agent.source.output.as_ref().map_or(0, OutputSchema::max_retries);
         let (mut retries, mut was_empty) = (0, false);
         let (mut tools, mut prompt) = self.offer().await;
         loop {
@@ -77,7 +79,7 @@ impl<'a> ToolLoop<'a> {
             }
             turn.read_queued().await?;
             let ModelResponse { mut message, finish, .. } =
-                self.window.ask(turn, &prompt, tools.definitions(), &correction).await?;
+                self.window.complete(turn, &prompt, tools.definitions(), &correction).await?;
             correction.clear();
 
             if finish == Finish::Refusal {
@@ -86,7 +88,8 @@ impl<'a> ToolLoop<'a> {
             }
             if !message.tool_calls.is_empty() {
                 self.refuse_second_handoff(&mut message.tool_calls);
-                turn.push_calls(Message { cut: finish == Finish::Length, ..message });
+                message.cut = finish == Finish::Length;
+                turn.push_calls(message);
                 continue;
             }
             if finish == Finish::Length {
@@ -94,13 +97,12 @@ impl<'a> ToolLoop<'a> {
                 return Err(Error::CutShort.into());
             }
             if is_empty(&message.content) && self.agent.source.output.is_none() {
-                match self.last_words(turn) {
+                match self.last_reply_text(turn) {
                     Some(words) => message = Message::assistant(words),
                     None if std::mem::replace(&mut was_empty, true) => {
                         let fault = "the model twice replied with nothing";
-                        return Err(
-                            Error::from(ModelError::new(ModelErrorKind::BadReply, fault)).into()
-                        );
+                        let error = ModelError::new(ModelErrorKind::BadReply, fault);
+                        return Err(Error::Model(error).into());
                     }
                     None => {
                         correction.push(Message::user(SAY_SOMETHING));
@@ -110,15 +112,8 @@ impl<'a> ToolLoop<'a> {
             }
             match self.read(&message.content) {
                 Ok(output) => return Ok(turn.answer(output, message).await?.into()),
-                Err(faults)
-                    if self
-                        .agent
-                        .source
-                        .output
-                        .as_ref()
-                        .is_none_or(|it| retries == it.max_retries()) =>
-                {
-                    return Err(Error::Output { reply: message.text().into_owned(), faults }.into());
+                Err(faults) if retries == max_retries => {
+                    return Err(Error::output(message.text(), faults).into());
                 }
                 Err(faults) => {
                     retries += 1;
@@ -145,7 +140,7 @@ impl<'a> ToolLoop<'a> {
         (tools, prompt)
     }
 
-    /// The answer in some content, or what is wrong with it.
+    /// Reads some content as the answer, or says why it does not fit the output schema.
     fn read(&self, content: &Content) -> Result<Output, String> {
         match &self.agent.source.output {
             None => Ok(content.into()),
@@ -153,7 +148,8 @@ impl<'a> ToolLoop<'a> {
         }
     }
 
-    /// The handoff or the answer that the last round's results bring, if any.
+    /// Returns the reply that ends the turn, if the last round had a handoff or a result that is
+    /// the answer.
     async fn end_of_round(&self, turn: &mut Turn<'_>) -> Result<Option<Reply>, Error> {
         let (calls, results) = turn.last_round();
         let mut succeeded = calls.iter().zip(results).filter(|(_, result)| !result.is_error);
@@ -167,8 +163,9 @@ impl<'a> ToolLoop<'a> {
         Ok(Some(turn.answer(output.clone(), Message::assistant(output)).await?.into()))
     }
 
-    /// Some models give their answer beside their last call, and then have nothing to add.
-    fn last_words(&self, turn: &Turn<'_>) -> Option<String> {
+    /// The text of the agent's last reply. Some models give their answer beside their last call,
+    /// and then have nothing to add.
+    fn last_reply_text(&self, turn: &Turn<'_>) -> Option<String> {
         let earlier = turn.history()[turn.position()..].iter().rev();
         let mut own = earlier.take_while(|message| message.role != Role::User).filter(|message| {
             message.role == Role::Assistant
@@ -186,12 +183,12 @@ impl<'a> ToolLoop<'a> {
     }
 
     fn handoff_by(&self, call: &ToolCall) -> Option<AgentRef> {
-        self.wires.iter().find_map(|live| live.wire.takes_over(&call.name))
+        self.agent_tools.iter().find_map(|bound| bound.tool.handoff_target(&call.name))
     }
 }
 
 /// The agent's delegates and handoffs, as tools.
-fn wires(agent: &Compiled, turn: &Turn<'_>) -> Result<Vec<Arc<LiveWire>>, Error> {
+fn agent_tools(agent: &Compiled, turn: &Turn<'_>) -> Result<Vec<Arc<BoundAgentTool>>, Error> {
     let (profile, context) = (&agent.source.profile, turn.context());
     let resolve = |links: &[AgentRef]| {
         links.iter().map(|link| context.resolve(link)).collect::<Result<Vec<_>, _>>()
@@ -203,12 +200,12 @@ fn wires(agent: &Compiled, turn: &Turn<'_>) -> Result<Vec<Arc<LiveWire>>, Error>
     };
     let answers_questions = agent.source.settings.answers_delegates;
     let targets = Targets { delegates, handoffs, globals: context.global_agents() };
-    let wires =
-        targets.wire(profile, Extras { answers_questions, attachments: Some(&attachments) })?;
-    let live = |wire| {
-        Arc::new(LiveWire { wire, agent: context.clone(), attachments: attachments.clone() })
+    let tools = targets
+        .tools(profile, TaskOptions { answers_questions, attachments: Some(&attachments) })?;
+    let bind = |tool| {
+        Arc::new(BoundAgentTool { tool, agent: context.clone(), attachments: attachments.clone() })
     };
-    Ok(wires.into_iter().map(live).collect())
+    Ok(tools.into_iter().map(bind).collect())
 }
 
 fn add_section(prompt: &mut String, section: &str) {

@@ -26,9 +26,11 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{Batch, Lease, Listing, Removal, Row, Rows, ThreadError, ThreadInfo, ThreadStore};
-use crate::{BoxError, Faults, Identity, ThreadKey, error_chain, lock};
+use crate::run::catch_panic;
+use crate::sync::lock;
+use crate::{BoxError, Faults, Identity, ThreadKey, error_chain};
 
-/// Runs every check, and gives a fault for each that fails, under its name.
+/// Runs every check, and returns a fault, named after the check, for each that fails or panics.
 ///
 /// It writes only under tenants and users with random names, and deletes their threads afterwards.
 pub async fn check(store: impl ThreadStore) -> Result<(), Faults> {
@@ -36,7 +38,8 @@ pub async fn check(store: impl ThreadStore) -> Result<(), Faults> {
     macro_rules! run {
         ($($module:ident::$check:ident),* $(,)?) => {$({
             let fixture = Fixture::new(&store);
-            let result = Box::pin($module::$check(&fixture)).await.and(fixture.clear().await);
+            let result = catch_panic("the store", Box::pin($module::$check(&fixture))).await;
+            let result = result.and(catch_panic("the store", fixture.clear()).await);
             faults.check(stringify!($check), result.map_err(|error| error_chain(&*error)));
         })*};
     }

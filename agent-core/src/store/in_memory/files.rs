@@ -15,10 +15,10 @@ impl Files {
     }
 
     /// Counts the references of these rows, or fails and changes nothing.
-    pub(super) fn hold(
+    pub(super) fn retain(
         &mut self,
         identity: &Identity,
-        rows: &[&Row],
+        rows: &[Row],
         brought: &[Attachment],
     ) -> Result<(), ThreadError> {
         let ids = rows.iter().flat_map(|row| &row.attachments);
@@ -33,7 +33,7 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn let_go(&mut self, identity: &Identity, rows: impl IntoIterator<Item = Row>) {
+    pub(super) fn release(&mut self, identity: &Identity, rows: impl IntoIterator<Item = Row>) {
         for id in rows.into_iter().flat_map(|row| row.attachments) {
             let key = (identity.clone(), id);
             match self.0.get_mut(&key) {

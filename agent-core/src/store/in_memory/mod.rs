@@ -1,11 +1,12 @@
 //! Conversations that last as long as the process.
 
 mod files;
+mod rows;
 mod tasks;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,13 +17,15 @@ use tokio::time::Instant;
 
 use super::{
     Attachment, Batch, Claimed, Lease, Listing, Progress, Row, Rows, Signal, TaskFilter, TaskInfo,
-    TaskListing, ThreadError, ThreadInfo, ThreadStore,
+    TaskListing, TaskOwner, TaskRow, ThreadError, ThreadInfo, ThreadStore,
 };
-use crate::{Faults, Identity, ThreadKey, lock};
+use crate::sync::lock;
+use crate::{Identity, ThreadKey};
 use files::Files;
+use rows::RowTable;
 use tasks::Tasks;
 
-/// About what a row and a task take beside their text.
+/// The memory that a row and a task take beside their text, roughly.
 const ROW_BYTES: usize = 200;
 const TASK_BYTES: usize = 2000;
 
@@ -33,21 +36,40 @@ const TASK_BYTES: usize = 2000;
 pub struct InMemoryThreads(Arc<Mutex<State>>);
 
 impl InMemoryThreads {
-    /// An empty store.
+    /// Makes an empty store.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// An empty store in which the conversations that one caller's [tasks](crate::tasks) began hold about
-    /// this many bytes at most. Beyond that, those that have been idle longest are deleted, and
-    /// one that is as large by itself takes no further turn.
-    pub fn with_caller_quota(bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(State { quota: Some(bytes), ..State::default() })))
+    /// Estimates the memory taken by the conversations that this caller's [tasks](crate::tasks) began.
+    pub fn bytes_used(&self, owner: &TaskOwner) -> usize {
+        lock(&self.0).tasks.account(owner).map_or(0, |account| account.bytes)
     }
 
-    /// The key of every thread, in order, with those that are claimed but have no rows yet.
+    /// Estimates the memory taken by one conversation, if it exists.
+    pub fn bytes_of(&self, key: &ThreadKey) -> Option<usize> {
+        lock(&self.0).threads.get(key).map(|thread| thread.bytes)
+    }
+
+    /// Deletes this caller's least recently used conversations until the rest take `max_bytes` at
+    /// most, and returns their keys.
+    ///
+    /// It keeps those that are named `keep`, are running, or have an unfinished task.
+    pub fn evict(&self, owner: &TaskOwner, max_bytes: usize, keep: &str) -> Vec<ThreadKey> {
+        let (mut state, mut evicted) = (lock(&self.0), Vec::new());
+        while let Some(account) = state.tasks.account(owner).filter(|it| it.bytes > max_bytes) {
+            let is_held = |key: &ThreadKey| state.threads.get(key).is_some_and(|it| it.is_held());
+            let oldest = account.evictable.values().find(|key| key.thread != keep && !is_held(key));
+            let Some(key) = oldest.cloned().filter(|key| state.delete(key)) else { break };
+            evicted.push(Arc::unwrap_or_clone(key));
+        }
+        evicted
+    }
+
+    /// Lists the key of every thread in order, including threads that are claimed but have no rows yet.
     pub fn keys(&self) -> Vec<ThreadKey> {
-        let mut keys: Vec<_> = lock(&self.0).threads.keys().cloned().collect();
+        let mut keys: Vec<_> =
+            lock(&self.0).threads.keys().map(|key| ThreadKey::clone(key)).collect();
         keys.sort_unstable();
         keys
     }
@@ -66,58 +88,49 @@ impl fmt::Debug for InMemoryThreads {
 
 #[derive(Default)]
 struct State {
-    threads: HashMap<ThreadKey, Box<Thread>>,
+    threads: HashMap<Arc<ThreadKey>, Box<Thread>>,
     files: Files,
     last_signal: u64,
     last_update: Timestamp,
     tasks: Tasks,
-    quota: Option<usize>,
 }
 
 impl State {
     fn delete(&mut self, key: &ThreadKey) -> bool {
-        let Some(thread) = self.threads.remove(key).map(|boxed| *boxed) else { return false };
-        self.files.let_go(&key.identity, thread.rows.into_values());
-        thread.tasks.iter().for_each(|first| _ = self.tasks.remove(&first.task.id));
-        if let Some(first) = thread.tasks.first() {
-            self.tasks.account(&first.task.owner).refund(thread.updated);
-            self.tasks.tidy(&first.task.owner);
+        let Some(thread) = self.threads.remove(key) else { return false };
+        for id in &thread.tasks {
+            self.tasks.remove(id);
         }
+        if let Some(payer) = &thread.payer {
+            self.tasks.uncharge(payer, thread.updated, thread.charged);
+        }
+        self.files.release(&key.identity, thread.rows.into_headers());
         true
-    }
-
-    /// Deletes other conversations of the caller who began this one, until they are within the quota.
-    fn make_room(&mut self, first: &TaskInfo, quota: usize) {
-        let is_spare = |threads: &HashMap<ThreadKey, Box<Thread>>, key: &ThreadKey| {
-            *key != first.key && threads.get(key).is_some_and(|thread| !thread.is_held())
-        };
-        loop {
-            let account = self.tasks.account(&first.task.owner);
-            let oldest = account.over(quota).find(|key| is_spare(&self.threads, key)).cloned();
-            let Some(oldest) = oldest else { return };
-            self.delete(&oldest);
-        }
     }
 }
 
 #[derive(Default)]
 struct Thread {
+    /// The key that the map has it under, shared to save a copy.
+    key: Option<Arc<ThreadKey>>,
     holder: String,
-    /// When the lease was last renewed, and for how long. It is `None` once given back.
+    /// When the lease was last renewed, and for how long. It is `None` once released.
     lease: Option<(Instant, Duration)>,
     last_seq: u64,
-    rows: BTreeMap<u64, Row>,
-    /// The position and sequence number of each row that has a position.
-    positions: BTreeSet<(u64, u64)>,
+    rows: RowTable,
     signals: Vec<Signal>,
     agent: String,
     progress: Progress,
     updated: Timestamp,
     metadata: Value,
-    /// Each of its tasks, as it was first written.
-    tasks: Vec<Arc<TaskInfo>>,
-    /// About how much was written to it.
+    /// The ids of its tasks.
+    tasks: Vec<Arc<str>>,
+    /// The owner of its first task, who is charged for it.
+    payer: Option<TaskOwner>,
+    unfinished_tasks: usize,
+    /// An estimate of all that was written to it, and how much of that has been charged.
     bytes: usize,
+    charged: usize,
 }
 
 impl Thread {
@@ -125,49 +138,32 @@ impl Thread {
         self.lease.is_some_and(|(renewed, duration)| renewed.elapsed() < duration)
     }
 
-    fn read(&self, rows: Rows) -> Vec<Row> {
-        match rows {
-            Rows::After { seq, limit } => {
-                let later = self.rows.range((Bound::Excluded(seq), Bound::Unbounded));
-                later.take(limit as usize).map(|(_, row)| row.clone()).collect()
-            }
-            Rows::Numbered(seqs) => {
-                seqs.iter().filter_map(|seq| self.rows.get(seq)).cloned().collect()
-            }
-            Rows::Positions(range) => self.at(range),
-            Rows::LastPositions(count) => {
-                let end = self.positions.last().map_or(0, |(last, _)| last.saturating_add(1));
-                self.at(end.saturating_sub(count.into())..end)
-            }
-            Rows::FromSnapshot { before } => {
-                let snapshot = self.rows.range(..before).rfind(|(_, row)| row.is_snapshot);
-                let start = snapshot.map_or(0, |(seq, _)| *seq);
-                self.rows.range(start..before).map(|(_, row)| row.clone()).collect()
+    /// Removes these rows, and each task whose last record is among them. Returns the rows.
+    fn remove(&mut self, seqs: &[Range<u64>], tasks: &mut Tasks) -> Vec<Row> {
+        let is_removed = |seq: &u64| seqs.iter().any(|range| range.contains(seq));
+        let has_lost_its_end = |id: &mut Arc<str>| {
+            tasks.get(id).and_then(|info| info.task.records.last()).is_some_and(is_removed)
+        };
+        for id in self.tasks.extract_if(.., has_lost_its_end).collect::<Vec<_>>() {
+            if tasks.remove(&id).is_some_and(|(_, info)| !info.task.state.has_ended()) {
+                self.unfinished_tasks = self.unfinished_tasks.saturating_sub(1);
             }
         }
+        self.rows.remove(is_removed)
     }
 
-    fn at(&self, positions: Range<u64>) -> Vec<Row> {
-        let from_start = self.positions.range((positions.start, 0)..);
-        let within = from_start.take_while(|(position, _)| *position < positions.end);
-        let seqs: BTreeSet<_> = within.map(|(_, seq)| seq).collect();
-        seqs.into_iter().filter_map(|seq| self.rows.get(seq).cloned()).collect()
-    }
-
-    fn push(&mut self, row: Row) {
-        self.last_seq = row.seq;
-        self.bytes += ROW_BYTES + row.body.len();
-        self.positions.extend(row.position.map(|position| (position, row.seq)));
-        self.rows.insert(row.seq, row);
-    }
-
-    fn remove(&mut self, seqs: &[Range<u64>]) -> Vec<Row> {
-        let is_removed = |seq: &u64| seqs.iter().any(|range| range.contains(seq));
-        self.positions.retain(|(_, seq)| !is_removed(seq));
-        let (removed, kept): (BTreeMap<_, _>, _) =
-            std::mem::take(&mut self.rows).into_iter().partition(|(seq, _)| is_removed(seq));
-        self.rows = kept;
-        removed.into_values().collect()
+    /// Adds a task to the index, or updates it there.
+    fn index(&mut self, key: &ThreadKey, task: &TaskRow, tasks: &mut Tasks) {
+        self.unfinished_tasks += usize::from(!task.state.has_ended());
+        match tasks.upsert(key, task) {
+            (_, Some(earlier)) if earlier.has_ended() => {}
+            (_, Some(_)) => self.unfinished_tasks = self.unfinished_tasks.saturating_sub(1),
+            (id, None) => {
+                self.bytes += TASK_BYTES;
+                self.tasks.push(id);
+                self.payer.get_or_insert_with(|| task.owner.clone());
+            }
+        }
     }
 
     fn info(&self, key: &ThreadKey) -> ThreadInfo {
@@ -185,7 +181,7 @@ impl Thread {
 
 /// The thread, if this holder was the last to claim it.
 fn claimed_by<'a>(
-    threads: &'a mut HashMap<ThreadKey, Box<Thread>>,
+    threads: &'a mut HashMap<Arc<ThreadKey>, Box<Thread>>,
     key: &ThreadKey,
     lease: &Lease,
 ) -> Result<&'a mut Thread, ThreadError> {
@@ -205,15 +201,10 @@ fn now_after(last: Timestamp) -> Timestamp {
 #[async_trait]
 impl ThreadStore for InMemoryThreads {
     async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
-        let State { threads, tasks, quota, .. } = &mut *lock(&self.0);
-        let thread = threads.entry(key.clone()).or_default();
-        // The tasks that it has taken must still be able to end.
-        if quota.is_some_and(|quota| thread.bytes > quota)
-            && tasks.active().all(|it| it.key != *key)
-        {
-            let fault = "the conversation is too long to be kept in memory: start another";
-            return Err(ThreadError::Invalid(Faults::one("thread", fault)));
-        }
+        let mut state = lock(&self.0);
+        let new =
+            |key: &Arc<_>| Box::new(Thread { key: Some(Arc::clone(key)), ..Thread::default() });
+        let thread = state.threads.entry(Arc::new(key.clone())).or_insert_with_key(new);
         if thread.is_held() && thread.holder != lease.holder {
             return Err(ThreadError::Conflict);
         }
@@ -221,7 +212,7 @@ impl ThreadStore for InMemoryThreads {
         thread.lease = Some((Instant::now(), lease.duration));
         Ok(Claimed {
             last_seq: thread.last_seq,
-            rows: thread.read(Rows::FromSnapshot { before: u64::MAX }),
+            rows: thread.rows.read(Rows::FromSnapshot { before: u64::MAX }),
             signals: thread.signals.clone(),
         })
     }
@@ -232,36 +223,35 @@ impl ThreadStore for InMemoryThreads {
         lease: &Lease,
         batch: &Batch,
     ) -> Result<Vec<Signal>, ThreadError> {
-        let state = &mut *lock(&self.0);
-        let State { threads, files, last_update, tasks, .. } = state;
+        let State { threads, files, last_update, tasks, .. } = &mut *lock(&self.0);
         let thread = claimed_by(threads, key, lease)?;
-        let new: Vec<_> = batch.rows.iter().filter(|row| row.seq > thread.last_seq).collect();
-        files.hold(&key.identity, &new, &batch.attachments)?;
+        let new = &batch.rows[batch.rows.partition_point(|row| row.seq <= thread.last_seq)..];
+        files.retain(&key.identity, new, &batch.attachments)?;
 
         // A batch that is sent again has made its removal, which might now take its own rows.
         let is_repeat = new.len() < batch.rows.len();
         if let Some(removal) = batch.removal.as_ref().filter(|_| !is_repeat) {
-            files.let_go(&key.identity, thread.remove(&removal.seqs));
-            for id in thread.tasks.iter().map(|first| &first.task.id) {
-                let last = tasks.get(id).and_then(|info| info.task.records.last());
-                if last.is_some_and(|last| removal.seqs.iter().any(|range| range.contains(last))) {
-                    tasks.remove(id);
-                }
-            }
+            files.release(&key.identity, thread.remove(&removal.seqs, tasks));
         }
-        if !new.is_empty() {
+        if let Some(last) = new.last() {
             *last_update = now_after(*last_update);
             let earlier = std::mem::replace(&mut thread.updated, *last_update);
             thread.progress = batch.progress;
             thread.agent.clone_from(&batch.agent);
-            new.into_iter().for_each(|row| thread.push(row.clone()));
+            thread.last_seq = last.seq;
+            thread.bytes += thread.rows.extend(new) + new.len() * ROW_BYTES;
+            for task in &batch.tasks {
+                thread.index(key, task, tasks);
+            }
             thread.bytes += batch.attachments.iter().map(|file| file.data.len()).sum::<usize>();
-            thread.tasks.extend(batch.tasks.iter().filter_map(|task| tasks.put(key, task)));
-            if let Some(first) = thread.tasks.first() {
-                let account = tasks.account(&first.task.owner);
-                account.refund(earlier);
-                let bytes = thread.bytes + thread.tasks.len() * TASK_BYTES;
-                account.charge(thread.updated, Arc::clone(first), bytes);
+            if let Some(payer) = &thread.payer {
+                let account = tasks.account_mut(payer);
+                account.bytes +=
+                    thread.bytes - std::mem::replace(&mut thread.charged, thread.bytes);
+                account.evictable.remove(&earlier);
+                if thread.unfinished_tasks == 0 {
+                    account.evictable.extend(thread.key.clone().map(|key| (thread.updated, key)));
+                }
             }
         }
 
@@ -271,8 +261,6 @@ impl ThreadStore for InMemoryThreads {
         thread.lease = (!is_released).then(|| (Instant::now(), lease.duration));
         if is_released && thread.last_seq == 0 {
             threads.remove(key);
-        } else if let Some((first, quota)) = thread.tasks.first().cloned().zip(state.quota) {
-            state.make_room(&first, quota);
         }
         Ok(unread)
     }
@@ -292,7 +280,7 @@ impl ThreadStore for InMemoryThreads {
     }
 
     async fn read(&self, key: &ThreadKey, rows: Rows) -> Result<Vec<Row>, ThreadError> {
-        Ok(lock(&self.0).threads.get(key).map(|thread| thread.read(rows)).unwrap_or_default())
+        Ok(lock(&self.0).threads.get(key).map(|thread| thread.rows.read(rows)).unwrap_or_default())
     }
 
     async fn attachments(

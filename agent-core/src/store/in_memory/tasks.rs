@@ -6,23 +6,23 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::ThreadKey;
-use crate::store::{TaskFilter, TaskInfo, TaskOwner, TaskRow};
+use crate::store::{TaskFilter, TaskInfo, TaskOwner, TaskRow, TaskState};
 
 #[derive(Default)]
 pub(super) struct Tasks {
     by_id: HashMap<Arc<str>, Arc<TaskInfo>>,
     active: HashSet<Arc<str>>,
     /// By agent, and then by caller.
-    callers: HashMap<String, HashMap<String, Account>>,
+    accounts: BTreeMap<String, BTreeMap<String, Account>>,
 }
 
-/// What one caller has.
+/// One caller's tasks, and the threads that they began.
 #[derive(Default)]
 pub(super) struct Account {
     tasks: BTreeMap<(Timestamp, Arc<str>), Arc<TaskInfo>>,
-    /// The threads that its tasks began, by when they were updated, each with its size.
-    threads: BTreeMap<Timestamp, (Arc<TaskInfo>, usize)>,
-    bytes: usize,
+    /// The threads whose tasks have all ended, by their time of update, which is unique.
+    pub(super) evictable: BTreeMap<Timestamp, Arc<ThreadKey>>,
+    pub(super) bytes: usize,
 }
 
 impl Tasks {
@@ -30,37 +30,61 @@ impl Tasks {
         self.by_id.get(id)
     }
 
-    /// Adds the task or replaces it. Gives it if it is new.
-    pub(super) fn put(&mut self, key: &ThreadKey, task: &TaskRow) -> Option<Arc<TaskInfo>> {
-        let known = self.remove(&task.id);
-        let id = known.clone().unwrap_or_else(|| task.id.as_str().into());
-        let info = Arc::new(TaskInfo { key: key.clone(), task: task.clone() });
+    /// Adds a task or updates it. Returns its id, and the state that it had.
+    pub(super) fn upsert(
+        &mut self,
+        key: &ThreadKey,
+        task: &TaskRow,
+    ) -> (Arc<str>, Option<TaskState>) {
+        let (id, info, earlier) = match self.remove(&task.id) {
+            // Its owner and its thread never change, so they are not copied again.
+            Some((id, mut info)) => {
+                let known = &mut Arc::make_mut(&mut info).task;
+                known.updated = task.updated;
+                known.records.clone_from(&task.records);
+                let earlier = std::mem::replace(&mut known.state, task.state);
+                (id, info, Some(earlier))
+            }
+            None => (
+                task.id.as_str().into(),
+                Arc::new(TaskInfo { key: key.clone(), task: task.clone() }),
+                None,
+            ),
+        };
         if task.state.is_active() {
             self.active.insert(Arc::clone(&id));
         }
-        self.account(&task.owner).tasks.insert((task.updated, Arc::clone(&id)), Arc::clone(&info));
-        self.by_id.insert(id, Arc::clone(&info));
-        known.is_none().then_some(info)
+        self.account_mut(&info.task.owner)
+            .tasks
+            .insert((task.updated, Arc::clone(&id)), Arc::clone(&info));
+        self.by_id.insert(Arc::clone(&id), info);
+        (id, earlier)
     }
 
-    pub(super) fn remove(&mut self, id: &str) -> Option<Arc<str>> {
+    pub(super) fn remove(&mut self, id: &str) -> Option<(Arc<str>, Arc<TaskInfo>)> {
         let (id, info) = self.by_id.remove_entry(id)?;
         if info.task.state.is_active() {
             self.active.remove(&id);
         }
-        self.account(&info.task.owner).tasks.remove(&(info.task.updated, Arc::clone(&id)));
-        Some(id)
+        self.account_mut(&info.task.owner).tasks.remove(&(info.task.updated, Arc::clone(&id)));
+        Some((id, info))
     }
 
-    pub(super) fn account(&mut self, TaskOwner { agent, caller, .. }: &TaskOwner) -> &mut Account {
-        self.callers.entry(agent.clone()).or_default().entry(caller.clone()).or_default()
+    pub(super) fn account(&self, owner: &TaskOwner) -> Option<&Account> {
+        self.accounts.get(&owner.agent)?.get(&owner.caller)
     }
 
-    /// Forgets a caller who has nothing left.
-    pub(super) fn tidy(&mut self, owner: &TaskOwner) {
-        let account = self.account(owner);
-        if account.tasks.is_empty() && account.threads.is_empty() {
-            self.callers.get_mut(&owner.agent).map(|callers| callers.remove(&owner.caller));
+    pub(super) fn account_mut(&mut self, owner: &TaskOwner) -> &mut Account {
+        get_or_default(get_or_default(&mut self.accounts, &owner.agent), &owner.caller)
+    }
+
+    /// Stops counting a deleted thread, and forgets its caller if that has nothing left.
+    pub(super) fn uncharge(&mut self, owner: &TaskOwner, updated: Timestamp, bytes: usize) {
+        let account = self.account_mut(owner);
+        account.evictable.remove(&updated);
+        account.bytes -= bytes;
+        if account.tasks.is_empty() && account.bytes == 0 {
+            get_or_default(&mut self.accounts, &owner.agent).remove(&owner.caller);
         }
     }
 
@@ -77,8 +101,8 @@ impl Tasks {
         &'a self,
         TaskFilter { owner, thread, state, since }: &'a TaskFilter,
     ) -> impl Iterator<Item = &'a TaskInfo> {
-        let account = self.callers.get(&owner.agent).and_then(|callers| callers.get(&owner.caller));
-        let tasks = account.into_iter().flat_map(|account| account.tasks.values().rev());
+        let tasks =
+            self.account(owner).into_iter().flat_map(|account| account.tasks.values().rev());
         (tasks.map(Arc::as_ref))
             .take_while(|info| since.is_none_or(|since| info.task.updated >= since))
             .filter(|info| owner.covers(&info.task.owner))
@@ -87,21 +111,10 @@ impl Tasks {
     }
 }
 
-impl Account {
-    /// Counts the thread that began with this task.
-    pub(super) fn charge(&mut self, updated: Timestamp, first: Arc<TaskInfo>, bytes: usize) {
-        self.threads.insert(updated, (first, bytes));
-        self.bytes += bytes;
+/// Unlike `entry`, this copies the key only if it is new.
+fn get_or_default<'a, V: Default>(map: &'a mut BTreeMap<String, V>, key: &str) -> &'a mut V {
+    if !map.contains_key(key) {
+        map.insert(key.to_owned(), V::default());
     }
-
-    /// Stops counting the thread that was updated at this time. No two were at the same.
-    pub(super) fn refund(&mut self, updated: Timestamp) {
-        self.bytes -= self.threads.remove(&updated).map_or(0, |(_, bytes)| bytes);
-    }
-
-    /// Its threads, the least recently updated first, if together they are over the quota.
-    pub(super) fn over(&self, quota: usize) -> impl Iterator<Item = &ThreadKey> {
-        let is_over = self.bytes > quota;
-        self.threads.values().take_while(move |_| is_over).map(|(first, _)| &first.key)
-    }
+    map.get_mut(key).unwrap_or_else(|| unreachable!("the key was just inserted"))
 }

@@ -1,5 +1,6 @@
 //! The command line, and its help.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
@@ -277,17 +278,25 @@ pub(crate) enum FileKind {
 impl Shared {
     pub(crate) fn identity(&self) -> Identity {
         let tenant = self.tenant.as_ref().map_or(Identity::local(), Identity::for_tenant);
-        self.user.iter().fold(tenant, Identity::with_user)
+        match &self.user {
+            Some(user) => tenant.with_user(user),
+            None => tenant,
+        }
     }
 
     pub(crate) fn caller(&self) -> Caller {
-        self.with_variables(self.thread.iter().fold(self.identity().into(), Caller::thread))
+        let mut caller = Caller::from(self.identity());
+        if let Some(thread) = &self.thread {
+            caller = caller.thread(thread);
+        }
+        self.with_variables(caller)
     }
 
-    pub(crate) fn with_variables(&self, caller: Caller) -> Caller {
-        self.variables
-            .iter()
-            .fold(caller, |caller, (name, value)| caller.variable(name, value.as_str()))
+    pub(crate) fn with_variables(&self, mut caller: Caller) -> Caller {
+        for (name, value) in &self.variables {
+            caller = caller.variable(name, value.as_str());
+        }
+        caller
     }
 
     /// The command that goes on with this thread, ready to paste into a shell.
@@ -309,13 +318,9 @@ impl Shared {
     }
 }
 
-pub(crate) fn quote(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=+:@".contains(c))
-    {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+/// Quotes a word for a POSIX shell. Only a NUL fails, and no argument can hold one.
+pub(crate) fn quote(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or_default()
 }
 
 fn variable(pair: &str) -> Result<(String, String), &'static str> {

@@ -7,6 +7,9 @@ use std::path::Path;
 use agent_core::terminal::{OneLine, Plain};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::Result;
 
@@ -53,7 +56,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 }
 
 /// Whether there is a person to ask.
-pub(crate) fn is_attended() -> bool {
+pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
@@ -69,7 +72,9 @@ pub(crate) fn confirm(question: impl Display) -> bool {
 /// Asks a person for a line. With nobody there, the answer is empty.
 pub(crate) fn ask(question: impl Display) -> String {
     let mut answer = String::new();
-    if is_attended() && write!(anstream::stderr(), "{BOLD}{}{BOLD:#} ", OneLine(question)).is_ok() {
+    if is_interactive()
+        && write!(anstream::stderr(), "{BOLD}{}{BOLD:#} ", OneLine(question)).is_ok()
+    {
         let _ = io::stdin().read_line(&mut answer);
     }
     answer.trim().to_owned()
@@ -107,17 +112,16 @@ pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Shows the libraries' own warnings and errors, such as why a served task failed.
-pub(crate) struct Log;
+/// Shows the libraries' own warnings and errors from now on, such as why a served task failed.
+pub(crate) fn show_warnings() -> Result<()> {
+    let ours = Targets::new().with_target("agent_", tracing::Level::WARN);
+    Ok(tracing_subscriber::registry().with(ours).with(Warnings).try_init()?)
+}
 
-impl tracing::Subscriber for Log {
-    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
-        metadata.is_event()
-            && *metadata.level() <= tracing::Level::WARN
-            && metadata.target().starts_with("agent_")
-    }
+struct Warnings;
 
-    fn event(&self, event: &tracing::Event<'_>) {
+impl<S: tracing::Subscriber> Layer<S> for Warnings {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         let mut parts = Vec::new();
         event.record(
             &mut |field: &tracing::field::Field, value: &dyn fmt::Debug| match field.name() {
@@ -127,16 +131,4 @@ impl tracing::Subscriber for Log {
         );
         warn(parts.join("; "));
     }
-
-    fn new_span(&self, _: &tracing::span::Attributes<'_>) -> tracing::Id {
-        tracing::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &tracing::Id, _: &tracing::span::Record<'_>) {}
-
-    fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
-
-    fn enter(&self, _: &tracing::Id) {}
-
-    fn exit(&self, _: &tracing::Id) {}
 }

@@ -1,9 +1,10 @@
-//! Ctrl-C stops the work in hand in good order. With none in hand, or a second time, it ends the process.
+//! Ctrl-C cancels the work in progress. If there is none, or it is pressed again, the process exits.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use agent_core::CancellationToken;
+use agent_core::sync::lock;
 
 use crate::Exit;
 
@@ -47,6 +48,6 @@ impl Interrupts {
     }
 
     fn replace(&self, token: Option<CancellationToken>) -> Option<CancellationToken> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), token)
+        std::mem::replace(&mut lock(&self.0), token)
     }
 }

@@ -35,15 +35,13 @@ enum Exit {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let exit = tracing::subscriber::set_global_default(console::Log)
-        .map_err(BoxError::from)
-        .and_then(|()| {
-            let runtime = tokio::runtime::Runtime::new()?;
-            let exit = runtime.block_on(dispatch(cli));
-            // A cancelled run may have left a thread that is still indexing documents.
-            runtime.shutdown_timeout(Duration::from_secs(1));
-            exit
-        });
+    let exit = console::show_warnings().and_then(|()| {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let exit = runtime.block_on(dispatch(cli));
+        // A cancelled run may have left a thread that is still indexing documents.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        exit
+    });
     ExitCode::from(exit.unwrap_or_else(|error| report(&error)) as u8)
 }
 

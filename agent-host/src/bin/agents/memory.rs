@@ -139,7 +139,7 @@ async fn forget(shared: &Shared, agent: Option<&str>, no_user: bool, yes: bool) 
     let question = format!(
         "Erase all memories and conversations {whose} in this project? This cannot be undone."
     );
-    if !yes && console::is_attended() && !console::confirm(question) {
+    if !yes && console::is_interactive() && !console::confirm(question) {
         return Err("nothing was erased".into());
     }
     let identity = shared.identity();

@@ -50,7 +50,7 @@ pub(crate) async fn asking_for_trust<T, F: Future<Output = std::result::Result<T
     attempt: impl Fn() -> F,
 ) -> Result<T> {
     match attempt().await {
-        Err(Error::Untrusted(_)) if console::is_attended() => {
+        Err(Error::Untrusted(_)) if console::is_interactive() => {
             let access = project.untrusted_access()?;
             console::note(PLAIN, format_args!("This project's files ask to:\n{access}"));
             if !console::confirm("Allow this from now on?") {

@@ -56,7 +56,7 @@ pub(crate) fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
     if needs_answer
         && !console::confirm(format_args!("Let {key} receive tasks and its credentials?"))
     {
-        return Err(if console::is_attended() {
+        return Err(if console::is_interactive() {
             "not approved"
         } else {
             "not approved: review the card, and pass --yes"

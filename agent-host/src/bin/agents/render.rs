@@ -22,7 +22,7 @@ pub(crate) async fn play(
 ) -> Result<Outcome, RunError> {
     interrupts
         .during(|stop: CancellationToken| async move {
-            let mut screen = Screen {
+            let mut renderer = Renderer {
                 project,
                 mocks: BTreeSet::new(),
                 streams,
@@ -32,17 +32,17 @@ pub(crate) async fn play(
             let mut events = run.cancel_on(&stop).stream();
             while let Some(event) = events.next().await {
                 // Whoever was reading has gone, as `head` does.
-                if screen.show(&event).is_err() {
+                if renderer.show(&event).is_err() {
                     stop.cancel();
                 }
             }
-            let _ = screen.end_line();
+            let _ = renderer.end_line();
             events.finish().await
         })
         .await
 }
 
-struct Screen<'a> {
+struct Renderer<'a> {
     project: &'a Project,
     /// The mocks that have answered in this turn.
     mocks: BTreeSet<String>,
@@ -52,7 +52,7 @@ struct Screen<'a> {
     is_mid_line: bool,
 }
 
-impl Screen<'_> {
+impl Renderer<'_> {
     fn show(&mut self, event: &Event) -> io::Result<()> {
         let indent = "  ".repeat(event.depth as usize);
         match &event.kind {

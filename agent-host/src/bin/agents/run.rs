@@ -195,7 +195,9 @@ pub(crate) fn show_pending(pending: &Pending) -> io::Result<()> {
 /// Shows a call on standard error, to someone who is about to decide on it.
 pub(crate) fn show_for_approval(call: &Pending) {
     console::note(BOLD, OneLine(call));
-    details(call).for_each(|line| console::note(PLAIN, line));
+    for line in details(call) {
+        console::note(PLAIN, line);
+    }
 }
 
 /// The request that a call would send, and what the user has written while it waited.

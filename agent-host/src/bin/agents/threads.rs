@@ -1,9 +1,10 @@
 //! `agents threads`.
 
 use agent_core::log::{Entry, Record, Verdict};
+use agent_core::template::value_text;
 use agent_core::terminal::OneLine;
 use agent_core::threads::{ThreadInfo, Transcript};
-use agent_core::{Message, Role, ThreadKey, Usage, value_text};
+use agent_core::{Message, Role, ThreadKey, Usage};
 use serde_json::{Value, json};
 
 use crate::args::{Shared, ThreadsCommand};
@@ -162,7 +163,7 @@ async fn delete(shared: &Shared, agent: &str, thread: &str, yes: bool) -> Result
     // A handoff may have led to agents that this one no longer reaches.
     let (project, user) = (load(shared)?, shared.identity());
     let question = format!("Erase the thread {thread:?} and its memories? This cannot be undone.");
-    if !yes && console::is_attended() && !console::confirm(question) {
+    if !yes && console::is_interactive() && !console::confirm(question) {
         return Err("nothing was erased".into());
     }
     if !asking_for_trust(&project, || project.delete_thread(agent, &user, thread)).await? {

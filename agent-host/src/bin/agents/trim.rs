@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use agent_context::{Compaction, Counter, Encoding, Limit, Trimmer};
+use agent_context::{Compaction, Counter, Limit, Trimmer};
 use agent_core::terminal::Plain;
 
 use crate::{Exit, Result, console};
@@ -26,7 +26,7 @@ pub(crate) struct TrimArgs {
     /// Keep at most N characters
     #[arg(long, group = "limit", value_name = "N")]
     pub(crate) chars: Option<usize>,
-    /// Count tokens as this model does, and not by o200k_base
+    /// Count tokens as this model does, whichever the request names
     #[arg(long, conflicts_with_all = ["messages", "chars"])]
     pub(crate) model: Option<String>,
     /// Count tokens with this Hugging Face tokenizer.json
@@ -82,11 +82,10 @@ pub(crate) fn trim(args: &TrimArgs) -> Result {
         for repair in &chat.trimmed.repairs {
             console::warn(format_args!("the chat at line {}: {repair}", chat.line));
         }
-        let is_other =
-            |model: &&str| may_miscount && Encoding::for_model(model) != Some(Encoding::O200kBase);
-        if let Some(model) = chat.trimmed.model.as_deref().filter(is_other) {
+        let is_unknown = |model: &&str| may_miscount && !Counter::knows_model(model);
+        if let Some(model) = chat.trimmed.model.as_deref().filter(is_unknown) {
             console::warn(format_args!(
-                "the chat at line {} is for {model:?}, but is counted by o200k_base: give --model or --tokenizer",
+                "the chat at line {} is for {model:?}, which is unknown, so it is counted by o200k_base: give --model or --tokenizer",
                 chat.line
             ));
             may_miscount = false;

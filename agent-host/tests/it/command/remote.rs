@@ -185,3 +185,26 @@ async fn the_starter_project_served_shares_a_memory_only_between_contexts_of_one
     let mut log = BufReader::new(server.stderr.take().unwrap()).lines();
     while !log.next_line().await.unwrap().unwrap().contains(r#"user="a2a@ben""#) {}
 }
+
+#[tokio::test]
+async fn a_served_agent_sees_an_edited_document_and_a_new_one() {
+    let rule = r##"{ call = "rules", arguments = { query = "returns" }, reply = "#{result}" }"##;
+    let folder = Folder::new(&format!(
+        "[models.default]\nprovider = \"mock\"\nrules = [{rule}]\n[a2a]\nrole = \"expose\"\n"
+    ));
+    folder.agent("shop", "knowledge_bases: [{ name: rules, paths: [docs] }]");
+    folder.write("docs/a.md", "Returns take 14 days.").agents(&["trust"]).await.exits(0);
+    let mut server = folder.command(&["serve", "shop", "--port", "0"]).spawn().unwrap();
+    let url =
+        BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let agent = RemoteAgent::builder("shop", url).anonymous().build().unwrap();
+    agent.approve(&agent.refresh().await.unwrap()).unwrap();
+    assert!(agent.send("Returns?").await.unwrap().text().contains("14 days"));
+
+    folder.write("docs/a.md", "Returns take 30 days.").write("docs/b.html", "<p>Returns are free.");
+    // Files are looked at once a second at most.
+    tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+    let answer = agent.send("Returns?").await.unwrap().text();
+    let has = ["30 days", "are free", "14 days"].map(|text| answer.contains(text));
+    assert_eq!(has, [true, true, false], "{answer}");
+}

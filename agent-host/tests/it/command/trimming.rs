@@ -121,3 +121,12 @@ async fn a_tokenizer_counts_each_text_in_full() {
         .fails(1, "needs 576 tokens");
     trim(&["--tokens", "9", "--tokenizer", "absent.json"], "[]").await.fails(1, "absent.json");
 }
+
+#[tokio::test]
+async fn tokens_are_counted_for_a_known_model_and_an_unknown_one_is_named() {
+    let chat = |model: &str| format!("{{\"model\":\"{model}\",\"messages\":[{NEW}]}}\n");
+    let limit = ["--tokens", "14"];
+    assert_eq!(trim(&limit, chat("gpt-4o")).await.err, "");
+    assert!(trim(&limit, chat("prod-1")).await.err.contains("\"prod-1\", which is unknown"));
+    trim(&limit, chat("mistral-large-latest")).await.fails(1, "the limit is 14");
+}

@@ -7,17 +7,19 @@ use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 
-use super::format::{BLOCK, Fixed, Key, List, OutlinePage, ROOT, Records, Stem, decode, encode};
-use super::{Damaged, Root, Span, page, ranges};
-use crate::index::outline::Shape;
-use crate::index::postings::{Lists, Places, Posting};
+use super::format::{
+    BLOCK, Fixed, Key, List, MANIFEST, OutlinePage, Records, Stem, decode, encode,
+};
+use super::{Damaged, Manifest, Segment, page, ranges};
+use crate::index::outline::DocumentInfo;
+use crate::index::postings::{Lists, Positions, Posting};
 use crate::index::tail::Tail;
 use crate::index::{Details, Document, NO_DAY, Occurrences};
 use crate::store::{IndexChange, Page};
 use crate::text::{Term, Tokenizer, digest, forms};
 
 pub(crate) struct Edit {
-    root: Root,
+    manifest: Manifest,
     /// The revision that it began at.
     base: u64,
     /// The keys of the documents that it adds.
@@ -29,12 +31,12 @@ pub(crate) struct Edit {
 
 enum Step {
     Append(Vec<u8>),
-    AppendShapes(Vec<Shape>),
+    AppendInfos(Vec<DocumentInfo>),
     /// Finds the block that has a document's details.
     FindBlock(Box<Removal>),
     /// Finds its slot there, and blanks them.
     FindSlot(Box<Removal>, usize),
-    RemoveShape(usize),
+    RemoveInfo(usize),
     RemoveDay(usize),
     Record(RecordStep),
 }
@@ -52,82 +54,87 @@ enum RecordStep {
         remove: fn(&mut Vec<u8>, usize),
         slot: usize,
     },
-    /// One more span, or one fewer, has this stem.
+    /// One more segment, or one fewer, has this stem.
     Count {
         stem: Box<str>,
-        edges: forms::Edges,
+        edges: forms::Affixes,
         change: i32,
     },
 }
 
 /// A document to remove, with its words in an index of their own.
 struct Removal {
-    span: usize,
+    segment: usize,
     words: Tail,
 }
 
 impl Edit {
-    fn new(mut root: Root) -> Self {
-        let base = root.revision;
-        if root.spans.is_empty() {
+    fn new(mut manifest: Manifest) -> Self {
+        let base = manifest.revision;
+        if manifest.segments.is_empty() {
             // With room to count on, in a column that is signed.
-            root.origin = uuid::Uuid::new_v4().as_u64_pair().1 % (1 << 62);
-            (root.revision, root.last_at) = (root.origin, i64::MIN);
+            manifest.origin = uuid::Uuid::new_v4().as_u64_pair().1 % (1 << 62);
+            (manifest.revision, manifest.last_at) = (manifest.origin, i64::MIN);
         }
-        root.revision += 1;
-        Self { root, base, added: Vec::new(), steps: BTreeMap::new(), changed: BTreeMap::new() }
+        manifest.revision += 1;
+        Self { manifest, base, added: Vec::new(), steps: BTreeMap::new(), changed: BTreeMap::new() }
     }
 
-    /// Adds the documents that follow the index's last. They fit its [room](Root::room).
-    pub(crate) fn adding(root: Root, documents: &[Document<'_>]) -> Self {
-        let mut edit = Self::new(root);
-        let Self { root, added, .. } = &mut edit;
+    /// Adds the documents that follow the index's last. They fit its [capacity](Manifest::capacity).
+    pub(crate) fn adding(manifest: Manifest, documents: &[Document<'_>]) -> Self {
+        let mut edit = Self::new(manifest);
+        let Self { manifest, added, .. } = &mut edit;
         let (mut tail, mut tokenizer) =
-            (Tail::new(root.slots(), root.last_at), Tokenizer::default());
-        let shapes = documents.iter().map(|document| tail.add(*document, &mut tokenizer)).collect();
+            (Tail::new(manifest.slots(), manifest.last_at), Tokenizer::default());
+        let infos = documents.iter().map(|document| tail.add(*document, &mut tokenizer)).collect();
         added.extend(documents.iter().map(|document| document.key));
         let (Some(&first_key), Some(&last_key)) = (added.first(), added.last()) else {
             return edit;
         };
 
-        let span = root.open_span().unwrap_or_else(|| {
-            root.spans.push(Span { first_key, end: tail.first as u64, changed: 0 });
-            root.last_bytes = 0;
-            root.spans.len() - 1
+        let segment = manifest.open_segment().unwrap_or_else(|| {
+            manifest.segments.push(Segment { first_key, end: tail.first as u64, changed: 0 });
+            manifest.last_bytes = 0;
+            manifest.segments.len() - 1
         });
-        let offset = root.slots_of(span).len();
-        root.spans[span].end += documents.len() as u64;
-        root.spans[span].changed = root.revision;
-        root.last_bytes += documents.iter().map(|document| document.text.len() as u64).sum::<u64>();
-        root.count += documents.len() as u64;
-        (root.last_key, root.last_at) = (last_key, tail.last_at);
+        let offset = manifest.slots_of(segment).len();
+        manifest.segments[segment].end += documents.len() as u64;
+        manifest.segments[segment].changed = manifest.revision;
+        manifest.last_bytes +=
+            documents.iter().map(|document| document.text.len() as u64).sum::<u64>();
+        manifest.count += documents.len() as u64;
+        (manifest.last_key, manifest.last_at) = (last_key, tail.last_at);
 
-        edit.plan(Key::Outline.of(span), Step::AppendShapes(shapes));
-        edit.plan(Key::Days.of(span), Step::Append(encode(&tail.days)));
+        edit.plan(Key::Outline.of(segment), Step::AppendInfos(infos));
+        edit.plan(Key::Days.of(segment), Step::Append(encode(&tail.days)));
         for (offset, details) in (offset..).zip(&tail.details) {
             if offset % BLOCK == 0 {
-                edit.plan(Key::Blocks.of(span), Step::Append(encode(&[details.key])));
+                edit.plan(Key::Blocks.of(segment), Step::Append(encode(&[details.key])));
             }
-            edit.plan(Key::Details(offset / BLOCK).of(span), Step::Append(encode(&[*details])));
+            edit.plan(Key::Details(offset / BLOCK).of(segment), Step::Append(encode(&[*details])));
         }
         let stems = stems(&tail);
-        edit.extend(span, List::Postings, &tail.postings, &stems);
-        edit.extend(span, List::Places, &tail.places, &HashMap::default());
-        edit.extend(span, List::Spoken, &tail.spoken, &HashMap::default());
+        edit.extend(segment, List::Postings, &tail.postings, &stems);
+        edit.extend(segment, List::Positions, &tail.places, &HashMap::default());
+        edit.extend(segment, List::Spoken, &tail.spoken, &HashMap::default());
         edit
     }
 
     /// Removes documents that the index has, and every word that only they have.
-    pub(crate) fn removing(root: Root, documents: &[Document<'_>]) -> Self {
-        let (mut edit, mut tokenizer) = (Self::new(root), Tokenizer::default());
+    pub(crate) fn removing(manifest: Manifest, documents: &[Document<'_>]) -> Self {
+        let (mut edit, mut tokenizer) = (Self::new(manifest), Tokenizer::default());
         for document in documents {
-            let Root { spans, revision, count, .. } = &mut edit.root;
-            let span =
-                spans.partition_point(|span| span.first_key <= document.key).saturating_sub(1);
-            (spans[span].changed, *count) = (*revision, count.saturating_sub(1));
+            let Manifest { segments, revision, count, .. } = &mut edit.manifest;
+            let segment = segments
+                .partition_point(|segment| segment.first_key <= document.key)
+                .saturating_sub(1);
+            (segments[segment].changed, *count) = (*revision, count.saturating_sub(1));
             let mut words = Tail::new(0, 0);
             words.add(*document, &mut tokenizer);
-            edit.plan(Key::Blocks.of(span), Step::FindBlock(Box::new(Removal { span, words })));
+            edit.plan(
+                Key::Blocks.of(segment),
+                Step::FindBlock(Box::new(Removal { segment, words })),
+            );
         }
         edit
     }
@@ -145,7 +152,7 @@ impl Edit {
             // No page is met in two rounds.
             let new = match steps.first() {
                 Some(Step::Record(_)) => self.change_records(old, steps)?,
-                Some(Step::AppendShapes(_) | Step::RemoveShape(_)) => change_outline(old, steps)?,
+                Some(Step::AppendInfos(_) | Step::RemoveInfo(_)) => change_outline(old, steps)?,
                 _ => self.change_array(old.to_vec(), steps)?,
             };
             if new != old {
@@ -156,9 +163,9 @@ impl Edit {
     }
 
     pub(crate) fn finish(mut self) -> IndexChange {
-        self.changed.insert(ROOT, self.root.encode());
+        self.changed.insert(MANIFEST, self.manifest.encode());
         let pages = self.changed.into_iter().map(|(key, data)| Page { key, data }).collect();
-        IndexChange { base: self.base, revision: self.root.revision, added: self.added, pages }
+        IndexChange { base: self.base, revision: self.manifest.revision, added: self.added, pages }
     }
 
     fn plan(&mut self, key: u64, step: Step) {
@@ -167,7 +174,7 @@ impl Edit {
 
     fn extend<T: Occurrences + Fixed>(
         &mut self,
-        span: usize,
+        segment: usize,
         list: List,
         lists: &Lists<T>,
         stems: &HashMap<Term, &str>,
@@ -175,7 +182,7 @@ impl Edit {
         for (term, items) in lists.iter() {
             let stem = stems.get(&term).copied().map(Box::from);
             let step = RecordStep::Extend { name: list.name(term), stem, items: encode(items) };
-            self.plan(Key::Term(term).of(span), Step::Record(step));
+            self.plan(Key::Term(term).of(segment), Step::Record(step));
         }
     }
 
@@ -188,7 +195,10 @@ impl Edit {
                     let key = removal.words.details[0].key;
                     let before = decode::<u64>(&bytes).take_while(|first| *first <= key).count();
                     let block = before.checked_sub(1).ok_or(Damaged)?;
-                    self.plan(Key::Details(block).of(removal.span), Step::FindSlot(removal, block));
+                    self.plan(
+                        Key::Details(block).of(removal.segment),
+                        Step::FindSlot(removal, block),
+                    );
                 }
                 Step::FindSlot(removal, block) => {
                     let Details { key, checksum, .. } = removal.words.details[0];
@@ -203,21 +213,21 @@ impl Edit {
         Ok(bytes)
     }
 
-    /// `offset` is the document's place in its span.
-    fn remove(&mut self, &Removal { span, ref words }: &Removal, offset: usize) {
-        self.plan(Key::Outline.of(span), Step::RemoveShape(offset));
-        self.plan(Key::Days.of(span), Step::RemoveDay(offset));
-        let (slot, stems) = (self.root.slots_of(span).start + offset, stems(words));
+    /// `offset` is the document's place in its segment.
+    fn remove(&mut self, &Removal { segment, ref words }: &Removal, offset: usize) {
+        self.plan(Key::Outline.of(segment), Step::RemoveInfo(offset));
+        self.plan(Key::Days.of(segment), Step::RemoveDay(offset));
+        let (slot, stems) = (self.manifest.slots_of(segment).start + offset, stems(words));
         let mut plan = |list: List, term, stem: Option<&&str>, remove| {
             let stem = stem.copied().map(Box::from);
             let step = RecordStep::Remove { name: list.name(term), stem, remove, slot };
-            self.plan(Key::Term(term).of(span), Step::Record(step));
+            self.plan(Key::Term(term).of(segment), Step::Record(step));
         };
         for (term, _) in words.postings.iter() {
             plan(List::Postings, term, stems.get(&term), remove_item::<Posting> as fn(&mut _, _));
         }
         for (term, _) in words.places.iter() {
-            plan(List::Places, term, None, remove_item::<Places>);
+            plan(List::Positions, term, None, remove_item::<Positions>);
         }
         for (term, _) in words.spoken.iter() {
             plan(List::Spoken, term, None, remove_item::<Posting>);
@@ -241,9 +251,9 @@ impl Edit {
                 }
                 RecordStep::Count { stem, edges: [start, end], change } => {
                     let value = records.0.entry(stem.into_boxed_bytes().into()).or_default();
-                    *value = match Stem::read(value).spans.saturating_add_signed(change) {
+                    *value = match Stem::read(value).segments.saturating_add_signed(change) {
                         0 => Vec::new(),
-                        spans => encode(&[Stem { start, end, spans }]),
+                        segments => encode(&[Stem { start, end, segments }]),
                     };
                 }
             }
@@ -267,19 +277,18 @@ fn stems(tail: &Tail) -> HashMap<Term, &str> {
 }
 
 fn change_outline(bytes: &[u8], steps: Vec<Step>) -> Result<Vec<u8>, Damaged> {
-    let mut shapes =
-        if bytes.is_empty() { Vec::new() } else { OutlinePage::decode(bytes)?.shapes() };
+    let mut infos = if bytes.is_empty() { Vec::new() } else { OutlinePage::decode(bytes)?.infos() };
     for step in steps {
         match step {
-            Step::AppendShapes(more) => shapes.extend(more),
-            Step::RemoveShape(offset) => {
-                let shape = shapes.get_mut(offset).ok_or(Damaged)?;
-                *shape = Shape { traits: shape.traits.lasting(), ..Shape::default() };
+            Step::AppendInfos(more) => infos.extend(more),
+            Step::RemoveInfo(offset) => {
+                let info = infos.get_mut(offset).ok_or(Damaged)?;
+                *info = info.removed();
             }
             _ => return Err(Damaged),
         }
     }
-    Ok(OutlinePage::encode(&shapes))
+    Ok(OutlinePage::encode(&infos))
 }
 
 fn overwrite<T: Fixed>(bytes: &mut [u8], place: usize, item: T) -> Result<(), Damaged> {

@@ -1,23 +1,27 @@
 //! The keys and bytes of pages. All numbers are little-endian.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Damaged, Root, SPAN_DOCUMENTS, Span};
-use crate::index::outline::{Shape, Traits};
-use crate::index::postings::{Places, Posting};
-use crate::index::{Details, MAX_LENGTH};
+use super::{Damaged, Manifest, SEGMENT_DOCUMENTS, Segment};
+use crate::index::Details;
+use crate::index::outline::{DocumentInfo, Shape};
+use crate::index::postings::{Positions, Posting};
+use crate::store::Page;
 use crate::text::Term;
 
-/// The key of the [`Root`].
-pub(crate) const ROOT: u64 = 0;
+/// The key of the [`Manifest`].
+pub(crate) const MANIFEST: u64 = 0;
+/// The keys up to this one are those of the [`Manifest`] and of every [`OutlinePage`].
+pub(crate) const LAST_OUTLINE: u64 = Key::Days.of(0) - 1;
 /// How many documents share a page of details. A search needs those of a few, anywhere.
 pub(super) const BLOCK: usize = 32;
-/// A span's terms are spread over this many pages, and so are the stems of the whole index.
+/// A segment's terms are spread over this many pages, and so are the stems of the whole index.
 const BUCKETS: u64 = 1_024;
 
-/// What a page holds. With a span it makes a key, so that a term's pages are one range.
+/// What a page holds. With a segment it makes a key, so that a term's pages are one range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
     /// An [`OutlinePage`].
@@ -26,11 +30,11 @@ pub(super) enum Key {
     Days,
     /// The first key of each block of details.
     Blocks,
-    /// The [`Details`] of the block with this number in its span.
+    /// The [`Details`] of the block with this number in its segment.
     Details(usize),
     /// [`Records`] of the lists of this term and of others, each named by [`List::name`].
     Term(Term),
-    /// [`Records`] of the stems with this edge and with others, each with a [`Stem`]. Its span is 0.
+    /// [`Records`] of the stems with this edge and with others, each with a [`Stem`]. Its segment is 0.
     Stems(Edge),
 }
 
@@ -38,25 +42,27 @@ pub(super) enum Key {
 pub(super) type Edge = (u8, u16);
 
 impl Key {
-    pub(super) fn of(self, span: usize) -> u64 {
-        let span = span as u64;
+    pub(super) const fn of(self, segment: usize) -> u64 {
+        let segment = segment as u64;
         let (kind, high, low) = match self {
-            Self::Outline => (1, 0, span),
-            Self::Days => (2, 0, span),
-            Self::Blocks => (3, 0, span),
-            Self::Details(block) => (4, 0, span * (SPAN_DOCUMENTS / BLOCK as u64) + block as u64),
-            Self::Term(term) => (5, term % BUCKETS, span),
-            Self::Stems((_, digest)) => (6, u64::from(digest) % BUCKETS, span),
+            Self::Outline => (1, 0, segment),
+            Self::Days => (2, 0, segment),
+            Self::Blocks => (3, 0, segment),
+            Self::Details(block) => {
+                (4, 0, segment * (SEGMENT_DOCUMENTS / BLOCK as u64) + block as u64)
+            }
+            Self::Term(term) => (5, term % BUCKETS, segment),
+            Self::Stems((_, digest)) => (6, digest as u64 % BUCKETS, segment),
         };
         kind << 56 | high << 40 | low
     }
 }
 
-/// The lists that a term has. They are the fields of [`Found`](crate::index::Found).
+/// The lists that a term has. They are the fields of [`TermLists`](crate::index::TermLists).
 #[derive(Clone, Copy, Debug)]
 pub(super) enum List {
     Postings,
-    Places,
+    Positions,
     Spoken,
 }
 
@@ -111,18 +117,20 @@ macro_rules! fixed {
 }
 
 fixed!(u16, u32, i32, u64, i64);
+fixed!(Shape: 0 u16);
+fixed!(Run: thread u16, documents u16);
 fixed!(Posting: 0 u32);
-fixed!(Places: slot u32, windows u32);
+fixed!(Positions: slot u32, windows u32);
 fixed!(Details: key u64, at i64, text u64, checksum u32);
-fixed!(Span: first_key u64, end u64, changed u64);
-fixed!(Stem: start u16, end u16, spans u32);
+fixed!(Segment: first_key u64, end u64, changed u64);
+fixed!(Stem: start u16, end u16, segments u32);
 
-/// A stem's edges, and how many spans have it.
+/// A stem's edges, and how many segments have it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stem {
     pub(super) start: u16,
     pub(super) end: u16,
-    pub(super) spans: u32,
+    pub(super) segments: u32,
 }
 
 pub(super) fn encode<T: Fixed>(items: &[T]) -> Vec<u8> {
@@ -140,15 +148,23 @@ fn take<T: Fixed>(bytes: &mut &[u8]) -> Option<T> {
     bytes.split_off(..T::BYTES).map(T::read)
 }
 
+fn encode_counted<T: Fixed>(items: &[T]) -> Vec<u8> {
+    [encode(&[items.len() as u32]), encode(items)].concat()
+}
+
 /// Takes as many items of this size as the number before them says.
 fn take_counted<'a>(bytes: &mut &'a [u8], size: usize) -> Result<&'a [u8], Damaged> {
     let count: u32 = take(bytes).ok_or(Damaged)?;
     bytes.split_off(..size.saturating_mul(count as usize)).ok_or(Damaged)
 }
 
-impl Root {
-    /// It begins with a checksum, since a wrong root would have removals pass the index by.
-    pub(crate) fn decode(mut bytes: &[u8]) -> Result<Self, Damaged> {
+impl Manifest {
+    /// It begins with a checksum, since a wrong manifest would have removals pass the index by.
+    pub(crate) fn decode(pages: &[Page]) -> Result<Self, Damaged> {
+        let Some(page) = pages.first().filter(|page| page.key == MANIFEST) else {
+            return Ok(Self::default());
+        };
+        let mut bytes = &page.data[..];
         if take(&mut bytes) != Some(xxh3_64(bytes)) {
             return Err(Damaged);
         }
@@ -160,62 +176,87 @@ impl Root {
             count: number()?,
             last_at: number()?.cast_signed(),
             last_bytes: number()?,
-            spans: decode(bytes).collect(),
+            segments: decode(bytes).collect(),
         })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Self { revision, origin, last_key, count, last_at, last_bytes, ref spans } = *self;
+        let Self { revision, origin, last_key, count, last_at, last_bytes, ref segments } = *self;
         let numbers = [revision, origin, last_key, count, last_at.cast_unsigned(), last_bytes];
-        let bytes = [encode(&numbers), encode(spans)].concat();
+        let bytes = [encode(&numbers), encode(segments)].concat();
         [encode(&[xxh3_64(&bytes)]), bytes].concat()
     }
 }
 
-/// The digests of a span's threads, and then four bytes for each of its documents.
-pub(in crate::index) struct OutlinePage<'a> {
-    pub(in crate::index) threads: Vec<Term>,
-    documents: &'a [u8],
+/// Documents in a row that are in one thread. A segment's threads count from 1, and 0 is none.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    thread: u16,
+    documents: u16,
 }
 
-const THREAD_SHIFT: u32 = Traits::BITS + MAX_LENGTH.count_ones();
+/// The digests of a segment's threads, its [`Run`]s, and then each document's [`Shape`].
+pub(in crate::index) struct OutlinePage<'a> {
+    pub(in crate::index) threads: Vec<Term>,
+    runs: &'a [u8],
+    shapes: &'a [u8],
+}
 
 impl<'a> OutlinePage<'a> {
     pub(super) fn decode(mut bytes: &'a [u8]) -> Result<Self, Damaged> {
-        let threads = decode(take_counted(&mut bytes, Term::BYTES)?).collect();
-        Ok(Self { threads, documents: bytes })
+        let threads = Vec::from_iter(decode(take_counted(&mut bytes, Term::BYTES)?));
+        let runs = take_counted(&mut bytes, Run::BYTES)?;
+        let page = Self { threads, runs, shapes: bytes };
+        let documents: usize = decode(runs).map(|run: Run| usize::from(run.documents)).sum();
+        let has_threads =
+            decode(runs).all(|run: Run| usize::from(run.thread) <= page.threads.len());
+        if has_threads && documents == page.len() { Ok(page) } else { Err(Damaged) }
     }
 
-    /// The length, traits and thread of each. Threads count from 1, and 0 is none.
-    pub(in crate::index) fn documents(
+    pub(super) fn len(&self) -> usize {
+        self.shapes.len() / Shape::BYTES
+    }
+
+    pub(in crate::index) fn shapes(&self, places: Range<usize>) -> impl Iterator<Item = Shape> {
+        decode(&self.shapes[places.start * Shape::BYTES..places.end * Shape::BYTES])
+    }
+
+    /// The thread of each run, and how many of these documents it has, if any.
+    pub(in crate::index) fn runs(
         &self,
-    ) -> impl ExactSizeIterator<Item = (u16, Traits, usize)> {
-        decode(self.documents).map(|packed: u32| {
-            let length = (packed >> Traits::BITS) as u16 & MAX_LENGTH;
-            (length, Traits::unpack(packed), (packed >> THREAD_SHIFT) as usize)
+        places: Range<usize>,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        let mut end = 0;
+        decode(self.runs).filter_map(move |Run { thread, documents }| {
+            let start = end;
+            end += usize::from(documents);
+            let count = (start.max(places.start)..end.min(places.end)).len();
+            (count > 0).then_some((thread.into(), count))
         })
     }
 
-    pub(super) fn shapes(&self) -> Vec<Shape> {
+    pub(super) fn infos(&self) -> Vec<DocumentInfo> {
         let thread = |number: usize| self.threads.get(number.checked_sub(1)?).copied();
-        let shape = |(length, traits, number)| Shape { length, traits, thread: thread(number) };
-        self.documents().map(shape).collect()
+        let (mut infos, mut shapes) = (Vec::with_capacity(self.len()), self.shapes(0..self.len()));
+        for (number, count) in self.runs(0..self.len()) {
+            let thread = thread(number);
+            infos.extend(shapes.by_ref().take(count).map(|shape| DocumentInfo { shape, thread }));
+        }
+        infos
     }
 
-    pub(super) fn encode(shapes: &[Shape]) -> Vec<u8> {
-        let mut threads = Vec::from_iter(shapes.iter().filter_map(|shape| shape.thread));
-        threads.dedup();
+    pub(super) fn encode(infos: &[DocumentInfo]) -> Vec<u8> {
+        let runs = Vec::from_iter(infos.chunk_by(|left, right| left.thread == right.thread));
+        let mut threads = Vec::from_iter(runs.iter().filter_map(|run| run[0].thread));
         threads.sort_unstable();
         threads.dedup();
-        let pack = |&Shape { length, traits, thread }: &Shape| {
-            let number =
-                thread.map_or(0, |thread| threads.partition_point(|other| *other <= thread));
-            (number as u32) << THREAD_SHIFT
-                | u32::from(length) << Traits::BITS
-                | u32::from(traits.0)
-        };
-        let documents = Vec::from_iter(shapes.iter().map(pack));
-        [encode(&[threads.len() as u32]), encode(&threads), encode(&documents)].concat()
+        let number = |thread| threads.partition_point(|other| *other <= thread) as u16;
+        let runs = Vec::from_iter(runs.into_iter().map(|run| Run {
+            thread: run[0].thread.map_or(0, number),
+            documents: run.len() as u16,
+        }));
+        let shapes = Vec::from_iter(infos.iter().map(|info| info.shape));
+        [encode_counted(&threads), encode_counted(&runs), encode(&shapes)].concat()
     }
 }
 

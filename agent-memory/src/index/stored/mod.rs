@@ -1,8 +1,8 @@
 //! The part of an index that a store keeps.
 //!
-//! Documents keep their slot for good, and consecutive slots form a span. Every page but the
-//! stems' belongs to one span, so adding or removing a document rewrites a bounded number of bytes,
-//! and a process that has read the index before reads again only the spans that changed.
+//! Documents keep their slot for good, and consecutive slots form a segment. Every page but the
+//! stems' belongs to one segment, so adding or removing a document rewrites a bounded number of bytes,
+//! and a process that has read the index before reads again only the segments that changed.
 
 mod edit;
 mod fetched;
@@ -13,16 +13,16 @@ use std::ops::{Range, RangeInclusive};
 pub(crate) use self::edit::Edit;
 pub(super) use self::fetched::Fetched;
 pub(crate) use self::fetched::Part;
-pub(crate) use self::format::ROOT;
 use self::format::{Key, OutlinePage};
+pub(crate) use self::format::{LAST_OUTLINE, MANIFEST};
 use crate::Error;
 use crate::store::Page;
 
-/// A span is closed at this many documents, or at this many bytes of text.
-const SPAN_DOCUMENTS: u64 = 8_192;
-const SPAN_BYTES: u64 = 2 << 20;
+/// A segment is closed at this many documents, or at this many bytes of text.
+const SEGMENT_DOCUMENTS: u64 = 8_192;
+const SEGMENT_BYTES: u64 = 2 << 20;
 
-/// A page is not what the root says that it is.
+/// A page is not what the manifest says that it is.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
     "a stored search index is damaged; delete it as docs/stores.md shows, and it is made again"
@@ -37,7 +37,7 @@ impl From<Damaged> for Error {
 
 /// The first page, which says what the others hold. The default stands for no stored index.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Root {
+pub(crate) struct Manifest {
     /// Rises by one with each change.
     pub(crate) revision: u64,
     /// The revision that the index began at. It is random, so that no other index has the same.
@@ -48,13 +48,13 @@ pub(crate) struct Root {
     pub(crate) count: u64,
     /// The time of the document that it was given last.
     pub(super) last_at: i64,
-    /// How much text the last span has taken.
+    /// How much text the last segment has taken.
     last_bytes: u64,
-    spans: Vec<Span>,
+    segments: Vec<Segment>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Span {
+struct Segment {
     first_key: u64,
     /// The slot after its last.
     end: u64,
@@ -62,73 +62,73 @@ struct Span {
     changed: u64,
 }
 
-/// How much more a span takes. The document that exceeds `bytes` is its last.
+/// How much more a segment takes. The document that exceeds `bytes` is its last.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
+pub(crate) struct Capacity {
     pub(crate) documents: usize,
     pub(crate) bytes: usize,
 }
 
-impl Root {
-    /// Whether this is `earlier`, or what it has become.
+impl Manifest {
+    /// Whether this is `earlier`, or a later revision of the same index.
     pub(crate) fn follows(&self, earlier: &Self) -> bool {
-        earlier.spans.is_empty()
+        earlier.segments.is_empty()
             || (self.origin == earlier.origin && self.revision >= earlier.revision)
     }
 
     /// Whether it would be mostly empty slots once this many more documents are removed.
-    pub(crate) fn is_hollow_without(&self, documents: usize) -> bool {
+    pub(crate) fn is_sparse_without(&self, documents: usize) -> bool {
         2 * self.count.saturating_sub(documents as u64) < self.slots() as u64
     }
 
-    /// That of the span which the next document goes to.
-    pub(crate) fn room(&self) -> Room {
+    /// What is left of the segment that the next document goes to.
+    pub(crate) fn capacity(&self) -> Capacity {
         let (documents, bytes) = self
-            .open_span()
-            .map_or((0, 0), |span| (self.slots_of(span).len() as u64, self.last_bytes));
-        Room {
-            documents: (SPAN_DOCUMENTS - documents) as usize,
-            bytes: (SPAN_BYTES - bytes) as usize,
+            .open_segment()
+            .map_or((0, 0), |segment| (self.slots_of(segment).len() as u64, self.last_bytes));
+        Capacity {
+            documents: (SEGMENT_DOCUMENTS - documents) as usize,
+            bytes: (SEGMENT_BYTES - bytes) as usize,
         }
     }
 
     /// The keys of the pages that [`Index::advance`](super::Index::advance) needs.
     pub(crate) fn outlines_since(&self, revision: u64) -> Vec<RangeInclusive<u64>> {
-        ranges(self.changed_since(revision).map(|span| Key::Outline.of(span)))
+        ranges(self.changed_since(revision).map(|segment| Key::Outline.of(segment)))
     }
 
-    /// The slots and the outline of each span that has changed.
+    /// The slots and the outline of each segment that has changed.
     pub(super) fn changed_outlines<'a>(
         &self,
         revision: u64,
         pages: &'a [Page],
     ) -> Result<Vec<(Range<usize>, OutlinePage<'a>)>, Damaged> {
-        let outline = |span| {
-            let slots = self.slots_of(span);
-            let page = OutlinePage::decode(page(pages, Key::Outline.of(span)))?;
-            if page.documents().len() < slots.len() { Err(Damaged) } else { Ok((slots, page)) }
+        let outline = |segment| {
+            let slots = self.slots_of(segment);
+            let page = OutlinePage::decode(page(pages, Key::Outline.of(segment)))?;
+            if page.len() < slots.len() { Err(Damaged) } else { Ok((slots, page)) }
         };
         self.changed_since(revision).map(outline).collect()
     }
 
     /// The slot after the last.
     pub(super) fn slots(&self) -> usize {
-        self.spans.last().map_or(1, |span| span.end as usize)
+        self.segments.last().map_or(1, |segment| segment.end as usize)
     }
 
-    fn slots_of(&self, span: usize) -> Range<usize> {
-        let start = span.checked_sub(1).map_or(1, |before| self.spans[before].end);
-        start as usize..self.spans[span].end as usize
+    fn slots_of(&self, segment: usize) -> Range<usize> {
+        let start = segment.checked_sub(1).map_or(1, |before| self.segments[before].end);
+        start as usize..self.segments[segment].end as usize
     }
 
     fn changed_since(&self, revision: u64) -> impl Iterator<Item = usize> {
-        (0..self.spans.len()).filter(move |span| self.spans[*span].changed > revision)
+        (0..self.segments.len()).filter(move |segment| self.segments[*segment].changed > revision)
     }
 
-    fn open_span(&self) -> Option<usize> {
-        let last = self.spans.len().checked_sub(1)?;
+    fn open_segment(&self) -> Option<usize> {
+        let last = self.segments.len().checked_sub(1)?;
         let documents = self.slots_of(last).len() as u64;
-        (documents < SPAN_DOCUMENTS && self.last_bytes < SPAN_BYTES).then_some(last)
+        (documents < SEGMENT_DOCUMENTS && self.last_bytes < SEGMENT_BYTES).then_some(last)
     }
 }
 

@@ -1,4 +1,4 @@
-//! From a URL to a pool.
+//! Builds a connection pool from a URL.
 
 use std::fmt;
 use std::time::Duration;
@@ -55,7 +55,8 @@ impl PostgresBuilder {
         self
     }
 
-    /// Checks the settings. It opens no connection.
+    /// Builds the store, and opens no connection. Fails if the URL or a setting is invalid, or a
+    /// certificate file cannot be read.
     pub fn build(self) -> Result<PostgresStore, Faults> {
         let mut faults = Faults::default();
         if self.connections == 0 {

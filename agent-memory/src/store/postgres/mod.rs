@@ -20,9 +20,10 @@ pub use self::builder::PostgresBuilder;
 use self::call::{Arguments, bytes, column, get, only, optional_string, string, unsigned};
 use self::pool::Pool;
 use self::threads::Threads;
-use super::sql::{signed, vector_bytes, vector_values};
+use super::sql::{names, signed, vector_bytes, vector_values};
 use super::{
-    Conversations, Filter, Head, IndexChange, Namespace, Origin, Page, Pages, Store, StoredVector,
+    Conversations, Filter, Head, Held, IndexChange, Namespace, Origin, Page, Pages, Store,
+    StoredVector,
 };
 use crate::{Entry, Error};
 
@@ -61,13 +62,17 @@ impl PostgresStore {
         remove: &[u64],
         insert: &[Entry],
         change: Option<IndexChange>,
+        held: Option<&Held>,
     ) -> Result<Vec<u64>, Error> {
+        let thread = held.map(|held| names(&held.key)).transpose()?.unwrap_or_default();
         let optional = |field: fn(&Entry) -> &Option<String>| {
             column(insert, |entry| field(entry).as_deref().map(str::as_bytes))
         };
         let base = change.as_ref().map(|change| signed(change.base));
         let IndexChange { revision, added, pages, .. } = change.unwrap_or_default();
         let arguments: Arguments<'_> = &[
+            &bytes(&thread),
+            &held.map(|held| held.lease.holder.as_bytes()),
             &column(remove, |version| signed(*version)),
             &column(insert, |entry| entry.id.as_bytes()),
             &column(insert, |entry| entry.text.as_bytes()),
@@ -147,7 +152,17 @@ impl Store for PostgresStore {
         remove: &[u64],
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
-        self.write(namespace, remove, insert, None).await
+        self.write(namespace, remove, insert, None, None).await
+    }
+
+    async fn insert_if_held(
+        &self,
+        namespace: &Namespace,
+        insert: &[Entry],
+        held: &Held,
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let versions = self.write(namespace, &[], insert, None, Some(held)).await?;
+        Ok((versions.len() == insert.len()).then_some(versions))
     }
 
     async fn set_vectors(
@@ -209,7 +224,7 @@ impl Pages for PostgresStore {
         insert: &[Entry],
         change: IndexChange,
     ) -> Result<Vec<u64>, Error> {
-        self.write(namespace, remove, insert, Some(change)).await
+        self.write(namespace, remove, insert, Some(change), None).await
     }
 }
 

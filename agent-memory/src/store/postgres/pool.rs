@@ -67,9 +67,9 @@ pub(super) struct Pool {
 }
 
 /// A connection in use. If its work is cut short it is closed, since it may never answer again.
-struct Loan(Option<Object>);
+struct Checkout(Option<Object>);
 
-impl Drop for Loan {
+impl Drop for Checkout {
     fn drop(&mut self) {
         drop(self.0.take().map(Object::take));
     }
@@ -104,7 +104,7 @@ impl Pool {
                 _ => return Err(error),
             }
         };
-        self.in_time(self.lend(work)).await?
+        self.in_time(self.with_connection(work)).await?
     }
 
     async fn schema(self: &Arc<Self>) -> Result<&str, Error> {
@@ -112,7 +112,7 @@ impl Pool {
             return Ok(schema);
         }
         let find = async |client: &Client| format::find(client, self.setting.as_deref()).await;
-        let Tables { schema, version } = match self.in_time(self.lend(find)).await? {
+        let Tables { schema, version } = match self.in_time(self.with_connection(find)).await? {
             Some(tables) if tables.version >= FORMAT => tables,
             // An upgrade takes as long as it takes, and goes on if this caller stops waiting.
             _ => tokio::spawn(Arc::clone(self).prepare()).await.map_err(Error::store)??,
@@ -152,11 +152,14 @@ impl Pool {
         })
     }
 
-    async fn lend<T>(&self, work: impl AsyncFnOnce(&Client) -> SqlResult<T>) -> Result<T, Error> {
-        let mut loan = Loan(None);
-        let connection = loan.0.insert(self.connect().await?);
+    async fn with_connection<T>(
+        &self,
+        work: impl AsyncFnOnce(&Client) -> SqlResult<T>,
+    ) -> Result<T, Error> {
+        let mut checkout = Checkout(None);
+        let connection = checkout.0.insert(self.connect().await?);
         let result = work(connection).await.map_err(|error| self.explain(error))?;
-        drop(loan.0.take());
+        drop(checkout.0.take());
         Ok(result)
     }
 

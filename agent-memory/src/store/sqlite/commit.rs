@@ -11,6 +11,10 @@ use crate::store::sql::signed;
 use crate::store::{Head, IndexChange, Namespace, Page, Pages};
 use crate::{Entry, Error};
 
+/// A long read empties SQLite's cache after this many pages. The caller keeps what it needs of them,
+/// and growing that cache took a tenth of a large index's first search.
+const PAGES_BETWEEN_SHRINKS: usize = 64;
+
 #[async_trait]
 impl Pages for SqliteStore {
     async fn read_pages(
@@ -26,11 +30,14 @@ impl Pages for SqliteStore {
                     statement.query([number, signed(*keys.start()), signed(*keys.end())])?;
                 while let Some(row) = rows.next()? {
                     pages.push(Page::new(unsigned(row, 0)?, row.get(1)?));
+                    if pages.len() % PAGES_BETWEEN_SHRINKS == 0 {
+                        connection.execute_batch("PRAGMA shrink_memory")?;
+                    }
                 }
             }
             Ok(pages)
         };
-        Ok(self.look(namespace, look).await?.0)
+        Ok(self.read_namespace(namespace, look).await?.0)
     }
 
     async fn commit_indexed(
@@ -61,7 +68,7 @@ impl SqliteStore {
 }
 
 /// Gives the new versions.
-fn commit(
+pub(super) fn commit(
     connection: &Connection,
     namespace: &Namespace,
     remove: &[u64],

@@ -80,10 +80,12 @@ fn copy_conversations(connection: &Connection) -> Outcome<(), Error> {
 
 /// The application and its format version, or `None` for an empty database.
 fn format(connection: &Connection) -> SqlResult<Option<(i32, i32)>> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM sqlite_master), * FROM pragma_application_id, pragma_user_version";
-    let (has_tables, application, version): (bool, _, _) =
-        connection.query_row(sql, [], |row| row.try_into())?;
-    Ok(has_tables.then_some((application, version)))
+    // The tables come first, since the commit that makes them also sets the other two.
+    let number = |sql| connection.query_row(sql, [], |row| row.get::<_, i32>(0));
+    if number("SELECT EXISTS (SELECT 1 FROM sqlite_master)")? == 0 {
+        return Ok(None);
+    }
+    Ok(Some((number("PRAGMA application_id")?, number("PRAGMA user_version")?)))
 }
 
 /// This fails at once, without the busy handler, when it meets a lock.

@@ -21,9 +21,10 @@ use self::pool::Pool;
 use self::scrub::Scrubber;
 use self::threads::Threads;
 use self::writer::Writer;
-use super::sql::{signed, vector_bytes, vector_values};
+use super::sql::{names, signed, vector_bytes, vector_values};
 use super::{
-    Conversations, EntryRef, Filter, Head, Namespace, Origin, Pages, Store, StoredVector, Visitor,
+    Conversations, EntryRef, Filter, Head, Held, Namespace, Origin, Pages, Store, StoredVector,
+    Visitor,
 };
 use crate::{Entry, Error};
 
@@ -45,7 +46,8 @@ pub struct SqliteStore {
 }
 
 impl SqliteStore {
-    /// Touches nothing yet. The file and its folders are made on first use, for this user alone.
+    /// Creates the store without I/O. The file and its folders are made on first use, and only
+    /// their owner can open them.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let pool = Arc::new(Pool::new(path.into()));
         let writer = Arc::new(Writer::new(Arc::clone(&pool)));
@@ -67,7 +69,7 @@ impl SqliteStore {
     }
 
     /// Reads one snapshot of a namespace, given its row number, and gives its state as well.
-    async fn look<T: Default + Send + 'static>(
+    async fn read_namespace<T: Default + Send + 'static>(
         &self,
         namespace: &Namespace,
         look: impl FnOnce(&Connection, i64) -> SqlResult<T> + Send + 'static,
@@ -106,7 +108,7 @@ impl Store for SqliteStore {
         namespace: &Namespace,
         filter: Filter,
     ) -> Result<(Vec<Entry>, Head), Error> {
-        self.look(namespace, move |connection, number| match filter {
+        self.read_namespace(namespace, move |connection, number| match filter {
             Filter::After { version, limit } => {
                 let sql = entries_where!("version > ? ORDER BY version LIMIT ?");
                 rows(connection, sql, (number, signed(version), limit), entry)
@@ -130,7 +132,7 @@ impl Store for SqliteStore {
         after: u64,
         mut visitor: Visitor,
     ) -> Result<(), Error> {
-        self.look(namespace, move |connection, number| {
+        self.read_namespace(namespace, move |connection, number| {
             let mut statement =
                 connection.prepare_cached(entries_where!("version > ? ORDER BY version"))?;
             let mut rows = statement.query([number, signed(after)])?;
@@ -145,7 +147,7 @@ impl Store for SqliteStore {
 
     async fn versions(&self, namespace: &Namespace) -> Result<Vec<u64>, Error> {
         let sql = "SELECT version FROM entries WHERE namespace = ? ORDER BY version";
-        self.look(namespace, |connection, number| {
+        self.read_namespace(namespace, |connection, number| {
             rows(connection, sql, [number], |row| unsigned(row, 0))
         })
         .await
@@ -168,7 +170,7 @@ impl Store for SqliteStore {
             let origin = (number, user, agent, thread, since.as_microsecond());
             rows(connection, &sql, origin, |row| unsigned(row, 0))
         };
-        let (mut versions, _) = self.look(namespace, look).await?;
+        let (mut versions, _) = self.read_namespace(namespace, look).await?;
         versions.sort_unstable();
         Ok(versions)
     }
@@ -180,6 +182,23 @@ impl Store for SqliteStore {
         insert: &[Entry],
     ) -> Result<Vec<u64>, Error> {
         self.write(namespace, remove, insert, None).await
+    }
+
+    async fn insert_if_held(
+        &self,
+        namespace: &Namespace,
+        insert: &[Entry],
+        held: &Held,
+    ) -> Result<Option<Vec<u64>>, Error> {
+        let (names, lease) = (names(&held.key)?, held.lease.clone());
+        let (namespace, insert) = (namespace.clone(), insert.to_vec());
+        let change = move |connection: &Connection| {
+            if threads::claimed_by(connection, &names, &lease)?.is_err() {
+                return Ok(Ok(None));
+            }
+            Ok(commit::commit(connection, &namespace, &[], &insert, None)?.map(Some))
+        };
+        self.writer.write(change).await
     }
 
     async fn set_vectors(
@@ -206,7 +225,7 @@ impl Store for SqliteStore {
         limit: u32,
     ) -> Result<Vec<StoredVector>, Error> {
         let model = model.to_owned();
-        self.look(namespace, move |connection, number| {
+        self.read_namespace(namespace, move |connection, number| {
             let sql = "SELECT sequence, version, data FROM vectors
                        WHERE namespace = ? AND model = ? AND sequence > ? ORDER BY sequence LIMIT ?";
             rows(connection, sql, (number, model, signed(after), limit), |row| {

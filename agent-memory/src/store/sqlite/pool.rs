@@ -1,16 +1,17 @@
 //! Opens connections when they are first needed, and runs each read on a blocking thread.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::OpenOptions;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use agent_core::sync::lock;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use tokio::sync::Semaphore;
 
 use super::{execute, format, scrub};
-use crate::{Error, blocking, lock};
+use crate::{Error, blocking};
 
 const READERS: usize = 8;
 /// How long to wait for another process's write.
@@ -45,7 +46,7 @@ impl Pool {
         let pool = Arc::clone(self);
         blocking(move || {
             let _turn = turn;
-            pool.lend(work)
+            pool.with_connection(work)
         })
         .await?
     }
@@ -65,7 +66,7 @@ impl Pool {
     }
 
     /// Blocks. A connection that is left inside a transaction is closed.
-    pub(super) fn lend<T>(
+    pub(super) fn with_connection<T>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
@@ -131,14 +132,10 @@ fn create_private(path: &Path) -> io::Result<()> {
     // start to use the file before ours is closed.
     static CREATING: Mutex<()> = Mutex::new(());
     let _creating = lock(&CREATING);
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    agent_core::files::create_private_dir(path.parent().unwrap_or(path))?;
+    let mut file = OpenOptions::new();
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folder.mode(0o700);
-        file.mode(0o600);
-    }
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     match file.write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),

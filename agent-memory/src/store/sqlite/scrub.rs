@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use agent_core::sync::lock;
 use rusqlite::{Connection, ErrorCode, Result as SqlResult};
 
 use super::pool::{BUSY_TIMEOUT, Pool, poll_for};
 use super::threads::is_any_held;
 use super::writer::Writer;
-use crate::{Error, blocking, lock};
+use crate::{Error, blocking};
 
 /// How long the lock is held, and then left free, while a reader keeps the log from being emptied.
 const TURN: Duration = Duration::from_millis(100);
@@ -58,14 +59,14 @@ impl Scrubber {
                 let _turn = turn;
                 let pass = scrubber.pass(patience)?;
                 *lock(&scrubber.last) = pass;
-                scrubber.verdict()
+                scrubber.last_result()
             })
             .await?;
         }
-        self.verdict()
+        self.last_result()
     }
 
-    fn verdict(&self) -> Result<(), Error> {
+    fn last_result(&self) -> Result<(), Error> {
         if lock(&self.last).complete {
             return Ok(());
         }
@@ -85,7 +86,7 @@ impl Scrubber {
         Ok(Pass { serves, complete })
     }
 
-    /// False if it gave way.
+    /// Returns false if it was interrupted for the sake of other writers.
     fn try_rewrite(&self, connection: &Connection, patience: Duration) -> SqlResult<bool> {
         let (leased, handle) = (is_any_held(connection)?, connection.get_interrupt_handle());
         let (running, ended) = mpsc::channel::<()>();

@@ -155,7 +155,7 @@ impl Conversations for Threads {
     }
 }
 
-struct Thread {
+pub(super) struct Thread {
     number: i64,
     holder: String,
     lease_end: i64,
@@ -183,7 +183,7 @@ fn find(connection: &Connection, names: &Names) -> SqlResult<Option<Thread>> {
 }
 
 /// The thread, if this holder was the last to claim it.
-fn claimed_by(
+pub(super) fn claimed_by(
     connection: &Connection,
     names: &Names,
     lease: &Lease,

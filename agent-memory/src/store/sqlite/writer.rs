@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use agent_core::sync::lock;
 use rusqlite::{Connection, Result as SqlResult};
 use tokio::sync::oneshot;
 
 use super::execute;
 use super::pool::{BUSY_POLL, Pool};
-use crate::{Error, lock};
+use crate::Error;
 
 /// Enough to make the disk's share small, and few enough that the first is answered soon.
 const MAX_GROUP: usize = 256;
@@ -96,8 +97,8 @@ impl Writer {
     ) -> Result<T, E> {
         let (answer, answered) = oneshot::channel();
         let change = Change { apply, needs_sync, outcome: None, answer };
-        if let Some(shift) = self.enqueue(Box::new(change)) {
-            tokio::task::spawn_blocking(move || shift.work());
+        if let Some(worker) = self.enqueue(Box::new(change)) {
+            tokio::task::spawn_blocking(move || worker.work());
         }
         let stopped = |_| Error::store("its writer stopped, as when the runtime shuts down");
         answered.await.map_err(stopped)?
@@ -107,12 +108,12 @@ impl Writer {
         lock(&self.queue).is_some()
     }
 
-    /// Gives the duty to work off the queue, unless a thread has it.
-    fn enqueue(self: &Arc<Self>, write: Box<dyn Write>) -> Option<Shift> {
+    /// Returns a worker for the caller to start, unless one is running.
+    fn enqueue(self: &Arc<Self>, write: Box<dyn Write>) -> Option<Worker> {
         let mut queue = lock(&self.queue);
-        let shift = queue.is_none().then(|| Shift { writer: Arc::clone(self), finished: false });
+        let worker = queue.is_none().then(|| Worker { writer: Arc::clone(self), finished: false });
         queue.get_or_insert_default().push_back(write);
-        shift
+        worker
     }
 
     fn next_group(&self) -> Option<Vec<Box<dyn Write>>> {
@@ -127,7 +128,7 @@ impl Writer {
         if group.is_empty() {
             return;
         }
-        let committed = self.pool.lend(|connection| transact(connection, &mut group));
+        let committed = self.pool.with_connection(|connection| transact(connection, &mut group));
         match (committed.as_ref().is_err_and(Error::is_transient), committed) {
             (_, Ok(())) => group.into_iter().for_each(|write| write.answer(Ok(()))),
             // None of them is at fault, and each would wait as long again by itself.
@@ -168,13 +169,13 @@ fn transact(connection: &Connection, group: &mut [Box<dyn Write>]) -> SqlResult<
     execute(connection, "COMMIT", []).map(drop)
 }
 
-/// One thread's turn at the queue.
-struct Shift {
+/// Commits groups of writes until the queue is empty.
+struct Worker {
     writer: Arc<Writer>,
     finished: bool,
 }
 
-impl Shift {
+impl Worker {
     fn work(mut self) {
         let mut paused = Instant::now();
         while let Some(group) = self.writer.next_group() {
@@ -188,8 +189,8 @@ impl Shift {
     }
 }
 
-impl Drop for Shift {
-    /// A runtime that is shutting down drops a shift unstarted. Those who wait for it get an error,
+impl Drop for Worker {
+    /// A runtime that is shutting down drops a worker unstarted. Those who wait for it get an error,
     /// and the next write starts another.
     fn drop(&mut self) {
         if !self.finished {

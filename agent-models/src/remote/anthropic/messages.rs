@@ -1,4 +1,4 @@
-//! A conversation as Anthropic's `messages`.
+//! Writes a conversation as Anthropic's `messages`.
 
 use std::borrow::Cow;
 
@@ -18,7 +18,7 @@ use crate::remote::reply::{items, text};
 
 /// One message on the wire. It borrows its text, since a window is written at every step.
 #[derive(Serialize)]
-pub(super) struct Turn<'a> {
+pub(super) struct WireMessage<'a> {
     role: &'static str,
     content: Vec<Marked<'a>>,
 }
@@ -72,7 +72,7 @@ enum Output<'a> {
     Blocks(Vec<Block<'a>>),
 }
 
-/// A block, which may end a prefix for the cache.
+/// A block with its cache mark, if it has one.
 #[derive(Serialize)]
 pub(super) struct Marked<'a> {
     #[serde(flatten)]
@@ -113,7 +113,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// What became of the stored thinking.
+/// Which stored thinking blocks the request includes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Thinking {
     pub(super) is_sent: bool,
@@ -121,16 +121,18 @@ pub(super) struct Thinking {
     pub(super) is_missing_from_open_turn: bool,
 }
 
-/// The prompt's blocks and the messages.
-pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> (Vec<Marked<'a>>, Vec<Turn<'a>>, Thinking) {
+/// Returns the system blocks, the messages, and which thinking they include.
+pub(super) fn write<'a>(
+    draft: &Draft<'a, Tool>,
+) -> (Vec<Marked<'a>>, Vec<WireMessage<'a>>, Thinking) {
     let conversation = draft.conversation;
     let reads_media = draft.endpoint.reads_media();
     let accepts =
         |part: &Part| matches!(part, Part::Media(media) if reads_media && is_image_or_pdf(media));
     let marks = draft.marks_cache();
     let cache_points = conversation.cache_points().filter(|_| marks);
-    let turns = Vec::with_capacity(conversation.entries.len() * 2);
-    let mut writer = Writer { draft, turns, thinking: Thinking::default() };
+    let messages = Vec::with_capacity(conversation.entries.len() * 2);
+    let mut writer = Writer { draft, messages, thinking: Thinking::default() };
     for (at, entry) in conversation.entries.iter().enumerate() {
         writer.mark_if(cache_points.is_some_and(|points| points.contains(&at)));
         match entry {
@@ -157,26 +159,26 @@ pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> (Vec<Marked<'a>>, Vec<Turn<'
     if let Some(prompt) = system.first_mut().filter(|_| marks) {
         prompt.cache_control = Some(Ephemeral {});
     }
-    (system, writer.turns, writer.thinking)
+    (system, writer.messages, writer.thinking)
 }
 
 struct Writer<'a, 'd> {
     draft: &'d Draft<'a, Tool>,
-    turns: Vec<Turn<'a>>,
+    messages: Vec<WireMessage<'a>>,
     thinking: Thinking,
 }
 
 impl<'a> Writer<'a, '_> {
     fn add(&mut self, role: &'static str, block: Block<'a>) {
-        match self.turns.last_mut() {
+        match self.messages.last_mut() {
             Some(last) if last.role == role => last.content.push(block.into()),
-            _ => self.turns.push(Turn { role, content: vec![block.into()] }),
+            _ => self.messages.push(WireMessage { role, content: vec![block.into()] }),
         }
     }
 
-    /// Marks the latest block that can carry a mark, which thinking cannot.
+    /// Puts a cache mark on the latest block that can have one. A thinking block cannot.
     fn mark_if(&mut self, marks: bool) {
-        let mut blocks = self.turns.iter_mut().flat_map(|turn| &mut turn.content);
+        let mut blocks = self.messages.iter_mut().flat_map(|message| &mut message.content);
         if marks && let Some(last) = blocks.rfind(|last| !matches!(last.block, Block::Opaque(_))) {
             last.cache_control = Some(Ephemeral {});
         }

@@ -11,11 +11,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use self::messages::{Marked, Thinking, Turn};
-use super::adapter::{Draft, Wire};
+use self::messages::{Marked, Thinking, WireMessage};
+use super::adapter::{Draft, Protocol};
 use super::conversation::is_name_char;
 use super::endpoint::Endpoint;
-use super::optional::{Optional, Options};
+use super::optional::{Feature, Options};
 use super::schema::object_root;
 use super::schema::strict::anthropic::{self as strict, Complexity};
 use super::stable_hash;
@@ -27,7 +27,8 @@ const MAX_TOKENS: u32 = 16_384;
 
 pub(super) struct Messages;
 
-/// Which form a request uses depends on the tools before it.
+/// A tool's definition in plain and strict form. The strict form is sent only if the tools before it leave
+/// enough of the request's allowance.
 pub(super) struct Tool {
     plain: Arc<RawValue>,
     strict: Option<(Arc<RawValue>, Complexity)>,
@@ -39,12 +40,12 @@ struct Body<'a> {
     parameters: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     system: Vec<Marked<'a>>,
-    messages: Vec<Turn<'a>>,
+    messages: Vec<WireMessage<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
 }
 
-impl Wire for Messages {
+impl Protocol for Messages {
     type Reader = reader::MessageReader;
     type Tool = Tool;
 
@@ -78,7 +79,7 @@ impl Wire for Messages {
             _ => &*tool.plain,
         });
         let (system, messages, thinking) = messages::write(draft);
-        let needs_beta = suit_thinking(&mut parameters, thinking, draft.options);
+        let needs_beta = adjust_thinking(&mut parameters, thinking, draft.options);
         let body = Body { parameters, system, messages, tools: tools.collect() };
 
         let own = |name: &str| {
@@ -126,8 +127,9 @@ fn strict_schema(endpoint: &Endpoint, schema: &Value) -> Option<(Value, Complexi
     endpoint.settings.strict.then(|| strict::adapt(&object_root(schema))).flatten()
 }
 
-/// Changes the `thinking` parameter to suit the thinking in the messages, and tells whether it now needs the beta.
-fn suit_thinking(parameters: &mut Value, thinking: Thinking, options: &Options) -> bool {
+/// Adjusts the `thinking` parameter to the thinking blocks in the messages. Returns whether the request now
+/// needs the beta header.
+fn adjust_thinking(parameters: &mut Value, thinking: Thinking, options: &Options) -> bool {
     let kind = parameters["thinking"]["type"].as_str();
     // With a fixed budget, the calls of the open turn must come with their thinking.
     if thinking.is_missing_from_open_turn && kind == Some("enabled") {
@@ -138,8 +140,8 @@ fn suit_thinking(parameters: &mut Value, thinking: Thinking, options: &Options) 
     let can_bind = matches!(kind, None | Some("adaptive" | "enabled"));
     let asks_to_drop = thinking.is_sent
         && can_bind
-        && !options.send(Optional::BoundThinking)
-        && options.send(Optional::BlockBinding);
+        && !options.send(Feature::BoundThinking)
+        && options.send(Feature::BlockBinding);
     if asks_to_drop {
         if kind.is_none() {
             parameters["thinking"] = json!({ "type": "adaptive" });

@@ -1,11 +1,13 @@
-//! Puts a reply together from a message, or from its events.
+//! Assembles a reply from a whole message, or from a stream's events.
 
 use agent_core::{Finish, ToolCall, Usage};
 use serde_json::Value;
 
 use crate::remote::endpoint::Reader;
 use crate::remote::failure::Failure;
-use crate::remote::reply::{Ending, Progress, Reply, append, check_room, items, layout, text};
+use crate::remote::reply::{
+    FinishReason, Progress, Reply, append, check_room, items, layout, text,
+};
 
 const COUNTS: [&str; 5] = [
     "/input_tokens",
@@ -20,7 +22,7 @@ pub(in crate::remote) struct MessageReader {
     blocks: Vec<Block>,
     /// The latest of each of [`COUNTS`]. A stream's figures are running totals.
     counts: [u64; COUNTS.len()],
-    ending: Option<Ending>,
+    ending: Option<FinishReason>,
     refusal: Option<String>,
     has_stopped: bool,
 }
@@ -40,7 +42,7 @@ impl Reader for MessageReader {
         if !body["content"].is_array() {
             return Err(Failure::malformed("it has no `content`"));
         }
-        self.ending = Some(Ending::Finished(Finish::Complete));
+        self.ending = Some(FinishReason::Finished(Finish::Complete));
         self.read_message(&body, progress)
     }
 
@@ -67,14 +69,14 @@ impl Reader for MessageReader {
         Ok(())
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.has_stopped
     }
 
     fn finish(self, progress: &mut Progress<'_>) -> Result<Reply, Failure> {
         let ending = self.ending.ok_or_else(Failure::cut)?;
         let mut reply = progress.reply();
-        if let Ending::Finished(finish) = ending {
+        if let FinishReason::Finished(finish) = ending {
             reply.finish = finish;
         }
         reply.refusal = self.refusal.filter(|_| reply.finish == Finish::Refusal);
@@ -93,8 +95,8 @@ impl Reader for MessageReader {
                 }
             });
         }
-        // With calls, their results are what lets the server go on.
-        reply.is_paused = ending == Ending::Paused && reply.calls.is_empty();
+        // A paused reply with calls is continued by sending their results, as usual.
+        reply.is_paused = ending == FinishReason::Paused && reply.calls.is_empty();
         Ok(reply)
     }
 }
@@ -112,7 +114,7 @@ impl MessageReader {
     }
 
     fn read_ending(&mut self, fields: &Value) -> Result<(), Failure> {
-        self.ending = Ending::of(text(&fields["stop_reason"]))?.or(self.ending);
+        self.ending = FinishReason::of(text(&fields["stop_reason"]))?.or(self.ending);
         if let Some(explanation) = fields["stop_details"]["explanation"].as_str() {
             self.refusal = Some(explanation.to_owned());
         }
@@ -173,7 +175,8 @@ impl MessageReader {
         Ok(())
     }
 
-    /// A server's own tools have input too, but are not calls.
+    /// Streams a piece of a call's arguments. Tools that the server runs itself have input too, which is not
+    /// streamed.
     fn show_arguments(&self, at: usize, piece: &str, progress: &mut Progress<'_>) {
         let is_call = |block: &&Block| block.json["type"] == "tool_use";
         if let Some(Block { json, .. }) = self.blocks.get(at).filter(is_call) {

@@ -5,8 +5,9 @@ mod overflow;
 use std::time::Duration;
 
 use agent_core::http::{self, ErrorKind, Retryable};
+use agent_core::secret::Redactor;
 use agent_core::terminal::OneLine;
-use agent_core::{ModelError, ModelErrorKind as Kind, Redactor};
+use agent_core::{ModelError, ModelErrorKind as Kind};
 use serde_json::Value;
 
 use self::overflow::Overflow;
@@ -14,14 +15,15 @@ use super::reply::items;
 
 const MAX_MESSAGE_BYTES: usize = 2000;
 /// Gemini and xAI refuse a key with status 400.
-const KEY_SIGNS: [&str; 4] =
+const KEY_PHRASES: [&str; 4] =
     ["api_key_invalid", "api key not valid", "api key expired", "incorrect api key"];
-const QUOTA_SIGNS: [&str; 2] = ["insufficient_quota", "credit balance is too low"];
+const QUOTA_PHRASES: [&str; 2] = ["insufficient_quota", "credit balance is too low"];
 /// Groq's codes for a reply that the model itself got wrong.
-const MODEL_SLIPS: [&str; 3] = ["tool_use_failed", "json_validate_failed", "output_parse_failed"];
+const GENERATION_ERRORS: [&str; 3] =
+    ["tool_use_failed", "json_validate_failed", "output_parse_failed"];
 /// What servers mention when they refuse an attachment.
-const MEDIA_SIGNS: [&str; 5] = ["image", "audio", "multimodal", "content[].type", "content part"];
-/// The statuses that named errors stand for, when they come inside a stream.
+const MEDIA_PHRASES: [&str; 5] = ["image", "audio", "multimodal", "content[].type", "content part"];
+/// The HTTP status that each named error corresponds to. An error inside a stream has only its name.
 const NAMED_ERRORS: [(&str, u16); 8] = [
     ("authentication_error", 401),
     ("billing_error", 402),
@@ -50,7 +52,8 @@ struct Details {
     /// The error's code, its type and the parameter at fault, in lower case.
     labels: String,
     overflow: Overflow,
-    /// Whether some of the reply was shown, so that no other request may take this one's place.
+    /// Whether some of the reply was already streamed to the caller, so that the request must not be sent
+    /// again.
     is_after_text: bool,
 }
 
@@ -87,13 +90,13 @@ impl Failure {
         Self::new(Kind::BadReply, message).remedy("raise `max_reply_bytes`, or set `max_tokens`")
     }
 
-    /// An error in the server's own words. `status` is `None` when it came with a 200.
+    /// Reads an error that the server reported. `status` is `None` if the error came with status 200.
     pub(super) fn reported(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
         let error = json.get("error").unwrap_or(json);
-        let said = [error, &error["message"], &error["detail"]];
-        let message = said.into_iter().find_map(Value::as_str).unwrap_or(body);
+        let text = [error, &error["message"], &error["detail"]];
+        let message = text.into_iter().find_map(Value::as_str).unwrap_or(body);
         // OpenRouter's own message says only that the provider behind it failed.
         let cause = error["metadata"]["raw"].as_str().map(|raw| format!(": {raw}"));
         let message = message.to_owned() + &cause.unwrap_or_default();
@@ -102,8 +105,8 @@ impl Failure {
         let labels = [&error["code"], &error["type"], &error["param"]].into_iter();
         let labels = labels.chain(details.iter().map(|detail| &detail["reason"]));
         let labels = Vec::from_iter(labels.filter_map(Value::as_str)).join(" ").to_lowercase();
-        // The rest of a body may quote the conversation, so it is no evidence.
-        let said = format!("{} {labels}", message.to_lowercase());
+        // Only these are searched for known phrases, since the rest of a body may quote the conversation.
+        let text = format!("{} {labels}", message.to_lowercase());
 
         let code = error["code"].as_u64().or(error["status_code"].as_u64());
         let named = NAMED_ERRORS.iter().find(|(name, _)| labels.contains(name));
@@ -116,22 +119,22 @@ impl Failure {
             let secs = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
             Duration::try_from_secs_f64(secs).ok()
         });
-        failure.classify(meant, &said, error)
+        failure.classify(meant, &text, error)
     }
 
-    fn classify(mut self, status: u16, said: &str, error: &Value) -> Self {
-        let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    fn classify(mut self, status: u16, text: &str, error: &Value) -> Self {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         let media = "if the model cannot read an attachment, set `media = false`";
         let (kind, is_transient, remedy) = match status {
-            _ if self.is_model_slip() => (Kind::BadReply, true, None),
-            _ if status == 402 || says(&QUOTA_SIGNS) => (Kind::RateLimited, false, None),
-            _ if overflow::is_per_minute(said) => (Kind::ContextOverflow, false, None),
+            _ if self.is_generation_error() => (Kind::BadReply, true, None),
+            _ if status == 402 || says(&QUOTA_PHRASES) => (Kind::RateLimited, false, None),
+            _ if overflow::is_per_minute(text) => (Kind::ContextOverflow, false, None),
             // Groq's 498 is a lack of capacity.
             429 | 498 => (Kind::RateLimited, true, None),
-            _ if matches!(status, 401 | 403) || says(&KEY_SIGNS) => {
+            _ if matches!(status, 401 | 403) || says(&KEY_PHRASES) => {
                 (Kind::Unauthorized, false, Some("check the API key"))
             }
-            _ if status == 413 || overflow::is_named_in(said) => {
+            _ if status == 413 || overflow::is_named_in(text) => {
                 (Kind::ContextOverflow, false, None)
             }
             404 | 405 => {
@@ -148,11 +151,11 @@ impl Failure {
             _ if says(&["/v1/responses"]) => {
                 (Kind::Rejected, false, Some("set `api = \"responses\"`"))
             }
-            _ => (Kind::Rejected, false, says(&MEDIA_SIGNS).then_some(media)),
+            _ => (Kind::Rejected, false, says(&MEDIA_PHRASES).then_some(media)),
         };
         (self.kind, self.is_transient, self.remedy) = (kind, is_transient, remedy);
         if kind == Kind::ContextOverflow {
-            match Overflow::read(said, error) {
+            match Overflow::read(text, error) {
                 // No cut would help.
                 Overflow { limit: Some(0), .. } => {
                     self.kind = Kind::Rejected;
@@ -164,12 +167,12 @@ impl Failure {
         self
     }
 
-    fn is_model_slip(&self) -> bool {
-        MODEL_SLIPS.iter().any(|code| self.details.labels.contains(code))
+    fn is_generation_error(&self) -> bool {
+        GENERATION_ERRORS.iter().any(|code| self.details.labels.contains(code))
     }
 
-    /// The server's words in lower case, if it refused something that the request held.
-    pub(super) fn objection(&self) -> Option<String> {
+    /// The server's message and labels in lower case, if it rejected the request's content.
+    pub(super) fn rejection_text(&self) -> Option<String> {
         (self.kind == Kind::Rejected && !self.details.is_after_text)
             .then(|| format!("{} {}", self.message.to_lowercase(), self.details.labels))
     }
@@ -202,11 +205,11 @@ impl Failure {
     }
 
     pub(super) fn into_error(self, subject: &str) -> ModelError {
-        let said = &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+        let text = &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         // The server's words may be printed on a terminal.
-        let said = OneLine(said.trim()).to_string();
+        let text = OneLine(text.trim()).to_string();
         let status = self.status.map(|status| format!("HTTP {status}"));
-        let pieces = [subject, status.as_deref().unwrap_or_default(), &said];
+        let pieces = [subject, status.as_deref().unwrap_or_default(), &text];
         let pieces: Vec<_> = pieces.into_iter().filter(|piece| !piece.is_empty()).collect();
         let remedy = self.remedy.map(|remedy| format!(" ({remedy})"));
         let message = pieces.join(": ") + &remedy.unwrap_or_default();
@@ -230,8 +233,9 @@ impl From<http::Error> for Failure {
         let kind = match error.kind() {
             ErrorKind::Status { status, body } => {
                 let mut failure = Self::reported(Some(status.as_u16()), body);
-                // The server's verdict is about its own state, and a model may do better next time.
-                let verdict = error.should_retry().filter(|_| !failure.is_model_slip());
+                // `x-should-retry` is about the server's own state, so it is ignored when the model's output
+                // was at fault.
+                let verdict = error.should_retry().filter(|_| !failure.is_generation_error());
                 failure.is_transient = verdict.unwrap_or(failure.is_transient);
                 failure.retry_after = error.retry_after().max(failure.retry_after);
                 return failure;

@@ -1,8 +1,9 @@
-//! How servers say that a request is too long, and the figures that they give. They share no code for it.
+//! Recognises a context overflow, and reads the figures in it. Providers share no error code for it, so this
+//! matches their wording.
 
 use serde_json::Value;
 
-const SIGNS: [&str; 24] = [
+const PHRASES: [&str; 24] = [
     "context length",
     "context_length_exceeded",
     "context limit",
@@ -73,7 +74,7 @@ const INPUT: [&str; 18] = [
     "current length is #",
     "given: #",
 ];
-/// Input and room for the reply together.
+/// These give the input and the room for the reply as one sum.
 const TOTAL: [&str; 4] = ["requested about #", "requested: #", "a total of #", "requested #"];
 const OUTPUT: [&str; 8] = [
     "# in the completion",
@@ -88,41 +89,42 @@ const OUTPUT: [&str; 8] = [
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Overflow {
-    /// The most input tokens, with the room that the request kept for its reply taken off.
+    /// The most input tokens: the model's limit, less the room that the request reserved for its reply.
     pub(super) limit: Option<u64>,
     pub(super) input: Option<u64>,
     pub(super) is_per_minute: bool,
 }
 
 /// Whether an error, in lower case, says that the request does not fit the context.
-pub(super) fn is_named_in(said: &str) -> bool {
-    SIGNS.iter().any(|sign| said.contains(sign))
+pub(super) fn is_named_in(text: &str) -> bool {
+    PHRASES.iter().any(|phrase| text.contains(phrase))
 }
 
-/// Whether it says that the request alone is over the account's tokens a minute. Waiting does not help then.
-pub(super) fn is_per_minute(said: &str) -> bool {
-    said.contains("request too large") && said.contains("tokens per min")
+/// Whether an error says that this one request is over the account's limit of tokens a minute. Waiting does
+/// not help then.
+pub(super) fn is_per_minute(text: &str) -> bool {
+    text.contains("request too large") && text.contains("tokens per min")
 }
 
 impl Overflow {
-    pub(super) fn read(said: &str, error: &Value) -> Self {
-        let find = |patterns: &[&str]| patterns.iter().find_map(|pattern| figure(said, pattern));
+    pub(super) fn read(text: &str, error: &Value) -> Self {
+        let find = |patterns: &[&str]| patterns.iter().find_map(|pattern| figure(text, pattern));
         let output = find(&OUTPUT).unwrap_or(0);
         let limit = error["n_ctx"].as_u64().or_else(|| find(&LIMIT));
         let input = error["n_prompt_tokens"].as_u64().or_else(|| find(&INPUT));
         Self {
             limit: limit.map(|limit| limit.saturating_sub(output)),
             input: input.or_else(|| find(&TOTAL)?.checked_sub(output)).filter(|input| *input > 0),
-            is_per_minute: is_per_minute(said),
+            is_per_minute: is_per_minute(text),
         }
     }
 }
 
 /// The number that stands where the pattern has its `#`. It may have commas between thousands.
-fn figure(said: &str, pattern: &str) -> Option<u64> {
+fn figure(text: &str, pattern: &str) -> Option<u64> {
     let (before, after) = pattern.split_once('#')?;
     let is_in_number = |c: char| c.is_ascii_digit() || c == ',';
-    let starts = said.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| said.split_at(at));
+    let starts = text.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| text.split_at(at));
     starts.filter(|(head, _)| head.ends_with(before) && !head.ends_with(is_in_number)).find_map(
         |(_, tail)| {
             let (number, rest) =

@@ -34,7 +34,8 @@ pub struct RemoteEmbedder {
 }
 
 impl RemoteEmbedder {
-    /// Starts an embedder of a provider that is known by name.
+    /// Starts building an embedder of this provider, which gives the base URL and the variable that the key
+    /// is read from.
     pub fn builder(provider: Provider, model: impl Into<String>) -> ModelBuilder<Self> {
         ModelSettings::new(provider, model).into()
     }
@@ -42,7 +43,7 @@ impl RemoteEmbedder {
     /// Starts an embedder. Without a [`base_url`](ModelBuilder::base_url) it is OpenAI's own,
     /// and the key is read from `OPENAI_API_KEY`.
     pub fn openai(model: impl Into<String>) -> ModelBuilder<Self> {
-        ModelSettings::new(Provider::OpenAi, model).into()
+        Self::builder(Provider::OpenAi, model)
     }
 
     pub(in crate::remote) fn new(endpoint: Endpoint) -> Self {

@@ -1,4 +1,5 @@
-//! OpenAI's APIs, as the many servers that speak them do, and what its two chat APIs share.
+//! OpenAI's APIs, which many other servers speak too. This file has what chat completions and Responses
+//! share.
 
 mod chat;
 mod embedder;
@@ -19,6 +20,7 @@ use super::adapter::Draft;
 use super::conversation::Call;
 use super::endpoint::Endpoint;
 use super::media::{Piece, join};
+use super::optional::Feature;
 use super::schema::strict::openai as strict;
 use super::schema::{for_gemini, object_root};
 use super::tool_cache::written;
@@ -31,7 +33,8 @@ pub(super) struct Tool {
 }
 
 impl Tool {
-    /// `wrap` is given the name, the description, the parameters and, if they are, that they are strict.
+    /// `wrap` puts the definition into the API's own shape. It gets the name, the description, the parameters
+    /// and any `strict` flag.
     fn new(endpoint: &Endpoint, tool: &ToolDefinition, wrap: impl Fn(Value) -> Value) -> Self {
         let write = |mut function: Value| {
             function["name"] = tool.name.as_str().into();
@@ -53,19 +56,32 @@ fn tools<'a>(draft: &Draft<'a, Tool>) -> Vec<&'a RawValue> {
     draft.tools.iter().map(form).collect()
 }
 
-/// `named` writes the choice of one tool.
-fn tool_choice(draft: &Draft<'_, Tool>, named: impl Fn(&str) -> Value) -> Option<Value> {
-    // llama.cpp ignores a name, and with one tool `required` says the same.
-    let needs_no_name = draft.tools.len() == 1 && draft.endpoint.dialect == Dialect::Generic;
-    match draft.tool_choice() {
-        ToolChoice::Auto => None,
-        ToolChoice::None => Some("none".into()),
-        ToolChoice::Tool(name) if !needs_no_name => Some(named(name)),
-        ToolChoice::Required | ToolChoice::Tool(_) => Some("required".into()),
+/// The body's fields that both APIs spell alike. `forced` writes the API's form for forcing one tool.
+fn common_parameters(draft: &Draft<'_, Tool>, forced: impl Fn(&str) -> Value) -> Value {
+    let is_generic = draft.endpoint.dialect == Dialect::Generic;
+    let mut body = json!({});
+    // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
+    if is_generic && !draft.tools.is_empty() && draft.options.send(Feature::ParallelCalls) {
+        body["parallel_tool_calls"] = true.into();
     }
+    // llama.cpp ignores a name, and with one tool `required` says the same.
+    let needs_no_name = is_generic && draft.tools.len() == 1;
+    match draft.tool_choice() {
+        ToolChoice::Auto => {}
+        ToolChoice::None => body["tool_choice"] = "none".into(),
+        ToolChoice::Tool(name) if !needs_no_name => body["tool_choice"] = forced(name),
+        ToolChoice::Required | ToolChoice::Tool(_) => body["tool_choice"] = "required".into(),
+    }
+    if let Some(temperature) = draft.temperature() {
+        body["temperature"] = temperature.into();
+    }
+    if draft.streams() {
+        body["stream"] = true.into();
+    }
+    body
 }
 
-/// An output schema with its name and, if it is, that it is strict.
+/// An output schema with its name, and the `strict` flag if it can be strict.
 fn output_format(draft: &Draft<'_, Tool>, schema: &Value) -> Value {
     match strict_schema(draft.endpoint, schema).filter(|_| draft.is_strict()) {
         Some(schema) => json!({ "name": "reply", "schema": schema, "strict": true }),
@@ -98,13 +114,14 @@ fn restore(endpoint: &Endpoint, json: &mut String, schema: &Value) {
     }
 }
 
-/// Gateways choose the provider by the model's name, so the name counts too.
+/// The key of this server's stored data. It includes the model's name, since gateways choose the provider by
+/// that.
 fn data_key(api: &str, endpoint: &Endpoint) -> String {
     let hash = stable_hash(format!("{} {}", endpoint.path(), endpoint.settings.model));
     endpoint.data_key(api, hash)
 }
 
-/// A result for a server that takes only text there. Its media move to `attachments`, for a user's message to carry.
+/// Writes a result as text only. Its media move to `attachments`, which a user message will carry.
 fn result_text<'a>(
     call: &Call<'a>,
     mut pieces: Vec<Piece<'a>>,
@@ -115,6 +132,7 @@ fn result_text<'a>(
         attachments.extend(pieces.extract_if(.., |piece| !piece.is_text()));
         pieces.push(Piece::text("[The attachments follow.]"));
     }
+    // There is no field for a failure, so the text must say it. Whoever wrote the result may have done so.
     match join(pieces) {
         text if call.result().is_error && !text.starts_with("Error") => {
             format!("Error: {text}").into()
@@ -123,7 +141,8 @@ fn result_text<'a>(
     }
 }
 
-/// The APIs differ only in the names of the two counts, each of which comes with the name of its details.
+/// Reads token usage. The two APIs differ only in field names, so each pair names a count and the object with
+/// its details.
 fn read_usage(json: &Value, [input, output]: [(&str, &str); 2]) -> Usage {
     let count = |value: &Value| value.as_u64().unwrap_or(0);
     let input_tokens = count(&json[input.0]);

@@ -26,7 +26,7 @@ pub(in crate::remote) fn is_slot(block: &Value) -> bool {
     matches!(text(&block["type"]), TEXT | CALL)
 }
 
-/// Whether the message alone could not give this back.
+/// Whether the layout has anything that cannot be rebuilt from the message alone.
 pub(super) fn is_worth_storing(layout: &[Value]) -> bool {
     layout.iter().any(|block| !is_slot(block) || block.get("phase").is_some())
 }

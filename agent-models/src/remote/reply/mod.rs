@@ -1,6 +1,6 @@
 //! What the readers of all APIs share.
 
-mod ending;
+mod finish_reason;
 pub(super) mod layout;
 mod progress;
 mod tags;
@@ -12,14 +12,15 @@ use agent_core::{
 };
 use serde_json::{Map, Value};
 
-pub(super) use self::ending::Ending;
+pub(super) use self::finish_reason::FinishReason;
 pub(super) use self::progress::Progress;
 use super::failure::Failure;
 
-/// Far more than a model writes. It bounds the search for the call that a fragment belongs to.
-const MAX_PIECES: usize = 1024;
+/// The most calls or blocks in one reply. It is far more than a model writes, and bounds the search for the
+/// call that a fragment belongs to.
+const MAX_BLOCKS: usize = 1024;
 
-/// A reply whose opaque data has yet to be filed under its provider.
+/// A reply whose provider-specific data has not yet been put under the server's key.
 #[derive(Default)]
 pub(super) struct Reply {
     pub(super) text: String,
@@ -80,16 +81,16 @@ impl Reply {
     }
 }
 
-/// Refuses one more call or block when there are `count` already.
+/// Fails if a reply that has `count` calls or blocks may not have another.
 pub(super) fn check_room(count: usize) -> Result<(), Failure> {
-    if count < MAX_PIECES {
+    if count < MAX_BLOCKS {
         return Ok(());
     }
-    let message = format!("the reply has over {MAX_PIECES} tool calls or blocks");
+    let message = format!("the reply has over {MAX_BLOCKS} tool calls or blocks");
     Err(Failure::new(ModelErrorKind::BadReply, message))
 }
 
-/// The string, or nothing for a field that is absent, null or of another type.
+/// The string, or an empty one for a field that is absent, null or of another type.
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -5,14 +5,15 @@ use agent_core::{Delta, MessageRef, ModelRequest, Price, Role, Usage};
 use super::Reply;
 use super::tags::{self, Kind, Splitter};
 
-/// Readers pass it all that they read, whether or not the reply is streamed.
+/// Collects a reply's text and usage, and streams them to the caller. Readers pass it all that they read,
+/// whether or not the reply is streamed.
 pub(in crate::remote) struct Progress<'a> {
-    /// Whether a body that does not say what it is counts as a stream.
+    /// Whether a body with an unknown content type is read as a stream.
     pub(in crate::remote) expects_stream: bool,
     output: Output<'a>,
     splitter: Splitter,
     price: Option<Price>,
-    /// What the part of the reply before a pause used.
+    /// The usage of the part of the reply that came before a pause.
     earlier: Usage,
     usage: Usage,
 }
@@ -52,7 +53,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Takes more of what the server gives as text, which may start with reasoning between tags.
+    /// Adds a piece of the server's text, which may start with reasoning between tags.
     pub(in crate::remote) fn text(&mut self, piece: &str) {
         let messages = self.output.request.messages;
         let is_asked_for = |tag: &str| tag == tags::REASONING && is_in_input(tag, messages);
@@ -69,7 +70,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Takes the latest running total.
+    /// Sets the usage to the server's latest running total.
     pub(in crate::remote) fn usage(&mut self, usage: Usage) {
         let is_new = std::mem::replace(&mut self.usage, usage) != usage;
         if let Some(on_delta) = self.output.request.on_delta.filter(|_| is_new) {
@@ -97,7 +98,7 @@ impl<'a> Progress<'a> {
         self.restart_text();
     }
 
-    /// The same, but the usage stands.
+    /// Like `restart`, but keeps the usage.
     pub(in crate::remote) fn restart_text(&mut self) {
         let output = &mut self.output;
         if output.has_shown_delta || (output.has_shown_text && !output.text.is_empty()) {
@@ -129,7 +130,7 @@ impl<'a> Progress<'a> {
         Reply { text, tagged, usage: self.usage, ..Reply::default() }
     }
 
-    /// Takes a whole reply's text at once, so that no reasoning in it is ever shown as text.
+    /// Adds a whole reply's text at once, so that no reasoning in it is ever shown as text.
     #[cfg(feature = "openai")]
     pub(in crate::remote) fn whole_text(&mut self, text: &str) {
         match self.output.split_unopened(text) {

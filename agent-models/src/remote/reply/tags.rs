@@ -1,4 +1,4 @@
-//! Reasoning that a model writes into its text, between tags, because its server does not part the two.
+//! Separates reasoning that a model writes between tags in its text, when its server does not do so.
 
 /// Each opening tag with its closing tag. They count only at the start of a reply, since an answer may quote them.
 const TAGS: [(&str, &str); 9] = [
@@ -32,7 +32,7 @@ enum State {
     Answer,
 }
 
-/// Parts reasoning from the answer, wherever a stream's pieces happen to end.
+/// Separates reasoning from the answer, even when a tag is split across a stream's pieces.
 #[derive(Default)]
 pub(super) struct Splitter {
     state: State,
@@ -44,7 +44,8 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    /// `is_asked_for` tells whether a tag is the prompt's own, and so part of the answer.
+    /// Adds a piece of text. `is_asked_for` says whether the prompt asked for a tag, which makes it part of
+    /// the answer.
     pub(super) fn push(
         &mut self,
         piece: &str,
@@ -82,7 +83,7 @@ impl Splitter {
         }
     }
 
-    /// Gives what was held back, now that no tag can follow.
+    /// Emits the text that was held back, now that no tag can follow.
     pub(super) fn flush(&mut self, mut emit: impl FnMut(Kind, &str)) {
         let (blanks, held) = (std::mem::take(&mut self.blanks), std::mem::take(&mut self.held));
         match std::mem::replace(&mut self.state, State::Answer) {
@@ -93,7 +94,7 @@ impl Splitter {
     }
 }
 
-/// Where the longest end of `text` that begins `tag` starts.
+/// The start of the longest suffix of `text` that is a prefix of `tag`.
 fn start_of_partial(text: &str, tag: &str) -> usize {
     let earliest = text.len().saturating_sub(tag.len());
     let is_start = |at: &usize| text.get(*at..).is_some_and(|end| tag.starts_with(end));

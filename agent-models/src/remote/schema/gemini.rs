@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Node, children, demote, has_type, inherit, list, resolve, simplify};
+use super::{Node, children, has_type, inherit, list, move_to_description, resolve, simplify};
 
-/// Inlining can multiply a schema's size, so references past this many stand for any object.
+/// Inlining can multiply a schema's size, so after this many references the rest become plain objects.
 const MAX_INLINED: usize = 1000;
 const MAX_NESTED_REFERENCES: usize = 16;
 
@@ -41,7 +41,7 @@ impl Inliner<'_> {
         if has_type(node, "array") {
             node.entry("items").or_insert_with(|| json!({}));
         }
-        demote(node, is_accepted);
+        move_to_description(node, is_accepted);
         children(node).for_each(|child| self.rewrite(child));
         self.open.truncate(depth);
     }

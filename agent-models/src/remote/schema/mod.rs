@@ -66,7 +66,7 @@ fn has_type(node: &Node, name: &str) -> bool {
     list(node.get("type")).iter().any(|kind| kind == name)
 }
 
-/// Gives `node` the keywords of `other` that it lacks.
+/// Copies to `node` each keyword of `other` that it lacks.
 fn inherit(node: &mut Node, other: &Value) {
     for (keyword, value) in other.as_object().into_iter().flatten() {
         node.entry(keyword).or_insert_with(|| value.clone());
@@ -82,7 +82,7 @@ pub(crate) fn describe(node: &mut Node, note: &str) {
 }
 
 /// Moves the keywords that a provider refuses into the description, where the model still reads them.
-fn demote(node: &mut Node, is_accepted: impl Fn(&str, &Value) -> bool) {
+fn move_to_description(node: &mut Node, is_accepted: impl Fn(&str, &Value) -> bool) {
     let (accepted, mut refused): (Node, Node) = std::mem::take(node)
         .into_iter()
         .partition(|(keyword, value)| keyword == "description" || is_accepted(keyword, value));

@@ -1,10 +1,10 @@
-//! The rule that all providers share: a tool's schema is a plain object at its root.
+//! Makes a tool's schema a plain object at its root, as all providers require.
 
 use serde_json::{Value, json};
 
-use super::{Node, demote, describe, has_type, list, resolve, walk};
+use super::{Node, describe, has_type, list, move_to_description, resolve, walk};
 
-/// How many references and nested alternatives are followed. It ends any cycle among them.
+/// The most references and nested alternatives that are followed, which also stops any cycle.
 const MAX_MERGED: usize = 1000;
 const MAX_DEPTH: usize = 16;
 
@@ -14,7 +14,9 @@ pub(crate) fn object_root(original: &Value) -> Value {
     let mut root = flatten(original, original, &mut budget, 0);
     root.insert("type".into(), "object".into());
     root.entry("properties").or_insert_with(|| json!({}));
-    demote(&mut root, |keyword, _| !matches!(keyword, "$schema" | "enum" | "const" | "not"));
+    move_to_description(&mut root, |keyword, _| {
+        !matches!(keyword, "$schema" | "enum" | "const" | "not")
+    });
 
     let mut schema = Value::Object(root);
     walk(&mut schema, &mut |node| {

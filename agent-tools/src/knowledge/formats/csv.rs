@@ -6,15 +6,27 @@ use super::table::{Row, SAMPLE_ROWS, Table};
 use crate::knowledge::split::Passages;
 
 const SEPARATORS: [u8; 4] = *b"|\t;,";
+/// How much of a file its separator is guessed from.
+const SAMPLE_BYTES: usize = 1 << 20;
+/// Twice the rows of a spreadsheet. Reading takes time for each row and memory for each cell.
+const MAX_LINES: usize = 2_000_000;
+const MAX_CELLS: usize = 10_000_000;
 
-pub(super) fn read(text: &str, passages: &mut Passages) {
+pub(super) fn read(text: &str, passages: &mut Passages) -> Result<(), String> {
     // Excel reads the separator from a first line such as "sep=;".
     let (separator, text) = match text.as_bytes() {
         [b's', b'e', b'p', b'=', separator, b'\n', ..] => (*separator, &text[6..]),
-        _ => (separator(text), text),
+        _ => (separator(&text[..text.floor_char_boundary(SAMPLE_BYTES)]), text),
     };
+    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+    if count(b'\n') > MAX_LINES || count(b'\n') + count(separator) > MAX_CELLS {
+        return Err(
+            "has more than 2 million line breaks or 10 million separators: split it into several files".into(),
+        );
+    }
     let rows = records(text, separator).filter_map(|record| Row::new(&record));
     Table::default().write(rows, passages);
+    Ok(())
 }
 
 /// For a single column it is NUL, which no text holds.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{Cursor, Read};
 
+use encoding_rs::{Encoding, UTF_8};
 use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
@@ -11,13 +12,17 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Budget;
-use super::outline::Outline;
+use super::outline::{Outline, TEXT_COST};
 use crate::knowledge::split::Passages;
 
 /// How a file with a password begins, and one in the format of Word 97.
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 /// Text that was moved away, earlier formatting, and the second copy of a text box.
 const SKIPPED: [&str; 5] = ["moveFrom", "pPrChange", "rPrChange", "tcPrChange", "Fallback"];
+/// Word allows 253 characters.
+const MAX_STYLE_ID_BYTES: usize = 256;
+/// What reading an element costs of the budget, beside its bytes.
+const ELEMENT_COST: usize = 8;
 
 pub(super) fn read(bytes: &[u8], passages: &mut Passages) -> Result<(), String> {
     if bytes.starts_with(COMPOUND_FILE) {
@@ -30,11 +35,12 @@ pub(super) fn read(bytes: &[u8], passages: &mut Passages) -> Result<(), String> 
     let main = main_part(&package.part("_rels/.rels")?.unwrap_or_default())?;
     let body = package.part(&main)?.ok_or_else(|| broken("it has no document part"))?;
     let levels = heading_levels(&package.part("word/styles.xml")?.unwrap_or_default())?;
-    let mut outline = Outline::new(passages, Budget::for_file(bytes));
+    let notes = [package.part("word/footnotes.xml")?, package.part("word/endnotes.xml")?];
+    let mut outline = Outline::new(passages, package.budget);
     read_part(&body, &levels, &mut outline)?;
-    for (name, title) in [("word/footnotes.xml", "Footnotes"), ("word/endnotes.xml", "Endnotes")] {
+    for (notes, title) in notes.into_iter().zip(["Footnotes", "Endnotes"]) {
         // Word writes both parts even when there are no notes.
-        if let Some(notes) = package.part(name)?.filter(|notes| notes.contains("</w:t>")) {
+        if let Some(notes) = notes.filter(|notes| notes.contains("</w:t>")) {
             outline.line.push_str(title);
             outline.end_heading(1)?;
             read_part(&notes, &levels, &mut outline)?;
@@ -65,7 +71,9 @@ impl Package<'_> {
         if part.take(size + 1).read_to_end(&mut bytes).map_err(broken)? as u64 > size {
             return Err(broken("a part is larger than it says"));
         }
-        Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+        let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+        Ok(Some(text.ok_or_else(|| broken("a part is not Unicode text"))?.into_owned()))
     }
 }
 
@@ -136,6 +144,7 @@ fn heading_levels(styles: &str) -> Result<HashMap<String, u8>, String> {
         let level = match item {
             Item::Start("style", tag) => {
                 id = attribute(tag, "styleId").unwrap_or_default();
+                id.truncate(id.floor_char_boundary(MAX_STYLE_ID_BYTES));
                 None
             }
             Item::Start("name", tag) => attribute(tag, "val").and_then(|name| level_of_name(&name)),
@@ -178,6 +187,11 @@ fn read_part(
         !matches!(attribute(tag, "val").as_deref(), Some("0" | "false" | "off"))
     };
     walk(xml, |item| {
+        match item {
+            Item::Start(..) => outline.budget.spend(ELEMENT_COST)?,
+            Item::Text(text) => outline.budget.spend(TEXT_COST * text.len())?,
+            Item::End(_) => {}
+        }
         match item {
             // A text box has paragraphs within a paragraph.
             Item::Start("p", _) | Item::End("p") => match level.take() {

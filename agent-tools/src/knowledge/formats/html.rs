@@ -1,12 +1,17 @@
 //! HTML, as the text that a reader of the page would see.
 
 use encoding_rs::{Encoding, UTF_8};
-use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
 
-use super::outline::Outline;
+use super::outline::{Outline, TEXT_COST};
 use super::{Budget, decode};
 use crate::knowledge::split::{MAX_HEADING_CHARS, Passages};
 
+/// What a tag, an attribute, a run of text or a syntax error costs of the budget.
+const EVENT_COST: usize = 12;
+/// The attributes that bear on the text.
+const ATTRIBUTES: [&[u8]; 3] = [b"alt", b"rowspan", b"colspan"];
 /// Elements whose content is not shown.
 const UNSHOWN: [&[u8]; 6] = [b"script", b"style", b"template", b"noscript", b"iframe", b"noembed"];
 #[rustfmt::skip]
@@ -18,24 +23,18 @@ const BLOCKS: [&[u8]; 29] = [
 
 pub(super) fn read(bytes: &[u8], passages: &mut Passages) -> Result<(), String> {
     let text = decode(bytes, declared_encoding(bytes).unwrap_or(UTF_8))?;
-    let mut emitter = DefaultEmitter::<()>::default();
-    emitter.naively_switch_states(true);
     let outline = Outline::new(passages, Budget::for_file(bytes));
-    let mut page = Page { outline, unshown: 0, in_pre: false, in_heading: false, has_title: false };
-    for Ok(token) in Tokenizer::new_with_emitter(&*text, emitter) {
-        match token {
-            Token::StartTag(tag) if UNSHOWN.contains(&&**tag.name) => page.unshown += 1,
-            Token::EndTag(tag) if UNSHOWN.contains(&&**tag.name) => {
-                page.unshown = page.unshown.saturating_sub(1)
-            }
-            _ if page.unshown > 0 => {}
-            Token::StartTag(tag) => page.start(&tag)?,
-            Token::EndTag(tag) => page.end(&tag.name)?,
-            Token::String(text) => page.text(&String::from_utf8_lossy(&text)),
-            _ => {}
-        }
-    }
-    page.outline.finish()
+    let (unshown, in_pre, in_heading, has_title, tag, attribute) = Default::default();
+    let mut page = Page { outline, unshown, in_pre, in_heading, has_title, tag, attribute };
+    // The default emitter would keep all of a tag's attributes and errors, however many there are.
+    let mut has_failed = false;
+    let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
+        let failure = if has_failed { None } else { page.handle(event).err() };
+        failure.inspect(|_| has_failed = true)
+    });
+    emitter.naively_switch_states(true);
+    let failure = Tokenizer::new_with_emitter(&*text, emitter).flatten().next();
+    failure.map_or_else(|| page.outline.finish(), Err)
 }
 
 /// The encoding that a page names near its start, as word processors' pages do.
@@ -53,34 +52,68 @@ struct Page<'a> {
     in_pre: bool,
     in_heading: bool,
     has_title: bool,
+    /// The start tag that is being read, with its values of [`ATTRIBUTES`].
+    tag: (Vec<u8>, [String; 3]),
+    /// Which of those is being read.
+    attribute: Option<usize>,
 }
 
 impl Page<'_> {
-    fn start(&mut self, tag: &StartTag<()>) -> Result<(), String> {
-        let attribute = |name: &[u8]| Some(String::from_utf8_lossy(tag.attributes.get(name)?));
-        let span = |name| attribute(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1);
-        match &**tag.name {
+    fn handle(&mut self, event: CallbackEvent<'_>) -> Result<(), String> {
+        self.outline.budget.spend(EVENT_COST)?;
+        match event {
+            CallbackEvent::OpenStartTag { name } => self.tag = (name.into(), Default::default()),
+            CallbackEvent::AttributeName { name } => {
+                self.attribute = ATTRIBUTES.iter().position(|wanted| *wanted == name);
+            }
+            CallbackEvent::AttributeValue { value } => {
+                if let Some(attribute) = self.attribute {
+                    self.tag.1[attribute] = String::from_utf8_lossy(value).into();
+                }
+            }
+            CallbackEvent::CloseStartTag { .. } if UNSHOWN.contains(&&*self.tag.0) => {
+                self.unshown += 1;
+            }
+            CallbackEvent::EndTag { name } if UNSHOWN.contains(&name) => {
+                self.unshown = self.unshown.saturating_sub(1);
+            }
+            _ if self.unshown > 0 => {}
+            CallbackEvent::CloseStartTag { .. } => self.start()?,
+            CallbackEvent::EndTag { name } => self.end(name)?,
+            CallbackEvent::String { value } => {
+                self.outline.budget.spend(TEXT_COST * value.len())?;
+                self.text(&String::from_utf8_lossy(value));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result<(), String> {
+        let (name, [alt, rows, columns]) = std::mem::take(&mut self.tag);
+        let span = |span: String| span.trim().parse().unwrap_or(1);
+        match &*name {
             b"table" => self.outline.start_table()?,
             b"tr" => {
                 self.outline.end_row()?;
                 self.outline.set_header(true);
             }
             name @ (b"td" | b"th") => {
-                self.outline.start_cell(span(b"rowspan"));
-                self.outline.span_columns(span(b"colspan"))?;
+                self.outline.start_cell(span(rows));
+                self.outline.span_columns(span(columns))?;
                 if name == b"td" {
                     self.outline.set_header(false);
                 }
             }
             b"br" => self.outline.line.push('\n'),
-            b"img" => self.text(&format!(" {} ", attribute(b"alt").unwrap_or_default())),
+            b"img" => self.text(&format!(" {alt} ")),
             b"title" | [b'h', b'1'..=b'6'] => {
                 self.outline.end_paragraph();
                 self.in_heading = true;
             }
             name => self.block(name),
         }
-        self.in_pre |= **tag.name == *b"pre";
+        self.in_pre |= name == b"pre";
         Ok(())
     }
 

@@ -16,6 +16,7 @@ pub(super) fn read(text: &str, passages: &mut Passages) {
             Event::End(_) => depth -= 1,
             _ => {}
         }
+        let is_fenced = text[span.clone()].starts_with(['`', '~']);
         let before = text.get(read_to..span.start).unwrap_or_default();
         match event {
             Event::Start(Tag::Heading { .. }) => title = None,
@@ -23,20 +24,26 @@ pub(super) fn read(text: &str, passages: &mut Passages) {
             Event::End(TagEnd::Heading(level)) if depth == 0 => {
                 let title = title.take().map_or("", |title| &text[title]);
                 if (1..=MAX_HEADING_CHARS).contains(&title.chars().count()) {
-                    passages.markdown(before);
+                    passages.text(before);
                     passages.heading(level as u8, title);
                     read_to = span.end;
                 }
             }
             Event::End(TagEnd::Table) => {
-                passages.markdown(before);
+                passages.text(before);
                 let mut lines = text[span.clone()].lines();
                 let names_and_rule = Vec::from_iter(lines.by_ref().take(2)).join("\n");
                 passages.table(&names_and_rule, lines);
                 read_to = span.end;
             }
+            // A listing may have blank lines, and stays whole if it fits in a passage.
+            Event::End(TagEnd::CodeBlock) if depth == 0 && is_fenced => {
+                passages.text(before);
+                passages.text(&text[span.clone()]);
+                read_to = span.end;
+            }
             _ => title.get_or_insert(span.clone()).end = span.end,
         }
     }
-    passages.markdown(&text[read_to..]);
+    passages.text(&text[read_to..]);
 }

@@ -91,7 +91,7 @@ impl Format {
             Self::Markdown => markdown::read(&decode(bytes, UTF_8)?, passages),
             Self::Text => passages.text(&decode(bytes, UTF_8)?),
             #[cfg(feature = "documents")]
-            Self::Csv => csv::read(&decode(bytes, UTF_8)?, passages),
+            Self::Csv => csv::read(&decode(bytes, UTF_8)?, passages)?,
             #[cfg(feature = "documents")]
             Self::Docx => docx::read(bytes, passages)?,
             #[cfg(feature = "documents")]

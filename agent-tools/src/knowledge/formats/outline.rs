@@ -6,6 +6,10 @@ use super::Budget;
 use super::table::{Row, Table};
 use crate::knowledge::split::{MAX_HEADING_CHARS, Passages};
 
+/// What a byte of text costs of the budget, since it is copied on its way to a passage.
+pub(super) const TEXT_COST: usize = 2;
+/// What opening a table costs of the budget.
+const TABLE_COST: usize = 64;
 /// A table within this many others is read as text.
 const MAX_NESTED_TABLES: usize = 16;
 /// HTML's own limit on the columns of one cell.
@@ -15,8 +19,7 @@ const MAX_COLUMNS: usize = 16_384;
 
 pub(super) struct Outline<'a> {
     passages: &'a mut Passages,
-    /// Merged cells are repeated, which can make much of a small file.
-    budget: Budget,
+    pub(super) budget: Budget,
     /// The finished paragraphs since the last heading or table.
     text: String,
     /// The paragraph that is being read.
@@ -56,7 +59,9 @@ impl OpenTable {
 
     fn finish_cells(&mut self, budget: &mut Budget) -> Result<(), String> {
         let row = Row::new(self.cells.iter().map(|cell| &*cell.text));
-        budget.spend(self.cells.len() * 4 + row.as_ref().map_or(0, Row::bytes))?;
+        // A merged cell is repeated in each of its rows, which can make much of a small file.
+        let text: usize = self.cells.iter().map(|cell| 4 + cell.text.len()).sum();
+        budget.spend(text.max(row.as_ref().map_or(0, Row::bytes)))?;
         if let Some(mut row) = row {
             row.is_header = self.is_header;
             self.rows.push(row);
@@ -88,7 +93,7 @@ impl<'a> Outline<'a> {
 
     /// Ends the paragraph as a heading. In a row of several cells it is only a cell's text.
     pub(super) fn end_heading(&mut self, level: u8) -> Result<(), String> {
-        let title = Vec::from_iter(self.line.split_whitespace()).join(" ");
+        let title = Vec::from_iter(self.line.split_whitespace().take(MAX_HEADING_CHARS)).join(" ");
         let in_data = self
             .tables
             .last()
@@ -105,6 +110,7 @@ impl<'a> Outline<'a> {
 
     pub(super) fn start_table(&mut self) -> Result<(), String> {
         self.end_paragraph();
+        self.budget.spend(TABLE_COST)?;
         if self.tables.len() == MAX_NESTED_TABLES {
             self.ignored_tables += 1;
             return Ok(());

@@ -27,7 +27,13 @@ impl Row {
         for (place, cell) in (1..).zip(cells) {
             row.line.push_str("| ");
             for word in cell.split_whitespace() {
-                row.line.extend([&word.replace('|', "\\|"), " "]);
+                for letter in word.chars() {
+                    if letter == '|' {
+                        row.line.push('\\');
+                    }
+                    row.line.push(letter);
+                }
+                row.line.push(' ');
                 (row.width, length) = (place, row.line.len());
             }
             row.names += usize::from(cell.contains(char::is_alphabetic));

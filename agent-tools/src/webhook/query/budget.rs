@@ -1,7 +1,7 @@
 //! A cap on what one evaluation may build.
 //!
-//! Values share their parts, so `[@,@] | [@,@] | …` doubles at no cost until something walks the
-//! result. Whatever can grow is therefore weighed, as if unshared, at the moment it is made.
+//! Values share their parts, so `[@,@] | [@,@] | …` doubles in size at no cost until something walks the
+//! result. So every value that can grow is charged its full, unshared size when it is made.
 
 use std::cell::Cell;
 
@@ -15,7 +15,7 @@ const BYTES_PER_VALUE: usize = 32;
 const MAX_DEPTH: usize = 256;
 
 thread_local! {
-    // The interpreter has no room for a caller's state, and never leaves the thread.
+    // The interpreter has no way to carry a caller's state, but it never leaves the thread.
     static BYTES_LEFT: Cell<usize> = const { Cell::new(0) };
 }
 

@@ -1,4 +1,4 @@
-//! The crate's functions, with those replaced that round integers or grow without bound.
+//! The `jmespath` crate's functions, with replacements for those that round integers or grow without bound.
 
 use std::cmp::Ordering;
 use std::sync::LazyLock;
@@ -105,7 +105,8 @@ fn contains(args: &[Rcvar], _: &mut Context<'_>) -> SearchResult {
     })
 }
 
-/// Each item of the first argument after its sort key: itself, or what the second argument gives.
+/// Pairs each item of the first argument with its sort key. The key is the item itself, or the second
+/// argument's result for it.
 fn with_keys<'a>(
     args: &'a [Rcvar],
     context: &mut Context<'_>,

@@ -1,4 +1,4 @@
-//! JMESPath on the `jmespath` crate, made exact and unable to take the process down.
+//! JMESPath queries on the `jmespath` crate, with exact integers and with limits on stack and memory.
 
 mod budget;
 mod compare;
@@ -8,7 +8,7 @@ mod rewrite;
 use std::sync::LazyLock;
 use std::thread;
 
-use agent_core::Redactor;
+use agent_core::secret::Redactor;
 use jmespath::ast::Ast;
 use jmespath::{Context, ErrorReason, JmespathError, Rcvar, Variable};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use serde_json::Value;
 const MAX_QUERY_BYTES: usize = 4096;
 /// The parser recurses up to once a byte, with no limit of its own.
 const PARSER_STACK_PER_BYTE: usize = 16 * 1024;
-/// What any thread can spare.
+/// The stack that any thread can be assumed to have free.
 const SPARE_STACK: usize = 1024 * 1024;
 
 /// Why a query could not be compiled or evaluated.
@@ -65,10 +65,10 @@ impl Query {
         serde_json::to_value(self.evaluate(document)?).map_err(|e| QueryError(e.to_string()))
     }
 
-    /// The result as JSON, but for a string, which is bare as in any tool's output.
+    /// The result as JSON text. A string is given without quotes, as in any tool's output.
     pub(crate) fn search_text(&self, document: Document) -> Result<String, QueryError> {
         let found = self.evaluate(&document)?;
-        // What the document no longer shares need not be copied.
+        // With the document gone, the result is not shared and need not be copied.
         drop(document);
         match Rcvar::unwrap_or_clone(found) {
             Variable::String(text) if !text.is_empty() => Ok(text),
@@ -104,7 +104,8 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    /// Masks its strings, since a query could respell a secret so that no mask matches it.
+    /// Parses JSON and masks the secrets in its strings. Masking must come first, since a query could change
+    /// a secret so that no mask matches it.
     pub(crate) fn parse(json: &str, redactor: &Redactor) -> serde_json::Result<Self> {
         let mut root = serde_json::from_str(json)?;
         restore_numbers(&mut root);

@@ -85,7 +85,7 @@ fn children(ast: &mut Ast) -> Vec<&mut Ast> {
 fn check_call(name: &str, arguments: usize) -> Result<(), QueryError> {
     let function = (RUNTIME.get_function(name))
         .ok_or_else(|| QueryError(format!("JMESPath has no function `{name}`")))?;
-    // A function does not tell its signature, but counts its arguments before all else.
+    // A function does not expose its signature, but it checks the number of its arguments first.
     let nulls = vec![Rcvar::new(Variable::Null); arguments];
     match function.evaluate(&nulls, &mut Context::new("", &RUNTIME)) {
         Err(JmespathError {

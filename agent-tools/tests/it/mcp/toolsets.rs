@@ -17,14 +17,8 @@ fn offered(model: &ScriptedModel) -> Vec<String> {
 #[ignore = "needs the MCP SDKs of .ci/services/mcp.sh"]
 async fn a_server_that_discovery_breaks_is_started_again() {
     let add = async |server| use_tool(&connect(server).await.unwrap(), "add", sum()).await.unwrap();
-    // Over standard input it hangs, until the client stops waiting after ten seconds.
-    let skip_the_wait = async {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        tokio::time::pause();
-        tokio::time::advance(Duration::from_secs(10)).await;
-        tokio::time::resume();
-    };
-    assert_eq!(tokio::join!(add(over_stdio("python 1.9")), skip_the_wait).0, "5");
+    // This is less than the ten seconds for which the client would wait for an answer to discovery.
+    assert_eq!(add(over_stdio("python 1.9").timeout(Duration::from_millis(9_900))).await, "5");
     let (_process, _, http) = over_http("python 1.9", 0).await;
     assert_eq!(add(http).await, "5");
 }

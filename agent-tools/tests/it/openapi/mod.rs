@@ -295,6 +295,28 @@ async fn a_description_cannot_name_a_variable_or_a_secret() {
     assert_eq!(fields(describe(named, json!({})).build().unwrap_err()), ["base_url"]);
 }
 
+#[test]
+fn credentials_go_only_to_the_descriptions_main_server() {
+    let on = |url: &str| json!([{ "url": url }]);
+    let key = json!([{ "name": "key", "in": "query", "schema": { "type": "string" } }]);
+    let description = json!({ "openapi": "3.1.0", "servers": on("https://api.example/v1"), "paths": {
+        "/a": { "get": { "operationId": "away", "servers": on("https://other.example"), "parameters": key } },
+        "/b": { "get": { "operationId": "home", "parameters": key } },
+        "/c": { "get": { "operationId": "newer" }, "servers": on("https://api.example/v2") },
+    } });
+    let api = OpenApi::text(description.to_string());
+    assert_eq!(names(&api.clone().build().unwrap()), ["away", "home", "newer"]);
+    let bearer = Auth::Bearer { token: "#{key}".into() };
+    for api in
+        [api.clone().auth(bearer), api.clone().header("x-key", "#{key}"), api.bind("key", "#{key}")]
+    {
+        assert_eq!(names(&api.clone().build().unwrap()), ["home", "newer"]);
+        let away = api.operation("away");
+        assert_has(away.clone().build().unwrap_err(), "go only to \"https://api.example/v1\"");
+        only(away.base_url("https://other.example"));
+    }
+}
+
 #[tokio::test]
 async fn one_oauth2_token_serves_every_operation() {
     let token = ResponseTemplate::new(200)

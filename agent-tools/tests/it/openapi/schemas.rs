@@ -128,3 +128,13 @@ fn whatever_is_copied_into_every_operation_counts_towards_the_limit() {
         assert_has(api.base_url("https://api.example").build().unwrap_err(), "over 8 MiB");
     }
 }
+
+#[test]
+fn an_operation_that_loses_a_pattern_counts_once_towards_the_limit() {
+    let parameter = json!({
+        "name": "a", "in": "query", "description": "x".repeat(900_000), "schema": { "pattern": "^[a-z" },
+    });
+    let shared = (0..6).map(|n| (format!("/{n}"), reference("item"))).collect();
+    let api = describe(shared, json!({ "item": { "get": { "parameters": [parameter] } } }));
+    assert_eq!(api.base_url("https://api.example").build().unwrap().webhooks().len(), 6);
+}

@@ -1,18 +1,15 @@
-//! Cuts a view to the model's limit, where there is no policy or the policy has not.
+//! Cuts a view to the model's limit, if there is no context policy or the policy did not do so.
 //!
-//! It needs no tokenizer: the provider refuses what is too long, so a rough count does.
+//! A rough count is enough here, with no tokenizer, because the provider refuses a request that is
+//! still too long.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::limit::Limit;
 use crate::window::{CUT_TO, Cut, Keep, Rounds, Slot, positions, shorten};
-use crate::{History, Message, MessageRef, Note, Part, Role, ToolDefinition, View, ViewRequest};
-
-const PER_MESSAGE: usize = 5;
-const PER_MEDIA: usize = 1_000;
+use crate::{History, Message, MessageRef, Note, Role, ToolDefinition, View, ViewRequest};
 
 /// The position of the first round that stays in one agent's requests, until they overflow again.
 #[derive(Serialize, Deserialize)]
@@ -22,16 +19,16 @@ impl Note for Start {
     const KEY: &'static str = "window.v1.cut";
 }
 
-/// How a view came out.
+/// The result of fitting a view.
 pub(super) struct Fitted {
-    /// If not, the view is the smallest that there is.
+    /// Whether the view is within the limit. If it is not, it has been made as small as possible.
     pub(super) fits: bool,
     start: Option<Start>,
 }
 
 impl Fitted {
-    /// Keeps the cut for later requests. A request that was refused must not move it.
-    pub(super) fn hold(self, request: ViewRequest<'_>) {
+    /// Saves the cut for later requests. Do not call this for a request that overflowed.
+    pub(super) fn save_cut(self, request: ViewRequest<'_>) {
         if let Some(start) = self.start {
             request.history.notes().write(request.agent, &start);
         }
@@ -52,35 +49,40 @@ pub(super) fn fit<'a>(view: &mut View<'a>, request: ViewRequest<'a>, limit: &Lim
     fitted
 }
 
-/// Whether a view with no policy could use messages from before those that are loaded.
+/// Whether a view without a policy has room for messages that are not loaded yet.
 pub(super) fn needs_earlier(request: ViewRequest<'_>, limit: &Limit) -> bool {
     let history = request.history;
-    let is_loaded = |Start(start)| history.position(history.index_from(start)) == start;
+    let is_loaded = |Start(start)| history.index_of(start).is_some();
     let shown = history.iter().enumerate().filter(|(index, _)| !request.too_long.contains(index));
     limit.rough().is_none_or(|most| {
         !history.notes().read(request.agent).is_some_and(is_loaded)
-            && shown.map(|(_, message)| cost(message)).sum::<usize>() <= most
+            && shown.map(|(_, message)| message.rough_tokens()).sum::<usize>() <= most
     })
 }
 
 /// The rough size of a request, in tokens.
 pub(super) fn size(view: &View<'_>, tools: &[Arc<ToolDefinition>]) -> usize {
-    (tools_cost(tools) + view.messages.iter().map(|message| cost(message)).sum::<usize>()).max(1)
+    (tools_cost(tools) + view.messages.iter().map(|message| message.rough_tokens()).sum::<usize>())
+        .max(1)
 }
 
-/// `holds` cuts deeper and keeps the cut where it is, so that a prompt cache goes on hitting.
+/// Cuts the view to `most` tokens. With `holds`, it cuts deeper than it must and then reuses that
+/// cut, so that the provider's prompt cache keeps hitting.
 fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bool) -> Fitted {
     let history = request.history;
     let is_fixed = |message: &Message| {
         message.role.is_system() || request.trailing.element_offset(message).is_some()
     };
-    let fixed =
-        view.messages.iter().filter(|message| is_fixed(message)).map(|message| cost(message));
+    let fixed = view
+        .messages
+        .iter()
+        .filter(|message| is_fixed(message))
+        .map(|message| message.rough_tokens());
     let fixed = tools_cost(request.tools) + fixed.sum::<usize>();
     let room = most.saturating_sub(fixed);
 
-    let mut rounds = Priced::new(&view.messages, history, is_fixed, room);
-    // A cut is held by the position of a stored message.
+    let mut rounds = CostedRounds::new(&view.messages, history, is_fixed, room);
+    // A cut is saved as the position of a stored message, so the view needs to have one.
     let holds =
         holds && view.messages.iter().any(|message| history.element_offset(&**message).is_some());
     let widest = rounds.widest(room, Keep::Turns);
@@ -99,7 +101,7 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
         }
         (None, None) => rounds.narrowest(Keep::Turns),
     };
-    // The slots reach back to the first message, so if nothing is cut, nothing is known of what is not loaded.
+    // If nothing that is loaded was cut, there is no cut to save: earlier messages might fit too.
     let start =
         view.messages[cut.start..].iter().find_map(|message| history.element_offset(&**message));
     let start = start.filter(|_| cut.start > 0);
@@ -108,10 +110,13 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
     view.report.cost = None;
     if cut.cost > room {
         let round = &mut view.messages[newest..];
-        let rest =
-            (fixed + cut.cost).saturating_sub(round.iter().map(|message| cost(message)).sum());
-        view.report.shortened =
-            view.report.shortened.max(shorten(round, most.saturating_sub(rest), cost));
+        let rest = (fixed + cut.cost)
+            .saturating_sub(round.iter().map(|message| message.rough_tokens()).sum());
+        view.report.shortened = view.report.shortened.max(shorten(
+            round,
+            most.saturating_sub(rest),
+            Message::rough_tokens,
+        ));
     }
     Fitted {
         fits: if cut.cost > room { size(view, request.tools) } else { fixed } <= most,
@@ -119,7 +124,7 @@ fn cut<'a>(view: &mut View<'a>, request: ViewRequest<'a>, most: usize, holds: bo
     }
 }
 
-/// Leaves out what is before the cut, and gives the new index of the message at it.
+/// Removes the messages before the cut, and returns the new index of the first one after it.
 fn apply(view: &mut View<'_>, cut: Cut, is_fixed: impl Fn(&Message) -> bool) -> usize {
     let (after_cut, mut indices) = (view.messages.len() - cut.start, 0..);
     view.messages.retain(|message| {
@@ -129,7 +134,7 @@ fn apply(view: &mut View<'_>, cut: Cut, is_fixed: impl Fn(&Message) -> bool) -> 
     view.messages.len() - after_cut
 }
 
-/// The stretches before the history's message at `start` that the view lacks.
+/// The ranges of the history before `start` that the view leaves out.
 fn dropped(view: &View<'_>, history: &History, start: usize) -> Vec<std::ops::Range<usize>> {
     let kept = view.messages.iter().filter_map(|message| history.element_offset(&**message));
     let mut next = 0;
@@ -140,15 +145,15 @@ fn dropped(view: &View<'_>, history: &History, start: usize) -> Vec<std::ops::Ra
     positions(history, gaps.filter(|gap| !gap.is_empty()).collect())
 }
 
-/// A view's messages, priced from the end until they are more than the room.
-struct Priced<'v, 'a> {
+/// The costs of a view's messages, counted from the end until they exceed the room.
+struct CostedRounds<'v, 'a> {
     messages: &'v [MessageRef<'a>],
     newest_first: Vec<Slot>,
     users: Vec<usize>,
     is_whole: bool,
 }
 
-impl<'v, 'a> Priced<'v, 'a> {
+impl<'v, 'a> CostedRounds<'v, 'a> {
     fn new(
         messages: &'v [MessageRef<'a>],
         history: &History,
@@ -163,10 +168,11 @@ impl<'v, 'a> Priced<'v, 'a> {
                 is_whole = false;
                 break;
             }
-            let cost_to_end = cost(message) + last.map_or(0, |last| last.cost_to_end);
+            let cost_to_end = message.rough_tokens() + last.map_or(0, |last| last.cost_to_end);
             newest_first.push(Slot { index, opens_round: message.role != Role::Tool, cost_to_end });
         }
-        // Memories and notes have the user's role too. Only a policy that copies every message hides which is which.
+        // Memories and notes also have the user's role, so only stored messages count as the
+        // user's. If a policy has copied every message, they cannot be told apart, and all count.
         let by_user = || others().filter(|(_, message)| message.role == Role::User);
         let is_stored = |message: &Message| history.element_offset(message).is_some();
         let any_is_stored = by_user().any(|(_, message)| is_stored(message));
@@ -174,7 +180,7 @@ impl<'v, 'a> Priced<'v, 'a> {
         Self { messages, newest_first, users: users.map(|(index, _)| index).collect(), is_whole }
     }
 
-    /// The index in the view of the history's message at this position, if it has been priced.
+    /// The index in the view of the message at this position, if its cost has been counted.
     fn at(&self, history: &History, position: usize) -> Option<usize> {
         let is_it = |index: &usize| {
             history
@@ -185,7 +191,7 @@ impl<'v, 'a> Priced<'v, 'a> {
     }
 }
 
-impl Rounds for Priced<'_, '_> {
+impl Rounds for CostedRounds<'_, '_> {
     fn slots(&self) -> usize {
         self.newest_first.len()
     }
@@ -203,51 +209,17 @@ impl Rounds for Priced<'_, '_> {
     }
 
     fn user_cost(&mut self, index: usize) -> usize {
-        cost(&self.messages[index])
+        self.messages[index].rough_tokens()
     }
 }
 
-/// Whether a message weighs enough, by itself and beside the prompt and tools, to be why a request does not fit.
+/// Whether a message is large enough to be the reason that a request does not fit, both in itself
+/// and compared with the prompt and tools.
 pub(super) fn is_large(message: &Message, prompt: &Message, tools: &[Arc<ToolDefinition>]) -> bool {
     const LEAST: usize = 200;
-    cost(message) >= LEAST.max((cost(prompt) + tools_cost(tools)) / 4)
-}
-
-fn cost(message: &Message) -> usize {
-    let calls = message
-        .tool_calls
-        .iter()
-        .map(|call| PER_MESSAGE + text_cost(&call.name) + text_cost(&call.arguments));
-    let media =
-        message.content.parts().iter().filter(|part| !matches!(part, Part::Text { .. })).count();
-    let reasoning = message.provider_data.iter().map(|(_, json)| json_bytes(json) / 4);
-    PER_MESSAGE
-        + PER_MEDIA * media
-        + message.content.texts().map(text_cost).chain(calls).chain(reasoning).sum::<usize>()
+    message.rough_tokens() >= LEAST.max((prompt.rough_tokens() + tools_cost(tools)) / 4)
 }
 
 fn tools_cost(tools: &[Arc<ToolDefinition>]) -> usize {
-    let texts = |tool: &ToolDefinition| text_cost(&tool.name) + text_cost(&tool.description);
-    tools.iter().map(|tool| PER_MESSAGE + texts(tool) + json_bytes(&tool.parameters) / 3).sum()
-}
-
-/// About what the usual tokenizers count: words are cheap, and numbers, codes and punctuation are not.
-fn text_cost(text: &str) -> usize {
-    let tenths = text.bytes().map(|byte| match byte {
-        b' ' | b'a'..=b'z' => 2,
-        0x80.. => 3,
-        _ => 6,
-    });
-    tenths.sum::<usize>().div_ceil(10)
-}
-
-fn json_bytes(json: &Value) -> usize {
-    match json {
-        Value::String(text) => text.len() + 3,
-        Value::Array(items) => items.iter().map(json_bytes).sum(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| key.len() + 3 + json_bytes(value)).sum()
-        }
-        _ => 4,
-    }
+    tools.iter().map(|tool| tool.rough_tokens()).sum()
 }

@@ -1,21 +1,23 @@
-//! The size of a model's context window, as its overflow errors have shown it.
+//! The size of a model's context window, as its server has stated it or overflows have shown it.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::fit;
-use crate::{History, ModelError, Note, ToolDefinition, View, stable_hash};
+use crate::hash::stable_hash;
+use crate::{History, ModelError, Note, ToolDefinition, View};
 
 /// An eighth of a window is left for the reply, up to this many tokens.
 const MAX_REPLY: usize = 16_384;
 
-/// What a conversation remembers of one model.
+/// What a conversation has learned about one model's limit.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Learnt {
+struct LearnedLimit {
     /// The most input tokens to send.
     tokens: usize,
-    /// Whether the provider named a limit. If not, `tokens` is by our own count, which must then stay as it is.
+    /// Whether the provider stated the limit. If not, `tokens` is in our own rough count, and
+    /// `scale` must not change.
     is_stated: bool,
     /// A request's [rough size](fit::size), and its tokens as the provider counted them.
     sample: Option<(usize, usize)>,
@@ -23,21 +25,21 @@ struct Learnt {
     scale: f64,
 }
 
-impl Note for Learnt {
+impl Note for LearnedLimit {
     const KEY: &'static str = "window.v1.limit";
 }
 
-impl Learnt {
+impl LearnedLimit {
     const NOTHING: Self = Self { tokens: usize::MAX, is_stated: false, sample: None, scale: 1.0 };
 }
 
 /// The limit on one step's request.
 pub(super) struct Limit {
     name: String,
-    learnt: Option<Learnt>,
+    learned: Option<LearnedLimit>,
     /// What was known before this step.
-    earlier: Option<Learnt>,
-    /// A limit on tokens a minute, as a rough size. It passes, so it is not remembered.
+    earlier: Option<LearnedLimit>,
+    /// A limit on tokens per minute, as a rough size. It is temporary, so it is not saved.
     per_minute: Option<usize>,
     /// How often the limit has been lowered by a guess in this step.
     guesses: usize,
@@ -46,18 +48,18 @@ pub(super) struct Limit {
 impl Limit {
     pub(super) fn load(history: &History, model: &str) -> Self {
         let name = format!("{:016x}", stable_hash(model));
-        let learnt = history.notes().read(&name);
-        Self { name, learnt, earlier: learnt, per_minute: None, guesses: 0 }
+        let learned = history.notes().read(&name);
+        Self { name, learned, earlier: learned, per_minute: None, guesses: 0 }
     }
 
     /// The most input tokens that the model takes.
     pub(super) fn of_model(&self) -> Option<usize> {
-        self.learnt.map(|learnt| learnt.tokens)
+        self.learned.map(|learned| learned.tokens)
     }
 
-    /// The same as a rough size.
+    /// The model's limit as a rough size.
     pub(super) fn rough(&self) -> Option<usize> {
-        self.learnt.map(|learnt| (learnt.tokens as f64 / learnt.scale) as usize)
+        self.learned.map(|learned| (learned.tokens as f64 / learned.scale) as usize)
     }
 
     pub(super) fn per_minute(&self) -> Option<usize> {
@@ -82,54 +84,65 @@ impl Limit {
             return;
         }
         let Some(stated) = stated else { return self.lower(history, view, size) };
-        let mut learnt = self.learnt.unwrap_or(Learnt::NOTHING);
-        (learnt.tokens, learnt.is_stated) = (learnt.tokens.min(stated), true);
+        let mut learned = self.learned.unwrap_or(LearnedLimit::NOTHING);
+        (learned.tokens, learned.is_stated) = (learned.tokens.min(stated), true);
         if let Some(sent) = sent {
-            (learnt.sample, learnt.scale) = (Some((size, sent)), sent as f64 / size as f64);
+            (learned.sample, learned.scale) = (Some((size, sent)), sent as f64 / size as f64);
         }
-        self.save(history, learnt);
-        let counted = sent.or(view.tokens).unwrap_or((size as f64 * learnt.scale) as usize);
-        if counted > learnt.tokens {
+        self.save(history, learned);
+        let counted = sent.or(view.tokens).unwrap_or((size as f64 * learned.scale) as usize);
+        if counted > learned.tokens {
             return;
         }
-        // By our count it was within the limit. Until a report has confirmed that count, it is the likelier to be wrong.
-        if view.tokens.is_none() && learnt.sample.is_none() {
-            learnt.scale = learnt.tokens as f64 / self.below(size).max(1) as f64;
-            self.save(history, learnt);
+        // By our count the request was within the limit. Unless a provider's report has confirmed
+        // our count, assume that the count is wrong and the limit is right.
+        if view.tokens.is_none() && learned.sample.is_none() {
+            learned.scale = learned.tokens as f64 / self.below(size).max(1) as f64;
+            self.save(history, learned);
         } else {
             self.lower(history, view, size);
         }
     }
 
-    /// Guesses a limit below a view that is too large.
-    pub(super) fn lower(&mut self, history: &History, view: &View<'_>, size: usize) {
-        let learnt = self.learnt.unwrap_or(Learnt::NOTHING);
-        let counted = view.tokens.unwrap_or((size as f64 * learnt.scale) as usize);
-        let tokens = self.below(counted.min(learnt.tokens));
-        self.save(history, Learnt { tokens, ..learnt });
-    }
-
-    /// After a step of which no request was taken, keeps only the limit that the provider named.
-    /// The message was at fault, so the guesses that it led to say nothing of the window.
-    pub(super) fn forget_guesses(&mut self, history: &History, error: &ModelError) {
-        match (stated_limit(error).filter(|_| !error.is_per_minute()), self.earlier) {
-            (Some(stated), earlier) => {
-                let earlier = earlier.unwrap_or(Learnt::NOTHING);
-                let tokens = earlier.tokens.min(stated);
-                self.save(history, Learnt { tokens, is_stated: true, ..earlier });
-            }
-            (None, Some(earlier)) => self.save(history, earlier),
-            (None, None) => history.notes().clear::<Learnt>(&self.name),
+    /// Takes the size of the window from a reply.
+    pub(super) fn set_window(&mut self, history: &History, window: u64) {
+        let learned = self.learned.unwrap_or(LearnedLimit::NOTHING);
+        if let Some(tokens) = input_limit(window).filter(|tokens| *tokens != learned.tokens) {
+            self.save(history, LearnedLimit { tokens, is_stated: true, ..learned });
         }
     }
 
-    /// A conversation that has grown past the limit is only just over it. After that it may be any size.
+    /// Guesses a limit below a view that is too large.
+    pub(super) fn lower(&mut self, history: &History, view: &View<'_>, size: usize) {
+        let learned = self.learned.unwrap_or(LearnedLimit::NOTHING);
+        let counted = view.tokens.unwrap_or((size as f64 * learned.scale) as usize);
+        let tokens = self.below(counted.min(learned.tokens));
+        self.save(history, LearnedLimit { tokens, ..learned });
+    }
+
+    /// Keeps only the limit that the provider stated. Call it when every request of a step
+    /// overflowed: the message was too long, so the guesses say nothing about the window.
+    pub(super) fn forget_guesses(&mut self, history: &History, error: &ModelError) {
+        match (stated_limit(error).filter(|_| !error.is_per_minute()), self.earlier) {
+            (Some(stated), earlier) => {
+                let earlier = earlier.unwrap_or(LearnedLimit::NOTHING);
+                let tokens = earlier.tokens.min(stated);
+                self.save(history, LearnedLimit { tokens, is_stated: true, ..earlier });
+            }
+            (None, Some(earlier)) => self.save(history, earlier),
+            (None, None) => history.notes().clear::<LearnedLimit>(&self.name),
+        }
+    }
+
+    /// Guesses a size that fits. The first guess is gentle, since a conversation that grew past the
+    /// limit is only just over it. Later guesses halve the size.
     fn below(&mut self, size: usize) -> usize {
         self.guesses += 1;
         if self.guesses == 1 { size / 4 * 3 } else { size / 2 }
     }
 
-    /// Corrects our count by the input tokens that the provider reported for a view that we counted.
+    /// Corrects our count by the input tokens that the provider reported for a view that we
+    /// counted.
     pub(super) fn observe(
         &mut self,
         history: &History,
@@ -137,34 +150,39 @@ impl Limit {
         tools: &[Arc<ToolDefinition>],
         tokens: u64,
     ) {
-        let learnt = self.learnt.filter(|learnt| learnt.is_stated && view.tokens.is_none());
-        let Some((mut learnt, tokens)) = learnt.zip(count(tokens)) else { return };
+        let learned = self.learned.filter(|learned| learned.is_stated && view.tokens.is_none());
+        let Some((mut learned, tokens)) = learned.zip(count(tokens)) else { return };
         let size = fit::size(view, tools);
         let scale = tokens as f64 / size as f64;
-        // A report that does not move with the request says nothing of its size.
-        let has_moved = learnt.sample.is_some_and(|(size_before, before)| {
+        // A reported count that does not change with the request says nothing about the request's
+        // size.
+        let has_moved = learned.sample.is_some_and(|(size_before, before)| {
             tokens != before && tokens.cmp(&before) == size.cmp(&size_before)
         });
-        // A request that was taken is within the limit, so a report above that is wrong.
-        if (has_moved || scale > learnt.scale) && tokens <= learnt.tokens.saturating_mul(2) {
-            learnt.scale = scale;
+        // An accepted request was within the limit, so a report far above the limit is wrong.
+        if (has_moved || scale > learned.scale) && tokens <= learned.tokens.saturating_mul(2) {
+            learned.scale = scale;
         }
-        learnt.sample = Some((size, tokens));
-        self.save(history, learnt);
+        learned.sample = Some((size, tokens));
+        self.save(history, learned);
     }
 
-    fn save(&mut self, history: &History, learnt: Learnt) {
-        history.notes().write(&self.name, &learnt);
-        self.learnt = Some(learnt);
+    fn save(&mut self, history: &History, learned: LearnedLimit) {
+        history.notes().write(&self.name, &learned);
+        self.learned = Some(learned);
     }
 }
 
-/// The limit that an error names, less room for the reply.
 fn stated_limit(error: &ModelError) -> Option<usize> {
-    error.context_limit().and_then(count).map(|tokens| tokens - (tokens / 8).min(MAX_REPLY))
+    error.context_limit().and_then(input_limit)
 }
 
-/// A provider's figure, unless it is none.
+/// A window's size, less room for the reply.
+fn input_limit(window: u64) -> Option<usize> {
+    count(window).map(|tokens| tokens - (tokens / 8).min(MAX_REPLY))
+}
+
+/// A provider's count, unless it is zero.
 fn count(tokens: u64) -> Option<usize> {
     usize::try_from(tokens).ok().filter(|tokens| *tokens > 0)
 }

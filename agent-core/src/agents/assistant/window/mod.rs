@@ -1,4 +1,5 @@
-//! One step's request: what the model gets to see, the call, and another try if its context overflows.
+//! Builds and sends the request of one step, and cuts it and sends it again if the model's context
+//! overflows.
 
 mod fit;
 mod limit;
@@ -47,7 +48,7 @@ impl<'a> Window<'a> {
         Self { agent, context, model, recalled }
     }
 
-    pub(super) async fn ask(
+    pub(super) async fn complete(
         &self,
         turn: &mut Turn<'_>,
         prompt: &Message,
@@ -57,7 +58,7 @@ impl<'a> Window<'a> {
         let (agent, step) = (self.context.agent(), Step { prompt, tools, correction });
         let too_long = TooLongMessages::load(turn.history(), agent);
         let mut limit = Limit::load(turn.history(), self.model.name());
-        let result = self.cut_until_taken(turn, step, &too_long, &mut limit).await;
+        let result = self.send_until_accepted(turn, step, &too_long, &mut limit).await;
         match &result {
             Ok(_) => {}
             Err(Error::Model(error)) if error.kind() == ModelErrorKind::ContextOverflow => {
@@ -66,7 +67,7 @@ impl<'a> Window<'a> {
             Err(Error::Policy(error)) if error.source().is_some_and(|it| it.is::<TooLong>()) => {}
             Err(_) => return result,
         }
-        // A correction follows a request that was taken.
+        // If there is a correction, the user's message already fitted in an earlier request.
         let is_to_blame = result.is_err()
             && correction.is_empty()
             && turn.history().last().is_some_and(|last| fit::is_large(last, prompt, tools));
@@ -74,7 +75,7 @@ impl<'a> Window<'a> {
         result
     }
 
-    async fn cut_until_taken(
+    async fn send_until_accepted(
         &self,
         turn: &mut Turn<'_>,
         step: Step<'_>,
@@ -103,10 +104,10 @@ impl<'a> Window<'a> {
             if let Some((error, _)) =
                 refused.take_if(|(_, size)| is_last && fit::size(&view, tools) >= *size)
             {
-                return Err(never_fits(error));
+                return Err(too_long_error(error));
             }
             if refused.as_ref().is_some_and(|(_, size)| fit::size(&view, tools) >= *size) {
-                // The policy counts it lower than we do, and has cut nothing.
+                // The policy's count is lower than ours, so it has cut nothing.
                 limit.lower(request.history, &view, fit::size(&view, tools));
                 continue;
             }
@@ -115,22 +116,28 @@ impl<'a> Window<'a> {
                     error
                 }
                 result => {
-                    fitted.hold(request);
+                    fitted.save_cut(request);
                     // A fallback model counts in its own way.
                     if let Some(response) = result.as_ref().ok().filter(|it| it.model.is_none()) {
                         let tokens = response.usage.input_tokens;
-                        policy.inspect(|policy| policy.observe(request, &view, tokens));
+                        if let Some(policy) = policy {
+                            policy.observe(request, &view, tokens);
+                        }
+                        if let Some(window) = response.context_limit {
+                            limit.set_window(request.history, window);
+                        }
                         limit.observe(request.history, &view, tools, tokens);
                     }
                     return result;
                 }
             };
             if is_last {
-                return Err(never_fits(error));
+                return Err(too_long_error(error));
             }
             tracing::warn!(%error, "the model's context overflowed, so the request is cut and sent again");
-            if let Some((policy, tokens)) =
-                policy.zip(error.input_tokens()).filter(|_| !error.is_per_minute())
+            if let Some(policy) = policy
+                && let Some(tokens) = error.input_tokens()
+                && !error.is_per_minute()
             {
                 policy.observe(request, &view, tokens);
             }
@@ -151,15 +158,14 @@ impl<'a> Window<'a> {
         if !view.report.is_empty() {
             self.context.emit_trimmed(view.report.clone());
         }
-        // On some servers a schema keeps the model from calling tools, so it waits until the model has tried to answer.
+        // On some servers a schema stops the model from calling tools, so it is sent only once the
+        // model has tried to answer.
         let has_tried = step.correction.iter().any(|message| message.role == Role::Assistant);
         let enforced = self.agent.output.as_ref().filter(|_| step.tools.is_empty() || has_tried);
-        let request = ModelRequest {
-            tools: step.tools,
-            temperature: self.agent.settings.temperature,
-            output_schema: enforced.map(|output| output.json_schema()),
-            ..ModelRequest::new(&view.messages)
-        };
+        let mut request = ModelRequest::new(&view.messages);
+        request.tools = step.tools;
+        request.temperature = self.agent.settings.temperature;
+        request.output_schema = enforced.map(|output| output.json_schema());
         self.context.step(&*self.model, request).await
     }
 
@@ -170,20 +176,19 @@ impl<'a> Window<'a> {
         step: Step<'r>,
         limit: &Limit,
     ) -> ViewRequest<'r> {
-        ViewRequest {
-            model: self.model.name(),
-            too_long,
-            recalled: &self.recalled,
-            trailing: step.correction,
-            tools: step.tools,
-            limit: limit.of_model(),
-            services: self,
-            ..ViewRequest::new(self.context.agent(), step.prompt, history)
-        }
+        let mut request = ViewRequest::new(self.context.agent(), step.prompt, history);
+        request.model = self.model.name();
+        request.too_long = too_long;
+        request.recalled = &self.recalled;
+        request.trailing = step.correction;
+        request.tools = step.tools;
+        request.limit = limit.of_model();
+        request.services = self;
+        request
     }
 }
 
-fn never_fits(overflow: ModelError) -> Error {
+fn too_long_error(overflow: ModelError) -> Error {
     let message = "the message is too long for the model, even with all earlier messages left out: \
                    shorten it, or the agent's prompt and tools";
     let mut error =
@@ -213,9 +218,9 @@ impl ViewServices for Window<'_> {
             .complete_aside(model.unwrap_or(&*self.model), ModelRequest::new(&messages))
             .await?;
         match response.finish {
-            Finish::Complete => Ok(response.message.text().into_owned()),
             Finish::Length => Err(Error::CutShort.into()),
             Finish::Refusal => Err(Error::Refused.into()),
+            _ => Ok(response.message.text().into_owned()),
         }
     }
 

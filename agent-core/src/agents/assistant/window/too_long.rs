@@ -1,4 +1,5 @@
-//! The user's messages that no request could hold. Later turns pass over them, and keep what came before.
+//! Tracks the user's messages that were too long for any request. Later turns skip them, and so can
+//! still show what came before.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,8 @@ use crate::{History, Note, Role};
 /// Every turn loads the note, so only this many of the newest are remembered.
 const MAX_MESSAGES: usize = 100;
 
-/// Their positions in order, for one agent. Another agent's model may have room for them.
+/// The positions of those messages, in order. Each agent has its own list, since another agent's
+/// model may have room for them.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct TooLongMessages(Vec<usize>);
 
@@ -20,13 +22,11 @@ impl TooLongMessages {
         history.notes().read(agent).unwrap_or_default()
     }
 
-    /// The indices of those that are loaded. The latest user message is always tried, as when its turn is continued.
+    /// The indices of those that are loaded. The latest user message is always tried, as when its
+    /// turn is continued.
     pub(super) fn indices(&self, history: &History) -> Vec<usize> {
         let is_user = |index: usize| history[index].role == Role::User;
-        let loaded = self.0.iter().filter_map(|&position| {
-            let index = history.index_from(position);
-            (index < history.len() && history.position(index) == position).then_some(index)
-        });
+        let loaded = self.0.iter().filter_map(|&position| history.index_of(position));
         loaded.filter(|&index| is_user(index) && (index + 1..history.len()).any(is_user)).collect()
     }
 

@@ -39,7 +39,7 @@ pub(super) async fn perform(shared: &Shared, line: &str) -> Option<Result> {
 /// On a terminal, each remote agent that has a card can be approved or revoked with one key.
 fn list(shared: &Shared, words: &str) -> Result {
     project::list(shared, words)?;
-    if !console::is_attended() {
+    if !console::is_interactive() {
         return Ok(Exit::Done);
     }
     let project = project::load(shared)?;

@@ -22,8 +22,8 @@ pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
         agent.threads().pending(&agent.thread_key(&shared.identity(), &thread)).await?;
     let interrupts = Interrupts::listen()?;
     let mut chat =
-        Chat { shared, caller: shared.caller().thread(&thread), agent, keyboard: Keyboard::new()? };
-    if console::is_attended() {
+        Chat { shared, caller: shared.caller().thread(&thread), agent, input: LineReader::new()? };
+    if console::is_interactive() {
         console::note(
             DIM,
             format_args!(
@@ -43,7 +43,7 @@ pub(crate) async fn chat(shared: &Shared, key: &str) -> Result {
                     console::error(explain(&failed));
                 }
                 // A script's next line was written for the reply that did not come.
-                if !console::is_attended() {
+                if !console::is_interactive() {
                     exit = Exit::Failed;
                     break;
                 }
@@ -59,7 +59,7 @@ struct Chat<'a> {
     shared: &'a Shared,
     agent: Agent,
     caller: Caller,
-    keyboard: Keyboard,
+    input: LineReader,
 }
 
 impl Chat<'_> {
@@ -68,7 +68,7 @@ impl Chat<'_> {
         let mut decisions = Vec::new();
         for call in pending.iter().filter(|pending| pending.is_approval()) {
             show_for_approval(call);
-            decisions.push(match self.keyboard.read("Allow? [y/N, or a reason] ")? {
+            decisions.push(match self.input.read("Allow? [y/N, or a reason] ")? {
                 Input::End => return Ok(None),
                 Input::Line(answer) if console::is_yes(&answer) => call.approve(),
                 Input::Line(reason) if !["", "n", "no"].contains(&&*reason.to_lowercase()) => {
@@ -83,7 +83,7 @@ impl Chat<'_> {
         pending.first().map(show_pending).transpose()?;
         let mut was_interrupted = false;
         loop {
-            match self.keyboard.read("> ")? {
+            match self.input.read("> ")? {
                 Input::Line(line) if line.is_empty() => {}
                 Input::Line(line) if !["/exit", "/quit"].contains(&&*line) => {
                     match commands::perform(self.shared, &line).await {
@@ -102,7 +102,7 @@ impl Chat<'_> {
 }
 
 /// Line editing on a terminal, and plain lines from a pipe.
-enum Keyboard {
+enum LineReader {
     Terminal(Box<DefaultEditor>),
     Pipe(io::Lines<BufReader<Box<dyn Read>>>),
 }
@@ -113,9 +113,9 @@ enum Input {
     End,
 }
 
-impl Keyboard {
+impl LineReader {
     fn new() -> Result<Self> {
-        if !console::is_attended() {
+        if !console::is_interactive() {
             let text: Box<dyn Read> = Box::new(console::decoded(io::stdin()));
             return Ok(Self::Pipe(BufReader::new(text).lines()));
         }

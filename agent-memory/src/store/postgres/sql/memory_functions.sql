@@ -89,9 +89,11 @@ BEGIN
     END LOOP;
 END $$;
 
+-- With a `_holder`, it does and gives nothing unless that was the last to claim the thread `_names`.
 -- The arguments from `_base` on are the change to the index. With none, `_base` is null.
 CREATE FUNCTION agent_memory_commit(
-    _parts bytea[], _remove bigint[], _ids bytea[], _texts bytea[], _times bigint[], _offsets bigint[],
+    _parts bytea[], _names bytea[], _holder bytea,
+    _remove bigint[], _ids bytea[], _texts bytea[], _times bigint[], _offsets bigint[],
     _speakers bytea[], _threads bytea[], _agents bytea[], _users bytea[],
     _base bigint, _revision bigint, _added bigint[], _keys bigint[], _pages bytea[]
 ) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
@@ -103,6 +105,16 @@ DECLARE
     _old_revision bigint;
     _key bigint;
 BEGIN
+    IF _holder IS NOT NULL THEN
+        -- The lock makes an erasure wait, and then find these entries.
+        PERFORM FROM agent_memory_threads
+        WHERE (tenant, "user", root, name) = (_names[1], _names[2], _names[3], _names[4]) AND holder = _holder
+        FOR KEY SHARE;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+
     -- The namespace's row is locked before any version is drawn, so versions commit in order.
     INSERT INTO agent_memory_partitions AS known (tenant, "user", kind, root, thread)
     VALUES (_parts[1], _parts[2], _parts[3], _parts[4], _parts[5])

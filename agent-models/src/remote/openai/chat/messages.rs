@@ -1,4 +1,4 @@
-//! A conversation as OpenAI's `messages`.
+//! Writes a conversation as the `messages` of chat completions.
 
 use std::borrow::Cow;
 
@@ -14,21 +14,21 @@ use crate::remote::media::{
     Piece, is_blank, is_image_or_pdf, join, only_text, result_pieces, user_pieces,
 };
 use crate::remote::openai::{Tool, result_text};
-use crate::remote::optional::Optional;
+use crate::remote::optional::Feature;
 
 const AUDIO_TYPES: [&str; 3] = ["audio/wav", "audio/mpeg", "audio/mp3"];
-/// Google's documented stand-in, for calls that another model made.
+/// Google's documented placeholder signature, for calls that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// One message on the wire. It borrows its text, since a window is written at every step.
 #[derive(Default, Serialize)]
-pub(super) struct Written<'a> {
+pub(super) struct WireMessage<'a> {
     role: &'static str,
     content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<WrittenCall<'a>>,
+    tool_calls: Vec<WireCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +46,7 @@ enum Content<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct WrittenCall<'a> {
+struct WireCall<'a> {
     id: &'a str,
     function: Function<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +59,7 @@ struct Function<'a> {
     arguments: &'a str,
 }
 
-/// The fields that the server left on a message, but for those that belong in `content`.
+/// The stored fields to send back on a message, except those that belong in `content`.
 struct Opaque<'a>(&'a Map<String, Value>);
 
 impl Serialize for Opaque<'_> {
@@ -69,7 +69,7 @@ impl Serialize for Opaque<'_> {
     }
 }
 
-impl<'a> Written<'a> {
+impl<'a> WireMessage<'a> {
     fn text(role: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
         Self { role, content: Some(Content::Text(text.into())), ..Self::default() }
     }
@@ -88,7 +88,7 @@ impl<'a> Written<'a> {
     }
 }
 
-pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<Written<'a>> {
+pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<WireMessage<'a>> {
     let (conversation, dialect) = (draft.conversation, draft.endpoint.dialect);
     let mut writer = Writer {
         draft,
@@ -101,24 +101,24 @@ pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<Written<'a>> {
     // Chat templates may refuse a system message anywhere but first, and a role twice in a row.
     if !conversation.system.is_empty() {
         let system = join(conversation.system.iter().map(|text| Piece::text(&**text)));
-        writer.written.push(Written::text("system", system));
+        writer.written.push(WireMessage::text("system", system));
         writer.mark_if(marks);
     }
-    let is_same_turn = |entry: &Entry<'_>, next: &Entry<'_>| match (entry, next) {
+    let is_same_message = |entry: &Entry<'_>, next: &Entry<'_>| match (entry, next) {
         (Entry::Assistant(_, calls), Entry::Assistant(..)) => calls.is_empty(),
         (entry, next) => matches!((entry, next), (Entry::User(_), Entry::User(_))),
     };
     let mut at = 0;
-    for turn in conversation.entries.chunk_by(is_same_turn) {
+    for group in conversation.entries.chunk_by(is_same_message) {
         writer.mark_if(cache_points.is_some_and(|points| points.contains(&at)));
-        at += turn.len();
-        match turn {
+        at += group.len();
+        match group {
             [.., Entry::Assistant(last, calls)] => {
                 writer.user(&[]);
-                writer.assistant(turn, last, calls);
+                writer.assistant(group, last, calls);
                 calls.iter().for_each(|call| writer.result(call));
             }
-            _ => writer.user(turn),
+            _ => writer.user(group),
         }
     }
     writer.user(&[]);
@@ -131,31 +131,31 @@ struct Writer<'a, 'd> {
     dialect: Dialect,
     /// A result can hold only text, so its media wait here for the next user's message.
     attachments: Vec<Piece<'a>>,
-    written: Vec<Written<'a>>,
+    written: Vec<WireMessage<'a>>,
 }
 
 impl<'a> Writer<'a, '_> {
     fn mark_if(&mut self, marks: bool) {
         if marks {
-            self.written.iter_mut().rev().find_map(Written::mark);
+            self.written.iter_mut().rev().find_map(WireMessage::mark);
         }
     }
 
-    /// The data that this server left, unless it has since refused to take it back.
+    /// The stored data that came from this server, unless it has since rejected that data.
     fn opaque(&self, data: &'a ProviderData) -> Option<&'a Value> {
         let options = self.draft.options;
         let data = data.get(self.draft.data_key);
-        data.filter(|data| options.send(Optional::ReasoningFields) && options.send_back(data))
+        data.filter(|data| options.send(Feature::ReasoningFields) && options.send_back(data))
     }
 
-    /// Writes the waiting attachments and the turn as one message, if there is anything to write.
-    fn user(&mut self, turn: &'a [Entry<'a>]) {
+    /// Writes the waiting attachments and these entries as one user message, if there is anything to write.
+    fn user(&mut self, group: &'a [Entry<'a>]) {
         let mut pieces = std::mem::take(&mut self.attachments);
-        let name = match turn {
+        let name = match group {
             [only] if pieces.is_empty() => self.name(only.message()),
             _ => None,
         };
-        for message in turn.iter().map(Entry::message) {
+        for message in group.iter().map(Entry::message) {
             let speaker = message.name.as_ref().filter(|_| name.is_none());
             pieces.extend(speaker.map(|speaker| Piece::text(format!("{speaker}:"))));
             pieces.extend(user_pieces(message, |part| self.accepts(part)));
@@ -166,23 +166,23 @@ impl<'a> Writer<'a, '_> {
         // Mistral refuses a user's message straight after a result.
         let follows_result = self.written.last().is_some_and(|last| last.role == "tool");
         if follows_result && self.dialect == Dialect::Mistral {
-            self.written.push(Written::text("assistant", "Noted."));
+            self.written.push(WireMessage::text("assistant", "Noted."));
         }
         // Plain text is the one form that every server reads.
         let content = match pieces.iter().all(Piece::is_text) {
             true => Content::Text(join(pieces)),
             false => Content::Parts(parts(pieces, self.dialect)),
         };
-        self.written.push(Written {
+        self.written.push(WireMessage {
             role: "user",
             content: Some(content),
             name,
-            ..Written::default()
+            ..WireMessage::default()
         });
     }
 
-    fn assistant(&mut self, turn: &'a [Entry<'a>], last: &'a Message, calls: &'a [Call<'a>]) {
-        let texts = turn.iter().map(|entry| only_text(entry.message()));
+    fn assistant(&mut self, group: &'a [Entry<'a>], last: &'a Message, calls: &'a [Call<'a>]) {
+        let texts = group.iter().map(|entry| only_text(entry.message()));
         let text = join(texts.filter(|text| !is_blank(text)).map(Piece::Text));
         let opaque = self.opaque(&last.provider_data);
         let field = |name| opaque.and_then(|fields| fields.get(name));
@@ -204,11 +204,11 @@ impl<'a> Writer<'a, '_> {
         // Gemini and DeepSeek demand their own reasoning, which another model's messages lack.
         let mut tool_calls: Vec<_> = calls.iter().map(|call| self.call(call)).collect();
         if let (Dialect::Gemini, [first, ..]) = (self.dialect, &mut tool_calls[..]) {
-            let stand_in = || json!({ "google": { "thought_signature": NO_SIGNATURE } });
-            first.extra_content.get_or_insert_with(|| Cow::Owned(stand_in()));
+            let placeholder = || json!({ "google": { "thought_signature": NO_SIGNATURE } });
+            first.extra_content.get_or_insert_with(|| Cow::Owned(placeholder()));
         }
         let is_lacking = self.dialect == Dialect::DeepSeek && field("reasoning_content").is_none();
-        self.written.push(Written {
+        self.written.push(WireMessage {
             role: "assistant",
             content,
             name: self.name(last),
@@ -219,10 +219,10 @@ impl<'a> Writer<'a, '_> {
         });
     }
 
-    fn call(&self, call: &'a Call<'a>) -> WrittenCall<'a> {
+    fn call(&self, call: &'a Call<'a>) -> WireCall<'a> {
         let opaque = self.opaque(&call.call.provider_data);
         let extra_content = opaque.and_then(|fields| fields.get("extra_content"));
-        WrittenCall {
+        WireCall {
             id: &call.id,
             function: Function { name: call.name(), arguments: call.arguments_text() },
             extra_content: extra_content.map(Cow::Borrowed),
@@ -232,16 +232,18 @@ impl<'a> Writer<'a, '_> {
     fn result(&mut self, call: &'a Call<'a>) {
         let pieces = result_pieces(call.result(), |part| self.accepts(part));
         let text = result_text(call, pieces, &mut self.attachments);
-        self.written.push(Written { tool_call_id: Some(&call.id), ..Written::text("tool", text) });
+        self.written
+            .push(WireMessage { tool_call_id: Some(&call.id), ..WireMessage::text("tool", text) });
     }
 
-    /// Mistral and Groq refuse the field.
+    /// The speaker's name, except for Mistral and Groq, which refuse the field.
     fn name(&self, message: &'a Message) -> Option<Cow<'a, str>> {
         let name = message.name.as_deref().map(identifier);
         name.filter(|_| !matches!(self.dialect, Dialect::Mistral | Dialect::Groq))
     }
 
-    /// Imported fields and parts go only to the servers that may have been their source.
+    /// Whether the server takes this part. Parts that were imported from OpenAI's format go only to servers
+    /// that may have written them.
     fn accepts(&self, part: &Part) -> bool {
         let is_imported = |data: &ProviderData| {
             data.get(ProviderData::OPENAI).is_some()
@@ -289,7 +291,7 @@ fn parts(pieces: Vec<Piece<'_>>, dialect: Dialect) -> Value {
     Message::user(parts).to_openai()["content"].take()
 }
 
-/// Gemini and Mistral refuse OpenAI's `file` part.
+/// A PDF in the dialect's own form. Gemini and Mistral refuse OpenAI's `file` part.
 fn pdf(media: &Media, dialect: Dialect) -> Part {
     match dialect {
         Dialect::Gemini => Media::from_url(MediaKind::Image, &media.url).into(),

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::Tool;
 use crate::remote::Dialect;
-use crate::remote::adapter::{Draft, Wire};
+use crate::remote::adapter::{Draft, Protocol};
 use crate::remote::endpoint::Endpoint;
-use crate::remote::optional::Optional;
+use crate::remote::optional::Feature;
 
 pub(in crate::remote) struct Chat;
 
@@ -21,12 +21,12 @@ pub(in crate::remote) struct Chat;
 struct Body<'a> {
     #[serde(flatten)]
     parameters: Value,
-    messages: Vec<messages::Written<'a>>,
+    messages: Vec<messages::WireMessage<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
 }
 
-impl Wire for Chat {
+impl Protocol for Chat {
     type Reader = reader::ChatReader;
     type Tool = Tool;
 
@@ -63,38 +63,22 @@ impl Wire for Chat {
 /// The body's fields other than the messages and the tools.
 fn parameters(draft: &Draft<'_, Tool>) -> Value {
     let dialect = draft.endpoint.dialect;
-    let mut body = json!({});
-    // llama.cpp makes one call a turn without it, and OpenAI's reasoning models refuse it.
-    if !draft.tools.is_empty()
-        && dialect == Dialect::Generic
-        && draft.options.send(Optional::ParallelCalls)
-    {
-        body["parallel_tool_calls"] = true.into();
-    }
-    let named = |name: &str| json!({ "type": "function", "function": { "name": name } });
-    if let Some(choice) = super::tool_choice(draft, named) {
-        body["tool_choice"] = choice;
-    }
+    let forced = |name: &str| json!({ "type": "function", "function": { "name": name } });
+    let mut body = super::common_parameters(draft, forced);
     if let Some(format) = response_format(draft) {
         body["response_format"] = format;
-    }
-    if let Some(temperature) = draft.temperature() {
-        body["temperature"] = temperature.into();
     }
     if let Some(tokens) = draft.endpoint.settings.max_tokens {
         let (usual, other) = match dialect {
             Dialect::OpenAi => ("max_completion_tokens", "max_tokens"),
             _ => ("max_tokens", "max_completion_tokens"),
         };
-        let name = if draft.options.send(Optional::MaxTokensName) { usual } else { other };
+        let name = if draft.options.send(Feature::MaxTokensName) { usual } else { other };
         body[name] = tokens.into();
     }
-    if draft.streams() {
-        body["stream"] = true.into();
-        // Mistral reports usage unasked, and refuses fields that it does not know.
-        if dialect != Dialect::Mistral {
-            body["stream_options"] = json!({ "include_usage": true });
-        }
+    // Mistral reports usage unasked, and refuses fields that it does not know.
+    if draft.streams() && dialect != Dialect::Mistral {
+        body["stream_options"] = json!({ "include_usage": true });
     }
     body
 }

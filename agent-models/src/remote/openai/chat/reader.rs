@@ -1,4 +1,4 @@
-//! Puts a reply together from a chat completion, or from its chunks.
+//! Assembles a reply from a chat completion, or from its chunks.
 
 use agent_core::{Finish, ToolCall};
 use serde::de::IgnoredAny;
@@ -7,13 +7,15 @@ use serde_json::{Map, Value, json};
 use crate::remote::endpoint::Reader;
 use crate::remote::failure::Failure;
 use crate::remote::openai::read_usage;
-use crate::remote::reply::{Ending, Progress, Reply, append, arguments, check_room, items, text};
+use crate::remote::reply::{
+    FinishReason, Progress, Reply, append, arguments, check_room, items, text,
+};
 
-/// Where the opaque data keeps reasoning that came as parts of `content`, as Mistral's does.
+/// The key for stored reasoning that came as parts of `content`, as Mistral's does.
 pub(super) const THINKING_PARTS: &str = "thinking_parts";
-/// Where it keeps those parts' signature.
+/// The key for the signature of those parts.
 pub(super) const THINKING_SIGNATURE: &str = "thinking_signature";
-/// Where it keeps reasoning that came between tags in `content`.
+/// The key for stored reasoning that came between tags in `content`.
 pub(super) const THINKING_TAGGED: &str = "thinking_tagged";
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 const COUNTS: [(&str, &str); 2] = [
@@ -184,13 +186,13 @@ impl ChatReader {
         if let Some(error) = [&groq["error"], &choice["error"]].into_iter().find(is_error) {
             return Err(Failure::reported(None, &json!({ "error": error }).to_string()));
         }
-        self.finish = match Ending::of(text(&choice["finish_reason"]))? {
+        self.finish = match FinishReason::of(text(&choice["finish_reason"]))? {
             None => self.finish,
             // A closing `stop` does not undo an earlier `length`.
-            Some(Ending::Finished(Finish::Complete)) => Some(self.finish.unwrap_or_default()),
-            Some(Ending::Finished(finish)) => Some(finish),
-            // This API has no way to go on.
-            Some(Ending::Paused) => Some(Finish::Length),
+            Some(FinishReason::Finished(Finish::Complete)) => Some(self.finish.unwrap_or_default()),
+            Some(FinishReason::Finished(finish)) => Some(finish),
+            // This API cannot continue a paused reply.
+            Some(FinishReason::Paused) => Some(Finish::Length),
         };
         Ok(())
     }
@@ -220,7 +222,7 @@ impl PartialCall {
         !fragment.id.is_empty() && self.id == fragment.id && same_place
     }
 
-    /// Whether a fragment in this call's place starts another call.
+    /// Whether a fragment with this call's index is really the start of another call.
     fn ends_before(&self, fragment: &Self) -> bool {
         if fragment.name.is_empty() || self.name.is_empty() {
             return false;

@@ -1,4 +1,4 @@
-//! A conversation as the Responses API's `input`.
+//! Writes a conversation as the Responses API's `input`.
 
 use std::borrow::Cow;
 
@@ -27,7 +27,7 @@ pub(super) enum Item<'a> {
     },
     /// An assistant's text that is not tied to reasoning.
     #[serde(rename = "message")]
-    Said {
+    AssistantText {
         role: &'static str,
         content: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,7 +35,7 @@ pub(super) enum Item<'a> {
     },
     /// An assistant's text in the form that the server gave it.
     #[serde(rename = "message")]
-    Answer {
+    LinkedText {
         role: &'static str,
         content: [Block<'a>; 1],
         status: &'static str,
@@ -83,7 +83,7 @@ pub(super) enum Block<'a> {
         file_data: &'a str,
     },
     #[serde(rename = "input_file")]
-    FileOnTheWeb {
+    FileUrl {
         file_url: &'a str,
     },
     OutputText {
@@ -108,15 +108,15 @@ pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<Item<'a>> {
     // From GPT-5.6, a prefix is cached only where a mark is or a request ended.
     let cache_points = conversation.cache_points().filter(|_| is_openai && draft.marks_cache());
     // Chat templates may refuse a role twice in a row, so a user's pieces gather here.
-    let mut said = Vec::new();
+    let mut user_pieces = Vec::new();
     for (at, entry) in conversation.entries.iter().enumerate() {
         if cache_points.is_some_and(|points| points.contains(&at)) {
             input.iter_mut().rev().find_map(Item::mark);
         }
         match entry {
-            Entry::User(message) => said.extend(named_user_pieces(message, accepts)),
+            Entry::User(message) => user_pieces.extend(named_user_pieces(message, accepts)),
             Entry::Assistant(message, calls) => {
-                input.extend(user(std::mem::take(&mut said)));
+                input.extend(user(std::mem::take(&mut user_pieces)));
                 assistant(message, calls, draft, &mut input);
                 for call in calls {
                     let mut pieces = result_pieces(call.result(), accepts);
@@ -125,14 +125,14 @@ pub(super) fn write<'a>(draft: &Draft<'a, Tool>) -> Vec<Item<'a>> {
                         pieces.splice(..0, call.result().is_error.then(|| Piece::text("Error:")));
                         Content::of(pieces)
                     } else {
-                        Content::Text(result_text(call, pieces, &mut said))
+                        Content::Text(result_text(call, pieces, &mut user_pieces))
                     };
                     input.push(Item::FunctionCallOutput { call_id: &call.id, output });
                 }
             }
         }
     }
-    input.extend(user(said));
+    input.extend(user(user_pieces));
     input
 }
 
@@ -140,8 +140,9 @@ fn user(pieces: Vec<Piece<'_>>) -> Option<Item<'_>> {
     (!pieces.is_empty()).then(|| Item::Message { role: "user", content: Content::of(pieces) })
 }
 
-/// The server refuses reasoning without the item that followed it, and an item's id without its
-/// reasoning. So they go back together, and only if the message still has all its parts.
+/// Writes an assistant's message. The server refuses reasoning without the item that followed it, and an
+/// item's id without its reasoning. So both are sent back together, and only if the message still has all its
+/// parts.
 fn assistant<'a>(
     message: &'a Message,
     calls: &'a [Call<'a>],
@@ -162,9 +163,9 @@ fn assistant<'a>(
             Some(match id(slot) {
                 Some(id) => {
                     let content = [Block::OutputText { text, annotations: [] }];
-                    Item::Answer { role, content, status: "completed", id, phase }
+                    Item::LinkedText { role, content, status: "completed", id, phase }
                 }
-                None => Item::Said { role, content: text, phase },
+                None => Item::AssistantText { role, content: text, phase },
             })
         }
         Placed::Call(call, slot) => Some(Item::FunctionCall {
@@ -175,7 +176,7 @@ fn assistant<'a>(
         }),
         Placed::Opaque(item) if is_linked => Some(Item::Opaque(item)),
         // Commentary, which needs no reasoning once it has no id.
-        Placed::Opaque(item) if item["type"] == "message" => Some(Item::Said {
+        Placed::Opaque(item) if item["type"] == "message" => Some(Item::AssistantText {
             role: "assistant",
             content: texts(item).collect(),
             phase: item["phase"].as_str(),
@@ -234,7 +235,7 @@ impl<'a> Block<'a> {
                 filename: media.filename.as_deref().unwrap_or("document.pdf"),
                 file_data: &media.url,
             },
-            (_, None) => Self::FileOnTheWeb { file_url: &media.url },
+            (_, None) => Self::FileUrl { file_url: &media.url },
         }
     }
 }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::remote::media::is_blank;
 use crate::remote::reply::{items, layout, text};
 
-/// Commentary is what a model says about its work before it answers.
+/// Whether an item is part of the answer. Commentary, which a model writes about its work before it answers,
+/// is not.
 pub(super) fn is_answer(item: &Value) -> bool {
     item["type"] == "message" && item["phase"] != "commentary"
 }
@@ -17,13 +18,13 @@ pub(super) fn texts(item: &Value) -> impl Iterator<Item = &str> {
     item["content"].as_str().into_iter().chain(parts)
 }
 
-/// What has to go back with the message.
+/// The layout to store with the message, so that its items can be sent back.
 pub(super) fn layout_of(mut output: Vec<Value>) -> Vec<Value> {
     let is_reasoning = |item: &Value| item["type"] == "reasoning";
     output.retain(|item| !(item["type"] == "message" && texts(item).all(is_blank)));
     // Reasoning that nothing followed would be refused.
     while output.pop_if(|item| is_reasoning(item)).is_some() {}
-    // So would reasoning that only a server's store could expand.
+    // So would reasoning that has no content, and refers to the server's own store.
     let is_bare = |item: &Value| {
         text(&item["encrypted_content"]).is_empty() && items(&item["content"]).is_empty()
     };

@@ -11,10 +11,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Tool;
-use crate::remote::Dialect;
-use crate::remote::adapter::{Draft, Wire};
+use crate::remote::adapter::{Draft, Protocol};
 use crate::remote::endpoint::Endpoint;
-use crate::remote::optional::Optional;
+use crate::remote::optional::Feature;
 
 const MAX_CALL_ID_BYTES: usize = 64;
 /// Chat completions' fields that `extra_body` may hold, each with its place in this API.
@@ -32,7 +31,7 @@ struct Body<'a> {
     tools: Vec<&'a RawValue>,
 }
 
-impl Wire for Responses {
+impl Protocol for Responses {
     type Reader = reader::ResponseReader;
     type Tool = Tool;
 
@@ -68,38 +67,24 @@ impl Wire for Responses {
 
 /// The body's fields other than the input and the tools.
 fn parameters(draft: &Draft<'_, Tool>) -> Value {
-    let mut body = json!({ "store": false });
-    if draft.options.send(Optional::EncryptedReasoning) {
+    let forced = |name: &str| json!({ "type": "function", "name": name });
+    let mut body = super::common_parameters(draft, forced);
+    body["store"] = false.into();
+    if draft.options.send(Feature::EncryptedReasoning) {
         body["include"] = json!(["reasoning.encrypted_content"]);
-    }
-    // llama.cpp makes one call a turn without it.
-    if !draft.tools.is_empty()
-        && draft.endpoint.dialect == Dialect::Generic
-        && draft.options.send(Optional::ParallelCalls)
-    {
-        body["parallel_tool_calls"] = true.into();
-    }
-    let named = |name: &str| json!({ "type": "function", "name": name });
-    if let Some(choice) = super::tool_choice(draft, named) {
-        body["tool_choice"] = choice;
     }
     if let Some(schema) = draft.output_schema() {
         body["text"] =
             json!({ "format": flat("json_schema", super::output_format(draft, schema)) });
     }
-    if let Some(temperature) = draft.temperature() {
-        body["temperature"] = temperature.into();
-    }
     if let Some(tokens) = draft.endpoint.settings.max_tokens {
         body["max_output_tokens"] = tokens.into();
-    }
-    if draft.streams() {
-        body["stream"] = true.into();
     }
     body
 }
 
-/// A tool or a format has no wrapper here, and is strict unless it says that it is not.
+/// Writes a tool or an output format. This API does not nest them, and takes them as strict unless `strict`
+/// is false.
 fn flat(kind: &str, mut fields: Value) -> Value {
     fields["type"] = kind.into();
     fields["strict"] = (fields["strict"] == true).into();

@@ -1,4 +1,4 @@
-//! Puts a reply together from a response, or from its events.
+//! Assembles a reply from a whole response, or from a stream's events.
 //!
 //! Deltas are passed on as they come, but the reply is made from the finished items.
 
@@ -19,7 +19,7 @@ const COUNTS: [(&str, &str); 2] =
 #[derive(Default)]
 pub(in crate::remote) struct ResponseReader {
     items: Vec<Item>,
-    /// All the text that `Progress` has had.
+    /// All the text that has been passed to `Progress`.
     passed_on: String,
     finish: Option<Finish>,
 }
@@ -89,7 +89,7 @@ impl Reader for ResponseReader {
         Ok(())
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.finish.is_some()
     }
 
@@ -147,7 +147,7 @@ impl ResponseReader {
             .or_else(|| latest(&|item| index.zip(item.index).is_none_or(|(a, b)| a == b)))
     }
 
-    /// The item that a delta adds to. It starts here if the server did not announce it.
+    /// Finds the item that a delta adds to, and creates it if the server did not announce it.
     fn target(&mut self, kind: &str, delta: &Value) -> Result<usize, Failure> {
         let index = delta["output_index"].as_u64();
         let at = self.find(kind, index, &delta["item_id"]).unwrap_or(self.items.len());
@@ -178,7 +178,8 @@ impl ResponseReader {
         Ok(())
     }
 
-    /// Shows an item that came in no deltas. The answer's text waits for the end of the reply.
+    /// Marks an item as done, and streams it if it came without deltas. The answer's text waits for the end
+    /// of the reply.
     fn mark_done(&mut self, at: usize, progress: &mut Progress<'_>) {
         self.items[at].is_done = true;
         let Item { json, is_streamed, .. } = &self.items[at];

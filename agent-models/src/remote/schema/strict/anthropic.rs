@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{close, finite_nesting, is_required, properties};
 use crate::remote::schema::{list, walk};
 
-/// What Anthropic counts in a request's strict schemas: one schema's share, or what is left.
+/// The quantities that Anthropic limits across a request's strict schemas. It is either one schema's share,
+/// or the allowance that is left.
 #[derive(Clone, Copy)]
 pub(crate) struct Complexity {
     schemas: usize,

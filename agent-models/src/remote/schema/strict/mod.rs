@@ -7,13 +7,13 @@ pub(crate) mod openai;
 
 use serde_json::Value;
 
-use super::{Node, children, demote, has_type, list, resolve, simplify, walk};
+use super::{Node, children, has_type, list, move_to_description, resolve, simplify, walk};
 
 const FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
-/// Closes every object and demotes the keywords that are not accepted. It gives `None` for a
-/// schema that leaves room for values of any shape, which strict mode would forbid the model.
+/// Forbids additional properties in every object, and moves the keywords that are not accepted into
+/// descriptions. Returns `None` if the schema allows values of any shape, which strict mode cannot express.
 fn close(schema: &Value, is_accepted: impl Fn(&str, &Value) -> bool) -> Option<Value> {
     let mut closed = schema.clone();
     let mut expressible = true;
@@ -23,7 +23,7 @@ fn close(schema: &Value, is_accepted: impl Fn(&str, &Value) -> bool) -> Option<V
         if node.contains_key("$ref") {
             node.retain(|keyword, _| keyword == "$ref");
         }
-        demote(node, |keyword, value| match keyword {
+        move_to_description(node, |keyword, value| match keyword {
             "type" | "properties" | "required" | "items" | "anyOf" | "enum" => true,
             "$ref" | "$defs" | "definitions" => true,
             "format" => FORMATS.iter().any(|format| value == format),

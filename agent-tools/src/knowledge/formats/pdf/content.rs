@@ -7,7 +7,7 @@ use lopdf::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
 
 use super::font::Font;
 use super::layout::{Glyph, Line, Lines};
-use super::syntax::{Parser, Token};
+use super::syntax::{PARSE_COST, Parser, Token};
 use super::unpack::{STREAM_COST, unpack};
 use super::{Budget, MAX_STREAM_BYTES};
 
@@ -22,6 +22,8 @@ const MAX_PAGE_GLYPHS: usize = 300_000;
 const OPERATOR_COST: usize = 4;
 /// What placing a glyph costs, beside its text.
 const GLYPH_COST: usize = 8;
+/// What laying out a line, or a cell of one, costs.
+const CELL_COST: usize = 32;
 /// A page with a picture and no more glyphs than a page number or a stamp has is a scan.
 const MAX_SCAN_GLYPHS: usize = 20;
 
@@ -167,6 +169,7 @@ impl<'a> Interpreter<'a> {
         self.actual_text = None;
         self.run(&content, resources, State::INITIAL, 0)?;
         let lines = std::mem::take(&mut self.lines).finish();
+        self.budget.spend(CELL_COST * lines.iter().map(|line| line.cells.len()).sum::<usize>())?;
         Ok(Page { lines, ..std::mem::take(&mut self.page) })
     }
 
@@ -204,7 +207,9 @@ impl<'a> Interpreter<'a> {
                     return Ok(());
                 }
             };
-            self.budget.spend(OPERATOR_COST)?;
+            let numbers = operands.iter().filter(|operand| operand.as_float().is_ok()).count();
+            let others = (MAX_OPERANDS - parser.allowance).saturating_sub(numbers);
+            self.budget.spend(OPERATOR_COST + PARSE_COST * others)?;
             self.shown += usize::from(matches!(operator, "Tj" | "TJ" | "'" | "\"" | "ID" | "Do"));
             let number = |at: usize| {
                 operands.get(at).and_then(|number| number.as_float().ok()).unwrap_or(0.0)

@@ -36,7 +36,7 @@ pub(super) struct Glyph {
 
 pub(super) struct Line {
     /// Its text, cut at wide gaps.
-    cells: Vec<String>,
+    pub(super) cells: Vec<String>,
     opens_paragraph: bool,
 }
 

@@ -9,7 +9,7 @@ use lopdf::encryption::decrypt_object;
 use lopdf::{Dictionary, Document, EncryptionState, Object, ObjectId, Stream};
 use memchr::memmem;
 
-use super::syntax::{OBJECT_COST, Parser, is_space, number};
+use super::syntax::{OBJECT_COST, PARSE_COST, Parser, is_space, number};
 use super::unpack::unpack;
 use super::{Budget, MAX_STREAM_BYTES, broken};
 
@@ -94,10 +94,11 @@ impl Loader {
         let mut parser = Parser { rest, allowance };
         let object = parser.object();
         let bytes = std::mem::replace(rest, parser.rest).len() - parser.rest.len();
+        let objects = allowance - parser.allowance;
         if object.as_ref().is_none_or(is_unused) && parser.allowance > 0 {
-            return Ok(None);
+            return self.budget.spend(objects * PARSE_COST).map(|()| None);
         }
-        self.budget.spend(bytes + (allowance - parser.allowance) * OBJECT_COST).map(|()| object)
+        self.budget.spend(bytes + objects * OBJECT_COST).map(|()| object)
     }
 
     fn keep(&mut self, id: ObjectId, object: Object, position: usize) {

@@ -5,6 +5,8 @@ use lopdf::{Dictionary, Object, StringFormat};
 
 /// What an object takes in memory, with its key or the spare room of its array.
 pub(super) const OBJECT_COST: usize = 2 * size_of::<Object>();
+/// What making an object costs of the budget, if it is not kept.
+pub(super) const PARSE_COST: usize = 4;
 const MAX_NESTING: usize = 32;
 
 pub(super) enum Token<'a> {
