@@ -140,18 +140,18 @@ impl Worker {
         self.view = view;
         self.permit.register();
         self.notify(Admission::Enqueued);
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut ahead) = (Backoff::default(), None);
         loop {
-            let ahead = self.task_ahead(&info).await?;
+            ahead = self.task_ahead(&info, ahead).await?;
             if ahead.is_none() {
                 match self.drive(Run::take_up(Arc::clone(&agent), caller.clone(), &info)).await {
                     Err(Error::Busy) => {}
                     result => return result,
                 }
             }
-            let ahead = ahead.and_then(|id| self.shared.runs.find(&id));
+            let running = ahead.as_ref().and_then(|id| self.shared.runs.find(id));
             tokio::select! {
-                () = backoff.pause(ahead) => {}
+                () = backoff.pause(running) => {}
                 () = self.permit.live.cancel.cancelled() => return Err(Error::Cancelled),
                 () = stop.cancelled() => return Err(Error::Suspended),
             }
@@ -159,8 +159,23 @@ impl Worker {
     }
 
     /// The id of the task just before this one in its conversation's queue, if it is not at the front.
-    async fn task_ahead(&self, ours: &TaskInfo) -> Result<Option<String>, Error> {
-        let mut queue = self.shared.threads.tasks(&TaskListing::Active(ours.key.clone())).await?;
+    async fn task_ahead(
+        &self,
+        ours: &TaskInfo,
+        last_seen: Option<String>,
+    ) -> Result<Option<String>, Error> {
+        let threads = &self.shared.threads;
+        // Every task in the queue polls, so each lists the whole of it only when it has moved.
+        let is_ahead = |TaskInfo { task, .. }| {
+            task.state.is_active() && task.place_in_line() < ours.task.place_in_line()
+        };
+        if let Some(id) = last_seen
+            && threads.task(&id).await?.is_some_and(is_ahead)
+            && threads.task(&ours.task.id).await?.as_ref() == Some(ours)
+        {
+            return Ok(Some(id));
+        }
+        let mut queue = threads.tasks(&TaskListing::Active(ours.key.clone())).await?;
         queue.sort_unstable_by_key(|info| info.task.place_in_line());
         // If it has changed, it was cancelled or another replica has taken it up.
         let index = queue.iter().position(|info| info == ours).ok_or(Error::NotPending)?;

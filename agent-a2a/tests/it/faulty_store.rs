@@ -14,6 +14,8 @@ pub(crate) enum Moment {
     BeforeRows,
     /// The rows are stored, and the answer is lost.
     AfterRows,
+    /// Before a conversation's active tasks are listed.
+    BeforeQueue,
     /// Before any other operation.
     Other,
 }
@@ -71,7 +73,9 @@ impl<F: Fn(Moment) -> Result<(), ThreadError> + Send + Sync + 'static> ThreadSto
     }
 
     async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
-        self.store()?.tasks(listing).await
+        let is_queue = matches!(listing, TaskListing::Active(_));
+        self.1(if is_queue { Moment::BeforeQueue } else { Moment::Other })?;
+        self.0.tasks(listing).await
     }
 
     async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {

@@ -7,6 +7,7 @@ use agent_core::testing::ScriptedModel;
 use agent_core::{Assistant, CancellationToken, Threads};
 
 use super::*;
+use crate::faulty_store::{Faulty, Moment};
 use crate::support::{assert_says, eventually};
 
 const TOKEN: &str = "shop-token";
@@ -133,6 +134,28 @@ async fn tasks_of_one_context_take_turns_and_any_replica_cancels_them() {
     let all = "ask|Which colour?|slow|first|first|ask|answer: blue|recall";
     assert_eq!(one.outcome(&last).await.text(), all);
     assert_reported_once(&lines, &[&running, &first, &dropped, &answered, &last]).await;
+}
+
+#[tokio::test]
+async fn a_waiting_task_lists_its_queue_only_when_that_has_moved() {
+    let listings = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&listings);
+    let store = Faulty(InMemoryThreads::new(), move |moment| {
+        counter.fetch_add(usize::from(moment == Moment::BeforeQueue), Ordering::SeqCst);
+        Ok(())
+    });
+    let agent = connect(puppet().store(store)).await;
+    let mut tasks = Vec::new();
+    for text in ["slow"].into_iter().chain(["quick"; 20]) {
+        tasks.push(agent.submit(in_context(text)).await.unwrap().task().unwrap().id.clone());
+    }
+    // Long enough for each to poll twice.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(listings.load(Ordering::SeqCst), 20);
+
+    let last = agent.subscribe(&tasks[20]).await.unwrap();
+    agent.cancel_task(&tasks[0]).await.unwrap();
+    assert_eq!(last.finish().await.unwrap().text(), "quick");
 }
 
 #[tokio::test]
