@@ -30,7 +30,7 @@ impl Lease {
 }
 
 /// One record of a conversation's log, as a store keeps it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     /// Its sequence number. Numbers start at 1 and rise, with gaps where rows were removed.
     pub seq: u64,
@@ -45,7 +45,7 @@ pub struct Row {
 }
 
 /// A file in a message. It is kept once for a user, for as long as any row of theirs refers to it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     /// The SHA-256 hash of the data, in hexadecimal.
     pub id: String,
@@ -119,7 +119,7 @@ pub struct Batch {
 pub struct Removal {
     /// Their sequence numbers.
     pub seqs: Vec<Range<u64>>,
-    /// If the store also keeps memories, it erases those of this thread from this time on.
+    /// `Memories`, of agent-memory, erases the thread's memories from this time on. Other stores ignore it.
     pub since: Timestamp,
 }
 
@@ -139,7 +139,7 @@ pub enum Progress {
 }
 
 /// Something that another process has left for the run that holds a thread.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signal {
     /// Its id, which is above 0 and above the id of every earlier signal of the thread.
     pub id: u64,

@@ -92,7 +92,8 @@ pub trait ThreadStore: Send + Sync + 'static {
 
     /// Erases the thread, whoever holds it, and returns whether it existed.
     ///
-    /// It also erases its tasks, the attachments that no other thread has, and any memories of it in this store.
+    /// It also erases its tasks, and the attachments that no other thread has. `Memories`, of
+    /// agent-memory, erases the thread's memories as well.
     async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError>;
 
     /// Reads the whole conversation. To show a long one, read it in [pages](crate::Threads::messages).

@@ -58,7 +58,7 @@ impl TaskState {
 }
 
 /// A task's entry in the index. What was said is in its thread's rows alone.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskRow {
     /// Its id, which is unique in the store.
     pub id: String,

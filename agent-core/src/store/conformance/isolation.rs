@@ -57,7 +57,11 @@ pub(super) async fn names_are_compared_whole(fixture: &Fixture<'_>) -> Outcome {
     let lease = |number: usize| lasting(&format!("run {number}"));
     let rows = |number: usize| [Row { body: number.to_string(), ..row(1) }];
     for (number, key) in keys.iter().enumerate() {
-        same(store.claim(key, &lease(number)).await?.last_seq, 0)?;
+        if let Some(other) = store.list(&Listing::One(key.clone())).await?.first() {
+            return Err(format!("{key:?} is taken for {:?}", other.key).into());
+        }
+        let claimed = store.claim(key, &lease(number)).await;
+        same(claimed.map_err(|error| format!("{key:?} is new, yet: {error}"))?.last_seq, 0)?;
         let batch = Batch { agent: key.root.clone(), ..adding(rows(number)) };
         same(store.append(key, &lease(number), &batch).await?, [])?;
         store.signal(key, &number.to_string()).await?;
