@@ -1,8 +1,10 @@
 //! Redaction by pattern.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::meta::Regex;
 use regex_automata::nfa::thompson;
@@ -10,14 +12,15 @@ use regex_automata::{Anchored, Input, MatchKind};
 use regex_syntax::hir::{Hir, HirKind, Repetition};
 
 use super::{Middleware, TextFilter};
-use crate::secret::{MASK, mask_ranges};
+use crate::secret::{MASK, Unescaped, mask_ranges, unfinished_escape};
 use crate::sync::lock;
 use crate::{BoxError, Faults};
 
 /// Replaces whatever matches a pattern with `[redacted]`, in all text that enters the run.
 ///
 /// No match reaches a model, a tool, an event, a store or a memory, even if it is streamed in
-/// pieces. Streamed text is held back only while it could be the start of a match.
+/// pieces or has characters escaped for JSON, HTML or a URL. Streamed text is held back only while
+/// it could be the start of a match.
 ///
 /// ```
 /// let card_numbers = agent_core::middleware::Redact::new([r"\d(?:[ -]?\d){12,18}"])?;
@@ -32,6 +35,8 @@ struct Patterns {
     /// Tells whether some text could begin a match.
     prefixes: DFA,
     cache: Mutex<Cache>,
+    /// Whether a match can depend on the characters beside it, as with `\b`.
+    looks_around: bool,
 }
 
 impl Redact {
@@ -68,24 +73,93 @@ impl Patterns {
         let nfa = thompson::Compiler::new().build_many_from_hir(&loosened)?;
         let config = DFA::config().match_kind(MatchKind::All).skip_cache_capacity_check(true);
         let prefixes = DFA::builder().configure(config).build_from_nfa(nfa)?;
-        Ok(Self { regex, cache: Mutex::new(prefixes.create_cache()), prefixes })
+        let looks_around = all.iter().any(|hir| !hir.properties().look_set().is_empty());
+        Ok(Self { regex, cache: Mutex::new(prefixes.create_cache()), prefixes, looks_around })
     }
 
-    /// Whether some match could start with the whole of this text. If the DFA gives up, the answer
-    /// is yes.
-    fn could_begin(&self, text: &str, cache: &mut Cache) -> bool {
-        let start =
-            self.prefixes.start_state_forward(cache, &Input::new(text).anchored(Anchored::Yes));
-        let Ok(mut state) = start else { return true };
-        for byte in text.bytes() {
-            match self.prefixes.next_state(cache, state, byte) {
-                Ok(next) if next.is_dead() => return false,
-                Ok(next) => state = next,
-                Err(_) => return true,
+    /// Finds the matches in the text as it is spelt, and as it reads once it is unescaped.
+    fn matches(&self, text: &str) -> Vec<Range<usize>> {
+        let find = |text| self.regex.find_iter(text).map(|found| found.range());
+        let unescaped = Unescaped::new(text);
+        if unescaped.escapes().len() == 0 {
+            return find(text).collect();
+        }
+        let mut matches = Vec::from_iter(find(&unescaped.text).map(|it| unescaped.in_source(it)));
+        let starts_at = |at| matches.binary_search_by_key(&at, |found| found.start).is_ok();
+        // What looks like an escape may not be one, as in `C:\token`. Half of one would break JSON.
+        let with_whole_escapes = |Range { start, end }| {
+            let start = match unescaped.escape_around(start) {
+                Some(escape) if escape.end - start == 1 && starts_at(escape.end) => escape.end,
+                Some(escape) => escape.start,
+                None => start,
+            };
+            start..unescaped.escape_around(end).map_or(end, |escape| escape.end)
+        };
+        let as_spelt = Vec::from_iter(find(text).map(with_whole_escapes));
+        matches.extend(as_spelt.into_iter().filter(|found| !found.is_empty()));
+        matches
+    }
+
+    /// The stretches of an unfinished text that a cut must not fall inside: all that matches, and
+    /// last of all what more text could make a match.
+    fn uncuttable(&self, text: &str) -> Vec<Range<usize>> {
+        let cache = &mut *lock(&self.cache);
+        let (mut stretches, mut walked) = (Vec::new(), vec![None; text.len()]);
+        for start in text.char_indices().map(|(start, _)| start).chain([text.len()]) {
+            match self.walk(&text[start..], cache, &mut walked[start..]) {
+                Reach::Nothing => {}
+                Reach::Match(length) => stretches.push(start..start + length),
+                Reach::Open => {
+                    stretches.push(start..usize::MAX);
+                    break;
+                }
             }
         }
-        true
+        if self.looks_around {
+            for Range { start, end } in &mut stretches {
+                *start = text.floor_char_boundary(start.saturating_sub(1));
+                *end =
+                    if *end < text.len() { text.ceil_char_boundary(*end + 1) } else { usize::MAX };
+            }
+        }
+        stretches
     }
+
+    /// How far a match at the start of the text can reach.
+    ///
+    /// `walked` has the state in which earlier walks passed each byte. One that meets them stops,
+    /// since it would find what they did. So a long word takes linear time.
+    fn walk(&self, text: &str, cache: &mut Cache, walked: &mut [Option<Footprint>]) -> Reach {
+        let input = Input::new(text).anchored(Anchored::Yes);
+        let Ok(mut state) = self.prefixes.start_state_forward(cache, &input) else {
+            return Reach::Open;
+        };
+        let mut reach = Reach::Nothing;
+        for (at, (byte, earlier)) in text.bytes().zip(walked).enumerate() {
+            let Ok(next) = self.prefixes.next_state(cache, state, byte) else { break };
+            state = next;
+            // The DFA reports a match one byte late.
+            if state.is_match() {
+                reach = Reach::Match(at);
+            }
+            let footprint = (state, cache.clear_count());
+            if state.is_dead() || earlier.replace(footprint) == Some(footprint) {
+                return reach;
+            }
+        }
+        Reach::Open
+    }
+}
+
+/// A state, and how often its cache had been cleared, which gives the states new ids.
+type Footprint = (LazyStateID, usize);
+
+enum Reach {
+    Nothing,
+    /// The length of the longest match.
+    Match(usize),
+    /// It depends on text that has yet to come, or the DFA gave up.
+    Open,
 }
 
 /// The pattern without `\b`, `^` and the like, so that it matches at least as much.
@@ -106,20 +180,21 @@ fn without_assertions(hir: &Hir) -> Hir {
 
 impl TextFilter for Patterns {
     fn apply(&self, text: &mut String) {
-        let matches = self.regex.find_iter(text.as_str()).map(|found| found.range());
-        if let Cow::Owned(masked) = mask_ranges(text, matches) {
+        if let Cow::Owned(masked) = mask_ranges(text, self.matches(text)) {
             *text = masked;
         }
     }
 
     fn settled(&self, text: &str) -> usize {
-        let cache = &mut *lock(&self.cache);
-        let mut starts = text.char_indices().map(|(start, _)| start);
-        let open =
-            starts.find(|start| self.could_begin(&text[*start..], cache)).unwrap_or(text.len());
-        // A match that is already whole is not split either.
-        let split = self.regex.find_iter(text).find(|found| found.end() > open);
-        split.map_or(open, |found| found.start().min(open))
+        let finished = &text[..unfinished_escape(text).unwrap_or(text.len())];
+        let (unescaped, mut stretches) = (Unescaped::new(finished), self.uncuttable(finished));
+        if unescaped.escapes().len() > 0 {
+            let decoded = self.uncuttable(&unescaped.text).into_iter();
+            stretches.extend(decoded.map(|it| unescaped.in_source(it)).chain(unescaped.escapes()));
+            stretches.sort_unstable_by_key(|stretch| stretch.start);
+        }
+        let before = |cut, it: &Range<usize>| if it.contains(&cut) { it.start } else { cut };
+        stretches.iter().rfold(finished.len(), before)
     }
 }
 

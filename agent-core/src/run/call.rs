@@ -71,10 +71,9 @@ impl Context {
         let ToolInvocation { tool, mut arguments, is_changed } = call;
         if is_changed && self.scope.frame != 0 {
             self.mask().without_secrets().value(&mut arguments);
-            self.record(Entry::Changed {
-                frame: self.scope.frame,
-                arguments: self.masked(&arguments.to_string()),
-            });
+            let mut shown = arguments.to_string();
+            self.mask().json(&mut shown);
+            self.record(Entry::Changed { frame: self.scope.frame, arguments: shown });
             self.save().await?;
         }
         self.mask_result(tool.call(arguments, self).await)

@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::hold_back::{HoldBack, JsonHoldBack};
 use super::partial_json::PartialJson;
 use crate::sync::lock;
 use crate::{AgentContext, Delta, EventKind, Usage};
 
-/// Held-back text up to this length is scanned again after every delta.
-const SHORT: usize = 256;
-
 /// The state of the reply that one agent is streaming.
 #[derive(Default)]
 pub(super) struct StreamState {
-    text: HoldBack,
-    reasoning: HoldBack,
+    text: Channel,
+    reasoning: Channel,
     /// Each call's id, tool name and held-back arguments, by the call's index in the reply.
-    arguments: BTreeMap<usize, (String, String, HoldBack)>,
+    arguments: BTreeMap<usize, (String, String, Channel)>,
     /// What listeners have seen of a reply that is not in the history yet.
     shown: String,
     has_streamed: bool,
@@ -25,51 +23,30 @@ pub(super) struct StreamState {
     usage: Vec<(Arc<str>, Usage)>,
 }
 
-/// The end of a stream that cannot be emitted yet, because the next delta may complete something to
-/// mask. There is one stage for secrets, and then one for each filter.
+/// One run of deltas, and what is held back of it.
 #[derive(Default)]
-struct HoldBack(Vec<Stage>);
-
-#[derive(Default)]
-struct Stage {
-    text: String,
-    /// The text's length when it was last scanned.
-    seen: usize,
+struct Channel {
+    /// Whether it should be JSON, and nothing but white space has come yet.
+    expects_json: bool,
+    json: Option<JsonHoldBack>,
+    text: HoldBack,
 }
 
-impl HoldBack {
+impl Channel {
+    fn of_json() -> Self {
+        Self { expects_json: true, ..Self::default() }
+    }
+
     /// Adds the next delta, or `None` at the end of the stream, and returns the text that is safe
     /// to emit.
-    fn push(&mut self, piece: Option<&str>, context: &AgentContext) -> String {
-        let (is_last, mut text) = (piece.is_none(), piece.unwrap_or_default().to_owned());
-        if context.mask().is_empty() {
-            return text;
+    fn push(&mut self, delta: Option<&str>, context: &AgentContext) -> String {
+        let (piece, is_last, mask) = (delta.unwrap_or_default(), delta.is_none(), context.mask());
+        if self.expects_json && !piece.trim_start().is_empty() {
+            self.expects_json = false;
+            self.json = mask.filters_as_json(piece).then(JsonHoldBack::default);
         }
-        let filters = &context.node.chain.filters;
-        self.0.resize_with(filters.len() + 1, Stage::default);
-        let filters = [None].into_iter().chain(filters.iter().rev().map(Some));
-        for (stage, filter) in self.0.iter_mut().zip(filters) {
-            stage.text.push_str(&text);
-            // Scanning a long stretch again after every delta would take quadratic time.
-            if !is_last && stage.seen > SHORT && stage.text.len() < stage.seen + stage.seen / 8 {
-                return String::new();
-            }
-            text = match filter {
-                None if is_last => {
-                    context.redactor().redact(&std::mem::take(&mut stage.text)).into()
-                }
-                None => context.redactor().redact_prefix(&mut stage.text),
-                Some(filter) => {
-                    let end = if is_last { usize::MAX } else { filter.settled(&stage.text) };
-                    let rest = stage.text.split_off(stage.text.floor_char_boundary(end));
-                    let mut settled = std::mem::replace(&mut stage.text, rest);
-                    filter.apply(&mut settled);
-                    settled
-                }
-            };
-            stage.seen = stage.text.len();
-        }
-        text
+        let tokens = self.json.as_mut().map(|json| json.push(piece, is_last, mask));
+        self.text.push(tokens.as_deref().unwrap_or(piece), is_last, mask)
     }
 }
 
@@ -80,7 +57,9 @@ impl AgentContext {
         if self.streams_deltas() && !text.is_empty() {
             self.end_reasoning();
             let safe = self.with_stream(|stream| {
-                stream.has_streamed = true;
+                if !std::mem::replace(&mut stream.has_streamed, true) {
+                    stream.text.expects_json = stream.json.is_some();
+                }
                 stream.text.push(Some(text), self)
             });
             self.emit_masked_text(safe);
@@ -130,7 +109,7 @@ impl AgentContext {
             Delta::Arguments { index, id, name, text } => {
                 self.end_reasoning();
                 let text = self.with_stream(|stream| {
-                    let call = || (id.to_owned(), name.to_owned(), HoldBack::default());
+                    let call = || (id.to_owned(), name.to_owned(), Channel::of_json());
                     stream.arguments.entry(index).or_insert_with(call).2.push(Some(text), self)
                 });
                 self.emit_arguments(id, name, text);

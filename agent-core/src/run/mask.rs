@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::hold_back::JsonHoldBack;
 use crate::middleware::TextFilter;
-use crate::secret::{Redactor, rewrite_value};
+use crate::secret::{Redactor, Unescaped, rewrite_value};
 use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
 
 /// The secrets and the filters to apply to some text.
 #[derive(Clone, Copy)]
 pub(super) struct Mask<'a> {
-    secrets: Option<&'a Redactor>,
-    filters: &'a [Arc<dyn TextFilter>],
+    pub(super) secrets: Option<&'a Redactor>,
+    pub(super) filters: &'a [Arc<dyn TextFilter>],
 }
 
 impl Context {
@@ -41,9 +43,28 @@ impl Mask<'_> {
         if let Some(secrets) = self.secrets {
             secrets.redact_string(text);
         }
+        if self.filters_as_json(text) && is_json(text) {
+            *text = JsonHoldBack::default().push(text, true, self.without_secrets());
+            // A match may also span tokens, as in `"pin": 1234`. Only then may the JSON be broken.
+            let unescaped = Unescaped::new(text).text;
+            let mut filtered = unescaped.to_string();
+            self.filter(&mut filtered);
+            if filtered == unescaped {
+                return;
+            }
+        }
+        self.filter(text);
+    }
+
+    fn filter(self, text: &mut String) {
         for filter in self.filters.iter().rev() {
             filter.apply(text);
         }
+    }
+
+    /// Whether there are filters, and the text begins as an object or an array does.
+    pub(super) fn filters_as_json(self, text: &str) -> bool {
+        !self.filters.is_empty() && text.trim_start().starts_with(['{', '['])
     }
 
     pub(super) fn copy(self, text: &str) -> String {
@@ -68,20 +89,15 @@ impl Mask<'_> {
         }
     }
 
-    /// Masks JSON text so that it stays valid JSON. If nothing needs masking, the text is not
-    /// reformatted.
+    /// Masks JSON text so that it stays valid, and keeps its layout.
     pub(super) fn json(self, json: &mut String) {
         if self.is_empty() {
             return;
         }
-        match serde_json::from_str::<Value>(json) {
-            // Parsing may round a long number, so the raw text is checked as well.
-            Ok(value) if self.keeps(&value) && self.copy(json) == *json => {}
-            Ok(mut value) => {
-                self.value(&mut value);
-                *json = value.to_string();
-            }
-            Err(_) => self.text(json),
+        if is_json(json) {
+            *json = JsonHoldBack::default().push(json, true, self);
+        } else {
+            self.text(json);
         }
     }
 
@@ -146,4 +162,8 @@ impl Mask<'_> {
             *data = ProviderData::default();
         }
     }
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }

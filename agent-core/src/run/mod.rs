@@ -12,6 +12,7 @@ mod deltas;
 mod driver;
 mod error;
 mod event;
+mod hold_back;
 mod input;
 mod journal;
 mod mask;

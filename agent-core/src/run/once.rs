@@ -17,13 +17,16 @@ impl Context {
     /// returns the recorded result. Work that itself paused is awaited again.
     ///
     /// `name` identifies the work within the turn or the tool call. If you use one name several
-    /// times, as in a loop, the uses are matched in order. Secrets in the result are masked,
-    /// because the result is saved.
+    /// times, as in a loop, the uses are matched in order. The result is saved, so secrets and
+    /// whatever a [text filter](crate::Middleware::text_filter) matches are masked in it, the first
+    /// time too. Look up such a value outside `once`.
     ///
     /// # Errors
     ///
     /// Returns the error of `work`, which is recorded too. If a crash or a stop cut the work off,
-    /// it is not run again, and the error says that its outcome is unknown.
+    /// it is not run again, and the error says that its outcome is unknown. If a mask does not fit
+    /// the result's type, as with a number, a continued turn gets an error that says that the work
+    /// has taken effect.
     pub async fn once<T>(
         &self,
         name: &str,
@@ -105,7 +108,10 @@ impl Context {
         name: &str,
     ) -> Result<T, BoxError> {
         match self.phase(frame) {
-            Some(Phase::Finished(json)) => Ok(serde_json::from_str(&json)?),
+            Some(Phase::Finished(json)) => serde_json::from_str(&json).map_err(|error| {
+                format!("`{name}` has taken effect, but its saved result cannot be read: {error}")
+                    .into()
+            }),
             Some(Phase::Failed { error, .. }) => Err(error.into()),
             _ => Err(PublicError::new(format!(
                 "`{name}` was interrupted, outcome unknown: it may or may not have taken effect"
@@ -114,7 +120,7 @@ impl Context {
         }
     }
 
-    /// Records the result of some work, and returns exactly what a replay of it would.
+    /// Records the result of some work, and returns what a replay of it would.
     pub(super) async fn finish<T>(
         &self,
         frame: u64,
@@ -128,12 +134,10 @@ impl Context {
                 let json = serde_json::to_string(&value)?;
                 let mut masked = json.clone();
                 self.mask().json(&mut masked);
-                let value = if masked == json { Ok(value) } else { serde_json::from_str(&masked) };
+                // The work is done, so it does not fail here if a mask does not fit its type.
+                let replayed = (masked != json).then(|| serde_json::from_str(&masked).ok());
                 self.record(Entry::Finished { frame, value: masked });
-                value.map_err(|error| {
-                    format!("the result held a secret, and cannot be read without it: {error}")
-                        .into()
-                })
+                Ok(replayed.flatten().unwrap_or(value))
             }
             Err(error) => {
                 // If the whole run is stopping, the work was interrupted and did not fail.

@@ -2,6 +2,8 @@
 
 mod escapes;
 mod search;
+#[cfg(feature = "runtime")]
+mod unescaped;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,6 +14,8 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde_json::Value;
 
+#[cfg(feature = "runtime")]
+pub(crate) use self::unescaped::{Unescaped, unfinished_escape};
 use crate::{BoxError, error_chain};
 
 /// What stands in the place of a secret.
@@ -132,15 +136,15 @@ impl Redactor {
     }
 }
 
-/// Replaces each range with the mask. The ranges must be in order, and must not overlap.
-pub(crate) fn mask_ranges(
-    text: &str,
-    ranges: impl IntoIterator<Item = Range<usize>>,
-) -> Cow<'_, str> {
+/// Replaces each range with the mask. Ranges that overlap share one.
+pub(crate) fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> Cow<'_, str> {
+    ranges.sort_unstable_by_key(|range| range.start);
     let (mut masked, mut copied) = (String::new(), 0);
     for range in ranges {
-        masked.extend([&text[copied..range.start], MASK]);
-        copied = range.end;
+        if range.start >= copied {
+            masked.extend([&text[copied..range.start], MASK]);
+        }
+        copied = copied.max(range.end);
     }
     if masked.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[copied..]) }
 }

@@ -29,7 +29,7 @@ impl Prepared {
     }
 }
 
-/// Finds the needles, in order. Overlapping matches are merged.
+/// Finds the needles, in no order.
 pub(super) fn find(needles: &[String], prepared: &Prepared, text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for finder in &prepared.finders {
@@ -63,14 +63,6 @@ pub(super) fn find(needles: &[String], prepared: &Prepared, text: &str) -> Vec<R
             }
         });
     }
-    found.sort_unstable_by_key(|range| range.start);
-    found.dedup_by(|next, last| {
-        let overlaps = next.start < last.end;
-        if overlaps {
-            last.end = last.end.max(next.end);
-        }
-        overlaps
-    });
     found
 }
 
