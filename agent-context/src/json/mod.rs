@@ -1,21 +1,23 @@
 //! Trims a request that is JSON text, and leaves every byte that stays as it was.
 
 mod cursor;
+mod head;
 mod outline;
 mod read;
 mod strings;
+mod unread;
 mod write;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use agent_core::{Message, Role, error_chain};
 use serde::de::{Error, IgnoredAny};
 
 use crate::{Counter, Repair, TrimError, Trimmable, Trimmer};
 pub(crate) use cursor::{Cursor, Invalid};
-use outline::{Entry, Form, Format, Outline};
+use outline::{Entry, Form, Outline};
+use unread::{Reader, Unread};
 
 /// A request after [`Trimmer::trim_json`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,44 +135,4 @@ fn why_invalid(document: &str) -> serde_json::Error {
     let other =
         || serde_json::Error::custom("this is JSON of another kind, or a key is not Unicode");
     serde_json::from_str::<IgnoredAny>(document).err().unwrap_or_else(other)
-}
-
-struct Reader {
-    format: Format,
-    hides: bool,
-    /// The first message that turned out to be malformed.
-    fault: OnceCell<JsonError>,
-}
-
-/// An entry of which only the role has been read. Most of a long chat is never read further.
-struct Unread<'a> {
-    entry: &'a Entry<'a>,
-    reader: &'a Reader,
-}
-
-impl Trimmable for Unread<'_> {
-    fn role(&self) -> Role {
-        self.entry.role
-    }
-
-    fn to_message(&self) -> Cow<'_, Message> {
-        let Self { entry, reader } = self;
-        let read = match entry.form {
-            Form::OtherOutput if reader.hides => {
-                Err("this output cannot be paired with a call, so neither can be hidden".into())
-            }
-            _ => read::message(entry, reader.format, reader.hides),
-        };
-        Cow::Owned(read.unwrap_or_else(|error| {
-            reader.fault.get_or_init(|| JsonError::Message {
-                index: entry.item,
-                reason: error_chain(&*error),
-            });
-            Message::new(entry.role, "")
-        }))
-    }
-
-    fn answers_a_call(&self) -> bool {
-        !matches!(self.entry.form, Form::Rest | Form::OtherOutput)
-    }
 }

@@ -59,7 +59,7 @@ fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
     {
         return Err(Invalid);
     }
-    let role = fields.text("role").and_then(|name| super::outline::role(&name));
+    let role = fields.text("role").and_then(|name| super::head::role(&name));
     let mut message = Message::new(role.ok_or(Invalid)?, Content::None);
     message.content = content(fields.get("content"), &mut message.tool_calls)?;
     message.name = fields.text("name").map(Cow::into_owned);
