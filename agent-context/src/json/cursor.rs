@@ -208,4 +208,22 @@ impl<'a> Fields<'a> {
     pub(super) fn text(&self, key: &str) -> Option<Cow<'a, str>> {
         strings::text(self.get(key)?).ok()
     }
+
+    /// Whether its `type` is `kind`.
+    pub(super) fn is(&self, kind: &str) -> bool {
+        self.text("type").as_deref() == Some(kind)
+    }
+
+    /// The objects in the list under `content`, each with its text.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = (&'a str, Self)> + use<'a> {
+        let mut blocks = Vec::new();
+        // Content that is not a list has no blocks.
+        let _ = Cursor::new(self.get("content").unwrap_or_default()).array(|cursor| {
+            match cursor.peek() {
+                Some(b'{') => Self::read_with_text(cursor).map(|block| blocks.push(block)),
+                _ => cursor.pass(),
+            }
+        });
+        blocks.into_iter()
+    }
 }

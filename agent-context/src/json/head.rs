@@ -15,7 +15,7 @@ use super::cursor::{Cursor, Invalid};
 pub(super) struct Head<'a> {
     role: Option<Role>,
     kind: Option<Cow<'a, str>>,
-    has_calls: bool,
+    pub(super) has_calls: bool,
     pub(super) results: u32,
     has_rest: bool,
 }

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod head;
+mod malformed;
 mod outline;
 mod read;
 mod strings;
@@ -9,14 +10,13 @@ mod unread;
 mod write;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use serde::de::{Error, IgnoredAny};
 
-use crate::{Counter, Repair, TrimError, Trimmable, Trimmer};
+use crate::{Counter, Repair, TrimError, Trimmer};
 pub(crate) use cursor::{Cursor, Invalid};
-use outline::{Entry, Form, Outline};
+use outline::{Entry, Outline};
 use unread::{Reader, Unread};
 
 /// A request after [`Trimmer::trim_json`].
@@ -90,17 +90,9 @@ impl Trimmer {
             None => Cow::Owned(outline.tools().map_err(serde_json::Error::custom)?),
         };
 
-        let reader = Reader {
-            format: outline.format,
-            hides: self.visibility.hides_anything(),
-            fault: OnceCell::new(),
-        };
+        let reader = Reader::new(&outline, self.visibility.hides_anything());
         let messages: Vec<_> =
             outline.entries.iter().map(|entry| Unread { entry, reader: &reader }).collect();
-        // An item that is no message is an error even outside the window. Reading it records why.
-        if let Some(unknown) = messages.iter().find(|message| message.entry.form == Form::Unknown) {
-            unknown.to_message();
-        }
         let model = outline.fields.text("model");
         let known = model.as_deref().filter(|name| Counter::knows_model(name));
         let trimmed = self.trim_request(&messages, &preamble, &tools, known).map(|window| {
@@ -123,11 +115,12 @@ impl Trimmer {
                 model: model.map(Cow::into_owned),
             }
         });
-        // A malformed message was counted as empty, so neither the window nor what it needs would be true.
-        match reader.fault.into_inner() {
-            Some(fault) => Err(fault),
-            None => Ok(trimmed?),
+        if let Ok(trimmed) = &trimmed {
+            reader.check_orphans(&trimmed.repairs);
         }
+        // A malformed message was counted as empty, so neither the window nor what it needs would be true.
+        reader.check()?;
+        Ok(trimmed?)
     }
 }
 

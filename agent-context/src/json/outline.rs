@@ -117,9 +117,13 @@ impl<'a> Outline<'a> {
         cursor.array(|cursor| {
             let mut head = Head::default();
             self.items.push(cursor.spanning(|cursor| head.read(cursor, &mut self.results))?);
-            let (results, item) = (head.results as usize, head.into_kind());
+            let (results, has_calls, item) =
+                (head.results as usize, head.has_calls, head.into_kind());
             if matches!(item, ItemKind::Unknown) {
                 self.results.truncate(self.results.len() - results);
+                if self.format == Format::Chat && (has_calls || results > 0) {
+                    self.format = Format::Anthropic;
+                }
             }
             match item {
                 ItemKind::Message(_) | ItemKind::Unknown => {}
@@ -184,6 +188,18 @@ impl<'a> Outline<'a> {
         reply.ends_in_message = is_message;
     }
 
+    /// The position of the last entry that holds a part of this item.
+    pub(super) fn entry_at(&self, item: usize) -> usize {
+        self.entries.partition_point(|entry| entry.item <= item).saturating_sub(1)
+    }
+
+    /// Whether a chat that suits both formats is meant for Anthropic. It is a guess, so it only words errors.
+    pub(super) fn seems_anthropic(&self) -> bool {
+        let is_claude = self.fields.text("model").is_some_and(|model| model.starts_with("claude"));
+        let is_openai = |entry: &Entry<'_>| matches!(entry.role, Role::Tool | Role::Developer);
+        (is_claude || self.fields.get("system").is_some()) && !self.entries.iter().any(is_openai)
+    }
+
     /// Gives the system role to entries that must never be cut, since the trimmer keeps every system message.
     fn pin_what_must_stay(&mut self) {
         // These outputs answer calls that the server holds.
@@ -205,7 +221,7 @@ impl<'a> Outline<'a> {
                 .unwrap_or(0);
             let is_older =
                 self.entries.get(rest + 1).is_some_and(|next| next.role == Role::Assistant);
-            if is_older && super::read::is_paired(&self.entries[start..rest]) {
+            if is_older && super::read::is_paired(&self.entries[start..rest], self) {
                 self.entries[start..=rest].iter_mut().for_each(|entry| entry.role = Role::System);
             }
         }

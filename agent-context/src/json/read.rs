@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use agent_core::window::OpenCalls;
-use agent_core::{BoxError, Content, Message, Part, ProviderData, Role, ToolCall, ToolDefinition};
+use agent_core::{Content, Message, Part, ProviderData, Role, ToolCall, ToolDefinition};
 use serde_json::Value;
 
 use super::cursor::{Cursor, Fields, Invalid};
+use super::malformed::Malformed;
 use super::outline::{Entry, Form, Format, Outline};
 use super::strings;
 
@@ -16,36 +17,43 @@ const PLAIN: [&str; 5] = ["role", "content", "name", "tool_call_id", "tool_calls
 
 /// Parses an entry. `whole` keeps a chat message's unknown fields, which are needed if it will be edited and
 /// written back.
-pub(super) fn message(entry: &Entry<'_>, format: Format, whole: bool) -> Result<Message, BoxError> {
+pub(super) fn message(
+    entry: &Entry<'_>,
+    outline: &Outline<'_>,
+    whole: bool,
+) -> Result<Message, Malformed> {
+    let is_chat = outline.format == Format::Chat;
     let read = match entry.form {
-        Form::Message if format == Format::Chat && whole => Err(Invalid),
-        Form::Message => plain(entry.json, format == Format::Chat),
-        Form::Unknown => Err(Invalid),
+        Form::Message if is_chat && whole => Err(Malformed::Message),
+        Form::Message => plain(entry.json, is_chat),
+        Form::Unknown => Err(Malformed::of_unknown(entry.json, outline.format)),
         Form::Calls | Form::Rest => plain(entry.json, false),
         Form::ResultBlock => result(entry.json, "tool_use_id", "content"),
         Form::Output => result(entry.json, "call_id", "output"),
         Form::OtherOutput => opaque(entry.json).map(|part| Message::new(Role::Tool, [part])),
         Form::Reply => reply(entry.json),
     };
-    match (read, entry.form, format) {
-        (Ok(message), ..) => Ok(message),
-        // The full parser accepts all that the format allows, and explains any error.
-        (_, Form::Message | Form::Unknown, Format::Chat) => Ok(Message::from_openai_owned(serde_json::from_str(entry.json)?)?),
-        (_, Form::Unknown, Format::Anthropic) => {
-            Err("expected the `role` user, with any `tool_result` blocks, or assistant, with any `tool_use` blocks".into())
-        }
-        (_, Form::Unknown, Format::Responses) => Err("expected an item with a `type`, or a message with a known `role`".into()),
-        _ => {
+    read.or_else(|fault| {
+        if !is_chat {
+            // Text that is not Unicode reads as a missing field, so serde_json speaks first.
             serde_json::from_str::<Value>(&format!("[{}]", entry.json))?;
-            Err("its content is not text or a list of blocks, or a call has no `name` or no id".into())
+            return Err(fault);
         }
-    }
+        // The full parser accepts all that the format allows.
+        Message::from_openai_owned(serde_json::from_str(entry.json)?).map_err(|error| {
+            match (outline.seems_anthropic(), entry.form) {
+                (false, _) => error.into(),
+                (true, Form::Unknown) => fault,
+                (true, _) => plain(entry.json, false).err().unwrap_or(error.into()),
+            }
+        })
+    })
 }
 
 /// Whether every call of the round has one result, and every result has a call.
-pub(super) fn is_paired(round: &[Entry<'_>]) -> bool {
+pub(super) fn is_paired(round: &[Entry<'_>], outline: &Outline<'_>) -> bool {
     let messages = round.iter().filter(|entry| entry.form != Form::Rest);
-    let messages = messages.map(|entry| message(entry, Format::Anthropic, false));
+    let messages = messages.map(|entry| message(entry, outline, false));
     let Ok(messages) = messages.collect::<Result<Vec<_>, _>>() else { return false };
     let [reply, results @ ..] = &messages[..] else { return true };
     let mut open = OpenCalls::new(&reply.tool_calls);
@@ -53,30 +61,32 @@ pub(super) fn is_paired(round: &[Entry<'_>]) -> bool {
 }
 
 /// Reads a message with a role and content. If `only_known` is set, it fails on any field outside [`PLAIN`].
-fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
+fn plain(json: &str, only_known: bool) -> Result<Message, Malformed> {
     let fields = Fields::of(json)?;
     if only_known && fields.0.iter().any(|(key, json)| !PLAIN.contains(&&**key) && *json != "null")
     {
-        return Err(Invalid);
+        return Err(Malformed::Message);
     }
     let role = fields.text("role").and_then(|name| super::head::role(&name));
     let mut message = Message::new(role.ok_or(Invalid)?, Content::None);
-    message.content = content(fields.get("content"), &mut message.tool_calls)?;
+    message.content = content(&fields, "content", &mut message.tool_calls)?;
     message.name = fields.text("name").map(Cow::into_owned);
     message.tool_call_id = fields.text("tool_call_id").map(Cow::into_owned);
     if let Some(calls) = fields.get("tool_calls") {
-        Cursor::new(calls).array(|cursor| {
-            let call = Fields::read(cursor)?;
-            let function =
-                Fields::of(call.get("function").filter(|_| call.0.len() <= 3).ok_or(Invalid)?)?;
-            let id = call.text("id").unwrap_or_default();
-            message.tool_calls.push(ToolCall::new(
-                id,
-                function.text("name").ok_or(Invalid)?,
-                function.text("arguments").ok_or(Invalid)?,
-            ));
-            Ok(())
-        })?;
+        Cursor::new(calls)
+            .array(|cursor| {
+                let call = Fields::read(cursor)?;
+                let function =
+                    Fields::of(call.get("function").filter(|_| call.0.len() <= 3).ok_or(Invalid)?)?;
+                let id = call.text("id").unwrap_or_default();
+                message.tool_calls.push(ToolCall::new(
+                    id,
+                    function.text("name").ok_or(Invalid)?,
+                    function.text("arguments").ok_or(Invalid)?,
+                ));
+                Ok(())
+            })
+            .map_err(|Invalid| Malformed::Calls)?;
     }
     // Responses can add tools in a message of their own.
     if let (Content::None, Some(tools)) = (&message.content, fields.get("tools")) {
@@ -85,83 +95,92 @@ fn plain(json: &str, only_known: bool) -> Result<Message, Invalid> {
     Ok(message)
 }
 
-/// Reads text or a list of blocks. Calls are added to `calls`. Results are skipped, since they are entries of
-/// their own.
-fn content(json: Option<&str>, calls: &mut Vec<ToolCall>) -> Result<Content, Invalid> {
-    let Some(json) = json else { return Ok(Content::None) };
+/// Reads the text or list of blocks under `key`. Calls are added to `calls`. Results are skipped, since they
+/// are entries of their own.
+fn content(
+    fields: &Fields<'_>,
+    key: &'static str,
+    calls: &mut Vec<ToolCall>,
+) -> Result<Content, Malformed> {
+    let Some(json) = fields.get(key) else { return Ok(Content::None) };
     if json.starts_with('"') {
         return Ok(Content::Text(strings::text(json)?.into_owned()));
     }
-    let mut parts = Vec::new();
-    Cursor::new(json).array(|cursor| {
-        let (json, block) = Fields::read_with_text(cursor)?;
+    let (mut parts, mut cursor) = (Vec::new(), Cursor::new(json));
+    if !cursor.eat(b'[') {
+        return Err(Malformed::Content(key));
+    }
+    while !cursor.eat(b']') {
+        let (json, block) =
+            Fields::read_with_text(&mut cursor).map_err(|_| Malformed::Content(key))?;
         match block.text("type").as_deref() {
             Some("text" | "input_text" | "output_text") => {
-                parts.push(Part::text(block.text("text").ok_or(Invalid)?))
+                parts.push(Part::text(required(&block, "a text block", "text")?))
             }
             Some("tool_use") => {
-                let (id, name) =
-                    (block.text("id").ok_or(Invalid)?, block.text("name").ok_or(Invalid)?);
+                let (name, id) =
+                    (required(&block, "a call", "name")?, required(&block, "a call", "id")?);
                 calls.push(ToolCall::new(id, name, compact(block.get("input").unwrap_or("{}"))?));
             }
             Some("tool_result") => {}
             _ => parts.push(opaque(json)?),
         }
-        Ok(())
-    })?;
+        cursor.eat(b',');
+    }
     Ok(Content::Parts(parts))
 }
 
-fn result(json: &str, id: &str, body: &str) -> Result<Message, Invalid> {
+fn required<'a>(
+    fields: &Fields<'a>,
+    what: &'static str,
+    key: &'static str,
+) -> Result<Cow<'a, str>, Malformed> {
+    fields.text(key).ok_or(Malformed::Missing { what, key })
+}
+
+fn result(json: &str, id: &'static str, body: &'static str) -> Result<Message, Malformed> {
     let fields = Fields::of(json)?;
     Ok(Message::tool_result(
-        fields.text(id).unwrap_or_default(),
-        content(fields.get(body), &mut Vec::new())?,
+        required(&fields, "a result", id)?,
+        content(&fields, body, &mut Vec::new())?,
     ))
 }
 
 /// The items of one reply in the Responses format.
-fn reply(json: &str) -> Result<Message, Invalid> {
+fn reply(json: &str) -> Result<Message, Malformed> {
     let (mut parts, mut calls) = (Vec::new(), Vec::new());
-    for_each_item(json, |json, item| {
+    for (json, item) in items(json) {
         match item.text("type").as_deref() {
             Some("function_call" | "custom_tool_call") => {
                 let arguments =
                     item.text("arguments").or_else(|| item.text("input")).unwrap_or_default();
-                let (id, name) =
-                    (item.text("call_id").ok_or(Invalid)?, item.text("name").ok_or(Invalid)?);
+                let (name, id) =
+                    (required(&item, "a call", "name")?, required(&item, "a call", "call_id")?);
                 calls.push(ToolCall::new(id, name, arguments));
             }
-            None | Some("message") => match content(item.get("content"), &mut calls)? {
+            None | Some("message") => match content(&item, "content", &mut calls)? {
                 Content::None => {}
                 Content::Text(text) => parts.push(Part::text(text)),
                 Content::Parts(more) => parts.extend(more),
             },
             Some(_) => parts.push(opaque(json)?),
         }
-        Ok(())
-    })?;
+    }
     Ok(Message::assistant(parts).with_calls(calls))
 }
 
-/// Calls `each` on every object in a comma-separated sequence.
-pub(super) fn for_each_item<'a>(
-    json: &'a str,
-    mut each: impl FnMut(&'a str, Fields<'a>) -> Result<(), Invalid>,
-) -> Result<(), Invalid> {
+/// The objects of a reply, which the outline has checked, each with its text.
+pub(super) fn items(json: &str) -> impl Iterator<Item = (&str, Fields<'_>)> {
     let mut cursor = Cursor::new(json);
-    loop {
-        let (json, item) = Fields::read_with_text(&mut cursor)?;
-        each(json, item)?;
-        if !cursor.eat(b',') {
-            return Ok(());
-        }
-    }
+    std::iter::from_fn(move || {
+        cursor.eat(b',');
+        cursor.peek()?;
+        Fields::read_with_text(&mut cursor).ok()
+    })
 }
 
-fn opaque(json: &str) -> Result<Part, Invalid> {
-    let json = serde_json::from_str(json).map_err(|_| Invalid)?;
-    Ok(Part::Opaque(ProviderData::new(ProviderData::OPENAI, json)))
+fn opaque(json: &str) -> Result<Part, Malformed> {
+    Ok(Part::Opaque(ProviderData::new(ProviderData::OPENAI, serde_json::from_str(json)?)))
 }
 
 /// Removes white space and needless escapes from JSON, since no model sees them.
@@ -174,19 +193,14 @@ fn compact(json: &str) -> Result<String, Invalid> {
 
 impl Outline<'_> {
     /// What a request sends beside its list: its system text, an input that is one text, and the schema of its reply.
-    pub(super) fn preamble(&self) -> Result<Vec<Message>, String> {
+    pub(super) fn preamble(&self) -> Result<Vec<Message>, Malformed> {
         let mut messages = Vec::new();
         for (key, role) in
             [("system", Role::System), ("instructions", Role::System), ("input", Role::User)]
         {
-            if let Some(json) =
-                self.fields.get(key).filter(|_| role != Role::User || !self.has_list)
-            {
-                let content = content(Some(json), &mut Vec::new());
-                messages.push(Message::new(
-                    role,
-                    content.map_err(|_| format!("`{key}` is not text or a list of blocks"))?,
-                ));
+            if self.fields.get(key).is_some() && (role != Role::User || !self.has_list) {
+                let content = content(&self.fields, key, &mut Vec::new());
+                messages.push(Message::new(role, content.map_err(|_| Malformed::Content(key))?));
             }
         }
         let formats = ["response_format", "text", "output_config", "output_format"].into_iter();

@@ -5,21 +5,79 @@ use std::cell::OnceCell;
 
 use agent_core::{Message, Role, error_chain};
 
-use super::outline::{Entry, Form, Format};
+use super::malformed::Malformed;
+use super::outline::{Entry, Form, Outline};
 use super::{JsonError, read};
-use crate::Trimmable;
+use crate::{Repair, Trimmable};
 
-pub(super) struct Reader {
-    pub(super) format: Format,
-    pub(super) hides: bool,
+pub(super) struct Reader<'a> {
+    outline: &'a Outline<'a>,
+    hides: bool,
     /// The first message that turned out to be malformed.
-    pub(super) fault: OnceCell<JsonError>,
+    fault: OnceCell<(usize, Malformed)>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(outline: &'a Outline<'a>, hides: bool) -> Self {
+        let reader = Self { outline, hides, fault: OnceCell::new() };
+        // An item that is no message is an error even outside the window. Reading it records why.
+        if let Some(unknown) = outline.entries.iter().find(|entry| entry.form == Form::Unknown) {
+            reader.read(unknown);
+        }
+        reader
+    }
+
+    /// Parses an entry. One that is malformed is recorded, and reads as empty.
+    fn read(&self, entry: &Entry<'_>) -> Message {
+        let read = match entry.form {
+            Form::OtherOutput if self.hides => Err(Malformed::Unpaired),
+            _ => read::message(entry, self.outline, self.hides),
+        };
+        read.unwrap_or_else(|fault| {
+            self.fault.get_or_init(|| (entry.item, fault));
+            Message::new(entry.role, "")
+        })
+    }
+
+    /// Records a chat's result that was left out after calls only because it has no id. Reading it cannot
+    /// tell, since some servers give neither a call nor its result an id.
+    pub(super) fn check_orphans(&self, repairs: &[Repair]) {
+        let (mut searched, mut follows_calls) = (0, false);
+        for repair in repairs {
+            let Repair::OrphanResult { index } = *repair else { continue };
+            let at = self.outline.entry_at(index);
+            let Some([before @ .., orphan]) = self.outline.entries.get(searched..=at) else {
+                continue;
+            };
+            if orphan.form != Form::Message || self.read(orphan).tool_call_id.is_some() {
+                continue;
+            }
+            if let Some(head) = before.iter().rfind(|entry| entry.role != Role::Tool) {
+                follows_calls = !self.read(head).tool_calls.is_empty();
+            }
+            searched = at;
+            if follows_calls {
+                let fault = Malformed::Missing { what: "a result", key: "tool_call_id" };
+                self.fault.get_or_init(|| (index, fault));
+            }
+        }
+    }
+
+    /// Fails if a message that was read is malformed.
+    pub(super) fn check(&self) -> Result<(), JsonError> {
+        match self.fault.get() {
+            Some((index, fault)) => {
+                Err(JsonError::Message { index: *index, reason: error_chain(fault) })
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// An entry of which only the role has been read. Most of a long chat is never read further.
 pub(super) struct Unread<'a> {
     pub(super) entry: &'a Entry<'a>,
-    pub(super) reader: &'a Reader,
+    pub(super) reader: &'a Reader<'a>,
 }
 
 impl Trimmable for Unread<'_> {
@@ -28,20 +86,7 @@ impl Trimmable for Unread<'_> {
     }
 
     fn to_message(&self) -> Cow<'_, Message> {
-        let Self { entry, reader } = self;
-        let read = match entry.form {
-            Form::OtherOutput if reader.hides => {
-                Err("this output cannot be paired with a call, so neither can be hidden".into())
-            }
-            _ => read::message(entry, reader.format, reader.hides),
-        };
-        Cow::Owned(read.unwrap_or_else(|error| {
-            reader.fault.get_or_init(|| JsonError::Message {
-                index: entry.item,
-                reason: error_chain(&*error),
-            });
-            Message::new(entry.role, "")
-        }))
+        Cow::Owned(self.reader.read(self.entry))
     }
 
     fn answers_a_call(&self) -> bool {

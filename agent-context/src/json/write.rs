@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use agent_core::{Message, Role};
 use serde_json::{Value, json};
 
-use super::cursor::{Cursor, Fields};
+use super::cursor::Fields;
 use super::outline::{Entry, Form, Format, Outline, offset};
-use super::read::for_each_item;
+use super::read::items;
 use crate::{Item, Trimmable, Window};
 
 /// Writes the request with only the window's messages in its list.
@@ -131,16 +131,8 @@ impl<'a> Writer<'a> {
 
     fn is_custom(&mut self, id: &str) -> bool {
         let custom = self.custom.get_or_insert_with(|| {
-            let mut ids = HashSet::new();
-            // The reply has been read once already, so this cannot fail.
-            let _ = for_each_item(self.reply, |_, item| {
-                ids.extend(
-                    item.text("call_id")
-                        .filter(|_| item.text("type").as_deref() == Some("custom_tool_call")),
-                );
-                Ok(())
-            });
-            ids
+            let calls = items(self.reply).filter(|(_, item)| item.is("custom_tool_call"));
+            calls.filter_map(|(_, call)| call.text("call_id")).collect()
         });
         custom.contains(id)
     }
@@ -175,13 +167,6 @@ impl<'a> Writer<'a> {
 
 /// The blocks of a message that are not results.
 fn other_blocks(message: &str) -> impl Iterator<Item = &str> {
-    let mut blocks = Vec::new();
-    if let Some(content) = Fields::of(message).ok().and_then(|fields| fields.get("content")) {
-        // The outline has checked it, so this cannot fail.
-        let _ = Cursor::new(content).array(|cursor| cursor.skip().map(|block| blocks.push(block)));
-    }
-    let is_result = |block| {
-        Fields::of(block).is_ok_and(|block| block.text("type").as_deref() == Some("tool_result"))
-    };
-    blocks.into_iter().filter(move |block| !is_result(block))
+    let blocks = Fields::of(message).into_iter().flat_map(|fields| fields.blocks());
+    blocks.filter(|(_, block)| !block.is("tool_result")).map(|(json, _)| json)
 }

@@ -281,24 +281,6 @@ fn hidden_calls_and_a_note_are_written_in_the_requests_format() {
 }
 
 #[test]
-fn a_malformed_item_is_named() {
-    let error = |json: Value| last(9).trim_json(&json.to_string()).unwrap_err().to_string();
-    assert!(
-        error(json!({"input": [{"role": "user"}, 7]})).starts_with("messages[1]: expected an item")
-    );
-    assert!(error(json!({"input": [{"type": "function_call"}]})).contains("no `name`"));
-    let call = json!({"role": "assistant", "content": [{"type": "tool_use", "name": "look"}]});
-    let item = json!({"type": "function_call", "name": "look"});
-    for request in [json!({"messages": [call]}), json!({"input": [item]})] {
-        let error = error(request);
-        assert!(error.starts_with("messages[0]: ") && error.ends_with("no id"), "{error}");
-    }
-    assert!(error(json!({"messages": [], "system": 7})).contains("`system` is not text"));
-    assert!(error(json!({"messages": [], "tools": {}})).contains("`tools` is not a list"));
-    assert!(error(json!({"messages": "Hi"})).contains("not a list"));
-}
-
-#[test]
 fn text_is_refused_as_not_json_exactly_when_serde_json_refuses_it() {
     let pieces = [
         "\\",

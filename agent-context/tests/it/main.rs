@@ -11,6 +11,7 @@ mod counting;
 mod formats;
 mod held_cut;
 mod json;
+mod malformed;
 mod notation;
 mod oracle;
 #[cfg(all(feature = "tokenizer", feature = "o200k_base", feature = "cl100k_base"))]
