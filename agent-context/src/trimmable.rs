@@ -44,6 +44,12 @@ pub trait Trimmable {
     fn answers_a_call(&self) -> bool {
         true
     }
+
+    /// Whether the message must stay or go with the round before it, as does a reply that holds the result of
+    /// an earlier reply's call to a server tool.
+    fn continues_a_round(&self) -> bool {
+        false
+    }
 }
 
 impl Trimmable for Message {

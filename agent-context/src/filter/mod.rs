@@ -8,7 +8,10 @@ use agent_core::{Message, Role};
 use crate::compression::{Summaries, Summary};
 use crate::{Repair, Trimmable};
 pub use visibility::Visibility;
-use visibility::{as_plain_text, placeholder_for, says_anything, sender, without_calls};
+pub(crate) use visibility::is_server_block;
+use visibility::{
+    as_plain_text, placeholder_for, says_anything, sender, uses_tools, without_calls,
+};
 
 /// The settings that decide how a history is shown to one agent.
 #[derive(Clone, Copy)]
@@ -114,7 +117,7 @@ impl Filter<'_> {
         let Some(hidden) = self.hidden(reply, in_latest_turn) else { return };
         if !hidden.calls || says_anything(reply) {
             let summary = (!self.is_own(reply)).then(|| self.summary(start, reply, emit)).flatten();
-            let strip = hidden.calls && !reply.tool_calls.is_empty();
+            let strip = hidden.calls && uses_tools(reply);
             emit(shown(start, reply, summary, strip.then_some(without_calls)));
         }
 

@@ -75,6 +75,23 @@ pub(super) fn sender(message: &Message) -> Option<&str> {
     message.sender.as_deref().or(message.name.as_deref())
 }
 
+/// Whether one of Anthropic's block types is the call or the result of a tool that the server runs.
+pub(crate) fn is_server_block(kind: &str) -> bool {
+    kind.ends_with("_tool_use") || kind.ends_with("_tool_result")
+}
+
+/// The `type` of a part in an unknown syntax.
+fn kind(part: &Part) -> Option<&str> {
+    let Part::Opaque(data) = part else { return None };
+    data.get(ProviderData::OPENAI)?["type"].as_str()
+}
+
+/// Whether a reply calls a tool, or holds the result of a server tool, which cannot stay without its call.
+pub(super) fn uses_tools(reply: &Message) -> bool {
+    !reply.tool_calls.is_empty()
+        || reply.content.parts().iter().filter_map(kind).any(is_server_block)
+}
+
 /// Whether a message is more than calls and reasoning.
 pub(super) fn says_anything(message: &Message) -> bool {
     let content = &message.content;

@@ -127,7 +127,8 @@ impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
         let (cost_index, counts) = (&mut *self.cost_index, &mut *self.counts);
         let latest_user = cost_index.users.last().copied();
         let (mut end, mut spent) = (unread.end, 0_usize);
-        while end > unread.start && spent <= room {
+        let mut is_tied = false;
+        while end > unread.start && (spent <= room || is_tied) {
             let (start, opening) = (round_start(self.messages, end - 1), cost_index.incoming.len());
             let mut emit = |shown: Shown<'_>| match shown {
                 Shown::Stored(index, message) => {
@@ -147,8 +148,9 @@ impl<'a, 'm, M: Trimmable> Scan<'a, 'm, M> {
             self.filter.show(start, round, is_latest, &mut emit);
 
             let round = &mut cost_index.incoming[opening..];
+            is_tied = self.messages[start].continues_a_round();
             if let Some(first) = round.first_mut() {
-                first.opens_round = true;
+                first.opens_round = !is_tied;
             }
             round.reverse();
             spent = (round.iter()).fold(spent, |spent, entry| spent.saturating_add(entry.cost()));

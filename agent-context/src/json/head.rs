@@ -9,6 +9,7 @@ use serde::de::IntoDeserializer;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::cursor::{Cursor, Invalid};
+use crate::filter::is_server_block;
 
 /// The fields of an item that decide its kind.
 #[derive(Default)]
@@ -18,6 +19,14 @@ pub(super) struct Head<'a> {
     pub(super) has_calls: bool,
     pub(super) results: u32,
     has_rest: bool,
+    pub(super) marks: Marks,
+}
+
+/// The blocks of an Anthropic message that have rules of their own.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Marks {
+    /// The call or result of a tool that the server runs.
+    pub(super) server_tool: bool,
 }
 
 /// What an item of the list is.
@@ -77,9 +86,17 @@ impl<'a> Head<'a> {
                 self.results = self.results.checked_add(1).ok_or(Invalid)?;
             }
             "tool_use" => self.has_calls = true,
-            _ => self.has_rest = true,
+            "text" => self.has_rest = true,
+            other => {
+                self.has_rest = true;
+                self.marks.server_tool |= is_server_block(other);
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn has_role(&self) -> bool {
+        self.role.is_some()
     }
 
     #[inline]

@@ -6,6 +6,7 @@ mod malformed;
 mod outline;
 mod read;
 mod strings;
+mod ties;
 mod unread;
 mod write;
 
@@ -16,7 +17,7 @@ use serde::de::{Error, IgnoredAny};
 
 use crate::{Counter, Repair, TrimError, Trimmer};
 pub(crate) use cursor::{Cursor, Invalid};
-use outline::{Entry, Outline};
+use outline::{Entry, Format, Outline};
 use unread::{Reader, Unread};
 
 /// A request after [`Trimmer::trim_json`].
@@ -77,13 +78,18 @@ impl Trimmer {
     ///
     /// Fails if the text is not such a request, or for the same reasons as [`trim`](Self::trim).
     pub fn trim_json(&self, document: &str) -> Result<TrimmedJson, JsonError> {
-        let outline = Outline::new(document).map_err(|Invalid| why_invalid(document))?;
+        let mut outline = Outline::new(document).map_err(|Invalid| why_invalid(document))?;
         if !outline.has_list && outline.fields.text("input").is_none() {
             return Err(match outline.fields.get("messages").or(outline.fields.get("input")) {
                 Some(_) => serde_json::Error::custom("the messages are not a list").into(),
                 None => serde_json::Error::missing_field("messages").into(),
             });
         }
+        // Anthropic's server tools are hidden with the other calls, which leaves nothing to tie.
+        if outline.format == Format::Responses || !self.visibility.hide_tool_calls {
+            ties::tie(&mut outline);
+        }
+        outline.pin_what_must_stay();
         let preamble = outline.preamble().map_err(serde_json::Error::custom)?;
         let tools = match &self.tools {
             Some(tools) => Cow::Borrowed(tools),

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use agent_core::Role;
 
 use super::cursor::{Cursor, Fields, Invalid};
-use super::head::{Head, ItemKind};
+use super::head::{Head, ItemKind, Marks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Format {
@@ -29,6 +29,21 @@ pub(super) struct Entry<'a> {
     pub(super) form: Form,
     /// The position of its first item in the request's list.
     pub(super) item: usize,
+    /// Whether the window may not begin here, since a call is open.
+    pub(super) is_tied: bool,
+}
+
+/// The positions of the items that have rules of their own. Only they are read again to apply those.
+#[derive(Default)]
+pub(super) struct Marked {
+    /// Items that may make or answer a call which is not a function's.
+    pub(super) linked: Vec<usize>,
+}
+
+impl Marked {
+    fn add(&mut self, item: usize, marks: Marks) {
+        self.linked.extend(marks.server_tool.then_some(item));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +74,7 @@ pub(super) struct Outline<'a> {
     pub(super) has_list: bool,
     pub(super) items: Vec<&'a str>,
     pub(super) entries: Vec<Entry<'a>>,
+    pub(super) marked: Marked,
     /// The `tool_result` blocks that are yet to become entries.
     results: VecDeque<&'a str>,
     reply: OpenReply,
@@ -83,6 +99,7 @@ impl<'a> Outline<'a> {
             has_list: false,
             items: Vec::new(),
             entries: Vec::new(),
+            marked: Marked::default(),
             results: VecDeque::new(),
             reply: OpenReply::default(),
             follows_calls: false,
@@ -108,7 +125,6 @@ impl<'a> Outline<'a> {
         for (item, head) in heads.into_iter().enumerate() {
             outline.add(document, item, head);
         }
-        outline.pin_what_must_stay();
         Ok(outline)
     }
 
@@ -117,6 +133,9 @@ impl<'a> Outline<'a> {
         cursor.array(|cursor| {
             let mut head = Head::default();
             self.items.push(cursor.spanning(|cursor| head.read(cursor, &mut self.results))?);
+            if head.marks != Marks::default() && head.has_role() {
+                self.marked.add(heads.len(), head.marks);
+            }
             let (results, has_calls, item) =
                 (head.results as usize, head.has_calls, head.into_kind());
             if matches!(item, ItemKind::Unknown) {
@@ -128,6 +147,10 @@ impl<'a> Outline<'a> {
             match item {
                 ItemKind::Message(_) | ItemKind::Unknown => {}
                 ItemKind::Calls | ItemKind::Results(..) => self.format = Format::Anthropic,
+                ItemKind::Other | ItemKind::OtherOutput => {
+                    self.format = Format::Responses;
+                    self.marked.linked.push(heads.len());
+                }
                 _ => self.format = Format::Responses,
             }
             heads.push(item);
@@ -139,7 +162,7 @@ impl<'a> Outline<'a> {
         if !matches!(kind, ItemKind::Results(..)) {
             self.follows_calls = matches!(kind, ItemKind::Calls);
         }
-        let entry = |role, form| Entry { json: self.items[item], role, form, item };
+        let entry = |role, form| Entry { json: self.items[item], role, form, item, is_tied: false };
         let entry = match kind {
             ItemKind::Message(Role::Assistant) if self.format == Format::Responses => {
                 return self.add_to_reply(document, item, &kind);
@@ -157,7 +180,8 @@ impl<'a> Outline<'a> {
                 let blocks = self.results.drain(..count as usize);
                 let rest =
                     entry(if self.follows_calls { Role::Tool } else { Role::User }, Form::Rest);
-                let block = |json| Entry { json, role: Role::Tool, form: Form::ResultBlock, item };
+                let block =
+                    |json| Entry { json, role: Role::Tool, form: Form::ResultBlock, ..rest };
                 self.entries.extend(blocks.map(block).chain(has_rest.then_some(rest)));
                 return;
             }
@@ -179,7 +203,13 @@ impl<'a> Outline<'a> {
             }
             None => {
                 *reply = OpenReply::default();
-                self.entries.push(Entry { json, role: Role::Assistant, form: Form::Reply, item });
+                self.entries.push(Entry {
+                    json,
+                    role: Role::Assistant,
+                    form: Form::Reply,
+                    item,
+                    is_tied: false,
+                });
             }
         }
         reply.has_reasoning |= matches!(kind, ItemKind::Reasoning);
@@ -201,7 +231,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Gives the system role to entries that must never be cut, since the trimmer keeps every system message.
-    fn pin_what_must_stay(&mut self) {
+    pub(super) fn pin_what_must_stay(&mut self) {
         // These outputs answer calls that the server holds.
         if self.fields.get("previous_response_id").or(self.fields.get("conversation")).is_some() {
             let opening = self.entries.iter_mut().take_while(|entry| entry.role != Role::Assistant);

@@ -92,4 +92,8 @@ impl Trimmable for Unread<'_> {
     fn answers_a_call(&self) -> bool {
         !matches!(self.entry.form, Form::Rest | Form::OtherOutput)
     }
+
+    fn continues_a_round(&self) -> bool {
+        self.entry.is_tied
+    }
 }

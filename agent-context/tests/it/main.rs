@@ -18,6 +18,7 @@ mod oracle;
 mod other_models;
 mod overflow;
 mod properties;
+mod providers;
 mod public_data;
 mod running;
 mod settings;

@@ -1,0 +1,4 @@
+//! What Anthropic's Messages and OpenAI's Responses ask of a request, beyond pairing functions.
+
+mod notation;
+mod server_tools;
