@@ -51,19 +51,29 @@ pub enum Repair {
         /// The calls' ids.
         ids: Vec<String>,
     },
+    /// In a request to Anthropic, results are not at the start of the message after their calls. They are
+    /// moved there.
+    MisplacedResults {
+        /// The position of the message with the results.
+        index: usize,
+    },
 }
 
 impl Repair {
     /// The position in the history of the message at fault.
     pub fn index(&self) -> usize {
         match self {
-            Self::OrphanResult { index } | Self::UnansweredCalls { index, .. } => *index,
+            Self::OrphanResult { index }
+            | Self::UnansweredCalls { index, .. }
+            | Self::MisplacedResults { index } => *index,
         }
     }
 
     /// This repair with another position.
     pub(crate) fn at(mut self, position: usize) -> Self {
-        let (Self::OrphanResult { index } | Self::UnansweredCalls { index, .. }) = &mut self;
+        let (Self::OrphanResult { index }
+        | Self::UnansweredCalls { index, .. }
+        | Self::MisplacedResults { index }) = &mut self;
         *index = position;
         self
     }
@@ -74,6 +84,12 @@ impl fmt::Display for Repair {
         match self {
             Self::OrphanResult { index } => {
                 write!(f, "messages[{index}] is a result without a call, and is left out")
+            }
+            Self::MisplacedResults { index } => {
+                write!(
+                    f,
+                    "messages[{index}] has results that are moved to directly after their calls"
+                )
             }
             Self::UnansweredCalls { index, ids } => {
                 write!(

@@ -27,6 +27,8 @@ pub(super) struct Head<'a> {
 pub(super) struct Marks {
     /// The call or result of a tool that the server runs.
     pub(super) server_tool: bool,
+    /// A result after a block of another kind.
+    pub(super) late_result: bool,
 }
 
 /// What an item of the list is.
@@ -83,6 +85,7 @@ impl<'a> Head<'a> {
         match &*kind {
             "tool_result" => {
                 results.push_back(json);
+                self.marks.late_result |= self.has_rest;
                 self.results = self.results.checked_add(1).ok_or(Invalid)?;
             }
             "tool_use" => self.has_calls = true,

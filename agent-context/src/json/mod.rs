@@ -110,14 +110,15 @@ impl Trimmer {
             };
             let dropped =
                 window.dropped().into_iter().map(|range| item(range.start)..item(range.end));
+            let mut repairs: Vec<_> =
+                window.repairs().map(|repair| repair.clone().at(item(repair.index()))).collect();
+            let json = write::write(document, &outline, &window, &mut repairs);
+            repairs.sort_by_key(Repair::index);
             TrimmedJson {
-                json: write::write(document, &outline, &window),
+                json,
                 cost: window.cost(),
                 dropped: dropped.filter(|range| !range.is_empty()).collect(),
-                repairs: window
-                    .repairs()
-                    .map(|repair| repair.clone().at(item(repair.index())))
-                    .collect(),
+                repairs,
                 model: model.map(Cow::into_owned),
             }
         });

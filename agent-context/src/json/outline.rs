@@ -38,11 +38,13 @@ pub(super) struct Entry<'a> {
 pub(super) struct Marked {
     /// Items that may make or answer a call which is not a function's.
     pub(super) linked: Vec<usize>,
+    pub(super) late_results: Vec<usize>,
 }
 
 impl Marked {
     fn add(&mut self, item: usize, marks: Marks) {
         self.linked.extend(marks.server_tool.then_some(item));
+        self.late_results.extend(marks.late_result.then_some(item));
     }
 }
 

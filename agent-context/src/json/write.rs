@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use super::cursor::Fields;
 use super::outline::{Entry, Form, Format, Outline, offset};
 use super::read::items;
-use crate::{Item, Trimmable, Window};
+use crate::{Item, Repair, Trimmable, Window};
 
-/// Writes the request with only the window's messages in its list.
+/// Writes the request with only the window's messages in its list, and adds any repair that this takes.
 pub(super) fn write<M: Trimmable>(
     document: &str,
     outline: &Outline<'_>,
     window: &Window<'_, M>,
+    repairs: &mut Vec<Repair>,
 ) -> String {
     let (Some(first), Some(last)) = (outline.items.first(), outline.items.last()) else {
         return document.to_owned();
@@ -25,6 +26,7 @@ pub(super) fn write<M: Trimmable>(
         outline,
         list: Vec::with_capacity(window.len()),
         results: Results::default(),
+        repairs,
         reply: "",
         custom: None,
     };
@@ -49,17 +51,20 @@ struct Writer<'a> {
     /// Each item, after the comma and white space that go before it.
     list: Vec<(&'a str, Cow<'a, str>)>,
     results: Results<'a>,
+    repairs: &'a mut Vec<Repair>,
     /// The latest reply's items, and once they are needed, the ids of its calls to custom tools.
     reply: &'a str,
     custom: Option<HashSet<Cow<'a, str>>>,
 }
 
-/// The Anthropic message that is being filled with results.
+/// The Anthropic message that is being filled with one round's results.
 #[derive(Default)]
 struct Results<'a> {
-    item: Option<usize>,
+    /// The first item that adds to it, and the latest.
+    items: Option<(usize, usize)>,
     blocks: Vec<Cow<'a, str>>,
-    has_rest: bool,
+    /// The messages whose other blocks follow the results.
+    rests: Vec<&'a str>,
     is_changed: bool,
 }
 
@@ -78,8 +83,8 @@ impl<'a> Writer<'a> {
 
     fn kept(&mut self, entry: &Entry<'a>) {
         match entry.form {
-            Form::ResultBlock => self.results_of(entry).blocks.push(entry.json.into()),
-            Form::Rest => self.results_of(entry).has_rest = true,
+            Form::ResultBlock => self.add_result(entry.item, entry.json.into()),
+            Form::Rest => self.add_rest(entry),
             form => {
                 self.end_results();
                 if form == Form::Reply {
@@ -95,12 +100,11 @@ impl<'a> Writer<'a> {
         let json = match (self.outline.format, message.role) {
             (Format::Anthropic, Role::Tool) => {
                 let block = json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": message.is_error});
-                let results = match entry {
-                    Some(entry) => self.results_of(entry),
-                    None => &mut self.results,
-                };
-                results.blocks.push(block.to_string().into());
-                results.is_changed = true;
+                match entry {
+                    Some(entry) => self.add_result(entry.item, block.to_string().into()),
+                    None => self.results.blocks.push(block.to_string().into()),
+                }
+                self.results.is_changed = true;
                 return;
             }
             (Format::Responses, Role::Tool) => {
@@ -137,30 +141,45 @@ impl<'a> Writer<'a> {
         custom.contains(id)
     }
 
-    fn results_of(&mut self, entry: &Entry<'a>) -> &mut Results<'a> {
-        if self.results.item != Some(entry.item) {
-            self.end_results();
-            self.results.item = Some(entry.item);
+    /// Adds a result. Anthropic wants all of a round's results at the start of one message.
+    fn add_result(&mut self, item: usize, block: Cow<'a, str>) {
+        let (first, latest) = self.results.items.unzip();
+        let is_late = || self.outline.marked.late_results.binary_search(&item).is_ok();
+        if latest != Some(item) && (first.is_some() || is_late()) {
+            self.repairs.push(Repair::MisplacedResults { index: item });
+            self.results.is_changed = true;
         }
-        &mut self.results
+        self.results.items = Some((first.unwrap_or(item), item));
+        self.results.blocks.push(block);
     }
 
-    /// Writes the message of results. It is copied if all of it stays. Otherwise it is rebuilt from the
-    /// blocks that stay, with the results first.
+    fn add_rest(&mut self, entry: &Entry<'a>) {
+        // With no calls before it, it is a message of its own.
+        if entry.role == Role::User {
+            self.end_results();
+        }
+        let first = self.results.items.map_or(entry.item, |(first, _)| first);
+        self.results.items = Some((first, entry.item));
+        self.results.is_changed |= first != entry.item;
+        self.results.rests.push(entry.json);
+    }
+
+    /// Writes the message of results. It is copied if all of it stays as it is. Otherwise it is rebuilt from
+    /// the blocks that stay, with the results first.
     fn end_results(&mut self) {
-        if self.results.item.is_none() && self.results.blocks.is_empty() {
+        if self.results.items.is_none() && self.results.blocks.is_empty() {
             return;
         }
-        let Results { item, mut blocks, has_rest, is_changed } = std::mem::take(&mut self.results);
-        if let Some(item) = item {
-            let (entries, json) = (&self.outline.entries, self.outline.items[item]);
-            let of_item = &entries[entries.partition_point(|entry| entry.item < item)..];
-            let count = of_item.iter().take_while(|entry| entry.item == item).count();
-            if !is_changed && count == blocks.len() + usize::from(has_rest) {
-                return self.push(Some(item), json);
+        let Results { items, mut blocks, rests, is_changed } = std::mem::take(&mut self.results);
+        let item = items.map(|(first, _)| first);
+        if let Some(item) = item.filter(|_| !is_changed) {
+            let of_item = self.outline.entries[..=self.outline.entry_at(item)].iter().rev();
+            if of_item.take_while(|entry| entry.item == item).count() == blocks.len() + rests.len()
+            {
+                return self.push(Some(item), self.outline.items[item]);
             }
-            blocks.extend(other_blocks(json).filter(|_| has_rest).map(Cow::Borrowed));
         }
+        blocks.extend(rests.into_iter().flat_map(other_blocks).map(Cow::Borrowed));
         self.push(item, format!(r#"{{"role":"user","content":[{}]}}"#, blocks.join(",")));
     }
 }

@@ -1,4 +1,5 @@
 //! What Anthropic's Messages and OpenAI's Responses ask of a request, beyond pairing functions.
 
 mod notation;
+mod results;
 mod server_tools;
