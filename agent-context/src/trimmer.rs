@@ -159,13 +159,15 @@ impl Trimmer {
         &self,
         messages: &'a [M],
     ) -> Result<Window<'a, M>, TrimError> {
-        self.trim_request(messages, &[], self.tools.as_deref().unwrap_or_default(), None)
+        let tools = self.tools.as_deref().unwrap_or_default();
+        self.trim_request(messages, |message| message.role() == Role::Assistant, &[], tools, None)
     }
 
     /// The window of messages that are sent with a `preamble` and `tools`.
     pub(crate) fn trim_request<'a, M: Trimmable>(
         &self,
         messages: &'a [M],
+        is_reply: impl Fn(&M) -> bool,
         preamble: &[Message],
         tools: &[Arc<ToolDefinition>],
         model: Option<&str>,
@@ -185,8 +187,7 @@ impl Trimmer {
         };
         if cut_to < 1.0 {
             // Each reply answered a request. Trimming them all again finds the cut that a history would hold by now.
-            let replies =
-                (1..messages.len()).filter(|end| messages[*end].role() == Role::Assistant);
+            let replies = (1..messages.len()).filter(|end| is_reply(&messages[*end]));
             replies.for_each(|end| drop(trim_to(end)));
         }
         Ok(trim_to(messages.len())?)

@@ -95,7 +95,14 @@ pub(super) fn uses_tools(reply: &Message) -> bool {
 /// Whether a message is more than calls and reasoning.
 pub(super) fn says_anything(message: &Message) -> bool {
     let content = &message.content;
-    content.texts().any(|text| !text.trim().is_empty()) || content.media().next().is_some()
+    content.texts().any(|text| !text.trim().is_empty())
+        || content.media().next().is_some()
+        || content.parts().iter().any(is_compaction)
+}
+
+/// Whether a part is the server's summary of all before it.
+fn is_compaction(part: &Part) -> bool {
+    kind(part) == Some("compaction")
 }
 
 /// The message without its calls and reasoning.
@@ -104,7 +111,7 @@ pub(super) fn without_calls(message: &Message) -> Message {
     said.tool_calls = Vec::new();
     said.provider_data = ProviderData::default();
     if let Content::Parts(parts) = &mut said.content {
-        parts.retain(|part| !matches!(part, Part::Opaque(_)));
+        parts.retain(|part| !matches!(part, Part::Opaque(_)) || is_compaction(part));
     }
     said
 }

@@ -29,6 +29,8 @@ pub(super) struct Marks {
     pub(super) server_tool: bool,
     /// A result after a block of another kind.
     pub(super) late_result: bool,
+    pub(super) thinking: bool,
+    pub(super) compaction: bool,
 }
 
 /// What an item of the list is.
@@ -93,6 +95,8 @@ impl<'a> Head<'a> {
             other => {
                 self.has_rest = true;
                 self.marks.server_tool |= is_server_block(other);
+                self.marks.thinking |= matches!(other, "thinking" | "redacted_thinking");
+                self.marks.compaction |= other == "compaction";
             }
         }
         Ok(())

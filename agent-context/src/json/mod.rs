@@ -4,6 +4,7 @@ mod cursor;
 mod head;
 mod malformed;
 mod outline;
+mod pins;
 mod read;
 mod strings;
 mod ties;
@@ -17,8 +18,8 @@ use serde::de::{Error, IgnoredAny};
 
 use crate::{Counter, Repair, TrimError, Trimmer};
 pub(crate) use cursor::{Cursor, Invalid};
-use outline::{Entry, Format, Outline};
-use unread::{Reader, Unread};
+use outline::{Format, Outline};
+use unread::{Reader, Source, Unread};
 
 /// A request after [`Trimmer::trim_json`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +90,6 @@ impl Trimmer {
         if outline.format == Format::Responses || !self.visibility.hide_tool_calls {
             ties::tie(&mut outline);
         }
-        outline.pin_what_must_stay();
         let preamble = outline.preamble().map_err(serde_json::Error::custom)?;
         let tools = match &self.tools {
             Some(tools) => Cow::Borrowed(tools),
@@ -97,22 +97,24 @@ impl Trimmer {
         };
 
         let reader = Reader::new(&outline, self.visibility.hides_anything());
-        let messages: Vec<_> =
-            outline.entries.iter().map(|entry| Unread { entry, reader: &reader }).collect();
+        let request = Source::Request(&reader);
+        let mut messages: Vec<_> =
+            outline.entries.iter().map(|entry| Unread { entry, source: &request }).collect();
+        let mut repairs = Vec::new();
+        let pinned = pins::find(&outline, &messages, self.filter(), &mut repairs);
+        pins::apply(&pinned, &mut messages, &request);
+
         let model = outline.fields.text("model");
         let known = model.as_deref().filter(|name| Counter::knows_model(name));
-        let trimmed = self.trim_request(&messages, &preamble, &tools, known).map(|window| {
-            let item = |index| {
-                outline
-                    .entries
-                    .get(index)
-                    .map_or(outline.items.len(), |entry: &Entry<'_>| entry.item)
+        let window = self.trim_request(&messages, Unread::is_reply, &preamble, &tools, known);
+        let trimmed = window.map(|window| {
+            let item = |index: usize| {
+                messages.get(index).map_or(outline.items.len(), |message| message.entry.item)
             };
             let dropped =
                 window.dropped().into_iter().map(|range| item(range.start)..item(range.end));
-            let mut repairs: Vec<_> =
-                window.repairs().map(|repair| repair.clone().at(item(repair.index()))).collect();
-            let json = write::write(document, &outline, &window, &mut repairs);
+            repairs.extend(window.repairs().map(|repair| repair.clone().at(item(repair.index()))));
+            let json = write::write(document, &outline, &messages, &window, &mut repairs);
             repairs.sort_by_key(Repair::index);
             TrimmedJson {
                 json,

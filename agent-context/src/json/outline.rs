@@ -39,12 +39,16 @@ pub(super) struct Marked {
     /// Items that may make or answer a call which is not a function's.
     pub(super) linked: Vec<usize>,
     pub(super) late_results: Vec<usize>,
+    pub(super) thinking: Vec<usize>,
+    pub(super) compactions: Vec<usize>,
 }
 
 impl Marked {
     fn add(&mut self, item: usize, marks: Marks) {
         self.linked.extend(marks.server_tool.then_some(item));
         self.late_results.extend(marks.late_result.then_some(item));
+        self.thinking.extend(marks.thinking.then_some(item));
+        self.compactions.extend(marks.compaction.then_some(item));
     }
 }
 
@@ -74,6 +78,8 @@ pub(super) struct Outline<'a> {
     /// The request's other fields.
     pub(super) fields: Fields<'a>,
     pub(super) has_list: bool,
+    /// Whether the list came without a request around it.
+    pub(super) is_bare: bool,
     pub(super) items: Vec<&'a str>,
     pub(super) entries: Vec<Entry<'a>>,
     pub(super) marked: Marked,
@@ -99,6 +105,7 @@ impl<'a> Outline<'a> {
             format: Format::Chat,
             fields: Fields(Vec::new()),
             has_list: false,
+            is_bare: false,
             items: Vec::new(),
             entries: Vec::new(),
             marked: Marked::default(),
@@ -111,6 +118,7 @@ impl<'a> Outline<'a> {
         outline.items.reserve(heads.capacity());
         let mut cursor = Cursor::new(document);
         if cursor.peek() == Some(b'[') {
+            outline.is_bare = true;
             outline.list(&mut cursor, &mut heads)?;
         } else {
             cursor.object(|key, cursor| match &*key {
@@ -127,6 +135,7 @@ impl<'a> Outline<'a> {
         for (item, head) in heads.into_iter().enumerate() {
             outline.add(document, item, head);
         }
+        outline.keep_opening_outputs();
         Ok(outline)
     }
 
@@ -232,29 +241,12 @@ impl<'a> Outline<'a> {
         (is_claude || self.fields.get("system").is_some()) && !self.entries.iter().any(is_openai)
     }
 
-    /// Gives the system role to entries that must never be cut, since the trimmer keeps every system message.
-    pub(super) fn pin_what_must_stay(&mut self) {
-        // These outputs answer calls that the server holds.
+    /// Gives the system role, which is never cut, to the outputs that answer calls which the server holds.
+    fn keep_opening_outputs(&mut self) {
         if self.fields.get("previous_response_id").or(self.fields.get("conversation")).is_some() {
             let opening = self.entries.iter_mut().take_while(|entry| entry.role != Role::Assistant);
             for output in opening.filter(|entry| entry.role == Role::Tool) {
                 output.role = Role::System;
-            }
-        }
-        // The user's latest words may share a message with results, which need their calls.
-        let latest = self
-            .entries
-            .iter()
-            .rposition(|entry| entry.role == Role::User || entry.form == Form::Rest);
-        if let Some(rest) = latest.filter(|latest| self.entries[*latest].role == Role::Tool) {
-            let start = self.entries[..rest]
-                .iter()
-                .rposition(|entry| entry.role != Role::Tool)
-                .unwrap_or(0);
-            let is_older =
-                self.entries.get(rest + 1).is_some_and(|next| next.role == Role::Assistant);
-            if is_older && super::read::is_paired(&self.entries[start..rest], self) {
-                self.entries[start..=rest].iter_mut().for_each(|entry| entry.role = Role::System);
             }
         }
     }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use agent_core::window::OpenCalls;
 use agent_core::{Content, Message, Part, ProviderData, Role, ToolCall, ToolDefinition};
 use serde_json::Value;
 
@@ -48,16 +47,6 @@ pub(super) fn message(
             }
         })
     })
-}
-
-/// Whether every call of the round has one result, and every result has a call.
-pub(super) fn is_paired(round: &[Entry<'_>], outline: &Outline<'_>) -> bool {
-    let messages = round.iter().filter(|entry| entry.form != Form::Rest);
-    let messages = messages.map(|entry| message(entry, outline, false));
-    let Ok(messages) = messages.collect::<Result<Vec<_>, _>>() else { return false };
-    let [reply, results @ ..] = &messages[..] else { return true };
-    let mut open = OpenCalls::new(&reply.tool_calls);
-    results.iter().all(|result| open.answer(result).is_some()) && open.unanswered().is_empty()
 }
 
 /// Reads a message with a role and content. If `only_known` is set, it fails on any field outside [`PLAIN`].

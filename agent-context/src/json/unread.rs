@@ -77,7 +77,23 @@ impl<'a> Reader<'a> {
 /// An entry of which only the role has been read. Most of a long chat is never read further.
 pub(super) struct Unread<'a> {
     pub(super) entry: &'a Entry<'a>,
-    pub(super) reader: &'a Reader<'a>,
+    pub(super) source: &'a Source<'a>,
+}
+
+/// Where an entry's message comes from. Only a pinned round has messages that were made beforehand.
+pub(super) enum Source<'a> {
+    Request(&'a Reader<'a>),
+    Edited(Message),
+    Added(Message),
+}
+
+impl Unread<'_> {
+    /// Whether it is a reply, which answered an earlier request.
+    pub(super) fn is_reply(&self) -> bool {
+        let is_pinned_reply =
+            self.entry.form == Form::Calls && !matches!(self.source, Source::Added(_));
+        self.entry.role == Role::Assistant || is_pinned_reply
+    }
 }
 
 impl Trimmable for Unread<'_> {
@@ -86,7 +102,10 @@ impl Trimmable for Unread<'_> {
     }
 
     fn to_message(&self) -> Cow<'_, Message> {
-        Cow::Owned(self.reader.read(self.entry))
+        match self.source {
+            Source::Request(reader) => Cow::Owned(reader.read(self.entry)),
+            Source::Edited(message) | Source::Added(message) => Cow::Borrowed(message),
+        }
     }
 
     fn answers_a_call(&self) -> bool {

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 use super::cursor::Fields;
 use super::outline::{Entry, Form, Format, Outline, offset};
 use super::read::items;
-use crate::{Item, Repair, Trimmable, Window};
+use super::unread::{Source, Unread};
+use crate::{Item, Repair, Window};
 
 /// Writes the request with only the window's messages in its list, and adds any repair that this takes.
-pub(super) fn write<M: Trimmable>(
+pub(super) fn write(
     document: &str,
     outline: &Outline<'_>,
-    window: &Window<'_, M>,
+    messages: &[Unread<'_>],
+    window: &Window<'_, Unread<'_>>,
     repairs: &mut Vec<Repair>,
 ) -> String {
     let (Some(first), Some(last)) = (outline.items.first(), outline.items.last()) else {
@@ -30,10 +32,19 @@ pub(super) fn write<M: Trimmable>(
         reply: "",
         custom: None,
     };
-    for item in window.items() {
+    let mut items = window.items().peekable();
+    // A user's message may open with a `compaction` block, before which nothing may come.
+    let note = items.next_if(|item| matches!(item, Item::Added(_)));
+    let has_summary = outline.marked.compactions.first() == Some(&0);
+    let summary = items.next_if(|item| has_summary && matches!(item, Item::Kept(0, _)));
+    for item in summary.into_iter().chain(note).chain(items) {
         match item {
-            Item::Kept(index, _) => writer.kept(&outline.entries[index]),
-            Item::Edited(index, message) => writer.made(Some(&outline.entries[index]), message),
+            Item::Kept(_, Unread { entry, source }) => match source {
+                Source::Request(_) => writer.kept(entry),
+                Source::Edited(message) => writer.made(Some(entry), message),
+                Source::Added(message) => writer.made(None, message),
+            },
+            Item::Edited(index, message) => writer.made(Some(messages[index].entry), message),
             Item::Added(message) => writer.made(None, message),
         }
     }
