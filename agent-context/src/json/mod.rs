@@ -1,5 +1,6 @@
 //! Trims a request that is JSON text, and leaves every byte that stays as it was.
 
+mod citations;
 mod cursor;
 mod head;
 mod malformed;

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use agent_core::{Message, Role};
 use serde_json::{Value, json};
 
+use super::citations;
 use super::cursor::Fields;
 use super::outline::{Entry, Form, Format, Outline, offset};
 use super::read::items;
@@ -49,6 +50,7 @@ pub(super) fn write(
         }
     }
     writer.end_results();
+    writer.drop_lost_citations();
 
     let list = writer.list.iter().flat_map(|(separator, json)| [*separator, json]).skip(1);
     let (before, after) =
@@ -142,6 +144,26 @@ impl<'a> Writer<'a> {
         };
         self.end_results();
         self.push(entry.map(|entry| entry.item), json.to_string());
+    }
+
+    fn drop_lost_citations(&mut self) {
+        let Outline { items, marked, format, .. } = self.outline;
+        let is_citing = |json: &str| json.contains("\"web_search_result_location\"");
+        if marked.linked.is_empty()
+            || *format == Format::Responses
+            || !self.list.iter().any(|(_, json)| is_citing(json))
+        {
+            return;
+        }
+        // A reply that was edited is a new text, and has lost its searches too.
+        let copied: HashSet<_> = self.list.iter().map(|(_, json)| json.as_ptr()).collect();
+        let searches = marked.linked.iter().map(|item| items[*item]);
+        let lost = citations::sources(searches.filter(|json| !copied.contains(&json.as_ptr())));
+        for (_, json) in self.list.iter_mut().filter(|(_, json)| is_citing(json)) {
+            if let Some(shorter) = citations::without(json, &lost) {
+                *json = shorter.into();
+            }
+        }
     }
 
     fn is_custom(&mut self, id: &str) -> bool {

@@ -59,3 +59,10 @@ fn a_server_tools_result_is_hidden_with_its_call() {
     let hiding = last(9).visibility(Visibility::default().hide_tool_calls());
     assert_window(&hiding, "U:q1 A:server.s A:ran.s,done U:q2", "U:q1 A:done U:q2");
 }
+
+#[test]
+fn code_that_makes_20_000_calls_is_trimmed_in_linear_time() {
+    let calls: String = (0..20_000).map(|n| format!("A:server.{n},use.x U:result.x ")).collect();
+    let words = format!("U:q1 {calls} A:ran.0 U:q2");
+    assert_window(&last(50_000).cut_to(0.5), &words, &words);
+}
