@@ -24,13 +24,30 @@ pub(super) struct Head<'a> {
 
 /// The blocks of an Anthropic message that have rules of their own.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Marks {
+pub(super) struct Marks(u8);
+
+impl Marks {
     /// The call or result of a tool that the server runs.
-    pub(super) server_tool: bool,
+    pub(super) const SERVER_TOOL: Self = Self(1);
     /// A result after a block of another kind.
-    pub(super) late_result: bool,
-    pub(super) thinking: bool,
-    pub(super) compaction: bool,
+    pub(super) const LATE_RESULT: Self = Self(2);
+    pub(super) const THINKING: Self = Self(4);
+    pub(super) const COMPACTION: Self = Self(8);
+
+    pub(super) fn has(self, mark: Self) -> bool {
+        self.0 & mark.0 != 0
+    }
+
+    /// Marks a block that is not text, a function's call or its result.
+    #[cold]
+    fn of(kind: &str) -> Self {
+        match kind {
+            "thinking" | "redacted_thinking" => Self::THINKING,
+            "compaction" => Self::COMPACTION,
+            _ if is_server_block(kind) => Self::SERVER_TOOL,
+            _ => Self::default(),
+        }
+    }
 }
 
 /// What an item of the list is.
@@ -71,6 +88,7 @@ impl<'a> Head<'a> {
         })
     }
 
+    #[inline(always)]
     fn block(
         &mut self,
         cursor: &mut Cursor<'a>,
@@ -87,16 +105,16 @@ impl<'a> Head<'a> {
         match &*kind {
             "tool_result" => {
                 results.push_back(json);
-                self.marks.late_result |= self.has_rest;
+                if self.has_rest {
+                    self.marks.0 |= Marks::LATE_RESULT.0;
+                }
                 self.results = self.results.checked_add(1).ok_or(Invalid)?;
             }
             "tool_use" => self.has_calls = true,
             "text" => self.has_rest = true,
             other => {
                 self.has_rest = true;
-                self.marks.server_tool |= is_server_block(other);
-                self.marks.thinking |= matches!(other, "thinking" | "redacted_thinking");
-                self.marks.compaction |= other == "compaction";
+                self.marks.0 |= Marks::of(other).0;
             }
         }
         Ok(())

@@ -44,11 +44,12 @@ pub(super) struct Marked {
 }
 
 impl Marked {
+    #[cold]
     fn add(&mut self, item: usize, marks: Marks) {
-        self.linked.extend(marks.server_tool.then_some(item));
-        self.late_results.extend(marks.late_result.then_some(item));
-        self.thinking.extend(marks.thinking.then_some(item));
-        self.compactions.extend(marks.compaction.then_some(item));
+        self.linked.extend(marks.has(Marks::SERVER_TOOL).then_some(item));
+        self.late_results.extend(marks.has(Marks::LATE_RESULT).then_some(item));
+        self.thinking.extend(marks.has(Marks::THINKING).then_some(item));
+        self.compactions.extend(marks.has(Marks::COMPACTION).then_some(item));
     }
 }
 

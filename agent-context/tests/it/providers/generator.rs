@@ -19,7 +19,7 @@ impl Generator {
             rng: Rng::with_seed(seed),
             words: Vec::new(),
             searches: Vec::new(),
-            is_broken: seed % 4 == 0,
+            is_broken: seed.is_multiple_of(4),
         }
     }
 
