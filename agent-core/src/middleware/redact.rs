@@ -1,25 +1,28 @@
 //! Redaction by pattern.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::meta::Regex;
 use regex_automata::nfa::thompson;
-use regex_automata::{Anchored, Input, MatchKind};
+use regex_automata::util::pool::Pool;
+use regex_automata::{Anchored, Input, MatchKind, PatternID};
 use regex_syntax::hir::{Hir, HirKind, Repetition};
+use serde::de::IgnoredAny;
 
 use super::{Middleware, TextFilter};
 use crate::secret::{MASK, Unescaped, mask_ranges, unfinished_escape};
-use crate::sync::lock;
 use crate::{BoxError, Faults};
 
 /// Replaces whatever matches a pattern with `[redacted]`, in all text that enters the run.
 ///
 /// No match reaches a model, a tool, an event, a store or a memory, even if it is streamed in
-/// pieces or has characters escaped for JSON, HTML or a URL. Streamed text is held back only while
+/// pieces or has JSON escapes or percent-encoding. Streamed text is held back only while
 /// it could be the start of a match.
 ///
 /// ```
@@ -34,7 +37,7 @@ struct Patterns {
     regex: Regex,
     /// Tells whether some text could begin a match.
     prefixes: DFA,
-    cache: Mutex<Cache>,
+    caches: Pool<Option<Cache>>,
     /// Whether a match can depend on the characters beside it, as with `\b`.
     looks_around: bool,
 }
@@ -65,7 +68,7 @@ fn parse(pattern: impl AsRef<str>) -> Result<Hir, BoxError> {
 
 impl Patterns {
     fn new(patterns: &[Hir]) -> Result<Self, BoxError> {
-        // Masks are matched too, and replaced by themselves, so that a second pass changes nothing.
+        // Masks are matched too, and passed over, so that no pattern matches inside one.
         let all: Vec<Hir> =
             [Hir::literal(MASK.as_bytes())].into_iter().chain(patterns.iter().cloned()).collect();
         let regex = Regex::builder().build_many_from_hir(&all)?;
@@ -74,39 +77,51 @@ impl Patterns {
         let config = DFA::config().match_kind(MatchKind::All).skip_cache_capacity_check(true);
         let prefixes = DFA::builder().configure(config).build_from_nfa(nfa)?;
         let looks_around = all.iter().any(|hir| !hir.properties().look_set().is_empty());
-        Ok(Self { regex, cache: Mutex::new(prefixes.create_cache()), prefixes, looks_around })
+        Ok(Self { regex, prefixes, caches: Pool::new(|| None), looks_around })
     }
 
     /// Finds the matches in the text as it is spelt, and as it reads once it is unescaped.
     fn matches(&self, text: &str) -> Vec<Range<usize>> {
-        let find = |text| self.regex.find_iter(text).map(|found| found.range());
+        let find = |text| {
+            let found = self.regex.find_iter(text).filter(|it| it.pattern() != PatternID::ZERO);
+            found.map(|it| it.range())
+        };
         let unescaped = Unescaped::new(text);
         if unescaped.escapes().len() == 0 {
             return find(text).collect();
         }
         let mut matches = Vec::from_iter(find(&unescaped.text).map(|it| unescaped.in_source(it)));
         let starts_at = |at| matches.binary_search_by_key(&at, |found| found.start).is_ok();
+        let is_json = LazyCell::new(|| serde_json::from_str::<IgnoredAny>(text).is_ok());
+        let is_sure = |escape: &Range<usize>| match text.as_bytes()[escape.clone()] {
+            [b'\\', b'u', ..] => true,
+            [b'\\', _] => *is_json,
+            _ => false,
+        };
         // What looks like an escape may not be one, as in `C:\token`. Half of one would break JSON.
         let with_whole_escapes = |Range { start, end }| {
             let start = match unescaped.escape_around(start) {
+                Some(escape) if is_sure(escape) => return None,
                 Some(escape) if escape.end - start == 1 && starts_at(escape.end) => escape.end,
                 Some(escape) => escape.start,
                 None => start,
             };
-            start..unescaped.escape_around(end).map_or(end, |escape| escape.end)
+            let end = unescaped.escape_around(end).map_or(end, |escape| escape.end);
+            (start < end).then_some(start..end)
         };
-        let as_spelt = Vec::from_iter(find(text).map(with_whole_escapes));
-        matches.extend(as_spelt.into_iter().filter(|found| !found.is_empty()));
+        let as_spelt = Vec::from_iter(find(text).filter_map(with_whole_escapes));
+        matches.extend(as_spelt);
         matches
     }
 
     /// The stretches of an unfinished text that a cut must not fall inside: all that matches, and
     /// last of all what more text could make a match.
     fn uncuttable(&self, text: &str) -> Vec<Range<usize>> {
-        let cache = &mut *lock(&self.cache);
-        let (mut stretches, mut walked) = (Vec::new(), vec![None; text.len()]);
+        let mut cache = self.caches.get();
+        let cache = cache.get_or_insert_with(|| self.prefixes.create_cache());
+        let (mut stretches, mut walked) = (Vec::new(), HashSet::new());
         for start in text.char_indices().map(|(start, _)| start).chain([text.len()]) {
-            match self.walk(&text[start..], cache, &mut walked[start..]) {
+            match self.walk(&text[start..], cache, &mut walked) {
                 Reach::Nothing => {}
                 Reach::Match(length) => stretches.push(start..start + length),
                 Reach::Open => {
@@ -127,23 +142,22 @@ impl Patterns {
 
     /// How far a match at the start of the text can reach.
     ///
-    /// `walked` has the state in which earlier walks passed each byte. One that meets them stops,
+    /// `walked` has the states in which earlier walks passed each byte. One that meets them stops,
     /// since it would find what they did. So a long word takes linear time.
-    fn walk(&self, text: &str, cache: &mut Cache, walked: &mut [Option<Footprint>]) -> Reach {
+    fn walk(&self, text: &str, cache: &mut Cache, walked: &mut HashSet<Footprint>) -> Reach {
         let input = Input::new(text).anchored(Anchored::Yes);
         let Ok(mut state) = self.prefixes.start_state_forward(cache, &input) else {
             return Reach::Open;
         };
         let mut reach = Reach::Nothing;
-        for (at, (byte, earlier)) in text.bytes().zip(walked).enumerate() {
+        for (at, byte) in text.bytes().enumerate() {
             let Ok(next) = self.prefixes.next_state(cache, state, byte) else { break };
             state = next;
             // The DFA reports a match one byte late.
             if state.is_match() {
                 reach = Reach::Match(at);
             }
-            let footprint = (state, cache.clear_count());
-            if state.is_dead() || earlier.replace(footprint) == Some(footprint) {
+            if state.is_dead() || !walked.insert((text.len() - at, state, cache.clear_count())) {
                 return reach;
             }
         }
@@ -151,8 +165,8 @@ impl Patterns {
     }
 }
 
-/// A state, and how often its cache had been cleared, which gives the states new ids.
-type Footprint = (LazyStateID, usize);
+/// The bytes left, the state, and how often the cache had been cleared, which gives states new ids.
+type Footprint = (usize, LazyStateID, usize);
 
 enum Reach {
     Nothing,

@@ -70,9 +70,7 @@ impl Context {
     async fn call_tool(&self, call: ToolInvocation<'_>) -> ToolResult {
         let ToolInvocation { tool, mut arguments, is_changed } = call;
         if is_changed && self.scope.frame != 0 {
-            self.mask().without_secrets().value(&mut arguments);
-            let mut shown = arguments.to_string();
-            self.mask().json(&mut shown);
+            let shown = self.mask().arguments(&mut arguments);
             self.record(Entry::Changed { frame: self.scope.frame, arguments: shown });
             self.save().await?;
         }
@@ -91,10 +89,7 @@ impl Context {
         if self.scope.frame == 0 {
             return self.dispatch(ToolInvocation::new(tool, arguments)).await;
         }
-        self.mask().without_secrets().value(&mut arguments);
-        // Code may pass a secret on purpose, so it is masked only in the record.
-        let mut shown = arguments.to_string();
-        self.mask().json(&mut shown);
+        let shown = self.mask().arguments(&mut arguments);
         let (name, safety) = (tool.name(), safety(tool.tool));
         let key = format!("invoke {name} {shown}");
         let as_output = |(content, protected)| ToolOutput { content, protected, ends_turn: false };

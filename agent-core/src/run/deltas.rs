@@ -43,7 +43,8 @@ impl Channel {
         let (piece, is_last, mask) = (delta.unwrap_or_default(), delta.is_none(), context.mask());
         if self.expects_json && !piece.trim_start().is_empty() {
             self.expects_json = false;
-            self.json = mask.filters_as_json(piece).then(JsonHoldBack::default);
+            let is_json = piece.trim_start().starts_with(['{', '[']);
+            self.json = (is_json && !mask.filters.is_empty()).then(JsonHoldBack::default);
         }
         let tokens = self.json.as_mut().map(|json| json.push(piece, is_last, mask));
         self.text.push(tokens.as_deref().unwrap_or(piece), is_last, mask)

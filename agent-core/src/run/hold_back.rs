@@ -66,7 +66,13 @@ pub(super) struct JsonHoldBack {
 impl JsonHoldBack {
     /// Adds the next piece, and returns the text that is safe to emit.
     pub(super) fn push(&mut self, piece: &str, is_last: bool, mask: Mask<'_>) -> String {
-        let json = std::mem::take(&mut self.unfinished) + piece;
+        let is_in_number = !self.in_string && !self.unfinished.is_empty();
+        self.unfinished.push_str(piece);
+        // A long number is not read again for each piece.
+        if is_in_number && !is_last && piece.chars().all(is_of_number) {
+            return String::new();
+        }
+        let json = std::mem::take(&mut self.unfinished);
         let (mut masked, mut rest) = (String::with_capacity(json.len()), json.as_str());
         let mut is_continued = self.in_string;
         loop {
@@ -88,7 +94,7 @@ impl JsonHoldBack {
                 let (between, value) = rest.split_at(rest.find(starts_value).unwrap_or(rest.len()));
                 masked.push_str(between);
                 rest = value;
-                let after = value.trim_start_matches(|it| "+-.0123456789Ee".contains(it));
+                let after = value.trim_start_matches(is_of_number);
                 let number = &value[..value.len() - after.len()];
                 if !number.is_empty() && (is_last || !after.is_empty()) {
                     let safe = self.string.push(number, true, mask);
@@ -104,6 +110,10 @@ impl JsonHoldBack {
         rest.clone_into(&mut self.unfinished);
         masked
     }
+}
+
+fn is_of_number(character: char) -> bool {
+    matches!(character, '0'..='9' | '+' | '-' | '.' | 'E' | 'e')
 }
 
 /// How far a string's contents go: to its closing quote, or to an escape that is not all here yet.

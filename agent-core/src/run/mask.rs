@@ -1,5 +1,6 @@
 //! Masks secrets, and applies the middleware's text filters, in everything that enters a run.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
@@ -7,7 +8,7 @@ use serde_json::Value;
 
 use super::hold_back::JsonHoldBack;
 use crate::middleware::TextFilter;
-use crate::secret::{Redactor, Unescaped, rewrite_value};
+use crate::secret::{Redactor, rewrite_value};
 use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
 
 /// The secrets and the filters to apply to some text.
@@ -43,28 +44,23 @@ impl Mask<'_> {
         if let Some(secrets) = self.secrets {
             secrets.redact_string(text);
         }
-        if self.filters_as_json(text) && is_json(text) {
-            *text = JsonHoldBack::default().push(text, true, self.without_secrets());
-            // A match may also span tokens, as in `"pin": 1234`. Only then may the JSON be broken.
-            let unescaped = Unescaped::new(text).text;
-            let mut filtered = unescaped.to_string();
-            self.filter(&mut filtered);
-            if filtered == unescaped {
-                return;
-            }
+        if self.filters.is_empty() {
+            return;
         }
-        self.filter(text);
-    }
-
-    fn filter(self, text: &mut String) {
+        let (mut filtered, mut copied) = (String::new(), 0);
+        for Range { start, end } in json_blocks(text) {
+            filtered += &text[copied..start];
+            filtered +=
+                &JsonHoldBack::default().push(&text[start..end], true, self.without_secrets());
+            copied = end;
+        }
+        if copied > 0 {
+            *text = filtered + &text[copied..];
+        }
+        // In JSON, this finds only what spans tokens, such as `"pin": 1234`.
         for filter in self.filters.iter().rev() {
             filter.apply(text);
         }
-    }
-
-    /// Whether there are filters, and the text begins as an object or an array does.
-    pub(super) fn filters_as_json(self, text: &str) -> bool {
-        !self.filters.is_empty() && text.trim_start().starts_with(['{', '['])
     }
 
     pub(super) fn copy(self, text: &str) -> String {
@@ -94,11 +90,20 @@ impl Mask<'_> {
         if self.is_empty() {
             return;
         }
-        if is_json(json) {
+        if serde_json::from_str::<IgnoredAny>(json).is_ok() {
             *json = JsonHoldBack::default().push(json, true, self);
         } else {
             self.text(json);
         }
+    }
+
+    /// Filters the arguments that code gives a tool, and returns them as JSON for the log. Code may
+    /// pass a secret on purpose, so that is masked only in the JSON.
+    pub(super) fn arguments(self, arguments: &mut Value) -> String {
+        self.without_secrets().value(arguments);
+        let mut json = arguments.to_string();
+        self.json(&mut json);
+        json
     }
 
     pub(super) fn content(self, content: &mut Content) {
@@ -164,6 +169,22 @@ impl Mask<'_> {
     }
 }
 
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
+/// The JSON objects and arrays that begin a line: a whole text, a code block, or JSON Lines.
+fn json_blocks(text: &str) -> Vec<Range<usize>> {
+    let (mut blocks, mut rest) = (Vec::new(), text.trim_start());
+    while !rest.is_empty() {
+        let mut lines_read = 1;
+        if rest.starts_with(['{', '[']) {
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+            if let Some(Err(error)) = values.next() {
+                lines_read = error.line().saturating_sub(1).max(1);
+            } else {
+                let start = text.len() - rest.len();
+                blocks.push(start..start + values.byte_offset());
+                rest = &rest[values.byte_offset()..];
+            }
+        }
+        rest = rest.splitn(lines_read + 1, '\n').nth(lines_read).unwrap_or_default().trim_start();
+    }
+    blocks
 }

@@ -25,8 +25,8 @@ impl Context {
     ///
     /// Returns the error of `work`, which is recorded too. If a crash or a stop cut the work off,
     /// it is not run again, and the error says that its outcome is unknown. If a mask does not fit
-    /// the result's type, as with a number, a continued turn gets an error that says that the work
-    /// has taken effect.
+    /// the result's type, as with a number, the result is returned unmasked the first time, and a
+    /// continued turn gets an error that says that the work has taken effect.
     pub async fn once<T>(
         &self,
         name: &str,

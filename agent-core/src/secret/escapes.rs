@@ -8,12 +8,15 @@ const MAX_BACKSLASHES: usize = 16;
 const MAX_ESCAPE_BYTES: usize = 16;
 /// An escape's own `&` or `%` may itself be escaped, as in `&amp;#43;` and `%252F`.
 const MAX_NESTING: usize = 3;
-const ENTITIES: [(&str, char); 8] = [
+const ENTITIES: [(&str, char); 11] = [
     ("amp", '&'),
     ("apos", '\''),
+    ("commat", '@'),
     ("equals", '='),
     ("gt", '>'),
     ("lt", '<'),
+    ("nbsp", '\u{a0}'),
+    ("period", '.'),
     ("plus", '+'),
     ("quot", '"'),
     ("sol", '/'),
@@ -62,6 +65,8 @@ fn backslashes(text: &str) -> usize {
 pub(super) fn short_escape(letter: u8) -> Option<char> {
     match letter {
         b'/' | b'"' | b'\'' => Some(letter.into()),
+        b'b' => Some('\u{8}'),
+        b'f' => Some('\u{c}'),
         b'n' => Some('\n'),
         b'r' => Some('\r'),
         b't' => Some('\t'),

@@ -99,7 +99,8 @@ async fn a_pattern_reaches_no_model_tool_event_or_store_however_it_is_split() {
 const IBAN: &str = "DE89370400440532013000";
 
 fn personal() -> Redact {
-    let patterns = [r"\bDE\d{2}(?:\s?\d){18}\b", r"[\w.]+@[\w.]+", r"^\d{13}$", r#""pin": ?\d+"#];
+    let patterns =
+        [r"\bDE\d{2}(?:\s?\d){18}\b", r"[\w.]+@[\w.]+", r"^\d{13}$", r#""pin": ?\d+|"key": ".*?""#];
     Redact::new(patterns).unwrap()
 }
 
@@ -153,12 +154,16 @@ async fn json_stays_valid_and_its_escapes_hide_no_match() {
 
 #[tokio::test]
 async fn a_match_is_found_across_tokens_and_in_text_that_is_not_quite_json() {
-    let unchanged = r#"{"code": "\n@app.route(\u0430)"}"#;
+    let unchanged = r#"{"code": "\n@app.route(\u0430)", "q": "%5Bredacted%5D"}"#;
     for [written, redacted] in [
         [r#"{"pin": 1234, "n": 1}"#, r#"{[redacted], "n": 1}"#],
         [&format!(r#"HTTP 400: {{"e":"a\n{IBAN}"#), r#"HTTP 400: {"e":"a\n[redacted]"#],
         [r"Mail:\nana&#64;example.org", r"Mail:\n[redacted]"],
         [r"CORP\t@example.org", "CORP[redacted]"],
+        [r"a\fDE89&nbsp;370400440532013000", r"a\f[redacted]"],
+        ["```json\n{\"n\": 1799066445000}\n```", "```json\n{\"n\": \"[redacted]\"}\n```"],
+        ["{\"a\":\n[oops\n[1799066445000]\n", "{\"a\":\n[oops\n[\"[redacted]\"]\n"],
+        [r#"{"key": "a\nb%20c"}"#, "{[redacted]}"],
         [unchanged, unchanged],
     ] {
         let agent = assistant("a", &script().say("Noted.")).middleware(personal()).build().unwrap();
@@ -210,9 +215,11 @@ fn a_filter_gives_the_same_in_pieces_as_whole_and_holds_back_little() {
             assert_eq!(shown + &held, whole, "{:?}", String::from_iter(text));
         }
     }
-    let settled = |redact: Redact, text| redact.text_filter().unwrap().settled(text);
+    let settled = |redact: Redact, text: &str| redact.text_filter().unwrap().settled(text);
     assert_eq!(settled(Redact::new(plain).unwrap(), "Order 12 is on its way to 34"), 26);
     assert_eq!(settled(cards(), "Order 12 is on its way to 34"), 25);
     assert_eq!(settled(personal(), &("x".repeat(300_000) + ", ok")), 300_001);
+    let base64 = Redact::new(["(?:[A-Za-z0-9+/]{4}){10,}"]).unwrap();
+    assert_eq!(settled(base64, &("x".repeat(30_000) + ", ok")), 30_002);
     assert!(Redact::new(["(", "a*"]).unwrap_err().iter().count() == 2);
 }
