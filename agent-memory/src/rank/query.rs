@@ -42,6 +42,8 @@ pub(super) struct Word {
     pub(super) weight: f32,
     /// Whether it names a speaker.
     pub(super) is_name: bool,
+    /// Whether it is an article, a pronoun or the like.
+    pub(super) is_grammar: bool,
     /// The word itself, and then its other forms.
     pub(super) forms: Vec<Form>,
 }
@@ -62,6 +64,11 @@ impl Form {
 }
 
 impl Word {
+    /// Whether this document holds it in some form.
+    pub(super) fn is_in(&self, index: usize, slot: usize) -> bool {
+        self.forms.iter().any(|form| holds(&form.found[index].postings, slot))
+    }
+
     /// How many documents hold it, with those of other forms counted in part.
     pub(super) fn documents(&self) -> f32 {
         self.forms.iter().map(|form| form.share * form.documents() as f32).sum()
@@ -72,10 +79,12 @@ impl Query {
     pub(crate) fn new(text: &str, indexes: &[&Index]) -> Result<Self, Missing> {
         let (mut tokenizer, mut seen) = (Tokenizer::default(), HashSet::default());
         let (mut lookup, spelled) = (Lookup::new(indexes), text::words(text));
-        let asking = spelled.iter().filter(|word| text::is_interrogative(word));
-        let asking: HashSet<Term> = asking.flat_map(|word| tokenizer.terms(word)).collect();
+        let [asking, grammar] = [text::is_interrogative, text::is_grammar].map(|is_such| {
+            let words = spelled.iter().filter(|word| is_such(word));
+            HashSet::from_iter(words.flat_map(|word| tokenizer.terms(word)))
+        });
         let (tokens, mut words) = (tokenizer.tokens(text), Vec::new());
-        let mut rest = tokens.all.iter();
+        let mut rest = tokens.all.iter().filter(|token| token.kind != Kind::Half);
         let start = first_new(&mut rest, &mut seen);
         for token in start.into_iter().chain(first_new(rest.rev(), &mut seen)) {
             let (term, kind, stem) = (token.term, token.kind, tokens.stem(token));
@@ -89,7 +98,7 @@ impl Query {
             let is_name = found.iter().any(|found| !found.spoken.is_empty());
             let forms = vec![Form { share: 1.0, found }];
             words.push((
-                Word { term, kind, weight, is_name, forms },
+                Word { term, kind, weight, is_name, is_grammar: grammar.contains(&term), forms },
                 if is_name { "" } else { stem },
             ));
         }

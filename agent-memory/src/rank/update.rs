@@ -2,8 +2,8 @@
 //! shorter, older "I live in Porto", and a model that is not shown it answers wrongly.
 
 use super::best::Scored;
-use super::query::{Form, Query};
-use crate::index::{Flags, Index, Lookup, Missing, Occurrences, holds};
+use super::query::Query;
+use crate::index::{Flags, Index, Lookup, Missing, Occurrences};
 use crate::text::Kind;
 
 /// What an update must score, as a share of the best score.
@@ -13,25 +13,28 @@ const DAYS_PER_TIME: usize = 1_024;
 /// Two speakers' calendars differ by no more days than this.
 const MAX_DAYS_APART: i32 = 2;
 
-/// Statements that hold all the words of the query that `best` does, with the newest such among
-/// them. `score` is that of the document in this index and slot.
+/// Statements that hold all the words of the query that `best` does, in any form, with the newest
+/// such among them. `score` is that of the document in this index and slot.
 pub(super) fn candidates(
     indexes: &[&Index],
     query: &Query,
     best: Scored,
     score: impl Fn(usize, usize) -> Scored,
 ) -> Vec<Scored> {
-    let words = query.words.iter().filter(|word| word.kind == Kind::Word && !word.is_name);
-    let in_best = |form: &&Form| holds(&form.found[best.index].postings, best.slot);
-    let shared = Vec::from_iter(words.filter_map(|word| word.forms.iter().find(in_best)));
+    let mut shared = Vec::from_iter(query.words.iter().filter(|word| {
+        word.kind == Kind::Word && !word.is_name && word.is_in(best.index, best.slot)
+    }));
+    if shared.iter().any(|word| !word.is_grammar) {
+        shared.retain(|word| !word.is_grammar);
+    }
+    shared.sort_by_cached_key(|word| word.documents().to_bits());
+    let Some((rarest, others)) = shared.split_first() else { return Vec::new() };
+    let lists = rarest.forms.iter().flat_map(|form| form.found.iter().enumerate());
     let mut candidates = Vec::new();
-    for (number, index) in indexes.iter().enumerate() {
-        let mut lists = Vec::from_iter(shared.iter().map(|form| &form.found[number].postings));
-        lists.sort_by_key(|postings| postings.len());
-        let Some((rarest, others)) = lists.split_first() else { break };
-        let mut rest = &rarest[..];
+    for (number, found) in lists {
+        let (index, mut rest) = (indexes[number], &found.postings[..]);
         while let Some(slot) = rest.split_off_last().map(|posting| posting.slot()) {
-            if !others.iter().all(|list| holds(list, slot)) {
+            if !others.iter().all(|word| word.is_in(number, slot)) {
                 continue;
             }
             let node = index.outline.nodes[slot];

@@ -96,6 +96,15 @@ pub(super) fn plain(word: &str) -> String {
     plain
 }
 
+/// A word with its accents, but as "Muenchen" is typed for "München".
+pub(super) fn with_umlauts_spelt_out(word: &str) -> String {
+    let word = String::from_iter(word.nfc());
+    if !word.contains(['ä', 'ö', 'ü']) {
+        return word;
+    }
+    word.replace('ä', "ae").replace('ö', "oe").replace('ü', "ue").replace('ß', "ss")
+}
+
 /// For letters that Unicode does not decompose.
 #[rustfmt::skip]
 fn usual_form(letter: char) -> char {
@@ -106,14 +115,17 @@ fn usual_form(letter: char) -> char {
         '\u{5e3}' => '\u{5e4}', '\u{5e5}' => '\u{5e6}',
         // Arabic and Persian keyboards differ in yeh and kaf, and teh marbuta is often typed as heh.
         '\u{649}' | '\u{6cc}' => '\u{64a}', '\u{6a9}' => '\u{643}', '\u{629}' => '\u{647}',
+        // Hindi writes a nasal vowel with either sign.
+        '\u{901}' => '\u{902}',
         _ => letter,
     }
 }
 
 /// Marks that writers often leave out: Latin, Greek and Cyrillic accents, and Hebrew and Arabic
-/// vowel points. The marks of Indic scripts, Thai and kana tell words apart, so they stay.
+/// vowel points, and the nukta of Hindi. Other marks of Indic scripts, and those of Thai and kana,
+/// tell words apart, so they stay.
 fn is_accent(character: char) -> bool {
-    matches!(character, '\u{300}'..='\u{36f}' | '\u{591}'..='\u{5c7}' | '\u{640}' | '\u{64b}'..='\u{65f}')
+    matches!(character, '\u{300}'..='\u{36f}' | '\u{591}'..='\u{5c7}' | '\u{640}' | '\u{64b}'..='\u{65f}' | '\u{93c}')
 }
 
 pub(super) fn is_unspaced(letter: char) -> bool {

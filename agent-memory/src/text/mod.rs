@@ -3,12 +3,12 @@
 pub(crate) mod english;
 mod fold;
 pub(crate) mod forms;
-mod interrogatives;
+mod function_words;
 mod token;
 
 use foldhash::HashMap;
 
-pub(crate) use self::interrogatives::is_interrogative;
+pub(crate) use self::function_words::{is_grammar, is_interrogative};
 pub(crate) use self::token::{Kind, Token};
 use self::token::{Lexicon, STOP};
 

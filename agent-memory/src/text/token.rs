@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::{Term, digest, english, fold};
 
 /// A word as an index sees it.
@@ -22,13 +20,18 @@ pub(crate) enum Kind {
     Stop,
     Word,
     /// A shorter or longer run of characters at the place of a pair, in a script without spaces.
+    /// Also a long number that is joined to letters.
     Overlap,
+    /// Any other half of such a word. It can be found, but is not searched for: "order1" is not "order2".
+    Half,
     /// The word before it, with its accents. In Vietnamese they tell most words apart.
     Accented,
 }
 
 /// Anything longer is no word of any language, and is matched only whole.
 const MAX_WORD_BYTES: usize = 96;
+/// A number this long identifies something even without its letters.
+const MIN_ID_DIGITS: usize = 5;
 
 /// What a tokenizer has made of the words that it has seen.
 #[derive(Debug)]
@@ -75,10 +78,16 @@ impl Lexicon {
             return next;
         }
         if plain != word {
-            let accented = String::from_iter(word.nfc());
-            next = self.link(digest(&accented), Kind::Accented, "", next);
+            let accented = fold::with_umlauts_spelt_out(word);
+            next = self.link(digest(&english::stem(&accented)), Kind::Accented, "", next);
         }
         if plain.len() > MAX_WORD_BYTES || plain.bytes().any(|byte| byte.is_ascii_digit()) {
+            let halves = letters_and_digits(&plain).into_iter().flatten();
+            for half in halves.filter(|half| half.len() > 1) {
+                let is_id = half.len() >= MIN_ID_DIGITS && half.as_bytes()[0].is_ascii_digit();
+                let kind = if is_id { Kind::Overlap } else { Kind::Half };
+                next = self.link(digest(&english::stem(half)), kind, "", next);
+            }
             return self.link(digest(&plain), Kind::Word, "", next);
         }
         let stem = english::stem(fold::without_article(&plain));
@@ -97,4 +106,12 @@ impl Lexicon {
         }
         token
     }
+}
+
+/// The two halves of a word such as "iphone15" or "500g", which others type with a space or a hyphen.
+fn letters_and_digits(word: &str) -> Option<[&str; 2]> {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let starts_with_digit = word.starts_with(is_digit);
+    let (first, second) = word.split_at(word.find(|it| is_digit(it) != starts_with_digit)?);
+    second.chars().all(|it| is_digit(it) != starts_with_digit).then_some([first, second])
 }

@@ -108,6 +108,30 @@ async fn the_last_place_goes_to_a_newer_statement() {
     }
 }
 
+#[tokio::test]
+async fn a_newer_statement_need_not_share_a_querys_grammar() {
+    for [query, old, new] in [
+        [
+            "Was ist meine Lieferadresse?",
+            "Meine Lieferadresse ist Ulmenweg",
+            "Neue Lieferadresse: Eichenweg",
+        ],
+        [
+            "Teslimat adresim nedir?",
+            "Teslimat adresim Gül Sokak",
+            "Teslimat adresimi Lale Sokak yapın",
+        ],
+        ["私の配送先はどこですか？", "私の配送先は東京です", "配送先を大阪に変更しました"],
+        ["मेरा डिलीवरी पता क्या है?", "मेरा डिलीवरी पता दिल्ली है", "डिलीवरी पता बदलकर पुणे कर दीजिए"],
+    ] {
+        let repeats = (0..8).map(|number| said(&format!("{old} {number}"), "2024-05-01"));
+        let others = (0..20).map(|number| said(&format!("note {number}"), "2026-06-01"));
+        let memories = holding(repeats.chain([said(new, "2026-05-01")]).chain(others)).await;
+        let hits = memories.search(&ana(), &Scope::ALL, query, 5).await.unwrap();
+        assert!(hits.iter().any(|hit| hit.text == new), "{query}");
+    }
+}
+
 /// An assistant's reply of some hundred words, with these in the middle.
 fn long_reply(number: usize, middle: &str) -> String {
     let half = |from: usize| String::from_iter((from..from + 150).map(|word| format!("w{word} ")));

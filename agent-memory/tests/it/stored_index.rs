@@ -371,5 +371,5 @@ async fn its_bytes_are_those_of_this_format() {
     // The root is random.
     let bytes =
         pages[1..].iter().flat_map(|page| [&page.key.to_le_bytes()[..], &page.data].concat());
-    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 16_630_321_738_895_258_008);
+    assert_eq!(xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(bytes)), 7_561_158_710_472_422_882);
 }

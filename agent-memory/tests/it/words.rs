@@ -10,6 +10,12 @@ async fn spellings_of_one_word_match_both_ways() {
         ("Café", "cafe"),
         ("cafe\u{301}", "CAFÉ"),
         ("Straße", "STRASSE"),
+        ("München", "Muenchen"),
+        ("Grüße", "Gruesse"),
+        ("मूंगफली", "मूँगफली"),
+        ("ख़रीद", "खरीद"),
+        ("A-10457", "A10457"),
+        ("KD00482913", "KD 00482913"),
         ("Łódź", "lodz"),
         ("Việt", "viet"),
         ("İstanbul", "istanbul"),
@@ -67,6 +73,7 @@ async fn a_word_beats_its_other_forms_and_a_chance_likeness_is_no_match() {
             .await;
     assert_eq!(found(&memories, "Rechnung").await, ["Rechnung", "Rechnungen"]);
     assert_eq!(found(&memories, "bà").await, ["bà", "bá", "ba"]);
+    assert!(found(&holding(["order17", "17"]).await, "order18 room17").await.is_empty());
     assert!(found(&memories, "tea 4582").await.is_empty());
 }
 
@@ -80,6 +87,7 @@ async fn an_interrogative_is_not_what_is_asked_about() {
 async fn words_are_found_inside_scripts_without_spaces() {
     let cases = [
         ("我买了iPhone手机", "iphone"),
+        ("Pixel9を買った", "Pixel"),
         ("我的猫很可爱", "猫"),
         ("明日は東京へ行きます", "東京"),
         ("コーヒーが好きです", "コーヒー"),

@@ -1,12 +1,12 @@
-//! Words that ask, and so say little of what is asked about. Statements seldom have them, which
-//! would otherwise make them pass for the most telling words of a query.
+//! Words of languages other than English that say little of what a query is about. They are not
+//! stop words, since one language's article is another's noun.
 
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
 
 /// The interrogatives of widely written languages, but none that is spelled as an English word or a
-/// common name. Those of English are stop words.
+/// common name. Statements seldom have them, so they would pass for a query's most telling words.
 const INTERROGATIVES: &str = "\
     wer wem wessen wie wo wann warum wieso welche welcher welchen welchem welches viele \
     waar wanneer waarom welke hoeveel vem när varför vilken hvad hvem hvor hvorfor \
@@ -23,7 +23,29 @@ const INTERROGATIVES: &str = "\
     क्या कौन कब कहाँ कहां क्यों कैसे कितना कितने कितनी किस किसने किसे \
     什么 哪 谁 誰 多少 怎么 どこ いつ なぜ 무엇 언제 어디 누구";
 
-/// Whether this is one, as [`words`](super::words) spells it.
+/// Articles, forms of "to be" and "to have", and words for "I" and "my", but none that English
+/// often asks about, such as "son".
+const GRAMMAR: &str = "\
+    der die das den dem ein eine einen ist sind habe ich mein meine meinen meiner meinem mir mich \
+    de het een zijn heb ik mijn jag jeg min mitt mina är er har \
+    el la los las un una es está tengo yo mi mis o um uma é são tenho eu meu minha meus minhas \
+    il lo gli le è sono ho mio miei mie les une est sont je mon ma mes \
+    este sunt mea jest są mam ja mój moja moje \
+    я мой моя моё мое мои мою меня мне у есть мій мої мене є \
+    ο η το είναι μου έχω benim bir saya aku adalah tôi của là \
+    أنا هو هي لي אני שלי הוא היא मैं मेरा मेरी मेरे मुझे है हैं हूँ का की के";
+
+/// Characters that do the same work in Chinese, Japanese and Korean.
+const PARTICLES: &str = "我的是在有私僕のはがをにですか는은를";
+
+/// Whether a word only holds a sentence together, so that the same thing can be said without it.
+/// It is spelled as [`words`](super::words) gives it.
+pub(crate) fn is_grammar(word: &str) -> bool {
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| GRAMMAR.split(' ').collect());
+    WORDS.contains(word) || (!word.is_ascii() && word.contains(|it| PARTICLES.contains(it)))
+}
+
+/// Whether a word asks. It is spelled as [`words`](super::words) gives it.
 pub(crate) fn is_interrogative(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| INTERROGATIVES.split(' ').collect());
     WORDS.contains(word)
