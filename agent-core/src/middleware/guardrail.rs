@@ -71,9 +71,12 @@ impl Middleware for InputGuardrail {
 
 /// Checks what any agent in the tree says before it is streamed, stored or remembered.
 ///
-/// It checks each answer, each question that an agent's model or a remote agent asks, and any text
-/// beside tool calls. A streamed run therefore gets each reply's text whole, once it has passed.
-/// It does not check what tools return or ask.
+/// It checks each answer, each question that an agent's model or a remote agent asks, any text
+/// beside tool calls or around a structured answer, and the replies that errors quote. A streamed
+/// run therefore gets each reply's text whole, once it has passed.
+///
+/// It does not check what tools return or ask. A result that ends the turn is checked when it
+/// becomes the answer, but by then it is in the events and the history, like any other result.
 #[derive(Debug)]
 pub struct OutputGuardrail(Check);
 
@@ -110,6 +113,9 @@ impl Middleware for OutputGuardrail {
         let text = response.message.text();
         if is_stored_as_it_is && !text.is_empty() {
             self.0.run(&text, context).await?;
+        }
+        if let Some(reason) = response.refusal.as_ref().filter(|_| call.purpose != Purpose::Aside) {
+            self.0.run(reason, context).await?;
         }
         for call in response.message.tool_calls.iter().filter(|call| call.name == ASK_USER) {
             let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();

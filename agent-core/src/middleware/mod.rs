@@ -106,6 +106,9 @@ pub trait Middleware: Send + Sync + 'static {
 
     /// Whether to hold back a reply's text until it has passed `model` and, if it is an answer,
     /// `output`.
+    ///
+    /// If so, `output` also gets, as plain text, a reply that has more in it than its structured
+    /// answer, and the reply and the faults of an [`Error::Output`](crate::Error::Output).
     fn withholds_text(&self) -> bool {
         false
     }

@@ -92,8 +92,12 @@ impl AgentContext {
 
     /// Emits a [`Retry`](EventKind::Retry) event, which tells listeners to discard the text
     /// streamed so far, and why.
+    ///
+    /// The faults may quote a reply that nothing has checked. So if a middleware
+    /// [withholds text](Context::withholds_text), the event has a fixed sentence in their place.
     pub fn emit_retry(&self, faults: &str) {
         self.take_streamed_text();
+        let faults = if self.withholds_text() { "the reply could not be used" } else { faults };
         self.emit(|| EventKind::Retry { faults: self.masked(faults) });
     }
 }

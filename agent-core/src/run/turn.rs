@@ -165,6 +165,14 @@ impl Turn<'_> {
             reply.take_if(|_| checked != output);
             output = checked;
         }
+        // A structured answer is only the JSON that was found in the reply.
+        if context.withholds_text()
+            && let Some(text) = reply.as_ref().map(Message::text)
+            && !differs_only_in_spacing(&text, &output.text)
+            && Box::pin(context.check_withheld(&text)).await? != text
+        {
+            reply = None;
+        }
         if !context.has_streamed() && context.is_streaming() {
             context.emit_masked_text(output.text.clone());
         }
@@ -236,6 +244,11 @@ impl Turn<'_> {
             messages.extend_from_slice(all.get(messages.len()..).unwrap_or_default());
         }
     }
+}
+
+fn differs_only_in_spacing(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|text| text.split_whitespace().flat_map(str::chars));
+    one.eq(other)
 }
 
 impl fmt::Debug for Turn<'_> {

@@ -88,7 +88,12 @@ impl Turn<'_> {
         let reply = catch_panic("it", agent.respond(self)).instrument(span.clone()).await;
         let is_whole = reply.is_ok() || self.context.is_pausing();
         self.context.end_deltas(is_whole);
-        let reply = reply.map_err(|error| self.agent_error(error));
+        let mut reply = reply.map_err(|error| self.agent_error(error));
+        if let Err(Error::Output { reply: text, faults }) = &reply
+            && self.context.withholds_text()
+        {
+            reply = Box::pin(self.context.check_misfit(text, faults)).await.and_then(Err);
+        }
         if let Err(error) = &reply
             && !is_whole
         {
@@ -140,9 +145,33 @@ impl AgentContext {
     ///
     /// Returns [`Error::Blocked`] if a middleware refuses it, and [`Error::Middleware`] if one
     /// fails.
-    pub async fn check_output(&self, mut output: Output) -> Result<Output, Error> {
+    pub async fn check_output(&self, output: Output) -> Result<Output, Error> {
+        self.run_output_hooks(output, |_| true).await
+    }
+
+    /// Checks a model's words that are kept or shown, but are not the answer. Middleware that does
+    /// not withhold text may expect only answers, so it is skipped.
+    pub(super) async fn check_withheld(&self, text: &str) -> Result<String, Error> {
+        let output = self.run_output_hooks(text.into(), |it| it.withholds_text()).await?;
+        Ok(output.text)
+    }
+
+    /// Checks what an [`Error::Output`] quotes, and returns the error that may be shown. The faults
+    /// need a check of their own, since they quote the reply with its escapes decoded.
+    async fn check_misfit(&self, reply: &str, faults: &str) -> Result<Error, Error> {
+        Ok(Error::output(self.check_withheld(reply).await?, self.check_withheld(faults).await?))
+    }
+
+    async fn run_output_hooks(
+        &self,
+        mut output: Output,
+        applies: fn(&dyn Middleware) -> bool,
+    ) -> Result<Output, Error> {
         let before = output.clone();
         for middleware in self.node.chain.middleware.iter().rev() {
+            if !applies(&**middleware) {
+                continue;
+            }
             let checked = catch_panic("it", middleware.output(&mut output, self)).await;
             checked.map_err(|error| self.middleware_error(error))?;
         }

@@ -1,5 +1,7 @@
 //! What a guardrail refuses reaches no model, event or store.
 
+use std::sync::{Arc, Mutex};
+
 use agent_core::middleware::*;
 use agent_core::*;
 use serde_json::json;
@@ -102,4 +104,95 @@ async fn an_answer_that_output_did_not_pass_is_not_stored() {
     let (_, result) = streamed(agent.build().unwrap().run(ana(), "Go.").store(store.clone())).await;
     result.unwrap_err();
     assert!(!written(&store).contains("UNCHECKED"));
+}
+
+/// An agent that answers `{"n": <integer>}`, and may correct itself once.
+fn counting(replies: &[&str]) -> AssistantBuilder {
+    let model = replies.iter().fold(script(), |model, reply| model.say(*reply));
+    let schema = OutputSchema::from_sample(&json!({"n": 1})).unwrap();
+    assistant("a", &model).output(schema.retries(1))
+}
+
+/// Runs the agent. Returns its answer or its error's code, and all that it showed or stored.
+async fn exposed(agent: AssistantBuilder) -> (String, String) {
+    let store = Store::default();
+    let run = agent.build().unwrap().run(ana(), "Go.").store(store.clone());
+    let (events, result) = streamed(run).await;
+    let (end, error) = match result {
+        Ok(done) => (done.text().into_owned(), String::new()),
+        Err(failed) => (failed.error.code().to_owned(), format!("{failed} {failed:?}")),
+    };
+    (end, format!("{events:?} {error} {}", written(&store)))
+}
+
+#[tokio::test]
+async fn an_output_schema_lets_no_text_past_a_guardrail() {
+    let (misfit, escaped) = (r#"{"n":"4111 1111"}"#, r#"{"n":"\u0034111 1111"}"#);
+    let cases: [(&[&str], &str); 7] = [
+        (&["It is 4111 1111.\n{\"n\":1}"], "blocked"),
+        (&[r#"{"n":"4111 1111","n":1}"#], "blocked"),
+        (&[misfit, misfit], "blocked"),
+        (&[escaped, escaped], "blocked"),
+        (&["No.", "It is 4111 1111."], "blocked"),
+        (&[misfit, r#"{"n":1}"#], r#"{"n":1}"#),
+        (&["No.", "Never."], "output"),
+    ];
+    for (replies, expected) in cases {
+        let (end, seen) = exposed(counting(replies).middleware(no_cards())).await;
+        assert_eq!(end, expected, "{replies:?}");
+        assert!(!seen.contains("4111 1111"), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn a_providers_reason_for_refusing_is_checked() {
+    let mut reply = ModelResponse::new(Message::assistant("")).with_finish(Finish::Refusal);
+    reply.refusal = Some(format!("I will not charge {CARD}."));
+    let agent = assistant("a", &script().respond(reply)).middleware(no_cards());
+    let (end, seen) = exposed(agent).await;
+    assert!(end == "blocked" && !seen.contains(CARD), "{seen}");
+}
+
+/// Takes the card number out of each text that `output` gets, and keeps a list of them.
+#[derive(Default)]
+struct Censor {
+    withholds: bool,
+    seen: Mutex<Vec<String>>,
+}
+
+#[async_trait]
+impl Middleware for Censor {
+    async fn output(&self, output: &mut Output, _: &AgentContext) -> Result<(), BoxError> {
+        self.seen.lock().unwrap().push(output.text.clone());
+        output.text = output.text.replace(CARD, "a card");
+        Ok(())
+    }
+    fn withholds_text(&self) -> bool {
+        self.withholds
+    }
+}
+
+#[tokio::test]
+async fn only_middleware_that_withholds_text_gets_more_than_the_answer() {
+    let (answer, wordy) = (r#"{"n":1}"#, format!("It is {CARD}.\n{{\"n\":1}}"));
+    let cases = [("{\n  \"n\": 1\n}", vec![answer]), (&wordy, vec![answer, &wordy])];
+    for (reply, expected) in cases {
+        let [plain, strict] =
+            [false, true].map(|withholds| Arc::new(Censor { withholds, ..Censor::default() }));
+        let agent = counting(&[reply]).middleware(plain.clone()).middleware(strict.clone());
+        let (end, seen) = exposed(agent).await;
+        assert!(end == answer && !seen.contains(CARD), "{seen}");
+        assert_eq!(*plain.seen.lock().unwrap(), [answer]);
+        assert_eq!(*strict.seen.lock().unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_ends_the_turn_is_checked_as_the_answer_and_kept_as_a_result() {
+    let card = tool("card", "", async |_: Nothing| Ok(CARD)).ending_turn();
+    let agent = assistant("a", &script().call("card", json!({}))).tool(card).middleware(no_cards());
+    let (events, result) = streamed(agent.build().unwrap().run(ana(), "Go.")).await;
+    let failed = result.unwrap_err();
+    assert_eq!((failed.error.code(), pieces(&events)), ("blocked", vec![]));
+    assert_eq!(texts(&failed.history), ["Go.", "", CARD]);
 }
