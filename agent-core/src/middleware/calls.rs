@@ -1,14 +1,18 @@
 //! A model or tool call on its way through the middleware.
 
-use std::sync::Arc;
+use std::error::Error as _;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::Middleware;
+use super::{Middleware, Taps};
+use crate::model::SavedError;
+use crate::sync::lock;
 use crate::tools::CheckedTool;
 use crate::{
     AgentContext, BoxError, Context, Error, Model, ModelRequest, ModelResponse, Tool, ToolResult,
+    error_chain,
 };
 
 /// One call to a model. Change its fields before you pass it on.
@@ -44,11 +48,28 @@ pub enum Purpose {
 pub struct NextModel<'a> {
     rest: &'a [Arc<dyn Middleware>],
     context: &'a AgentContext,
+    pub(super) taps: Taps<'a>,
+    failure: &'a Mutex<Option<Failure>>,
+}
+
+/// How the [run's model](crate::Run::model) last failed during one pass through the chain.
+#[derive(Debug)]
+struct Failure {
+    /// The address of the model that it was replacing.
+    replaced: usize,
+    error: SavedError,
+    cause: Option<String>,
 }
 
 impl<'a> NextModel<'a> {
-    pub(crate) fn new(rest: &'a [Arc<dyn Middleware>], context: &'a AgentContext) -> Self {
-        Self { rest, context }
+    /// Passes a call through the whole chain.
+    pub(crate) async fn start(
+        chain: &[Arc<dyn Middleware>],
+        context: &AgentContext,
+        call: ModelCall<'_>,
+    ) -> Result<ModelResponse, BoxError> {
+        let failure = &Mutex::default();
+        NextModel { rest: chain, context, taps: Taps::default(), failure }.run(call).await
     }
 
     /// Passes the call to the next middleware, or to the model if there is none.
@@ -58,12 +79,39 @@ impl<'a> NextModel<'a> {
             // second time.
             [next, rest @ ..] => next.model(call, self.context, Self { rest, ..self }),
             [] => Box::pin(async move {
-                self.context.send(call.model, call.request).await.map_err(|error| match error {
+                self.send(call).await.map_err(|error| match error {
                     Error::Model(error) => error.into(),
                     other => other.into(),
                 })
             }),
         }
+    }
+
+    /// Asks the model that the chain chose, or the run's model in its place.
+    async fn send(self, call: ModelCall<'_>) -> Result<ModelResponse, Error> {
+        let Self { context, taps, .. } = self;
+        let Some(model) = context.run_model().filter(|_| taps.replay.is_none()) else {
+            return context.send(call.model, call.request, taps).await;
+        };
+        let replaced = std::ptr::from_ref(call.model).addr();
+        // A middleware that turns to another model does not mean to ask the failed one again.
+        if let Some(failure) = lock(self.failure).as_ref().filter(|it| it.replaced != replaced) {
+            let backup = call.model.name();
+            tracing::warn!(backup, "the run's model replaces the backup too, so none is asked");
+            let mut error = failure.error.to_error();
+            if let Some(cause) = &failure.cause {
+                error = error.with_source(cause.clone());
+            }
+            taps.record(model, &call.request, Err(&error), context);
+            return Err(error.into());
+        }
+        let result = context.send(model, call.request, taps).await;
+        if let Err(Error::Model(error)) = &result {
+            let (error, cause) =
+                (SavedError::new(error, error.to_string()), error.source().map(error_chain));
+            *lock(self.failure) = Some(Failure { replaced, error, cause });
+        }
+        result
     }
 }
 

@@ -17,6 +17,9 @@ use crate::{
 ///
 /// As middleware, it is the backup for every model in the tree. To give just one model a backup,
 /// use [`Fallback::behind`].
+///
+/// [`Run::model`](crate::Run::model) replaces the backup too, so such a run has none. To give it
+/// one, pass `Fallback::to(backup).behind(model)` as its model.
 #[derive(Clone, Debug)]
 pub struct Fallback(Arc<dyn Model>);
 

@@ -20,6 +20,7 @@ pub use calls::{ModelCall, NextModel, NextTool, Purpose, ToolInvocation};
 pub use fallback::{Fallback, WithFallback};
 pub use guardrail::{InputGuardrail, OutputGuardrail};
 pub use prepare_step::{PrepareStep, StepOptions};
+pub(crate) use recording::Taps;
 pub use recording::{Record, Recording, Replay};
 pub use redact::Redact;
 
@@ -66,6 +67,9 @@ pub trait Middleware: Send + Sync + 'static {
     /// Wraps each model call. It may change the model or the request, call `next` any number of
     /// times, or answer by itself. If the model fails, the error downcasts to a
     /// [`ModelError`](crate::ModelError).
+    ///
+    /// If the run has [a model of its own](crate::Run::model), that replaces any model that you
+    /// choose here.
     async fn model(
         &self,
         call: ModelCall<'_>,

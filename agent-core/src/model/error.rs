@@ -131,6 +131,33 @@ impl ModelError {
     }
 }
 
+/// A [`ModelError`] without its cause, so that it can be saved and given again.
+#[cfg(feature = "runtime")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedError {
+    kind: ModelErrorKind,
+    message: String,
+    status: Option<u16>,
+    context_limit: Option<u64>,
+    input_tokens: Option<u64>,
+    #[serde(default)]
+    per_minute: bool,
+}
+
+#[cfg(feature = "runtime")]
+impl SavedError {
+    /// Saves the error with `message` in place of its own.
+    pub(crate) fn new(error: &ModelError, message: String) -> Self {
+        let &ModelError { kind, status, context_limit, input_tokens, per_minute, .. } = error;
+        Self { kind, message, status, context_limit, input_tokens, per_minute }
+    }
+
+    pub(crate) fn to_error(&self) -> ModelError {
+        let Self { kind, message, status, context_limit, input_tokens, per_minute } = self.clone();
+        ModelError { kind, message, status, context_limit, input_tokens, per_minute, source: None }
+    }
+}
+
 // `main` prints this, so it leaves out what is not set.
 impl fmt::Debug for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use cost::{Cost, Price};
+#[cfg(feature = "runtime")]
+pub(crate) use error::SavedError;
 pub use error::{ModelError, ModelErrorKind};
 pub use request::{Delta, DeltaSink, ModelRequest, TextSink, ToolChoice};
 pub use response::{Finish, ModelResponse, Usage};

@@ -11,7 +11,7 @@ use super::stop::Reason;
 use super::trace;
 use crate::hash::StableHasher;
 use crate::log::{Entry, Phase};
-use crate::middleware::{ModelCall, NextModel, Purpose};
+use crate::middleware::{ModelCall, NextModel, Purpose, Taps};
 use crate::sync::lock;
 use crate::tools::no_such_tool;
 use crate::{
@@ -130,13 +130,14 @@ impl AgentContext {
         } else {
             request
         };
+        let model = self.run_model().unwrap_or(model);
         let result = match self.node.chain.middleware.as_slice() {
-            [] => self.send(model, request).await,
+            [] => self.send(model, request, Taps::default()).await,
             chain => {
                 let turn = self.scope.origin.turn;
                 let step = self.tree.journal.lock().state.turn(turn).map_or(0, |turn| turn.steps);
                 let call = ModelCall { model, request, purpose, step };
-                let result = NextModel::new(chain, self).run(call).await;
+                let result = NextModel::start(chain, self, call).await;
                 result.map_err(|error| self.middleware_error(error)).map(|mut response| {
                     self.mask().message(&mut response.message);
                     response
@@ -184,18 +185,23 @@ impl AgentContext {
         }
     }
 
+    /// The model that replaces every other in this run, if there is one.
+    pub(crate) fn run_model(&self) -> Option<&dyn Model> {
+        self.tree.options.model.as_deref()
+    }
+
     /// Calls the model itself, at the end of the middleware chain, and enforces the request's tools
     /// and tool choice.
     pub(crate) async fn send(
         &self,
         model: &dyn Model,
         request: ModelRequest<'_>,
+        taps: Taps<'_>,
     ) -> Result<ModelResponse, Error> {
-        let model = self.tree.options.model.as_deref().unwrap_or(model);
         let mut response = match request.tool_choice {
-            ToolChoice::Auto | ToolChoice::None => self.request(model, request).await?,
+            ToolChoice::Auto | ToolChoice::None => self.request(model, request, taps).await?,
             ToolChoice::Required | ToolChoice::Tool(_) => {
-                Box::pin(self.force_tool_call(model, request)).await?
+                Box::pin(self.force_tool_call(model, request, taps)).await?
             }
         };
         refuse_unoffered(&mut response.message, &request);
@@ -207,6 +213,7 @@ impl AgentContext {
         &self,
         model: &dyn Model,
         request: ModelRequest<'_>,
+        taps: Taps<'_>,
     ) -> Result<ModelResponse, Error> {
         let obeys = |response: &ModelResponse| {
             let mut calls = response.message.tool_calls.iter();
@@ -215,7 +222,7 @@ impl AgentContext {
         };
         // A reply without the call is discarded, so these requests are not streamed.
         let quiet = ModelRequest { on_text: None, on_delta: None, ..request };
-        let response = self.request(model, quiet).await?;
+        let response = self.request(model, quiet, taps).await?;
         if obeys(&response) {
             return Ok(response);
         }
@@ -225,9 +232,8 @@ impl AgentContext {
         let demand =
             MessageRef::from(Message::user(format!("[Do not answer yet. Call {names} now.]")));
         let messages: Vec<_> = request.messages.iter().cloned().chain([demand]).collect();
-        let response = self
-            .request(model, ModelRequest { messages: &messages, tools: &tools, ..quiet })
-            .await?;
+        let insistent = ModelRequest { messages: &messages, tools: &tools, ..quiet };
+        let response = self.request(model, insistent, taps).await?;
         if obeys(&response) {
             return Ok(response);
         }
@@ -239,8 +245,11 @@ impl AgentContext {
         &self,
         model: &dyn Model,
         request: ModelRequest<'_>,
+        taps: Taps<'_>,
     ) -> Result<ModelResponse, Error> {
         self.tree.check_usage()?;
+        let recorded = taps.replay.map(|replay| replay.stand_in(&request, self)).transpose()?;
+        let model = recorded.as_deref().unwrap_or(model);
         let meter = UsageMeter { context: self, model, usage: Mutex::default() };
         let on_delta = |delta: Delta<'_>| match delta {
             Delta::Usage(usage) => *lock(&meter.usage) = Some((None, usage)),
@@ -256,11 +265,12 @@ impl AgentContext {
         if let Ok(response) = &mut result {
             *lock(&meter.usage) = Some((response.model.clone(), response.usage));
             self.mask().message(&mut response.message);
+            response.refusal = response.refusal.as_deref().map(|it| self.masked(it));
             if response.finish == Finish::Refusal {
-                *lock(&self.tree.explanation) =
-                    response.refusal.as_deref().map(|it| self.masked(it));
+                lock(&self.tree.explanation).clone_from(&response.refusal);
             }
         }
+        taps.record(model, &request, result.as_ref(), self);
         trace::record_reply(self, &span, &result);
         Ok(result?)
     }

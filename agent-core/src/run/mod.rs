@@ -12,6 +12,7 @@ mod deltas;
 mod driver;
 mod error;
 mod event;
+mod export;
 mod hold_back;
 mod input;
 mod journal;
@@ -165,7 +166,11 @@ impl Run {
         self
     }
 
-    /// Replaces every model in the tree with this one.
+    /// Replaces every model in the tree with this one, so that a test reaches no real server.
+    ///
+    /// That includes summarisers, fallbacks and models that a middleware chooses. If this model
+    /// fails, it is not asked again in a fallback's place. A [`Replay`](crate::middleware::Replay)
+    /// still answers from its recording.
     pub fn model(mut self, model: impl Model) -> Self {
         self.options.model = Some(Arc::new(model));
         self

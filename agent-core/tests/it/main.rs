@@ -16,6 +16,7 @@ mod openai_format;
 mod opentelemetry;
 mod pauses;
 mod random_trees;
+mod recordings;
 mod recovery;
 mod redaction;
 mod replay;

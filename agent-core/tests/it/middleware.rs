@@ -72,8 +72,7 @@ async fn the_order_is_run_registry_agent_on_the_way_in_and_back_on_the_way_out()
 #[tokio::test]
 async fn finished_work_does_not_pass_through_again() {
     let seen = Arc::<Mutex<Vec<String>>>::default();
-    let down = ModelError::new(ModelErrorKind::Server, "down");
-    let model = script().call("email", json!({})).fail(down).say("Sent.");
+    let model = script().call("email", json!({})).fail(down()).say("Sent.");
     let agent = assistant("a", &model)
         .tool(Counter::default().tool("email"))
         .middleware(Spy("", seen.clone()))
@@ -185,41 +184,6 @@ async fn a_fallback_is_asked_only_when_the_model_is_unavailable_and_nothing_was_
 }
 
 #[tokio::test]
-async fn a_recording_plays_on_another_day_and_names_a_request_that_changed() {
-    let agent = |model: ScriptedModel, prompt: &str| {
-        let child = assistant("child", &model).build().unwrap();
-        assistant("a", &model).prompt(prompt).delegate(child).build().unwrap()
-    };
-    let on = |date: &str| Caller::local().variable("run.date", date);
-    let (record, model) = (
-        Record::new(),
-        script().call("child", json!({"task": "Book 2027-01-02."})).say("Booked.").say("Done."),
-    );
-    agent(model, "It is #{run.date}.")
-        .run(on("2027-01-02"), "Go.")
-        .middleware(record.clone())
-        .await
-        .unwrap();
-    let replay = || Replay::new(serde_json::from_value(json!(record.recording())).unwrap());
-
-    let tape = replay();
-    let played =
-        agent(script(), "It is #{run.date}.").run(on("2029-03-04"), "Go.").middleware(tape.clone());
-    assert_eq!((&*played.await.unwrap().text(), tape.unused()), ("Done.", 0));
-    let changed = agent(script(), "Be rude.")
-        .run(on("2029-03-04"), "Go.")
-        .middleware(replay())
-        .await
-        .unwrap_err();
-    assert!(
-        changed
-            .to_string()
-            .contains(r#"it has "system: Be rude." where the nearest has "system: It is"#),
-        "{changed}"
-    );
-}
-
-#[tokio::test]
 async fn a_summariser_goes_through_the_middleware_and_the_runs_model_replaces_it() {
     struct Summarising(ScriptedModel);
     #[async_trait]
@@ -253,22 +217,39 @@ async fn a_forbidden_tool_stays_forbidden_after_a_crash() {
 }
 
 #[tokio::test]
-async fn a_recording_has_each_message_once_and_replays_in_any_order() {
-    let model = (0..20).fold(script(), |model, _| model.call("look", json!({})));
-    let model = model.say("A1").say("A2").say("A3");
-    let agent = assistant("a", &model).tool(Counter::default().tool("look")).build().unwrap();
-    let on = |date| Caller::local().variable("run.date", date);
-    let (record, questions) = (Record::new(), ["Q1", "Is 2027-01-02 free?", "Is 2029-03-04 ok?"]);
-    for question in questions {
-        agent.run(on("2027-01-02"), question).middleware(record.clone()).await.unwrap();
-    }
-    let saved = serde_json::to_string(&record.recording()).unwrap();
-    assert_eq!(saved.matches("tool: look ran").count(), 20);
+async fn the_runs_model_replaces_a_middlewares_choice_and_is_not_its_own_fallback() {
+    let (tenant, backup) = (script(), script());
+    let agent = assistant("a", &script()).middleware(Choose(tenant.clone()));
+    let agent = agent.middleware(Fallback::to(backup.clone())).build().unwrap();
+    let failure = down().with_status(503).with_source("no route");
+    let model = script().fail(failure).say("Up again.");
 
-    let replay = Replay::new(serde_json::from_str(&saved).unwrap());
-    for (question, answer) in questions.into_iter().zip(["A1", "A2", "A3"]).rev() {
-        let run = agent.run(on("2029-03-04"), question).middleware(replay.clone());
-        assert_eq!(run.await.unwrap().text(), answer);
+    let failed = agent.run(local(), "Go.").model(model.clone()).await.unwrap_err();
+    assert!(matches!(&failed.error, Error::Model(error) if error.status() == Some(503)));
+    assert_eq!((&*error_chain(&failed), model.requests().len()), ("down: no route", 1));
+    assert_eq!(agent.run(local(), "Go.").model(model).await.unwrap().text(), "Up again.");
+    assert!(tenant.requests().is_empty() && backup.requests().is_empty());
+
+    let backed = Fallback::to(script().say("Backup.")).behind(script().fail(down()));
+    assert_eq!(agent.run(local(), "Go.").model(backed).await.unwrap().text(), "Backup.");
+}
+
+#[tokio::test]
+async fn a_middleware_may_ask_the_runs_model_again_on_purpose() {
+    struct Again;
+    #[async_trait]
+    impl Middleware for Again {
+        async fn model(
+            &self,
+            call: ModelCall<'_>,
+            _: &AgentContext,
+            next: NextModel<'_>,
+        ) -> Result<ModelResponse, BoxError> {
+            next.run(call).await.unwrap_err();
+            next.run(call).await
+        }
     }
-    assert_eq!(replay.unused(), 0);
+    let agent = assistant("a", &script()).middleware(Again).middleware(Choose(script()));
+    let run = agent.build().unwrap().run(local(), "Go.");
+    assert_eq!(run.model(script().fail(down()).say("Up.")).await.unwrap().text(), "Up.");
 }

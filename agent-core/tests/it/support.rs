@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use agent_core::middleware::{ModelCall, NextModel};
 use agent_core::testing::ScriptedModel;
 use agent_core::tools::FunctionTool;
 use agent_core::*;
@@ -216,4 +217,24 @@ pub(crate) fn with_file(text: &str, bytes: &str) -> Message {
 pub(crate) async fn stored_text(store: &Store, key: &ThreadKey) -> String {
     let rows = store.read(key, store::Rows::After { seq: 0, limit: u32::MAX }).await.unwrap();
     rows.into_iter().map(|row| row.body).collect()
+}
+
+pub(crate) fn down() -> ModelError {
+    ModelError::new(ModelErrorKind::Server, "down")
+}
+
+/// Sends every call to this model, as an application does for a tenant that has its own.
+pub(crate) struct Choose(pub(crate) ScriptedModel);
+
+#[async_trait]
+impl Middleware for Choose {
+    async fn model(
+        &self,
+        mut call: ModelCall<'_>,
+        _: &AgentContext,
+        next: NextModel<'_>,
+    ) -> Result<ModelResponse, BoxError> {
+        call.model = &self.0;
+        next.run(call).await
+    }
 }
