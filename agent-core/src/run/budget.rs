@@ -25,7 +25,7 @@ pub struct Budget {
     /// Input and output tokens, checked before each model call. The default is 10 million.
     pub tokens: u64,
     /// The most that the models' tokens may cost, checked before each model call. There is no cap
-    /// by default. If you set one, every model needs a price.
+    /// by default. If you set one, every model needs a price and must report its usage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
     /// Levels of agents below the first. The default is 8, and the most is 16.

@@ -287,11 +287,12 @@ struct UsageMeter<'a> {
 impl Drop for UsageMeter<'_> {
     fn drop(&mut self) {
         let Some((model, usage)) = lock(&self.usage).take() else { return };
+        self.context.tree.note_unknown_cost(model.as_deref().unwrap_or(self.model.name()), usage);
         if usage == Usage::default() && !self.context.is_streaming() {
             return;
         }
         let model = model.unwrap_or_else(|| self.model.name().into());
-        self.context.tree.add_usage(&model, usage);
+        self.context.tree.add_usage(usage);
         self.context.queue_usage(&model, usage);
         if usage != Usage::default() {
             self.context.record(Entry::Usage { model, usage });

@@ -16,8 +16,8 @@ use crate::log::Verdict;
 use crate::sync::lock;
 use crate::tasks::Outputs;
 use crate::{
-    Budget, BudgetLimit, Caller, Error, Event, Faults, Memory, Middleware, Model, Notes, ThreadKey,
-    Usage, Variables,
+    Budget, BudgetLimit, Caller, Cost, Error, Event, Faults, Memory, Middleware, Model, Notes,
+    ThreadKey, Usage, Variables,
 };
 
 /// A memory that a turn writes to, with the key and the time from which it writes.
@@ -78,8 +78,8 @@ pub(super) struct Tree {
     /// Why a provider last refused to answer.
     pub(super) explanation: Mutex<Option<String>>,
     usage: Mutex<Usage>,
-    /// The name of a model that used tokens and gave no cost.
-    unpriced: OnceLock<Arc<str>>,
+    /// Why the run's cost is not known. It is set only if the cost is capped.
+    unknown_cost: OnceLock<String>,
     steps: AtomicU32,
     tool_calls: AtomicU32,
     turns: AtomicU32,
@@ -102,7 +102,7 @@ impl Tree {
             deferred_error: Mutex::default(),
             explanation: Mutex::default(),
             usage: Mutex::default(),
-            unpriced: OnceLock::new(),
+            unknown_cost: OnceLock::new(),
             steps: AtomicU32::new(0),
             tool_calls: AtomicU32::new(0),
             turns: AtomicU32::new(0),
@@ -117,11 +117,23 @@ impl Tree {
         *lock(&self.usage)
     }
 
-    pub(super) fn add_usage(&self, model: &Arc<str>, usage: Usage) {
+    pub(super) fn add_usage(&self, usage: Usage) {
         *lock(&self.usage) += usage;
-        if usage.cost.is_none() && usage.total_tokens() > 0 {
-            self.unpriced.get_or_init(|| Arc::clone(model));
+    }
+
+    /// Notes a reply that a cap on cost cannot count, so that the next model call fails.
+    pub(super) fn note_unknown_cost(&self, model: &str, usage: Usage) {
+        if self.options.budget.cost.is_none() {
+            return;
         }
+        let fault = match usage.cost {
+            None => "has no `price`",
+            Some(cost) if cost == Cost::default() && usage.total_tokens() == 0 => {
+                "reported no usage"
+            }
+            Some(_) => return,
+        };
+        self.unknown_cost.get_or_init(|| format!("the model `{model}` {fault}"));
     }
 
     /// Cancelled when the run stops, for any reason.
@@ -196,13 +208,12 @@ impl Tree {
         if usage.total_tokens() >= budget.tokens {
             return Err(self.exhaust(BudgetLimit::Tokens(budget.tokens)));
         }
-        match (budget.cost, self.unpriced.get()) {
+        match (budget.cost, self.unknown_cost.get()) {
             (Some(most), _) if usage.cost >= Some(most) => {
                 Err(self.exhaust(BudgetLimit::Cost(most)))
             }
-            (Some(_), Some(model)) => {
-                let fault = format!("cannot be kept, since the model `{model}` has no `price`");
-                Err(Faults::one("budget.cost", fault).into())
+            (Some(_), Some(reason)) => {
+                Err(Faults::one("budget.cost", format!("cannot be kept, since {reason}")).into())
             }
             _ => Ok(()),
         }

@@ -134,6 +134,27 @@ async fn a_budget_caps_cost_and_refuses_a_model_with_no_price() {
 }
 
 #[tokio::test]
+async fn a_reply_with_no_usage_does_not_slip_under_a_cap_on_cost() {
+    let cases = [
+        (0, None, "has no `price`"),
+        (0, Some(0.0), "reported no usage"),
+        (10, Some(0.0), "Done."),
+        (0, Some(0.1), "Done."),
+    ];
+    for (tokens, cost, expected) in cases {
+        let call = Message::assistant("").with_calls([ToolCall::new("1", "t", "{}")]);
+        let mut reply = ModelResponse::new(call).with_usage(Usage::new(tokens, 0));
+        reply.usage.cost = cost.map(Cost::new);
+        let agent = assistant("a", &script().respond(reply).say("Done."))
+            .tool(Counter::default().tool("t"))
+            .budget(Budget::default().cost(1.0));
+        let result = agent.build().unwrap().run(local(), "Go.").await;
+        let end = result.map_or_else(|failed| failed.to_string(), |done| done.text().into_owned());
+        assert!(end.ends_with(expected), "{end}");
+    }
+}
+
+#[tokio::test]
 async fn end_users_and_a_parents_model_read_only_an_error_that_is_marked_public() {
     const PRIVATE: &str = "postgres://app@db.internal/crm";
     struct Broken;
