@@ -66,12 +66,16 @@ impl<'a> StepOptions<'a> {
         self.call.request.messages
     }
 
-    /// Offers only the tools for which `keep` is true. A call to any other fails.
+    /// Offers only the tools for which `keep` is true. If this step's reply calls any other, that
+    /// call fails.
+    ///
+    /// A call that an earlier step made is not affected, so one that is waiting for approval still
+    /// runs once it is approved. To check a permission at that moment, use [`Middleware::tool`].
     pub fn retain_tools(&mut self, keep: impl Fn(&ToolDefinition) -> bool) {
         self.tools.retain(|tool| keep(tool));
     }
 
-    /// Withholds this tool.
+    /// Withholds this tool from this step. See [`StepOptions::retain_tools`].
     pub fn forbid(&mut self, tool: &str) {
         self.retain_tools(|offered| offered.name != tool);
     }

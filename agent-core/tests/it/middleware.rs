@@ -217,6 +217,27 @@ async fn a_forbidden_tool_stays_forbidden_after_a_crash() {
 }
 
 #[tokio::test]
+async fn a_paused_call_is_stopped_by_the_tool_hook_and_not_by_a_later_steps_options() {
+    struct Revoked;
+    #[async_trait]
+    impl Middleware for Revoked {
+        async fn tool(&self, _: ToolInvocation<'_>, _: &Context, _: NextTool<'_>) -> ToolResult {
+            Err("no longer allowed".into())
+        }
+    }
+    let forbid: Arc<dyn Middleware> = Arc::new(PrepareStep::new(|step| step.forbid("refund")));
+    for (middleware, runs) in [(forbid, 1), (Arc::new(Revoked), 0)] {
+        let (paid, model) = (Counter::default(), script().call("refund", json!({})).say("Done."));
+        let refund = paid.tool("refund").require_approval();
+        let agent = assistant("a", &model).tool(refund).build().unwrap();
+        let paused = agent.run(local(), "Go.").await.unwrap();
+        let resumed = agent.resume(local(), [paused.pending()[0].approve()]);
+        let result = resumed.history(paused.history).middleware(middleware).await;
+        assert_eq!((result.is_ok(), paid.get()), (runs == 1, runs));
+    }
+}
+
+#[tokio::test]
 async fn the_runs_model_replaces_a_middlewares_choice_and_is_not_its_own_fallback() {
     let (tenant, backup) = (script(), script());
     let agent = assistant("a", &script()).middleware(Choose(tenant.clone()));
