@@ -1,17 +1,21 @@
 //! DOCX, HTML and CSV in a knowledge base, and what all formats share.
 
+mod csv;
+mod html;
+mod word;
+
 use std::io::{Cursor, Write};
 
 use agent_tools::{Contents, LoadError};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-use crate::knowledge::{folder, policy, texts};
+use crate::knowledge::{folder, policy};
 use crate::support::*;
 
 const HANDBOOK: [(&str, &[u8]); 3] = [
-    ("handbook.docx", include_bytes!("../documents/handbook.docx")),
-    ("handbook.html", include_bytes!("../documents/handbook.html")),
-    ("handbook.pdf", include_bytes!("../documents/handbook.pdf")),
+    ("handbook.docx", include_bytes!("../../documents/handbook.docx")),
+    ("handbook.html", include_bytes!("../../documents/handbook.html")),
+    ("handbook.pdf", include_bytes!("../../documents/handbook.pdf")),
 ];
 
 pub(crate) fn read(name: &str, bytes: &[u8]) -> Result<Contents, LoadError> {
@@ -67,118 +71,6 @@ fn a_folder_of_any_formats_is_read_with_places_and_column_names() {
             .passages
             .iter()
             .all(|found| !found.text.contains("unseen") && !found.text.contains("padding"))
-    );
-}
-
-#[test]
-fn csv_as_spreadsheets_save_it_gives_the_same_passages() {
-    let rows = String::from_iter((0..150).map(|row| format!("K{row},\"{row},50\",\"big\nred\"\n")));
-    let clean = format!("Item,Euros,Note\n{rows}");
-    let expected = passages("a.csv", &clean);
-    assert!(
-        expected.len() > 1
-            && expected.iter().all(|text| text.starts_with("| Item | Euros | Note |\n"))
-    );
-    assert!(expected.last().unwrap().ends_with("| K149 | 149,50 | big red |"));
-
-    let with = |by: &str| {
-        let rows = (0..150).map(|row| format!("K{row}{by}{row},50{by}big red\n"));
-        format!("Item{by}Euros{by}Note\n{}", String::from_iter(rows))
-    };
-    let variants = [
-        with(";"),
-        with("\t"),
-        with(" | "),
-        with(";").replace('\n', ";;\n;;\n"),
-        format!("sep=;\n{}", with(";")),
-        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
-    ];
-    for variant in variants {
-        assert_eq!(passages("a.csv", &variant), expected, "{variant}");
-    }
-    let grouped = passages("a.csv", format!("Goods,Details,\n{clean}"));
-    assert!(grouped.iter().all(|text| text.contains("| Item | Euros | Note |")));
-    let survey = format!("{}?,Age\n{}", "Why ".repeat(60), rows.replace(",\"big\nred\"", ""));
-    assert!(passages("a.csv", survey).iter().all(|text| text.starts_with("| Why ")));
-    let titled = passages("a.csv", format!("Spring list,,\n\n{clean}"));
-    assert!(titled[0].starts_with("Spring list") && titled.last().unwrap().starts_with("| Item |"));
-    assert_eq!(
-        passages("a.csv", "Name\nAna\nSilva, Ben\nCy"),
-        ["| Name |\n| --- |\n| Ana |\n| Silva, Ben |\n| Cy |"]
-    );
-    assert_has(
-        read("a.csv", b"caf\xe9,1").unwrap_err(),
-        "a.csv: is not UTF-8 text: save it as text in UTF-8",
-    );
-}
-
-#[test]
-fn a_row_longer_than_a_passage_keeps_the_column_names() {
-    let files = folder(&[(
-        "a.csv",
-        format!(
-            "Id,Text\n1,{}",
-            String::from_iter((0..100).map(|number| format!("word{number} ")))
-        )
-        .as_bytes(),
-    )]);
-    let passages = texts(policy(&files).path(".").passage_chars(100));
-    assert!(passages.iter().all(|text| text.starts_with("| Id | Text |") && text.len() < 140));
-    assert_eq!(passages.concat().matches("word").count(), 100);
-}
-
-#[test]
-fn html_is_read_as_a_browser_shows_it() {
-    let cases: [(&[u8], &str); 7] = [
-        (b"<p>a&nbsp;b<!-- c --><template><p>d</template><P>e<br>f <img alt=g>", "a b\n\ne\nf g"),
-        (
-            b"<title>Shop</title><ul><li>one<li>two</ul><pre>x\n  y</pre>",
-            "Shop\n\none\n\ntwo\n\nx\n  y",
-        ),
-        (b"<meta content='text/html; charset=windows-1252'>caf\xe9", "caf\u{e9}"),
-        (b"<h2><div>Hours</div></h2>Nine", "Hours\n\nNine"),
-        (b"<table><tr><td><h1>Framed</h1><p>Text</table>", "Framed\n\nText"),
-        (
-            b"<table><tr><th>A<th>B<th>C<tr><td rowspan=2>x<td colspan=2>y<tr><td>1<td>2|3</table>",
-            "| A | B | C |\n| --- | --- | --- |\n| x | y |\n| x | 1 | 2\\|3 |",
-        ),
-        (
-            b"<table><tr><td><table><tr><th>A<th>B<tr><td>1<td>2",
-            "| A | B |\n| --- | --- |\n| 1 | 2 |",
-        ),
-    ];
-    for (html, expected) in cases {
-        assert_eq!(passages("a.html", html), [expected]);
-    }
-    assert_has(read("app.html", b"<script>draw()</script>").unwrap_err(), "holds no text");
-}
-
-#[test]
-fn a_word_document_is_read_with_its_changes_accepted() {
-    let styles = r#"<w:style w:styleId="berschrift1"><w:name w:val="heading 1"/></w:style>"#;
-    let cell = |text: &str, properties: &str| {
-        format!("<w:tc><w:tcPr>{properties}</w:tcPr><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:tc>")
-    };
-    let rows = [
-        cell("Land", "") + &cell("Stadt", ""),
-        cell("AT", r#"<w:vMerge w:val="restart"/>"#) + &cell("Graz", ""),
-        cell("", "<w:vMerge/>") + &cell("Linz", ""),
-    ];
-    let body = format!(
-        r#"<w:p><w:pPr><w:pStyle w:val="berschrift1"/></w:pPr><w:r><w:t>Frist</w:t></w:r></w:p>
-        <w:p><w:del><w:r><w:delText>14</w:delText></w:r></w:del><w:ins><w:r><w:t>30</w:t></w:r></w:ins>
-        <w:moveFrom><w:r><w:t>moved</w:t></w:r></w:moveFrom><w:r><w:rPr><w:vanish/></w:rPr><w:t>hidden</w:t></w:r>
-        <w:r><w:instrText>PAGE</w:instrText><w:t> Tage &amp; N&#228;chte</w:t></w:r></w:p>
-        <w:tbl><w:tr>{}</w:tr></w:tbl>"#,
-        rows.join("</w:tr><w:tr>")
-    );
-    let notes = "<w:p><w:r><w:t>Ab Kauf.</w:t></w:r></w:p>";
-    assert_eq!(
-        passages("a.docx", docx(&[("document", &body), ("styles", styles), ("footnotes", notes)])),
-        [
-            "Frist\n\n30 Tage & Nächte\n\n| Land | Stadt |\n| --- | --- |\n| AT | Graz |\n| AT | Linz |",
-            "Footnotes\n\nAb Kauf."
-        ]
     );
 }
 
