@@ -1,11 +1,14 @@
 //! CSV, with the separator of any country's spreadsheets.
 
+use std::borrow::Cow;
+
 use csv::{ReaderBuilder, StringRecord};
 
 use super::table::{Row, SAMPLE_ROWS, Table};
 use crate::knowledge::split::Passages;
 
-const SEPARATORS: [u8; 4] = *b"|\t;,";
+/// The later wins a tie, since it is the rarer in text.
+const SEPARATORS: [u8; 4] = *b",;|\t";
 /// How much of a file its separator is guessed from.
 const SAMPLE_BYTES: usize = 1 << 20;
 /// Twice the rows of a spreadsheet. Reading takes time for each row and memory for each cell.
@@ -24,15 +27,16 @@ pub(super) fn read(text: &str, passages: &mut Passages) -> Result<(), String> {
             "has more than 2 million line breaks or 10 million separators: split it into several files".into(),
         );
     }
-    let rows = records(text, separator).filter_map(|record| Row::new(&record));
+    let text = escape_unclosed_quotes(text, separator);
+    let rows = records(&text, separator).filter_map(|record| Row::new(&record));
     Table::default().write(rows, passages);
     Ok(())
 }
 
 /// For a single column it is NUL, which no text holds.
 fn separator(text: &str) -> u8 {
-    let regular = SEPARATORS.into_iter().filter_map(|by| Some((regularity(text, by)?, by)));
-    regular.max_by_key(|(regularity, _)| *regularity).map_or(0, |(_, by)| by)
+    let fits = SEPARATORS.into_iter().filter_map(|by| Some((fit(text, by)?, by)));
+    fits.max_by_key(|(fit, _)| *fit).map_or(0, |(_, by)| by)
 }
 
 /// Valid text in rows of any length gives no error.
@@ -42,12 +46,67 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     builder.from_reader(text.as_bytes()).into_records().flatten()
 }
 
-/// How many of the first rows this separator cuts into the same number of cells, and that number.
-fn regularity(text: &str, separator: u8) -> Option<(usize, usize)> {
-    let mut widths =
-        Vec::from_iter(records(text, separator).take(SAMPLE_ROWS).map(|row| row.len()));
+/// How well a separator cuts the first rows. The fields are in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    /// The rows that it cuts into cells with no other separator left in them.
+    clean_rows: usize,
+    /// The rows that it cuts into `width` cells.
+    regular_rows: usize,
+    width: usize,
+}
+
+fn fit(text: &str, separator: u8) -> Option<Fit> {
+    let text = escape_unclosed_quotes(text, separator);
+    let rows = Vec::from_iter(records(&text, separator).take(SAMPLE_ROWS));
+    let mut widths = Vec::from_iter(rows.iter().map(StringRecord::len));
     widths.sort_unstable();
     let runs = widths.chunk_by(usize::eq).map(|run| (run.len(), run[0]));
     // A comma in a few rows of a single column is no separator.
-    runs.filter(|(rows, width)| *width > 1 && 2 * rows >= widths.len()).max()
+    let (regular_rows, width) =
+        runs.filter(|(count, width)| *width > 1 && 2 * count >= rows.len()).max()?;
+    let is_clean = |cell: &str| {
+        !cell.bytes().any(|byte| byte != separator && SEPARATORS[1..].contains(&byte))
+            && (separator == b',' || cell.split_whitespace().all(has_only_punctuation))
+    };
+    let clean_rows = rows.iter().filter(|row| row.len() > 1 && row.iter().all(is_clean)).count();
+    Some(Fit { clean_rows, regular_rows, width })
+}
+
+/// Whether any comma in a word is one of prose or of a number, as in "Meier," and "4,20".
+fn has_only_punctuation(word: &str) -> bool {
+    word.trim_end_matches(',').split_once(',').is_none_or(|(before, after)| {
+        !before.contains(char::is_alphabetic)
+            && after.starts_with(char::is_numeric)
+            && !after.contains(',')
+    })
+}
+
+/// A quote that opens a cell and is not closed would swallow the rows below it. A space before it
+/// makes it a part of the cell's text.
+fn escape_unclosed_quotes(text: &str, separator: u8) -> Cow<'_, str> {
+    let bytes = text.as_bytes();
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [separator, b'\n'].contains(byte));
+    let next_quote = |from: usize| Some(from + memchr::memchr(b'"', &bytes[from..])?);
+    let (mut escaped, mut copied, mut at) = (String::new(), 0, 0);
+    while let Some(open) = next_quote(at) {
+        at = open + 1;
+        if !is_edge(bytes[..open].last()) {
+            continue;
+        }
+        let mut close = next_quote(at);
+        while let Some(doubled) = close.filter(|close| bytes.get(close + 1) == Some(&b'"')) {
+            close = next_quote(doubled + 2);
+        }
+        // On a later line, only a quote at the end of a cell can be the one that closes.
+        let ends_cell = |close| is_edge(bytes[close + 1..].iter().find(|byte| **byte != b' '));
+        match close.filter(|close| ends_cell(*close) || !bytes[open..*close].contains(&b'\n')) {
+            Some(close) => at = close + 1,
+            None => {
+                escaped.extend([&text[copied..open], " "]);
+                copied = open;
+            }
+        }
+    }
+    if escaped.is_empty() { text.into() } else { (escaped + &text[copied..]).into() }
 }

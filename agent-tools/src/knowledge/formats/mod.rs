@@ -91,7 +91,10 @@ impl Format {
             Self::Markdown => markdown::read(&decode(bytes, UTF_8)?, passages),
             Self::Text => passages.text(&decode(bytes, UTF_8)?),
             #[cfg(feature = "documents")]
-            Self::Csv => csv::read(&decode(bytes, UTF_8)?, passages)?,
+            Self::Csv => {
+                let advise = |problem| format!("{problem} (\"CSV UTF-8\" in Excel)");
+                csv::read(&decode(bytes, UTF_8).map_err(advise)?, passages)?;
+            }
             #[cfg(feature = "documents")]
             Self::Docx => docx::read(bytes, passages)?,
             #[cfg(feature = "documents")]

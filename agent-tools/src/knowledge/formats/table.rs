@@ -15,6 +15,9 @@ pub(super) struct Row {
     pub(super) width: usize,
     /// How many cells have a letter in them, as names do.
     names: usize,
+    /// How many cells hold text.
+    filled: usize,
+    opens_empty: bool,
     pub(super) has_long_cell: bool,
     /// Whether the document marks it as one that names columns.
     pub(super) is_header: bool,
@@ -36,6 +39,8 @@ impl Row {
                 row.line.push(' ');
                 (row.width, length) = (place, row.line.len());
             }
+            row.filled += usize::from(row.width == place);
+            row.opens_empty |= row.width == 0;
             row.names += usize::from(cell.contains(char::is_alphabetic));
             row.has_long_cell |= cell.trim().chars().nth(MAX_NAME_CHARS).is_some();
         }
@@ -45,6 +50,11 @@ impl Row {
 
     pub(super) fn bytes(&self) -> usize {
         size_of::<Self>() + self.line.len()
+    }
+
+    /// Whether a name leaves the cell after it empty, as one does that spans columns.
+    fn has_span(&self, columns: usize) -> bool {
+        usize::from(self.opens_empty) + self.filled < columns
     }
 
     fn markdown(&self) -> String {
@@ -89,7 +99,11 @@ impl Table {
                 columns.extend(["\n", &more.markdown()]);
             }
             // The first row may only group the columns, and leave their names to the second.
-            let completes = |row: &Row| first.names < usual_width && row.names >= usual_width;
+            // That one then names every column, or leaves the first to the name above it.
+            let completes = |row: &Row| {
+                first.names < usual_width && row.names >= usual_width
+                    || first.has_span(row.width) && row.opens_empty
+            };
             if let Some(names) = rows.next_if(|row| !first.is_header && completes(row)) {
                 columns.extend(["\n", &names.markdown()]);
             }

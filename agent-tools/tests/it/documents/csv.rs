@@ -40,7 +40,7 @@ fn csv_as_spreadsheets_save_it_gives_the_same_passages() {
     );
     assert_has(
         read("a.csv", b"caf\xe9,1").unwrap_err(),
-        "a.csv: is not UTF-8 text: save it as text in UTF-8",
+        r#"a.csv: is not UTF-8 text: save it as text in UTF-8 ("CSV UTF-8" in Excel)"#,
     );
 }
 
@@ -57,4 +57,45 @@ fn a_row_longer_than_a_passage_keeps_the_column_names() {
     let passages = texts(policy(&files).path(".").passage_chars(100));
     assert!(passages.iter().all(|text| text.starts_with("| Id | Text |") && text.len() < 140));
     assert_eq!(passages.concat().matches("word").count(), 100);
+}
+
+#[test]
+fn the_separator_is_not_one_that_the_cells_hold() {
+    let cases = [
+        ("Item;Euros, net\nA1;4,20\nA2;3,10", "| A2 | 3,10 |"),
+        ("Item;Net, EUR;Gross, EUR\nA1;4,20;4,90", "| A1 | 4,20 | 4,90 |"),
+        ("Name, first, title\tSum\nKurz, Bo, Dr\t5", "| Kurz, Bo, Dr | 5 |"),
+        ("Name,first;Sum\nKurz,Bo;5", "| Kurz,Bo | 5 |"),
+        ("Prices, May\nItem;Euros, net\nA1;4,20\nA2;3,10", "| A2 | 3,10 |"),
+        ("Item;Euros;Note\nA1;4,20\nA2;3,10;new\nA3;2,00", "| A3 | 2,00 |"),
+        ("Item,Tags,Euros\nA1,red;big,4\nA2,blue;small,3", "| A2 | blue;small | 3 |"),
+        ("A1,2025;2026,4\nA2,2026;2027,3", "| A2 | 2026;2027 | 3 |"),
+        ("Id,Note\n1,\"soft; red\"\n2,\"hard; blue\"", "| 2 | hard; blue |"),
+        ("Item, Euros\nA1, 4", "| A1 | 4 |"),
+    ];
+    for (csv, last_row) in cases {
+        let text = passages("a.csv", csv).concat();
+        assert_eq!(text.lines().last(), Some(last_row), "{csv}");
+    }
+}
+
+#[test]
+fn a_quote_that_is_not_closed_is_text() {
+    let start = "| Item | Name | Euros |\n| --- | --- | --- |\n| A1 | \"Cable | 9,00 |\n";
+    for (name, shown) in [("Pad", "Pad"), ("\"Pad;\n\"\"XL\"\"\" ", "Pad; \"XL\"")] {
+        let csv = format!("Item;Name;Euros\nA1;\"Cable;9,00\nA2;Mouse;5,00\nA3;{name};2,00\n");
+        let expected = format!("{start}| A2 | Mouse | 5,00 |\n| A3 | {shown} | 2,00 |");
+        assert_eq!(passages("a.csv", csv), [expected]);
+    }
+}
+
+#[test]
+fn names_under_a_spanning_name_are_repeated_too() {
+    let rows = String::from_iter((0..200).map(|row| format!("A{row};1;2;3;4\n")));
+    let last = |start: &str| passages("a.csv", format!("{start}\n{rows}")).pop().unwrap();
+    assert_has(last("Item;Spain;;France;\n;Net;Gross;Net;Gross"), "| | Net | Gross | Net |");
+    assert_has(last("Item;Size;Stock;Sales;\n;;;2025;2026"), "| | | | 2025 | 2026 |");
+    for data in ["Item;A;B;C;D\n;7;7;7;7", ";A;B;C;D\n;7;7;7;7", "Item;A;;C;D\nAll;7;7;7;7"] {
+        assert!(!last(data).contains("| 7 |"), "{data}");
+    }
 }
