@@ -77,6 +77,29 @@ fn markdown_is_split_at_headings_and_each_passage_carries_them() {
 }
 
 #[test]
+fn markdown_loses_its_comments_scripts_and_styles_outside_code() {
+    let read = |text: &str| texts(policy("").document("a.md", text)).join("\n\n");
+    let cases = [
+        ("# Fees <!-- draft -->\n\n<!-- a\n\n# b -->\n\nTen<!-- or 5 -->.", "Fees\n\nTen."),
+        ("a\n\n<SCRIPT src=x>\nb\n\nc</SCRIPT>\n\n<style>p {}</style>\n\nd", "a\n\nd"),
+        ("<div>a<script>\n\nb()\n</script></div>", "<div>a</div>"),
+        ("- a <style>b</style>c", "- a c"),
+        ("The <script> tag.\n\n<script>b()</script>", "The <script> tag."),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(read(text), expected);
+    }
+    let kept = [
+        "---\ntitle: <!-- a -->\n---\n\n`<!-- b -->`\n\n```\n<script>c</script>\n```",
+        "a\n\n    <style>b</style>",
+        "<style-guide>a</style>\n\n<!-- never closed",
+    ];
+    for text in kept {
+        assert_eq!(read(text), text);
+    }
+}
+
+#[test]
 fn files_as_people_save_them_give_the_same_passages() {
     let utf16: Vec<u8> =
         format!("\u{feff}{POLICY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
