@@ -7,7 +7,11 @@ mod csv;
 mod docx;
 #[cfg(feature = "documents")]
 mod html;
+#[cfg(feature = "documents")]
+mod line;
 mod markdown;
+#[cfg(feature = "documents")]
+mod numeral;
 #[cfg(feature = "documents")]
 mod outline;
 #[cfg(feature = "documents")]

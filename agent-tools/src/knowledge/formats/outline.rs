@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::Budget;
+use super::line::Line;
 use super::table::{Row, Table};
 use crate::knowledge::split::{MAX_HEADING_CHARS, Passages};
 
@@ -23,7 +24,7 @@ pub(super) struct Outline<'a> {
     /// The finished paragraphs since the last heading or table.
     text: String,
     /// The paragraph that is being read.
-    pub(super) line: String,
+    pub(super) line: Line,
     /// The tables that are open, the innermost last.
     tables: Vec<OpenTable>,
     /// How many more are open than `tables` holds.
@@ -39,6 +40,10 @@ struct OpenTable {
     above: Vec<Cell>,
     /// The place in `cells` of the one that is being read.
     current: Option<usize>,
+    /// The places in `cells` before which a hidden cell stood.
+    skipped: Vec<usize>,
+    /// Those of the row before that left no gap, which may be hidden columns.
+    skipped_above: Vec<usize>,
     is_header: bool,
 }
 
@@ -55,6 +60,24 @@ impl OpenTable {
         while let Some(cell) = self.above.get(self.cells.len()).filter(|cell| cell.rows_below > 0) {
             self.cells.push(Cell { text: cell.text.clone(), rows_below: cell.rows_below - 1 });
         }
+    }
+
+    /// A hidden cell leaves a gap if its row would be short without it. Otherwise it is an extra.
+    fn restore_skipped(&mut self) {
+        let skipped = take(&mut self.skipped);
+        if skipped == self.skipped_above || self.cells.len() + skipped.len() != self.above.len() {
+            self.skipped_above = skipped;
+            return;
+        }
+        self.skipped_above.clear();
+        let mut skipped = skipped.into_iter().peekable();
+        for (place, cell) in take(&mut self.cells).into_iter().enumerate() {
+            while skipped.next_if_eq(&place).is_some() {
+                self.cells.push(Cell::default());
+            }
+            self.cells.push(cell);
+        }
+        self.cells.resize(self.above.len(), Cell::default());
     }
 
     fn finish_cells(&mut self, budget: &mut Budget) -> Result<(), String> {
@@ -81,28 +104,32 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn end_paragraph(&mut self) {
-        let line = self.line.trim_end().trim_start_matches([' ', '\n']);
+        let line = self.line.take();
+        self.add_paragraph(&line);
+    }
+
+    fn add_paragraph(&mut self, line: &str) {
+        let line = line.trim_end().trim_start_matches([' ', '\n']);
         if !line.trim().is_empty() {
             match self.tables.last_mut().and_then(OpenTable::cell) {
                 Some(cell) => cell.text.extend([line, " "]),
                 None => self.text.extend([line, "\n\n"]),
             }
         }
-        self.line.clear();
     }
 
     /// Ends the paragraph as a heading. In a row of several cells it is only a cell's text.
     pub(super) fn end_heading(&mut self, level: u8) -> Result<(), String> {
-        let title = Vec::from_iter(self.line.split_whitespace().take(MAX_HEADING_CHARS)).join(" ");
+        let line = self.line.take();
+        let title = Vec::from_iter(line.split_whitespace().take(MAX_HEADING_CHARS)).join(" ");
         let in_data = self
             .tables
             .last()
             .is_some_and(|table| table.cells.len() > 1 || table.above.len() > 1 || table.is_header);
         if in_data || !(1..=MAX_HEADING_CHARS).contains(&title.chars().count()) {
-            self.end_paragraph();
+            self.add_paragraph(&line);
             return Ok(());
         }
-        self.line.clear();
         self.flush()?;
         self.passages.heading(level, &title);
         Ok(())
@@ -141,6 +168,13 @@ impl<'a> Outline<'a> {
         }
     }
 
+    pub(super) fn skip_cell(&mut self) {
+        if let Some(table) = self.tables.last_mut() {
+            table.fill_from_above();
+            table.skipped.push(table.cells.len());
+        }
+    }
+
     /// Makes the cell that is being read cover this many columns.
     pub(super) fn span_columns(&mut self, columns: usize) -> Result<(), String> {
         let more = columns.clamp(1, MAX_SPAN) - 1;
@@ -174,10 +208,15 @@ impl<'a> Outline<'a> {
 
     pub(super) fn end_row(&mut self) -> Result<(), String> {
         self.end_paragraph();
-        let Some(table) = self.tables.last_mut().filter(|table| !table.cells.is_empty()) else {
+        let Some(table) = self.tables.last_mut() else {
             return Ok(());
         };
+        if table.cells.is_empty() {
+            table.skipped.clear();
+            return Ok(());
+        }
         table.fill_from_above();
+        table.restore_skipped();
         table.finish_cells(&mut self.budget)?;
         table.above = take(&mut table.cells);
         (table.current, table.is_header) = (None, false);

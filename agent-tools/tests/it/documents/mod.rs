@@ -143,6 +143,54 @@ fn a_broken_file_is_named_and_the_others_are_read() {
 }
 
 #[test]
+fn no_order_of_tags_causes_a_panic() {
+    let tags = [
+        "p",
+        "r",
+        "t",
+        "pPr",
+        "rPr",
+        "tr",
+        "trPr",
+        "tc",
+        "td",
+        "td hidden",
+        "tbl",
+        "table",
+        "del",
+        "s",
+        "sup",
+        "oMath",
+        "num",
+        "den",
+        "d",
+        "e",
+        "mfrac",
+        "msqrt",
+        "ol",
+        "li",
+        "h1",
+        "strike",
+    ];
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..300 {
+        let (mut markup, mut open) = (String::new(), Vec::new());
+        for step in 0..200 {
+            if step < 100 && random.bool() {
+                let tag = random.choice(tags).unwrap().replace("hidden", "hidden=''");
+                markup += &format!("<{tag}>{}", random.choice(["", "é", "1 ", "(", "語"]).unwrap());
+                open.push(tag);
+            } else if let Some(tag) = open.pop() {
+                markup += &format!("</{}>", tag.split(' ').next().unwrap());
+            }
+        }
+        let markup = format!("<t>a</t>{markup}");
+        passages("a.docx", docx(&[("document", &markup)]));
+        passages("a.html", markup);
+    }
+}
+
+#[test]
 fn no_damage_to_a_file_causes_a_panic() {
     let mut random = fastrand::Rng::with_seed(3);
     for (name, bytes) in HANDBOOK {
