@@ -1,6 +1,7 @@
 //! CSV, with the separator of any country's spreadsheets.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use csv::{ReaderBuilder, StringRecord};
 
@@ -49,8 +50,8 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
 /// How well a separator cuts the first rows. The fields are in the order of their weight.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
-    /// The rows that it cuts into cells with no other separator left in them.
-    clean_rows: usize,
+    /// The rows that it does not cut, or in whose cells it leaves another separator.
+    doubtful_rows: Reverse<usize>,
     /// The rows that it cuts into `width` cells.
     regular_rows: usize,
     width: usize,
@@ -65,12 +66,14 @@ fn fit(text: &str, separator: u8) -> Option<Fit> {
     // A comma in a few rows of a single column is no separator.
     let (regular_rows, width) =
         runs.filter(|(count, width)| *width > 1 && 2 * count >= rows.len()).max()?;
-    let is_clean = |cell: &str| {
-        !cell.bytes().any(|byte| byte != separator && SEPARATORS[1..].contains(&byte))
-            && (separator == b',' || cell.split_whitespace().all(has_only_punctuation))
+    let holds_separator = |cell: &str| {
+        cell.bytes().any(|byte| byte != separator && SEPARATORS[1..].contains(&byte))
+            || separator != b',' && !cell.split_whitespace().all(has_only_punctuation)
     };
-    let clean_rows = rows.iter().filter(|row| row.len() > 1 && row.iter().all(is_clean)).count();
-    Some(Fit { clean_rows, regular_rows, width })
+    // A cell of several lines was in quotes, so it may hold anything.
+    let is_doubtful = |cell: &str| !cell.contains('\n') && holds_separator(cell);
+    let doubtful = rows.iter().filter(|row| row.len() == 1 || row.iter().any(is_doubtful));
+    Some(Fit { doubtful_rows: Reverse(doubtful.count()), regular_rows, width })
 }
 
 /// Whether any comma in a word is one of prose or of a number, as in "Meier," and "4,20".

@@ -71,6 +71,7 @@ fn the_separator_is_not_one_that_the_cells_hold() {
         ("Item,Tags,Euros\nA1,red;big,4\nA2,blue;small,3", "| A2 | blue;small | 3 |"),
         ("A1,2025;2026,4\nA2,2026;2027,3", "| A2 | 2026;2027 | 3 |"),
         ("Id,Note\n1,\"soft; red\"\n2,\"hard; blue\"", "| 2 | hard; blue |"),
+        ("Id,Code\n1,\"a;\nb;\nc;\nd;\ne\"", "| 1 | a; b; c; d; e |"),
         ("Item, Euros\nA1, 4", "| A1 | 4 |"),
     ];
     for (csv, last_row) in cases {
