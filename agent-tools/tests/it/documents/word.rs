@@ -104,6 +104,7 @@ fn an_equation_is_written_on_one_line() {
         (of("f", &[("num", "a+b"), ("den", "2a")]), "(a+b)/(2a)"),
         (of("sSubSup", &[("e", "x"), ("sub", "1"), ("sup", "2")]), "x_1^2"),
         (of("rad", &[("deg", ""), ("e", "2")]), "√2"),
+        (run("", "2") + &of("rad", &[("deg", "3"), ("e", "8")]), "2 root 3√8"),
         (with("d", "begChr=[ sepChr=;", &[("e", "1"), ("e", "2")]), "[1;2)"),
         (with("nary", "chr=∑", &[("sub", "i=1"), ("sup", "9"), ("e", "i")]), "∑_(i=1)^9 i"),
         (of("mr", &[("e", "1"), ("e", "2")]), "1 2"),

@@ -56,7 +56,9 @@ impl Math {
         let element = match (name, self.0.last()) {
             ("num", _) => Element::Term(line.start_term("")),
             ("den", _) => Element::Term(line.start_term("/")),
-            ("sup" | "deg", _) => Element::Term(line.start_term("^")),
+            ("sup", _) => Element::Term(line.start_term("^")),
+            // Raised, it would read as a power of what stands before it.
+            ("deg", _) => Element::Term(line.start_term(" root ")),
             ("sub" | "lim", _) => Element::Term(line.start_term("_")),
             ("e", Some(Element::Root)) => Element::Term(line.start_term("√")),
             ("rad", _) => Element::Root,
