@@ -214,4 +214,8 @@ fn a_font_names_its_letters_by_a_map_or_by_an_encoding() {
     let encoding = dictionary! { "BaseEncoding" => "WinAnsiEncoding", "Differences" => changes };
     let simple = dictionary! { "Encoding" => encoding };
     assert_eq!(text(simple, "1 beginbfchar <42> <0416> endbfchar", "41428043"), "éЖ€C");
+    let names = [".notdef", "eacute", "g67", "uni20AC", "f_i", "a.sc"].map(Object::from);
+    let changes = [&[65.into()], &names[..], &[300.into(), "x".into()]].concat();
+    let odd_names = dictionary! { "Encoding" => dictionary! { "Differences" => changes } };
+    assert_eq!(text(odd_names, "", "41424344454647"), "éC€fiaG");
 }

@@ -1,11 +1,12 @@
 //! Which characters a font's codes stand for.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use lopdf::{Dictionary, Document, Object, dictionary};
 
-use super::syntax::{OBJECT_COST, Parser, Token};
+use super::syntax::{OBJECT_COST, PARSE_COST, Parser, Token};
 use super::unpack::unpack;
 use super::{Budget, MAX_STREAM_BYTES};
 
@@ -136,33 +137,56 @@ fn overlay(ranges: &mut BTreeMap<u32, Range>, first: u32, new: Range) {
     ranges.insert(first, new);
 }
 
-/// `lopdf` knows the standard encodings and the names of glyphs. It is shown only what it needs.
+/// The text of each code of one byte.
 fn table(
     document: &Document,
     encoding: &Object,
     budget: &mut Budget,
 ) -> Result<Vec<Option<String>>, String> {
-    let simple = |object: &Object| match object {
-        Object::Name(name) if name.len() < 128 => object.clone(),
-        Object::Integer(_) => object.clone(),
-        _ => Object::Null,
-    };
-    let mut shown = simple(encoding);
-    if let Ok(encoding) = encoding.as_dict() {
-        let changes = encoding.get_deref(b"Differences", document).and_then(Object::as_array);
-        let changes = changes.map_or(&[][..], Vec::as_slice);
-        budget.spend(changes.len() * OBJECT_COST / 4)?;
-        let mut entries = dictionary! {
-            "Type" => "Encoding",
-            "Differences" => Vec::from_iter(changes.iter().map(simple)),
-        };
-        if let Ok(base) = encoding.get_deref(b"BaseEncoding", document) {
-            entries.set("BaseEncoding", simple(base));
+    let get = |key: &[u8]| encoding.as_dict().ok()?.get_deref(key, document).ok();
+    let changes = get(b"Differences").and_then(|changes| changes.as_array().ok());
+    let changes = changes.map_or(&[][..], Vec::as_slice);
+    budget.spend(TABLE_COST + changes.len() * OBJECT_COST / 4)?;
+    let base = short_name(get(b"BaseEncoding").unwrap_or(encoding));
+    let mut table = decode(document, base.map_or(Object::Null, Object::from), 0..=u8::MAX);
+    let mut code = 0;
+    for change in changes {
+        if let Ok(first) = change.as_i64() {
+            code = first as usize;
+            continue;
         }
-        shown = entries.into();
+        if let (Some(text), Some(name)) = (table.get_mut(code), short_name(change)) {
+            budget.spend(PARSE_COST * name.len())?;
+            // A name that a producer made up, such as `g65`, often keeps the usual code.
+            *text = glyph_text(document, name).or(text.take()).filter(|_| name != ".notdef");
+        }
+        code = code.saturating_add(1);
     }
-    budget.spend(TABLE_COST)?;
-    let font = dictionary! { "Type" => "Font", "Subtype" => "Type1", "Encoding" => shown };
+    Ok(table)
+}
+
+fn short_name(object: &Object) -> Option<&str> {
+    str::from_utf8(object.as_name().ok().filter(|name| name.len() <= MAX_TEXT_BYTES)?).ok()
+}
+
+/// Reads names such as `eacute`, `uni20AC`, `f_i` and `a.sc`.
+fn glyph_text(document: &Document, name: &str) -> Option<String> {
+    let letter = |part: &str| {
+        let digits = part.strip_prefix("uni").or(part.strip_prefix('u'));
+        let digits = digits.filter(|digits| (4..=6).contains(&digits.len()));
+        if let Some(code) = digits.and_then(|digits| u32::from_str_radix(digits, 16).ok()) {
+            return char::from_u32(code).map(String::from);
+        }
+        // At a name that it does not know, `lopdf` falls back on an encoding that has no code 0.
+        let encoding = dictionary! { "Differences" => vec![0.into(), part.into()] };
+        decode(document, encoding.into(), 0..=0).pop()?.filter(|text| !text.is_empty())
+    };
+    name.split('.').next()?.split('_').map(letter).collect()
+}
+
+/// `lopdf` knows the standard encodings and the names of glyphs. It is shown only what it needs.
+fn decode(document: &Document, encoding: Object, codes: RangeInclusive<u8>) -> Vec<Option<String>> {
+    let font = dictionary! { "Type" => "Font", "Subtype" => "Type1", "Encoding" => encoding };
     let encoding = font.get_font_encoding(document).ok();
-    Ok((0..=u8::MAX).map(|code| encoding.as_ref()?.bytes_to_string(&[code]).ok()).collect())
+    codes.map(|code| encoding.as_ref()?.bytes_to_string(&[code]).ok()).collect()
 }
