@@ -1,12 +1,14 @@
 //! PDFs in a knowledge base, drawn operator by operator.
 
+mod visibility;
+
 use lopdf::{Dictionary, Document, Object, Stream, dictionary};
 
 use crate::documents::{passages, read};
 use crate::support::*;
 
 /// Pages with this content. They can use the font `/F`, a font `/G` that does not name its letters,
-/// the picture `/Picture` and the form `/Form`.
+/// a standard font `/S` that gives no widths, the picture `/Picture` and the form `/Form`.
 fn document(pages: &[&str], form: &str) -> Document {
     let mut document = Document::with_version("1.5");
     let mut stream = |entries: Dictionary, content: &str| {
@@ -21,6 +23,7 @@ fn document(pages: &[&str], form: &str) -> Document {
     let contents = Vec::from_iter(pages.iter().map(|page| stream(dictionary! {}, page)));
     let fonts = dictionary! {
         "F" => dictionary! { "Type" => "Font", "Subtype" => "Type1", "FirstChar" => 0, "Widths" => vec![Object::from(500); 256] },
+        "S" => dictionary! { "Type" => "Font", "Subtype" => "Type1", "BaseFont" => "Helvetica" },
         "G" => dictionary! { "Type" => "Font", "Subtype" => "Type0", "Encoding" => "Identity-H", "DescendantFonts" => vec![dictionary! {}.into()] },
     };
     let tree = document.new_object_id();
@@ -45,6 +48,25 @@ fn save(mut document: Document) -> Vec<u8> {
 
 fn pdf(pages: &[&str]) -> Vec<u8> {
     save(document(pages, "BT /F 10 Tf (in a form) Tj ET"))
+}
+
+/// The text of the first page, without its heading.
+fn text_of(bytes: Vec<u8>) -> String {
+    passages("a.pdf", bytes).join("\n\n").replace("Page 1\n\n", "")
+}
+
+fn first_page(document: &mut Document) -> &mut Dictionary {
+    let page = document.page_iter().next().unwrap();
+    document.get_dictionary_mut(page).unwrap()
+}
+
+fn rectangle(corners: [i32; 4]) -> Vec<Object> {
+    corners.map(Object::from).into()
+}
+
+/// Draws a string whose letters are 5 wide.
+fn at(x: i32, y: i32, text: &str) -> String {
+    format!("BT /F 10 Tf {x} {y} Td ({text}) Tj ET ")
 }
 
 const TEXT: &str = "BT /F 10 Tf (Some text) Tj ET";

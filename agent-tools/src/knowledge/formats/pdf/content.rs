@@ -6,7 +6,10 @@ use std::rc::Rc;
 use lopdf::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
 
 use super::font::Font;
-use super::layout::{Glyph, Line, Lines};
+use super::layers::Layers;
+use super::layout::{Glyph, Line};
+use super::page::{Page, Rectangle};
+use super::state::{Matrix, State};
 use super::syntax::{PARSE_COST, Parser, Token};
 use super::unpack::{STREAM_COST, unpack};
 use super::{Budget, MAX_STREAM_BYTES};
@@ -24,104 +27,6 @@ const OPERATOR_COST: usize = 4;
 const GLYPH_COST: usize = 8;
 /// What laying out a line, or a cell of one, costs.
 const CELL_COST: usize = 32;
-/// A page with a picture and no more glyphs than a page number or a stamp has is a scan.
-const MAX_SCAN_GLYPHS: usize = 20;
-
-/// What a page holds.
-#[derive(Default)]
-pub(super) struct Page {
-    pub(super) lines: Vec<Line>,
-    /// Blanks included.
-    drawn: usize,
-    glyphs: usize,
-    unknown_glyphs: usize,
-    has_picture: bool,
-    is_damaged: bool,
-}
-
-impl Page {
-    /// Why text is missing, with the remedy.
-    pub(super) fn problem(&self) -> Option<&'static str> {
-        if self.is_damaged {
-            Some(
-                "a page is damaged, or unpacks to more than 8 MiB or 300,000 letters, so save the file again",
-            )
-        } else if self.unknown_glyphs > self.glyphs / 4 {
-            Some("a font does not say which letters it draws, so run text recognition (OCR) on it")
-        } else if self.has_picture && self.glyphs <= MAX_SCAN_GLYPHS {
-            Some("it looks like a scan, so run text recognition (OCR) on it")
-        } else {
-            None
-        }
-    }
-}
-
-/// As PDF writes one: `[a, b, c, d, e, f]`.
-#[derive(Clone, Copy)]
-struct Matrix([f32; 6]);
-
-impl Matrix {
-    const IDENTITY: Self = Self([1.0, 0.0, 0.0, 1.0, 0.0, 0.0]);
-
-    fn of(numbers: &[Object]) -> Option<Self> {
-        let numbers: Option<Vec<f32>> =
-            numbers.iter().take(7).map(|number| number.as_float().ok()).collect();
-        numbers?.try_into().ok().map(Self)
-    }
-
-    /// This, and then `outer`.
-    fn then(self, outer: Self) -> Self {
-        let ([a, b, c, d, e, f], [g, h, i, j, k, l]) = (self.0, outer.0);
-        Self([
-            a * g + b * i,
-            a * h + b * j,
-            c * g + d * i,
-            c * h + d * j,
-            e * g + f * i + k,
-            e * h + f * j + l,
-        ])
-    }
-
-    fn moved(self, x: f32, y: f32) -> Self {
-        Self([1.0, 0.0, 0.0, 1.0, x, y]).then(self)
-    }
-}
-
-/// The part of the graphics state that places text.
-#[derive(Clone)]
-struct State {
-    transform: Matrix,
-    text: Matrix,
-    line_start: Matrix,
-    font: Option<Rc<Font>>,
-    size: f32,
-    leading: f32,
-    letter_spacing: f32,
-    word_spacing: f32,
-    stretch: f32,
-}
-
-impl State {
-    const INITIAL: Self = Self {
-        transform: Matrix::IDENTITY,
-        text: Matrix::IDENTITY,
-        line_start: Matrix::IDENTITY,
-        font: None,
-        size: 1.0,
-        leading: 0.0,
-        letter_spacing: 0.0,
-        word_spacing: 0.0,
-        stretch: 1.0,
-    };
-
-    fn start_line(&mut self, at: Matrix) {
-        (self.text, self.line_start) = (at, at);
-    }
-
-    fn move_line(&mut self, x: f32, y: f32) {
-        self.start_line(self.line_start.moved(x, y));
-    }
-}
 
 pub(super) struct Interpreter<'a> {
     document: &'a Document,
@@ -132,23 +37,44 @@ pub(super) struct Interpreter<'a> {
     /// How many operators so far could show text or a picture.
     shown: usize,
     page: Page,
-    lines: Lines,
+    layers: Layers<'a>,
+    /// How many of the open spans are in a layer that is switched off.
+    hidden_spans: usize,
     /// The text that the glyphs of a marked span stand for: given to the first, and then empty.
     actual_text: Option<String>,
 }
 
 impl<'a> Interpreter<'a> {
     pub(super) fn new(document: &'a Document, budget: Budget) -> Self {
-        let (fonts, blank_forms, shown, page, lines) = Default::default();
-        Self { document, budget, fonts, blank_forms, shown, page, lines, actual_text: None }
+        let (fonts, blank_forms, shown, page, hidden_spans, actual_text) = Default::default();
+        let layers = Layers::new(document);
+        Self {
+            document,
+            budget,
+            fonts,
+            blank_forms,
+            shown,
+            page,
+            layers,
+            hidden_spans,
+            actual_text,
+        }
     }
 
-    /// Fails only when the budget is spent.
-    pub(super) fn page(&mut self, id: ObjectId) -> Result<Page, String> {
-        let page = self.document.get_dictionary(id).ok();
+    /// The lines of a page, and why some may be missing. Fails only when the budget is spent.
+    pub(super) fn page(
+        &mut self,
+        id: ObjectId,
+    ) -> Result<(Vec<Line>, Option<&'static str>), String> {
+        let (document, page) = (self.document, self.document.get_dictionary(id).ok());
         let ancestors = std::iter::successors(page, |node| self.dictionary(node, b"Parent"));
-        let resources =
-            ancestors.take(MAX_DEPTH).find_map(|node| self.dictionary(node, b"Resources"));
+        let ancestors = Vec::from_iter(ancestors.take(MAX_DEPTH));
+        let resources = ancestors.iter().find_map(|node| self.dictionary(node, b"Resources"));
+        let bounds = |key: &[u8]| {
+            let corners = ancestors.iter().find_map(|node| node.get_deref(key, document).ok());
+            Rectangle::of(document, corners?)
+        };
+        self.page.bounds = bounds(b"CropBox").or_else(|| bounds(b"MediaBox"));
         let mut content = Vec::new();
         let streams = match page.and_then(|page| page.get(b"Contents").ok()) {
             Some(contents) => match self.document.dereference(contents) {
@@ -166,11 +92,11 @@ impl<'a> Interpreter<'a> {
             self.budget.spend(STREAM_COST)?;
             content.push(b'\n');
         }
-        self.actual_text = None;
+        (self.actual_text, self.hidden_spans) = (None, 0);
         self.run(&content, resources, State::INITIAL, 0)?;
-        let lines = std::mem::take(&mut self.lines).finish();
+        let (problem, lines) = (self.page.problem(), std::mem::take(&mut self.page).into_lines());
         self.budget.spend(CELL_COST * lines.iter().map(|line| line.cells.len()).sum::<usize>())?;
-        Ok(Page { lines, ..std::mem::take(&mut self.page) })
+        Ok((lines, problem))
     }
 
     fn dictionary(&self, from: &'a Dictionary, key: &[u8]) -> Option<&'a Dictionary> {
@@ -214,8 +140,8 @@ impl<'a> Interpreter<'a> {
             let number = |at: usize| {
                 operands.get(at).and_then(|number| number.as_float().ok()).unwrap_or(0.0)
             };
-            let resource = |kind: &[u8], this: &Self| {
-                let name = operands.first()?.as_name().ok()?;
+            let resource = |kind: &[u8], at: usize, this: &Self| {
+                let name = operands.get(at)?.as_name().ok()?;
                 this.dictionary(resources?, kind)?.get_deref(name, this.document).ok()
             };
             match operator {
@@ -237,8 +163,9 @@ impl<'a> Interpreter<'a> {
                 "Tc" => state.letter_spacing = number(0),
                 "Tw" => state.word_spacing = number(0),
                 "Tz" => state.stretch = number(0) / 100.0,
+                "Tr" => state.is_invisible = number(0) == 3.0,
                 "Tf" => {
-                    let font = resource(b"Font", self).and_then(|font| font.as_dict().ok());
+                    let font = resource(b"Font", 0, self).and_then(|font| font.as_dict().ok());
                     (state.font, state.size) =
                         (font.map(|font| self.font(font)).transpose()?, number(1));
                 }
@@ -257,16 +184,25 @@ impl<'a> Interpreter<'a> {
                     let text = text
                         .and_then(|text| decode_text_string(text).ok())
                         .filter(|_| self.actual_text.is_none());
-                    spans.push(text.is_some());
+                    let layer = resource(b"Properties", 1, self);
+                    let is_hidden = self.layers.hide(layer, &mut self.budget)?;
+                    self.hidden_spans += usize::from(is_hidden);
+                    spans.push((text.is_some(), is_hidden));
                     self.actual_text = self.actual_text.take().or(text);
                 }
-                "EMC" if spans.pop() == Some(true) => self.actual_text = None,
+                "EMC" => {
+                    let (has_text, is_hidden) = spans.pop().unwrap_or_default();
+                    self.actual_text.take_if(|_| has_text);
+                    self.hidden_spans -= usize::from(is_hidden);
+                }
                 "ID" => {
-                    self.page.has_picture = true;
+                    if self.hidden_spans == 0 {
+                        self.page.add_picture(state.transform.area());
+                    }
                     parser.skip_picture();
                 }
                 "Do" => {
-                    if let Some(Ok(object)) = resource(b"XObject", self).map(Object::as_stream) {
+                    if let Some(Ok(object)) = resource(b"XObject", 0, self).map(Object::as_stream) {
                         self.draw(object, resources, &state, depth)?;
                     }
                 }
@@ -284,8 +220,12 @@ impl<'a> Interpreter<'a> {
         state: &State,
         depth: usize,
     ) -> Result<(), String> {
+        let layer = object.dict.get_deref(b"OC", self.document).ok();
+        if self.hidden_spans > 0 || self.layers.hide(layer, &mut self.budget)? {
+            return Ok(());
+        }
         if object.dict.get(b"Subtype").and_then(Object::as_name).ok() != Some(b"Form") {
-            self.page.has_picture = true;
+            self.page.add_picture(state.transform.area());
             return Ok(());
         }
         if self.blank_forms.contains(&std::ptr::from_ref(object)) {
@@ -305,6 +245,8 @@ impl<'a> Interpreter<'a> {
             state,
             depth + 1,
         )?;
+        // A span that the form leaves open ends with it.
+        self.hidden_spans = 0;
         if self.shown == shown && !self.page.is_damaged {
             self.blank_forms.insert(object);
         }
@@ -352,28 +294,36 @@ impl<'a> Interpreter<'a> {
                 state.text = state
                     .text
                     .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
+                self.budget.spend(
+                    text.as_ref().map_or(4 * GLYPH_COST, |text| GLYPH_COST + 4 * text.len()),
+                )?;
+                let [a, b, c, d, x, y] = placed.0;
+                let size = state.size.abs() * c.hypot(d);
+                // Guessed widths may run past the edge, so the start of the line decides.
+                let known =
+                    if font.has_widths() { placed } else { state.line_start.then(state.transform) };
+                if self.hidden_spans > 0 || !self.page.shows(known.0[4], known.0[5], size) {
+                    continue;
+                }
                 let Some(text) = text else {
-                    self.budget.spend(4 * GLYPH_COST)?;
                     self.page.unknown_glyphs += 1;
                     continue;
                 };
-                self.budget.spend(GLYPH_COST + 4 * text.len())?;
-                self.page.glyphs += usize::from(!text.trim().is_empty());
                 // Positions are measured along the text and across it, so a page may be turned.
-                let [a, b, c, d, x, y] = placed.0;
                 let length = a.hypot(b).max(f32::MIN_POSITIVE);
                 let start = (x * a + y * b) / length;
                 // Tight or loose letters are still one word.
                 let spacing = state.letter_spacing.min(0.3 * state.size.abs()) * state.stretch;
-                self.lines.add(Glyph {
+                let glyph = Glyph {
                     text,
                     start,
                     end: start + (width + spacing) * length,
                     height: (y * a - x * b) / length,
-                    size: state.size.abs() * c.hypot(d),
+                    size,
                     opens_string: std::mem::take(&mut is_first),
                     has_guessed_width: !font.has_widths(),
-                });
+                };
+                self.page.add_glyph(glyph, state.is_invisible);
             }
         }
         Ok(())

@@ -3,9 +3,12 @@
 
 mod content;
 mod font;
+mod layers;
 mod layout;
 mod letters;
 mod load;
+mod page;
+mod state;
 mod syntax;
 mod unpack;
 
@@ -36,15 +39,15 @@ fn read_pages(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, S
     let (mut interpreter, mut layout) = (Interpreter::new(&document, budget), Layout::default());
     let (mut unread, mut cause, mut has_text) = (Vec::new(), None, false);
     for (number, page) in (1_usize..).zip(document.page_iter()) {
-        let page = interpreter.page(page)?;
-        if let Some(problem) = page.problem() {
+        let (lines, problem) = interpreter.page(page)?;
+        if let Some(problem) = problem {
             unread.push(number.to_string());
             cause.get_or_insert(problem);
         }
-        if !page.lines.is_empty() {
+        if !lines.is_empty() {
             has_text = true;
             passages.heading(1, &format!("Page {number}"));
-            layout.write(&page.lines, passages);
+            layout.write(&lines, passages);
         }
     }
     let Some(cause) = cause else {
