@@ -1,14 +1,17 @@
 //! PDFs in a knowledge base, drawn operator by operator.
 
+mod tables;
 mod visibility;
+mod words;
 
 use lopdf::{Dictionary, Document, Object, Stream, dictionary};
 
 use crate::documents::{passages, read};
 use crate::support::*;
 
-/// Pages with this content. They can use the font `/F`, a font `/G` that does not name its letters,
-/// a standard font `/S` that gives no widths, the picture `/Picture` and the form `/Form`.
+/// Pages with this content. They can use the font `/F`, whose codes 1 and 2 are a soft hyphen and
+/// U+2010, a font `/G` that does not name its letters, a standard font `/S` that gives no widths,
+/// the picture `/Picture` and the form `/Form`.
 fn document(pages: &[&str], form: &str) -> Document {
     let mut document = Document::with_version("1.5");
     let mut stream = |entries: Dictionary, content: &str| {
@@ -22,7 +25,7 @@ fn document(pages: &[&str], form: &str) -> Document {
     };
     let contents = Vec::from_iter(pages.iter().map(|page| stream(dictionary! {}, page)));
     let fonts = dictionary! {
-        "F" => dictionary! { "Type" => "Font", "Subtype" => "Type1", "FirstChar" => 0, "Widths" => vec![Object::from(500); 256] },
+        "F" => dictionary! { "Type" => "Font", "Subtype" => "Type1", "Encoding" => dictionary! { "Differences" => vec![1.into(), "uni00AD".into(), "uni2010".into()] }, "FirstChar" => 0, "Widths" => vec![Object::from(500); 256] },
         "S" => dictionary! { "Type" => "Font", "Subtype" => "Type1", "BaseFont" => "Helvetica" },
         "G" => dictionary! { "Type" => "Font", "Subtype" => "Type0", "Encoding" => "Identity-H", "DescendantFonts" => vec![dictionary! {}.into()] },
     };
@@ -77,7 +80,6 @@ fn words_and_lines_follow_from_where_glyphs_are() {
         ("[(Ker) 30 (ning) -300 (gap)] TJ", "Kerning gap"),
         ("(a) Tj 5 0 Td (b) Tj 9 0 Td (c) Tj", "ab c"),
         ("12 TL (one) Tj (two) ' 0 -30 Td (three) Tj", "one\ntwo\n\nthree"),
-        ("(ware-) Tj 0 -12 Td (house) Tj", "warehouse"),
         ("0 1 -1 0 9 9 Tm (turned) Tj 33 0 Td (page) Tj", "turned page"),
         ("(o) Tj /Span <</ActualText (ffi)>> BDC (XY) Tj EMC (ce) Tj", "office"),
         ("ET /Form Do BT", "in a form"),

@@ -7,11 +7,12 @@ use lopdf::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
 
 use super::font::Font;
 use super::layers::Layers;
-use super::layout::{Glyph, Line};
+use super::lines::Line;
 use super::page::{Page, Rectangle};
 use super::state::{Matrix, State};
 use super::syntax::{PARSE_COST, Parser, Token};
 use super::unpack::{STREAM_COST, unpack};
+use super::words::{Glyph, WORD_GAP};
 use super::{Budget, MAX_STREAM_BYTES};
 
 /// How deep forms may draw each other, and how far up a page looks for its resources.
@@ -25,12 +26,12 @@ const MAX_PAGE_GLYPHS: usize = 300_000;
 const OPERATOR_COST: usize = 4;
 /// What placing a glyph costs, beside its text.
 const GLYPH_COST: usize = 8;
-/// What laying out a line, or a cell of one, costs.
-const CELL_COST: usize = 32;
+/// What keeping a line, or a cell of one, costs until all pages are read.
+const CELL_COST: usize = 64;
 
 pub(super) struct Interpreter<'a> {
     document: &'a Document,
-    budget: Budget,
+    pub(super) budget: Budget,
     fonts: HashMap<*const Dictionary, Rc<Font>>,
     /// The forms that show no text and no picture. A chart may draw one for each of its points.
     blank_forms: HashSet<*const Stream>,
@@ -151,7 +152,11 @@ impl<'a> Interpreter<'a> {
                     state.transform =
                         Matrix::of(&operands).unwrap_or(Matrix::IDENTITY).then(state.transform)
                 }
-                "BT" => state.start_line(Matrix::IDENTITY),
+                "BT" => {
+                    state.start_line(Matrix::IDENTITY);
+                    state.opens_block = true;
+                }
+                "Ts" => state.rise = number(0),
                 "Tm" => state.start_line(Matrix::of(&operands).unwrap_or(Matrix::IDENTITY)),
                 "Td" => state.move_line(number(0), number(1)),
                 "TD" => {
@@ -290,7 +295,7 @@ impl<'a> Interpreter<'a> {
                     self.actual_text.as_mut().map(std::mem::take).or_else(|| font.text(code));
                 let word_spacing = if code == b" " { state.word_spacing } else { 0.0 };
                 let width = font.width(code) * state.size * state.stretch;
-                let placed = state.text.then(state.transform);
+                let placed = state.text.moved(0.0, state.rise).then(state.transform);
                 state.text = state
                     .text
                     .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
@@ -312,14 +317,19 @@ impl<'a> Interpreter<'a> {
                 // Positions are measured along the text and across it, so a page may be turned.
                 let length = a.hypot(b).max(f32::MIN_POSITIVE);
                 let start = (x * a + y * b) / length;
-                // Tight or loose letters are still one word.
-                let spacing = state.letter_spacing.min(0.3 * state.size.abs()) * state.stretch;
+                // Wider spacing may stand for a space, which the glyphs around it decide.
+                let is_slight = state.letter_spacing <= WORD_GAP * state.size.abs();
+                let spacing = if is_slight { state.letter_spacing * state.stretch } else { 0.0 };
+                let is_superior =
+                    std::mem::take(&mut state.opens_block) && font.is_superior(code, &text);
                 let glyph = Glyph {
                     text,
                     start,
                     end: start + (width + spacing) * length,
                     height: (y * a - x * b) / length,
                     size,
+                    font: Rc::as_ptr(&font).addr(),
+                    is_superior,
                     opens_string: std::mem::take(&mut is_first),
                     has_guessed_width: !font.has_widths(),
                 };

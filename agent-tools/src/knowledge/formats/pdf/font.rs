@@ -5,8 +5,10 @@ use lopdf::{Dictionary, Document, Object};
 use super::Budget;
 use super::letters::{Letters, value};
 
-/// For the standard fonts, whose widths a file need not give. In thousandths of the font's size.
-const GUESSED_WIDTH: f32 = 500.0;
+/// In thousandths of the font's size.
+const DEFAULT_WIDTH: f32 = 500.0;
+/// How wide a superscript digit is at most, beside the ordinary one.
+const SUPERIOR_SHARE: f32 = 0.72;
 /// What setting up any font costs of the budget.
 const BASE_COST: usize = 2_048;
 
@@ -19,6 +21,37 @@ pub(super) struct Font {
     default_width: f32,
     /// From the unit of widths to the font's size.
     scale: f32,
+    /// Only a standard font may leave out its widths.
+    family: Family,
+    /// The widest glyph of each digit.
+    digit_widths: [f32; 10],
+}
+
+#[derive(Clone, Copy)]
+enum Family {
+    Courier,
+    Helvetica,
+    Times,
+}
+
+impl Family {
+    /// Near enough to tell where a cell ends.
+    fn guess_width(self, code: u8) -> f32 {
+        let (helvetica, times) = match code {
+            b'i' | b'j' | b'l' | b'\'' => (220.0, 280.0),
+            b' ' | b'.' | b',' | b':' | b';' | b'/' | b'f' | b't' | b'I' => (280.0, 270.0),
+            b'r' | b'-' | b'(' | b')' => (330.0, 330.0),
+            b'm' | b'w' | b'M' | b'W' | b'%' | b'@' => (830.0, 800.0),
+            b'A'..=b'Z' => (690.0, 660.0),
+            b'a' | b'c' | b'e' | b's' | b'z' => (530.0, 430.0),
+            _ => (555.0, 500.0),
+        };
+        match self {
+            Self::Courier => 600.0,
+            Self::Helvetica => helvetica,
+            Self::Times => times,
+        }
+    }
 }
 
 impl Font {
@@ -42,7 +75,7 @@ impl Font {
             widths.extend(codes.filter_map(|(code, width)| Some((code, code, number(width)?))));
             budget.spend(16 * list.len())
         };
-        let (mut ranges, mut listed, mut default_width) = (Vec::new(), 0, GUESSED_WIDTH);
+        let (mut ranges, mut listed, mut default_width) = (Vec::new(), 0, DEFAULT_WIDTH);
         if let Some(descendant) = descendant {
             default_width = get(descendant, b"DW").and_then(number).unwrap_or(1_000.0);
             let items = array(descendant, b"W").map_or(&[][..], Vec::as_slice);
@@ -66,13 +99,25 @@ impl Font {
         widths.sort_unstable_by_key(|(first, ..)| *first);
         let scale = array(font, b"FontMatrix").and_then(|matrix| number(matrix.first()?));
         let code_bytes = if descendant.is_some() { 2 } else { 1 };
-        Ok(Self {
-            letters: Letters::new(document, font, code_bytes, budget)?,
-            code_bytes,
-            widths,
-            default_width,
-            scale: scale.map_or(0.001, f32::abs),
-        })
+        let letters = Letters::new(document, font, code_bytes, budget)?;
+        let scale = scale.map_or(0.001, f32::abs);
+        let mut digit_widths = [0.0_f32; 10];
+        for (first, last, width) in &widths {
+            // A longer range is one of ideographs, or of a font whose glyphs are all as wide.
+            let codes = (*first..=*last).take(if last.abs_diff(*first) < 10 { 10 } else { 0 });
+            for code in codes {
+                budget.spend(4)?;
+                if let Some(digit) = letters.text(code).as_deref().and_then(digit) {
+                    digit_widths[digit] = digit_widths[digit].max(scale * width);
+                }
+            }
+        }
+        let family = match get(font, b"BaseFont").and_then(|name| name.as_name().ok()) {
+            Some(name) if name.starts_with(b"Courier") => Family::Courier,
+            Some(name) if name.starts_with(b"Times") => Family::Times,
+            _ => Family::Helvetica,
+        };
+        Ok(Self { letters, family, digit_widths, code_bytes, widths, default_width, scale })
     }
 
     /// `None` for a code that stands for no known character.
@@ -87,13 +132,27 @@ impl Font {
 
     /// As a share of the font's size.
     pub(super) fn width(&self, code: &[u8]) -> f32 {
+        if let ([code], false) = (code, self.has_widths()) {
+            return self.scale * self.family.guess_width(*code);
+        }
         let code = value(code);
         let before = &self.widths[..self.widths.partition_point(|(first, ..)| *first <= code)];
         let found = before.last().filter(|(_, last, _)| code <= *last);
         self.scale * found.map_or(self.default_width, |(.., width)| *width)
     }
 
+    /// A font's own superscript digits stand on the baseline, and differ only in their width.
+    pub(super) fn is_superior(&self, code: &[u8], text: &str) -> bool {
+        digit(text)
+            .is_some_and(|digit| self.width(code) < SUPERIOR_SHARE * self.digit_widths[digit])
+    }
+
     pub(super) fn has_widths(&self) -> bool {
         self.code_bytes == 2 || !self.widths.is_empty()
     }
+}
+
+fn digit(text: &str) -> Option<usize> {
+    let [digit @ b'0'..=b'9'] = text.as_bytes() else { return None };
+    Some(usize::from(digit - b'0'))
 }

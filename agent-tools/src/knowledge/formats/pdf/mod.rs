@@ -1,20 +1,28 @@
 //! PDF, page by page. `lopdf` decrypts and decompresses the file, and knows its encodings. A page
 //! only says where to draw each glyph, so its words, lines and tables are worked out here.
 
+mod columns;
 mod content;
+mod direction;
 mod font;
+mod hyphens;
 mod layers;
 mod layout;
 mod letters;
+mod lines;
 mod load;
 mod page;
+mod rows;
 mod state;
 mod syntax;
+mod tables;
 mod unpack;
+mod words;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::content::Interpreter;
+use self::hyphens::Hyphens;
 use self::layout::Layout;
 use super::Budget;
 use crate::knowledge::split::Passages;
@@ -36,8 +44,8 @@ fn broken(cause: impl std::fmt::Display) -> String {
 
 fn read_pages(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, String> {
     let (document, budget) = load::load(bytes, Budget::for_file(bytes))?;
-    let (mut interpreter, mut layout) = (Interpreter::new(&document, budget), Layout::default());
-    let (mut unread, mut cause, mut has_text) = (Vec::new(), None, false);
+    let mut interpreter = Interpreter::new(&document, budget);
+    let (mut unread, mut cause, mut pages) = (Vec::new(), None, Vec::new());
     for (number, page) in (1_usize..).zip(document.page_iter()) {
         let (lines, problem) = interpreter.page(page)?;
         if let Some(problem) = problem {
@@ -45,10 +53,14 @@ fn read_pages(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, S
             cause.get_or_insert(problem);
         }
         if !lines.is_empty() {
-            has_text = true;
-            passages.heading(1, &format!("Page {number}"));
-            layout.write(&lines, passages);
+            pages.push((number, lines));
         }
+    }
+    let hyphens = Hyphens::new(pages.iter().flat_map(|(_, lines)| lines));
+    let (has_text, mut layout) = (!pages.is_empty(), Layout::new(hyphens, interpreter.budget));
+    for (number, lines) in pages {
+        passages.heading(1, &format!("Page {number}"));
+        layout.write(&lines, passages)?;
     }
     let Some(cause) = cause else {
         return Ok(None);

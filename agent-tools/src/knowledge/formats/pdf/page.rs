@@ -2,7 +2,8 @@
 
 use lopdf::{Document, Object};
 
-use super::layout::{Glyph, Line, Lines};
+use super::lines::{Line, Lines};
+use super::words::Glyph;
 
 /// A page with a picture and no more glyphs than a page number has is a scan.
 const MAX_SCAN_GLYPHS: usize = 20;

@@ -55,7 +55,10 @@ pub(super) struct State {
     pub(super) letter_spacing: f32,
     pub(super) word_spacing: f32,
     pub(super) stretch: f32,
+    pub(super) rise: f32,
     pub(super) is_invisible: bool,
+    /// Whether no glyph has been drawn since `BT`.
+    pub(super) opens_block: bool,
 }
 
 impl State {
@@ -69,7 +72,9 @@ impl State {
         letter_spacing: 0.0,
         word_spacing: 0.0,
         stretch: 1.0,
+        rise: 0.0,
         is_invisible: false,
+        opens_block: false,
     };
 
     pub(super) fn start_line(&mut self, at: Matrix) {

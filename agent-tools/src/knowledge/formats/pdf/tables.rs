@@ -1,0 +1,139 @@
+//! Decides which rows make a table, and which row names its columns. A wrong name is worse than
+//! none, so rows that leave doubt are no table.
+
+use super::columns::{Columns, MAX_COLUMNS, MAX_DISTANCE_GROWTH, MAX_ROW_DISTANCE};
+use super::rows::{Cell, Extent, Row};
+
+/// The rows of several cells that a new table has under its names, at least.
+const MIN_ROWS: usize = 2;
+/// With fewer columns, rows that look alike are more often a list of terms than a table.
+const MIN_PLAIN_COLUMNS: usize = 3;
+/// A longer cell is prose, and not a name.
+const MAX_NAME_LINES: usize = 5;
+const MAX_NAME_LINE_CHARS: usize = 50;
+
+/// Rows that have columns in common.
+pub(super) struct Body<'a> {
+    pub(super) rows: &'a [Row<'a>],
+    columns: Columns,
+}
+
+/// Where the columns of a table are, and which of them each column of a body is.
+pub(super) struct Grid {
+    pub(super) columns: Columns,
+    places: Vec<usize>,
+}
+
+impl<'a> Body<'a> {
+    /// It begins with the first of `rows`.
+    pub(super) fn new(rows: &'a [Row<'a>]) -> Self {
+        let (rows, columns) = Columns::shared(rows);
+        Self { rows, columns }
+    }
+
+    pub(super) fn is_long(&self) -> bool {
+        self.rows.iter().filter(|row| row.cells.len() > 1).count() >= MIN_ROWS
+    }
+
+    /// The cells of each row, with their places in `grid`.
+    pub(super) fn cells(
+        &self,
+        grid: &Grid,
+    ) -> impl Iterator<Item = impl Iterator<Item = (usize, &Cell<'a>)>> {
+        let placed = move |cell: &'a Cell<'a>| {
+            (grid.places.get(self.columns.place(cell.extent)).copied().unwrap_or(0), cell)
+        };
+        self.rows.iter().map(move |row| row.cells.iter().map(placed))
+    }
+
+    /// The grid in which `names` stands over this body, if it could name its columns.
+    pub(super) fn under(&self, names: &Row) -> Option<Grid> {
+        let (top, next) = (self.rows.first()?, self.rows.get(1));
+        let distance = top.distance_below(names);
+        // A page's head may stand over the columns too, but further from them than their names.
+        let is_apart =
+            next.is_some_and(|next| distance > MAX_DISTANCE_GROWTH * next.distance_below(top));
+        if !(0.0..MAX_ROW_DISTANCE).contains(&distance) || is_apart && may_name_columns(top) {
+            return None;
+        }
+        let (mut columns, first) = (Columns::of(names), *self.columns.0.first()?);
+        let places = self.columns.places_under(&columns).or_else(|| {
+            // The column of the rows' own titles often has no name.
+            columns.0.first().filter(|name| first.end <= name.start)?;
+            columns.0.insert(0, first);
+            self.columns.places_under(&columns)
+        })?;
+        Some(self.grid(columns, places))
+    }
+
+    /// The grid in which this body goes on with a table of the page before.
+    pub(super) fn after(&self, before: &Columns) -> Option<Grid> {
+        // Left and right pages may have different margins.
+        let shift = self.columns.0.first()?.start - before.0.first()?.start;
+        let shifted = |it: &Extent| Extent { start: it.start + shift, end: it.end + shift };
+        let shifted = (before.0.len() == self.columns.0.len())
+            .then(|| Columns(before.0.iter().map(shifted).collect()));
+        [Some(before.clone()), shifted].into_iter().flatten().find_map(|columns| {
+            let places = self.columns.places_within(&columns)?;
+            // A page's head may have two parts that happen to be over columns.
+            let is_enough = self.is_long() || places.len() >= MIN_PLAIN_COLUMNS;
+            (is_enough && 2 * places.len() > columns.0.len()).then(|| self.grid(columns, places))
+        })
+    }
+
+    fn grid(&self, mut columns: Columns, places: Vec<usize>) -> Grid {
+        for (own, place) in self.columns.0.iter().zip(&places) {
+            columns.0[*place] = columns.0[*place].union(*own);
+        }
+        Grid { columns, places }
+    }
+
+    /// Whether `names` differs from the rows as names do: over numbers, or in another font.
+    /// `None` if it is like them in having numbers.
+    pub(super) fn differs_from(&self, names: &Row, grid: &Grid) -> Option<bool> {
+        let mut columns = vec![Vec::new(); grid.columns.0.len()];
+        self.cells(grid).flatten().for_each(|(place, cell)| columns[place].push(cell));
+        let (mut over_numbers, mut has_own_font) = (false, true);
+        for (place, (name, cells)) in names.cells.iter().rev().zip(columns.iter().rev()).enumerate()
+        {
+            let most = |is: &dyn Fn(&Cell) -> bool| {
+                2 * cells.iter().filter(|cell| is(cell)).count() > cells.len()
+            };
+            let has_numbers = most(&|cell| cell.is_number());
+            if name.is_number() && (has_numbers && !name.is_year() || most(&|cell| cell.is_year()))
+            {
+                return None;
+            }
+            over_numbers |= has_numbers;
+            // The first column may be bold all the way down.
+            has_own_font &=
+                place + 1 == columns.len() || !most(&|cell| cell.first.font == name.first.font);
+        }
+        Some(over_numbers || has_own_font)
+    }
+}
+
+/// Whether the cells of a row could be names. Those of a list open with a bullet, a number or
+/// a label.
+pub(super) fn may_name_columns(row: &Row) -> bool {
+    let has_years = row.cells.iter().filter(|cell| cell.is_year()).count() > 1;
+    let is_name = |cell: &Cell| {
+        let text = &cell.first.text;
+        let is_word = text.contains(char::is_alphabetic) || matches!(&**text, "#" | "%" | "№");
+        (is_word || has_years && cell.is_year())
+            && !text.ends_with(':')
+            && cell.wrapped.len() < MAX_NAME_LINES
+            && text.chars().nth(MAX_NAME_LINE_CHARS).is_none()
+    };
+    (2..=MAX_COLUMNS).contains(&row.cells.len()) && row.cells.iter().all(is_name)
+}
+
+/// Whether a row that looks like those under it is still taken for their names.
+pub(super) fn names_by_default(row: &Row, above: Option<&Row>) -> bool {
+    let follows_row = above.is_some_and(|above| {
+        above.cells.len() > 1 && (0.0..MAX_ROW_DISTANCE).contains(&row.distance_below(above))
+    });
+    let is_capital = |letter: char| letter.is_alphabetic() && !letter.is_lowercase();
+    let has_capitals = row.cells.iter().all(|cell| cell.first.text.starts_with(is_capital));
+    row.cells.len() >= MIN_PLAIN_COLUMNS && has_capitals && !follows_row
+}
