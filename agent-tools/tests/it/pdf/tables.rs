@@ -57,6 +57,17 @@ fn a_narrow_gap_parts_cells_where_words_have_spaces() {
 }
 
 #[test]
+fn cells_may_be_padded_with_spaces_or_drawn_in_any_order() {
+    let padded = at(0, 700, &format!("{:20}{:20}Credit", "Account", "Debit"));
+    assert_eq!(
+        text_of(pdf(&[&(padded + &rows(684, &LEDGER[1..], LEFT))])),
+        format!("{NAMES}{ROWS}")
+    );
+    let late = row(668, "||7", LEFT) + &row(668, "Tax/due", LEFT);
+    assert_has(text_of(pdf(&[&(rows(700, &LEDGER[..2], LEFT) + &late)])), "| Tax due | | 7 |");
+}
+
+#[test]
 fn the_widths_of_a_standard_font_are_guessed_by_letter() {
     let page = rows(700, &["Item|Cost", "little tilt, lift it first|1", "b|2"], LEFT);
     assert_has(text_of(pdf(&[&page.replace("/F", "/S")])), "| little tilt, lift it first | 1 |");
@@ -89,6 +100,7 @@ fn what_is_around_a_table_is_not_its_rows() {
     assert_eq!(text_of(pdf(&[&head])), format!("Acme Report Draft\n\n{NAMES}{ROWS}"));
     let after = |more: String| text_of(pdf(&[&(rows(700, &LEDGER, LEFT) + &more)]));
     assert_eq!(after(row(612, "Acme||7", LEFT)), format!("{NAMES}{ROWS}\n\nAcme 7"));
+    assert_eq!(after(at(400, 700, "Next column")), format!("{NAMES}{ROWS}\n\nNext column"));
     let other = after(rows(636, &["Next", "Item|Net|Gross", "a|1|2", "b|3|4"], LEFT));
     assert_has(other, "| Food | 5 |\n\nNext\n\n| Item | Net | Gross |\n| --- |");
 }
@@ -106,6 +118,10 @@ fn a_table_keeps_its_names_on_the_next_page() {
             "{found:?}"
         );
     }
+    let cut_cell = rows(760, &["the", "rest", "of it", "here"], LEFT);
+    let found =
+        passages("a.pdf", pdf(&[&first, &(cut_cell + &rows(696, &["Tax||8", "Gift|3|"], LEFT))]));
+    assert_has(&found[1], NAMES);
     let other = rows(700, &["Item|Net|Gross", "a|1|2", "b|3|4"], LEFT);
     assert!(passages("a.pdf", pdf(&[&first, &other]))[1].starts_with("Page 2\n\n| Item | Net |"));
 }
@@ -116,6 +132,7 @@ fn rows_that_leave_doubt_are_plain_lines() {
         rows(700, &["Rent|900|100", "Salary|25|26", "Food|50|25"], LEFT),
         rows(700, &["Rent|9 EUR", "Salary|25 EUR", "Food|5 EUR"], LEFT),
         rows(700, &["Customer:|Ada", "Invoice:|17", "Total:|90"], LEFT),
+        rows(700, &["None|Typo", "17|Crash", "18|Leak", "19|Hang", "None|Slow"], LEFT),
         rows(700, &["Name|Ada", "Town|Ely", "Trade|Smith"], LEFT),
         rows(700, &["Region|Price||Days", "EU|10|12|3", "US|20|24|4"], LEFT),
         // The values are between two names, and under neither.

@@ -1,9 +1,7 @@
 //! Finds the columns of a table by where its cells are, however those are aligned.
 
-use super::rows::{Extent, Row};
+use super::rows::{Extent, MAX_COLUMNS, Row};
 
-/// It bounds the work of each row, and the empty cells that a row is written with.
-pub(super) const MAX_COLUMNS: usize = 64;
 /// How far apart rows may be, in the size of the font, and beside the rows before them.
 pub(super) const MAX_ROW_DISTANCE: f32 = 4.5;
 pub(super) const MAX_DISTANCE_GROWTH: f32 = 1.8;
@@ -42,6 +40,11 @@ impl Columns {
             }
         }
         (&rows[..length], columns)
+    }
+
+    /// Whether `row` is one cell, within one column.
+    pub(super) fn holds(&self, row: &Row) -> bool {
+        row.cells.len() == 1 && Self::of(row).places_within(self).is_some()
     }
 
     /// Fails if a cell covers two columns, or two cells are in one.

@@ -59,10 +59,12 @@ impl Layout {
     /// Writes one page. Fails only when the budget is spent.
     pub(super) fn write(&mut self, lines: &[Line], passages: &mut Passages) -> Result<(), String> {
         let (rows, mut before) = (rows(lines), self.unfinished.take());
-        let (mut at, mut written, mut failures) = (0, 0, 0);
+        let (mut at, mut written, mut failures, mut head_rows) = (0, 0, 0, 0);
         self.looked_at = 0;
         while let Some(row) = rows.get(at) {
-            before.take_if(|_| at > MARGIN_ROWS);
+            before.take_if(|_| head_rows > MARGIN_ROWS);
+            // The rest of a cell that the page break has cut is not the page's head.
+            head_rows += usize::from(!before.as_ref().is_some_and(|open| open.columns.holds(row)));
             failures = if at < self.looked_at { failures } else { 0 };
             let part = match self.table_at(&rows, at, lines, &mut before)? {
                 Found::Table(part) => *part,
@@ -112,8 +114,8 @@ impl Layout {
         if !stands_out && let Some(open) = before {
             let body = self.body(rows, at)?;
             if let Some(grid) = body.after(&open.columns) {
-                // Words alone may be more rows, or the names of another table.
-                let is_data = row.has_number()
+                // Over words alone, a row may be one more, or the names of another table.
+                let is_data = body.rows.iter().any(Row::has_number)
                     || open.name_font.is_some_and(|font| Some(font) != last_font(row));
                 return Ok(match before.take().filter(|_| is_data) {
                     Some(open) => {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use super::lines::{LINE_GAP, Line};
 use super::words::Span;
 
+/// It bounds the work of each row, and the empty cells that a row is written with.
+pub(super) const MAX_COLUMNS: usize = 64;
 /// These are in the size of the font. Baselines that differ by less are level.
 const LEVEL: f32 = 0.25;
 const MAX_CELL_HEIGHT: f32 = 24.0;
@@ -97,38 +99,50 @@ impl<'a> Row<'a> {
         // A number does not wrap, so it is a row whose other cells are empty.
         let is_prose = cell.first.text.contains(char::is_alphabetic)
             && span.text.contains(char::is_alphabetic);
-        span.start > before.extent.end
+        // A paragraph under the row runs on under its other cells.
+        let is_clear = self
+            .cells
+            .iter()
+            .rev()
+            .skip(1)
+            .take(MAX_COLUMNS)
+            .all(|other| !other.extent.overlaps(Extent::of(span)));
+        is_clear
             && (span.height > lowest - LEVEL * span.size
                 || is_alone && is_prose && leading <= MAX_CLOSE_LEADING)
     }
 }
 
 pub(super) fn rows(lines: &[Line]) -> Vec<Row<'_>> {
-    let mut spans = Vec::new();
-    for (number, line) in lines.iter().enumerate() {
-        let first = spans.len();
-        spans.extend(line.cells.iter().map(|span| (number, span)));
-        // Two lines of a cell may both be close enough to its neighbour to share a line with it.
-        if !spans[first..].windows(2).any(|pair| leading(pair[0].1, pair[1].1).is_some()) {
-            spans[first..].sort_by(|(_, left), (_, right)| left.start.total_cmp(&right.start));
-        }
-    }
+    let numbered = lines.iter().enumerate();
+    let spans = Vec::from_iter(
+        numbered.flat_map(|(at, line)| line.cells.iter().map(move |span| (at, span))),
+    );
     let (held, mut rows) = (held(&spans), Vec::<Row>::new());
+    // The bottom of the last row of several cells. What goes back above it is another part of the page.
+    let mut ceiling = f32::INFINITY;
     for (at, &(line, span)) in spans.iter().enumerate() {
         let before = spans[..at].last().map(|(_, before)| *before);
         if let Some((row, before)) = rows.last_mut().zip(before) {
             let is_alone = lines[line].cells.len() == 1;
             let wraps = leading(before, span)
                 .is_some_and(|leading| held[at] || row.has_room_for(span, leading, is_alone));
-            if wraps || line < row.lines.end || is_beside(before, span) {
+            let is_apart = (row.top..=span.height).contains(&ceiling);
+            if wraps || line < row.lines.end || is_beside(before, span) && !is_apart {
                 row.add(span, wraps);
                 row.lines.end = line + 1;
                 continue;
+            }
+            if row.cells.len() > 1 {
+                ceiling = row.bottom;
             }
         }
         let (top, bottom, size) = (span.height, span.height, span.size);
         let cells = vec![Cell { first: span, wrapped: Vec::new(), extent: Extent::of(span) }];
         rows.push(Row { cells, lines: line..line + 1, top, bottom, size });
+    }
+    for row in &mut rows {
+        row.cells.sort_by(|left, right| left.extent.start.total_cmp(&right.extent.start));
     }
     rows
 }

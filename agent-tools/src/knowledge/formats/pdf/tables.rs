@@ -1,8 +1,8 @@
 //! Decides which rows make a table, and which row names its columns. A wrong name is worse than
 //! none, so rows that leave doubt are no table.
 
-use super::columns::{Columns, MAX_COLUMNS, MAX_DISTANCE_GROWTH, MAX_ROW_DISTANCE};
-use super::rows::{Cell, Extent, Row};
+use super::columns::{Columns, MAX_DISTANCE_GROWTH, MAX_ROW_DISTANCE};
+use super::rows::{Cell, Extent, MAX_COLUMNS, Row};
 
 /// The rows of several cells that a new table has under its names, at least.
 const MIN_ROWS: usize = 2;
@@ -89,7 +89,7 @@ impl<'a> Body<'a> {
     }
 
     /// Whether `names` differs from the rows as names do: over numbers, or in another font.
-    /// `None` if it is like them in having numbers.
+    /// `None` if it is one of them, by its numbers or by a value that comes again.
     pub(super) fn differs_from(&self, names: &Row, grid: &Grid) -> Option<bool> {
         let mut columns = vec![Vec::new(); grid.columns.0.len()];
         self.cells(grid).flatten().for_each(|(place, cell)| columns[place].push(cell));
@@ -100,7 +100,12 @@ impl<'a> Body<'a> {
                 2 * cells.iter().filter(|cell| is(cell)).count() > cells.len()
             };
             let has_numbers = most(&|cell| cell.is_number());
-            if name.is_number() && (has_numbers && !name.is_year() || most(&|cell| cell.is_year()))
+            let is_data = name.is_number()
+                && (has_numbers && !name.is_year() || most(&|cell| cell.is_year()));
+            if is_data
+                || cells.iter().any(|cell| {
+                    cell.first.text == name.first.text && cell.wrapped.len() == name.wrapped.len()
+                })
             {
                 return None;
             }

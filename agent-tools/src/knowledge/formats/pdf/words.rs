@@ -6,6 +6,8 @@ use super::direction::{into_reading_order, is_right_to_left, runs_right_to_left}
 pub(super) const WORD_GAP: f32 = 0.15;
 pub(super) const CELL_GAP: f32 = 1.0;
 pub(super) const SOFT_HYPHEN: char = '\u{ad}';
+/// This many spaces in a row may part cells too.
+const PADDING_SPACES: usize = 2;
 /// The gaps of letter-spaced text, with kerning.
 const TRACKING: std::ops::Range<f32> = 0.05..0.5;
 const MIN_TRACKED_GLYPHS: usize = 3;
@@ -80,8 +82,12 @@ pub(super) fn spans(mut glyphs: Vec<Glyph>) -> (Vec<Span>, bool) {
         // An accent is drawn back over its letter, so only a long way back parts two words.
         let back =
             if glyph.opens_string && glyph.has_guessed_width { -WORD_GAP } else { -CELL_GAP };
-        let may_open_cell = gap > WORD_GAP && glyph.opens_string && !glyph.has_guessed_width;
-        if gap.abs() > CELL_GAP || may_open_cell {
+        let blanks =
+            glyphs[..at].iter().rev().take(PADDING_SPACES).take_while(|it| it.is_blank()).count();
+        let is_doubtful = glyph.has_guessed_width && (blanks > 0 || glyph.is_blank());
+        let may_open_cell = gap > WORD_GAP && glyph.opens_string && !is_doubtful;
+        let is_padded = blanks == PADDING_SPACES && !glyph.is_blank();
+        if gap.abs() > CELL_GAP || may_open_cell || is_padded {
             finish(&mut pieces, &glyphs[first..at]);
             (first, is_shifted) = (at, false);
         } else if gap > WORD_GAP || gap < back || glyph.is_blank() {
