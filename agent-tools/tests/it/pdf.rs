@@ -1,5 +1,6 @@
 //! PDFs in a knowledge base, drawn operator by operator.
 
+mod fields;
 mod tables;
 mod visibility;
 mod words;
@@ -47,6 +48,20 @@ fn save(mut document: Document) -> Vec<u8> {
     let mut bytes = Vec::new();
     document.save_to(&mut bytes).unwrap();
     bytes
+}
+
+fn locked(mut document: Document, user_password: &str) -> Vec<u8> {
+    document.trailer.set("ID", vec![Object::string_literal("id"); 2]);
+    let (owner_password, permissions) = ("owner", lopdf::Permissions::all());
+    let version = lopdf::EncryptionVersion::V2 {
+        document: &document,
+        owner_password,
+        user_password,
+        key_length: 128,
+        permissions,
+    };
+    document.encrypt(&version.try_into().unwrap()).unwrap();
+    save(document)
 }
 
 fn pdf(pages: &[&str]) -> Vec<u8> {
@@ -108,20 +123,7 @@ fn a_scan_is_named_and_so_are_scanned_pages() {
 
 #[test]
 fn a_password_is_named_unless_it_only_restricts_editing() {
-    let locked = |user_password| {
-        let mut document = document(&[TEXT], "");
-        document.trailer.set("ID", vec![Object::string_literal("id"); 2]);
-        let (owner_password, permissions) = ("owner", lopdf::Permissions::all());
-        let version = lopdf::EncryptionVersion::V2 {
-            document: &document,
-            owner_password,
-            user_password,
-            key_length: 128,
-            permissions,
-        };
-        document.encrypt(&version.try_into().unwrap()).unwrap();
-        save(document)
-    };
+    let locked = |password| locked(document(&[TEXT], ""), password);
     assert_has(read("a.pdf", &locked("secret")).unwrap_err(), "has a password");
     assert_eq!(passages("a.pdf", locked("")), ["Page 1\n\nSome text"]);
 }

@@ -13,7 +13,7 @@ use super::state::{Matrix, State};
 use super::syntax::{PARSE_COST, Parser, Token};
 use super::unpack::{STREAM_COST, unpack};
 use super::words::{Glyph, WORD_GAP};
-use super::{Budget, MAX_STREAM_BYTES};
+use super::{Budget, MAX_STREAM_BYTES, fields};
 
 /// How deep forms may draw each other, and how far up a page looks for its resources.
 const MAX_DEPTH: usize = 16;
@@ -95,7 +95,14 @@ impl<'a> Interpreter<'a> {
         }
         (self.actual_text, self.hidden_spans) = (None, 0);
         self.run(&content, resources, State::INITIAL, 0)?;
-        let (problem, lines) = (self.page.problem(), std::mem::take(&mut self.page).into_lines());
+        let annotations =
+            page.and_then(|page| page.get_deref(b"Annots", document).ok()?.as_array().ok());
+        let annotations = annotations.map_or(&[][..], Vec::as_slice);
+        let fields =
+            fields::read(document, annotations, &self.page, &self.layers, &mut self.budget)?;
+        let (problem, mut lines) =
+            (self.page.problem(), std::mem::take(&mut self.page).into_lines());
+        fields::place(fields, &mut lines);
         self.budget.spend(CELL_COST * lines.iter().map(|line| line.cells.len()).sum::<usize>())?;
         Ok((lines, problem))
     }

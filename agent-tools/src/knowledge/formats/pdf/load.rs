@@ -11,7 +11,7 @@ use memchr::memmem;
 
 use super::syntax::{OBJECT_COST, PARSE_COST, Parser, is_space, number};
 use super::unpack::unpack;
-use super::{Budget, MAX_STREAM_BYTES, broken};
+use super::{Budget, MAX_STREAM_BYTES, broken, fields};
 
 struct Loader {
     document: Document,
@@ -95,6 +95,10 @@ impl Loader {
         let object = parser.object();
         let bytes = std::mem::replace(rest, parser.rest).len() - parser.rest.len();
         let objects = allowance - parser.allowance;
+        if let Some(field) = object.as_ref().and_then(field) {
+            let cost = bytes + objects * PARSE_COST + count(&field) * OBJECT_COST;
+            return self.budget.spend(cost).map(|()| Some(field));
+        }
         if object.as_ref().is_none_or(is_unused) && parser.allowance > 0 {
             return self.budget.spend(objects * PARSE_COST).map(|()| None);
         }
@@ -133,7 +137,7 @@ impl Loader {
         let state = EncryptionState::decode(document, "")?;
         for (id, object) in &mut document.objects {
             // One that fails shows as a damaged page, if a page needs it.
-            if object.as_stream().is_ok_and(|stream| !stream.content.is_empty()) {
+            if !object.as_stream().is_ok_and(|stream| stream.content.is_empty()) {
                 drop(decrypt_object(&state, *id, object));
             }
         }
@@ -171,6 +175,25 @@ impl Loader {
             }
         }
         Ok(())
+    }
+}
+
+/// The field of a form without its looks, which are most of it.
+fn field(object: &Object) -> Option<Object> {
+    let entries = object.as_dict().ok()?;
+    entries.get(b"Subtype").and_then(Object::as_name).ok().filter(|kind| kind == b"Widget")?;
+    let kept = fields::KEYS
+        .iter()
+        .filter_map(|key| Some((*key, entries.get(key.as_bytes()).ok()?.clone())));
+    Some(Dictionary::from_iter(kept).into())
+}
+
+/// An object and those within it, which the parser nests only so deep.
+fn count(object: &Object) -> usize {
+    1 + match object {
+        Object::Array(items) => items.iter().map(count).sum(),
+        Object::Dictionary(entries) => entries.iter().map(|(_, value)| count(value)).sum(),
+        _ => 0,
     }
 }
 

@@ -4,6 +4,7 @@
 mod columns;
 mod content;
 mod direction;
+mod fields;
 mod font;
 mod hyphens;
 mod layers;
