@@ -132,7 +132,8 @@ fn rows_that_leave_doubt_are_plain_lines() {
         rows(700, &["Rent|900|100", "Salary|25|26", "Food|50|25"], LEFT),
         rows(700, &["Rent|9 EUR", "Salary|25 EUR", "Food|5 EUR"], LEFT),
         rows(700, &["Customer:|Ada", "Invoice:|17", "Total:|90"], LEFT),
-        rows(700, &["None|Typo", "17|Crash", "18|Leak", "19|Hang", "None|Slow"], LEFT),
+        rows(700, &["None|Typo", "17|Crash", "18|Leak"], LEFT),
+        rows(700, &["Typo|None", "Crash|17", "Leak|18", "Hang|19", "Slow|None"], LEFT),
         rows(700, &["Name|Ada", "Town|Ely", "Trade|Smith"], LEFT),
         rows(700, &["Region|Price||Days", "EU|10|12|3", "US|20|24|4"], LEFT),
         // The values are between two names, and under neither.

@@ -85,7 +85,7 @@ fn a_hyphen_that_belongs_to_a_word_is_kept() {
         ("order KT-", "200", "order KT-200"),
         ("re-sign or re-", "sign", "re-sign or re-sign"),
         ("well known, well-", "known", "well known, well-known"),
-        ("a dash -", "then", "a dash -\nthen"),
+        ("a dash --", "then", "a dash --\nthen"),
     ];
     for (above, below, expected) in kept {
         let operators = format!("(depot de-) Tj (pot) ' ({above}) ' ({below}) '");

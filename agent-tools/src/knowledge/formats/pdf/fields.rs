@@ -6,7 +6,7 @@ use super::Budget;
 use super::layers::Layers;
 use super::lines::Line;
 use super::page::{Page, Rectangle};
-use super::syntax::PARSE_COST;
+use super::syntax::REFERENCE_COST;
 use super::words::Span;
 
 /// All that is read of a field.
@@ -46,7 +46,7 @@ pub(super) fn read(
     let mut fields = Vec::new();
     for annotation in annotations {
         let Ok((_, Object::Dictionary(widget))) = document.dereference(annotation) else {
-            budget.spend(PARSE_COST)?;
+            budget.spend(REFERENCE_COST)?;
             continue;
         };
         budget.spend(FIELD_COST)?;

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::Budget;
 use super::lines::Line;
 use super::words::SOFT_HYPHEN;
 
@@ -16,6 +17,8 @@ const MAX_WORD_BYTES: usize = 100;
 const MIN_HALF_BYTES: usize = 4;
 /// How far apart justified lines may end, in the size of the font.
 const FLUSH: f32 = 0.02;
+/// What keeping the spellings of a broken word costs of the budget.
+const BREAK_COST: usize = 512;
 
 /// A line's last word, which ends in a hyphen, and the first word of the next line.
 struct Break {
@@ -43,7 +46,7 @@ impl Break {
         let is_address =
             |word: &str| word.contains('@') || word.contains("://") || word.starts_with("www.");
         let meet = |is: fn(char) -> bool| head.ends_with(is) && tail.starts_with(is);
-        (!above.is_empty() && !tail.is_empty()).then(|| Self {
+        (above.contains(char::is_alphanumeric) && !tail.is_empty()).then(|| Self {
             hyphen,
             head: head.to_lowercase(),
             tail: tail.to_lowercase(),
@@ -71,11 +74,15 @@ pub(super) struct Hyphens {
 }
 
 impl Hyphens {
-    pub(super) fn new<'a>(lines: impl Iterator<Item = &'a Line> + Clone) -> Self {
+    pub(super) fn new<'a>(
+        lines: impl Iterator<Item = &'a Line> + Clone,
+        budget: &mut Budget,
+    ) -> Result<Self, String> {
         let (mut this, mut breaks, mut is_justified) = (Self::default(), Vec::new(), false);
         let ends = lines.clone().filter_map(|line| line.cells.first().zip(line.cells.last()));
         for ((_, above), (below, end)) in ends.clone().zip(ends.skip(1)) {
             let Some(found) = Break::between(&above.text, &below.text) else { continue };
+            budget.spend(BREAK_COST)?;
             is_justified |= (above.end - end.end).abs() < FLUSH * above.size;
             for spelling in found.spellings() {
                 this.counts.entry(spelling).or_default();
@@ -97,7 +104,7 @@ impl Hyphens {
         };
         let votes: isize = breaks.iter().map(vote).sum();
         this.breaks_words = votes > 0 || votes == 0 && is_justified;
-        this
+        Ok(this)
     }
 
     fn count(&mut self, text: &str) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lopdf::{Dictionary, Document, Object};
 
 use super::Budget;
-use super::syntax::PARSE_COST;
+use super::syntax::REFERENCE_COST;
 
 pub(super) struct Layers<'a> {
     document: &'a Document,
@@ -33,7 +33,7 @@ impl<'a> Layers<'a> {
         let Some(members) = get(b"OCGs") else {
             return Ok(self.off.contains(&std::ptr::from_ref(layer)));
         };
-        budget.spend(PARSE_COST * members.as_array().map_or(1, Vec::len))?;
+        budget.spend(REFERENCE_COST * members.as_array().map_or(1, Vec::len))?;
         let (mut has_on, mut has_off) = (false, false);
         for group in groups(self.document, Some(members)) {
             *(if self.off.contains(&group) { &mut has_off } else { &mut has_on }) = true;

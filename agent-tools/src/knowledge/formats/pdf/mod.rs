@@ -57,7 +57,7 @@ fn read_pages(bytes: &[u8], passages: &mut Passages) -> Result<Option<String>, S
             pages.push((number, lines));
         }
     }
-    let hyphens = Hyphens::new(pages.iter().flat_map(|(_, lines)| lines));
+    let hyphens = Hyphens::new(pages.iter().flat_map(|(_, lines)| lines), &mut interpreter.budget)?;
     let (has_text, mut layout) = (!pages.is_empty(), Layout::new(hyphens, interpreter.budget));
     for (number, lines) in pages {
         passages.heading(1, &format!("Page {number}"));

@@ -43,6 +43,10 @@ pub(super) struct Cell<'a> {
 }
 
 impl Cell<'_> {
+    fn last(&self) -> &Span {
+        self.wrapped.last().unwrap_or(&self.first)
+    }
+
     /// Whether it begins as a number does, whatever unit follows.
     pub(super) fn is_number(&self) -> bool {
         self.first
@@ -93,11 +97,11 @@ impl<'a> Row<'a> {
     /// Whether `span`, which is under the last cell, goes on with it, by the cells before that.
     fn has_room_for(&self, span: &Span, leading: f32, is_alone: bool) -> bool {
         let [.., before, cell] = &self.cells[..] else { return false };
-        let before_bottom = before.wrapped.last().unwrap_or(&before.first).height;
         // A centred cell reaches as far below its neighbour as above it.
-        let lowest = self.bottom.min(before_bottom - (cell.first.height - before.first.height));
+        let lowest =
+            self.bottom.min(before.last().height - (cell.first.height - before.first.height));
         // A number does not wrap, so it is a row whose other cells are empty.
-        let is_prose = cell.first.text.contains(char::is_alphabetic)
+        let is_prose = cell.last().text.contains(char::is_alphabetic)
             && span.text.contains(char::is_alphabetic);
         // A paragraph under the row runs on under its other cells.
         let is_clear = self

@@ -7,6 +7,8 @@ use lopdf::{Dictionary, Object, StringFormat};
 pub(super) const OBJECT_COST: usize = 2 * size_of::<Object>();
 /// What making an object costs of the budget, if it is not kept.
 pub(super) const PARSE_COST: usize = 4;
+/// What following a reference costs, which may lead to more of them.
+pub(super) const REFERENCE_COST: usize = 32;
 const MAX_NESTING: usize = 32;
 
 pub(super) enum Token<'a> {

@@ -109,10 +109,10 @@ impl<'a> Body<'a> {
             {
                 return None;
             }
-            over_numbers |= has_numbers;
-            // The first column may be bold all the way down.
-            has_own_font &=
-                place + 1 == columns.len() || !most(&|cell| cell.first.font == name.first.font);
+            // The first column may be bold all the way down, or hold the numbers of a list.
+            let is_first = place + 1 == columns.len();
+            over_numbers |= has_numbers && !is_first;
+            has_own_font &= is_first || !most(&|cell| cell.first.font == name.first.font);
         }
         Some(over_numbers || has_own_font)
     }

@@ -4,10 +4,10 @@
 use super::direction::{into_reading_order, is_right_to_left, runs_right_to_left};
 
 pub(super) const WORD_GAP: f32 = 0.15;
-pub(super) const CELL_GAP: f32 = 1.0;
+const CELL_GAP: f32 = 1.0;
 pub(super) const SOFT_HYPHEN: char = '\u{ad}';
-/// This many spaces in a row may part cells too.
-const PADDING_SPACES: usize = 2;
+/// A span with no width would be in no column.
+const MIN_WIDTH: f32 = 0.01;
 /// The gaps of letter-spaced text, with kerning.
 const TRACKING: std::ops::Range<f32> = 0.05..0.5;
 const MIN_TRACKED_GLYPHS: usize = 3;
@@ -76,17 +76,19 @@ pub(super) fn spans(mut glyphs: Vec<Glyph>) -> (Vec<Span>, bool) {
         spans.extend(span(&pieces.concat(), glyphs));
         pieces.clear();
     };
-    let (mut end, mut is_shifted) = (None, false);
+    let (mut end, mut is_shifted, mut blanks) = (None, false, 0);
     for (at, glyph) in glyphs.iter().enumerate() {
         let gap = end.map_or(0.0, |end: f32| (glyph.start - end) / glyph.size);
         // An accent is drawn back over its letter, so only a long way back parts two words.
         let back =
             if glyph.opens_string && glyph.has_guessed_width { -WORD_GAP } else { -CELL_GAP };
-        let blanks =
-            glyphs[..at].iter().rev().take(PADDING_SPACES).take_while(|it| it.is_blank()).count();
         let is_doubtful = glyph.has_guessed_width && (blanks > 0 || glyph.is_blank());
         let may_open_cell = gap > WORD_GAP && glyph.opens_string && !is_doubtful;
-        let is_padded = blanks == PADDING_SPACES && !glyph.is_blank();
+        // One wide space is justified text, but several may pad a cell.
+        let is_padded = blanks > 1
+            && !glyph.is_blank()
+            && glyph.start - glyphs[at - blanks].start > CELL_GAP * glyph.size;
+        blanks = if glyph.is_blank() { blanks + 1 } else { 0 };
         if gap.abs() > CELL_GAP || may_open_cell || is_padded {
             finish(&mut pieces, &glyphs[first..at]);
             (first, is_shifted) = (at, false);
@@ -121,7 +123,7 @@ fn span(text: &str, glyphs: &[Glyph]) -> Option<Span> {
     (!text.is_empty()).then(|| Span {
         text,
         start: inked().map(|glyph| glyph.start).fold(main.start, f32::min),
-        end: inked().map(|glyph| glyph.end).fold(main.end, f32::max),
+        end: inked().map(|glyph| glyph.end).fold(main.start + MIN_WIDTH * main.size, f32::max),
         height: main.height,
         size: main.size,
         font: main.font,
