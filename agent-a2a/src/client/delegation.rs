@@ -17,7 +17,7 @@ use super::failure::{is_refusal, is_resumable, outcome_unknown, public};
 use super::relay::Relay;
 use super::remote_context::RemoteContext;
 use super::session::Session;
-use super::{RemoteAgent, Updates};
+use super::{RemoteAgent, Updates, recording};
 use crate::protocol::{Artifact, ErrorCode, Message, Reply, Task, TaskState};
 use crate::{Error, Exchange, Store, parts};
 
@@ -177,7 +177,7 @@ impl Delegation<'_> {
         let mut updates = Updates::new(self.session());
         self.guard_task();
         let prepared = async {
-            self.store.log(self.exchange.clone()).await?;
+            recording::add(self.store, self.context, self.exchange.clone()).await?;
             updates.prepare(message).await
         };
         if let Err(error) = prepared.await {
@@ -221,6 +221,8 @@ impl Delegation<'_> {
         self.exchange.task_id = Some(id.to_owned());
         self.guard_task();
         let (context, mut session) = (self.context, self.session());
+        // The message may have been sent from a machine with another store.
+        recording::warn_if_failed(recording::add(self.store, context, self.exchange.clone()).await);
         session.echo_bytes = message.size();
         let is_answered = |task: &Task| {
             let asked = question_of(&Reply::Task(task.clone()), context);
@@ -266,7 +268,7 @@ impl Delegation<'_> {
                     tracing::warn!(agent = exchange.agent, %error, "a remote task could not be canceled");
                 }
             }
-            log(&store, exchange).await;
+            recording::update(&store, exchange).await;
         });
         if let Some(earlier) = self.guard.replace(guard) {
             earlier.disarm();
@@ -344,7 +346,7 @@ impl Delegation<'_> {
         if let Some(guard) = self.guard.take() {
             guard.disarm();
         }
-        log(self.store, self.exchange.clone()).await;
+        recording::update(self.store, self.exchange.clone()).await;
     }
 }
 
@@ -358,11 +360,4 @@ fn question_of(reply: &Reply, context: &AgentContext) -> String {
 
 fn output(reply: &Reply) -> Output {
     parts::to_output(reply.sections(), "")
-}
-
-/// The task has run by now, so its result matters more than its record.
-async fn log(store: &Store, exchange: Exchange) {
-    if let Err(error) = store.log(exchange).await {
-        tracing::warn!(%error, "an exchange with a remote agent could not be recorded");
-    }
 }

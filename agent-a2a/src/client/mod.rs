@@ -15,6 +15,7 @@ mod gate;
 mod hold_back;
 mod masking;
 mod oauth;
+mod recording;
 mod relay;
 mod remote_context;
 mod session;

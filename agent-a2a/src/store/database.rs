@@ -30,6 +30,17 @@ pub trait Database: Send + Sync + 'static {
     /// Adds an exchange, or replaces the one with its `message_id`. It serialises as JSON.
     async fn save_exchange(&self, exchange: &Exchange) -> Result<(), BoxError>;
 
+    /// Replaces the exchange with this `message_id`, and does nothing if that has been erased.
+    ///
+    /// The default reads the user's exchanges and then saves, so an erasure between the two is undone. One `UPDATE` has no such gap.
+    async fn update_exchange(&self, exchange: &Exchange) -> Result<(), BoxError> {
+        let kept = self.exchanges(&exchange.conversation.identity).await?;
+        if kept.iter().any(|kept| kept.message_id == exchange.message_id) {
+            self.save_exchange(exchange).await?;
+        }
+        Ok(())
+    }
+
     /// The exchanges whose `conversation.identity` is this user's, newest first. How many to keep is up to you.
     async fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, BoxError>;
 

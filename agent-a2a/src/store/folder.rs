@@ -33,12 +33,28 @@ impl Folder {
         self.0.join("exchanges").join(sha256_hex(&name))
     }
 
-    pub(super) fn log(&self, exchange: &Exchange) -> Result<(), Error> {
-        let folder = self.user_folder(&exchange.conversation.identity);
-        let Exchange { at: time, message_id, .. } = exchange;
-        let path = folder.join(format!("{:020}-{message_id}.json", time.as_nanosecond()));
-        draft(&path, exchange).and_then(|draft| Ok(draft.persist(&path)?)).map_err(at(&path))?;
-        newest_first(&folder)?.iter().skip(KEPT_EXCHANGES).try_for_each(|old| remove(old))
+    fn exchange_path(&self, exchange: &Exchange) -> PathBuf {
+        let Exchange { at: time, message_id, conversation, .. } = exchange;
+        let name = format!("{:020}-{message_id}.json", time.as_nanosecond());
+        self.user_folder(&conversation.identity).join(name)
+    }
+
+    /// Keeps an erasure and an update of this user's exchanges apart. It is `None` if the user has none.
+    fn lock_user(&self, user: &Identity) -> Result<Option<File>, Error> {
+        let path = self.user_folder(user).join("lock");
+        if_present(lock(&path)).map_err(at(&path))
+    }
+
+    pub(super) fn add(&self, exchange: &Exchange) -> Result<(), Error> {
+        write_exchange(&self.exchange_path(exchange), exchange)?;
+        let kept = newest_first(&self.user_folder(&exchange.conversation.identity))?;
+        kept.iter().skip(KEPT_EXCHANGES).try_for_each(|old| remove(old))
+    }
+
+    pub(super) fn replace(&self, exchange: &Exchange) -> Result<(), Error> {
+        let path = self.exchange_path(exchange);
+        let _erasures_wait = self.lock_user(&exchange.conversation.identity)?;
+        if path.exists() { write_exchange(&path, exchange) } else { Ok(()) }
     }
 
     pub(super) fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
@@ -48,12 +64,19 @@ impl Folder {
 
     pub(super) fn erase(&self, user: &Identity) -> Result<usize, Error> {
         let folder = self.user_folder(user);
-        let count = newest_first(&folder)?.len();
-        if_present(fs::remove_dir_all(&folder)).map_err(at(&folder))?;
-        Ok(count)
+        let updates_wait = self.lock_user(user)?;
+        let paths = newest_first(&folder)?;
+        paths.iter().try_for_each(|path| remove(path))?;
+        drop(updates_wait);
+        match if_present(fs::remove_dir_all(&folder)) {
+            // A run has just made its lock or another exchange there.
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(paths.len()),
+            removed => removed.map(|_| paths.len()).map_err(at(&folder)),
+        }
     }
 
     pub(super) fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, Error> {
+        let _updates_wait = self.lock_user(&key.identity)?;
         let mut count = 0;
         for path in newest_first(&self.user_folder(&key.identity))? {
             if read_exchange(&path)?.is_some_and(|kept| kept.conversation == *key) {
@@ -83,12 +106,16 @@ fn read_exchange(path: &Path) -> Result<Option<Exchange>, Error> {
     }
 }
 
+fn write_exchange(path: &Path, exchange: &Exchange) -> Result<(), Error> {
+    draft(path, exchange).and_then(|draft| Ok(draft.persist(path)?)).map(drop).map_err(at(path))
+}
+
 pub(super) fn update<T>(
     path: &Path,
     change: impl FnOnce(&mut Record) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let lock_path = path.with_file_name("lock");
-    let _others_wait = lock(&lock_path).map_err(at(&lock_path))?;
+    let _others_wait = make_parent(path).and_then(|_| lock(&lock_path)).map_err(at(&lock_path))?;
     let mut record = read(path)?.unwrap_or_default();
     let result = change(&mut record)?;
     let write = || {
@@ -104,7 +131,6 @@ pub(super) fn update<T>(
 
 /// A writer that was suspended, as by Ctrl-Z, must not hold up the others for ever.
 fn lock(path: &Path) -> io::Result<File> {
-    make_parent(path)?;
     let (file, began) = (File::create(path)?, Instant::now());
     loop {
         match file.try_lock() {

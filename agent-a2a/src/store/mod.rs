@@ -44,6 +44,10 @@ struct Memory {
 }
 
 impl Memory {
+    fn find(&mut self, message_id: &str) -> Option<&mut Exchange> {
+        self.exchanges.iter_mut().rfind(|kept| kept.message_id == message_id)
+    }
+
     fn erase(&mut self, is_erased: impl Fn(&ThreadKey) -> bool) -> usize {
         let before = self.exchanges.len();
         self.exchanges.retain(|kept| !is_erased(&kept.conversation));
@@ -153,23 +157,43 @@ impl Store {
         if let Backend::Database(database) = &*self.0 { Some(database) } else { None }
     }
 
-    /// Adds an exchange, or brings it up to date.
-    pub(crate) async fn log(&self, exchange: Exchange) -> Result<(), Error> {
+    /// Adds an exchange, or replaces the one with its message's id.
+    pub(crate) async fn add_exchange(&self, exchange: Exchange) -> Result<(), Error> {
         match &*self.0 {
             Backend::Database(database) => {
                 database.save_exchange(&exchange).await.map_err(Error::Database)
             }
             Backend::Folder(folder) => {
                 let folder = folder.clone();
-                self.blocking(move || folder.log(&exchange)).await
+                self.blocking(move || folder.add(&exchange)).await
             }
             Backend::Memory(memory) => {
-                let exchanges = &mut lock(memory).exchanges;
-                match exchanges.iter_mut().rfind(|kept| kept.message_id == exchange.message_id) {
+                let mut memory = lock(memory);
+                match memory.find(&exchange.message_id) {
                     Some(kept) => *kept = exchange,
-                    None => exchanges.push_back(exchange),
+                    None => memory.exchanges.push_back(exchange),
                 }
-                exchanges.drain(..exchanges.len().saturating_sub(KEPT_EXCHANGES));
+                let excess = memory.exchanges.len().saturating_sub(KEPT_EXCHANGES);
+                memory.exchanges.drain(..excess);
+                Ok(())
+            }
+        }
+    }
+
+    /// Brings an exchange up to date, unless it has been erased.
+    pub(crate) async fn update_exchange(&self, exchange: Exchange) -> Result<(), Error> {
+        match &*self.0 {
+            Backend::Database(database) => {
+                database.update_exchange(&exchange).await.map_err(Error::Database)
+            }
+            Backend::Folder(folder) => {
+                let folder = folder.clone();
+                self.blocking(move || folder.replace(&exchange)).await
+            }
+            Backend::Memory(memory) => {
+                if let Some(kept) = lock(memory).find(&exchange.message_id) {
+                    *kept = exchange;
+                }
                 Ok(())
             }
         }

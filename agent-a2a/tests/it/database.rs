@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use agent_a2a::{Client, Database, Error, Exchange, Store};
-use agent_core::{BoxError, Identity, Subagent, ThreadKey, async_trait};
+use agent_core::store::InMemoryThreads;
+use agent_core::{BoxError, Caller, Identity, Subagent, ThreadKey, ThreadStore, async_trait};
 
 use crate::support::*;
 
@@ -14,6 +16,8 @@ struct Tables {
     exchanges: Arc<Mutex<Vec<Exchange>>>,
     /// What another replica stores just before the next write.
     rival: Arc<Mutex<Option<String>>>,
+    /// How long saving an exchange takes.
+    delay: Duration,
 }
 
 #[async_trait]
@@ -36,6 +40,7 @@ impl Database for Tables {
     }
 
     async fn save_exchange(&self, exchange: &Exchange) -> Result<(), BoxError> {
+        tokio::time::sleep(self.delay).await;
         let mut all = self.exchanges.lock().unwrap();
         all.retain(|kept| kept.message_id != exchange.message_id);
         all.insert(0, exchange.clone());
@@ -98,16 +103,67 @@ async fn every_store_erases_the_exchanges_of_one_conversation() {
     for store in
         [Store::in_memory(), Store::folder(folder.path()), Store::database(Tables::default())]
     {
-        let agent = Client::default().with_store(store.clone()).agent("remote", &mock.url);
-        let agent = agent.anonymous().build().unwrap();
-        agent.approve_async(&agent.refresh().await.unwrap()).await.unwrap();
+        let agent = agent_on(&store, &mock).await;
         for thread in ["kept", "erased"] {
             mock.on(STREAM, [completes("done")]);
-            agent.run(agent_core::Caller::local().thread(thread), "go").await.unwrap();
+            agent.run(Caller::local().thread(thread), "go").await.unwrap();
         }
         let key = ThreadKey::new(user.clone(), "remote", "erased");
         assert_eq!(store.erase_conversation(&key).await.unwrap(), 1);
         let [left] = &store.exchanges_async(&user).await.unwrap()[..] else { panic!() };
         assert_eq!(left.conversation.thread, "kept");
     }
+}
+
+async fn agent_on(store: &Store, mock: &Mock) -> agent_a2a::RemoteAgent {
+    let agent = Client::default().with_store(store.clone()).agent("remote", &mock.url);
+    let agent = agent.anonymous().build().unwrap();
+    agent.approve_async(&agent.refresh().await.unwrap()).await.unwrap();
+    agent
+}
+
+#[tokio::test]
+async fn a_call_that_is_under_way_does_not_bring_its_erased_exchange_back() {
+    let check = async |store: Store, lasts: Duration, erases_thread: bool| {
+        let (mock, threads, user) =
+            (Mock::start().await, InMemoryThreads::new(), Identity::local());
+        let [begun, done] = [snapshot("WORKING", ""), snapshot("COMPLETED", "done")].map(event);
+        mock.on(STREAM, [Answer::Stream(vec![begun, Piece::Wait(lasts), done])]);
+        mock.on(CANCEL, [result(task("CANCELED", ""))]);
+        let run = agent_on(&store, &mock).await.run(Caller::local().thread("t"), "My IBAN.");
+        let erase = async {
+            eventually(|| !mock.seen(STREAM).is_empty()).await;
+            if erases_thread {
+                threads.delete(&threads.keys()[0]).await.unwrap();
+            }
+            assert_eq!(store.erase_user_async(&user).await.unwrap(), 1);
+        };
+        let (ended, ()) = tokio::join!(run.store(threads.clone()).into_future(), erase);
+        assert_eq!(ended.is_err(), erases_thread);
+        assert_eq!(store.exchanges_async(&user).await.unwrap(), [], "{store:?} {lasts:?}");
+    };
+    // The erasure stops the call, or the call ends before its run notices, or only exchanges are erased.
+    for (millis, erases_thread) in [(60_000, true), (300, true), (1000, false)] {
+        let (folder, lasts) = (tempfile::tempdir().unwrap(), Duration::from_millis(millis));
+        tokio::join!(
+            check(Store::in_memory(), lasts, erases_thread),
+            check(Store::folder(folder.path()), lasts, erases_thread),
+            check(Store::database(Tables::default()), lasts, erases_thread),
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_exchange_whose_first_write_lands_after_the_erasure_is_erased_too() {
+    let tables = Tables { delay: Duration::from_secs(1), ..Tables::default() };
+    let (mock, threads) = (Mock::start().await, InMemoryThreads::new());
+    let agent = agent_on(&Store::database(tables.clone()), &mock).await;
+    let erase = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        threads.delete(&threads.keys()[0]).await.unwrap();
+        tokio::time::sleep(tables.delay).await;
+    };
+    let run = agent.run(Caller::local().thread("t"), "My IBAN.").store(threads.clone());
+    assert!(tokio::join!(run.into_future(), erase).0.is_err());
+    assert_eq!(*tables.exchanges.lock().unwrap(), []);
 }

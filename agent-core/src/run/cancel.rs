@@ -35,6 +35,14 @@ impl Context {
     pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
         CancelGuard { context: self.clone(), cleanup: Some(Box::pin(cleanup)) }
     }
+
+    /// Runs `cleanup` at the end of the run if its stored conversation has been erased by then.
+    ///
+    /// Call this before you store a user's data elsewhere, since that write may land just after
+    /// the erasure.
+    pub fn on_erase(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        lock(&self.tree.erasures).push(Box::pin(cleanup));
+    }
 }
 
 /// Undoes work elsewhere, such as a remote task, if it is dropped. See [`Context::on_cancel`].

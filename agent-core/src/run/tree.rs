@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use jiff::Timestamp;
+use futures_util::future::BoxFuture;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -16,12 +16,10 @@ use crate::log::Verdict;
 use crate::sync::lock;
 use crate::tasks::Outputs;
 use crate::{
-    Budget, BudgetLimit, Caller, Cost, Error, Event, Faults, Memory, Middleware, Model, Notes,
-    ThreadKey, Usage, Variables,
+    Budget, BudgetLimit, Caller, Cost, Error, Event, Faults, Middleware, Model, Notes, Usage,
+    Variables,
 };
 
-/// A memory that a turn writes to, with the key and the time from which it writes.
-pub(super) type MemoryInUse = (Arc<dyn Memory>, ThreadKey, Timestamp);
 pub(super) type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
 /// The settings of a run that reach every level.
@@ -65,8 +63,8 @@ pub(super) struct Tree {
     /// The variables that earlier runs of this turn were given.
     pub(super) inherited: OnceLock<Variables>,
     pub(super) cleanups: Mutex<Vec<JoinHandle<()>>>,
-    /// What to forget if the conversation is erased while the run writes to a memory.
-    pub(super) memories: Mutex<Vec<MemoryInUse>>,
+    /// The clean-ups to run if the conversation is erased during the run.
+    pub(super) erasures: Mutex<Vec<BoxFuture<'static, ()>>>,
     /// Set only outside a run: the decisions that a test has scripted.
     pub(super) scripted_verdicts: Option<Mutex<VecDeque<Verdict>>>,
     /// The waits whose decisions no code has read yet. Nothing can have acted on those.
@@ -95,7 +93,7 @@ impl Tree {
             notes: OnceLock::new(),
             inherited: OnceLock::new(),
             cleanups: Mutex::default(),
-            memories: Mutex::default(),
+            erasures: Mutex::default(),
             scripted_verdicts: None,
             unused_decisions: Mutex::default(),
             decision_error: Mutex::default(),
@@ -154,18 +152,14 @@ impl Tree {
         self.check_running().is_err() && self.journal.stop.leaves_work_to_another()
     }
 
-    /// Forgets this run's memories if its conversation was erased, since the run may have stored
-    /// them just after the erasure.
+    /// Erases what this run stored elsewhere if its conversation was erased, since it may have stored
+    /// that just after the erasure.
     pub(super) async fn forget_if_erased(&self) {
         if !self.journal.stop.is_erased() {
             return;
         }
-        let memories = std::mem::take(&mut *lock(&self.memories));
-        for (memory, key, since) in memories {
-            if let Err(error) = memory.forget(&key, Some(since)).await {
-                tracing::error!(%error, "memories of an erased conversation could not be forgotten");
-            }
-        }
+        let erasures = std::mem::take(&mut *lock(&self.erasures));
+        futures_util::future::join_all(erasures).await;
     }
 
     /// Resolves when the run is cancelled or suspended, or its budget runs out.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::journal::Log;
 use crate::log::Entry;
-use crate::sync::lock;
 use crate::threads::Reader;
 use crate::{
     AgentContext, AgentKind, Content, Error, FinishedTurn, History, Memory, Message, Output, Role,
@@ -137,7 +136,11 @@ impl Turn<'_> {
     pub fn forget_if_erased(&self, memory: Arc<dyn Memory>) {
         let (tree, key) = (&self.context.tree, self.context.thread_key());
         let since = tree.journal.lock().tick();
-        lock(&tree.memories).push((memory, key, since));
+        self.context.on_erase(async move {
+            if let Err(error) = memory.forget(&key, Some(since)).await {
+                tracing::error!(%error, "memories of an erased conversation could not be forgotten");
+            }
+        });
     }
 
     /// Ends the turn with what the agent returned.
