@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use agent_core::hash::stable_hash;
+use agent_core::log::RemoteTask;
 use agent_core::{
     AgentContext, BoxError, CancelGuard, Output, Profile, PublicError, Subagent, Turn, async_trait,
 };
@@ -13,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
-use super::failure::{is_refusal, is_resumable, outcome_unknown, public};
+use super::failure::{is_refusal, is_resumable, not_delivered, outcome_unknown, public};
 use super::relay::Relay;
 use super::remote_context::RemoteContext;
 use super::session::Session;
@@ -77,11 +78,19 @@ impl Subagent for RemoteAgent {
         let context = turn.context();
         let mut message = Message::new(parts::from_content(&turn.request().content));
         let (mut number, mut question) = (1, None);
+        if context.remote_task().is_none() {
+            context.set_remote_task(RemoteTask::NotSent);
+        }
         loop {
             let exchange = self.exchange(context, number, message, question);
             match context.once_idempotent("send", exchange).await? {
-                Step::Done(output) => return Ok(output.into()),
+                Step::Done(output) => {
+                    context.set_remote_task(RemoteTask::Succeeded);
+                    return Ok(output.into());
+                }
                 Step::Question { text, original, task_id, context_id } => {
+                    // A pause saved by 0.1 has no record of its task.
+                    advance(context, RemoteTask::Open(task_id.clone()));
                     let answer = parts::from_content(&context.ask_for_content(&text)?);
                     message =
                         Message { task_id: Some(task_id), context_id, ..Message::new(answer) };
@@ -116,6 +125,7 @@ impl RemoteAgent {
         };
 
         let name = format!("deliver message {number}");
+        advance(context, RemoteTask::Sent);
         let updates = loop {
             let mut attempt = None;
             let sending = async {
@@ -127,8 +137,11 @@ impl RemoteAgent {
                 (Err(stop), _) if stop.is::<agent_core::Error>() => return Err(stop),
                 (Ok(Receipt::Task { .. } | Receipt::Answer(_)), Some(updates)) => break updates,
                 (Ok(Receipt::NotDelivered), Some(Err(error))) => {
+                    if message.task_id.is_none() {
+                        context.set_remote_task(RemoteTask::NotSent);
+                    }
                     delegation.fail(&error).await;
-                    return Err(error.into());
+                    return Err(not_delivered(&message).with_source(error).into());
                 }
                 (Err(_), Some(Err(error))) => {
                     delegation.fail(&error).await;
@@ -258,6 +271,7 @@ impl Delegation<'_> {
     /// Arms the guard, once there is a task to cancel.
     fn guard_task(&mut self) {
         let Some(id) = self.exchange.task_id.clone() else { return };
+        self.context.set_remote_task(RemoteTask::Open(id.clone()));
         let (mut session, store, mut exchange) =
             (self.session(), self.store.clone(), self.exchange.clone());
         let guard = self.context.on_cancel(async move {
@@ -303,6 +317,14 @@ impl Delegation<'_> {
         if !self.context.withholds_text() {
             self.exchange.received = Exchange::excerpt(self.context, &output.text);
         }
+        if state.is_terminal() {
+            let is_done = state == TaskState::Completed;
+            self.context.set_remote_task(if is_done {
+                RemoteTask::Succeeded
+            } else {
+                RemoteTask::Failed
+            });
+        }
         self.settle().await;
 
         let task_id = reply.task().map(|task| task.id.clone()).unwrap_or_default();
@@ -347,6 +369,13 @@ impl Delegation<'_> {
             guard.disarm();
         }
         recording::update(self.store, self.exchange.clone()).await;
+    }
+}
+
+/// Moves on a task that has not been sent. Replay must not set one back that is known to have got further.
+fn advance(context: &AgentContext, task: RemoteTask) {
+    if context.remote_task() == Some(RemoteTask::NotSent) {
+        context.set_remote_task(task);
     }
 }
 

@@ -3,7 +3,7 @@
 use agent_core::{BoxError, PublicError};
 
 use crate::Error;
-use crate::protocol::ErrorCode;
+use crate::protocol::{ErrorCode, Message};
 
 /// Whether the message surely did not reach the agent's own code, so that sending it again repeats nothing.
 pub(super) fn is_refusal(error: &Error) -> bool {
@@ -45,6 +45,13 @@ pub(super) fn public(error: Error) -> BoxError {
         _ => return error.into(),
     };
     PublicError::new(message).with_source(error).into()
+}
+
+pub(super) fn not_delivered(message: &Message) -> PublicError {
+    PublicError::new(match message.task_id {
+        None => "the message was not delivered, so the remote agent has done nothing",
+        Some(_) => "the answer was not delivered, so the remote agent has not acted on it",
+    })
 }
 
 pub(super) fn outcome_unknown() -> PublicError {

@@ -7,6 +7,7 @@ mod database;
 mod delegation;
 mod dialects;
 mod discovery;
+mod effects;
 mod faulty_store;
 mod following;
 mod peers;

@@ -162,7 +162,7 @@ async fn a_message_whose_connection_was_refused_is_sent_by_a_retry() {
     let agent =
         approved(RemoteAgent::builder("remote", &front.url).interface_url(url).anonymous()).await;
     let failed = agent.run(user(), "go").await.unwrap_err();
-    assert_says(&failed, &["cannot connect"]);
+    assert_says(error_chain(&failed), &["not delivered", "cannot connect"]);
     let failed = agent.retry(user()).history(failed.history).await.unwrap_err();
 
     let calls = Arc::new(AtomicIsize::new(0));
@@ -210,7 +210,7 @@ async fn end_users_read_the_agents_reason_and_no_address_or_body() {
     let cases = [
         (events([status("FAILED", "Out of paint.")]), "Out of paint."),
         (http(500, "private"), "outcome unknown"),
-        (http(401, "private"), "failed"),
+        (http(401, "private"), "not delivered"),
         (events([snapshot("WORKING", "")]), "may still be running"),
     ];
     mock.on(GET, [http(403, "private")]);

@@ -15,7 +15,7 @@ const MAX_QUOTED_BYTES: usize = 300;
 /// How many calls are listed in full. The others are only counted.
 const MAX_LISTED: usize = 50;
 
-/// A tool call or `once` work that has, or may have, happened.
+/// A tool call, `once` work or remote task that has, or may have, happened.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Effect {
@@ -23,7 +23,7 @@ pub struct Effect {
     pub seq: u64,
     /// The key of the agent that did it.
     pub agent: Arc<str>,
-    /// The name of the tool or of the work.
+    /// The name of the tool or of the work. It is empty for a remote task.
     pub name: String,
     /// The start of the call's arguments.
     pub arguments: String,
@@ -72,7 +72,10 @@ impl Effect {
 
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} called {}({})", self.agent, self.name, self.arguments)?;
+        match self.name.as_str() {
+            "" => write!(f, "{} was sent a task", self.agent)?,
+            name => write!(f, "{} called {name}({})", self.agent, self.arguments)?,
+        }
         // Quoting stops a result from posing as another line of the list.
         match &self.outcome {
             EffectOutcome::Succeeded(text) if text.is_empty() => write!(f, ", which succeeded"),
@@ -100,7 +103,8 @@ pub(crate) fn describe(mut effects: Vec<Effect>) -> String {
         *counts.entry((&effect.agent, &effect.name)).or_insert(0) += 1;
     }
     let counted = counts.iter().map(|((agent, name), count)| {
-        format!("\n- {agent} called {name} {count} time(s), besides any listed here")
+        let did = if name.is_empty() { "was sent a task" } else { "called " };
+        format!("\n- {agent} {did}{name} {count} time(s), besides any listed here")
     });
     counted.chain(listed.iter().map(|effect| format!("\n- {effect}"))).collect()
 }
@@ -111,6 +115,10 @@ impl State {
     pub(super) fn effect(&self, id: u64, outcome: EffectOutcome) -> Option<Effect> {
         let frame = self.frame(id)?;
         let work = frame.as_work().filter(|_| !self.is_unapproved(id))?;
+        // The remote task's own effect stands for the steps that send and follow it.
+        if work.tool.is_none() && self.remote_task(frame.parent).is_some() {
+            return None;
+        }
         let read_only = work.safety.read_only;
         if read_only && (work.tool.is_none() || outcome == EffectOutcome::Unknown) {
             return None;
@@ -123,9 +131,16 @@ impl State {
         Some(Effect { read_only, outcome, ..effect })
     }
 
+    fn remote_effect(&self, id: u64) -> Option<Effect> {
+        let turn = self.turn(id)?;
+        let outcome = turn.remote.as_ref()?.outcome()?;
+        Some(Effect { outcome, ..Effect::new(id, Arc::clone(turn.path.last()?), "", "") })
+    }
+
     /// All that was done below this frame, at any depth.
     pub(super) fn effects_below(&self, id: u64) -> Vec<Effect> {
         let mut effects = self.frame(id).map(|frame| frame.effects.clone()).unwrap_or_default();
+        effects.extend(self.remote_effect(id));
         for (id, child) in self.children(id) {
             effects.extend(self.effects_below(id));
             let outcome = match &child.phase {

@@ -47,6 +47,7 @@ impl State {
                     steps: 0,
                     answer: None,
                     conversation: (depth > 0).then(Conversation::default),
+                    remote: None,
                 };
                 self.begin(Frame::new(parent, key, Kind::Turn(Box::new(turn))));
             }
@@ -113,6 +114,7 @@ impl State {
             Entry::Undone { frame } => {
                 self.frames.entry(frame).and_modify(|frame| frame.is_undone = true);
             }
+            Entry::Remote { task } => self.set_remote_task(turn, Some(task)),
             Entry::Parked { frame, name } => {
                 self.move_frame(frame, 0, String::new());
                 let parked = &mut self.conversation_mut(turn).parked;
@@ -236,6 +238,7 @@ impl State {
     /// Removes the frames below this one, and keeps the list of their effects.
     fn drop_children(&mut self, id: u64) {
         let effects = self.effects_below(id);
+        self.set_remote_task(id, None);
         let Some(frame) = self.frames.get_mut(&id) else { return };
         frame.effects = effects;
         for child in std::mem::take(&mut frame.children) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, RunId, Safety, Verdict, text};
+use super::{Effect, RemoteTask, RunId, Safety, Verdict, text};
 use crate::{Message, Notes, Output, Pending, Role};
 
 /// A turn, a tool call, `once` work or a wait. It lasts until the frame above it ends.
@@ -61,6 +61,8 @@ pub(crate) struct TurnFrame {
     pub(crate) answer: Option<Answer>,
     /// A delegate's own conversation. The top-level turn uses the one in the state.
     pub(crate) conversation: Option<Conversation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) remote: Option<RemoteTask>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ pub(crate) mod codec;
 mod effects;
 mod fold;
 mod frame;
+mod remote;
 mod state;
 mod task;
 mod text;
@@ -29,6 +30,7 @@ pub(crate) use effects::describe;
 pub use effects::{Effect, EffectOutcome};
 #[cfg(feature = "runtime")]
 pub(crate) use frame::{Frame, Phase};
+pub use remote::RemoteTask;
 pub(crate) use state::State;
 pub use task::Submission;
 
@@ -137,6 +139,8 @@ pub enum Entry {
     Failed { frame: u64, error: String },
     /// A frame's `on_cancel` clean-up has started, so the frame cannot be continued.
     Undone { frame: u64 },
+    /// The `task` that the turn passes on to another system has got this far.
+    Remote { task: RemoteTask },
     /// A delegate's turn was parked under this `name`, until its parent's model answers its
     /// question.
     Parked { frame: u64, name: String },

@@ -21,6 +21,7 @@ mod node;
 mod once;
 mod outcome;
 mod partial_json;
+mod remote;
 mod round;
 mod scope;
 mod standalone;

@@ -25,6 +25,8 @@ pub(super) struct Removed {
     frames: HashMap<u64, usize>,
     /// The effect whose result goes at each position of each conversation.
     results: HashMap<(u64, usize), usize>,
+    /// The effect of each turn's remote task, which stands for that turn's `once` work.
+    remote_tasks: HashMap<u64, usize>,
 }
 
 /// An effect that counts only if its call was allowed to run.
@@ -48,7 +50,20 @@ impl Removed {
         };
         match entry {
             Entry::Turn { agent, .. } => _ = self.agents.insert(turn, agent),
-            Entry::Handoff { mut path, .. } => self.agents.extend(path.pop().map(|it| (turn, it))),
+            Entry::Handoff { mut path, .. } => {
+                self.remote_tasks.remove(&turn);
+                self.agents.extend(path.pop().map(|it| (turn, it)));
+            }
+            Entry::Remote { task } => {
+                if let Some(earlier) = self.remote_tasks.insert(turn, self.effects.len()) {
+                    self.effects[earlier].was_allowed = false;
+                }
+                let outcome = task.outcome();
+                let was_sent = outcome.is_some();
+                let outcome = outcome.unwrap_or(EffectOutcome::Unknown);
+                self.begin(seq, Effect { outcome, ..effect("", "") }, was_sent);
+            }
+            Entry::Once { .. } if self.remote_tasks.contains_key(&turn) => {}
             Entry::Call { position, tool, arguments, safety, .. } if !safety.read_only => {
                 let index = self.begin(seq, effect(&tool, &arguments), !safety.needs_approval);
                 // This record replaces the effect that was assumed from a version 1 message.
