@@ -151,6 +151,8 @@ pub struct Profile {
     pub reads_whole_history: bool,
     /// How a run and a registry treat the agent. The default is [`AgentKind::Custom`].
     pub kind: AgentKind,
+    /// Cancels a [remote task](crate::AgentContext::set_remote_task) of this agent whose turn was given up.
+    pub canceller: Option<Arc<dyn crate::tasks::Canceller>>,
     pub(crate) registry: Option<Registry>,
 }
 
@@ -192,6 +194,7 @@ impl Profile {
             budget: Budget::default(),
             middleware: Vec::new(),
             reads_whole_history: true,
+            canceller: None,
             registry: None,
         }
     }

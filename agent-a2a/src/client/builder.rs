@@ -3,6 +3,7 @@ use std::sync::Arc;
 use agent_core::http::Credential;
 use agent_core::{Faults, Profile, Secret};
 
+use super::canceller::TaskCanceller;
 use super::gate::Gate;
 use super::{Auth, Client, RemoteAgent, SchemeAuth, SecretSource, TokenOptions};
 use crate::RemoteSettings;
@@ -142,10 +143,12 @@ impl RemoteAgentBuilder {
         self.configured.extend(from_file);
         // The remote agent keeps the conversation, and gets only each new message.
         self.profile.reads_whole_history = false;
-        let Self { client, profile, configured, settings, is_enabled, .. } = self;
+        let Self { client, mut profile, configured, settings, is_enabled, .. } = self;
         let gate =
             Gate::new(client, &profile.key, target, configured, settings.extensions, is_enabled);
-        Ok(RemoteAgent { profile: Arc::new(profile), gate: Arc::new(gate) })
+        let (agent, gate) = (Arc::clone(&profile.key), Arc::new(gate));
+        profile.canceller = Some(Arc::new(TaskCanceller { agent, gate: Arc::clone(&gate) }));
+        Ok(RemoteAgent { profile: Arc::new(profile), gate })
     }
 }
 

@@ -4,6 +4,7 @@ mod accumulator;
 mod agent;
 mod binding;
 mod builder;
+mod canceller;
 mod connection;
 mod credentials;
 mod delegation;

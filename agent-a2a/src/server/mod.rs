@@ -265,11 +265,15 @@ impl Server {
         faults.finish()?;
         let root = agent.thread_key(agent_core::Identity::local(), "").ok().map(|key| key.root);
         let name = serde_json::json!([&*agent.profile().key, root, settings.tenant]).to_string();
-        let (threads, quota) = match self.threads.or_else(|| Threads::of(&agent)) {
+        let given = self.threads.map(|threads| threads.agent(&agent));
+        let (threads, quota) = match given.or_else(|| Threads::of(&agent)) {
             Some(threads) => (threads, None),
             None => {
                 let store = InMemoryThreads::new();
-                (Threads::new(store.clone()), Some(Quota { store, bytes: self.memory_quota }))
+                (
+                    Threads::new(store.clone()).agent(&agent),
+                    Some(Quota { store, bytes: self.memory_quota }),
+                )
             }
         };
         let expiry = settings.expire_after_secs.map(Duration::from_secs_f64);

@@ -10,6 +10,7 @@ mod discovery;
 mod effects;
 mod faulty_store;
 mod following;
+mod given_up;
 mod peers;
 mod recordings;
 mod recovery;

@@ -115,6 +115,7 @@ impl State {
                 self.frames.entry(frame).and_modify(|frame| frame.is_undone = true);
             }
             Entry::Remote { task } => self.set_remote_task(turn, Some(task)),
+            Entry::ToCancel { tasks } => self.to_cancel = tasks,
             Entry::Parked { frame, name } => {
                 self.move_frame(frame, 0, String::new());
                 let parked = &mut self.conversation_mut(turn).parked;
@@ -164,6 +165,9 @@ impl State {
             }
             Entry::Rewound { .. } | Entry::Forked => {
                 self.forget_tasks();
+                if matches!(entry, Entry::Forked) {
+                    self.disown_remote_tasks();
+                }
                 self.set_phase(turn, Phase::Stopped { on_purpose: true });
             }
             Entry::Snapshot(snapshot) => {
@@ -228,6 +232,7 @@ impl State {
     /// Removes a frame with all that is below it.
     pub(super) fn remove(&mut self, id: u64) {
         let Some(frame) = self.detach(id) else { return };
+        self.to_cancel.extend(frame.open_remote_task());
         let conversation = frame.as_turn().and_then(|turn| turn.conversation.as_ref());
         let parked = conversation.into_iter().flat_map(|own| own.parked.values());
         for child in frame.children.iter().chain(parked) {

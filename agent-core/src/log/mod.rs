@@ -30,7 +30,7 @@ pub(crate) use effects::describe;
 pub use effects::{Effect, EffectOutcome};
 #[cfg(feature = "runtime")]
 pub(crate) use frame::{Frame, Phase};
-pub use remote::RemoteTask;
+pub use remote::{RemoteTask, RemoteTaskId};
 pub(crate) use state::State;
 pub use task::Submission;
 
@@ -141,6 +141,8 @@ pub enum Entry {
     Undone { frame: u64 },
     /// The `task` that the turn passes on to another system has got this far.
     Remote { task: RemoteTask },
+    /// Of the remote tasks whose turns were given up, only these `tasks` are left to cancel.
+    ToCancel { tasks: Vec<RemoteTaskId> },
     /// A delegate's turn was parked under this `name`, until its parent's model answers its
     /// question.
     Parked { frame: u64, name: String },

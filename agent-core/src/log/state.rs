@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Phase;
 use super::frame::{Conversation, Frame, TurnFrame, Wait};
 use super::task::OpenTask;
-use super::{Origin, RunId, Verdict};
+use super::{Origin, RemoteTaskId, RunId, Verdict};
 use crate::{Identity, Message, Pending};
 
 /// The state of a conversation. Only [`State::apply`] changes it, and that does no I/O.
@@ -57,6 +57,9 @@ pub(crate) struct State {
     /// The id of the task that the open turn belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<String>,
+    /// The remote tasks whose turns were given up, until a process that has their agent cancels them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) to_cancel: Vec<RemoteTaskId>,
 }
 
 impl State {

@@ -9,7 +9,7 @@ use crate::Context;
 use crate::log::Entry;
 use crate::sync::lock;
 
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Time and cancellation.
 impl Context {

@@ -173,6 +173,9 @@ impl Driver {
             return Ok(Status::Paused(journal.lock().state.pending()));
         };
         loop {
+            if self.has_tasks_to_cancel() {
+                Box::pin(self.cancel_given_up_tasks()).await?;
+            }
             let status =
                 run_turn(&mut self.context, origin, &mut self.history, self.store.as_ref()).await?;
             let output = match &status {
@@ -187,6 +190,9 @@ impl Driver {
             let is_assistant = self.context.node.agent.profile().kind == AgentKind::Assistant;
             if !is_assistant {
                 journal.lock().deliver_shown();
+            }
+            if self.has_tasks_to_cancel() {
+                Box::pin(self.cancel_given_up_tasks()).await?;
             }
             let has_late_messages = || !journal.lock().state.queue.is_empty();
             if !has_late_messages() {
@@ -315,10 +321,16 @@ impl Driver {
             Ok(Status::Paused(pending)) if self.began.is_some() => self.pause_task(pending),
             Ok(_) => {}
         }
+        // A completed turn has freed its thread, so it may write no more.
+        let is_released = self.store.is_some() && matches!(result, Ok(Status::Completed(_)));
+        let to_cancel = if is_released { Vec::new() } else { self.take_tasks_to_cancel() };
         let saved = match self.claim.take() {
             Some(claim) => claim.close().await,
             None => Ok(()),
         };
+        if saved.is_ok() {
+            self.start_cancelling(to_cancel);
+        }
         let cleanups = std::mem::take(&mut *lock(&tree.cleanups));
         futures_util::future::join_all(cleanups).await;
         tree.forget_if_erased().await;

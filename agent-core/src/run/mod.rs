@@ -56,6 +56,8 @@ pub use event::{Event, EventKind};
 use input::Input;
 pub(crate) use journal::{Journal, Log, Request};
 pub use outcome::{Outcome, Status};
+pub use remote::Canceller;
+pub(crate) use remote::cancel_remote_tasks;
 pub use stream::RunStream;
 use tree::Options;
 pub use turn::Turn;

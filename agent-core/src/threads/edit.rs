@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::removed::Removed;
 use super::{Reader, Threads};
-use crate::log::{Entry, Frame, Record, State, codec, describe};
+use crate::log::{Entry, Frame, Record, RemoteTaskId, State, codec, describe};
 use crate::run::{Claim, DEFAULT_LEASE, Journal, Log, Request};
 use crate::store::{Removal, Row, Rows, TaskState};
 use crate::{Faults, Message, Role, ThreadError, ThreadKey};
@@ -91,7 +91,7 @@ impl Threads {
                 outbox.batch.tasks.clear();
                 outbox.batch.removal = Some(Removal { seqs, since });
             }
-            log.state = state;
+            let remote_tasks = std::mem::replace(&mut log.state, state).all_remote_tasks();
             cancel_tasks(log, removed.has_fork);
             close_open_work(log);
             let effects = removed.effects();
@@ -110,8 +110,11 @@ impl Threads {
                 log.append_top(Entry::Forked);
             }
             log.append_top(Entry::Rewound { effects, usage: removed.usage });
+            give_up_removed(log, remote_tasks);
         };
-        editing.commit(rewind).await.map(|()| message)
+        editing.commit(rewind).await?;
+        self.cancel_given_up_tasks(key).await;
+        Ok(message)
     }
 
     async fn prepare_rewind(
@@ -225,7 +228,11 @@ impl Threads {
             };
             match Editing::begin(thread.clone()).await {
                 Err(ThreadError::Conflict) => {}
-                editing => return editing?.commit(cancel).await,
+                editing => {
+                    let had_turn = editing?.commit(cancel).await?;
+                    self.cancel_given_up_tasks(key).await;
+                    return Ok(had_turn);
+                }
             }
         }
         Err(ThreadError::Conflict)
@@ -262,6 +269,15 @@ fn cancel_tasks(log: &mut Log, are_copies: bool) {
     }
     if are_copies && let Some(outbox) = &mut log.outbox {
         outbox.batch.tasks.clear();
+    }
+}
+
+/// Of the remote tasks that were open before a rewind, leaves those to be cancelled that no turn waits for any more.
+fn give_up_removed(log: &mut Log, mut tasks: Vec<RemoteTaskId>) {
+    let awaited = log.state.awaited_remote_tasks();
+    tasks.retain(|task| !awaited.contains(task));
+    if tasks != log.state.to_cancel {
+        log.append_top(Entry::ToCancel { tasks });
     }
 }
 

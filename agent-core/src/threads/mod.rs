@@ -3,6 +3,7 @@
 mod edit;
 mod follow;
 mod reader;
+mod remote;
 mod removed;
 mod tasks;
 mod transcript;
@@ -21,7 +22,8 @@ use crate::log::{Entry, Record, codec};
 use crate::store::{Listing, Rows};
 pub use crate::store::{ThreadInfo, ThreadStatus};
 use crate::{
-    Identity, Media, Memory, Message, Pending, Subagent, ThreadError, ThreadKey, ThreadStore,
+    Identity, Media, Memory, Message, Pending, Profile, Subagent, ThreadError, ThreadKey,
+    ThreadStore,
 };
 
 /// Lists, reads, edits and deletes the conversations in a store. It is cheap to clone.
@@ -48,6 +50,7 @@ use crate::{
 pub struct Threads {
     store: Arc<dyn ThreadStore>,
     memories: Vec<Arc<dyn Memory>>,
+    agents: Arc<[Profile]>,
 }
 
 /// A message of a stored conversation.
@@ -69,14 +72,14 @@ pub struct StoredMessage {
 impl Threads {
     /// Creates a handle on the conversations in this store.
     pub fn new(store: impl ThreadStore) -> Self {
-        Self { store: Arc::new(store), memories: Vec::new() }
+        Self { store: Arc::new(store), memories: Vec::new(), agents: Arc::default() }
     }
 
     /// Returns a handle on the store of the [`Registry`](crate::Registry) that this agent came
     /// from, if it has one.
     pub fn of(agent: &dyn Subagent) -> Option<Self> {
         let store = agent.profile().registry.as_ref()?.store()?;
-        Some(Self { store, memories: Vec::new() })
+        Some(Self { store, memories: Vec::new(), agents: Arc::default() }.agent(agent))
     }
 
     /// The store, to give to a run.
@@ -222,9 +225,11 @@ impl Threads {
     /// Fails if a [memory](Threads::memory) cannot forget. The conversation itself is gone by then,
     /// and calling this again retries the memories.
     pub async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
+        let remote_tasks = self.remote_tasks(key, |state| state.all_remote_tasks()).await;
         // Delete the conversation first. That stops its run, which could otherwise store more
         // memories.
         let existed = self.store.delete(key).await?;
+        self.cancel_remote_tasks(key, &remote_tasks).await;
         self.forget(key, None).await?;
         Ok(existed)
     }

@@ -1,8 +1,9 @@
 //! Finding, reading and cancelling tasks, from any process.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::edit::Editing;
 use super::reader::READ_TIMEOUT;
@@ -14,6 +15,7 @@ use crate::{ThreadError, ThreadKey, ThreadStore};
 
 /// How often to look whether the run that holds a thread has read a signal.
 const POLL_EVERY: Duration = Duration::from_millis(50);
+const LIVE_RUN_STOPS_WITHIN: Duration = Duration::from_secs(1);
 
 impl Threads {
     /// Finds the [task](crate::tasks) with this id, whoever its owner is.
@@ -56,7 +58,21 @@ impl Threads {
     /// That takes up to a second, or until the lease lapses if the thread's run has died. It returns `true` if this
     /// call wrote the ending itself, and `false` if the thread's run did or the task had ended already.
     pub async fn cancel_task(&self, info: &TaskInfo) -> Result<bool, ThreadError> {
-        self.reader(&info.key).deliver(Request::CancelTask(info.task.id.clone())).await
+        let (TaskInfo { key, task }, thread) = (info, self.reader(&info.key));
+        let mut ending = pin!(thread.deliver(Request::CancelTask(task.id.clone())));
+        let wrote_ending = match timeout(LIVE_RUN_STOPS_WITHIN, &mut ending).await {
+            Ok(ended) => ended?,
+            // The thread's run has died. Remote tasks must not work on until its lease lapses.
+            Err(_) => {
+                let cancel_early = async {
+                    let tasks = self.remote_tasks(key, |it| it.remote_tasks_of(&task.id)).await;
+                    self.cancel_remote_tasks(key, &tasks).await;
+                };
+                tokio::join!(ending, cancel_early).0?
+            }
+        };
+        self.cancel_given_up_tasks(key).await;
+        Ok(wrote_ending)
     }
 
     /// Settles every write to a conversation whose outcome is unknown: once this returns, it has taken effect or never will.

@@ -25,7 +25,7 @@ impl Agent {
 
     /// The project's conversations. This agent's are under [`Agent::thread_key`].
     pub fn threads(&self) -> Threads {
-        Threads::new(self.conversations.clone())
+        Threads::new(self.conversations.clone()).agent(self)
     }
 
     /// The key that one of this agent's conversations is stored under.

@@ -18,7 +18,17 @@ impl Project {
         let mut needs = Needs::new(&self.0.sources);
         needs.add_database(DEFAULT);
         let assembler = Assembler::connect(&self.0.sources, &needs).await?;
-        Ok(Threads::new(assembler.database(DEFAULT).clone()))
+        Ok(self.threads_in(assembler.database(DEFAULT)))
+    }
+
+    /// The conversations in this database, with the agents that can cancel their remote tasks.
+    fn threads_in(&self, database: &Memories) -> Threads {
+        let mut threads = Threads::new(database.clone());
+        // A remote agent that cannot be built must not keep anything from being read or erased.
+        for agent in self.remotes().unwrap_or_default() {
+            threads = threads.agent(&agent);
+        }
+        threads
     }
 
     /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.
@@ -43,7 +53,7 @@ impl Project {
         let assembler = Assembler::connect(sources, &needs).await?;
         Ok(Eraser {
             project: self.clone(),
-            threads: Threads::new(assembler.database(DEFAULT).clone()),
+            threads: self.threads_in(assembler.database(DEFAULT)),
             databases: names.into_iter().map(|name| assembler.database(name).clone()).collect(),
         })
     }

@@ -1,6 +1,7 @@
 //! The server, driven by this crate's client, by raw requests and by the official clients.
 
 mod access;
+mod delegating;
 mod official_clients;
 mod operating;
 mod outages;

@@ -13,21 +13,25 @@ use crate::support::{assert_says, eventually};
 const TOKEN: &str = "shop-token";
 
 /// A server with a runtime of its own. Dropping it stops all its work where it stands, as a crash does.
-struct Replica {
+pub(super) struct Replica {
     url: String,
-    client: RemoteAgent,
+    pub(super) client: RemoteAgent,
     kill: CancellationToken,
     terminate: CancellationToken,
     thread: Option<std::thread::JoinHandle<()>>,
 }
 
 impl Replica {
-    async fn start(server: Server, store: &InMemoryThreads) -> Self {
+    pub(super) async fn start(server: Server, store: &InMemoryThreads) -> Self {
         let settings = json!({"lease_secs": 1, "shutdown_grace_secs": 0.1});
         Self::start_with(server, store, settings).await
     }
 
-    async fn start_with(server: Server, store: &InMemoryThreads, settings: Value) -> Self {
+    pub(super) async fn start_with(
+        server: Server,
+        store: &InMemoryThreads,
+        settings: Value,
+    ) -> Self {
         let server = server.settings(serde_json::from_value(settings).unwrap());
         let server = server.caller("shop", TOKEN).store(store.clone());
         let (kill, terminate) = (CancellationToken::new(), CancellationToken::new());
@@ -50,11 +54,11 @@ impl Replica {
         self.thread.take().unwrap().join().unwrap();
     }
 
-    async fn begin(&self, message: impl Into<Message>) -> Task {
+    pub(super) async fn begin(&self, message: impl Into<Message>) -> Task {
         self.client.submit(message).await.unwrap().task().unwrap().clone()
     }
 
-    async fn outcome(&self, task: &Task) -> Reply {
+    pub(super) async fn outcome(&self, task: &Task) -> Reply {
         self.client.subscribe(&task.id).await.unwrap().finish().await.unwrap()
     }
 }
@@ -71,7 +75,7 @@ async fn pair(server: impl Fn() -> Server) -> (Replica, Replica, InMemoryThreads
     (Replica::start(server(), &store).await, Replica::start(server(), &store).await, store)
 }
 
-fn in_context(text: &str) -> Message {
+pub(super) fn in_context(text: &str) -> Message {
     let mut message = Message::from(text);
     message.context_id = Some("order-17".into());
     message
