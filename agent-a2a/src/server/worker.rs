@@ -215,6 +215,11 @@ impl Worker {
     /// The caller sees the top agent's words, and nothing of its tools or delegates.
     fn on_event(&mut self, event: Event) {
         match event.kind {
+            // The task goes on without the delegate, so nothing else would tell the operator.
+            EventKind::Failed { code: "agent" | "model", cause, .. } if event.depth > 0 => {
+                let (task, agent) = (&self.permit.live.id, &*event.agent);
+                tracing::warn!(task, agent, error = cause, "a delegate failed");
+            }
             _ if event.depth > 0 => {}
             EventKind::Text { text } => {
                 self.draft.text.push_str(&text);

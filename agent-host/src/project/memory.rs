@@ -97,6 +97,8 @@ impl Project {
     /// lies under a root that this project has or has had is erased. If one database fails, the others are
     /// erased all the same.
     ///
+    /// It does not reach the exchanges on [other machines](Self::may_have_exchanges_elsewhere).
+    ///
     /// An `agent`, if one is named, must be or have been the project's, which guards against a wrong folder.
     pub async fn forget(
         &self,

@@ -5,7 +5,7 @@ use agent_core::{Identity, Profile};
 
 use super::Project;
 use crate::Error;
-use crate::files::Body;
+use crate::files::{Body, DEFAULT, DatabaseSettings};
 
 /// One agent in a [list](Project::list).
 #[derive(Clone, Debug)]
@@ -67,6 +67,19 @@ impl Project {
     /// What this user's runs have recently sent to remote agents, and what came of it. Newest first.
     pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
         Ok(self.0.sources.a2a.store().exchanges(user)?)
+    }
+
+    /// Whether other machines may hold exchanges that an erasure here does not reach.
+    ///
+    /// Exchanges stay on the machine that sent them, even where the conversations are in PostgreSQL.
+    pub fn may_have_exchanges_elsewhere(&self) -> bool {
+        let sources = &self.0.sources;
+        let is_shared = matches!(
+            sources.settings.databases.get(DEFAULT),
+            Some(DatabaseSettings::Postgres(_) | DatabaseSettings::PostgresEnv(_))
+        );
+        let has_remotes = sources.agents.iter().any(|file| matches!(file.body, Body::Remote(_)));
+        is_shared && (has_remotes || self.role().consumes())
     }
 
     /// [Starts](Self::start) an agent, and returns an A2A server for it.

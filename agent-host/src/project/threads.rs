@@ -32,7 +32,7 @@ impl Project {
     }
 
     /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.
-    /// Returns whether the conversation existed.
+    /// Returns whether the conversation, or an exchange of it on this machine, existed.
     pub async fn delete_thread(
         &self,
         agent: &str,
@@ -79,7 +79,7 @@ impl Eraser {
         let under = |root| ThreadKey::new(key.identity.clone(), root, &key.thread);
         let others = BTreeSet::from_iter(roots.filter(|root| *root != key.root).map(under));
         // The conversation goes first. That stops its run, which could otherwise store memories after they were erased.
-        let existed = self.threads.delete(key).await?;
+        let mut existed = self.threads.delete(key).await?;
         for database in &self.databases {
             database.erase(&Selection::thread(key)).await?;
             for other in &others {
@@ -87,7 +87,7 @@ impl Eraser {
             }
         }
         for key in others.iter().chain([key]) {
-            self.project.0.sources.a2a.store().erase_conversation(key).await?;
+            existed |= self.project.0.sources.a2a.store().erase_conversation(key).await? > 0;
         }
         Ok(existed)
     }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use agent_a2a::Error;
 use agent_core::Subagent;
+use agent_host::Project;
 use futures_util::{StreamExt, stream};
 
 use crate::args::Shared;
@@ -92,6 +93,27 @@ pub(crate) fn exchanges(shared: &Shared) -> Result {
     Ok(Exit::Done)
 }
 
+/// Says what an erasure has not reached.
+pub(crate) fn warn_of_exchanges_elsewhere(project: &Project) {
+    if project.may_have_exchanges_elsewhere() {
+        console::warn(
+            "exchanges with remote agents were erased on this machine only: run the same command on every other machine that runs this project",
+        );
+    }
+}
+
+/// Approvals are not shared, so a replica may lack one that the others have.
+fn warn_of_pending_agents(project: &Project) {
+    for listing in project.list("").unwrap_or_default() {
+        if let Some(reason) = listing.remote.as_ref().and_then(|status| status.pending()) {
+            let key = &listing.profile.key;
+            console::warn(format_args!(
+                "calls to {key} will fail, since it is pending on this machine ({reason}): run `agents refresh {key}` and `agents approve {key}` here"
+            ));
+        }
+    }
+}
+
 pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpAddr>) -> Result {
     if shared.user.is_some() || shared.thread.is_some() {
         wrong_usage(
@@ -104,6 +126,7 @@ pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpA
         settings.tenant = shared.tenant.clone().or(settings.tenant.take());
     };
     let server = asking_for_trust(&project, || project.server(key, adjust)).await?;
+    warn_of_pending_agents(&project);
     let server = server.on_task_end(|task| console::note(PLAIN, task));
     let listening = server.prepare(move |caller| shared.with_variables(caller)).bind(port).await?;
     let announce_and_serve = |stop: agent_core::CancellationToken| async {

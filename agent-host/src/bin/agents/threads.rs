@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::args::{Shared, ThreadsCommand};
 use crate::console::{self, BOLD, DIM, PLAIN};
 use crate::project::{asking_for_trust, load, load_for};
+use crate::remote::warn_of_exchanges_elsewhere;
 use crate::{Exit, Result, wrong_usage};
 
 const PAGE: u32 = 500;
@@ -166,7 +167,10 @@ async fn delete(shared: &Shared, agent: &str, thread: &str, yes: bool) -> Result
     if !yes && console::is_interactive() && !console::confirm(question) {
         return Err("nothing was erased".into());
     }
-    if !asking_for_trust(&project, || project.delete_thread(agent, &user, thread)).await? {
+    let existed =
+        asking_for_trust(&project, || project.delete_thread(agent, &user, thread)).await?;
+    warn_of_exchanges_elsewhere(&project);
+    if !existed {
         return Err(NO_SUCH_THREAD.into());
     }
     console::note(PLAIN, format_args!("Erased the thread {thread:?}."));

@@ -208,3 +208,59 @@ async fn a_served_agent_sees_an_edited_document_and_a_new_one() {
     let has = ["30 days", "are free", "14 days"].map(|text| answer.contains(text));
     assert_eq!(has, [true, true, false], "{answer}");
 }
+
+const DELEGATING: &str = "[models.default]\nprovider = \"mock\"\nrules = [{ call = \"devops\", arguments = { task = \"#{input}\" } }]\n[a2a]\nrole = \"both\"\n";
+
+#[tokio::test]
+async fn a_server_warns_of_a_delegate_that_is_not_approved() {
+    let (folder, theirs) = (Folder::new(DELEGATING), MockServer::start().await);
+    let remote = format!("transport: a2a-remote\na2a:\n  endpoint: {}", theirs.uri());
+    folder.agent("a", "delegates: devops").agent("devops", &remote).agent("unused", &remote);
+    let mut server = folder.command(&["serve", "a", "--port", "0"]).spawn().unwrap();
+    let url =
+        BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let agent = RemoteAgent::builder("a", url).anonymous().build().unwrap();
+    agent.approve(&agent.refresh().await.unwrap()).unwrap();
+    agent.send("Deploy.").await.unwrap();
+
+    let (mut lines, mut log) =
+        (BufReader::new(server.stderr.take().unwrap()).lines(), String::new());
+    while !log.contains("state=completed") {
+        log += &lines.next_line().await.unwrap().unwrap();
+    }
+    for words in ["calls to devops will fail", "a delegate failed", "not approved"] {
+        assert!(log.contains(words) && !log.contains("unused"), "{log}");
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in $AGENT_MEMORY_POSTGRES_URL"]
+async fn an_erasure_says_that_it_misses_the_exchanges_of_other_machines() {
+    let theirs = MockServer::start().await;
+    let card = json!({"name": "Ops", "description": "Deploys.", "version": "1", "protocolVersion": "0.3.0", "url": theirs.uri(), "capabilities": {}, "skills": []});
+    let card = ResponseTemplate::new(200).set_body_json(card);
+    Mock::given(matchers::method("GET")).respond_with(card).mount(&theirs).await;
+    let url = std::env::var("AGENT_MEMORY_POSTGRES_URL").unwrap();
+    let url = format!("{url}?schema=machines_{}", fastrand::u32(..));
+    let [serving, other] = [(); 2].map(|()| {
+        let folder =
+            Folder::new(&format!("{DELEGATING}[databases.default]\npostgres_env = \"DB\""));
+        let remote = format!("transport: a2a-remote\na2a:\n  endpoint: {}", theirs.uri());
+        folder.agent("a", "delegates: devops").agent("devops", &remote);
+        folder
+    });
+    let on = async |machine: &Folder, line: &str| {
+        let mut command = machine.command(&Vec::from_iter(line.split(' ')));
+        finish(command.env("AGENTS_TRUST", "1").env("DB", &url), "").await
+    };
+    on(&serving, "refresh").await.exits(0);
+    on(&serving, "approve devops --yes").await.exits(0);
+    for erase in ["memory forget --user ana", "threads delete a --user ana --thread t"] {
+        on(&serving, "run a Deploy --user ana --thread t").await.exits(0);
+        on(&other, erase).await.fails(0, "on this machine only");
+        on(&serving, "exchanges --user ana").await.prints("> Deploy");
+        on(&serving, erase).await.exits(0);
+        assert_eq!(on(&serving, "exchanges --user ana --json").await.json(0), json!([]));
+    }
+}
