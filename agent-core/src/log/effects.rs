@@ -87,7 +87,7 @@ impl fmt::Display for Effect {
     }
 }
 
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)];
     start.replace(['\n', '\r'], " ") + if start.len() < text.len() { "…" } else { "" }
 }

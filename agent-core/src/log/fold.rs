@@ -158,6 +158,7 @@ impl State {
                 }
             }
             Entry::SetAside => self.set_aside(),
+            Entry::Announced => self.dropped_questions.clear(),
             Entry::TakenUp { task, position, calls } => self.take_up(task, position, &calls),
             Entry::Variable { name, value } => self.save_variable(turn, &name, &value),
             Entry::Note { key, value, position } => {

@@ -40,6 +40,9 @@ use crate::{Identity, Message, Output, Pending, Usage};
 
 /// The version of a record and of a history's JSON.
 pub(crate) const FORMAT: u32 = 2;
+/// The `sender` of a message in which the library tells the model something.
+#[cfg(feature = "runtime")]
+pub(crate) const NOTICE_SENDER: &str = "system";
 
 pub(crate) fn wrong_format(version: u32) -> String {
     format!(
@@ -180,6 +183,8 @@ pub enum Entry {
     Suspended,
     /// The top turn's task waits for an answer, and the conversation goes on without it.
     SetAside,
+    /// The last message told the model of every task that had ended while it was set aside.
+    Announced,
     /// The turn of a `task` that was set aside goes on, from a copy of its request at `position`.
     /// The next message has a copy of each of these open `calls`.
     TakenUp { task: String, position: usize, calls: Vec<u64> },

@@ -57,6 +57,10 @@ pub(crate) struct State {
     /// The id of the task that the open turn belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<String>,
+    /// The questions of tasks that ended while they were set aside. The conversation shows them as
+    /// waiting until its next task or turn begins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) dropped_questions: Vec<String>,
     /// The remote tasks whose turns were given up, until a process that has their agent cancels them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) to_cancel: Vec<RemoteTaskId>,

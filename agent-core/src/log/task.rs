@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "runtime")]
 use super::Entry;
 use super::State;
+use super::effects::quote;
 use super::frame::Kind;
 use crate::Message;
 use crate::store::{TaskOwner, TaskState};
@@ -104,6 +105,8 @@ impl State {
         if state.has_ended() {
             self.task.take_if(|open| *open == id);
             if let Some(aside) = self.tasks.remove(&id).and_then(|task| task.aside) {
+                let question = self.pending_below(aside.turn).first().map(ToString::to_string);
+                self.dropped_questions.extend(question.as_deref().map(quote));
                 self.remove(aside.turn);
             }
         } else if let Some(task) = self.tasks.get_mut(&id) {
@@ -193,6 +196,19 @@ impl State {
             (position, Message { sender: round.sender.clone(), ..result })
         };
         self.top.open_calls().map(placeholder).collect()
+    }
+
+    /// The message that corrects the placeholders of tasks that have ended since, if any have.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn dropped_questions_notice(&self) -> Option<Message> {
+        if self.dropped_questions.is_empty() {
+            return None;
+        }
+        let list: String = self.dropped_questions.iter().map(|it| format!("\n- {it:?}")).collect();
+        let notice = format!(
+            "[These earlier questions no longer wait for an answer. Their requests were cancelled, and will not go on:{list}]"
+        );
+        Some(Message::user(notice).with_sender(super::NOTICE_SENDER))
     }
 }
 

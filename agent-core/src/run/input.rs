@@ -100,7 +100,7 @@ impl Driver {
         {
             let mut log = self.first.tree.journal.lock();
             log.set_aside();
-            log.abandon();
+            log.prepare_for_request();
         }
         let position = self.state(|state| state.top.length);
         Ok(Some(self.begin_turn(position, vec![Entry::message(position, message)])))

@@ -201,7 +201,7 @@ impl Driver {
                     log.end_task(&id, (TaskState::Rejected, Some(fault.into())));
                     return Err(self.failure(Rejected::new(fault)));
                 }
-                log.abandon();
+                log.prepare_for_request();
             }
             let is_answer = is_open || resumption.is_some();
             if let Some(Resumption { request, calls }) = resumption {

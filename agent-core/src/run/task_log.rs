@@ -108,6 +108,16 @@ impl Log {
         self.snapshot_if_due();
     }
 
+    /// Readies the conversation for a new request, once any task that waits is set aside.
+    pub(super) fn prepare_for_request(&mut self) {
+        self.abandon();
+        // Any earlier, the notice could split another turn, or be taken for a request to retry.
+        if let Some(notice) = self.state.dropped_questions_notice() {
+            self.append_top(Entry::message(self.state.top.length, notice));
+            self.append_top(Entry::Announced);
+        }
+    }
+
     pub(super) fn record_outputs(&mut self) {
         let is_working = self.state.open_task().is_some_and(|it| it.state == TaskState::Working);
         let outputs = self.outbox.as_ref().and_then(|outbox| outbox.outputs.as_ref());

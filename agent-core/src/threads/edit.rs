@@ -10,13 +10,11 @@ use tokio::time::Instant;
 
 use super::removed::Removed;
 use super::{Reader, Threads};
-use crate::log::{Entry, Frame, Record, RemoteTaskId, State, codec, describe};
+use crate::log::{Entry, Frame, NOTICE_SENDER, Record, RemoteTaskId, State, codec, describe};
 use crate::run::{Claim, DEFAULT_LEASE, Journal, Log, Request};
 use crate::store::{Removal, Row, Rows, TaskState};
 use crate::{Faults, Message, Role, ThreadError, ThreadKey};
 
-/// The `sender` of a message in which the library tells the model something.
-const NOTICE_SENDER: &str = "system";
 /// How many times `cancel` tries if another run claims the thread at the same moment.
 const CANCEL_TRIES: usize = 5;
 

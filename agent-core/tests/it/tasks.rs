@@ -77,6 +77,28 @@ async fn a_task_that_was_set_aside_goes_on_at_any_depth_and_repeats_nothing() {
 }
 
 #[tokio::test]
+async fn the_model_is_told_once_that_a_question_which_was_set_aside_is_cancelled() {
+    for is_task in [true, false] {
+        let model = asking(script()).say("One.").say("Two.").say("Three.");
+        let desk = Desk::new(assistant("desk", &model));
+        desk.send("a", "Order a shirt.").await.await.unwrap();
+        desk.send("b", "First.").await.await.unwrap();
+        desk.threads.cancel_task(&desk.threads.task("a").await.unwrap().unwrap()).await.unwrap();
+        let plain =
+            desk.agent.run(Caller::local().thread("t"), "Second.").store(desk.store.clone());
+        if is_task { desk.send("c", "Second.").await } else { plain }.await.unwrap();
+        desk.send("d", "Third.").await.await.unwrap();
+
+        let seen = model.requests().pop().unwrap().messages;
+        assert_valid(&seen);
+        let texts = Vec::from_iter(seen.iter().map(|message| message.text()));
+        let [.., notice, second, two, third] = &texts[..] else { panic!() };
+        assert_eq!([second, two, third], ["Second.", "Two.", "Third."]);
+        assert!(notice.contains("cancelled") && notice.contains("Which colour?"), "{notice}");
+    }
+}
+
+#[tokio::test]
 async fn enqueued_tasks_run_in_order_and_each_once() {
     let desk = Desk::new(assistant("desk", &script().say("One.").say("Two.")));
     let again = desk.send("a", "First.").await;
