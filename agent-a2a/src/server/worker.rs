@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use agent_core::tasks::{TaskInfo, TaskListing, TaskState};
 use agent_core::{Caller, Error, Event, EventKind, Identity, Run, error_chain};
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -263,11 +264,8 @@ impl Worker {
             }
             return Ok(Some(self.view));
         };
-        if is_fault(&error) {
-            let task = &self.permit.live.id;
-            tracing::error!(task, error = error_chain(&error), "a task failed");
-        }
-        let last_written = records.last().map(|record| record.seq);
+        log_failure(&self.permit.live.id, &error);
+        let last_written = records.last().map(|record| (record.seq, record.at));
         let view = Box::pin(self.read_back(&error, last_written)).await;
         let (was_written, was_enqueued) = (last_written.is_some(), self.was_enqueued);
         self.notify(Admission::Ended(Failure { error, was_written, was_enqueued }));
@@ -275,10 +273,11 @@ impl Worker {
     }
 
     /// A run that failed may not have stored all its records, so the log decides how the task stands.
-    async fn read_back(&self, error: &Error, last_written: Option<u64>) -> Found {
+    async fn read_back(&self, error: &Error, last_written: Option<(u64, Timestamp)>) -> Found {
         let shared = &self.shared;
         let Some((info, view)) = shared.read(&self.permit.live.id).await? else {
-            if self.on_admission.is_none() && !self.view.task.id.is_empty() {
+            let was_ours = self.on_admission.is_none() && !error.is_taken_over();
+            if was_ours && !self.view.task.id.is_empty() {
                 shared.report(&self.identity, &self.view);
             }
             return Ok(None);
@@ -286,9 +285,14 @@ impl Worker {
         if info.task.state.is_active() && !shared.is_durable() && shared.stop.is_cancelled() {
             return shared.cancel(&info).await;
         }
+        // The number alone is not enough: a run that took the task over may have used it too.
+        let wrote_ending = last_written == Some((view.seq, view.updated));
         let is_ours_to_report = match view.state() {
             // Otherwise it is for whoever asked for the cancellation.
-            protocol::TaskState::Canceled => view.was_working && last_written == Some(view.seq),
+            protocol::TaskState::Canceled => view.was_working && wrote_ending,
+            state if matches!(error, Error::Store(_) | Error::Suspended) => {
+                state.is_terminal() && wrote_ending
+            }
             state => state.is_terminal() && !error.is_conflict(),
         };
         if is_ours_to_report {
@@ -298,11 +302,19 @@ impl Worker {
     }
 }
 
-/// Whether to log the error for the operator. The other errors are explained to the caller.
-fn is_fault(error: &Error) -> bool {
+/// Logs an error for the operator, unless it is explained to the caller or is no fault.
+fn log_failure(task: &str, error: &Error) {
     match error {
-        Error::Agent { source, .. } => !source.is::<super::Rejected>(),
-        Error::Cancelled | Error::Suspended | Error::Blocked(_) | Error::Budget(_) => false,
-        other => !other.is_conflict(),
+        Error::Agent { source, .. } if source.is::<super::Rejected>() => {}
+        Error::Cancelled | Error::Suspended | Error::Blocked(_) | Error::Budget(_) => {}
+        _ if error.is_conflict() || error.is_erased() => {}
+        _ if error.is_taken_over() => {
+            tracing::warn!(task, "a task's lease lapsed, and another replica took it over");
+        }
+        // The task has not failed: it is continued once the store is back.
+        Error::Store(_) => {
+            tracing::error!(task, error = error_chain(error), "a task was interrupted")
+        }
+        _ => tracing::error!(task, error = error_chain(error), "a task failed"),
     }
 }

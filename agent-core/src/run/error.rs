@@ -98,6 +98,20 @@ impl Error {
         matches!(self, Self::Busy | Self::NotPending | Self::NotRunning)
     }
 
+    /// Whether the run's lease lapsed and another run took its thread, which now has the turn.
+    pub fn is_taken_over(&self) -> bool {
+        matches!(self.lost_thread(), Some(LostThread::TakenOver))
+    }
+
+    /// Whether the run's conversation was erased while it ran.
+    pub fn is_erased(&self) -> bool {
+        matches!(self.lost_thread(), Some(LostThread::Erased))
+    }
+
+    fn lost_thread(&self) -> Option<&LostThread> {
+        if let Self::Store(source) = self { source.downcast_ref() } else { None }
+    }
+
     /// The variant's name in snake case, for clients to branch on.
     pub fn code(&self) -> &'static str {
         match self {
@@ -148,6 +162,15 @@ impl Error {
             other => other.to_string(),
         }
     }
+}
+
+/// Why a run's thread is no longer its own.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum LostThread {
+    #[error("the run's thread was erased")]
+    Erased,
+    #[error("the run's thread was taken over")]
+    TakenOver,
 }
 
 impl From<ThreadError> for Error {

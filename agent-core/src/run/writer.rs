@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::error::LostThread;
 use super::journal::{Journal, Outbox, Request};
 use super::stop::Reason;
 use crate::store::{Batch, Lease, Signal, ThreadError};
@@ -123,8 +124,8 @@ impl Writer {
         self.journal.stop.halt(if is_erased { Reason::Erased } else { Reason::StoreLost });
         if error.is_lease_lost() {
             // This must not be reported as a conflict, which would invite the caller to try again.
-            let fate = if is_erased { "erased" } else { "taken over" };
-            return Err(ThreadError::Backend(format!("the run's thread was {fate}").into()));
+            let fate = if is_erased { LostThread::Erased } else { LostThread::TakenOver };
+            return Err(ThreadError::Backend(fate.into()));
         }
         let release = Batch { release: true, ..Batch::default() };
         if let Err(error) =

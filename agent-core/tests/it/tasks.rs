@@ -220,3 +220,14 @@ async fn a_conversation_holds_a_thousand_unfinished_tasks_and_rejects_the_next()
     desk.send("later", "Hello.").await.enqueue().await.unwrap();
     assert_eq!(desk.state("later").await, Some(TaskState::Submitted));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_whose_conversation_is_erased_says_so() {
+    let model = script().call("sleep", json!({"secs": 99}));
+    let desk = Desk::new(assistant("desk", &model).tool(sleeper()));
+    let running = tokio::spawn(desk.send("a", "Go.").await.into_future());
+    tokio::time::sleep(ms(100)).await;
+    desk.threads.delete(&desk.key).await.unwrap();
+    let error = running.await.unwrap().unwrap_err().error;
+    assert!(error.is_erased() && !error.is_taken_over() && !error.is_conflict(), "{error}");
+}

@@ -431,3 +431,32 @@ async fn without_a_credential_every_answer_may_have_the_same_id() {
     let done = agent.send(numbered(Message::from("large").after(&asked))).await.unwrap();
     assert_eq!(done.text(), "blue, large");
 }
+
+#[tokio::test]
+async fn a_replica_that_stalls_past_its_lease_does_not_report_the_task_that_it_lost() {
+    /// Blocks its replica's only thread, as a paused machine does, until it is told to go on.
+    struct Stalling(Profile, Arc<std::sync::Barrier>);
+    #[async_trait]
+    impl Subagent for Stalling {
+        fn profile(&self) -> &Profile {
+            &self.0
+        }
+
+        async fn respond(&self, _: &mut Turn<'_>) -> Result<agent_core::Reply, BoxError> {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            self.1.wait();
+            Ok("late".into())
+        }
+    }
+    let (lines, store, go_on) =
+        (Arc::default(), InMemoryThreads::new(), Arc::new(std::sync::Barrier::new(2)));
+    let stalling = Server::new(Stalling(Profile::new("puppet", ""), Arc::clone(&go_on)));
+    let stalling = Replica::start(logged(stalling, &lines), &store).await;
+    let task = stalling.begin("hello").await;
+    let other = Replica::start(logged(puppet(), &lines), &store).await;
+    let ended = other.outcome(&task).await;
+    go_on.wait();
+    assert_eq!(ended.text(), "hello");
+    stalling.terminate();
+    assert_reported_once(&lines, &[&task]).await;
+}
