@@ -120,7 +120,15 @@ impl Job {
 }
 
 pub(super) fn takes_no_message(state: TaskState) -> RpcError {
-    ErrorCode::UNSUPPORTED_OPERATION.with_message(format!(
-        "The task is {state}, and does not take this message. Leave out `taskId` to start another."
-    ))
+    ErrorCode::UNSUPPORTED_OPERATION.with_message(match state {
+        TaskState::InputRequired => {
+            "Another message answered that question first, and the task now asks another. Read the task, and answer that one.".to_owned()
+        }
+        _ if state.is_terminal() => format!(
+            "The task is {state}, and does not take this message. Leave out `taskId` to start another."
+        ),
+        _ => format!(
+            "The task is {state}, and has no question open. Follow it until it asks one or ends."
+        ),
+    })
 }

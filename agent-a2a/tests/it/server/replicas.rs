@@ -460,3 +460,38 @@ async fn a_replica_that_stalls_past_its_lease_does_not_report_the_task_that_it_l
     stalling.terminate();
     assert_reported_once(&lines, &[&task]).await;
 }
+
+#[tokio::test]
+async fn the_later_of_two_answers_is_told_what_the_task_needs_now() {
+    let (store, gate) = (InMemoryThreads::new(), Arc::new(std::sync::Barrier::new(2)));
+    let held = Arc::clone(&gate);
+    // This one holds an answer, after it has read the question, until the other has had its own.
+    let slow = puppet().prepare(move |caller| {
+        held.wait();
+        held.wait();
+        caller
+    });
+    let (slow, quick) =
+        (Replica::start(slow, &store).await, Replica::start(puppet(), &store).await);
+    let asked = quick.client.send("ask-twice").await.unwrap();
+    let answer = |text| Message::from(text).after(&asked);
+    let pass = async || {
+        let gate = Arc::clone(&gate);
+        tokio::task::spawn_blocking(move || gate.wait()).await.unwrap();
+    };
+    let overtake = async {
+        pass().await;
+        let next = quick.client.send(answer("blue")).await;
+        pass().await;
+        next.unwrap().text()
+    };
+    let (late, next) = tokio::join!(slow.client.submit(answer("red")), overtake);
+    assert_eq!(next, "Size?");
+    assert_says(late.unwrap_err(), &["-32004", "now asks another"]);
+
+    quick.client.send(answer("large")).await.unwrap();
+    assert_says(quick.client.submit(answer("small")).await.unwrap_err(), &["Leave out `taskId`"]);
+    let running = Reply::Task(quick.begin("slow").await);
+    let early = quick.client.submit(Message::from("blue").after(&running)).await;
+    assert_says(early.unwrap_err(), &["working", "Follow it"]);
+}
