@@ -86,7 +86,11 @@ impl Eraser {
                 database.erase_since(other, Default::default()).await?;
             }
         }
-        for key in others.iter().chain([key]) {
+        // The transcript does not name a remote agent whose call was rewound, and is gone once another machine has erased it.
+        let agents = &self.project.0.stubbed;
+        let reached = self.project.reach(|agent| agents.root_of(agent) == Some(&key.root));
+        let reached = reached.into_iter().filter_map(|agent| agents.root_of(agent)).map(under);
+        for key in &BTreeSet::from_iter(reached.chain(others).chain([key.clone()])) {
             existed |= self.project.0.sources.a2a.store().erase_conversation(key).await? > 0;
         }
         Ok(existed)
