@@ -276,12 +276,16 @@ impl Worker {
     async fn read_back(&self, error: &Error, last_written: Option<(u64, Timestamp)>) -> Found {
         let shared = &self.shared;
         let Some((info, view)) = shared.read(&self.permit.live.id).await? else {
-            let was_ours = self.on_admission.is_none() && !error.is_taken_over();
-            if was_ours && !self.view.task.id.is_empty() {
+            if self.on_admission.is_none() && !self.view.task.id.is_empty() {
                 shared.report(&self.identity, &self.view);
             }
             return Ok(None);
         };
+        // Said only now, since a conversation that is erased and begun again looks the same to a run.
+        if error.is_taken_over() {
+            let task = &info.task.id;
+            tracing::warn!(task, "a task's lease lapsed, and another replica took it over");
+        }
         if info.task.state.is_active() && !shared.is_durable() && shared.stop.is_cancelled() {
             return shared.cancel(&info).await;
         }
@@ -307,10 +311,7 @@ fn log_failure(task: &str, error: &Error) {
     match error {
         Error::Agent { source, .. } if source.is::<super::Rejected>() => {}
         Error::Cancelled | Error::Suspended | Error::Blocked(_) | Error::Budget(_) => {}
-        _ if error.is_conflict() || error.is_erased() => {}
-        _ if error.is_taken_over() => {
-            tracing::warn!(task, "a task's lease lapsed, and another replica took it over");
-        }
+        _ if error.is_conflict() || error.is_erased() || error.is_taken_over() => {}
         // The task has not failed: it is continued once the store is back.
         Error::Store(_) => {
             tracing::error!(task, error = error_chain(error), "a task was interrupted")
