@@ -1,5 +1,6 @@
 //! Cancels a delegated task that no run is following, once its turn has been given up.
 
+use std::fmt;
 use std::sync::Arc;
 
 use agent_core::tasks::Canceller;
@@ -10,7 +11,6 @@ use super::recording;
 use super::session::Session;
 use crate::protocol::ErrorCode;
 
-#[derive(Debug)]
 pub(super) struct TaskCanceller {
     pub(super) agent: Arc<str>,
     pub(super) gate: Arc<Gate>,
@@ -35,5 +35,11 @@ impl Canceller for TaskCanceller {
             recording::update(store, exchange).await;
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for TaskCanceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskCanceller").field(&self.agent).finish()
     }
 }
