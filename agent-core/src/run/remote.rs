@@ -88,7 +88,7 @@ pub(crate) async fn cancel_remote_tasks(
         let Some(canceller) = &profile.canceller else { return Ok(()) };
         tokio::time::timeout(CLEANUP_TIMEOUT, canceller.cancel(user, id)).await?
     };
-    let results = futures_util::future::join_all(tasks.iter().map(|task| cancel(task))).await;
+    let results = futures_util::future::join_all(tasks.iter().map(cancel)).await;
     for (task, result) in tasks.iter().zip(results) {
         if let Err(error) = result {
             let (agent, task, error) = (&*task.agent, &task.id, error_chain(&*error));
