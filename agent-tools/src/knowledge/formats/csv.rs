@@ -50,6 +50,8 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
 /// How well a separator cuts the first rows. The fields are in the order of their weight.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
+    /// Whether it is alone in the first row, and cuts every row as it does that one.
+    fits_names: bool,
     /// The rows that it does not cut, or in whose cells it leaves another separator.
     doubtful_rows: Reverse<usize>,
     /// The rows that it cuts into `width` cells.
@@ -73,7 +75,13 @@ fn fit(text: &str, separator: u8) -> Option<Fit> {
     // A cell of several lines was in quotes, so it may hold anything.
     let is_doubtful = |cell: &str| !cell.contains('\n') && holds_separator(cell);
     let doubtful = rows.iter().filter(|row| row.len() == 1 || row.iter().any(is_doubtful));
-    Some(Fit { doubtful_rows: Reverse(doubtful.count()), regular_rows, width })
+    let names = rows.first()?;
+    let is_alone = !names.as_slice().bytes().any(|byte| SEPARATORS.contains(&byte));
+    // A comma that is spaced in the first row, and not in the others, is that of a title.
+    let is_spaced = |row: &StringRecord| row.iter().skip(1).all(|cell| cell.starts_with(' '));
+    let is_title = separator == b',' && is_spaced(names) && !rows.iter().all(is_spaced);
+    let fits_names = regular_rows == rows.len() && is_alone && !is_title;
+    Some(Fit { fits_names, doubtful_rows: Reverse(doubtful.count()), regular_rows, width })
 }
 
 /// Whether any comma in a word is one of prose or of a number, as in "Meier," and "4,20".

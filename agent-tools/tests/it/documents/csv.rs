@@ -73,6 +73,10 @@ fn the_separator_is_not_one_that_the_cells_hold() {
         ("Id,Note\n1,\"soft; red\"\n2,\"hard; blue\"", "| 2 | hard; blue |"),
         ("Id,Code\n1,\"a;\nb;\nc;\nd;\ne\"", "| 1 | a; b; c; d; e |"),
         ("Item, Euros\nA1, 4", "| A1 | 4 |"),
+        ("Id,Parts\n1,2|3\n4,5|6", "| 4 | 5\\|6 |"),
+        ("Years,Id\n2025;2026,1\n2026;2027,2", "| 2026;2027 | 2 |"),
+        ("Id, Title\n1, Home | Shop\n2, Help | Shop", "| 2 | Help \\| Shop |"),
+        ("Prices, May\nA1;4,20\nA2;3,10", "| A2 | 3,10 |"),
     ];
     for (csv, last_row) in cases {
         let text = passages("a.csv", csv).concat();
