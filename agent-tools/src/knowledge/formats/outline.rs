@@ -206,6 +206,14 @@ impl<'a> Outline<'a> {
         }
     }
 
+    /// Forgets the row that has begun.
+    pub(super) fn drop_row(&mut self) {
+        if let Some(table) = self.tables.last_mut() {
+            table.cells.clear();
+            (table.current, table.is_header) = (None, false);
+        }
+    }
+
     pub(super) fn end_row(&mut self) -> Result<(), String> {
         self.end_paragraph();
         let Some(table) = self.tables.last_mut() else {

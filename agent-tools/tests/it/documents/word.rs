@@ -244,3 +244,32 @@ fn labels_count_against_the_budget() {
     let file = docx(&[("document", &body), ("numbering", &numbering)]);
     assert_has(read("a.docx", &file).unwrap_err(), "unpacks to more than 16 MiB");
 }
+
+#[test]
+fn a_row_that_begins_in_a_later_column_keeps_its_values_under_their_names() {
+    let row = |format: &str, cells: &[&str]| {
+        let cells = cells.iter().map(|text| element("tc", &paragraph("", &run("", text))));
+        element("tr", &(element("trPr", &properties(format)) + &String::from_iter(cells)))
+    };
+    let rows = [
+        row("", &["A", "B", "C"]),
+        row("gridBefore=0", &["1", "2", "3"]),
+        row("gridBefore=1 del", &["5", "6"]),
+        row("gridBefore=2", &["4"]),
+    ];
+    assert_eq!(
+        passages("a.docx", docx(&[("document", &element("tbl", &rows.concat()))])),
+        ["| A | B | C |\n| --- | --- | --- |\n| 1 | 2 | 3 |\n| | | 4 |"]
+    );
+}
+
+#[test]
+fn a_sign_from_the_font_symbol_is_kept() {
+    let sign = |code| element("r", &format!(r#"<w:sym w:font="Symbol" w:char="{code}"/>"#));
+    let runs =
+        [sign("F0A3"), run("", "5 "), sign("F06D"), run("", "g "), sign("F0B1"), sign("F0BB")];
+    assert_eq!(
+        passages("a.docx", docx(&[("document", &paragraph("", &runs.concat()))])),
+        ["≤5 μg ±≈"]
+    );
+}

@@ -141,6 +141,14 @@ impl<'a> Body<'a> {
             (Place::Paragraph | Place::Run | Place::Text | Place::Other, _) => {
                 self.content(name, tag)?
             }
+            // The columns that a row leaves out at its start.
+            (Place::RowProperties, "gridBefore") => {
+                if let Some(columns @ 1..) = number(tag, "val") {
+                    self.outline.start_cell(1);
+                    self.outline.span_columns(columns)?;
+                }
+                parent
+            }
             (properties, _) => {
                 self.property(properties, name, tag);
                 properties
@@ -196,7 +204,7 @@ impl<'a> Body<'a> {
             "tab" | "ptab" if self.open.last() == Some(&Place::Run) => self.text("\t")?,
             "br" | "cr" => self.text("\n")?,
             "noBreakHyphen" => self.text("-")?,
-            "sym" => self.text(symbol(tag))?,
+            "sym" => self.text(symbol(tag).encode_utf8(&mut [0; 4]))?,
             "footnoteReference" | "endnoteReference" => {
                 let (kind, id) = (Kind::of(name), number(tag, "id").unwrap_or(0));
                 self.outline.budget.spend(NUMBER_COST)?;
@@ -243,7 +251,7 @@ impl<'a> Body<'a> {
     /// Skips the rest of the row whose properties are being read.
     fn skip_row(&mut self) {
         self.skipped = self.open.len().checked_sub(2);
-        self.outline.set_header(false);
+        self.outline.drop_row();
     }
 
     /// That of the run that is being read.

@@ -42,13 +42,28 @@ impl Field {
 }
 
 /// A sign from a font of pictures. One that is not known still keeps its neighbours apart.
-pub(super) fn symbol(tag: &BytesStart<'_>) -> &'static str {
+pub(super) fn symbol(tag: &BytesStart<'_>) -> char {
     let code = attribute(tag, "char").and_then(|code| u16::from_str_radix(&code, 16).ok());
-    match (attribute(tag, "font").as_deref(), code.map(|code| code & 0xff)) {
-        (Some("Wingdings"), Some(0x6f | 0xa8)) => "☐",
-        (Some("Wingdings"), Some(0xfb)) => "✗",
-        (Some("Wingdings"), Some(0xfc)) => "✓",
-        (Some("Wingdings"), Some(0x78 | 0xfd | 0xfe)) => "☒",
-        _ => " ",
+    match (attribute(tag, "font").as_deref(), code.map(|code| code as u8)) {
+        (Some("Wingdings"), Some(0x6f | 0xa8)) => '☐',
+        (Some("Wingdings"), Some(0xfb)) => '✗',
+        (Some("Wingdings"), Some(0xfc)) => '✓',
+        (Some("Wingdings"), Some(0x78 | 0xfd | 0xfe)) => '☒',
+        (Some("Symbol"), Some(code)) => greek_or_operator(code).unwrap_or(' '),
+        _ => ' ',
     }
+}
+
+/// Without its sign from the font Symbol, "5 μg" would read as "5 g".
+fn greek_or_operator(code: u8) -> Option<char> {
+    let (first, signs) = match code {
+        b'%' | b'+' | b'<'..=b'>' => return Some(code.into()),
+        b'-' => (b'-', "−"),
+        b'A'..=b'Z' => (b'A', "ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ"),
+        b'a'..=b'z' => (b'a', "αβχδεφγηιϕκλμνοπθρστυϖωξψζ"),
+        0xa2..=0xa5 => (0xa2, "′≤⁄∞"),
+        0xab..=0xbb => (0xab, "↔←↑→↓°±″≥×∝∂•÷≠≡≈"),
+        _ => return None,
+    };
+    signs.chars().nth(usize::from(code - first))
 }
