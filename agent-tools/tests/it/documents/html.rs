@@ -112,11 +112,25 @@ fn text_that_a_reader_can_open_is_kept() {
         "<h3>Can I pay later? <i>+</i></h3><div style=display:none>kept</div>",
         "<button aria-expanded=false><b>Delivery</b></button><div hidden>kept</div>",
         "<body style=display:none>kept",
+        "<div style='visibility: hidden; animation-name: none'>kept</div>",
         "<style>.a { display: none }</style><p class=a>kept",
     ];
     for page in pages {
         let text = passages("a.html", format!("{page}<p hidden>secret")).concat();
         assert!(text.contains("kept") && !text.contains("secret"), "{page}: {text}");
+    }
+}
+
+#[test]
+fn a_page_that_is_hidden_until_it_has_loaded_is_read() {
+    let (text, script) = ("We ship on Mondays. ".repeat(6), "load();".repeat(50));
+    for hiding in ["hidden", "style=display:none", "style=visibility:hidden"] {
+        let page = format!(
+            "<script>{script}</script><p>Loading<br><div id=app {hiding}><p>{text}<p hidden>secret</div>"
+        );
+        assert_texts(&[(&page, &format!("Loading / {}", text.trim()))]);
+        let aside = format!("<p>{text}{text}<div {hiding}>secret {text}</div>");
+        assert!(!passages("a.html", aside).concat().contains("secret"));
     }
 }
 
