@@ -20,6 +20,7 @@ fn text_off_the_page_is_left_out() {
     assert_eq!(text_of(save(document)), "top");
     let guessed = sheet("BT /S 10 Tf 580 9 Td (may well fit) Tj ET");
     assert_eq!(text_of(save(guessed)), "may well fit");
+    assert_eq!(text_of(save(sheet(&at(580, 9, "runs over the edge")))), "runs over the edge");
 }
 
 #[test]

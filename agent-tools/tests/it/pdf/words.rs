@@ -92,3 +92,8 @@ fn a_hyphen_that_belongs_to_a_word_is_kept() {
         check(&[(&operators, &format!("depot depot\n{expected}"))]);
     }
 }
+
+#[test]
+fn short_words_before_a_kerned_pair_are_not_letter_spaced_text() {
+    check(&[("[(a) -250 (I) -250 (T) 80 (ake)] TJ", "a I Take")]);
+}

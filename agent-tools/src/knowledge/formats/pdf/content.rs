@@ -311,10 +311,11 @@ impl<'a> Interpreter<'a> {
                 )?;
                 let [a, b, c, d, x, y] = placed.0;
                 let size = state.size.abs() * c.hypot(d);
-                // Guessed widths may run past the edge, so the start of the line decides.
-                let known =
-                    if font.has_widths() { placed } else { state.line_start.then(state.transform) };
-                if self.hidden_spans > 0 || !self.page.shows(known.0[4], known.0[5], size) {
+                // A line is read to its end, since guessed widths or vertical writing may only seem
+                // to run past the edge, and half a word is of no use.
+                let [.., line_x, line_y] = state.line_start.then(state.transform).0;
+                let is_shown = self.page.shows(x, y, size) || self.page.shows(line_x, line_y, size);
+                if self.hidden_spans > 0 || !is_shown {
                     continue;
                 }
                 let Some(text) = text else {

@@ -10,6 +10,8 @@ pub(super) const SOFT_HYPHEN: char = '\u{ad}';
 const MIN_WIDTH: f32 = 0.01;
 /// The gaps of letter-spaced text, with kerning.
 const TRACKING: std::ops::Range<f32> = 0.05..0.5;
+/// The gaps within a word that is not letter-spaced.
+const KERNING: std::ops::Range<f32> = -0.3..TRACKING.start;
 const MIN_TRACKED_GLYPHS: usize = 3;
 /// Gaps as wide as a space take more glyphs to be letter-spacing, since "x y z" has them too.
 const WIDE_TRACKING: f32 = 0.3;
@@ -205,7 +207,7 @@ fn close_tracking(glyphs: &mut [Glyph]) {
         let tracking = sorted[(run.len() - 1) / 2];
         // In "for a b then", the run begins and ends within words that are not letter-spaced.
         let splits_word = |edge: usize, outer: usize, inner: usize, own_gap: f32| {
-            gaps.get(edge.min(outer)).is_some_and(|gap| gap.abs() < TRACKING.start)
+            gaps.get(edge.min(outer)).is_some_and(|gap| KERNING.contains(gap))
                 && own_gap < tracking + WORD_GAP
                 && [edge, outer, inner].iter().all(|at| !glyphs[*at].is_blank())
         };
