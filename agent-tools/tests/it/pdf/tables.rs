@@ -69,7 +69,7 @@ fn cells_may_be_padded_with_spaces_or_drawn_in_any_order() {
 
 #[test]
 fn the_widths_of_a_standard_font_are_guessed_by_letter() {
-    let page = rows(700, &["Item|Cost", "little tilt, lift it first|1", "b|2"], LEFT);
+    let page = rows(700, &["Item|Cost|Tax", "little tilt, lift it first|1|3", "b|2|4"], LEFT);
     assert_has(text_of(pdf(&[&page.replace("/F", "/S")])), "| little tilt, lift it first | 1 |");
 }
 
@@ -156,4 +156,24 @@ fn a_page_of_many_rows_that_could_be_names_is_read_within_the_budget() {
         );
         assert!(!text_of(pdf(&[&page])).is_empty());
     }
+}
+
+#[test]
+fn the_first_of_a_list_of_pairs_is_not_taken_for_names() {
+    let series = ["a|1 kg", "b|2 kg", "c|3 kg", "d|4 kg", "e|5 kg", "f|6 kg"];
+    let under = |first: String, pairs: &[&str]| text_of(pdf(&[&(first + &rows(684, pairs, LEFT))]));
+    let plain = |cells| row(700, cells, LEFT);
+    let lists = [
+        under(plain("Model|Kestrel"), &["Gears|7", "Price|1999"]),
+        under(plain("Model|Kestrel"), &[&series[..], &["Range|80 km"]].concat()),
+        under(
+            plain("Model|") + &plain("|Kestrel").replace("/F", "/S"),
+            &["Maker|Acme", "Use|Town"],
+        ),
+        under(plain("Preface|vii"), &series),
+    ];
+    for text in lists {
+        assert!(!text.contains('|'), "{text}");
+    }
+    assert!(under(plain("Part|Weight"), &series).starts_with("| Part | Weight |\n"));
 }

@@ -8,6 +8,8 @@ use super::rows::{Cell, Extent, MAX_COLUMNS, Row};
 const MIN_ROWS: usize = 2;
 /// With fewer columns, rows that look alike are more often a list of terms than a table.
 const MIN_PLAIN_COLUMNS: usize = 3;
+/// Fewer numbers may have the same unit by chance.
+const MIN_SERIES_ROWS: usize = 6;
 /// A longer cell is prose, and not a name.
 const MAX_NAME_LINES: usize = 5;
 const MAX_NAME_LINE_CHARS: usize = 50;
@@ -114,8 +116,27 @@ impl<'a> Body<'a> {
             over_numbers |= has_numbers && !is_first;
             has_own_font &= is_first || !most(&|cell| cell.first.font == name.first.font);
         }
-        Some(over_numbers || has_own_font)
+        Some(match (&names.cells[..], &columns[..]) {
+            ([left, right], [labels, values]) => names_pairs([left, right], [labels, values]),
+            _ => over_numbers || has_own_font,
+        })
     }
+}
+
+/// Two columns are more often a list of facts, terms or contents, whose first pair names nothing.
+/// So names need one font that neither column has, or many numbers of one unit under them.
+fn names_pairs([left, right]: [&Cell; 2], columns: [&[&Cell]; 2]) -> bool {
+    let font = left.first.font;
+    let lacks_font = |cells: &&[&Cell]| {
+        2 * cells.iter().filter(|cell| cell.first.font == font).count() <= cells.len()
+    };
+    let unit = |cell: &Cell| cell.first.text.replace(|letter: char| !letter.is_alphabetic(), "");
+    let values = columns[1];
+    let is_series = values.len() >= MIN_SERIES_ROWS
+        && values.iter().all(|cell| cell.is_number())
+        && values.windows(2).all(|pair| unit(pair[0]) == unit(pair[1]));
+    let is_page_number = right.first.text.chars().all(|letter| matches!(letter, 'i' | 'v' | 'x'));
+    !is_page_number && (is_series || right.first.font == font && columns.iter().all(lacks_font))
 }
 
 /// Whether the cells of a row could be names. Those of a list open with a bullet, a number or
