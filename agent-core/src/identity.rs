@@ -1,15 +1,17 @@
 //! Whom a run is for, and so whose data it may touch.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 /// A tenant and a user. Either can be any text, and each is only ever compared whole.
 ///
 /// A missing tenant or user is not a wildcard. Data stored without one is kept apart from all other
-/// data.
+/// data. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Identity {
-    tenant: Option<String>,
-    user: Option<String>,
+    tenant: Option<Arc<str>>,
+    user: Option<Arc<str>>,
 }
 
 impl Identity {
@@ -20,7 +22,7 @@ impl Identity {
 
     /// Creates the identity of a tenant, with no user.
     pub fn for_tenant(tenant: impl Into<String>) -> Self {
-        Self { tenant: Some(tenant.into()), user: None }
+        Self { tenant: Some(tenant.into().into()), user: None }
     }
 
     /// Creates the identity for a program that has only one user.
@@ -31,7 +33,7 @@ impl Identity {
     /// The same tenant, with this user.
     #[must_use]
     pub fn with_user(mut self, user: impl Into<String>) -> Self {
-        self.user = Some(user.into());
+        self.user = Some(user.into().into());
         self
     }
 

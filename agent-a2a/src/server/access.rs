@@ -1,5 +1,7 @@
 //! Who is calling.
 
+use std::sync::Arc;
+
 use agent_core::hash::sha256;
 use agent_core::http::{Url, is_loopback};
 use agent_core::tasks::TaskOwner;
@@ -43,17 +45,26 @@ pub(super) enum AnonymousAccess {
 }
 
 pub(super) struct Access {
-    /// Each token's digest and name. Comparing digests tells an observer of timing nothing about a token.
-    tokens: Vec<(Digest, String)>,
+    tokens: Vec<Token>,
     authenticator: Option<Box<dyn Authenticator>>,
     anonymous: AnonymousAccess,
     tenant: Option<String>,
 }
 
+/// A caller that is known by its token.
+struct Token {
+    /// Comparing digests tells an observer of timing nothing about a token.
+    digest: Digest,
+    name: String,
+    identity: Identity,
+    /// What the names of its users start with.
+    prefix: Arc<str>,
+}
+
 /// An admitted caller.
 pub(super) struct Principal {
     caller: Caller,
-    end_user: Option<String>,
+    end_user: Option<Arc<str>>,
     users: Users,
     has_credential: bool,
 }
@@ -63,7 +74,7 @@ enum Users {
     /// The application has named the person.
     Given,
     /// Each end user is a user under this prefix, and so is each conversation without one.
-    Under(String),
+    Under(Arc<str>),
     /// Each conversation is a user, and also a tenant unless the server has one.
     Anonymous { tenant: Option<String> },
 }
@@ -75,11 +86,11 @@ pub(super) enum Refusal {
 
 impl Principal {
     /// The owner of the tasks that it gives to this agent. Without an end user, it covers all of the caller's tasks.
-    pub(super) fn owner(&self, agent: &str) -> TaskOwner {
+    pub(super) fn owner(&self, agent: &Arc<str>) -> TaskOwner {
         let identity = self.caller.identity();
         let caller =
             serde_json::to_string(&(identity.tenant(), identity.user())).unwrap_or_default();
-        TaskOwner { agent: agent.to_owned(), caller, end_user: self.end_user.clone() }
+        TaskOwner { agent: Arc::clone(agent), caller: caller.into(), end_user: self.end_user.clone() }
     }
 
     /// Anonymous callers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
@@ -102,8 +113,8 @@ impl Principal {
     pub(super) fn into_caller(self, end_user: Option<&str>, context_id: &str) -> Caller {
         match (self.users, end_user) {
             (Users::Given, _) => self.caller,
-            (Users::Under(prefix), Some(user)) => self.caller.user(format!("{prefix}@{user}")),
-            (Users::Under(prefix), None) => self.caller.user(format!("{prefix}/{context_id}")),
+            (Users::Under(prefix), Some(user)) => self.caller.user([&*prefix, "@", user].concat()),
+            (Users::Under(prefix), None) => self.caller.user([&*prefix, "/", context_id].concat()),
             (Users::Anonymous { tenant }, _) => {
                 let user = format!("{PREFIX}/{context_id}");
                 Caller::new(tenant.unwrap_or_else(|| user.clone()), user)
@@ -120,16 +131,18 @@ impl Access {
         tenant: Option<String>,
         faults: &mut Faults,
     ) -> Self {
-        let mut tokens: Vec<(Digest, String)> = Vec::new();
+        let mut tokens: Vec<Token> = Vec::new();
         for (name, token) in callers {
             let (token, field) = (token.expose().trim(), format!("callers.{name}"));
             let digest = sha256(token);
             if token.is_empty() {
                 faults.add(field, "the token is empty");
-            } else if let Some((_, other)) = tokens.iter().find(|(known, _)| *known == digest) {
+            } else if let Some(Token { name: other, .. }) = tokens.iter().find(|it| it.digest == digest) {
                 faults.add(field, format!("has the same token as `{other}`: give each its own"));
             }
-            tokens.push((digest, name));
+            let escaped = name.replace('%', "%25").replace('/', "%2F").replace('@', "%40");
+            let identity = own_identity(tenant.as_deref(), &format!("{PREFIX}:{name}"));
+            tokens.push(Token { digest, name, identity, prefix: format!("{PREFIX}:{escaped}").into() });
         }
         Self { tokens, authenticator, anonymous, tenant }
     }
@@ -150,21 +163,19 @@ impl Access {
                 return Err(Refusal::EndUser(fault));
             }
             (_, Users::Given) => None,
-            (named, _) => named.map(str::to_owned),
+            (named, _) => named.map(Arc::from),
         };
         Ok(Principal { caller, end_user, users, has_credential })
     }
 
     async fn identify(&self, request: &Parts) -> Option<(Caller, Users)> {
-        if let Some(name) = bearer(request).and_then(|token| self.name_of(token)) {
-            let escaped = name.replace('%', "%25").replace('/', "%2F").replace('@', "%40");
-            let users = Users::Under(format!("{PREFIX}:{escaped}"));
-            return Some((self.named(format!("{PREFIX}:{name}")), users));
+        if let Some(token) = bearer(request).and_then(|token| self.find(token)) {
+            return Some((token.identity.clone().into(), Users::Under(Arc::clone(&token.prefix))));
         }
         let caller = self.authenticator.as_ref()?.authenticate(request).await?;
         let is_person = caller.identity().user().is_some();
         // Anonymous callers may be of the same tenant and choose their context ids, so the prefix differs from theirs.
-        let users = if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant")) };
+        let users = if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant").into()) };
         Some((caller, users))
     }
 
@@ -172,27 +183,23 @@ impl Access {
         let credential_header = self.api_key_header().unwrap_or(AUTHORIZATION.as_str());
         let was_refused = self.has_credentials()
             && (bearer(request).is_some() || request.headers.contains_key(credential_header));
+        let caller = |user: &str| own_identity(self.tenant.as_deref(), user).into();
         match self.anonymous {
             // A web page can point its own name at 127.0.0.1, but it cannot choose the `Host` header.
             AnonymousAccess::ThisMachine if is_addressed_to_loopback(request) => {
-                Some((self.named(PREFIX.into()), Users::Under(PREFIX.into())))
+                Some((caller(PREFIX), Users::Under(PREFIX.into())))
             }
             AnonymousAccess::Anybody if !was_refused => Some((
-                self.named(format!("{PREFIX}/")),
+                caller(&format!("{PREFIX}/")),
                 Users::Anonymous { tenant: self.tenant.clone() },
             )),
             _ => None,
         }
     }
 
-    /// A caller with this user. It is never the local identity, whose memory is the operator's.
-    fn named(&self, user: String) -> Caller {
-        Identity::new(self.tenant.as_ref().unwrap_or(&user).clone(), user).into()
-    }
-
-    fn name_of(&self, token: &str) -> Option<&str> {
+    fn find(&self, token: &str) -> Option<&Token> {
         let digest = sha256(token);
-        self.tokens.iter().find(|(known, _)| *known == digest).map(|(_, name)| name.as_str())
+        self.tokens.iter().find(|known| known.digest == digest)
     }
 
     pub(super) fn api_key_header(&self) -> Option<&str> {
@@ -210,6 +217,11 @@ impl Access {
     pub(super) fn takes_bearer(&self) -> bool {
         !self.tokens.is_empty() || self.authenticator.is_some() && self.api_key_header().is_none()
     }
+}
+
+/// The identity of a caller itself. It is never the local one, whose memory is the operator's.
+fn own_identity(tenant: Option<&str>, user: &str) -> Identity {
+    Identity::new(tenant.unwrap_or(user), user)
 }
 
 /// An empty or repeated header is a fault in the caller, which must not merge its users.

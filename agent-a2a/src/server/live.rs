@@ -114,13 +114,13 @@ pub(super) struct Runs {
 #[derive(Default)]
 struct Table {
     by_task: HashMap<String, Arc<LiveTask>>,
-    by_caller: HashMap<String, usize>,
+    by_caller: HashMap<Arc<str>, usize>,
 }
 
 /// Permission to run one task, counted against its caller's limit. Dropping it ends the task's time in this process.
 pub(super) struct Permit {
     runs: Arc<Runs>,
-    caller: String,
+    caller: Arc<str>,
     pub(super) live: Arc<LiveTask>,
 }
 
@@ -132,20 +132,20 @@ impl Runs {
 
     pub(super) fn admit(
         self: &Arc<Self>,
-        caller: &str,
+        caller: &Arc<str>,
         live: LiveTask,
     ) -> Result<Permit, RpcError> {
         let mut table = lock(&self.table);
         if self.is_closed() {
             return Err(RpcError::try_again("The agent is stopping."));
         }
-        let count = table.by_caller.entry(caller.to_owned()).or_default();
+        let count = table.by_caller.entry(Arc::clone(caller)).or_default();
         if *count >= self.max_per_caller {
             let cause = "The agent is running as many of your tasks as it may.";
             return Err(RpcError::try_again(cause));
         }
         *count += 1;
-        Ok(Permit { runs: Arc::clone(self), caller: caller.to_owned(), live: Arc::new(live) })
+        Ok(Permit { runs: Arc::clone(self), caller: Arc::clone(caller), live: Arc::new(live) })
     }
 
     pub(super) fn find(&self, task_id: &str) -> Option<Arc<LiveTask>> {

@@ -286,7 +286,7 @@ impl Server {
             stop: CancellationToken::new(),
             sweeping: Once::new(),
             cancels: Mutex::default(),
-            name,
+            name: name.into(),
             agent,
             settings,
             access,

@@ -19,7 +19,7 @@ use crate::protocol::{RpcError, TaskState};
 pub(super) struct Shared {
     pub(super) agent: Arc<dyn Subagent>,
     /// The name that its tasks are stored under. Servers with the same name and store are replicas.
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     pub(super) settings: ServerSettings,
     pub(super) access: Access,
     pub(super) prepare: Prepare,
@@ -51,7 +51,7 @@ impl Shared {
     /// A permit to run this task, if its caller is within its limit.
     pub(super) fn admit(
         &self,
-        caller: &str,
+        caller: &Arc<str>,
         id: String,
         context_id: String,
     ) -> Result<Permit, RpcError> {

@@ -36,7 +36,7 @@ fn while_serving(shared: &Weak<Shared>) -> Option<Arc<Shared>> {
 async fn take_over(server: Weak<Shared>) {
     let (mut seen, mut is_failing) = (BTreeMap::new(), false);
     while let Some(shared) = while_serving(&server) {
-        let listing = TaskListing::Unattended { agent: shared.name.clone() };
+        let listing = TaskListing::Unattended { agent: shared.name.to_string() };
         let found = shared.threads.tasks(&listing).await;
         if let Some(error) = found.as_ref().err().filter(|_| !is_failing) {
             tracing::error!(error = error_chain(error), "interrupted tasks could not be listed");
@@ -61,7 +61,7 @@ async fn take_over(server: Weak<Shared>) {
 fn adopt(shared: &Arc<Shared>, info: &TaskInfo) {
     let TaskInfo { key, task } = info;
     // Counted apart from the caller's requests, which may hold all its permits while they wait for this very task.
-    let apart = format!("{} taken over", task.owner.caller);
+    let apart = format!("{} taken over", task.owner.caller).into();
     if shared.runs.find(&task.id).is_none()
         && let Ok(permit) = shared.admit(&apart, task.id.clone(), key.thread.clone())
     {
@@ -81,7 +81,7 @@ async fn expire(server: Weak<Shared>, age: Duration) {
 
 async fn delete_older(shared: &Shared, age: Duration) -> Result<(), BoxError> {
     let before = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
-    let agent = shared.name.clone();
+    let agent = shared.name.to_string();
     let listing = TaskListing::Stale { agent, before, limit: EXPIRIES_AT_ONCE };
     loop {
         let stale = shared.threads.tasks(&listing).await?;

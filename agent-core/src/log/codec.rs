@@ -11,6 +11,9 @@ use crate::{Content, Identity, Media, Part};
 
 /// The prefix of the address of a file that a store keeps.
 const SCHEME: &str = "attachment:";
+/// Most records fit in this many bytes, and most batches in this many rows.
+const USUAL_BYTES: usize = 400;
+const USUAL_ROWS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<R> {
@@ -29,8 +32,9 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
             files.push((index, Attachment { id, data }));
         }
     }
+    let mut body = Vec::with_capacity(USUAL_BYTES);
     // Nothing in a record can fail to serialise: every key is text or a number.
-    let body = serde_json::to_string(&Envelope { format: FORMAT, record: &*record });
+    _ = serde_json::to_writer(&mut body, &Envelope { format: FORMAT, record: &*record });
     let position = match record.entry {
         Entry::Message { position, .. } | Entry::Note { position: Some(position), .. } => {
             (record.depth == 0).then_some(position as u64)
@@ -38,7 +42,7 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
         _ => None,
     };
     let is_snapshot = matches!(record.entry, Entry::Snapshot(_));
-    let (body, attachments) = (body.unwrap_or_default(), Vec::new());
+    let (body, attachments) = (String::from_utf8(body).unwrap_or_default(), Vec::new());
     let mut row = Row { seq: record.seq, position, is_snapshot, attachments, body };
 
     let mut media = record.entry.media_mut();
@@ -51,6 +55,7 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
             batch.attachments.push(file);
         }
     }
+    batch.rows.reserve(USUAL_ROWS.saturating_sub(batch.rows.len()));
     batch.rows.push(row);
 }
 

@@ -100,8 +100,8 @@ struct Writer {
 
 impl Writer {
     async fn run(mut self, on_loading: oneshot::Sender<()>) -> Result<(), ThreadError> {
-        let Reader { store, key } = self.thread.clone();
-        let claimed = in_time(LOAD_TIMEOUT, store.claim(&key, &self.lease)).await?;
+        let Reader { store, key } = &self.thread;
+        let claimed = in_time(LOAD_TIMEOUT, store.claim(key, &self.lease)).await?;
         let result = async {
             let (mut state, clock) = in_time(LOAD_TIMEOUT, self.thread.fold(&claimed.rows)).await?;
             state.seq = claimed.last_seq;
@@ -127,9 +127,10 @@ impl Writer {
             let fate = if is_erased { LostThread::Erased } else { LostThread::TakenOver };
             return Err(ThreadError::Backend(fate.into()));
         }
+        let Reader { store, key } = &self.thread;
         let release = Batch { release: true, ..Batch::default() };
         if let Err(error) =
-            in_time(MIN_WRITE_TIMEOUT, store.append(&key, &self.lease, &release)).await
+            in_time(MIN_WRITE_TIMEOUT, store.append(key, &self.lease, &release)).await
         {
             tracing::warn!(%error, "a thread could not be released, and stays busy until its lease lapses");
         }

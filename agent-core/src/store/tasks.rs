@@ -1,5 +1,7 @@
 //! The index by which a store finds [tasks](crate::tasks) in its threads.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +11,12 @@ use crate::ThreadKey;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskOwner {
     /// The name of the agent that the task was given to. Only processes that serve that agent may continue it.
-    pub agent: String,
+    pub agent: Arc<str>,
     /// Who submitted the task, by any name that the application chooses.
-    pub caller: String,
+    pub caller: Arc<str>,
     /// The person for whom the caller submitted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub end_user: Option<String>,
+    pub end_user: Option<Arc<str>>,
 }
 
 impl TaskOwner {

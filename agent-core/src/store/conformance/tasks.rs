@@ -8,8 +8,8 @@ use crate::store::{Batch, TaskFilter, TaskInfo, TaskListing, TaskOwner, TaskRow,
 
 impl Fixture<'_> {
     fn owner(&self, caller: &str, end_user: Option<&str>) -> TaskOwner {
-        let (caller, end_user) = (caller.to_owned(), end_user.map(str::to_owned));
-        TaskOwner { agent: self.tenant.clone(), caller, end_user }
+        let (caller, end_user) = (caller.into(), end_user.map(Into::into));
+        TaskOwner { agent: self.tenant.as_str().into(), caller, end_user }
     }
 
     /// A task whose one record has this number, which is also its time in microseconds.
@@ -75,7 +75,7 @@ pub(super) async fn a_callers_tasks_come_in_pages(fixture: &Fixture<'_>) -> Outc
         fixture.task("c", TaskState::Completed, 2),
         fixture.task("d", TaskState::Cancelled, 3),
         of(
-            TaskOwner { agent, ..fixture.owner("shop", None) },
+            TaskOwner { agent: agent.into(), ..fixture.owner("shop", None) },
             fixture.task("y", TaskState::Failed, 3),
         ),
     ];

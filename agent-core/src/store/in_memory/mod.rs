@@ -326,8 +326,8 @@ impl ThreadStore for InMemoryThreads {
 
     async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
         let State { threads, tasks, .. } = &*lock(&self.0);
-        let idle_since = |agent: &String, info: &TaskInfo| {
-            let thread = threads.get(&info.key).filter(|_| info.task.owner.agent == *agent);
+        let idle_since = |agent: &str, info: &TaskInfo| {
+            let thread = threads.get(&info.key).filter(|_| *info.task.owner.agent == *agent);
             thread.filter(|thread| !thread.is_held()).map(|thread| thread.updated)
         };
         Ok(match listing {

@@ -13,7 +13,7 @@ pub(super) struct Tasks {
     by_id: HashMap<Arc<str>, Arc<TaskInfo>>,
     active: HashSet<Arc<str>>,
     /// By agent, and then by caller.
-    accounts: BTreeMap<String, BTreeMap<String, Account>>,
+    accounts: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Account>>,
 }
 
 /// One caller's tasks, and the threads that they began.
@@ -75,7 +75,11 @@ impl Tasks {
     }
 
     pub(super) fn account_mut(&mut self, owner: &TaskOwner) -> &mut Account {
-        get_or_default(get_or_default(&mut self.accounts, &owner.agent), &owner.caller)
+        self.callers_of(&owner.agent).entry(Arc::clone(&owner.caller)).or_default()
+    }
+
+    fn callers_of(&mut self, agent: &Arc<str>) -> &mut BTreeMap<Arc<str>, Account> {
+        self.accounts.entry(Arc::clone(agent)).or_default()
     }
 
     /// Stops counting a deleted thread, and forgets its caller if that has nothing left.
@@ -84,7 +88,7 @@ impl Tasks {
         account.evictable.remove(&updated);
         account.bytes -= bytes;
         if account.tasks.is_empty() && account.bytes == 0 {
-            get_or_default(&mut self.accounts, &owner.agent).remove(&owner.caller);
+            self.callers_of(&owner.agent).remove(&owner.caller);
         }
     }
 
@@ -109,12 +113,4 @@ impl Tasks {
             .filter(|info| thread.as_ref().is_none_or(|thread| *thread == info.key.thread))
             .filter(|info| state.is_none_or(|state| state == info.task.state))
     }
-}
-
-/// Unlike `entry`, this copies the key only if it is new.
-fn get_or_default<'a, V: Default>(map: &'a mut BTreeMap<String, V>, key: &str) -> &'a mut V {
-    if !map.contains_key(key) {
-        map.insert(key.to_owned(), V::default());
-    }
-    map.get_mut(key).unwrap_or_else(|| unreachable!("the key was just inserted"))
 }

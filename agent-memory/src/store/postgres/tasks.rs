@@ -50,7 +50,7 @@ async fn matching(
 ) -> Result<Vec<Row>, ThreadError> {
     let TaskOwner { agent, caller, end_user } = &filter.owner;
     let name = filter.thread.as_deref().map(|name| part(Some(name)));
-    let [end_user, name] = [end_user, &name].map(|text| text.as_deref().map(str::as_bytes));
+    let [end_user, name] = [end_user.as_deref(), name.as_deref()].map(|text| text.map(str::as_bytes));
     let state = filter.state.map(state_name);
     let given: Arguments<'_> =
         &[&agent.as_bytes(), &caller.as_bytes(), &end_user, &name, &state, &since(filter)];
@@ -58,11 +58,12 @@ async fn matching(
 }
 
 fn listed(row: &Row) -> Result<ListedTask, Error> {
-    let (agent, caller) = (string(row, "agent")?, string(row, "caller")?);
+    let (agent, caller) = (string(row, "agent")?.into(), string(row, "caller")?.into());
+    let end_user = optional_string(row, "end_user")?.map(Into::into);
     Ok(ListedTask {
         names: names_in(row)?,
         id: string(row, "id")?,
-        owner: TaskOwner { agent, caller, end_user: optional_string(row, "end_user")? },
+        owner: TaskOwner { agent, caller, end_user },
         state: get(row, "state")?,
         updated: get(row, "updated")?,
         records: get(row, "records")?,
