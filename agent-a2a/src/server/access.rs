@@ -90,7 +90,11 @@ impl Principal {
         let identity = self.caller.identity();
         let caller =
             serde_json::to_string(&(identity.tenant(), identity.user())).unwrap_or_default();
-        TaskOwner { agent: Arc::clone(agent), caller: caller.into(), end_user: self.end_user.clone() }
+        TaskOwner {
+            agent: Arc::clone(agent),
+            caller: caller.into(),
+            end_user: self.end_user.clone(),
+        }
     }
 
     /// Anonymous callers cannot be told apart, so knowing a task's or a conversation's id is their only proof.
@@ -137,12 +141,19 @@ impl Access {
             let digest = sha256(token);
             if token.is_empty() {
                 faults.add(field, "the token is empty");
-            } else if let Some(Token { name: other, .. }) = tokens.iter().find(|it| it.digest == digest) {
+            } else if let Some(Token { name: other, .. }) =
+                tokens.iter().find(|it| it.digest == digest)
+            {
                 faults.add(field, format!("has the same token as `{other}`: give each its own"));
             }
             let escaped = name.replace('%', "%25").replace('/', "%2F").replace('@', "%40");
             let identity = own_identity(tenant.as_deref(), &format!("{PREFIX}:{name}"));
-            tokens.push(Token { digest, name, identity, prefix: format!("{PREFIX}:{escaped}").into() });
+            tokens.push(Token {
+                digest,
+                name,
+                identity,
+                prefix: format!("{PREFIX}:{escaped}").into(),
+            });
         }
         Self { tokens, authenticator, anonymous, tenant }
     }
@@ -175,7 +186,8 @@ impl Access {
         let caller = self.authenticator.as_ref()?.authenticate(request).await?;
         let is_person = caller.identity().user().is_some();
         // Anonymous callers may be of the same tenant and choose their context ids, so the prefix differs from theirs.
-        let users = if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant").into()) };
+        let users =
+            if is_person { Users::Given } else { Users::Under(format!("{PREFIX}-tenant").into()) };
         Some((caller, users))
     }
 

@@ -34,9 +34,13 @@ struct State {
     artifacts: Vec<Artifact>,
     /// The first chunk of each artifact of an interrupted run. If one comes again, its artifact starts over.
     interrupted: Vec<Artifact>,
-    watchers: Option<broadcast::Sender<Arc<Update>>>,
+    watchers: Watchers,
     is_over: bool,
 }
+
+/// Its channel is made for the first subscriber.
+#[derive(Default)]
+struct Watchers(Option<broadcast::Sender<Arc<Update>>>);
 
 impl LiveTask {
     pub(super) fn new(id: String, context_id: String, cancel: CancellationToken) -> Self {
@@ -51,7 +55,7 @@ impl LiveTask {
     }
 
     pub(super) fn announce_start(&self) {
-        lock(&self.state).publish(|| {
+        lock(&self.state).watchers.publish(|| {
             let (task_id, context_id) = (self.id.clone(), self.context_id.clone());
             let status = status_now(TaskState::Working);
             Update::Status(StatusUpdate { task_id, context_id, status })
@@ -66,11 +70,13 @@ impl LiveTask {
         }
         chunk.append &= !state.interrupted.contains(&chunk.artifact);
         state.interrupted.retain(|first| first.artifact_id != chunk.artifact.artifact_id);
-        chunk.add_to(&mut state.artifacts);
-        if is_kept {
-            self.outputs.push(serde_json::to_string(&chunk).unwrap_or_default());
-        }
-        state.publish(|| chunk.into_update(&self.id, &self.context_id));
+        let State { artifacts, watchers, .. } = &mut *state;
+        chunk.add_to(artifacts, |chunk| {
+            if is_kept {
+                self.outputs.push(serde_json::to_string(chunk).unwrap_or_default());
+            }
+            watchers.publish(|| chunk.clone().into_update(&self.id, &self.context_id));
+        });
     }
 
     pub(super) fn artifacts(&self) -> Vec<Artifact> {
@@ -83,21 +89,21 @@ impl LiveTask {
         let channel = || broadcast::Sender::new(BUFFERED_UPDATES);
         let receiver = match state.is_over {
             true => broadcast::channel(1).1,
-            false => state.watchers.get_or_insert_with(channel).subscribe(),
+            false => state.watchers.0.get_or_insert_with(channel).subscribe(),
         };
         (state.artifacts.clone(), receiver)
     }
 
     fn finish(&self) {
         let mut state = lock(&self.state);
-        (state.is_over, state.watchers) = (true, None);
+        (state.is_over, state.watchers) = (true, Watchers(None));
         self.done.cancel();
     }
 }
 
-impl State {
+impl Watchers {
     fn publish(&self, update: impl FnOnce() -> Update) {
-        if let Some(watchers) = &self.watchers {
+        if let Some(watchers) = &self.0 {
             // Nobody need be watching any more.
             let _ = watchers.send(Arc::new(update()));
         }

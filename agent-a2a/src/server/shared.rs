@@ -63,7 +63,7 @@ impl Shared {
     /// Without a store, deletes the owner's oldest conversations but this one until it is within its quota.
     pub(super) async fn make_room(&self, owner: &TaskOwner, context_id: &str) {
         let Some(Quota { store, bytes }) = &self.quota else { return };
-        for key in store.evict(owner, *bytes, context_id) {
+        while let Some(key) = store.evict(owner, *bytes, context_id) {
             if let Some(delete) = &self.delete
                 && let Err(error) = delete(key).await
             {

@@ -50,14 +50,15 @@ impl Chunk {
         Self { artifact, append: false, last: true }
     }
 
-    /// Adds it to its artifact. If there is no such artifact yet, it creates one.
-    pub(super) fn add_to(&mut self, artifacts: &mut Vec<Artifact>) {
+    /// Adds it to its artifact, after showing it to `inspect`. If there is no such artifact yet, it creates one.
+    pub(super) fn add_to(mut self, artifacts: &mut Vec<Artifact>, inspect: impl FnOnce(&Self)) {
         let held = artifacts.iter_mut().rfind(|held| held.artifact_id == self.artifact.artifact_id);
         self.append &= held.is_some();
+        inspect(&self);
         match held {
             Some(held) if self.append => Part::append(&mut held.parts, &self.artifact.parts),
-            Some(held) => held.clone_from(&self.artifact),
-            None => artifacts.push(self.artifact.clone()),
+            Some(held) => *held = self.artifact,
+            None => artifacts.push(self.artifact),
         }
     }
 
@@ -108,7 +109,7 @@ impl TaskView {
     pub(super) fn extend(&mut self, records: Vec<Record>) {
         let seen = self.seq;
         for record in records.into_iter().filter(|record| record.seq > seen) {
-            self.apply(record, drop);
+            self.apply(record, |_| {});
         }
         self.stamp();
     }
@@ -133,7 +134,7 @@ impl TaskView {
     }
 
     /// Applies the next record, and passes its artifact chunks to `on_chunk`. Returns whether the status changed.
-    pub(super) fn apply(&mut self, record: Record, mut on_chunk: impl FnMut(Chunk)) -> bool {
+    pub(super) fn apply(&mut self, record: Record, mut on_chunk: impl FnMut(&Chunk)) -> bool {
         let Record { seq, at, entry, .. } = record;
         if self.seq == 0 {
             self.began = at;
@@ -148,14 +149,13 @@ impl TaskView {
             }
             Entry::Task { state, text, .. } => (shown_state(state), text),
             Entry::TaskOutput { values } => {
-                for mut chunk in
-                    values.iter().filter_map(|json| serde_json::from_str::<Chunk>(json).ok())
-                {
-                    chunk.add_to(&mut task.artifacts);
-                    if !chunk.append && !chunk.last {
-                        self.first_chunks.push(chunk.artifact.clone());
-                    }
-                    on_chunk(chunk);
+                for chunk in values.iter().filter_map(|it| serde_json::from_str::<Chunk>(it).ok()) {
+                    chunk.add_to(&mut task.artifacts, |chunk| {
+                        if !chunk.append && !chunk.last {
+                            self.first_chunks.push(chunk.artifact.clone());
+                        }
+                        on_chunk(chunk);
+                    });
                 }
                 return false;
             }
@@ -168,9 +168,7 @@ impl TaskView {
         if let Some(output) = self.answer.take_if(|_| state == TaskState::Completed)
             && (output != Output::default() || task.artifacts.is_empty())
         {
-            let mut chunk = Chunk::whole(answer(output));
-            chunk.add_to(&mut task.artifacts);
-            on_chunk(chunk);
+            Chunk::whole(answer(output)).add_to(&mut task.artifacts, on_chunk);
         }
         let text = text.or_else(|| (state == TaskState::Failed).then(|| FAILURE.into()));
         self.was_working = std::mem::replace(&mut task.status.state, state) == TaskState::Working;

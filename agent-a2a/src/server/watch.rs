@@ -116,7 +116,7 @@ impl Watcher {
         }
         for record in threads.task_records(&info, self.view.seq).await? {
             let mut chunks = Vec::new();
-            let has_new_status = self.view.apply(record, |chunk| chunks.push(chunk));
+            let has_new_status = self.view.apply(record, |chunk| chunks.push(chunk.clone()));
             self.view.stamp();
             let state = self.view.state();
             let has_stopped = has_new_status && state.has_stopped();

@@ -103,7 +103,8 @@ impl Context {
 impl Context {
     /// Whether anything is listening to the run's events. If not, there is no need to stream.
     pub fn is_streaming(&self) -> bool {
-        !self.tree.options.listeners.is_empty()
+        let options = &self.tree.options;
+        options.stream.is_some() || !options.listeners.is_empty()
     }
 
     /// Whether a middleware [holds text back](crate::Middleware::withholds_text) until it has been
@@ -129,6 +130,9 @@ impl Context {
             let event = Event { agent, depth, turn, parent_turn, seq, model, kind: kind() };
             for listener in &self.tree.options.listeners {
                 listener(&event);
+            }
+            if let Some(stream) = &self.tree.options.stream {
+                stream.send(event);
             }
         }
     }

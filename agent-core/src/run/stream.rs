@@ -33,17 +33,23 @@ struct Queue {
     reader: Option<Waker>,
 }
 
+/// The run's end of the queue.
+pub(super) struct EventSender(Arc<Mutex<Queue>>);
+
+impl EventSender {
+    pub(super) fn send(&self, event: Event) {
+        let mut queue = lock(&self.0);
+        queue.events.push_back(event);
+        if let Some(reader) = queue.reader.take() {
+            reader.wake();
+        }
+    }
+}
+
 impl RunStream {
-    pub(super) fn new(run: Run) -> Self {
+    pub(super) fn new(mut run: Run) -> Self {
         let queue = Arc::<Mutex<Queue>>::default();
-        let writer = Arc::clone(&queue);
-        let run = run.on_event(move |event| {
-            let mut queue = lock(&writer);
-            queue.events.push_back(event.clone());
-            if let Some(reader) = queue.reader.take() {
-                reader.wake();
-            }
-        });
+        run.options.stream = Some(EventSender(Arc::clone(&queue)));
         Self { queue, state: State::Running(run.into_future()) }
     }
 

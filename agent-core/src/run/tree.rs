@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::journal::Journal;
 use super::stop::{Reason, Stop};
+use super::stream::EventSender;
 use crate::log::Verdict;
 use crate::sync::lock;
 use crate::tasks::Outputs;
@@ -29,6 +30,8 @@ pub(super) struct Options {
     pub(super) model: Option<Arc<dyn Model>>,
     pub(super) middleware: Vec<Arc<dyn Middleware>>,
     pub(super) listeners: Vec<Listener>,
+    /// The run's stream, which takes each event after the listeners have seen it.
+    pub(super) stream: Option<EventSender>,
     pub(super) cancel: Option<CancellationToken>,
     pub(super) suspend: Option<CancellationToken>,
     pub(super) trace_content: bool,
@@ -44,6 +47,7 @@ impl Options {
             model: None,
             middleware: Vec::new(),
             listeners: Vec::new(),
+            stream: None,
             cancel: None,
             suspend: None,
             trace_content: false,

@@ -159,13 +159,17 @@ async fn eviction_takes_only_the_callers_own_oldest_finished_conversations() {
         send("bob", &number.to_string()).await;
     }
     let names = || store.keys().into_iter().map(|key| key.thread).collect::<Vec<_>>();
-    store.evict(&owner("bob"), store.bytes_used(&owner("bob")) / 2, "1");
+    let evict = |max_bytes, keep| {
+        let evicted = std::iter::from_fn(|| store.evict(&owner("bob"), max_bytes, keep));
+        evicted.map(|key| key.thread).collect::<Vec<_>>()
+    };
+    assert_eq!(evict(store.bytes_used(&owner("bob")) / 2, "1"), ["0", "2", "3", "4", "5", "6"]);
     assert_eq!(names(), ["1", "7", "8", "9", "ann", "asking"]);
     let threads = Threads::new(store.clone());
     assert_eq!(threads.task("0").await.unwrap(), None);
 
     assert!(threads.cancel_task(&threads.task("asking").await.unwrap().unwrap()).await.unwrap());
-    store.evict(&owner("bob"), 0, "");
+    evict(0, "");
     assert_eq!((names(), store.bytes_used(&owner("bob"))), (vec!["ann".to_owned()], 0));
 }
 

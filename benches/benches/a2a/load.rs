@@ -2,6 +2,7 @@
 //!
 //! They write HTTP by hand, so that they take little of the machine from the server.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agent_core::BoxError;
@@ -28,9 +29,10 @@ impl Round {
     }
 }
 
-pub(crate) async fn run(port: u16, length: Duration) -> Result<Round, BoxError> {
+pub(crate) async fn run(port: u16, text: &Arc<str>, length: Duration) -> Result<Round, BoxError> {
     let start = Instant::now();
-    let callers = (0..CALLERS).map(|_| tokio::spawn(call_until(port, start + length)));
+    let callers =
+        (0..CALLERS).map(|_| tokio::spawn(call_until(port, Arc::clone(text), start + length)));
     let mut latencies = Vec::new();
     for caller in Vec::from_iter(callers) {
         latencies.extend(caller.await??);
@@ -40,14 +42,14 @@ pub(crate) async fn run(port: u16, length: Duration) -> Result<Round, BoxError> 
     Ok(Round { elapsed, latencies })
 }
 
-async fn call_until(port: u16, end: Instant) -> Result<Vec<Duration>, BoxError> {
+async fn call_until(port: u16, text: Arc<str>, end: Instant) -> Result<Vec<Duration>, BoxError> {
     let mut socket = TcpStream::connect(("127.0.0.1", port)).await?;
     socket.set_nodelay(true)?;
     let (mut latencies, mut response) = (Vec::new(), Vec::new());
     while Instant::now() < end {
         let id = fastrand::u128(..);
         let message = format!(
-            r#"{{"messageId":"{id:032x}","role":"ROLE_USER","parts":[{{"text":"{QUESTION}"}}]}}"#
+            r#"{{"messageId":"{id:032x}","role":"ROLE_USER","parts":[{{"text":"{text}"}}]}}"#
         );
         let body = format!(
             r#"{{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{{"message":{message}}}}}"#
@@ -66,18 +68,19 @@ async fn call_until(port: u16, end: Instant) -> Result<Vec<Duration>, BoxError> 
             }
         }
         latencies.push(sent.elapsed());
-        // The question is in the history, and again in the artifact.
-        let text = str::from_utf8(&response)?;
-        if !text.contains("TASK_STATE_COMPLETED") || text.matches(QUESTION).count() != 2 {
-            return Err(format!("this is no completed task: {text}").into());
+        // The text is in the history, and again in the artifact.
+        let task = str::from_utf8(&response)?;
+        if !task.contains("TASK_STATE_COMPLETED") || task.matches(QUESTION).count() != 2 {
+            return Err(format!("this is no completed task: {task}").into());
         }
     }
     Ok(latencies)
 }
 
 fn is_whole(response: &[u8]) -> bool {
-    let parts = str::from_utf8(response).ok().and_then(|text| text.split_once("\r\n\r\n"));
-    parts.is_some_and(|(head, body)| {
+    let end = response.windows(4).position(|bytes| bytes == b"\r\n\r\n");
+    end.is_some_and(|end| {
+        let (head, body) = (String::from_utf8_lossy(&response[..end]), &response[end + 4..]);
         let mut headers = head.lines().filter_map(|line| line.split_once(": "));
         let length = headers.find(|(name, _)| name.eq_ignore_ascii_case("content-length"));
         length.is_none_or(|(_, length)| length.parse() == Ok(body.len()))

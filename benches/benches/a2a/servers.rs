@@ -12,13 +12,15 @@ use agent_core::{BoxError, Profile, Reply, Subagent, Turn, async_trait};
 use agent_memory::Memories;
 use benches::{median, print_table};
 
-use crate::TOKEN;
 use crate::load::{self, Round};
+use crate::{QUESTION, TOKEN};
 
 /// Long enough for V8 to compile what is hot.
 const WARM_UP: Duration = Duration::from_secs(6);
 const ROUND: Duration = Duration::from_secs(3);
 const ROUNDS: usize = 5;
+/// The inside of a JSON string, with the escapes that text usually has.
+const PROSE: &str = r#"The release went out on Tuesday, after the last of its checks had passed. It is called \"Ivy\".\n"#;
 
 /// What is not given is left out.
 #[derive(clap::Args)]
@@ -32,6 +34,9 @@ pub(crate) struct Peers {
     /// The URL of a PostgreSQL database or schema that may be filled
     #[arg(long)]
     postgres: Option<String>,
+    /// Put this many bytes of prose before the question of each message to a server
+    #[arg(long, default_value_t = 0)]
+    bytes: usize,
 }
 
 struct Echo(Profile);
@@ -94,7 +99,7 @@ impl Drop for Running {
     }
 }
 
-pub(crate) fn measure(Peers { python, node, postgres }: &Peers) -> Result<(), BoxError> {
+pub(crate) fn measure(Peers { python, node, postgres, bytes }: &Peers) -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
     let ours = |name, store: &str| {
         Running::start(name, Command::new(std::env::current_exe()?).args(["--serve", store]), &[])
@@ -125,13 +130,14 @@ pub(crate) fn measure(Peers { python, node, postgres }: &Peers) -> Result<(), Bo
         )?);
     }
 
+    let text = (PROSE.repeat(bytes.div_ceil(PROSE.len())) + QUESTION).into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for server in &servers {
-        runtime.block_on(load::run(server.port, WARM_UP))?;
+        runtime.block_on(load::run(server.port, &text, WARM_UP))?;
     }
     for _ in 0..ROUNDS {
         for server in &mut servers {
-            server.rounds.push(runtime.block_on(load::run(server.port, ROUND))?);
+            server.rounds.push(runtime.block_on(load::run(server.port, &text, ROUND))?);
         }
     }
 

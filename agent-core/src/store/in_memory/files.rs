@@ -33,8 +33,9 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn release(&mut self, identity: &Identity, rows: impl IntoIterator<Item = Row>) {
-        for id in rows.into_iter().flat_map(|row| row.attachments) {
+    /// Takes one reference off each of these.
+    pub(super) fn release(&mut self, identity: &Identity, ids: impl IntoIterator<Item = String>) {
+        for id in ids {
             let key = (identity.clone(), id);
             match self.0.get_mut(&key) {
                 Some((_, references @ 2..)) => *references -= 1,

@@ -23,7 +23,7 @@ use crate::sync::lock;
 use crate::{Identity, ThreadKey};
 use files::Files;
 use rows::RowTable;
-use tasks::Tasks;
+use tasks::{Task, Tasks};
 
 /// The memory that a row and a task take beside their text, roughly.
 const ROW_BYTES: usize = 200;
@@ -51,19 +51,17 @@ impl InMemoryThreads {
         lock(&self.0).threads.get(key).map(|thread| thread.bytes)
     }
 
-    /// Deletes this caller's least recently used conversations until the rest take `max_bytes` at
-    /// most, and returns their keys.
+    /// Deletes this caller's least recently used conversation if all of them take more than
+    /// `max_bytes`, and returns its key.
     ///
     /// It keeps those that are named `keep`, are running, or have an unfinished task.
-    pub fn evict(&self, owner: &TaskOwner, max_bytes: usize, keep: &str) -> Vec<ThreadKey> {
-        let (mut state, mut evicted) = (lock(&self.0), Vec::new());
-        while let Some(account) = state.tasks.account(owner).filter(|it| it.bytes > max_bytes) {
-            let is_held = |key: &ThreadKey| state.threads.get(key).is_some_and(|it| it.is_held());
-            let oldest = account.evictable.values().find(|key| key.thread != keep && !is_held(key));
-            let Some(key) = oldest.cloned().filter(|key| state.delete(key)) else { break };
-            evicted.push(Arc::unwrap_or_clone(key));
-        }
-        evicted
+    pub fn evict(&self, owner: &TaskOwner, max_bytes: usize, keep: &str) -> Option<ThreadKey> {
+        let mut state = lock(&self.0);
+        let account = state.tasks.account(owner).filter(|it| it.bytes > max_bytes)?;
+        let is_held = |key: &ThreadKey| state.threads.get(key).is_some_and(|it| it.is_held());
+        let oldest = account.evictable.values().find(|key| key.thread != keep && !is_held(key));
+        let key = Arc::clone(oldest?);
+        state.delete(&key).then(|| Arc::unwrap_or_clone(key))
     }
 
     /// Lists the key of every thread in order, including threads that are claimed but have no rows yet.
@@ -104,15 +102,14 @@ impl State {
         if let Some(payer) = &thread.payer {
             self.tasks.uncharge(payer, thread.updated, thread.charged);
         }
-        self.files.release(&key.identity, thread.rows.into_headers());
+        self.files.release(&key.identity, thread.rows.into_attachments());
         true
     }
 }
 
-#[derive(Default)]
 struct Thread {
     /// The key that the map has it under, shared to save a copy.
-    key: Option<Arc<ThreadKey>>,
+    key: Arc<ThreadKey>,
     holder: String,
     /// When the lease was last renewed, and for how long. It is `None` once released.
     lease: Option<(Instant, Duration)>,
@@ -134,18 +131,38 @@ struct Thread {
 }
 
 impl Thread {
+    fn new(key: &Arc<ThreadKey>) -> Box<Self> {
+        Box::new(Self {
+            key: Arc::clone(key),
+            holder: String::new(),
+            lease: None,
+            last_seq: 0,
+            rows: RowTable::default(),
+            signals: Vec::new(),
+            agent: String::new(),
+            progress: Progress::default(),
+            updated: Timestamp::default(),
+            metadata: Value::Null,
+            tasks: Vec::new(),
+            payer: None,
+            unfinished_tasks: 0,
+            bytes: 0,
+            charged: 0,
+        })
+    }
+
     fn is_held(&self) -> bool {
         self.lease.is_some_and(|(renewed, duration)| renewed.elapsed() < duration)
     }
 
-    /// Removes these rows, and each task whose last record is among them. Returns the rows.
-    fn remove(&mut self, seqs: &[Range<u64>], tasks: &mut Tasks) -> Vec<Row> {
+    /// Removes these rows, and each task whose last record is among them. Returns the ids of their attachments.
+    fn remove(&mut self, seqs: &[Range<u64>], tasks: &mut Tasks) -> Vec<String> {
         let is_removed = |seq: &u64| seqs.iter().any(|range| range.contains(seq));
         let has_lost_its_end = |id: &mut Arc<str>| {
-            tasks.get(id).and_then(|info| info.task.records.last()).is_some_and(is_removed)
+            tasks.get(id).and_then(|task| task.records.last()).is_some_and(is_removed)
         };
         for id in self.tasks.extract_if(.., has_lost_its_end).collect::<Vec<_>>() {
-            if tasks.remove(&id).is_some_and(|(_, info)| !info.task.state.has_ended()) {
+            if tasks.remove(&id).is_some_and(|task| !task.state.has_ended()) {
                 self.unfinished_tasks = self.unfinished_tasks.saturating_sub(1);
             }
         }
@@ -153,9 +170,9 @@ impl Thread {
     }
 
     /// Adds a task to the index, or updates it there.
-    fn index(&mut self, key: &ThreadKey, task: &TaskRow, tasks: &mut Tasks) {
+    fn index(&mut self, task: &TaskRow, tasks: &mut Tasks) {
         self.unfinished_tasks += usize::from(!task.state.has_ended());
-        match tasks.upsert(key, task) {
+        match tasks.upsert(&self.key, task) {
             (_, Some(earlier)) if earlier.has_ended() => {}
             (_, Some(_)) => self.unfinished_tasks = self.unfinished_tasks.saturating_sub(1),
             (id, None) => {
@@ -166,9 +183,9 @@ impl Thread {
         }
     }
 
-    fn info(&self, key: &ThreadKey) -> ThreadInfo {
+    fn info(&self) -> ThreadInfo {
         ThreadInfo {
-            key: key.clone(),
+            key: ThreadKey::clone(&self.key),
             agent: self.agent.clone(),
             updated: self.updated,
             progress: self.progress,
@@ -202,9 +219,7 @@ fn now_after(last: Timestamp) -> Timestamp {
 impl ThreadStore for InMemoryThreads {
     async fn claim(&self, key: &ThreadKey, lease: &Lease) -> Result<Claimed, ThreadError> {
         let mut state = lock(&self.0);
-        let new =
-            |key: &Arc<_>| Box::new(Thread { key: Some(Arc::clone(key)), ..Thread::default() });
-        let thread = state.threads.entry(Arc::new(key.clone())).or_insert_with_key(new);
+        let thread = state.threads.entry(Arc::new(key.clone())).or_insert_with_key(Thread::new);
         if thread.is_held() && thread.holder != lease.holder {
             return Err(ThreadError::Conflict);
         }
@@ -241,7 +256,7 @@ impl ThreadStore for InMemoryThreads {
             thread.last_seq = last.seq;
             thread.bytes += thread.rows.extend(new) + new.len() * ROW_BYTES;
             for task in &batch.tasks {
-                thread.index(key, task, tasks);
+                thread.index(task, tasks);
             }
             thread.bytes += batch.attachments.iter().map(|file| file.data.len()).sum::<usize>();
             if let Some(payer) = &thread.payer {
@@ -250,7 +265,7 @@ impl ThreadStore for InMemoryThreads {
                     thread.bytes - std::mem::replace(&mut thread.charged, thread.bytes);
                 account.evictable.remove(&earlier);
                 if thread.unfinished_tasks == 0 {
-                    account.evictable.extend(thread.key.clone().map(|key| (thread.updated, key)));
+                    account.evictable.insert(thread.updated, Arc::clone(&thread.key));
                 }
             }
         }
@@ -321,42 +336,35 @@ impl ThreadStore for InMemoryThreads {
         found.retain(|(_, thread)| thread.last_seq > 0);
         // No two threads were updated at the same time, so names never decide.
         found.sort_by_key(|(_, thread)| std::cmp::Reverse(thread.updated));
-        Ok(found.into_iter().take(limit as usize).map(|(key, thread)| thread.info(key)).collect())
+        Ok(found.into_iter().take(limit as usize).map(|(_, thread)| thread.info()).collect())
     }
 
     async fn tasks(&self, listing: &TaskListing) -> Result<Vec<TaskInfo>, ThreadError> {
         let State { threads, tasks, .. } = &*lock(&self.0);
-        let idle_since = |agent: &str, info: &TaskInfo| {
-            let thread = threads.get(&info.key).filter(|_| *info.task.owner.agent == *agent);
+        let idle_since = |agent: &str, task: &Task| {
+            let thread = threads.get(&task.key).filter(|_| *task.owner.agent == *agent);
             thread.filter(|thread| !thread.is_held()).map(|thread| thread.updated)
         };
-        Ok(match listing {
-            TaskListing::One(id) => {
-                tasks.get(id).map(|it| TaskInfo::clone(it)).into_iter().collect()
-            }
+        let found: Vec<_> = match listing {
+            TaskListing::One(id) => tasks.get(id).into_iter().collect(),
             TaskListing::Page { filter, before, limit } => {
-                let was_seen = |info: &&TaskInfo| {
-                    let place = (info.task.updated, &info.task.id);
-                    before.as_ref().is_some_and(|(at, id)| place >= (*at, id))
-                };
-                tasks.matching(filter).skip_while(was_seen).take(*limit as usize).cloned().collect()
+                tasks.matching(filter, before.as_ref()).take(*limit as usize).collect()
             }
-            TaskListing::Active(key) => {
-                tasks.active().filter(|it| it.key == *key).cloned().collect()
-            }
+            TaskListing::Active(key) => tasks.active().filter(|task| *task.key == *key).collect(),
             TaskListing::Unattended { agent } => {
-                tasks.active().filter(|info| idle_since(agent, info).is_some()).cloned().collect()
+                tasks.active().filter(|task| idle_since(agent, task).is_some()).collect()
             }
             TaskListing::Stale { agent, before, limit } => {
                 let is_stale =
-                    |info: &&TaskInfo| idle_since(agent, info).is_some_and(|at| at < *before);
-                tasks.all().filter(is_stale).take(*limit as usize).cloned().collect()
+                    |task: &&Task| idle_since(agent, task).is_some_and(|at| at < *before);
+                tasks.all().filter(is_stale).take(*limit as usize).collect()
             }
-        })
+        };
+        Ok(found.into_iter().map(Task::info).collect())
     }
 
     async fn count_tasks(&self, filter: &TaskFilter) -> Result<u64, ThreadError> {
-        Ok(lock(&self.0).tasks.matching(filter).count() as u64)
+        Ok(lock(&self.0).tasks.matching(filter, None).count() as u64)
     }
 
     async fn set_metadata(&self, key: &ThreadKey, metadata: &Value) -> Result<(), ThreadError> {

@@ -1,6 +1,6 @@
 //! One thread's rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::store::{Row, Rows};
@@ -8,33 +8,51 @@ use crate::store::{Row, Rows};
 /// The rows share one buffer for their bodies, since many small, long-lived allocations slow the allocator down.
 #[derive(Default)]
 pub(super) struct RowTable {
-    /// Each row without its body, and where that is in `bodies`, in order of sequence number.
-    rows: Vec<(Row, Range<usize>)>,
+    /// In order of sequence number.
+    headers: Vec<Header>,
     bodies: String,
     /// The position and sequence number of each row that has a position.
     positions: BTreeSet<(u64, u64)>,
+    /// By sequence number, for the few rows that have any.
+    attachments: BTreeMap<u64, Vec<String>>,
+}
+
+struct Header {
+    seq: u64,
+    position: Option<u64>,
+    is_snapshot: bool,
+    /// Where the row's body is in `bodies`.
+    body: Range<usize>,
 }
 
 impl RowTable {
     /// Adds rows, and returns by how many bytes the buffer grew.
     pub(super) fn extend(&mut self, rows: &[Row]) -> usize {
         let capacity = self.bodies.capacity();
-        self.rows.reserve(rows.len());
+        self.headers.reserve(rows.len());
         self.bodies.reserve(rows.iter().map(|row| row.body.len()).sum());
-        for row in rows {
+        for &Row { seq, position, is_snapshot, ref attachments, ref body } in rows {
             let start = self.bodies.len();
-            self.bodies.push_str(&row.body);
-            self.positions.extend(row.position.map(|position| (position, row.seq)));
-            let header = Row { body: String::new(), attachments: row.attachments.clone(), ..*row };
-            self.rows.push((header, start..self.bodies.len()));
+            self.bodies.push_str(body);
+            self.headers.push(Header {
+                seq,
+                position,
+                is_snapshot,
+                body: start..self.bodies.len(),
+            });
+            self.positions.extend(position.map(|position| (position, seq)));
+            if !attachments.is_empty() {
+                self.attachments.insert(seq, attachments.clone());
+            }
         }
         self.bodies.capacity() - capacity
     }
 
     pub(super) fn read(&self, rows: Rows) -> Vec<Row> {
+        let headers = &self.headers;
         match rows {
             Rows::After { seq, limit } => {
-                let later = &self.rows[self.rows.partition_point(|(row, _)| row.seq <= seq)..];
+                let later = &headers[headers.partition_point(|row| row.seq <= seq)..];
                 self.load(later.iter().take(limit as usize))
             }
             Rows::Numbered(seqs) => self.numbered(seqs),
@@ -44,25 +62,25 @@ impl RowTable {
                 self.at(end.saturating_sub(count.into())..end)
             }
             Rows::FromSnapshot { before } => {
-                let earlier = &self.rows[..self.rows.partition_point(|(row, _)| row.seq < before)];
-                let snapshot = earlier.iter().rposition(|(row, _)| row.is_snapshot);
+                let earlier = &headers[..headers.partition_point(|row| row.seq < before)];
+                let snapshot = earlier.iter().rposition(|row| row.is_snapshot);
                 self.load(&earlier[snapshot.unwrap_or(0)..])
             }
         }
     }
 
-    /// Removes the rows whose sequence numbers match, and returns them.
-    pub(super) fn remove(&mut self, is_removed: impl Fn(&u64) -> bool) -> Vec<Row> {
-        let (removed, kept): (_, Vec<_>) =
-            self.load(&self.rows).into_iter().partition(|row| is_removed(&row.seq));
+    /// Removes the rows whose sequence numbers match, and returns the ids of their attachments.
+    pub(super) fn remove(&mut self, is_removed: impl Fn(&u64) -> bool) -> Vec<String> {
+        let (removed, kept): (Vec<_>, Vec<_>) =
+            self.load(&self.headers).into_iter().partition(|row| is_removed(&row.seq));
         *self = Self::default();
         self.extend(&kept);
-        removed
+        removed.into_iter().flat_map(|row| row.attachments).collect()
     }
 
-    /// Every row, without its body.
-    pub(super) fn into_headers(self) -> impl Iterator<Item = Row> {
-        self.rows.into_iter().map(|(row, _)| row)
+    /// The ids of the attachments of every row.
+    pub(super) fn into_attachments(self) -> impl Iterator<Item = String> {
+        self.attachments.into_values().flatten()
     }
 
     fn at(&self, positions: Range<u64>) -> Vec<Row> {
@@ -72,12 +90,18 @@ impl RowTable {
     }
 
     fn numbered(&self, seqs: impl IntoIterator<Item = u64>) -> Vec<Row> {
-        let index = |seq| self.rows.binary_search_by_key(&seq, |(row, _)| row.seq).ok();
-        self.load(seqs.into_iter().filter_map(index).map(|index| &self.rows[index]))
+        let index = |seq| self.headers.binary_search_by_key(&seq, |row| row.seq).ok();
+        self.load(seqs.into_iter().filter_map(index).map(|index| &self.headers[index]))
     }
 
-    fn load<'a>(&self, rows: impl IntoIterator<Item = &'a (Row, Range<usize>)>) -> Vec<Row> {
-        let body = |range: &Range<usize>| self.bodies[range.clone()].to_owned();
-        rows.into_iter().map(|(row, range)| Row { body: body(range), ..row.clone() }).collect()
+    fn load<'a>(&self, headers: impl IntoIterator<Item = &'a Header>) -> Vec<Row> {
+        let row = |&Header { seq, position, is_snapshot, ref body }| Row {
+            seq,
+            position,
+            is_snapshot,
+            attachments: self.attachments.get(&seq).cloned().unwrap_or_default(),
+            body: self.bodies[body.clone()].to_owned(),
+        };
+        headers.into_iter().map(row).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The index of tasks, and how much each caller's conversations hold.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,64 +11,84 @@ use crate::store::{TaskFilter, TaskInfo, TaskOwner, TaskRow, TaskState};
 
 #[derive(Default)]
 pub(super) struct Tasks {
-    by_id: HashMap<Arc<str>, Arc<TaskInfo>>,
+    by_id: HashMap<Arc<str>, Task>,
     active: HashSet<Arc<str>>,
     /// By agent, and then by caller.
     accounts: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Account>>,
 }
 
+/// A [`TaskInfo`] that shares its id and its key, so that it is quick to add and to evict.
+pub(super) struct Task {
+    pub(super) id: Arc<str>,
+    pub(super) key: Arc<ThreadKey>,
+    pub(super) owner: TaskOwner,
+    pub(super) state: TaskState,
+    pub(super) updated: Timestamp,
+    pub(super) records: Vec<u64>,
+}
+
+impl Task {
+    pub(super) fn info(&self) -> TaskInfo {
+        let Self { id, key, owner, state, updated, records } = self;
+        let (id, owner, records) = (id.to_string(), owner.clone(), records.clone());
+        let task = TaskRow { id, owner, state: *state, updated: *updated, records };
+        TaskInfo { key: ThreadKey::clone(key), task }
+    }
+
+    /// Its key among its caller's tasks.
+    fn place(&self) -> (Timestamp, Arc<str>) {
+        (self.updated, Arc::clone(&self.id))
+    }
+}
+
 /// One caller's tasks, and the threads that they began.
 #[derive(Default)]
 pub(super) struct Account {
-    tasks: BTreeMap<(Timestamp, Arc<str>), Arc<TaskInfo>>,
+    /// Each task's time of update, and its id.
+    tasks: BTreeSet<(Timestamp, Arc<str>)>,
     /// The threads whose tasks have all ended, by their time of update, which is unique.
     pub(super) evictable: BTreeMap<Timestamp, Arc<ThreadKey>>,
     pub(super) bytes: usize,
 }
 
 impl Tasks {
-    pub(super) fn get(&self, id: &str) -> Option<&Arc<TaskInfo>> {
+    pub(super) fn get(&self, id: &str) -> Option<&Task> {
         self.by_id.get(id)
     }
 
     /// Adds a task or updates it. Returns its id, and the state that it had.
     pub(super) fn upsert(
         &mut self,
-        key: &ThreadKey,
-        task: &TaskRow,
+        key: &Arc<ThreadKey>,
+        row: &TaskRow,
     ) -> (Arc<str>, Option<TaskState>) {
-        let (id, info, earlier) = match self.remove(&task.id) {
-            // Its owner and its thread never change, so they are not copied again.
-            Some((id, mut info)) => {
-                let known = &mut Arc::make_mut(&mut info).task;
-                known.updated = task.updated;
-                known.records.clone_from(&task.records);
-                let earlier = std::mem::replace(&mut known.state, task.state);
-                (id, info, Some(earlier))
+        let (state, updated, records) = (row.state, row.updated, row.records.clone());
+        let known = self.remove(&row.id);
+        let earlier = known.as_ref().map(|task| task.state);
+        let task = match known {
+            // Its owner and its thread never change.
+            Some(known) => Task { state, updated, records, ..known },
+            None => {
+                let (id, key, owner) = (row.id.as_str().into(), Arc::clone(key), row.owner.clone());
+                Task { id, key, owner, state, updated, records }
             }
-            None => (
-                task.id.as_str().into(),
-                Arc::new(TaskInfo { key: key.clone(), task: task.clone() }),
-                None,
-            ),
         };
-        if task.state.is_active() {
+        let id = Arc::clone(&task.id);
+        if state.is_active() {
             self.active.insert(Arc::clone(&id));
         }
-        self.account_mut(&info.task.owner)
-            .tasks
-            .insert((task.updated, Arc::clone(&id)), Arc::clone(&info));
-        self.by_id.insert(Arc::clone(&id), info);
+        self.account_mut(&task.owner).tasks.insert(task.place());
+        self.by_id.insert(Arc::clone(&id), task);
         (id, earlier)
     }
 
-    pub(super) fn remove(&mut self, id: &str) -> Option<(Arc<str>, Arc<TaskInfo>)> {
-        let (id, info) = self.by_id.remove_entry(id)?;
-        if info.task.state.is_active() {
-            self.active.remove(&id);
+    pub(super) fn remove(&mut self, id: &str) -> Option<Task> {
+        let task = self.by_id.remove(id)?;
+        if task.state.is_active() {
+            self.active.remove(id);
         }
-        self.account_mut(&info.task.owner).tasks.remove(&(info.task.updated, Arc::clone(&id)));
-        Some((id, info))
+        self.account_mut(&task.owner).tasks.remove(&task.place());
+        Some(task)
     }
 
     pub(super) fn account(&self, owner: &TaskOwner) -> Option<&Account> {
@@ -92,25 +113,27 @@ impl Tasks {
         }
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &TaskInfo> {
-        self.by_id.values().map(Arc::as_ref)
+    pub(super) fn all(&self) -> impl Iterator<Item = &Task> {
+        self.by_id.values()
     }
 
-    pub(super) fn active(&self) -> impl Iterator<Item = &TaskInfo> {
-        self.active.iter().filter_map(|id| self.get(id)).map(Arc::as_ref)
+    pub(super) fn active(&self) -> impl Iterator<Item = &Task> {
+        self.active.iter().filter_map(|id| self.get(id))
     }
 
-    /// The tasks that match, the latest first.
+    /// The tasks that match, the latest first, from just below this time and id.
     pub(super) fn matching<'a>(
         &'a self,
         TaskFilter { owner, thread, state, since }: &'a TaskFilter,
-    ) -> impl Iterator<Item = &'a TaskInfo> {
-        let tasks =
-            self.account(owner).into_iter().flat_map(|account| account.tasks.values().rev());
-        (tasks.map(Arc::as_ref))
-            .take_while(|info| since.is_none_or(|since| info.task.updated >= since))
-            .filter(|info| owner.covers(&info.task.owner))
-            .filter(|info| thread.as_ref().is_none_or(|thread| *thread == info.key.thread))
-            .filter(|info| state.is_none_or(|state| state == info.task.state))
+        before: Option<&(Timestamp, String)>,
+    ) -> impl Iterator<Item = &'a Task> {
+        let end = before.map_or(Unbounded, |(at, id)| Excluded((*at, id.as_str().into())));
+        let places = self.account(owner).map(|account| account.tasks.range((Unbounded, end)));
+        (places.into_iter().flatten().rev())
+            .take_while(|(updated, _)| since.is_none_or(|since| *updated >= since))
+            .filter_map(|(_, id)| self.get(id))
+            .filter(|task| owner.covers(&task.owner))
+            .filter(|task| thread.as_ref().is_none_or(|thread| *thread == task.key.thread))
+            .filter(|task| state.is_none_or(|state| state == task.state))
     }
 }

@@ -50,7 +50,8 @@ async fn matching(
 ) -> Result<Vec<Row>, ThreadError> {
     let TaskOwner { agent, caller, end_user } = &filter.owner;
     let name = filter.thread.as_deref().map(|name| part(Some(name)));
-    let [end_user, name] = [end_user.as_deref(), name.as_deref()].map(|text| text.map(str::as_bytes));
+    let [end_user, name] =
+        [end_user.as_deref(), name.as_deref()].map(|text| text.map(str::as_bytes));
     let state = filter.state.map(state_name);
     let given: Arguments<'_> =
         &[&agent.as_bytes(), &caller.as_bytes(), &end_user, &name, &state, &since(filter)];
