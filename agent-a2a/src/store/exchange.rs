@@ -1,7 +1,7 @@
 use std::fmt;
 
 use agent_core::terminal::OneLine;
-use agent_core::{Context, ThreadKey};
+use agent_core::{AgentContext, Context, ThreadKey};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ pub struct Exchange {
     pub at: Timestamp,
     /// The remote agent's key.
     pub agent: String,
-    /// The run's tenant, user and thread, and the root that the remote agent is grouped under.
+    /// The conversation that it was sent for. Release 0.1 stored the remote agent's root in place of the conversation's.
     pub conversation: ThreadKey,
     /// The id of the message.
     pub message_id: String,
@@ -36,11 +36,11 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub(crate) fn begin(context: &Context, message: &Message) -> Self {
+    pub(crate) fn begin(context: &AgentContext, message: &Message) -> Self {
         Self {
             at: Timestamp::now(),
             agent: context.agent().to_owned(),
-            conversation: context.thread_key(),
+            conversation: context.conversation_key(),
             message_id: message.message_id.clone(),
             task_id: message.task_id.clone(),
             context_id: message.context_id.clone(),

@@ -13,7 +13,7 @@ use super::cancel::CLEANUP_TIMEOUT;
 use super::driver::Driver;
 use crate::log::{Entry, RemoteTask, RemoteTaskId};
 use crate::sync::lock;
-use crate::{AgentContext, BoxError, Error, Identity, Profile, error_chain};
+use crate::{AgentContext, BoxError, Error, Identity, Profile, ThreadKey, error_chain};
 
 /// Cancels an agent's tasks in another system. Set it as the agent's [`Profile::canceller`].
 #[async_trait]
@@ -26,6 +26,14 @@ pub trait Canceller: fmt::Debug + Send + Sync + 'static {
 
 /// Remote tasks.
 impl AgentContext {
+    /// The key of the run's conversation, for filing what must be erased with it.
+    ///
+    /// It has the root of the run's top agent, while [`thread_key`](crate::Context::thread_key) has this agent's.
+    pub fn conversation_key(&self) -> ThreadKey {
+        let top = self.node.lineage().last().unwrap_or(&self.node);
+        ThreadKey::new(self.identity().clone(), top.root(), self.thread())
+    }
+
     /// The last state that was [set](Self::set_remote_task) in this turn, by this run or an earlier one.
     pub fn remote_task(&self) -> Option<RemoteTask> {
         self.tree.journal.lock().state.remote_task(self.scope.origin.turn).cloned()

@@ -32,7 +32,7 @@ impl Project {
     }
 
     /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.
-    /// Returns whether the conversation, or an exchange of it on this machine, existed.
+    /// Returns whether the conversation, or an exchange of it, existed.
     pub async fn delete_thread(
         &self,
         agent: &str,
@@ -76,8 +76,8 @@ impl Eraser {
         // A delegate with a root of its own remembers under that.
         let roots =
             transcript.turns.iter().filter_map(|it| self.project.0.stubbed.root_of(&it.agent));
-        let under = |root| ThreadKey::new(key.identity.clone(), root, &key.thread);
-        let others = BTreeSet::from_iter(roots.filter(|root| *root != key.root).map(under));
+        let others = roots.filter(|root| *root != key.root).map(|root| under(root, key));
+        let others = BTreeSet::from_iter(others);
         // The conversation goes first. That stops its run, which could otherwise store memories after they were erased.
         let mut existed = self.threads.delete(key).await?;
         for database in &self.databases {
@@ -86,13 +86,33 @@ impl Eraser {
                 database.erase_since(other, Default::default()).await?;
             }
         }
-        // The transcript does not name a remote agent whose call was rewound, and is gone once another machine has erased it.
-        let agents = &self.project.0.stubbed;
-        let reached = self.project.reach(|agent| agents.root_of(agent) == Some(&key.root));
-        let reached = reached.into_iter().filter_map(|agent| agents.root_of(agent)).map(under);
-        for key in &BTreeSet::from_iter(reached.chain(others).chain([key.clone()])) {
-            existed |= self.project.0.sources.a2a.store().erase_conversation(key).await? > 0;
-        }
+        existed |= self.erase_exchanges(key, others).await? > 0;
         Ok(existed)
     }
+
+    /// Release 0.1 filed an exchange under the remote agent's root. So those under a root that this
+    /// conversation has used or can reach are its own too, unless that root has a thread of this name.
+    async fn erase_exchanges(
+        &self,
+        key: &ThreadKey,
+        mut others: BTreeSet<ThreadKey>,
+    ) -> Result<usize, Error> {
+        let (agents, store) = (&self.project.0.stubbed, self.project.0.sources.a2a.store());
+        let reached = self.project.reach(|agent| agents.root_of(agent) == Some(&key.root));
+        let roots = reached.into_iter().filter_map(|agent| agents.root_of(agent));
+        others.extend(roots.filter(|root| *root != key.root).map(|root| under(root, key)));
+
+        let mut erased = store.erase_conversation(key).await?;
+        for other in &others {
+            if self.threads.info(other).await?.is_none() {
+                erased += store.erase_conversation(other).await?;
+            }
+        }
+        Ok(erased)
+    }
+}
+
+/// The same user's thread of the same name, under another root.
+fn under(root: &str, key: &ThreadKey) -> ThreadKey {
+    ThreadKey::new(key.identity.clone(), root, &key.thread)
 }

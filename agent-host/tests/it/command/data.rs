@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use agent_core::{Identity, ThreadKey};
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
 use super::finish;
+use super::remote::sent;
 use crate::folder::{Folder, MOCK};
 
 const NOTES: &str = "{\"text\": \"Her cat is grey\"}\n";
@@ -150,6 +152,26 @@ async fn what_the_first_release_kept_is_taken_over_whole() {
     fs::create_dir(folder.project()).unwrap();
     let forget = ["memory", "forget", "--user", "ana", "--project", "../moved"];
     folder.agents(&forget).await.prints("3 memories, 2 conversations, 1 exchange");
+}
+
+#[tokio::test]
+async fn an_exchange_of_the_first_release_goes_with_a_thread_that_reaches_its_agent() {
+    let folder = Folder::empty();
+    copy(&fixture("project"), &folder.project());
+    add_state_of_release_one(&folder, "state");
+    folder.agent("top", "delegates: devops");
+    // That release filed this exchange as it would have for a delegate of `top`.
+    folder.agents(&["run", "top", "Hi", "--user", "ana", "--thread", "t0"]).await.exits(0);
+    let threads = folder.loader().load().unwrap().threads().await.unwrap();
+    let ana = Identity::local().with_user("ana");
+    assert!(threads.delete(&ThreadKey::new(ana, "devops", "t0")).await.unwrap());
+
+    let delete = async |agent| {
+        folder.agents(&["threads", "delete", agent, "--user", "ana", "--thread", "t0"]).await;
+        sent(&folder.agents(&["exchanges", "--user", "ana", "--json"]).await)
+    };
+    assert_eq!(delete("billing").await, ["Status?"]);
+    assert_eq!(delete("top").await, [""; 0]);
 }
 
 #[tokio::test]

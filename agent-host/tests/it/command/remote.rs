@@ -1,14 +1,15 @@
 //! `serve`, and the commands for remote agents.
 
 use agent_core::http::Credential;
-use agent_host::agent_a2a::RemoteAgent;
+use agent_host::agent_a2a::{Exchange, RemoteAgent};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
-use super::{finish, model_server};
+use super::{Ended, finish, model_server};
 use crate::folder::{Folder, MOCK};
 
+const EXPOSE: &str = "[a2a]\nrole = \"expose\"\n";
 const CONSUME: &str = "[a2a]\nrole = \"consume\"\n";
 
 async fn state(folder: &Folder) -> String {
@@ -209,7 +210,7 @@ async fn a_served_agent_sees_an_edited_document_and_a_new_one() {
     assert_eq!(has, [true, true, false], "{answer}");
 }
 
-const DELEGATING: &str = "[models.default]\nprovider = \"mock\"\nrules = [{ call = \"devops\", arguments = { task = \"#{input}\" } }]\n[a2a]\nrole = \"both\"\n";
+pub(super) const DELEGATING: &str = "[models.default]\nprovider = \"mock\"\nrules = [{ call = \"devops\", arguments = { task = \"#{input}\" } }]\n[a2a]\nrole = \"both\"\n";
 
 #[tokio::test]
 async fn a_server_warns_of_a_delegate_that_is_not_approved() {
@@ -230,6 +231,42 @@ async fn a_server_warns_of_a_delegate_that_is_not_approved() {
     }
     for words in ["calls to devops will fail", "a delegate failed", "not approved"] {
         assert!(log.contains(words) && !log.contains("unused"), "{log}");
+    }
+}
+
+/// A remote agent in this process that answers every task with "Done.". Returns its URL.
+pub(super) async fn serve_remote() -> String {
+    let theirs = Folder::new(&format!("{}{EXPOSE}", MOCK.replace("heard #{input}", "Done.")));
+    let project = theirs.agent("ops", "description: Deploys.").loader().load().unwrap();
+    let listening = project.server("ops", |_| {}).await.unwrap().bind(0).await.unwrap();
+    let url = listening.url().to_string();
+    tokio::spawn(async move {
+        let _kept = theirs;
+        listening.serve_until(std::future::pending()).await
+    });
+    url
+}
+
+/// What was sent in each exchange that `agents exchanges --json` printed.
+#[track_caller]
+pub(super) fn sent(listed: &Ended) -> Vec<String> {
+    let exchanges: Vec<Exchange> = serde_json::from_value(listed.json(0)).unwrap();
+    exchanges.into_iter().map(|exchange| exchange.sent).collect()
+}
+
+#[tokio::test]
+async fn deleting_a_thread_leaves_the_exchanges_of_its_namesakes_under_other_agents() {
+    let folder = Folder::new(DELEGATING);
+    let remote = format!("transport: a2a-remote\na2a:\n  endpoint: {}", serve_remote().await);
+    folder.agent("a", "delegates: devops").agent("b", "delegates: devops").agent("devops", &remote);
+    folder.agents(&["refresh"]).await.exits(0);
+    folder.agents(&["approve", "devops", "--yes"]).await.exits(0);
+    for agent in ["a", "b", "devops"] {
+        folder.agents(&["run", agent, agent, "--thread", "t"]).await.prints("Done.");
+    }
+    for (agent, left) in [("a", &["devops", "b"][..]), ("devops", &["b"]), ("b", &[])] {
+        folder.agents(&["threads", "delete", agent, "--thread", "t"]).await.exits(0);
+        assert_eq!(sent(&folder.agents(&["exchanges", "--json"]).await), left);
     }
 }
 
