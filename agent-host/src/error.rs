@@ -71,7 +71,20 @@ pub enum Error {
     Thread(#[from] ThreadError),
     /// A remote agent, or what is stored about it, failed.
     #[error(transparent)]
-    Remote(#[from] agent_a2a::Error),
+    Remote(agent_a2a::Error),
+}
+
+impl From<agent_a2a::Error> for Error {
+    /// The project's database is opened inside the A2A client, which wraps our own errors.
+    fn from(error: agent_a2a::Error) -> Self {
+        use agent_a2a::Error::Database;
+        match error {
+            Database(source) => {
+                source.downcast().map_or_else(|other| Self::Remote(Database(other)), |ours| *ours)
+            }
+            other => Self::Remote(other),
+        }
+    }
 }
 
 impl Error {

@@ -11,6 +11,7 @@ mod home;
 mod loader;
 mod mock;
 mod project;
+mod remote_store;
 mod starter;
 mod suggest;
 
@@ -24,4 +25,5 @@ pub use error::Error;
 pub use files::{agent_schema, project_schema};
 pub use loader::Loader;
 pub use project::{Agent, Forgotten, Listing, Project, ProjectMemory, ProjectTool};
+pub use remote_store::RemoteAgentDatabase;
 pub use starter::init;

@@ -84,6 +84,9 @@ impl Loader {
     }
 
     /// Adds a database, or replaces the one of this name. `default` also keeps the conversations.
+    ///
+    /// It keeps the approvals and exchanges of remote agents too if `agents.toml` says that `default`
+    /// is PostgreSQL, since the command must look for them in the same place.
     pub fn database(mut self, name: impl Into<String>, memories: Memories) -> Self {
         self.databases.insert(name.into(), memories);
         self
@@ -234,6 +237,10 @@ impl Loader {
             self.only = None;
         }
         let settings = ProjectFile::read(&self.folder, &mut found);
+        // Moving them into the database takes the settings of every remote agent.
+        if settings.shared_database().is_some() && home.has_exchanges() {
+            self.only = None;
+        }
 
         let own = list_agent_files(&self.folder.join(AGENTS_FOLDER), &mut found);
         let open = |file, base| Candidate::new(file, base, self.only.is_some());

@@ -146,7 +146,7 @@ impl Gate {
                     None => return Err(Error::Pending(Box::new(current))),
                 }
             }
-            Edit::Revoke => record.approved = None,
+            Edit::Revoke => (record.approved, record.revoked) = (None, true),
         }
         Ok(self.evaluate(record))
     }

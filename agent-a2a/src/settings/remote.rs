@@ -4,12 +4,14 @@ use std::fmt;
 
 use agent_core::Faults;
 use agent_core::env::EnvVar;
+use agent_core::hash::sha256_hex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::address;
+use crate::card::canonical;
 use crate::client::{Auth, SchemeAuth, SecretSource, TokenOptions};
 use crate::trust::Target;
 
@@ -49,6 +51,14 @@ impl RemoteSettings {
     /// Checks the values, and reports every wrong one. It reads no environment variable.
     pub fn validate(&self) -> Result<(), Faults> {
         self.parse().map(drop)
+    }
+
+    /// The SHA-256 hash, in hex, of the addresses and of the credentials as they are written here.
+    /// It tells apart agents that have the same key. Invalid settings have none.
+    pub fn fingerprint(&self) -> Option<String> {
+        let (Target { endpoint, interface_url }, _) = self.parse().ok()?;
+        let credentials = BTreeMap::from_iter(self.credentials.iter().map(|(k, v)| (k, &v.0)));
+        Some(sha256_hex(&canonical(&json!([endpoint, interface_url, credentials]))))
     }
 
     pub(crate) fn parse(&self) -> Result<(Target, Vec<SchemeAuth>), Faults> {

@@ -1,7 +1,5 @@
 //! The store in an application's own database.
 
-use std::sync::Arc;
-
 use agent_core::{BoxError, Identity, ThreadKey, async_trait};
 
 use super::{Exchange, format};
@@ -27,7 +25,7 @@ pub trait Database: Send + Sync + 'static {
         new: &str,
     ) -> Result<bool, BoxError>;
 
-    /// Adds an exchange, or replaces the one with its `message_id`. It serialises as JSON.
+    /// Adds an exchange, or replaces the one with its `message_id`. [`Exchange::to_json`] gives the text to store.
     async fn save_exchange(&self, exchange: &Exchange) -> Result<(), BoxError>;
 
     /// Replaces the exchange with this `message_id`, and does nothing if that has been erased.
@@ -58,7 +56,7 @@ pub(crate) fn parse(text: Option<&str>) -> Result<Record, Error> {
 
 /// Reads an agent's record, with the text that it is stored as.
 pub(crate) async fn read(
-    database: &Arc<dyn Database>,
+    database: &dyn Database,
     key: &str,
 ) -> Result<(Option<String>, Record), Error> {
     let text = database.agent(key).await.map_err(Error::Database)?;
@@ -66,7 +64,7 @@ pub(crate) async fn read(
 }
 
 pub(crate) async fn update<T>(
-    database: &Arc<dyn Database>,
+    database: &dyn Database,
     key: &str,
     change: impl Fn(&mut Record) -> Result<T, Error>,
 ) -> Result<T, Error> {

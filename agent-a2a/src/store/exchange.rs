@@ -1,10 +1,11 @@
-use std::fmt;
+use std::{fmt, io};
 
 use agent_core::terminal::OneLine;
 use agent_core::{AgentContext, Context, ThreadKey};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::format;
 use crate::protocol::{Message, Task, TaskState};
 
 const KEPT_TEXT_BYTES: usize = 4096;
@@ -36,6 +37,16 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// The exchange as JSON with the version of its format, for a [`Database`](crate::Database) to store.
+    pub fn to_json(&self) -> io::Result<String> {
+        format::write(self)
+    }
+
+    /// Reads what [`to_json`](Self::to_json) gave. Fails if it is damaged, or if a newer version wrote it.
+    pub fn from_json(json: &str) -> io::Result<Self> {
+        format::read(json.as_bytes())
+    }
+
     pub(crate) fn begin(context: &AgentContext, message: &Message) -> Self {
         Self {
             at: Timestamp::now(),

@@ -16,6 +16,7 @@ use super::{Exchange, KEPT_EXCHANGES, Revision, format};
 use crate::Error;
 use crate::trust::Record;
 
+const EXCHANGES: &str = "exchanges";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCK_RETRY: Duration = Duration::from_millis(2);
 
@@ -23,6 +24,16 @@ const LOCK_RETRY: Duration = Duration::from_millis(2);
 pub(super) struct Folder(pub(super) PathBuf);
 
 impl Folder {
+    /// Runs `work` on the blocking pool, so that no other task waits for the disk.
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let folder = self.clone();
+        let ended = tokio::task::spawn_blocking(move || work(&folder)).await;
+        ended.map_err(|stopped| at(&self.0)(stopped.into()))?
+    }
+
     /// Names are hashed, so that none can be a path, and none differs from another only by case.
     pub(super) fn record_path(&self, agent: &str) -> PathBuf {
         self.0.join("agents").join(sha256_hex(agent)).with_extension("json")
@@ -30,7 +41,11 @@ impl Folder {
 
     fn user_folder(&self, user: &Identity) -> PathBuf {
         let name = serde_json::json!([user.tenant(), user.user()]).to_string();
-        self.0.join("exchanges").join(sha256_hex(&name))
+        self.0.join(EXCHANGES).join(sha256_hex(&name))
+    }
+
+    pub(super) fn user_folders(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(list(&self.0.join(EXCHANGES))?.into_iter().filter(|path| path.is_dir()).collect())
     }
 
     fn exchange_path(&self, exchange: &Exchange) -> PathBuf {
@@ -39,10 +54,8 @@ impl Folder {
         self.user_folder(&conversation.identity).join(name)
     }
 
-    /// Keeps an erasure and an update of this user's exchanges apart. It is `None` if the user has none.
-    fn lock_user(&self, user: &Identity) -> Result<Option<File>, Error> {
-        let path = self.user_folder(user).join("lock");
-        if_present(lock(&path)).map_err(at(&path))
+    fn lock_user(&self, user: &Identity) -> Result<LockedUser, Error> {
+        LockedUser::new(self.user_folder(user))
     }
 
     pub(super) fn add(&self, exchange: &Exchange) -> Result<(), Error> {
@@ -58,21 +71,11 @@ impl Folder {
     }
 
     pub(super) fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
-        let paths = newest_first(&self.user_folder(user))?;
-        paths.iter().filter_map(|path| read_exchange(path).transpose()).collect()
+        read_exchanges(&self.user_folder(user))
     }
 
     pub(super) fn erase(&self, user: &Identity) -> Result<usize, Error> {
-        let folder = self.user_folder(user);
-        let updates_wait = self.lock_user(user)?;
-        let paths = newest_first(&folder)?;
-        paths.iter().try_for_each(|path| remove(path))?;
-        drop(updates_wait);
-        match if_present(fs::remove_dir_all(&folder)) {
-            // A run has just made its lock or another exchange there.
-            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(paths.len()),
-            removed => removed.map(|_| paths.len()).map_err(at(&folder)),
-        }
+        self.lock_user(user)?.erase()
     }
 
     pub(super) fn erase_conversation(&self, key: &ThreadKey) -> Result<usize, Error> {
@@ -86,6 +89,37 @@ impl Folder {
         }
         Ok(count)
     }
+
+    pub(super) fn remove_exchanges(&self) -> Result<(), Error> {
+        remove_folder(&self.0.join(EXCHANGES))
+    }
+}
+
+/// One user's folder, locked to keep an erasure and an update apart.
+pub(super) struct LockedUser {
+    folder: PathBuf,
+    /// It is `None` if the user has no exchanges.
+    lock: Option<File>,
+}
+
+impl LockedUser {
+    fn new(folder: PathBuf) -> Result<Self, Error> {
+        let path = folder.join("lock");
+        Ok(Self { lock: if_present(lock(&path)).map_err(at(&path))?, folder })
+    }
+
+    pub(super) fn erase(self) -> Result<usize, Error> {
+        let paths = newest_first(&self.folder)?;
+        paths.iter().try_for_each(|path| remove(path))?;
+        drop(self.lock);
+        remove_folder(&self.folder).map(|()| paths.len())
+    }
+}
+
+/// Locks a user's folder, and reads the exchanges in it, newest first.
+pub(super) fn lock_and_read(folder: PathBuf) -> Result<(LockedUser, Vec<Exchange>), Error> {
+    let locked = LockedUser::new(folder)?;
+    read_exchanges(&locked.folder).map(|exchanges| (locked, exchanges))
 }
 
 pub(super) fn revision(path: &Path) -> Result<Revision, Error> {
@@ -96,6 +130,10 @@ pub(super) fn revision(path: &Path) -> Result<Revision, Error> {
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
     if_present(fs::read(path).and_then(|json| format::read(&json))).map_err(at(path))
+}
+
+fn read_exchanges(folder: &Path) -> Result<Vec<Exchange>, Error> {
+    newest_first(folder)?.iter().filter_map(|path| read_exchange(path).transpose()).collect()
 }
 
 /// Exchanges are not flushed to disk, so a power cut may leave one empty. That must not hide the others.
@@ -161,17 +199,29 @@ fn make_parent(path: &Path) -> io::Result<&Path> {
     agent_core::files::create_private_dir(parent).map(|()| parent)
 }
 
-fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let listed =
         fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = if_present(listed).map_err(at(folder))?.unwrap_or_default();
+    Ok(if_present(listed).map_err(at(folder))?.unwrap_or_default())
+}
+
+fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut paths = list(folder)?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     paths.sort_unstable_by(|a, b| b.as_os_str().cmp(a.as_os_str()));
     Ok(paths)
 }
 
-fn remove(path: &Path) -> Result<(), Error> {
+pub(super) fn remove(path: &Path) -> Result<(), Error> {
     if_present(fs::remove_file(path)).map(drop).map_err(at(path))
+}
+
+fn remove_folder(folder: &Path) -> Result<(), Error> {
+    match if_present(fs::remove_dir_all(folder)) {
+        // A run has just made its lock or another exchange there.
+        Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
+        removed => removed.map(drop).map_err(at(folder)),
+    }
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

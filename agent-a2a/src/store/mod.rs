@@ -4,6 +4,7 @@ pub(crate) mod database;
 mod exchange;
 mod folder;
 mod format;
+mod transfer;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -33,7 +34,7 @@ pub struct Store(Arc<Backend>);
 enum Backend {
     Memory(Mutex<Memory>),
     Folder(Folder),
-    Database(Arc<dyn Database>),
+    Database(Box<dyn Database>),
 }
 
 #[derive(Default)]
@@ -97,7 +98,7 @@ impl Store {
     ///
     /// The methods that are not `async` then fail: use those whose names end in `_async`.
     pub fn database(database: impl Database) -> Self {
-        Self(Arc::new(Backend::Database(Arc::new(database))))
+        Self(Arc::new(Backend::Database(Box::new(database))))
     }
 
     /// Lists the messages that this user's runs have recently sent to remote agents, with their results, newest first.
@@ -146,15 +147,15 @@ impl Store {
                 database.erase_conversation(key).await.map_err(Error::Database)
             }
             Backend::Folder(folder) => {
-                let (folder, key) = (folder.clone(), key.clone());
-                self.blocking(move || folder.erase_conversation(&key)).await
+                let key = key.clone();
+                folder.blocking(move |folder| folder.erase_conversation(&key)).await
             }
             Backend::Memory(memory) => Ok(lock(memory).erase(|kept| kept == key)),
         }
     }
 
-    pub(crate) fn as_database(&self) -> Option<&Arc<dyn Database>> {
-        if let Backend::Database(database) = &*self.0 { Some(database) } else { None }
+    pub(crate) fn as_database(&self) -> Option<&dyn Database> {
+        if let Backend::Database(database) = &*self.0 { Some(&**database) } else { None }
     }
 
     /// Adds an exchange, or replaces the one with its message's id.
@@ -163,10 +164,7 @@ impl Store {
             Backend::Database(database) => {
                 database.save_exchange(&exchange).await.map_err(Error::Database)
             }
-            Backend::Folder(folder) => {
-                let folder = folder.clone();
-                self.blocking(move || folder.add(&exchange)).await
-            }
+            Backend::Folder(folder) => folder.blocking(move |folder| folder.add(&exchange)).await,
             Backend::Memory(memory) => {
                 let mut memory = lock(memory);
                 match memory.find(&exchange.message_id) {
@@ -187,8 +185,7 @@ impl Store {
                 database.update_exchange(&exchange).await.map_err(Error::Database)
             }
             Backend::Folder(folder) => {
-                let folder = folder.clone();
-                self.blocking(move || folder.replace(&exchange)).await
+                folder.blocking(move |folder| folder.replace(&exchange)).await
             }
             Backend::Memory(memory) => {
                 if let Some(kept) = lock(memory).find(&exchange.message_id) {
@@ -204,12 +201,10 @@ impl Store {
         &self,
         work: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let Backend::Folder(folder) = &*self.0 else {
-            return work();
-        };
-        tokio::task::spawn_blocking(work)
-            .await
-            .map_err(|stopped| Error::Store { path: folder.0.clone(), source: stopped.into() })?
+        match &*self.0 {
+            Backend::Folder(folder) => folder.blocking(|_| work()).await,
+            Backend::Memory(_) | Backend::Database(_) => work(),
+        }
     }
 
     pub(crate) fn slot(&self, name: &str) -> RecordKey {

@@ -21,6 +21,9 @@ use crate::protocol::Version;
 pub(crate) struct Record {
     pub(crate) fetched: Option<Fetched>,
     pub(crate) approved: Option<Approval>,
+    /// Whether the agent has ever been revoked here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) revoked: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +69,16 @@ pub(crate) struct CheckedCard {
 }
 
 impl Record {
+    /// Takes what this record lacks from one that another store kept. That never undoes a revocation.
+    pub(crate) fn adopt(&mut self, other: &Self) {
+        if self.fetched.is_none() {
+            self.fetched.clone_from(&other.fetched);
+        }
+        if self.approved.is_none() && !self.revoked {
+            self.approved.clone_from(&other.approved);
+        }
+    }
+
     /// The last answer of this endpoint. One from an earlier endpoint does not count.
     pub(crate) fn fetched_from(&self, target: &Target) -> Option<&Fetched> {
         self.fetched.as_ref().filter(|fetched| fetched.endpoint == target.endpoint)

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use agent_core::terminal::OneLine;
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
+
 /// What a project uses outside its own folder. It prints as one line for each item.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,6 +41,12 @@ impl Access {
             paths: &self.paths - &granted.paths,
             databases: &self.databases - &granted.databases,
         }
+    }
+
+    /// Fails unless `granted` covers all of this access.
+    pub(crate) fn require(&self, granted: &Self) -> Result<(), Error> {
+        let missing = self.beyond(granted);
+        if missing.is_empty() { Ok(()) } else { Err(Error::Untrusted(missing.into())) }
     }
 
     pub(crate) fn with(&self, more: &Self) -> Self {

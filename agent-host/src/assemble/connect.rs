@@ -9,7 +9,9 @@ use agent_models::{ChatModel, ModelBuilder, ModelSettings, RemoteEmbedder};
 
 use super::{Access, Assembler, Needs, Sources};
 use crate::Error;
-use crate::files::{DatabaseSettings, EmbedderSettings, ModelProfile};
+use crate::files::{DEFAULT, DatabaseSettings, EmbedderSettings, ModelProfile};
+use crate::home::Home;
+use crate::loader::Environment;
 
 /// What a mock gets for a secret that is not set.
 const MOCK_SECRET: &str = "unset-secret-of-a-mock";
@@ -18,9 +20,8 @@ impl<'a> Assembler<'a> {
     /// Starts all that is needed, provided that the project is trusted with it.
     pub(crate) async fn connect(sources: &'a Sources, needs: &Needs<'a>) -> Result<Self, Error> {
         let granted = sources.granted()?;
-        let missing = granted.as_ref().map(|granted| needs.access().beyond(granted));
-        if let Some(missing) = missing.filter(|missing| !missing.is_empty()) {
-            return Err(Error::Untrusted(missing.into()));
+        if let Some(granted) = &granted {
+            needs.access().require(granted)?;
         }
         let mut assembler = Self::with_stubs(sources);
         let (mut faults, mut found) = (Faults::default(), Vec::new());
@@ -125,22 +126,18 @@ impl<'a> Assembler<'a> {
     }
 
     fn open_databases(&mut self, needs: &Needs<'_>, faults: &mut Faults) -> Result<(), Error> {
-        let Sources { given, settings, home, .. } = self.sources;
+        let Sources { given, settings, home, remote_database, .. } = self.sources;
         for name in
             needs.databases.iter().copied().filter(|name| !given.databases.contains_key(*name))
         {
             let opened = match settings.databases.get(name) {
                 None => Ok(Memories::sqlite(home.database()?)),
-                Some(DatabaseSettings::Sqlite(path)) => {
-                    Ok(Memories::sqlite(home.project().join(path)))
-                }
-                Some(DatabaseSettings::Postgres(url)) => postgres(url),
-                Some(DatabaseSettings::PostgresEnv(variable)) => EnvVar::new(variable)
-                    .and_then(|variable| variable.read_with(&*given.environment))
-                    .map_err(|error| Faults::one("postgres_env", error))
-                    .and_then(|url| postgres(url.expose())),
+                Some(settings) => open_database(settings, home, &given.environment),
             };
             if let Some(mut memories) = faults.nest(format_args!("databases.{name}"), opened) {
+                if let Some(remote_agents) = remote_database.as_ref().filter(|_| name == DEFAULT) {
+                    remote_agents.reuse(&memories);
+                }
                 if let Some(embedder) = &self.embedder {
                     memories = memories.with_embedder(Arc::clone(embedder));
                 }
@@ -188,6 +185,22 @@ impl<'a> Assembler<'a> {
             let served = super::assembler::McpConnection { toolset: Arc::new(toolset), tools };
             self.servers.entry(file.key()).or_default().push(served);
         }
+    }
+}
+
+/// The caller has checked that the project is trusted with it.
+pub(crate) fn open_database(
+    settings: &DatabaseSettings,
+    home: &Home,
+    environment: &Environment,
+) -> Result<Memories, Faults> {
+    match settings {
+        DatabaseSettings::Sqlite(path) => Ok(Memories::sqlite(home.project().join(path))),
+        DatabaseSettings::Postgres(url) => postgres(url),
+        DatabaseSettings::PostgresEnv(variable) => EnvVar::new(variable)
+            .and_then(|variable| variable.read_with(&**environment))
+            .map_err(|error| Faults::one("postgres_env", error))
+            .and_then(|url| postgres(url.expose())),
     }
 }
 

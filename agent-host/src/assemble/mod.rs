@@ -15,17 +15,19 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent_a2a::{RemoteAgent, RemoteSettings};
+use agent_a2a::{RemoteAgent, RemoteSettings, Store};
 use agent_core::Faults;
 use agent_tools::OpenApiBuilder;
 
 pub use access::Access;
 pub(crate) use assembler::Assembler;
 pub(crate) use checks::{check_documents, check_links, check_role};
+pub(crate) use connect::open_database;
 pub(crate) use needs::Needs;
 
 use crate::files::{AgentFile, AssistantKeys, Body, DEFAULT, ProjectFile, Source};
 use crate::home::Home;
+use crate::remote_store::LazyDatabase;
 use crate::{Diagnostic, Error, Loader};
 
 /// The value of `model` that selects the parent's model.
@@ -45,6 +47,8 @@ pub(crate) struct Sources {
     /// The agent files that are the user's own, and not the project's.
     pub(crate) user_files: HashSet<PathBuf>,
     pub(crate) a2a: agent_a2a::Client,
+    /// What that client keeps its approvals and exchanges in, unless it is a folder.
+    remote_database: Option<LazyDatabase>,
 }
 
 impl Sources {
@@ -66,10 +70,23 @@ impl Sources {
         }
         read_descriptions(&mut agents, &given);
         let calls_remotes = agents.iter().any(|file| matches!(file.body, Body::Remote(_)));
-        a2a = a2a.with_store(agent_a2a::Store::folder(home.remote_agents(calls_remotes)));
-        let mut sources =
-            Self { given, home, settings, agents, broken: Vec::new(), unread, user_files, a2a };
-        sources.a2a = sources.a2a.clone().with_environment(sources.credentials());
+        let folder = home.remote_agents(calls_remotes);
+        let (broken, remote_database) = (Vec::new(), None);
+        let mut sources = Self {
+            given,
+            home,
+            settings,
+            agents,
+            broken,
+            unread,
+            user_files,
+            a2a,
+            remote_database,
+        };
+        let shared = sources.settings.shared_database();
+        sources.remote_database = shared.map(|it| LazyDatabase::new(&sources, it, folder.clone()));
+        let store = sources.remote_database.clone().map_or(Store::folder(folder), Store::database);
+        sources.a2a = sources.a2a.clone().with_store(store).with_environment(sources.credentials());
         sources
     }
 

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PROJECT_FILE, not_built_in};
+use super::{DEFAULT, PROJECT_FILE, not_built_in};
 use crate::document::Document;
 use crate::mock::MockSettings;
 use crate::{Diagnostic, suggest};
@@ -104,7 +104,7 @@ pub(crate) struct LocalSettings {
 }
 
 /// Exactly one of these.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum DatabaseSettings {
     /// A SQLite file, relative to the project's folder.
@@ -218,6 +218,11 @@ impl ProjectFile {
         read.validate(&mut faults);
         read.document.nest("", faults.finish(), found);
         read
+    }
+
+    /// The default database, if it is one that several machines can share.
+    pub(crate) fn shared_database(&self) -> Option<&DatabaseSettings> {
+        self.databases.get(DEFAULT).filter(|it| !matches!(it, DatabaseSettings::Sqlite(_)))
     }
 
     /// Reads a profile's tokenizer, which takes about half a second.

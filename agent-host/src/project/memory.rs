@@ -97,8 +97,6 @@ impl Project {
     /// lies under a root that this project has or has had is erased. If one database fails, the others are
     /// erased all the same.
     ///
-    /// It does not reach the exchanges on [other machines](Self::may_have_exchanges_elsewhere).
-    ///
     /// An `agent`, if one is named, must be or have been the project's, which guards against a wrong folder.
     pub async fn forget(
         &self,
@@ -143,7 +141,10 @@ impl Project {
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        forgotten.exchanges = sources.a2a.store().erase_user(user)?;
-        failure.map_or(Ok(forgotten), |error| Err(error.into()))
+        let exchanges = sources.a2a.store().erase_user_async(user).await;
+        match failure {
+            Some(error) => Err(error.into()),
+            None => Ok(Forgotten { exchanges: exchanges?, ..forgotten }),
+        }
     }
 }

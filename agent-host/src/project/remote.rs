@@ -5,7 +5,7 @@ use agent_core::{Identity, Profile};
 
 use super::Project;
 use crate::Error;
-use crate::files::{Body, DEFAULT, DatabaseSettings};
+use crate::files::Body;
 
 /// One agent in a [list](Project::list).
 #[derive(Clone, Debug)]
@@ -26,6 +26,10 @@ impl Listing<'_> {
 
 impl Project {
     /// The agents whose key, name or description holds every one of the words. It opens no connection.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one of them is remote and the default database is PostgreSQL: use [`list_async`](Self::list_async).
     pub fn list<'a>(&'a self, words: &str) -> Result<Vec<Listing<'a>>, Error> {
         let list = |profile: &'a Profile| {
             let remote = self
@@ -37,7 +41,23 @@ impl Project {
         self.0.stubbed.search(words).into_iter().map(list).collect()
     }
 
-    /// A remote agent, to refresh, approve or revoke. Approvals are kept under `$AGENTS_HOME`, for this project alone.
+    /// Like [`list`](Self::list), with any database and without blocking. It connects only to read a remote agent's approval.
+    pub async fn list_async<'a>(&'a self, words: &str) -> Result<Vec<Listing<'a>>, Error> {
+        let mut listed = Vec::new();
+        for profile in self.0.stubbed.search(words) {
+            let remote = match self.as_remote(&profile.key) {
+                Some(agent) => Some(agent?.status_async().await?),
+                None => None,
+            };
+            listed.push(Listing { profile, remote });
+        }
+        Ok(listed)
+    }
+
+    /// A remote agent, to refresh, approve or revoke.
+    ///
+    /// Its approval is kept under `$AGENTS_HOME`, or in the default database if that is PostgreSQL.
+    /// The agent's methods whose names end in `_async` work with both.
     pub fn remote(&self, key: &str) -> Result<RemoteAgent, Error> {
         self.as_remote(key).unwrap_or_else(|| {
             if self.0.sources.broken.iter().any(|file| file.key() == key) {
@@ -65,21 +85,17 @@ impl Project {
     }
 
     /// What this user's runs have recently sent to remote agents, and what came of it. Newest first.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the default database is PostgreSQL: use [`exchanges_async`](Self::exchanges_async).
     pub fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
         Ok(self.0.sources.a2a.store().exchanges(user)?)
     }
 
-    /// Whether other machines may hold exchanges that an erasure here does not reach.
-    ///
-    /// Exchanges stay on the machine that sent them, even where the conversations are in PostgreSQL.
-    pub fn may_have_exchanges_elsewhere(&self) -> bool {
-        let sources = &self.0.sources;
-        let is_shared = matches!(
-            sources.settings.databases.get(DEFAULT),
-            Some(DatabaseSettings::Postgres(_) | DatabaseSettings::PostgresEnv(_))
-        );
-        let has_remotes = sources.agents.iter().any(|file| matches!(file.body, Body::Remote(_)));
-        is_shared && (has_remotes || self.role().consumes())
+    /// Like [`exchanges`](Self::exchanges), with any database and without blocking.
+    pub async fn exchanges_async(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
+        Ok(self.0.sources.a2a.store().exchanges_async(user).await?)
     }
 
     /// [Starts](Self::start) an agent, and returns an A2A server for it.

@@ -5,6 +5,7 @@ mod embedding;
 mod faults;
 mod folder;
 mod hostile_files;
+mod remote_database;
 mod saved_files;
 mod schemas;
 mod wiring;

@@ -1,14 +1,12 @@
 //! Gives stored memories their vectors. Their text is durable by then, so a failure loses nothing.
 
-use std::sync::Arc;
-
 use agent_core::{Embedder, Faults, error_chain};
 use serde::Serialize;
 
 use super::Memories;
 use crate::embedding::{self, BATCH};
 use crate::index::Index;
-use crate::store::{Filter, Kind, Namespace, READ_BATCH, Store};
+use crate::store::{Filter, Kind, Namespace, READ_BATCH};
 use crate::{Entry, Error, Selection};
 
 /// What embedding did.
@@ -22,11 +20,6 @@ pub struct Embedded {
 }
 
 impl Memories {
-    /// Where a retriever keeps the vectors of its passages.
-    pub(crate) fn store(&self) -> Arc<dyn Store> {
-        Arc::clone(&self.store)
-    }
-
     /// Embeds the selected memories that have no vector of this model, as after a failure or a
     /// change of model. Progress is saved as it is made, so it can be stopped and called again.
     ///

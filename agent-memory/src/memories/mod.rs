@@ -122,6 +122,14 @@ impl Memories {
         Self { rules, ..self }
     }
 
+    /// Returns the store, for keeping entries of your own in the same database.
+    ///
+    /// Give their namespaces a first [part](Namespace::parts) that is not empty and does not begin
+    /// with `=`. They then belong to no tenant, and are never searched, exported or erased here.
+    pub fn store(&self) -> Arc<dyn Store> {
+        Arc::clone(&self.store)
+    }
+
     /// Returns the bytes that cached indexes take now.
     pub fn index_bytes(&self) -> usize {
         self.cache.bytes()

@@ -12,7 +12,6 @@ use agent_memory::Scope;
 use crate::args::{MemoryCommand, Shared};
 use crate::console::{self, DIM, PLAIN, count};
 use crate::project::{asking_for_trust, load, load_for};
-use crate::remote::warn_of_exchanges_elsewhere;
 use crate::{Exit, Result, wrong_usage};
 
 /// Where thread scope is when no `--thread` is given.
@@ -145,7 +144,6 @@ async fn forget(shared: &Shared, agent: Option<&str>, no_user: bool, yes: bool) 
     }
     let identity = shared.identity();
     let erased = asking_for_trust(&project, || project.forget(agent, &identity)).await?;
-    warn_of_exchanges_elsewhere(&project);
     if shared.json {
         return console::json(&erased);
     }

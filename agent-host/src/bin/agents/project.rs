@@ -104,9 +104,9 @@ pub(crate) fn style_of(fault: &Diagnostic) -> Style {
     if fault.is_error() { RED } else { YELLOW }
 }
 
-pub(crate) fn list(shared: &Shared, words: &str) -> Result {
+pub(crate) async fn list(shared: &Shared, words: &str) -> Result {
     let project = load(shared)?;
-    let agents = project.list(words)?;
+    let agents = asking_for_trust(&project, || project.list_async(words)).await?;
     if shared.json {
         let rows = agents.iter().map(|agent| {
             let mut row = json!({"name": agent.profile.key, "state": agent.state(), "description": agent.profile.description});

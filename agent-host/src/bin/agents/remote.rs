@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use agent_a2a::Error;
+use agent_a2a::{Error, RemoteAgent, Trust};
 use agent_core::Subagent;
 use agent_host::Project;
 use futures_util::{StreamExt, stream};
@@ -15,14 +15,23 @@ use crate::{Exit, Result, wrong_usage};
 
 const DOWNLOADS_AT_ONCE: usize = 16;
 
+/// Reading it takes trust if it is kept in a database.
+async fn status(project: &Project, agent: &RemoteAgent) -> Result<Trust> {
+    asking_for_trust(project, || async { Ok(agent.status_async().await?) }).await
+}
+
 pub(crate) async fn refresh(shared: &Shared, only: Option<&str>) -> Result {
     let project = load(shared)?;
     let agents = only.map_or_else(|| project.remotes(), |key| Ok(vec![project.remote(key)?]))?;
-    if agents.is_empty() {
+    let Some(first) = agents.first() else {
         console::note(DIM, "There are no remote agents: add a file with `transport: a2a-remote`.");
-    } else if !project.role().consumes() {
+        return Ok(Exit::Done);
+    };
+    if !project.role().consumes() {
         return Err(Error::NotEnabled.into());
     }
+    // A database that needs trust, or is down, is reported once and not for each agent.
+    status(&project, first).await?;
     let mut downloads = stream::iter(&agents)
         .map(|agent| async { (&agent.profile().key, agent.refresh().await) })
         .buffered(DOWNLOADS_AT_ONCE);
@@ -46,10 +55,10 @@ pub(crate) async fn refresh(shared: &Shared, only: Option<&str>) -> Result {
     Ok(exit)
 }
 
-pub(crate) fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
+pub(crate) async fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
     let project = load(shared)?;
     let agent = project.remote(key)?;
-    let reviewed = agent.status()?;
+    let reviewed = status(&project, &agent).await?;
     console::result(PLAIN, &reviewed)?;
     // When approving is sure to fail, its error says why, and there is nothing to ask.
     let needs_answer =
@@ -64,13 +73,15 @@ pub(crate) fn approve(shared: &Shared, key: &str, yes: bool) -> Result {
         }
         .into());
     }
-    agent.approve(&reviewed)?;
+    agent.approve_async(&reviewed).await?;
     console::note(PLAIN, format_args!("{key} is approved, until its card or endpoint changes."));
     Ok(Exit::Done)
 }
 
-pub(crate) fn revoke(shared: &Shared, key: &str) -> Result {
-    load(shared)?.remote(key)?.revoke()?;
+pub(crate) async fn revoke(shared: &Shared, key: &str) -> Result {
+    let project = load(shared)?;
+    let agent = project.remote(key)?;
+    asking_for_trust(&project, || async { Ok(agent.revoke_async().await?) }).await?;
     console::note(
         PLAIN,
         format_args!("{key} is pending, and receives nothing until it is approved again."),
@@ -78,8 +89,9 @@ pub(crate) fn revoke(shared: &Shared, key: &str) -> Result {
     Ok(Exit::Done)
 }
 
-pub(crate) fn exchanges(shared: &Shared) -> Result {
-    let mut exchanges = load(shared)?.exchanges(&shared.identity())?;
+pub(crate) async fn exchanges(shared: &Shared) -> Result {
+    let (project, user) = (load(shared)?, shared.identity());
+    let mut exchanges = asking_for_trust(&project, || project.exchanges_async(&user)).await?;
     exchanges.retain(|exchange| {
         shared.thread.as_ref().is_none_or(|thread| exchange.conversation.thread == *thread)
     });
@@ -93,22 +105,12 @@ pub(crate) fn exchanges(shared: &Shared) -> Result {
     Ok(Exit::Done)
 }
 
-/// Says what an erasure has not reached.
-pub(crate) fn warn_of_exchanges_elsewhere(project: &Project) {
-    if project.may_have_exchanges_elsewhere() {
-        console::warn(
-            "exchanges with remote agents were erased on this machine only: run the same command on every other machine that runs this project",
-        );
-    }
-}
-
-/// Approvals are not shared, so a replica may lack one that the others have.
-fn warn_of_pending_agents(project: &Project) {
-    for listing in project.list("").unwrap_or_default() {
+async fn warn_of_pending_agents(project: &Project) {
+    for listing in project.list_async("").await.unwrap_or_default() {
         if let Some(reason) = listing.remote.as_ref().and_then(|status| status.pending()) {
             let key = &listing.profile.key;
             console::warn(format_args!(
-                "calls to {key} will fail, since it is pending on this machine ({reason}): run `agents refresh {key}` and `agents approve {key}` here"
+                "calls to {key} will fail, since it is pending ({reason}): run `agents refresh {key}` and `agents approve {key}`"
             ));
         }
     }
@@ -126,7 +128,7 @@ pub(crate) async fn serve(shared: Shared, key: &str, port: u16, host: Option<IpA
         settings.tenant = shared.tenant.clone().or(settings.tenant.take());
     };
     let server = asking_for_trust(&project, || project.server(key, adjust)).await?;
-    warn_of_pending_agents(&project);
+    warn_of_pending_agents(&project).await;
     let server = server.on_task_end(|task| console::note(PLAIN, task));
     let listening = server.prepare(move |caller| shared.with_variables(caller)).bind(port).await?;
     let announce_and_serve = |stop: agent_core::CancellationToken| async {

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::args::{Shared, ThreadsCommand};
 use crate::console::{self, BOLD, DIM, PLAIN};
 use crate::project::{asking_for_trust, load, load_for};
-use crate::remote::warn_of_exchanges_elsewhere;
 use crate::{Exit, Result, wrong_usage};
 
 const PAGE: u32 = 500;
@@ -169,7 +168,6 @@ async fn delete(shared: &Shared, agent: &str, thread: &str, yes: bool) -> Result
     }
     let existed =
         asking_for_trust(&project, || project.delete_thread(agent, &user, thread)).await?;
-    warn_of_exchanges_elsewhere(&project);
     if !existed {
         return Err(NO_SUCH_THREAD.into());
     }

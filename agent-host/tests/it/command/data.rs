@@ -14,7 +14,7 @@ use crate::folder::{Folder, MOCK};
 const NOTES: &str = "{\"text\": \"Her cat is grey\"}\n";
 const REMEMBERS: &str = "memory: { store_to: agent }";
 
-fn copy(from: &Path, to: &Path) {
+pub(super) fn copy(from: &Path, to: &Path) {
     if from.is_dir() {
         fs::create_dir_all(to).unwrap();
         for entry in from.read_dir().unwrap().map(Result::unwrap) {
@@ -119,13 +119,13 @@ async fn forgetting_covers_every_root_that_the_project_has_had_and_no_other_proj
 }
 
 /// Puts what release 0.1 wrote for a project of `tests/data/v1` where that release would have kept it for this folder.
-fn add_state_of_release_one(folder: &Folder, state: &str) {
+pub(super) fn add_state_of_release_one(folder: &Folder, state: &str) {
     let path = folder.project().canonicalize().unwrap();
     let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path.as_os_str().as_encoded_bytes());
     copy(&fixture(state), &folder.home().join(format!("projects/project-{}", id.simple())));
 }
 
-fn fixture(name: &str) -> std::path::PathBuf {
+pub(super) fn fixture(name: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/v1").join(name)
 }
 

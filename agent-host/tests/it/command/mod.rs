@@ -5,6 +5,8 @@ mod conversations;
 mod data;
 mod examples;
 mod looking;
+#[cfg(feature = "postgres")]
+mod machines;
 mod memories;
 mod reach;
 mod remote;

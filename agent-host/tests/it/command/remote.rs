@@ -269,35 +269,3 @@ async fn deleting_a_thread_leaves_the_exchanges_of_its_namesakes_under_other_age
         assert_eq!(sent(&folder.agents(&["exchanges", "--json"]).await), left);
     }
 }
-
-#[cfg(feature = "postgres")]
-#[tokio::test]
-#[ignore = "needs a PostgreSQL server in $AGENT_MEMORY_POSTGRES_URL"]
-async fn an_erasure_says_that_it_misses_the_exchanges_of_other_machines() {
-    let theirs = MockServer::start().await;
-    let card = json!({"name": "Ops", "description": "Deploys.", "version": "1", "protocolVersion": "0.3.0", "url": theirs.uri(), "capabilities": {}, "skills": []});
-    let card = ResponseTemplate::new(200).set_body_json(card);
-    Mock::given(matchers::method("GET")).respond_with(card).mount(&theirs).await;
-    let url = std::env::var("AGENT_MEMORY_POSTGRES_URL").unwrap();
-    let url = format!("{url}?schema=machines_{}", fastrand::u32(..));
-    let [serving, other] = [(); 2].map(|()| {
-        let folder =
-            Folder::new(&format!("{DELEGATING}[databases.default]\npostgres_env = \"DB\""));
-        let remote = format!("transport: a2a-remote\na2a:\n  endpoint: {}", theirs.uri());
-        folder.agent("a", "delegates: devops").agent("devops", &remote);
-        folder
-    });
-    let on = async |machine: &Folder, line: &str| {
-        let mut command = machine.command(&Vec::from_iter(line.split(' ')));
-        finish(command.env("AGENTS_TRUST", "1").env("DB", &url), "").await
-    };
-    on(&serving, "refresh").await.exits(0);
-    on(&serving, "approve devops --yes").await.exits(0);
-    for erase in ["memory forget --user ana", "threads delete a --user ana --thread t"] {
-        on(&serving, "run a Deploy --user ana --thread t").await.exits(0);
-        on(&other, erase).await.fails(0, "on this machine only");
-        on(&serving, "exchanges --user ana").await.prints("> Deploy");
-        on(&serving, erase).await.exits(0);
-        assert_eq!(on(&serving, "exchanges --user ana --json").await.json(0), json!([]));
-    }
-}

@@ -19,15 +19,15 @@ pub(super) async fn perform(shared: &Shared, line: &str) -> Option<Result> {
     let (command, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let argument = Some(rest.trim()).filter(|rest| !rest.is_empty());
     Some(match (command.to_lowercase().as_str(), argument) {
-        ("agents", words) => list(shared, words.unwrap_or_default()),
+        ("agents", words) => list(shared, words.unwrap_or_default()).await,
         ("approve", Some(agent)) => {
             let (agent, yes) =
                 agent.strip_suffix("--yes").map_or((agent, false), |a| (a.trim(), true));
-            remote::approve(shared, agent, yes)
+            remote::approve(shared, agent, yes).await
         }
-        ("revoke", Some(agent)) => remote::revoke(shared, agent),
+        ("revoke", Some(agent)) => remote::revoke(shared, agent).await,
         ("refresh-agents", agent) => remote::refresh(shared, agent).await,
-        ("a2a", _) => cards(shared).and_then(|()| remote::exchanges(shared)),
+        ("a2a", _) => cards_and_exchanges(shared).await,
         ("help", _) => crate::print(HELP),
         (word, None) if word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
             Err(format!("`/{line}` is not a whole command, and was not sent:\n{HELP}").into())
@@ -37,13 +37,13 @@ pub(super) async fn perform(shared: &Shared, line: &str) -> Option<Result> {
 }
 
 /// On a terminal, each remote agent that has a card can be approved or revoked with one key.
-fn list(shared: &Shared, words: &str) -> Result {
-    project::list(shared, words)?;
+async fn list(shared: &Shared, words: &str) -> Result {
+    project::list(shared, words).await?;
     if !console::is_interactive() {
         return Ok(Exit::Done);
     }
     let project = project::load(shared)?;
-    for agent in project.list(words)? {
+    for agent in project.list_async(words).await? {
         let key = &agent.profile.key;
         let Some(shown) = agent.remote.filter(|remote| remote.card().is_some()) else { continue };
         let (letter, verb) = if shown.is_approved() { ("r", "revoke") } else { ("a", "approve") };
@@ -51,20 +51,20 @@ fn list(shared: &Shared, words: &str) -> Result {
             == letter
         {
             if shown.is_approved() {
-                remote::revoke(shared, key)
+                remote::revoke(shared, key).await
             } else {
-                remote::approve(shared, key, false)
+                remote::approve(shared, key, false).await
             }?;
         }
     }
     Ok(Exit::Done)
 }
 
-fn cards(shared: &Shared) -> Result<()> {
-    for agent in project::load(shared)?.list("")? {
+async fn cards_and_exchanges(shared: &Shared) -> Result {
+    for agent in project::load(shared)?.list_async("").await? {
         if let Some(remote) = &agent.remote {
             console::result(PLAIN, format_args!("{}: {remote}", agent.profile.key))?;
         }
     }
-    Ok(())
+    remote::exchanges(shared).await
 }

@@ -1,0 +1,9 @@
+//! Where a project keeps the cards, approvals and exchanges of its remote agents, if its default
+//! database is PostgreSQL.
+
+mod database;
+mod lazy;
+mod share;
+
+pub use database::RemoteAgentDatabase;
+pub(crate) use lazy::LazyDatabase;
