@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use agent_core::http::Retry;
 use agent_core::tasks::Canceller;
 use agent_core::{BoxError, Identity, async_trait};
 
@@ -10,6 +12,11 @@ use super::gate::Gate;
 use super::recording;
 use super::session::Session;
 use crate::protocol::ErrorCode;
+
+/// Cancelling twice does no harm.
+const RETRY: Retry = Retry::new(3)
+    .backoff(Duration::from_millis(500), Duration::from_secs(2))
+    .longest_retry_after(Duration::from_secs(5));
 
 pub(super) struct TaskCanceller {
     pub(super) agent: Arc<str>,
@@ -19,7 +26,8 @@ pub(super) struct TaskCanceller {
 #[async_trait]
 impl Canceller for TaskCanceller {
     async fn cancel(&self, user: &Identity, id: &str) -> Result<(), BoxError> {
-        let task = match Session::new(self.gate.connection().await?).cancel(id).await {
+        let cancel = || async { Session::new(self.gate.connection().await?).cancel(id).await };
+        let task = match RETRY.run(cancel).await {
             Ok(task) => task,
             Err(error) => {
                 let is_over = [ErrorCode::TASK_NOT_CANCELABLE, ErrorCode::TASK_NOT_FOUND];

@@ -66,6 +66,23 @@ async fn cancelling_rewinding_or_deleting_cancels_a_remote_task_that_waits() {
 }
 
 #[tokio::test]
+async fn only_a_transient_failure_to_cancel_is_retried_and_not_for_ever() {
+    let check = async |answers: Vec<Answer>, tries, state| {
+        let waiting = Waiting::new().await;
+        waiting.mock.on(CANCEL, answers);
+        assert!(Threads::of(&waiting.parent).unwrap().delete(&waiting.key).await.unwrap());
+        let exchanges = waiting.client.store().exchanges(&Identity::local()).unwrap();
+        assert_eq!((waiting.cancels(), exchanges[0].state), (tries, state));
+    };
+    let recovers = vec![http(503, ""), http(429, ""), result(task("CANCELED", ""))];
+    tokio::join!(
+        check(recovers, 3, TaskState::Canceled),
+        check(vec![http(503, "")], 4, TaskState::InputRequired),
+        check(vec![http(403, "")], 1, TaskState::InputRequired),
+    );
+}
+
+#[tokio::test]
 async fn the_next_run_cancels_a_task_that_was_given_up_where_its_agent_is_unknown() {
     let waiting = Waiting::new().await;
     assert!(Threads::new(waiting.store.clone()).cancel(&waiting.key).await.unwrap());

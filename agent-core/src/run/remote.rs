@@ -6,19 +6,23 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::cancel::CLEANUP_TIMEOUT;
 use super::driver::Driver;
 use crate::log::{Entry, RemoteTask, RemoteTaskId};
 use crate::sync::lock;
 use crate::{AgentContext, BoxError, Error, Identity, Profile, ThreadKey, error_chain};
 
+/// Long enough for a few tries, since nothing else will cancel the task.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// Cancels an agent's tasks in another system. Set it as the agent's [`Profile::canceller`].
 #[async_trait]
 pub trait Canceller: fmt::Debug + Send + Sync + 'static {
-    /// Cancels the task with this id, which was begun for this user. It gets two seconds.
+    /// Cancels the task with this id, which was begun for this user. It gets ten seconds, in
+    /// which it should retry a transient failure.
     ///
     /// It may be called in any process, more than once, and for a task that has ended.
     async fn cancel(&self, user: &Identity, id: &str) -> Result<(), BoxError>;
@@ -94,7 +98,7 @@ pub(crate) async fn cancel_remote_tasks(
     let cancel = async |RemoteTaskId { agent, id }: &RemoteTaskId| -> Result<(), BoxError> {
         let profile = find(agents, agent).ok_or("its agent is not known here")?;
         let Some(canceller) = &profile.canceller else { return Ok(()) };
-        tokio::time::timeout(CLEANUP_TIMEOUT, canceller.cancel(user, id)).await?
+        tokio::time::timeout(CANCEL_TIMEOUT, canceller.cancel(user, id)).await?
     };
     let results = futures_util::future::join_all(tasks.iter().map(cancel)).await;
     for (task, result) in tasks.iter().zip(results) {
