@@ -225,11 +225,11 @@ impl Threads {
     /// Fails if a [memory](Threads::memory) cannot forget. The conversation itself is gone by then,
     /// and calling this again retries the memories.
     pub async fn delete(&self, key: &ThreadKey) -> Result<bool, ThreadError> {
-        let remote_tasks = self.remote_tasks(key, |state| state.all_remote_tasks()).await;
+        let remote_tasks = self.open_remote_tasks(key).await;
         // Delete the conversation first. That stops its run, which could otherwise store more
         // memories.
         let existed = self.store.delete(key).await?;
-        self.cancel_remote_tasks(key, &remote_tasks).await;
+        self.cancel_remote_tasks(&key.identity, &remote_tasks).await;
         self.forget(key, None).await?;
         Ok(existed)
     }

@@ -4,7 +4,7 @@ use super::Threads;
 use super::edit::Editing;
 use crate::log::{Entry, RemoteTaskId, State};
 use crate::run::{Log, cancel_remote_tasks};
-use crate::{Subagent, ThreadKey};
+use crate::{Identity, Subagent, ThreadKey};
 
 impl Threads {
     /// Makes `cancel`, `cancel_task`, `rewind` and `delete` cancel the remote tasks that they give
@@ -29,8 +29,17 @@ impl Threads {
         self.reader(key).state().await.map(select).unwrap_or_default()
     }
 
-    pub(super) async fn cancel_remote_tasks(&self, key: &ThreadKey, tasks: &[RemoteTaskId]) {
-        cancel_remote_tasks(&self.agents, &key.identity, tasks).await;
+    /// Returns the remote tasks that [`delete`](Self::delete) would cancel. Use it before you erase
+    /// the conversation in another way, and [cancel them](Self::cancel_remote_tasks) afterwards.
+    ///
+    /// There are none if the log cannot be read, or if no [agent](Self::agent) was given.
+    pub async fn open_remote_tasks(&self, key: &ThreadKey) -> Vec<RemoteTaskId> {
+        self.remote_tasks(key, |state| state.all_remote_tasks()).await
+    }
+
+    /// Cancels these remote tasks of a user, all at once. A failure is logged as a warning.
+    pub async fn cancel_remote_tasks(&self, user: &Identity, tasks: &[RemoteTaskId]) {
+        cancel_remote_tasks(&self.agents, user, tasks).await;
     }
 
     /// Cancels the remote tasks whose turns were given up.
@@ -39,7 +48,7 @@ impl Threads {
         if cancelled.is_empty() {
             return;
         }
-        self.cancel_remote_tasks(key, &cancelled).await;
+        self.cancel_remote_tasks(&key.identity, &cancelled).await;
         let record = |log: &mut Log| {
             let mut tasks = log.state.to_cancel.clone();
             tasks.retain(|task| !cancelled.contains(task));

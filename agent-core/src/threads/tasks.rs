@@ -66,7 +66,7 @@ impl Threads {
             Err(_) => {
                 let cancel_early = async {
                     let tasks = self.remote_tasks(key, |it| it.remote_tasks_of(&task.id)).await;
-                    self.cancel_remote_tasks(key, &tasks).await;
+                    self.cancel_remote_tasks(&key.identity, &tasks).await;
                 };
                 tokio::join!(ending, cancel_early).0?
             }

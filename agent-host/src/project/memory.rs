@@ -92,6 +92,7 @@ impl Project {
     }
 
     /// Erases all that the project holds of a user: memories, conversations and exchanges with remote agents.
+    /// It then cancels the remote tasks that those conversations left open.
     ///
     /// A database that `agents.toml` or the application names may serve other projects too. There, only what
     /// lies under a root that this project has or has had is erased. If one database fails, the others are
@@ -131,6 +132,10 @@ impl Project {
             selections.push((Memories::sqlite(own), Selection::user(user)));
         }
 
+        // Whatever keeps these from being read must not keep anything from being erased.
+        let threads = self.threads_in(assembler.database(DEFAULT));
+        let remote_tasks = self.open_remote_tasks(&threads, user, &roots).await.unwrap_or_default();
+
         let (mut forgotten, mut failure) = (Forgotten { roots, ..Forgotten::default() }, None);
         for (database, selection) in selections {
             match database.erase(&selection).await {
@@ -142,6 +147,7 @@ impl Project {
             }
         }
         let exchanges = sources.a2a.store().erase_user_async(user).await;
+        threads.cancel_remote_tasks(user, &remote_tasks).await;
         match failure {
             Some(error) => Err(error.into()),
             None => Ok(Forgotten { exchanges: exchanges?, ..forgotten }),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use agent_core::log::RemoteTaskId;
 use agent_core::{Identity, ThreadKey, Threads};
 use agent_memory::{Memories, Selection};
 
@@ -22,13 +23,32 @@ impl Project {
     }
 
     /// The conversations in this database, with the agents that can cancel their remote tasks.
-    fn threads_in(&self, database: &Memories) -> Threads {
+    pub(super) fn threads_in(&self, database: &Memories) -> Threads {
         let mut threads = Threads::new(database.clone());
         // A remote agent that cannot be built must not keep anything from being read or erased.
         for agent in self.remotes().unwrap_or_default() {
             threads = threads.agent(&agent);
         }
         threads
+    }
+
+    /// The remote tasks that this user's conversations under these roots have left open.
+    pub(super) async fn open_remote_tasks(
+        &self,
+        threads: &Threads,
+        user: &Identity,
+        roots: &BTreeSet<String>,
+    ) -> Result<Vec<RemoteTaskId>, Error> {
+        let mut tasks = Vec::new();
+        if self.remotes()?.is_empty() {
+            return Ok(tasks);
+        }
+        for root in roots {
+            for thread in threads.list(user, root, None, u32::MAX).await? {
+                tasks.extend(threads.open_remote_tasks(&thread.key).await);
+            }
+        }
+        Ok(tasks)
     }
 
     /// Erases one conversation, what any agent remembered of it in any database, and its exchanges with remote agents.

@@ -1,6 +1,8 @@
 //! `serve`, and the commands for remote agents.
 
+use agent_core::Identity;
 use agent_core::http::Credential;
+use agent_host::agent_a2a::protocol::TaskState;
 use agent_host::agent_a2a::{Exchange, RemoteAgent};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -237,7 +239,12 @@ async fn a_server_warns_of_a_delegate_that_is_not_approved() {
 /// A remote agent in this process that answers every task with "Done.". Returns its URL.
 pub(super) async fn serve_remote() -> String {
     let theirs = Folder::new(&format!("{}{EXPOSE}", MOCK.replace("heard #{input}", "Done.")));
-    let project = theirs.agent("ops", "description: Deploys.").loader().load().unwrap();
+    theirs.agent("ops", "description: Deploys.");
+    serve_ops(theirs).await
+}
+
+async fn serve_ops(theirs: Folder) -> String {
+    let project = theirs.loader().load().unwrap();
     let listening = project.server("ops", |_| {}).await.unwrap().bind(0).await.unwrap();
     let url = listening.url().to_string();
     tokio::spawn(async move {
@@ -267,5 +274,32 @@ async fn deleting_a_thread_leaves_the_exchanges_of_its_namesakes_under_other_age
     for (agent, left) in [("a", &["devops", "b"][..]), ("devops", &["b"]), ("b", &[])] {
         folder.agents(&["threads", "delete", agent, "--thread", "t"]).await.exits(0);
         assert_eq!(sent(&folder.agents(&["exchanges", "--json"]).await), left);
+    }
+}
+
+#[tokio::test]
+async fn forgetting_a_user_cancels_the_remote_tasks_that_wait_for_them() {
+    let asks = r##"{ call = "ask_user", arguments = { question = "Sure, #{input}?" } }"##;
+    let theirs =
+        Folder::new(&format!("[models.default]\nprovider = \"mock\"\nrules = [{asks}]\n{EXPOSE}"));
+    theirs.agent("ops", "can_ask: true");
+    let (url, folder) = (serve_ops(theirs).await, Folder::new(DELEGATING));
+    folder.agent("a", "delegates: devops");
+    folder.agent("devops", &format!("transport: a2a-remote\na2a:\n  endpoint: {url}"));
+    folder.agents(&["refresh"]).await.exits(0);
+    folder.agents(&["approve", "devops", "--yes"]).await.exits(0);
+    let project = folder.loader().load().unwrap();
+    let mut tasks = Vec::new();
+    for (agent, user) in [("a", "ana"), ("devops", "ana"), ("a", "ben")] {
+        folder.agents(&["run", agent, "Deploy", "--user", user, "--thread", "t"]).await.exits(3);
+        let mut exchanges = project.exchanges(&Identity::local().with_user(user)).unwrap();
+        tasks.push(exchanges.remove(0).task_id.unwrap());
+    }
+
+    folder.agents(&["memory", "forget", "--user", "ana"]).await.prints("2 exchanges");
+    let states = [TaskState::Canceled, TaskState::Canceled, TaskState::InputRequired];
+    for (id, state) in tasks.iter().zip(states) {
+        let task = project.remote("devops").unwrap().get_task(id).await.unwrap();
+        assert_eq!(task.status.state, state);
     }
 }
