@@ -5,6 +5,7 @@ use std::sync::Arc;
 use agent_core::Subagent;
 use agent_core::hash::sha256;
 use agent_core::tasks::TaskOwner;
+use futures_util::future::{Either, ready};
 use futures_util::stream::{self, StreamExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -106,6 +107,11 @@ impl Call<'_> {
         let submitted = (streams || !waits).then(|| status_now(TaskState::Submitted));
         let (admission, work) =
             Worker::start(shared, permit, caller, view.clone(), Arc::clone(&job));
+        // A request that waits for the end need not be woken at the start.
+        let work = match submitted {
+            None => Either::Left(ready(work.await)),
+            Some(_) => Either::Right(work),
+        };
 
         let is_direct = match admission.await {
             Ok(Admission::Started { is_direct }) => is_direct && answers.is_none(),

@@ -146,7 +146,7 @@ impl Notes {
             let value = values.get(&slot).cloned();
             crate::log::Entry::Note { key: slot.1, value, position: slot.0 }
         };
-        std::mem::take(changed).into_iter().map(entry).collect()
+        std::iter::from_fn(|| changed.pop_first()).map(entry).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ const SCHEME: &str = "attachment:";
 const USUAL_BYTES: usize = 400;
 const USUAL_ROWS: usize = 8;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Envelope<R> {
     format: u32,
     record: R,
@@ -32,9 +33,6 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
             files.push((index, Attachment { id, data }));
         }
     }
-    let mut body = Vec::with_capacity(USUAL_BYTES);
-    // Nothing in a record can fail to serialise: every key is text or a number.
-    _ = serde_json::to_writer(&mut body, &Envelope { format: FORMAT, record: &*record });
     let position = match record.entry {
         Entry::Message { position, .. } | Entry::Note { position: Some(position), .. } => {
             (record.depth == 0).then_some(position as u64)
@@ -42,7 +40,7 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
         _ => None,
     };
     let is_snapshot = matches!(record.entry, Entry::Snapshot(_));
-    let (body, attachments) = (String::from_utf8(body).unwrap_or_default(), Vec::new());
+    let (body, attachments) = (to_json(record), Vec::new());
     let mut row = Row { seq: record.seq, position, is_snapshot, attachments, body };
 
     let mut media = record.entry.media_mut();
@@ -57,6 +55,26 @@ pub(crate) fn encode(record: &mut Record, batch: &mut Batch) {
     }
     batch.rows.reserve(USUAL_ROWS.saturating_sub(batch.rows.len()));
     batch.rows.push(row);
+}
+
+/// Writes a record in its [`Envelope`]. Most of a small record is the frame around its entry, which
+/// serde would search for characters to escape.
+fn to_json(Record { seq, at, turn, depth, entry }: &Record) -> String {
+    fn put(json: &mut Vec<u8>, before: &[u8], value: impl Serialize) {
+        json.extend_from_slice(before);
+        // Nothing in a record can fail to serialise: every key is text or a number.
+        _ = serde_json::to_writer(json, &value);
+    }
+    let mut json = Vec::with_capacity(USUAL_BYTES);
+    put(&mut json, br#"{"format":"#, FORMAT);
+    put(&mut json, br#","record":{"seq":"#, seq);
+    json.extend_from_slice(br#","at":""#);
+    _ = DateTimePrinter::new().print_timestamp(at, &mut json);
+    put(&mut json, br#"","turn":"#, turn);
+    put(&mut json, br#","depth":"#, depth);
+    put(&mut json, br#","entry":"#, entry);
+    json.extend_from_slice(b"}}");
+    String::from_utf8(json).unwrap_or_default()
 }
 
 /// Decodes a row. The record has addresses in place of its files.

@@ -79,7 +79,8 @@ pub(crate) enum Request {
 
 impl Journal {
     pub(super) fn new(stop: Stop) -> Self {
-        Self { stop, ..Self::default() }
+        let (log, wake, saved) = Default::default();
+        Self { log, stop, wake, saved }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Log> {
