@@ -237,7 +237,7 @@ impl Loader {
             self.only = None;
         }
         let settings = ProjectFile::read(&self.folder, &mut found);
-        // Moving them into the database takes the settings of every remote agent.
+        // Moving them into the database takes the roots of the whole project.
         if settings.shared_database().is_some() && home.has_exchanges() {
             self.only = None;
         }

@@ -128,6 +128,14 @@ impl Sources {
         needs.access()
     }
 
+    /// The store of the exchanges whose conversations are under these roots. A folder holds only this project's.
+    pub(crate) async fn exchanges_under(&self, roots: BTreeSet<String>) -> Result<Store, Error> {
+        match &self.remote_database {
+            Some(database) => Ok(Store::database(database.open().await?.under(roots))),
+            None => Ok(self.a2a.store().clone()),
+        }
+    }
+
     pub(crate) fn remote(
         &self,
         agent: &AgentFile,

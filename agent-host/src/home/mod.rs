@@ -18,7 +18,6 @@ use crate::Error;
 const DATA_FOLDER: &str = ".agents/data";
 const DATABASE: &str = "memory.sqlite";
 const ROOTS: &str = "roots";
-const EXCHANGE_OWNERS: &str = "exchange-owners";
 
 /// One project's folder, and its place under `$AGENTS_HOME`.
 #[derive(Clone, Debug)]
@@ -77,7 +76,11 @@ impl Home {
 
     /// The roots that this project has stored data under.
     pub(crate) fn roots(&self) -> Result<BTreeSet<String>, Error> {
-        self.names(ROOTS)
+        let file = self.state(false).join(ROOTS);
+        match fs::read_to_string(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
+            read => Ok(read.map_err(Error::file(&file))?.lines().map(str::to_owned).collect()),
+        }
     }
 
     /// Records roots, so that their data can still be erased after an agent is renamed or removed.
@@ -85,41 +88,13 @@ impl Home {
         &self,
         roots: impl IntoIterator<Item = &'a str>,
     ) -> Result<(), Error> {
-        self.add_names(ROOTS, roots)
-    }
-
-    /// The names that this project has filed exchanges under in a database.
-    pub(crate) fn exchange_owners(&self) -> Result<BTreeSet<String>, Error> {
-        self.names(EXCHANGE_OWNERS)
-    }
-
-    pub(crate) fn add_exchange_owners<'a>(
-        &self,
-        owners: impl IntoIterator<Item = &'a str>,
-    ) -> Result<(), Error> {
-        self.add_names(EXCHANGE_OWNERS, owners)
-    }
-
-    fn names(&self, list: &str) -> Result<BTreeSet<String>, Error> {
-        let file = self.state(false).join(list);
-        match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
-            read => Ok(read.map_err(Error::file(&file))?.lines().map(str::to_owned).collect()),
-        }
-    }
-
-    fn add_names<'a>(
-        &self,
-        list: &str,
-        names: impl IntoIterator<Item = &'a str>,
-    ) -> Result<(), Error> {
-        let known = self.names(list)?;
-        let new = BTreeSet::from_iter(names.into_iter().filter(|name| !known.contains(*name)));
+        let known = self.roots()?;
+        let new = BTreeSet::from_iter(roots.into_iter().filter(|root| !known.contains(*root)));
         if new.is_empty() {
             return Ok(());
         }
         let lines = Vec::from_iter(new).join("\n") + "\n";
-        let file = self.create_state()?.join(list);
+        let file = self.create_state()?.join(ROOTS);
         let opened = File::options().create(true).append(true).open(&file);
         opened.and_then(|mut opened| opened.write_all(lines.as_bytes())).map_err(Error::file(&file))
     }

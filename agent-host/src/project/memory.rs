@@ -63,7 +63,7 @@ impl Project {
 
     /// Every root that this project has, or has stored data under. Of the user's own agents, which are in
     /// every project, it has those that have run in it and those that `agent` reaches.
-    fn roots(&self, agent: Option<&str>) -> Result<BTreeSet<String>, Error> {
+    pub(super) fn roots(&self, agent: Option<&str>) -> Result<BTreeSet<String>, Error> {
         let sources = &self.0.sources;
         let mut roots = sources.home.roots()?;
         let files = || sources.agents.iter().chain(&sources.broken);
@@ -146,11 +146,19 @@ impl Project {
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        let exchanges = sources.a2a.store().erase_user_async(user).await;
+        let exchanges = self.erase_exchanges(user, forgotten.roots.clone()).await;
         threads.cancel_remote_tasks(user, &remote_tasks).await;
         match failure {
             Some(error) => Err(error.into()),
             None => Ok(Forgotten { exchanges: exchanges?, ..forgotten }),
         }
+    }
+
+    async fn erase_exchanges(
+        &self,
+        user: &Identity,
+        roots: BTreeSet<String>,
+    ) -> Result<usize, Error> {
+        Ok(self.0.sources.exchanges_under(roots).await?.erase_user_async(user).await?)
     }
 }

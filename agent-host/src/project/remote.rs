@@ -95,7 +95,8 @@ impl Project {
 
     /// Like [`exchanges`](Self::exchanges), with any database and without blocking.
     pub async fn exchanges_async(&self, user: &Identity) -> Result<Vec<Exchange>, Error> {
-        Ok(self.0.sources.a2a.store().exchanges_async(user).await?)
+        let store = self.0.sources.exchanges_under(self.roots(None)?).await?;
+        Ok(store.exchanges_async(user).await?)
     }
 
     /// [Starts](Self::start) an agent, and returns an A2A server for it.

@@ -117,11 +117,13 @@ impl Eraser {
         key: &ThreadKey,
         mut others: BTreeSet<ThreadKey>,
     ) -> Result<usize, Error> {
-        let (agents, store) = (&self.project.0.stubbed, self.project.0.sources.a2a.store());
+        let agents = &self.project.0.stubbed;
         let reached = self.project.reach(|agent| agents.root_of(agent) == Some(&key.root));
         let roots = reached.into_iter().filter_map(|agent| agents.root_of(agent));
         others.extend(roots.filter(|root| *root != key.root).map(|root| under(root, key)));
 
+        let roots = self.project.roots(Some(&key.root))?;
+        let store = self.project.0.sources.exchanges_under(roots).await?;
         let mut erased = store.erase_conversation(key).await?;
         for other in &others {
             if self.threads.info(other).await?.is_none() {

@@ -1,26 +1,29 @@
 //! Cards, approvals and exchanges as entries of a memory store.
+//!
+//! An exchange is filed under its conversation's root. So it belongs to the same projects as that
+//! conversation, whatever becomes of the remote agent's file.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::slice;
 use std::sync::Arc;
 
 use agent_a2a::{Database, Exchange};
 use agent_core::hash::sha256_hex;
 use agent_core::{BoxError, Identity, ThreadKey, async_trait};
-use agent_memory::store::{Filter, Namespace, Store};
+use agent_memory::store::{Filter, Namespace, Owner, Store};
 use agent_memory::{Entry, Error, Memories, Timestamp};
-
-use super::share::Share;
 
 /// The first part of every namespace. A tenant's is empty or begins with "=", so no search, export
 /// or erasure of memories comes here.
 const A2A: &str = "a2a";
-/// How many exchanges are kept for each user.
+/// How many exchanges are kept for each user under each root.
 const KEPT_EXCHANGES: usize = 200;
 /// How often a write that lost to another writer is tried.
 const MAX_ATTEMPTS: usize = 32;
 
 /// Keeps the cards, approvals and exchanges of remote agents in the database of a [`Memories`], so
-/// that replicas share them. The newest 200 exchanges of each user are kept.
+/// that replicas share them. The newest 200 exchanges of each user and root agent are kept.
 ///
 /// Erasing memories does not erase exchanges: call [`Store::erase_user_async`](agent_a2a::Store::erase_user_async) too.
 ///
@@ -35,7 +38,10 @@ const MAX_ATTEMPTS: usize = 32;
 #[derive(Clone, Debug)]
 pub struct RemoteAgentDatabase {
     store: Arc<dyn Store>,
-    share: Share,
+    /// The name that an agent's card and approval are stored under, if that is not its key.
+    names: Arc<BTreeMap<String, String>>,
+    /// The only roots whose exchanges it sees, or `None` for all.
+    roots: Option<Vec<String>>,
 }
 
 impl RemoteAgentDatabase {
@@ -43,68 +49,80 @@ impl RemoteAgentDatabase {
     ///
     /// Applications that do this on one database share approvals, by each agent's key, and exchanges.
     pub fn new(memories: &Memories) -> Self {
-        Self::with_share(memories.store(), Share::default())
+        Self::with_names(memories.store(), Arc::default())
     }
 
-    pub(super) fn with_share(store: Arc<dyn Store>, share: Share) -> Self {
-        Self { store, share }
+    pub(super) fn with_names(store: Arc<dyn Store>, names: Arc<BTreeMap<String, String>>) -> Self {
+        Self { store, names, roots: None }
+    }
+
+    /// The same database, with the exchanges of these roots alone.
+    pub(crate) fn under(&self, roots: impl IntoIterator<Item = String>) -> Self {
+        Self { roots: Some(roots.into_iter().collect()), ..self.clone() }
+    }
+
+    fn name_of<'a>(&'a self, agent: &'a str) -> &'a str {
+        self.names.get(agent).map_or(agent, String::as_str)
     }
 
     async fn entry(&self, namespace: &Namespace, id: &str) -> Result<Option<Entry>, Error> {
         Ok(self.store.read(namespace, Filter::Ids(vec![id.to_owned()])).await?.pop())
     }
 
-    /// Replaces an exchange, or with `may_add` adds it. The commit fails if an erasure comes after the read.
-    async fn write(&self, exchange: &Exchange, may_add: bool) -> Result<(), BoxError> {
-        let ThreadKey { identity, root, thread } = &exchange.conversation;
-        let parts = [A2A, &user_part(identity), "exchanges", self.share.owner_of(exchange), ""];
-        let namespace = Namespace::from_parts(parts.map(str::to_owned));
-        let mut entry = Entry::new(&exchange.message_id, exchange.to_json()?, exchange.at);
-        (entry.agent, entry.thread) = (Some(root.clone()), Some(thread.clone()));
-        let write = || async {
-            let old = self.entry(&namespace, &entry.id).await?.map(|old| old.version);
-            if old.is_some() || may_add {
-                self.store.commit(&namespace, old.as_slice(), std::slice::from_ref(&entry)).await?;
-            }
-            Ok(())
-        };
-        Ok(retry_on_conflict(write).await?)
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<Entry>, Error> {
+        self.store.read(namespace, Filter::After { version: 0, limit: u32::MAX }).await
     }
 
-    /// The namespaces that hold this user's exchanges, without those of other projects.
+    async fn namespace_for(&self, key: &ThreadKey) -> Result<Namespace, BoxError> {
+        let parts = [A2A, &user_part(&key.identity), "exchanges", self.root_for(key).await?, ""];
+        Ok(Namespace::from_parts(parts.map(str::to_owned)))
+    }
+
+    /// The root that a conversation's exchanges are filed under: its own, unless that would put them out
+    /// of sight. Release 0.1 did not store the true root, and an application's own agent may be the top one.
+    async fn root_for<'a>(&'a self, key: &'a ThreadKey) -> Result<&'a str, BoxError> {
+        let Some(roots) = self.roots.as_ref().filter(|roots| !roots.contains(&key.root)) else {
+            return Ok(&key.root);
+        };
+        let mut namesakes = match self.store.conversations() {
+            Some(conversations) => conversations.keys(Owner::User(&key.identity)).await?,
+            None => Vec::new(),
+        };
+        namesakes.retain(|other| other.thread == key.thread);
+        let likeliest = roots.iter().find(|root| namesakes.iter().any(|it| it.root == **root));
+        Ok(likeliest.or(roots.first()).unwrap_or(&key.root))
+    }
+
+    /// The namespaces that hold this user's exchanges.
     async fn namespaces(&self, user: &Identity) -> Result<Vec<Namespace>, Error> {
         let mut namespaces = self.store.namespaces(A2A, Some(&user_part(user))).await?;
-        namespaces.retain(|namespace| {
-            let [_, _, _, owner, _] = namespace.parts();
-            self.share.includes(owner)
-        });
+        if let Some(roots) = &self.roots {
+            namespaces.retain(|namespace| roots.iter().any(|root| root == root_of(namespace)));
+        }
         Ok(namespaces)
     }
 
-    async fn first(&self, namespace: &Namespace, limit: u32) -> Result<Vec<Entry>, Error> {
-        self.store.read(namespace, Filter::After { version: 0, limit }).await
+    /// Replaces the entry with this id, if there is one. The commit fails if an erasure comes after the read.
+    async fn replace(&self, namespace: &Namespace, entry: &Entry) -> Result<(), Error> {
+        let replace = || async {
+            let Some(old) = self.entry(namespace, &entry.id).await? else { return Ok(()) };
+            self.store.commit(namespace, &[old.version], slice::from_ref(entry)).await.map(drop)
+        };
+        retry_on_conflict(replace).await
     }
 
-    /// Drops the oldest of a user's exchanges that are over the limit. It reads only a few of them.
-    async fn drop_excess(&self, user: &Identity) -> Result<(), Error> {
-        let (namespaces, mut count) = (self.namespaces(user).await?, 0);
-        for namespace in &namespaces {
-            count += self.store.head(namespace).await?.count as usize;
-        }
-        let excess = count.saturating_sub(KEPT_EXCHANGES);
-        if excess == 0 {
+    /// Drops the exchanges that are over the limit. One read picks them, so rival writers cannot drop too many.
+    async fn drop_excess(&self, namespace: &Namespace) -> Result<(), Error> {
+        let mut oldest = self.store.versions(namespace).await?;
+        oldest.truncate(oldest.len().saturating_sub(KEPT_EXCHANGES));
+        if oldest.is_empty() {
             return Ok(());
         }
-        let mut oldest = Vec::new();
-        for namespace in &namespaces {
-            let entries = self.first(namespace, excess as u32).await?;
-            oldest.extend(entries.iter().map(|entry| (entry.at, entry.version, namespace)));
+        match self.store.commit(namespace, &oldest, &[]).await {
+            // Another writer is dropping them, and the next exchange drops any that it misses.
+            Ok(_) | Err(Error::Conflict) => Ok(()),
+            Err(error) => Err(error),
         }
-        oldest.sort_unstable();
-        for (_, version, namespace) in oldest.into_iter().take(excess) {
-            self.store.commit(namespace, &[version], &[]).await?;
-        }
-        Ok(())
     }
 
     /// Erases the selected exchanges of a user. None is parsed, so a damaged one goes too.
@@ -116,7 +134,7 @@ impl RemoteAgentDatabase {
         let mut erased = 0;
         for namespace in self.namespaces(user).await? {
             let erase = || async {
-                let entries = self.first(&namespace, u32::MAX).await?;
+                let entries = self.entries(&namespace).await?;
                 let selected = entries.iter().filter(|entry| is_selected(entry));
                 let versions = Vec::from_iter(selected.map(|entry| entry.version));
                 if !versions.is_empty() {
@@ -134,7 +152,7 @@ impl RemoteAgentDatabase {
 #[async_trait]
 impl Database for RemoteAgentDatabase {
     async fn agent(&self, key: &str) -> Result<Option<String>, BoxError> {
-        Ok(self.entry(&agents(), self.share.name_of(key)).await?.map(|entry| entry.text))
+        Ok(self.entry(&agents(), self.name_of(key)).await?.map(|entry| entry.text))
     }
 
     async fn replace_agent(
@@ -143,7 +161,7 @@ impl Database for RemoteAgentDatabase {
         old: Option<&str>,
         new: &str,
     ) -> Result<bool, BoxError> {
-        let (namespace, name) = (agents(), self.share.name_of(key));
+        let (namespace, name) = (agents(), self.name_of(key));
         let stored = self.entry(&namespace, name).await?;
         if stored.as_ref().map(|entry| &*entry.text) != old {
             return Ok(false);
@@ -157,22 +175,25 @@ impl Database for RemoteAgentDatabase {
     }
 
     async fn save_exchange(&self, exchange: &Exchange) -> Result<(), BoxError> {
-        self.write(exchange, true).await?;
-        match self.drop_excess(&exchange.conversation.identity).await {
-            // Another writer is dropping them, and the next exchange drops any that it misses.
-            Ok(()) | Err(Error::Conflict) => Ok(()),
-            Err(error) => Err(error.into()),
+        let namespace = self.namespace_for(&exchange.conversation).await?;
+        let entry = entry_of(exchange)?;
+        match self.store.commit(&namespace, &[], slice::from_ref(&entry)).await {
+            Ok(_) => self.drop_excess(&namespace).await?,
+            Err(Error::Conflict) => self.replace(&namespace, &entry).await?,
+            Err(error) => return Err(error.into()),
         }
+        Ok(())
     }
 
     async fn update_exchange(&self, exchange: &Exchange) -> Result<(), BoxError> {
-        self.write(exchange, false).await
+        let namespace = self.namespace_for(&exchange.conversation).await?;
+        Ok(self.replace(&namespace, &entry_of(exchange)?).await?)
     }
 
     async fn exchanges(&self, user: &Identity) -> Result<Vec<Exchange>, BoxError> {
         let mut exchanges = Vec::new();
         for namespace in self.namespaces(user).await? {
-            for entry in self.first(&namespace, u32::MAX).await? {
+            for entry in self.entries(&namespace).await? {
                 exchanges.push(Exchange::from_json(&entry.text)?);
             }
         }
@@ -194,6 +215,18 @@ impl Database for RemoteAgentDatabase {
 
 fn agents() -> Namespace {
     Namespace::from_parts([A2A, "", "agents", "", ""].map(str::to_owned))
+}
+
+fn entry_of(exchange: &Exchange) -> Result<Entry, BoxError> {
+    let ThreadKey { root, thread, .. } = &exchange.conversation;
+    let mut entry = Entry::new(&exchange.message_id, exchange.to_json()?, exchange.at);
+    (entry.agent, entry.thread) = (Some(root.clone()), Some(thread.clone()));
+    Ok(entry)
+}
+
+fn root_of(namespace: &Namespace) -> &str {
+    let [_, _, _, root, _] = namespace.parts();
+    root
 }
 
 /// A hash, since a namespace has one part for both the tenant and the user.

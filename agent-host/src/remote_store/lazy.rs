@@ -1,5 +1,6 @@
 //! Opens a project's database when a remote agent first needs it, since loading may not connect.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -11,14 +12,13 @@ use agent_memory::store::Store;
 use tokio::sync::OnceCell;
 
 use super::RemoteAgentDatabase;
-use super::share::Share;
 use crate::assemble::{Needs, Sources, open_database};
-use crate::files::{DEFAULT, DatabaseSettings};
+use crate::files::{Body, DEFAULT, DatabaseSettings};
 use crate::home::Home;
 use crate::loader::Environment;
 use crate::{Access, Error};
 
-/// A project's share of its default database. Cheap to clone.
+/// A project's default database, as a store for its remote agents. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct LazyDatabase(Arc<Inner>);
 
@@ -28,8 +28,9 @@ struct Inner {
     home: Home,
     /// What the project must be trusted with first, if it needs trust.
     access: Option<Access>,
-    share: Share,
-    /// Where this machine kept them before.
+    names: Arc<BTreeMap<String, String>>,
+    roots: Vec<String>,
+    /// Where this machine kept approvals and exchanges before.
     folder: PathBuf,
     store: OnceLock<Arc<dyn Store>>,
     opened: OnceCell<RemoteAgentDatabase>,
@@ -45,8 +46,9 @@ impl LazyDatabase {
             environment: Arc::clone(&given.environment),
             home: home.clone(),
             access: given.require_trust.then(|| needs.access()),
-            share: Share::of(sources),
+            names: Arc::new(approval_names(sources)),
             folder,
+            roots: own_roots(sources),
             store: OnceLock::new(),
             opened: OnceCell::new(),
         }));
@@ -61,13 +63,16 @@ impl LazyDatabase {
         self.0.store.get_or_init(|| memories.store());
     }
 
-    async fn open(&self) -> Result<&RemoteAgentDatabase, Error> {
-        let Inner { home, share, folder, opened, .. } = &*self.0;
+    pub(crate) async fn open(&self) -> Result<&RemoteAgentDatabase, Error> {
+        let Inner { home, names, folder, roots, opened, .. } = &*self.0;
         let open = || async {
-            let (store, share) = (self.store()?, share.clone().with_history(home)?);
-            let target = RemoteAgentDatabase::with_share(Arc::clone(&store), share.for_moving());
-            agent_a2a::Store::move_folder(folder, &target, &share.remote_keys()).await?;
-            Ok(RemoteAgentDatabase::with_share(store, share))
+            let database = RemoteAgentDatabase::with_names(self.store()?, Arc::clone(names));
+            let roots = Vec::from_iter(roots.iter().cloned().chain(home.roots()?));
+            // Release 0.1 gave an exchange its remote agent's root, which another project may have too.
+            let local = roots.iter().filter(|root| !names.contains_key(*root)).cloned();
+            let agents = Vec::from_iter(names.keys().map(String::as_str));
+            agent_a2a::Store::move_folder(folder, &database.under(local), &agents).await?;
+            Ok(database.under(roots))
         };
         opened.get_or_try_init(open).await
     }
@@ -85,6 +90,31 @@ impl LazyDatabase {
         let memories = opened.ok_or(faults)?;
         Ok(Arc::clone(store.get_or_init(|| memories.store())))
     }
+}
+
+/// Many projects may have a `devops`, so each remote agent's key is qualified by its settings.
+fn approval_names(sources: &Sources) -> BTreeMap<String, String> {
+    let mut names = BTreeMap::new();
+    for file in &sources.agents {
+        if let Body::Remote(settings) = &file.body
+            && let Some(fingerprint) = settings.fingerprint()
+        {
+            names.insert(file.key().to_owned(), format!("{}@{fingerprint}", file.key()));
+        }
+    }
+    names
+}
+
+/// The roots among the project's own agents. Remote ones come last, since other projects may have them too.
+fn own_roots(sources: &Sources) -> Vec<String> {
+    let own =
+        sources.agents.iter().filter(|file| !sources.user_files.contains(file.document.file()));
+    let (remote, local): (Vec<_>, Vec<_>) =
+        own.partition(|file| matches!(file.body, Body::Remote(_)));
+    let given = sources.given.agents.iter().map(|agent| agent.profile());
+    let profiles = given.chain(local.into_iter().chain(remote).map(|file| &file.profile));
+    let roots = profiles.filter(|profile| profile.parent.is_none());
+    roots.map(|profile| profile.key.to_string()).collect()
 }
 
 #[async_trait]
@@ -125,6 +155,6 @@ impl Database for LazyDatabase {
 
 impl fmt::Debug for LazyDatabase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LazyDatabase").field("share", &self.0.share).finish_non_exhaustive()
+        f.debug_struct("LazyDatabase").field("names", &self.0.names).finish_non_exhaustive()
     }
 }

@@ -3,7 +3,6 @@
 
 mod database;
 mod lazy;
-mod share;
 
 pub use database::RemoteAgentDatabase;
 pub(crate) use lazy::LazyDatabase;

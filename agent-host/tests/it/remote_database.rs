@@ -34,6 +34,29 @@ async fn exchanges_are_bounded_and_are_no_memories(memories: &Memories) {
     assert_eq!(database.exchanges(&namesake).await.unwrap().len(), 1);
 }
 
+async fn rival_writers_drop_only_the_excess(memories: &Memories) {
+    let (database, cem) = (RemoteAgentDatabase::new(memories), Identity::new("acme", "cem"));
+    let save = async |number| database.save_exchange(&exchange(&cem, number)).await.unwrap();
+    for number in 0..200 {
+        save(number).await;
+    }
+    for first in (200..300).step_by(10) {
+        let mut writers = tokio::task::JoinSet::new();
+        for number in first..first + 10 {
+            let (database, exchange) = (database.clone(), exchange(&cem, number));
+            writers.spawn(async move { database.save_exchange(&exchange).await.unwrap() });
+        }
+        writers.join_all().await;
+        assert!(database.exchanges(&cem).await.unwrap().len() >= 200);
+    }
+    // Saving the same message again replaces it.
+    for _ in 0..2 {
+        save(300).await;
+    }
+    let newest = Vec::from_iter((101..=300).rev().map(|number| exchange(&cem, number)));
+    assert_eq!(database.exchanges(&cem).await.unwrap(), newest);
+}
+
 async fn no_update_revives_an_erased_exchange(memories: &Memories) {
     let (database, ben) = (RemoteAgentDatabase::new(memories), Identity::new("acme", "ben"));
     for number in 0..20 {
@@ -66,6 +89,7 @@ async fn one_of_two_rival_changes_to_an_agent_is_stored(memories: &Memories) {
 
 async fn check(memories: Memories) {
     exchanges_are_bounded_and_are_no_memories(&memories).await;
+    rival_writers_drop_only_the_excess(&memories).await;
     no_update_revives_an_erased_exchange(&memories).await;
     one_of_two_rival_changes_to_an_agent_is_stored(&memories).await;
 }

@@ -1,8 +1,10 @@
 //! Remote agents of projects that run on several machines, and share one PostgreSQL database.
 
-use agent_core::Identity;
+use agent_core::testing::ScriptedModel;
+use agent_core::{Assistant, Identity, Subagent};
 use agent_host::agent_a2a::{self, RemoteAgent};
 use agent_host::agent_memory::Memories;
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
@@ -164,7 +166,6 @@ async fn projects_on_one_database_keep_their_approvals_and_exchanges_apart() {
     let ours = Machine::new(&database, "a", &remote);
     ours.approve().await;
     ours.run("run a Delegated --user ana --thread t").await.prints("Done.");
-    ours.run("run devops Direct --user ana --thread t").await.prints("Done.");
 
     for their_remote in
         [endpoint().await, format!("{remote}, credentials: {{ key: {{ bearer_env: DB }} }}")]
@@ -174,7 +175,7 @@ async fn projects_on_one_database_keep_their_approvals_and_exchanges_apart() {
         theirs.approve().await;
         theirs.run("run b Theirs --user ana --thread t").await.exits(0);
         assert_eq!(theirs.sent_for(ANA).await, ["Theirs"]);
-        assert_eq!(ours.sent_for(ANA).await, ["Direct", "Delegated"]);
+        assert_eq!(ours.sent_for(ANA).await, ["Delegated"]);
         theirs.run("memory forget --user ana").await.prints(" 1 exchange.");
         theirs.run("revoke devops").await.exits(0);
         assert!(ours.is_approved().await);
@@ -184,7 +185,42 @@ async fn projects_on_one_database_keep_their_approvals_and_exchanges_apart() {
     ours.folder.agent("a", "name: renamed\ndelegates: devops");
     ours.set_remote(&endpoint().await);
     assert!(!ours.is_approved().await);
-    ours.run("memory forget --user ana").await.prints(" 2 exchanges.");
+    ours.run("memory forget --user ana").await.prints(" 1 exchange.");
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in $AGENT_MEMORY_POSTGRES_URL"]
+async fn a_new_machine_erases_the_exchanges_of_a_remote_agent_that_has_been_edited() {
+    let (database, remote) = (new_database(), endpoint().await);
+    let old = Machine::new(&database, "a", &remote);
+    old.approve().await;
+    for edited in
+        [endpoint().await, format!("{remote}, credentials: {{ key: {{ bearer_env: DB }} }}")]
+    {
+        for line in ["a First --thread t", "devops Second --thread t", "devops Third --thread u"] {
+            old.run(&format!("run {line} {ANA}")).await.prints("Done.");
+        }
+        let new = Machine::new(&database, "a", &edited);
+        new.run("threads delete devops --user ana --thread t").await.exits(0);
+        assert_eq!(new.sent_for(ANA).await, ["Third", "First"]);
+        new.run("memory forget --user ana").await.prints("2 conversations, 2 exchanges.");
+        assert_eq!(old.sent_for(ANA).await, NONE);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in $AGENT_MEMORY_POSTGRES_URL"]
+async fn an_old_exchange_moves_to_the_root_that_has_its_thread() {
+    let database = new_database();
+    let (upgraded, new) = (Machine::upgraded(&database), Machine::without_state(&database));
+    for machine in [&upgraded, &new] {
+        machine.folder.agent("top", "delegates: devops");
+    }
+    std::fs::remove_file(new.folder.project().join(".agents/agents/billing.md")).unwrap();
+    new.run("run top Hi --user ana --thread t0").await.exits(0);
+    assert_eq!(upgraded.sent_for(ANA).await, ["Status?"]);
+    new.run("threads delete top --user ana --thread t0").await.exits(0);
+    assert_eq!(upgraded.sent_for(ANA).await, NONE);
 }
 
 #[tokio::test]
@@ -259,7 +295,7 @@ async fn a_database_that_the_application_gives_takes_the_place_of_the_named_one(
     let (memories, ana) = (Memories::in_memory(), Identity::local().with_user("ana"));
     let [upgraded, new] = [Machine::upgraded(""), Machine::without_state("")];
     let load = |machine: &Machine| machine.folder.loader().database("default", memories.clone());
-    // The move needs the settings of `devops`, which this agent does not reach.
+    // The move covers `devops`, which this agent does not reach.
     let partial = load(&upgraded).only("desk").load().unwrap();
     assert_eq!(partial.exchanges_async(&ana).await.unwrap().len(), 1);
 
@@ -270,4 +306,23 @@ async fn a_database_that_the_application_gives_takes_the_place_of_the_named_one(
         Err(agent_host::Error::Remote(agent_a2a::Error::NeedsAsync))
     ));
     assert_eq!(project.forget(None, &ana).await.unwrap().exchanges, 1);
+}
+
+#[tokio::test]
+async fn what_an_applications_own_agent_sends_through_a_project_is_erased_with_that_project() {
+    let (memories, ana) = (Memories::in_memory(), Identity::local().with_user("ana"));
+    let remote = endpoint().await;
+    let [ours, theirs] = ["a", "b"].map(|top| Machine::new("", top, &remote));
+    let load = |machine: &Machine| {
+        machine.folder.loader().database("default", memories.clone()).load().unwrap()
+    };
+    let devops = load(&ours).remote("devops").unwrap();
+    devops.approve_async(&devops.refresh().await.unwrap()).await.unwrap();
+    let model = ScriptedModel::new().call("devops", json!({"task": "Deploy"})).say("Sent.");
+    let top = Assistant::builder("top").prompt("Help.").model(model).delegate(devops);
+    top.build().unwrap().run(ana.clone(), "Go.").await.unwrap();
+
+    assert_eq!(load(&theirs).exchanges_async(&ana).await.unwrap(), []);
+    assert_eq!(load(&ours).exchanges_async(&ana).await.unwrap()[0].received, "Done.");
+    assert_eq!(load(&ours).forget(None, &ana).await.unwrap().exchanges, 1);
 }
