@@ -35,6 +35,8 @@ pub(super) struct ProjectKeys {
     secrets: BTreeMap<String, String>,
     /// Where memories are kept. `default` also keeps the conversations, and is a SQLite file in `.agents/data/` unless set.
     databases: BTreeMap<String, DatabaseSettings>,
+    /// Root agents that were renamed or removed, so that every machine erases their data in a shared database.
+    earlier_roots: Vec<String>,
     /// Makes memories and knowledge bases search by meaning as well as by words.
     #[schemars(with = "Option<EmbedderSettings>")]
     embedder: Option<Provided<EmbedderProvider>>,
@@ -129,6 +131,7 @@ pub(crate) struct ProjectFile {
     pub(crate) variables: BTreeMap<String, Value>,
     pub(crate) secrets: BTreeMap<String, EnvVar>,
     pub(crate) databases: BTreeMap<String, DatabaseSettings>,
+    pub(crate) earlier_roots: Vec<String>,
     pub(crate) embedder: Option<EmbedderSettings>,
     pub(crate) a2a: agent_a2a::Settings,
 }
@@ -212,6 +215,7 @@ impl ProjectFile {
             models,
             variables: keys.variables,
             databases: keys.databases,
+            earlier_roots: keys.earlier_roots,
             embedder,
             a2a,
         };

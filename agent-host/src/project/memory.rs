@@ -7,9 +7,9 @@ use agent_memory::{Memories, MemorySettings, Selection};
 use serde::Serialize;
 
 use super::Project;
-use crate::Error;
 use crate::assemble::{Assembler, Needs};
 use crate::files::DEFAULT;
+use crate::{Error, RemoteAgentDatabase};
 
 /// The database that keeps one agent's memories, and what they are stored under.
 #[derive(Clone, Debug)]
@@ -42,6 +42,9 @@ pub struct Forgotten {
     pub exchanges: usize,
     /// The roots that they were looked for under, in databases that other projects may share.
     pub roots: BTreeSet<String>,
+    /// The roots under which those databases still hold data of the user. Each is another project's, or
+    /// an earlier one of this project that `earlier_roots` in `agents.toml` should name.
+    pub other_roots: BTreeSet<String>,
 }
 
 impl Project {
@@ -66,6 +69,7 @@ impl Project {
     pub(super) fn roots(&self, agent: Option<&str>) -> Result<BTreeSet<String>, Error> {
         let sources = &self.0.sources;
         let mut roots = sources.home.roots()?;
+        roots.extend(sources.settings.earlier_roots.iter().cloned());
         let files = || sources.agents.iter().chain(&sources.broken);
         if let Some(agent) =
             agent.filter(|key| !roots.contains(*key) && files().all(|file| file.key() != *key))
@@ -95,8 +99,8 @@ impl Project {
     /// It then cancels the remote tasks that those conversations left open.
     ///
     /// A database that `agents.toml` or the application names may serve other projects too. There, only what
-    /// lies under a root that this project has or has had is erased. If one database fails, the others are
-    /// erased all the same.
+    /// lies under a root that this project has or has had is erased, and [`Forgotten::other_roots`] tells what
+    /// is left. If one database fails, the others are erased all the same.
     ///
     /// An `agent`, if one is named, must be or have been the project's, which guards against a wrong folder.
     pub async fn forget(
@@ -117,9 +121,10 @@ impl Project {
             sources.settings.databases.contains_key(name)
                 || sources.given.databases.contains_key(name)
         };
+        let named = databases.into_iter().filter(|name| is_named(name));
+        let named = Vec::from_iter(named.map(|name| assembler.database(name)));
         let mut selections = Vec::new();
-        for name in databases.into_iter().filter(|name| is_named(name)) {
-            let database = assembler.database(name);
+        for &database in &named {
             selections.extend(
                 roots.iter().map(|root| (database.clone(), Selection::user(user).under(root))),
             );
@@ -148,10 +153,32 @@ impl Project {
         }
         let exchanges = self.erase_exchanges(user, forgotten.roots.clone()).await;
         threads.cancel_remote_tasks(user, &remote_tasks).await;
-        match failure {
-            Some(error) => Err(error.into()),
-            None => Ok(Forgotten { exchanges: exchanges?, ..forgotten }),
+        if let Some(error) = failure {
+            return Err(error.into());
         }
+        forgotten.exchanges = exchanges?;
+        match self.roots_with_data(user, &named).await {
+            Ok(left) => forgotten.other_roots = &left - &forgotten.roots,
+            // What is left is not this project's, so it cannot fail the erasure.
+            Err(error) => tracing::warn!("{error}; data of the user may be left under other roots"),
+        }
+        Ok(forgotten)
+    }
+
+    /// The roots, of any project, under which these databases hold something of a user.
+    async fn roots_with_data(
+        &self,
+        user: &Identity,
+        databases: &[&Memories],
+    ) -> Result<BTreeSet<String>, Error> {
+        let mut roots = BTreeSet::new();
+        for database in databases {
+            let held = database.export(&Selection::user(user)).await?;
+            roots.extend(held.conversations.into_iter().map(|conversation| conversation.key.root));
+            roots.extend(held.memories.into_iter().filter_map(|memory| memory.entry.agent));
+            roots.extend(RemoteAgentDatabase::new(database).roots_with_exchanges(user).await?);
+        }
+        Ok(roots)
     }
 
     async fn erase_exchanges(

@@ -61,6 +61,10 @@ impl RemoteAgentDatabase {
         Self { roots: Some(roots.into_iter().collect()), ..self.clone() }
     }
 
+    pub(crate) async fn roots_with_exchanges(&self, user: &Identity) -> Result<Vec<String>, Error> {
+        Ok(self.namespaces(user).await?.iter().map(|it| root_of(it).to_owned()).collect())
+    }
+
     fn name_of<'a>(&'a self, agent: &'a str) -> &'a str {
         self.names.get(agent).map_or(agent, String::as_str)
     }

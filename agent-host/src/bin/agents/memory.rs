@@ -144,6 +144,11 @@ async fn forget(shared: &Shared, agent: Option<&str>, no_user: bool, yes: bool) 
     }
     let identity = shared.identity();
     let erased = asking_for_trust(&project, || project.forget(agent, &identity)).await?;
+    for root in &erased.other_roots {
+        console::warn(format_args!(
+            "data of this user is left under the root agent {root:?}: if that was this project's, add it to `earlier_roots` in agents.toml and run this again"
+        ));
+    }
     if shared.json {
         return console::json(&erased);
     }

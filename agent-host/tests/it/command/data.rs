@@ -118,6 +118,33 @@ async fn forgetting_covers_every_root_that_the_project_has_had_and_no_other_proj
     }
 }
 
+#[tokio::test]
+async fn a_new_machine_tells_of_data_under_a_root_that_it_does_not_know_and_can_be_told_of_it() {
+    let shared = tempfile::tempdir().unwrap();
+    let settings =
+        format!("{MOCK}[databases.default]\nsqlite = {}", json!(shared.path().join("shared.db")));
+    let (old, new) = (Folder::new(&settings), Folder::new(&settings));
+    old.agent("old", REMEMBERS).remember("old", "ana").await;
+    old.agent("talks", "").agents(&["trust"]).await.exits(0);
+    old.agents(&["run", "talks", "Hi", "--user", "ana"]).await.exits(0);
+    new.agent("new", REMEMBERS).agents(&["trust"]).await.exits(0);
+    let forget = async |user| new.agents(&["memory", "forget", "--user", user, "--json"]).await;
+
+    let ended = forget("ana").await;
+    assert_eq!(ended.json(0)["other_roots"], json!(["old", "talks"]));
+    assert!(
+        ended.err.contains("\"old\"") && ended.err.contains("`earlier_roots`"),
+        "{}",
+        ended.err
+    );
+    assert_eq!(forget("ben").await.err, "");
+
+    new.write("agents.toml", format!("earlier_roots = [\"old\", \"talks\"]\n{settings}"));
+    let ended = forget("ana").await;
+    assert_eq!((&ended.json(0)["other_roots"], &*ended.err), (&json!([]), ""));
+    assert!(!old.recalls("old", "ana").await);
+}
+
 /// Puts what release 0.1 wrote for a project of `tests/data/v1` where that release would have kept it for this folder.
 pub(super) fn add_state_of_release_one(folder: &Folder, state: &str) {
     let path = folder.project().canonicalize().unwrap();

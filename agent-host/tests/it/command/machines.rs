@@ -323,6 +323,7 @@ async fn what_an_applications_own_agent_sends_through_a_project_is_erased_with_t
     top.build().unwrap().run(ana.clone(), "Go.").await.unwrap();
 
     assert_eq!(load(&theirs).exchanges_async(&ana).await.unwrap(), []);
+    assert_eq!(load(&theirs).forget(None, &ana).await.unwrap().other_roots, ["a".into()].into());
     assert_eq!(load(&ours).exchanges_async(&ana).await.unwrap()[0].received, "Done.");
     assert_eq!(load(&ours).forget(None, &ana).await.unwrap().exchanges, 1);
 }
