@@ -18,7 +18,7 @@ use super::failure::{is_refusal, is_resumable, not_delivered, outcome_unknown, p
 use super::relay::Relay;
 use super::remote_context::RemoteContext;
 use super::session::Session;
-use super::{RemoteAgent, Updates, recording};
+use super::{RemoteAgent, Updates, canceller, recording};
 use crate::protocol::{Artifact, ErrorCode, Message, Reply, Task, TaskState};
 use crate::{Error, Exchange, Store, parts};
 
@@ -272,18 +272,10 @@ impl Delegation<'_> {
     fn guard_task(&mut self) {
         let Some(id) = self.exchange.task_id.clone() else { return };
         self.context.set_remote_task(RemoteTask::Open(id.clone()));
-        let (mut session, store, mut exchange) =
+        let (session, store, exchange) =
             (self.session(), self.store.clone(), self.exchange.clone());
-        let guard = self.context.on_cancel(async move {
-            exchange.error.get_or_insert_with(|| "the run stopped".into());
-            match session.cancel(&id).await {
-                Ok(task) => exchange.observe(&task),
-                Err(error) => {
-                    tracing::warn!(agent = exchange.agent, %error, "a remote task could not be canceled");
-                }
-            }
-            recording::update(&store, exchange).await;
-        });
+        let cancelling = canceller::cancel_followed(session, id, store, exchange);
+        let guard = self.context.on_cancel(cancelling).timeout(canceller::GUARD_TIMEOUT);
         if let Some(earlier) = self.guard.replace(guard) {
             earlier.disarm();
         }

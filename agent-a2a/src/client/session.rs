@@ -33,7 +33,7 @@ pub(super) enum CallResult {
 }
 
 /// The calls made for one message or task.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Session {
     pub(super) connection: Arc<Connection>,
     pub(super) redactor: Arc<Redactor>,

@@ -290,6 +290,34 @@ async fn cancelling_or_running_out_of_time_cancels_the_remote_task() {
 }
 
 #[tokio::test]
+async fn a_cancelled_run_retries_and_waits_to_cancel_its_task_but_not_for_ever() {
+    let check = async |answers: Vec<Answer>, tries, state| {
+        let (mock, client) = (working().await, Client::default());
+        mock.on(CANCEL, answers);
+        let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
+        let stop = CancellationToken::new();
+        let run = agent.run(Identity::local(), "go").cancel_on(&stop).on_event(move |event| {
+            if matches!(event.kind, EventKind::Progress { .. }) {
+                stop.cancel();
+            }
+        });
+        assert!(matches!(run.await.unwrap_err().error, Error::Cancelled));
+        let exchange = client.store().exchanges(&Identity::local()).unwrap().remove(0);
+        assert_eq!((mock.seen(CANCEL).len(), exchange.state), (tries, state));
+        assert_eq!(exchange.error.unwrap(), "the run stopped");
+    };
+    let canceled = || result(task("CANCELED", ""));
+    let after = |seconds| Answer::Late(Duration::from_secs(seconds), Box::new(canceled()));
+    tokio::join!(
+        check(vec![http(503, ""), http(429, ""), canceled()], 3, TaskState::Canceled),
+        check(vec![after(3)], 1, TaskState::Canceled),
+        check(vec![after(60)], 1, TaskState::Working),
+        check(vec![http(503, "")], 4, TaskState::Working),
+        check(vec![http(403, "")], 1, TaskState::Working),
+    );
+}
+
+#[tokio::test]
 async fn dropping_the_run_or_giving_up_on_its_result_cancels_the_remote_task() {
     let mock = working().await;
     let agent = mock.agent_with(json!({"max_result_bytes": 100})).await;

@@ -9,7 +9,7 @@ use crate::Context;
 use crate::log::Entry;
 use crate::sync::lock;
 
-pub(super) const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Time and cancellation.
 impl Context {
@@ -28,12 +28,17 @@ impl Context {
     /// [disarmed](CancelGuard::disarm).
     ///
     /// That happens when the run is cancelled, runs out of budget or is dropped. The run waits up
-    /// to two seconds for the clean-up. Afterwards the call or turn cannot be continued.
+    /// to two seconds for the clean-up, or the guard's own [`timeout`](CancelGuard::timeout).
+    /// Afterwards the call or turn cannot be continued.
     ///
     /// The clean-up does not run if the run pauses, is suspended or loses its store, because a
     /// later run will continue the work.
     pub fn on_cancel(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> CancelGuard {
-        CancelGuard { context: self.clone(), cleanup: Some(Box::pin(cleanup)) }
+        CancelGuard {
+            context: self.clone(),
+            cleanup: Some(Box::pin(cleanup)),
+            timeout: CLEANUP_TIMEOUT,
+        }
     }
 
     /// Runs `cleanup` at the end of the run if its stored conversation has been erased by then.
@@ -50,9 +55,16 @@ impl Context {
 pub struct CancelGuard {
     context: Context,
     cleanup: Option<BoxFuture<'static, ()>>,
+    timeout: Duration,
 }
 
 impl CancelGuard {
+    /// Gives the clean-up this long in place of two seconds. A run that is cancelled may end that much later.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
     /// Drops the guard without running the clean-up. Call this when the work has finished.
     pub fn disarm(mut self) {
         self.cleanup = None;
@@ -71,8 +83,9 @@ impl Drop for CancelGuard {
             (self.cleanup.take(), tokio::runtime::Handle::try_current())
         {
             context.record(Entry::Undone { frame: context.scope.frame });
+            let timeout = self.timeout;
             let bounded =
-                async { tokio::time::timeout(CLEANUP_TIMEOUT, cleanup).await.unwrap_or_default() };
+                async move { tokio::time::timeout(timeout, cleanup).await.unwrap_or_default() };
             lock(&context.tree.cleanups).push(runtime.spawn(bounded));
         }
     }
