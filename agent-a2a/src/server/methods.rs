@@ -12,6 +12,7 @@ use futures_util::stream::BoxStream;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::access::Principal;
@@ -25,6 +26,8 @@ use crate::protocol::{
 
 /// A task whose replica has died ends only when its lease has lapsed. A request to cancel it is answered after this long.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A run may go on cleaning up after its task has ended, so the request also looks this often.
+const CANCEL_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Call<'a> {
     pub(super) shared: &'a Arc<Shared>,
@@ -88,8 +91,14 @@ impl Call<'_> {
             return Err(too_late());
         }
         let done = start_cancel(self.shared, info);
-        _ = tokio::time::timeout(CANCEL_TIMEOUT, done.cancelled()).await;
-        let view = self.find(id).await?.1;
+        let deadline = Instant::now() + CANCEL_TIMEOUT;
+        let view = loop {
+            let is_done = timeout(CANCEL_POLL, done.cancelled()).await.is_ok();
+            let view = self.find(id).await?.1;
+            if is_done || view.state().is_terminal() || Instant::now() >= deadline {
+                break view;
+            }
+        };
         let has_ended_otherwise = view.state().is_terminal() && view.state() != TaskState::Canceled;
         if has_ended_otherwise { Err(too_late()) } else { Ok(view) }
     }

@@ -52,6 +52,20 @@ async fn cancelling_a_task_cancels_the_remote_task_whose_question_it_waits_on() 
 }
 
 #[tokio::test]
+async fn a_cancellation_is_answered_while_the_remote_agent_has_yet_to_answer_its_own() {
+    let (back, store) = (working().await, InMemoryThreads::new());
+    let canceled = Box::new(result(task("CANCELED", "")));
+    back.on(CANCEL, [Answer::Late(Duration::from_secs(60), canceled)]);
+    let replica = Replica::start(front(&back).await, &store).await;
+    let task = replica.begin("Go.").await;
+    until_named(&store).await;
+    // A request whose task does not end is answered after five seconds.
+    let answer = tokio::time::timeout(Duration::from_secs(4), replica.client.cancel_task(&task.id));
+    assert_eq!(answer.await.unwrap().unwrap().status.state, TaskState::Canceled);
+    assert_eq!(back.seen(CANCEL).len(), 1);
+}
+
+#[tokio::test]
 async fn cancelling_a_dead_replicas_task_cancels_its_remote_task_before_the_lease_lapses() {
     let (back, store) = (working().await, InMemoryThreads::new());
     let dying = Replica::start_with(front(&back).await, &store, json!({"lease_secs": 60})).await;

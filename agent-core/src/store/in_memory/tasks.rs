@@ -1,6 +1,6 @@
 //! The index of tasks, and how much each caller's conversations hold.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
@@ -11,13 +11,14 @@ use crate::store::{TaskFilter, TaskInfo, TaskOwner, TaskRow, TaskState};
 
 #[derive(Default)]
 pub(super) struct Tasks {
-    by_id: HashMap<Arc<str>, Task>,
+    by_id: HashMap<Arc<str>, Arc<Task>>,
     active: HashSet<Arc<str>>,
     /// By agent, and then by caller.
     accounts: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Account>>,
 }
 
 /// A [`TaskInfo`] that shares its id and its key, so that it is quick to add and to evict.
+#[derive(Clone)]
 pub(super) struct Task {
     pub(super) id: Arc<str>,
     pub(super) key: Arc<ThreadKey>,
@@ -44,8 +45,7 @@ impl Task {
 /// One caller's tasks, and the threads that they began.
 #[derive(Default)]
 pub(super) struct Account {
-    /// Each task's time of update, and its id.
-    tasks: BTreeSet<(Timestamp, Arc<str>)>,
+    tasks: BTreeMap<(Timestamp, Arc<str>), Arc<Task>>,
     /// The threads whose tasks have all ended, by their time of update, which is unique.
     pub(super) evictable: BTreeMap<Timestamp, Arc<ThreadKey>>,
     pub(super) bytes: usize,
@@ -53,7 +53,7 @@ pub(super) struct Account {
 
 impl Tasks {
     pub(super) fn get(&self, id: &str) -> Option<&Task> {
-        self.by_id.get(id)
+        self.by_id.get(id).map(Arc::as_ref)
     }
 
     /// Adds a task or updates it. Returns its id, and the state that it had.
@@ -67,22 +67,26 @@ impl Tasks {
         let earlier = known.as_ref().map(|task| task.state);
         let task = match known {
             // Its owner and its thread never change.
-            Some(known) => Task { state, updated, records, ..known },
+            Some(mut known) => {
+                let task = Arc::make_mut(&mut known);
+                (task.state, task.updated, task.records) = (state, updated, records);
+                known
+            }
             None => {
                 let (id, key, owner) = (row.id.as_str().into(), Arc::clone(key), row.owner.clone());
-                Task { id, key, owner, state, updated, records }
+                Arc::new(Task { id, key, owner, state, updated, records })
             }
         };
         let id = Arc::clone(&task.id);
         if state.is_active() {
             self.active.insert(Arc::clone(&id));
         }
-        self.account_mut(&task.owner).tasks.insert(task.place());
+        self.account_mut(&task.owner).tasks.insert(task.place(), Arc::clone(&task));
         self.by_id.insert(Arc::clone(&id), task);
         (id, earlier)
     }
 
-    pub(super) fn remove(&mut self, id: &str) -> Option<Task> {
+    pub(super) fn remove(&mut self, id: &str) -> Option<Arc<Task>> {
         let task = self.by_id.remove(id)?;
         if task.state.is_active() {
             self.active.remove(id);
@@ -114,7 +118,7 @@ impl Tasks {
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Task> {
-        self.by_id.values()
+        self.by_id.values().map(Arc::as_ref)
     }
 
     pub(super) fn active(&self) -> impl Iterator<Item = &Task> {
@@ -128,10 +132,9 @@ impl Tasks {
         before: Option<&(Timestamp, String)>,
     ) -> impl Iterator<Item = &'a Task> {
         let end = before.map_or(Unbounded, |(at, id)| Excluded((*at, id.as_str().into())));
-        let places = self.account(owner).map(|account| account.tasks.range((Unbounded, end)));
-        (places.into_iter().flatten().rev())
-            .take_while(|(updated, _)| since.is_none_or(|since| *updated >= since))
-            .filter_map(|(_, id)| self.get(id))
+        let tasks = self.account(owner).map(|account| account.tasks.range((Unbounded, end)));
+        (tasks.into_iter().flatten().rev().map(|(_, task)| &**task))
+            .take_while(|task| since.is_none_or(|since| task.updated >= since))
             .filter(|task| owner.covers(&task.owner))
             .filter(|task| thread.as_ref().is_none_or(|thread| *thread == task.key.thread))
             .filter(|task| state.is_none_or(|state| state == task.state))
