@@ -2,7 +2,7 @@
 
 use crate::hash::stable_hash;
 use crate::model::SavedError;
-use crate::{Content, Context, ModelError, ModelRequest, ModelResponse, Part, ProviderData};
+use crate::{Context, ModelError, ModelRequest, ModelResponse};
 
 impl Context {
     /// Describes a request as masked lines of text, leaving out what differs from run to run, such
@@ -55,23 +55,8 @@ impl Context {
         request: &ModelRequest<'_>,
     ) -> ModelResponse {
         let mut response = response.clone();
-        let drop_if_secret = |data: &mut ProviderData| {
-            if !data.iter().all(|(_, value)| self.mask().keeps(value)) {
-                *data = ProviderData::default();
-            }
-        };
-        let message = &mut response.message;
-        drop_if_secret(&mut message.provider_data);
-        if let Content::Parts(parts) = &mut message.content {
-            for part in parts {
-                if let Part::Text { provider_data, .. } | Part::Opaque(provider_data) = part {
-                    drop_if_secret(provider_data);
-                }
-            }
-        }
-        for call in &mut message.tool_calls {
-            drop_if_secret(&mut call.provider_data);
-            call.arguments = self.masked_json(&call.arguments);
+        self.mask().for_export().message(&mut response.message);
+        for call in &mut response.message.tool_calls {
             // A real tool's name must stay as it is, or the call would fail on replay.
             if !request.tools.iter().any(|tool| tool.name == call.name) {
                 call.name = self.masked(&call.name);

@@ -16,12 +16,14 @@ use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
 pub(super) struct Mask<'a> {
     pub(super) secrets: Option<&'a Redactor>,
     pub(super) filters: &'a [Arc<dyn TextFilter>],
+    /// Whether the text leaves the run, so that no tool or provider needs any of it unchanged.
+    is_export: bool,
 }
 
 impl Context {
     pub(super) fn mask(&self) -> Mask<'_> {
         let secrets = Some(self.redactor()).filter(|secrets| !secrets.is_empty());
-        Mask { secrets, filters: &self.node.chain.filters }
+        Mask { secrets, filters: &self.node.chain.filters, is_export: false }
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
@@ -34,6 +36,16 @@ impl Mask<'_> {
     /// can be echoing a secret, and masking a short secret would damage them.
     pub(super) fn without_secrets(self) -> Self {
         Self { secrets: None, ..self }
+    }
+
+    /// Also masks the secrets in a message's arguments and provider data.
+    pub(super) fn for_export(self) -> Self {
+        Self { is_export: true, ..self }
+    }
+
+    /// The mask for what goes on to a tool, or back to the provider.
+    fn passed_on(self) -> Self {
+        if self.is_export { self } else { self.without_secrets() }
     }
 
     pub(super) fn is_empty(self) -> bool {
@@ -130,7 +142,7 @@ impl Mask<'_> {
         self.content(&mut message.content);
         self.provider_data(&mut message.provider_data);
         for call in &mut message.tool_calls {
-            self.without_secrets().json(&mut call.arguments);
+            self.passed_on().json(&mut call.arguments);
             self.provider_data(&mut call.provider_data);
         }
     }
@@ -157,7 +169,7 @@ impl Mask<'_> {
     }
 
     fn keeps_data(self, data: &ProviderData) -> bool {
-        data.iter().all(|(_, value)| self.without_secrets().keeps(value))
+        data.iter().all(|(_, value)| self.passed_on().keeps(value))
     }
 
     /// Drops provider data that a filter would change. A provider signs its reasoning, and refuses
