@@ -114,7 +114,7 @@ impl Mask<'_> {
     pub(super) fn arguments(self, arguments: &mut Value) -> String {
         self.without_secrets().value(arguments);
         let mut json = arguments.to_string();
-        self.json(&mut json);
+        Self { filters: &[], ..self }.json(&mut json);
         json
     }
 
