@@ -16,7 +16,7 @@ use regex_syntax::hir::{Hir, HirKind, Repetition};
 use serde::de::IgnoredAny;
 
 use super::{Middleware, TextFilter};
-use crate::secret::{MASK, Unescaped, mask_ranges, unfinished_escape};
+use crate::secret::{MASK, Unescaped, mask_ranges};
 use crate::{BoxError, Faults};
 
 /// Replaces whatever matches a pattern with `[redacted]`, in all text that enters the run.
@@ -200,15 +200,15 @@ impl TextFilter for Patterns {
     }
 
     fn settled(&self, text: &str) -> usize {
-        let finished = &text[..unfinished_escape(text).unwrap_or(text.len())];
-        let (unescaped, mut stretches) = (Unescaped::new(finished), self.uncuttable(finished));
+        let unescaped = Unescaped::finished_part(text);
+        let mut stretches = self.uncuttable(unescaped.source);
         if unescaped.escapes().len() > 0 {
             let decoded = self.uncuttable(&unescaped.text).into_iter();
             stretches.extend(decoded.map(|it| unescaped.in_source(it)).chain(unescaped.escapes()));
             stretches.sort_unstable_by_key(|stretch| stretch.start);
         }
         let before = |cut, it: &Range<usize>| if it.contains(&cut) { it.start } else { cut };
-        stretches.iter().rfold(finished.len(), before)
+        stretches.iter().rfold(unescaped.source.len(), before)
     }
 }
 

@@ -15,7 +15,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use serde_json::Value;
 
 #[cfg(feature = "runtime")]
-pub(crate) use self::unescaped::{Unescaped, unfinished_escape};
+pub(crate) use self::unescaped::Unescaped;
 use crate::{BoxError, error_chain};
 
 /// What stands in the place of a secret.

@@ -9,6 +9,7 @@ use super::escapes::{OPENERS, is_unfinished, readings};
 
 /// Text in which each escape of JSON, HTML or a URL is replaced by its character.
 pub(crate) struct Unescaped<'a> {
+    pub(crate) source: &'a str,
     pub(crate) text: Cow<'a, str>,
     escapes: Vec<Escape>,
 }
@@ -21,20 +22,36 @@ struct Escape {
 
 impl<'a> Unescaped<'a> {
     pub(crate) fn new(source: &'a str) -> Self {
+        Self::up_to(source, source.len())
+    }
+
+    /// Reads the start of a text, up to any escape that more text could complete or lengthen.
+    pub(crate) fn finished_part(source: &'a str) -> Self {
+        let unfinished = openers(source).find(|at| is_unfinished(&source[*at..]));
+        Self::up_to(source, unfinished.unwrap_or(source.len()))
+    }
+
+    /// An escape that `end` would split is left out.
+    fn up_to(source: &'a str, mut end: usize) -> Self {
         let (mut text, mut escapes, mut copied) = (String::new(), Vec::new(), 0);
-        for at in openers(source) {
+        for at in openers(&source[..end]) {
             if at >= copied
                 && let Some((character, length)) = longest_escape(&source[at..])
             {
+                if at + length > end {
+                    end = at;
+                    break;
+                }
                 text.push_str(&source[copied..at]);
                 text.push(character);
                 copied = at + length;
                 escapes.push(Escape { source: at..copied, end: text.len() });
             }
         }
+        let source = &source[..end];
         let text =
             if escapes.is_empty() { source.into() } else { (text + &source[copied..]).into() };
-        Self { text, escapes }
+        Self { source, text, escapes }
     }
 
     /// Where each escape is in the source.
@@ -56,12 +73,6 @@ impl<'a> Unescaped<'a> {
         };
         offset(range.start)..offset(range.end)
     }
-}
-
-/// Where an escape begins that more text could complete or lengthen.
-pub(crate) fn unfinished_escape(source: &str) -> Option<usize> {
-    let start = openers(source).find(|at| is_unfinished(&source[*at..]))?;
-    Some(Unescaped::new(source).escape_around(start).map_or(start, |escape| escape.start))
 }
 
 fn openers(text: &str) -> impl Iterator<Item = usize> {
