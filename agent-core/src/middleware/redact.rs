@@ -22,8 +22,8 @@ use crate::{BoxError, Faults};
 /// Replaces whatever matches a pattern with `[redacted]`, in all text that enters the run.
 ///
 /// No match reaches a model, a tool, an event, a store or a memory, even if it is streamed in
-/// pieces or has JSON escapes or percent-encoding. Streamed text is held back only while
-/// it could be the start of a match.
+/// pieces or has JSON escapes or URL encoding. Streamed text is held back only while it could
+/// be the start of a match.
 ///
 /// ```
 /// let card_numbers = agent_core::middleware::Redact::new([r"\d(?:[ -]?\d){12,18}"])?;
@@ -140,6 +140,17 @@ impl Patterns {
         stretches
     }
 
+    /// The [uncuttable](Self::uncuttable) stretches of a text as it is spelt and as it reads, and
+    /// its escapes.
+    fn uncuttable_in_source(&self, unescaped: &Unescaped<'_>) -> Vec<Range<usize>> {
+        let mut stretches = self.uncuttable(unescaped.source);
+        if unescaped.escapes().len() > 0 {
+            let decoded = self.uncuttable(&unescaped.text).into_iter();
+            stretches.extend(decoded.map(|it| unescaped.in_source(it)).chain(unescaped.escapes()));
+        }
+        stretches
+    }
+
     /// How far a match at the start of the text can reach.
     ///
     /// `walked` has the states in which earlier walks passed each byte. One that meets them stops,
@@ -192,21 +203,29 @@ fn without_assertions(hir: &Hir) -> Hir {
     }
 }
 
+/// The text as a URL's query or a form means it, if that differs. Its offsets are the same.
+fn with_plus_as_space(text: &str) -> Option<String> {
+    text.contains('+').then(|| text.replace('+', " "))
+}
+
 impl TextFilter for Patterns {
     fn apply(&self, text: &mut String) {
-        if let Cow::Owned(masked) = mask_ranges(text, self.matches(text)) {
+        let mut matches = self.matches(text);
+        if let Some(form) = with_plus_as_space(text) {
+            matches.extend(self.matches(&form));
+        }
+        if let Cow::Owned(masked) = mask_ranges(text, matches) {
             *text = masked;
         }
     }
 
     fn settled(&self, text: &str) -> usize {
         let unescaped = Unescaped::finished_part(text);
-        let mut stretches = self.uncuttable(unescaped.source);
-        if unescaped.escapes().len() > 0 {
-            let decoded = self.uncuttable(&unescaped.text).into_iter();
-            stretches.extend(decoded.map(|it| unescaped.in_source(it)).chain(unescaped.escapes()));
-            stretches.sort_unstable_by_key(|stretch| stretch.start);
+        let mut stretches = self.uncuttable_in_source(&unescaped);
+        if let Some(form) = with_plus_as_space(unescaped.source) {
+            stretches.extend(self.uncuttable_in_source(&Unescaped::new(&form)));
         }
+        stretches.sort_unstable_by_key(|stretch| stretch.start);
         let before = |cut, it: &Range<usize>| if it.contains(&cut) { it.start } else { cut };
         stretches.iter().rfold(unescaped.source.len(), before)
     }

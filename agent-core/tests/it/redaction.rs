@@ -119,6 +119,11 @@ fn json_cases() -> Vec<[String; 2]> {
             r#"{"id":"[redacted]","n":[-1e3,"[redacted]"]}"#,
         ],
         [r#"{"body":"{\"a\":\"x\\nIBAN_HERE\"}"}"#, r#"{"body":"{\"a\":\"x\\n[redacted]\"}"}"#],
+        [r#"{"a":"[1 DE89 3704 0044 0532 0130 00]"}"#, r#"{"a":"[1 [redacted]]"}"#],
+        [
+            r#"{"form":"iban=DE89+3704+0044+0532+0130+00&q=a+b"}"#,
+            r#"{"form":"iban=[redacted]&q=a+b"}"#,
+        ],
         [r#"{"url":"/?to=ana%40example.org&x=\\"}"#, r#"{"url":"/?to=[redacted]&x=\\"}"#],
     ];
     cases.map(|case| case.map(|json| json.replace("IBAN_HERE", IBAN))).into()
@@ -171,6 +176,19 @@ async fn a_match_is_found_across_tokens_and_in_text_that_is_not_quite_json() {
     }
 }
 
+#[test]
+fn a_plus_sign_is_read_as_a_space_and_as_itself() {
+    let filter = Redact::new([r"\+49 \d+ \d+", "Zoë Ng"]).unwrap().text_filter().unwrap();
+    for [written, redacted] in [
+        ["tel=%2B49+170+1234&name=Zo%C3%AB+Ng", "tel=[redacted]&name=[redacted]"],
+        ["Call +49 170 1234 about C++", "Call [redacted] about C++"],
+    ] {
+        let mut text = written.to_owned();
+        filter.apply(&mut text);
+        assert_eq!(text, redacted);
+    }
+}
+
 #[tokio::test]
 async fn work_whose_result_cannot_be_saved_is_not_said_to_have_failed() {
     let charge = tool("charge", "", |arguments: Value, context: Context| async move {
@@ -194,7 +212,7 @@ async fn work_whose_result_cannot_be_saved_is_not_said_to_have_failed() {
 fn a_filter_gives_the_same_in_pieces_as_whole_and_holds_back_little() {
     let plain = [r"\d(?: ?\d){5,7}", r"[a-c]+@[a-c]+\.c", "aab|é+ "];
     let looking = [r"\b\d{3}\b", r"\Bn[ab]+", r"^a|c$", r"(?m)^1 "];
-    let mut parts = Vec::from_iter("1111 abcn@.é\\%&\n".split_inclusive(|_| true));
+    let mut parts = Vec::from_iter("1111 +abcn@.é\\%&\n".split_inclusive(|_| true));
     parts.extend([r"\n", r"\u0031", r"\ud83d\ude00", "%40", "%25", "&amp;", "#64;"]);
     let mut random = fastrand::Rng::with_seed(7);
     for patterns in [&plain[..], &looking] {
