@@ -1,11 +1,14 @@
 //! Masks text and JSON that come in pieces.
 
 use memchr::memchr2;
+use serde::de::IgnoredAny;
 
 use super::mask::Mask;
 
 /// Held-back text up to this length is scanned again after every piece.
 const SHORT: usize = 256;
+/// This much of a string tells whether it may hold JSON.
+const OPENING_BYTES: usize = 64;
 
 /// The end of a stream that cannot be emitted yet, because the next piece may complete something to
 /// mask. There is one stage for secrets, and then one for each filter.
@@ -60,7 +63,7 @@ pub(super) struct JsonHoldBack {
     /// A number or an escape that the next piece may continue.
     unfinished: String,
     in_string: bool,
-    string: HoldBack,
+    string: StringHoldBack,
 }
 
 impl JsonHoldBack {
@@ -97,7 +100,7 @@ impl JsonHoldBack {
                 let after = value.trim_start_matches(is_of_number);
                 let number = &value[..value.len() - after.len()];
                 if !number.is_empty() && (is_last || !after.is_empty()) {
-                    let safe = self.string.push(number, true, mask);
+                    let safe = mask.copy(number);
                     masked.push_str(&if safe == number { safe } else { quote(safe) });
                     rest = after;
                     continue;
@@ -110,6 +113,52 @@ impl JsonHoldBack {
         rest.clone_into(&mut self.unfinished);
         masked
     }
+}
+
+/// Masks the text of one string. JSON inside it must stay valid too, and is held back to its end,
+/// since only the whole tells it from prose in brackets.
+enum StringHoldBack {
+    MaybeJson(String),
+    Prose(HoldBack),
+}
+
+impl Default for StringHoldBack {
+    fn default() -> Self {
+        Self::MaybeJson(String::new())
+    }
+}
+
+impl StringHoldBack {
+    fn push(&mut self, piece: &str, is_last: bool, mask: Mask<'_>) -> String {
+        let safe = match self {
+            Self::Prose(prose) => prose.push(piece, is_last, mask),
+            Self::MaybeJson(held) => {
+                held.push_str(piece);
+                if is_last {
+                    mask.copy(held)
+                } else if may_open_json(held) {
+                    String::new()
+                } else {
+                    let mut prose = HoldBack::default();
+                    let safe = prose.push(held, false, mask);
+                    *self = Self::Prose(prose);
+                    safe
+                }
+            }
+        };
+        if is_last {
+            *self = Self::default();
+        }
+        safe
+    }
+}
+
+fn may_open_json(text: &str) -> bool {
+    let opening = text[..text.floor_char_boundary(OPENING_BYTES)].trim_start();
+    // Half a number would be an error.
+    let parse = || serde_json::from_str::<IgnoredAny>(opening.trim_end_matches(is_of_number));
+    opening.is_empty()
+        || opening.starts_with(['{', '[']) && parse().err().is_none_or(|error| error.is_eof())
 }
 
 fn is_of_number(character: char) -> bool {

@@ -11,6 +11,9 @@ use crate::middleware::TextFilter;
 use crate::secret::{Redactor, rewrite_value};
 use crate::{Content, Context, Media, Message, Output, Part, ProviderData};
 
+/// JSON that lies deeper in strings of other JSON is masked as plain text. Each level reads it again.
+const MAX_NESTING: u8 = 8;
+
 /// The secrets and the filters to apply to some text.
 #[derive(Clone, Copy)]
 pub(super) struct Mask<'a> {
@@ -18,12 +21,14 @@ pub(super) struct Mask<'a> {
     pub(super) filters: &'a [Arc<dyn TextFilter>],
     /// Whether the text leaves the run, so that no tool or provider needs any of it unchanged.
     is_export: bool,
+    /// How many texts of JSON are around the text.
+    nesting: u8,
 }
 
 impl Context {
     pub(super) fn mask(&self) -> Mask<'_> {
         let secrets = Some(self.redactor()).filter(|secrets| !secrets.is_empty());
-        Mask { secrets, filters: &self.node.chain.filters, is_export: false }
+        Mask { secrets, filters: &self.node.chain.filters, is_export: false, nesting: 0 }
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
@@ -59,19 +64,24 @@ impl Mask<'_> {
         if self.filters.is_empty() {
             return;
         }
-        let (mut filtered, mut copied) = (String::new(), 0);
-        for Range { start, end } in json_blocks(text) {
-            filtered += &text[copied..start];
-            filtered +=
-                &JsonHoldBack::default().push(&text[start..end], true, self.without_secrets());
-            copied = end;
-        }
-        if copied > 0 {
-            *text = filtered + &text[copied..];
+        if self.nesting < MAX_NESTING {
+            Self { nesting: self.nesting + 1, ..self.without_secrets() }.json_in_text(text);
         }
         // In JSON, this finds only what spans tokens, such as `"pin": 1234`.
         for filter in self.filters.iter().rev() {
             filter.apply(text);
+        }
+    }
+
+    fn json_in_text(self, text: &mut String) {
+        let (mut masked, mut copied) = (String::new(), 0);
+        for Range { start, end } in json_blocks(text) {
+            masked += &text[copied..start];
+            masked += &JsonHoldBack::default().push(&text[start..end], true, self);
+            copied = end;
+        }
+        if copied > 0 {
+            *text = masked + &text[copied..];
         }
     }
 

@@ -119,6 +119,10 @@ fn json_cases() -> Vec<[String; 2]> {
             r#"{"id":"[redacted]","n":[-1e3,"[redacted]"]}"#,
         ],
         [r#"{"body":"{\"a\":\"x\\nIBAN_HERE\"}"}"#, r#"{"body":"{\"a\":\"x\\n[redacted]\"}"}"#],
+        [
+            r#"{"body":"{\"id\": 1799066445000, \"in\": \"[1799066445000]\"}"}"#,
+            r#"{"body":"{\"id\": \"[redacted]\", \"in\": \"[\\\"[redacted]\\\"]\"}"}"#,
+        ],
         [r#"{"a":"[1 DE89 3704 0044 0532 0130 00]"}"#, r#"{"a":"[1 [redacted]]"}"#],
         [
             r#"{"form":"iban=DE89+3704+0044+0532+0130+00&q=a+b"}"#,
@@ -187,6 +191,18 @@ fn a_plus_sign_is_read_as_a_space_and_as_itself() {
         filter.apply(&mut text);
         assert_eq!(text, redacted);
     }
+}
+
+#[tokio::test]
+async fn a_match_is_found_however_deep_json_is_nested_in_strings() {
+    let mut json = format!("[{IBAN:?}]");
+    for _ in 0..40 {
+        json = format!(r#"["{}"]"#, json.replace('\\', r"\u005c").replace('"', r"\u0022"));
+    }
+    let iban = Redact::new([r"DE\d{20}"]).unwrap();
+    let agent = assistant("a", &script().say("Noted.")).middleware(iban).build().unwrap();
+    let history = agent.run(local(), json).await.unwrap().history;
+    assert!(history[0].text().contains("[redacted]") && !history[0].text().contains(IBAN));
 }
 
 #[tokio::test]
