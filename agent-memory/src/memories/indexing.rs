@@ -4,6 +4,7 @@
 //! A removed entry leaves the index in the commit that removes it, so that no word outlives its text.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use agent_core::error_chain;
 use foldhash::quality::FixedState;
@@ -80,12 +81,12 @@ async fn edit(
 
 impl Memories {
     /// [`Store::commit`](crate::store::Store::commit), with the stored index kept in step. The caller
-    /// is about to remove `later` more entries.
+    /// is about to remove `later` more entries. `insert` is shared, since the write may outlive the call.
     pub(super) async fn commit(
         &self,
         namespace: &Namespace,
         (remove, later): (&[u64], usize),
-        insert: &[Entry],
+        insert: &Arc<[Entry]>,
     ) -> Result<Vec<u64>, Error> {
         let pages = self.store.pages().filter(|_| !remove.is_empty());
         let edited = match pages {
@@ -108,12 +109,12 @@ impl Memories {
     pub(super) async fn insert_if_held(
         &self,
         namespace: &Namespace,
-        insert: &[Entry],
+        insert: &Arc<[Entry]>,
         held: &Held,
     ) -> Result<Vec<u64>, Error> {
         let write = {
             let (store, namespace) = (self.store(), namespace.clone());
-            let (insert, held) = (insert.to_vec(), held.clone());
+            let (insert, held) = (Arc::clone(insert), held.clone());
             async move { store.insert_if_held(&namespace, &insert, &held).await }
         };
         let versions = self.in_flight.run(namespace.tenant(), write).await?;
@@ -129,11 +130,11 @@ impl Memories {
         &self,
         namespace: &Namespace,
         remove: &[u64],
-        insert: &[Entry],
+        insert: &Arc<[Entry]>,
         change: Option<IndexChange>,
     ) -> Result<Vec<u64>, Error> {
         let (store, tenant, namespace) = (self.store(), namespace.tenant(), namespace.clone());
-        let (remove, insert) = (remove.to_vec(), insert.to_vec());
+        let (remove, insert) = (remove.to_vec(), Arc::clone(insert));
         let commit = async move {
             match store.pages().zip(change) {
                 Some((pages, change)) => {
@@ -152,7 +153,7 @@ impl Memories {
         pages: &dyn Pages,
         namespace: &Namespace,
         (remove, later): (&[u64], usize),
-        insert: &[Entry],
+        insert: &Arc<[Entry]>,
     ) -> Result<Option<Vec<u64>>, Error> {
         let (mut guard, mut failed_at) = (None, None);
         for _ in 0..MAX_ATTEMPTS {

@@ -1,5 +1,7 @@
 //! Exports and erases everything of a user, thread, agent or tenant.
 
+use std::sync::Arc;
+
 use agent_core::log::Record;
 use agent_core::store::{InMemoryThreads, Signal};
 use agent_core::{ThreadKey, Threads};
@@ -209,7 +211,7 @@ impl Memories {
                 versions.rchunks(if keeps_index { EDITS_PER_COMMIT } else { REMOVALS_PER_COMMIT })
             {
                 later -= batch.len();
-                match self.commit(namespace, (batch, later), &[]).await {
+                match self.commit(namespace, (batch, later), &Arc::default()).await {
                     Ok(_) => removed += batch.len(),
                     Err(Error::Conflict) => break,
                     Err(error) => return Err(error),

@@ -1,6 +1,7 @@
 //! Adds, replaces and removes memories and facts.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use agent_core::{Faults, ThreadKey};
 use jiff::Timestamp;
@@ -163,7 +164,7 @@ impl Memories {
             return Err(Error::Conflict);
         }
         let versions =
-            self.commit(&namespace, (version.as_slice(), 0), std::slice::from_ref(&entry)).await?;
+            self.commit(&namespace, (version.as_slice(), 0), &Arc::from([entry.clone()])).await?;
         entry.version = versions.into_iter().next().unwrap_or_default();
         self.embed(&namespace, std::slice::from_ref(&entry)).await;
         Ok(entry.version)
@@ -174,9 +175,10 @@ impl Memories {
         let namespace = &Namespace::new(key, scope)?;
         let remove = || async move {
             match self.entry(namespace, id).await? {
-                Some(entry) => {
-                    self.commit(namespace, (&[entry.version], 0), &[]).await.map(|_| true)
-                }
+                Some(entry) => self
+                    .commit(namespace, (&[entry.version], 0), &Arc::default())
+                    .await
+                    .map(|_| true),
                 None => Ok(false),
             }
         };
@@ -251,7 +253,7 @@ impl Memories {
         namespace: &Namespace,
         drafts: &[Draft],
         held: Option<&Held>,
-    ) -> Result<(Vec<Entry>, usize), Error> {
+    ) -> Result<(Arc<[Entry]>, usize), Error> {
         let ids = drafts.iter().map(|draft| draft.entry.id.clone()).collect();
         let stored = self.store.read(namespace, Filter::Ids(ids)).await?;
         let stored: HashMap<&str, &Entry> =
@@ -264,13 +266,16 @@ impl Memories {
                 insert.push(draft.entry.clone());
             }
         }
+        let mut insert = Arc::<[Entry]>::from(insert);
         if !insert.is_empty() {
             // A replacement needs no lease: an erasure takes it, or the entry that it needs.
             let versions = match held.filter(|_| remove.is_empty()) {
                 Some(held) => self.insert_if_held(namespace, &insert, held).await?,
                 None => self.commit(namespace, (&remove, 0), &insert).await?,
             };
-            insert.iter_mut().zip(versions).for_each(|(entry, version)| entry.version = version);
+            for (entry, version) in Arc::make_mut(&mut insert).iter_mut().zip(versions) {
+                entry.version = version;
+            }
         }
         Ok((insert, remove.len()))
     }
