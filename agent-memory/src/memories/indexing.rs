@@ -12,8 +12,8 @@ use foldhash::quality::FixedState;
 use super::sync::is_damage;
 use super::{MAX_ATTEMPTS, Memories};
 use crate::index::Document;
-use crate::index::stored::{Damaged, Edit, MANIFEST, Manifest};
-use crate::store::{Cursor, EntryRef, Filter, Held, IndexChange, Namespace, Pages};
+use crate::index::stored::{Damaged, Edit, LAST_PAGE, MANIFEST, Manifest};
+use crate::store::{Cursor, EntryRef, Filter, Held, IndexChange, Namespace, Page, Pages};
 use crate::text::digest;
 use crate::{Entry, Error, blocking, rank};
 
@@ -53,6 +53,14 @@ pub(super) fn hash(value: impl Hash) -> u64 {
 
 async fn manifest(pages: &dyn Pages, namespace: &Namespace) -> Result<Manifest, Error> {
     Ok(Manifest::decode(&pages.read_pages(namespace, vec![MANIFEST..=MANIFEST]).await?)?)
+}
+
+/// Deletes the index, unless another writer has changed it since revision `base`.
+async fn delete(pages: &dyn Pages, namespace: &Namespace, base: u64) -> Result<(), Error> {
+    let all = pages.read_pages(namespace, vec![MANIFEST..=LAST_PAGE]).await?;
+    let emptied = all.into_iter().map(|page| Page::new(page.key, Vec::new())).collect();
+    let change = IndexChange { base, pages: emptied, ..IndexChange::default() };
+    pages.commit_indexed(namespace, &[], &[], change).await.map(drop)
 }
 
 /// Makes an edit of these entries, and takes it through its rounds.
@@ -146,8 +154,8 @@ impl Memories {
         self.in_flight.run(tenant, commit).await
     }
 
-    /// Commits with an edit of the index. Returns `None` if the index is damaged, keeps changing or is
-    /// not worth editing. The caller then drops the index, since nothing may block an erasure.
+    /// Commits with an edit of the index. Returns `None` if the index is damaged or outdated, keeps
+    /// changing or is not worth editing. The caller then drops it, since nothing may block an erasure.
     async fn commit_removal(
         &self,
         pages: &dyn Pages,
@@ -159,6 +167,7 @@ impl Memories {
         for _ in 0..MAX_ATTEMPTS {
             let manifest = match manifest(pages, namespace).await {
                 Err(error) if is_damage(&error) => break,
+                Ok(manifest) if manifest.is_outdated => break,
                 manifest => manifest?,
             };
             let base = manifest.revision;
@@ -217,6 +226,13 @@ impl Memories {
     ) -> Result<bool, Error> {
         let manifest = manifest(pages, namespace).await?;
         let (room, base) = (manifest.capacity(), manifest.revision);
+        if manifest.is_outdated {
+            return match delete(pages, namespace, base).await {
+                // Another process is at the same work.
+                Err(Error::Conflict) => Ok(false),
+                deleted => deleted.map(|()| true),
+            };
+        }
         let (mut entries, mut bytes, mut tail) = (Vec::new(), 0, 0);
         let (mut cursor, mut is_full) = (Cursor::after(manifest.last_key), false);
         while !is_full && let Some(page) = cursor.next(&*self.store, namespace).await? {

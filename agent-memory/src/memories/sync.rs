@@ -35,6 +35,10 @@ impl CachedIndex {
         self.index.outline.document_totals.count
     }
 
+    fn needs_storing(&self, head: Head) -> bool {
+        self.index.manifest().is_outdated || head.count > self.count() + NEGLECTED_TAIL
+    }
+
     pub(super) fn bytes(&self, namespace: &Namespace) -> usize {
         let name_bytes: usize = namespace.parts().iter().map(String::len).sum();
         self.index.bytes() + size_of::<Namespace>() + name_bytes
@@ -135,8 +139,7 @@ impl Memories {
             cached.head = Head::default();
         }
         self.follow_stored(namespace, update, head).await?;
-        if self.store.pages().is_some() && head.count > lock(update).cached.count() + NEGLECTED_TAIL
-        {
+        if self.store.pages().is_some() && lock(update).cached.needs_storing(head) {
             self.store_index(namespace).await;
             head = self.head(namespace).await?;
             self.follow_stored(namespace, update, head).await?;

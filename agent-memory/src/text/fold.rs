@@ -3,19 +3,23 @@
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use super::numbers;
+
 /// Appends the words of `text` to `words` as UTF-8: in lower case, with their accents, and with
-/// spaces between them.
+/// spaces between them. Digits keep the [separators](numbers::SEPARATORS) between them.
 pub(super) fn separate(mut text: &str, words: &mut Vec<u8>) {
     if text.is_ascii() {
-        return words.extend(text.bytes().map(fold_ascii));
+        words.extend(text.bytes().map(fold_ascii));
+    } else {
+        while !text.is_empty() {
+            let (ascii, rest) = split_run(text, true);
+            let (other, rest) = split_run(rest, false);
+            words.extend(ascii.bytes().map(fold_ascii));
+            separate_unicode(other, words);
+            text = rest;
+        }
     }
-    while !text.is_empty() {
-        let (ascii, rest) = split_run(text, true);
-        let (other, rest) = split_run(rest, false);
-        words.extend(ascii.bytes().map(fold_ascii));
-        separate_unicode(other, words);
-        text = rest;
-    }
+    numbers::blank_punctuation(words);
 }
 
 fn split_run(text: &str, ascii: bool) -> (&str, &str) {
@@ -24,7 +28,8 @@ fn split_run(text: &str, ascii: bool) -> (&str, &str) {
 }
 
 fn fold_ascii(byte: u8) -> u8 {
-    let in_word = byte.is_ascii_alphanumeric() | (byte == b'\'');
+    let [a, b, c] = numbers::SEPARATORS.map(|separator| byte == separator);
+    let in_word = byte.is_ascii_alphanumeric() | (byte == b'\'') | a | b | c;
     if in_word { byte.to_ascii_lowercase() } else { b' ' }
 }
 
@@ -60,6 +65,9 @@ fn separate_unicode(text: &str, words: &mut Vec<u8>) {
 fn without_symbols(character: char) -> Option<char> {
     match character {
         '’' | '‘' | 'ʼ' | '´' | '＇' => Some('\''),
+        '，' | '\u{66c}' => Some(','),
+        '．' | '\u{66b}' => Some('.'),
+        '\u{a0}' | '\u{2007}' | '\u{2009}' | '\u{202f}' => Some('_'),
         // Soft hyphens, joiners and variation selectors change only how a word looks.
         '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{2060}' | '\u{fe00}'..='\u{fe0f}' => None,
         _ if character.is_alphanumeric() || is_combining_mark(character) => Some(character),

@@ -4,6 +4,7 @@ pub(crate) mod english;
 mod fold;
 pub(crate) mod forms;
 mod function_words;
+mod numbers;
 mod token;
 
 use foldhash::HashMap;
@@ -124,5 +125,9 @@ pub(crate) fn words(text: &str) -> Vec<String> {
     let mut folded = Vec::new();
     fold::separate(text, &mut folded);
     let word = |word: &str| english::without_contraction(word).unwrap_or(word.into()).into_owned();
-    String::from_utf8_lossy(&folded).split_ascii_whitespace().map(word).collect()
+    String::from_utf8_lossy(&folded)
+        .split_ascii_whitespace()
+        .flat_map(|it| it.split(numbers::is_separator))
+        .map(word)
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Term, digest, english, fold};
+use super::{Term, digest, english, fold, numbers};
 
 /// A word as an index sees it.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub(crate) enum Kind {
     Stop,
     Word,
     /// A shorter or longer run of characters at the place of a pair, in a script without spaces.
-    /// Also a long number that is joined to letters.
+    /// Also a long number that is joined to letters, and a group of digits within a number.
     Overlap,
     /// Any other half of such a word. It can be found, but is not searched for: "order1" is not "order2".
     Half,
@@ -51,18 +51,32 @@ impl Default for Lexicon {
 impl Lexicon {
     /// The first token of a word, which leads to the others.
     pub(super) fn parse(&mut self, word: &[u8]) -> Token {
-        let word = str::from_utf8(word).unwrap_or_default().trim_matches('\'');
+        let word = str::from_utf8(word).unwrap_or_default();
+        let Some(number) = numbers::ungrouped(word) else {
+            let parts = word.rsplit(numbers::is_separator);
+            return parts.fold(STOP, |next, part| self.parse_word(part, next));
+        };
+        // The groups still count, since "101,102" may be a list, and "3.141" a fraction.
+        let mut next = STOP;
+        for group in word.rsplit(|it| numbers::is_separator(it) || it == '\'') {
+            next = match group.parse::<u64>() {
+                Ok(_) => self.link(digest(group), Kind::Overlap, "", next),
+                Err(_) => self.parse_word(group, next),
+            };
+        }
+        self.link(digest(&number), Kind::Word, "", next)
+    }
+
+    fn parse_word(&mut self, word: &str, next: Token) -> Token {
+        let word = word.trim_matches('\'');
         let word = english::without_contraction(word).unwrap_or(word.into());
         // What an apostrophe attaches may come first ("dell'ordine") or last ("Ankara'da").
         let is_clitic = |part: &&str| part.len() < word.len() && part.chars().nth(2).is_none();
-        let mut first = STOP;
-        for part in word.rsplit('\'').filter(|part| !is_clitic(part)) {
-            first = self.parse_part(part, first);
+        if word.split('\'').all(|part| is_clitic(&part)) {
+            return self.parse_part(&word.replace('\'', ""), next);
         }
-        if first.kind == Kind::Stop && word.split('\'').all(|part| is_clitic(&part)) {
-            first = self.parse_part(&word.replace('\'', ""), first);
-        }
-        first
+        let parts = word.rsplit('\'').filter(|part| !is_clitic(part));
+        parts.fold(next, |next, part| self.parse_part(part, next))
     }
 
     fn parse_part(&mut self, word: &str, mut next: Token) -> Token {

@@ -360,8 +360,77 @@ async fn a_large_erasure_edits_the_index_or_makes_it_again() {
     }
 }
 
+/// Stores "1,299" under an index of version 0, which knew it only as "1" and "299".
+async fn with_an_outdated_index(store: &impl Store) {
+    let entries = |price: &str| {
+        let texts = [format!("walrus {price}"), "narwhal".into(), padded("tea", 64).text];
+        let entry = |(id, text): (u8, String)| Entry::new(id.to_string(), text, Timestamp::now());
+        Vec::from_iter((0..).zip(texts).map(entry))
+    };
+    let earlier = InMemoryStore::default();
+    let memory = |entry: Entry| NewMemory::new(entry.text).id(entry.id);
+    add(&Memories::new(earlier.clone()), entries("1 299").into_iter().map(memory)).await;
+    let mut change = IndexChange::default();
+    change.revision = earlier.head(&namespace()).await.unwrap().revision;
+    change.pages = pages(&earlier, &namespace()).await;
+    let (checksum, manifest) = change.pages[0].data.split_at_mut(8);
+    checksum.copy_from_slice(&xxhash_rust::xxh3::xxh3_64(manifest).to_le_bytes());
+    let pages = store.pages().unwrap();
+    pages.commit_indexed(&namespace(), &[], &entries("1,299"), change).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_outdated_index_is_made_again_by_a_search_or_a_removal() {
+    for removes in [false, true] {
+        let store = Watched::with_pages();
+        with_an_outdated_index(&store).await;
+        let memories = Memories::new(store.clone());
+        if removes {
+            assert!(memories.remove(&ana(), Scope::Agent, "1").await.unwrap());
+            assert!(!has_word(&store.inner, &namespace(), "narwhal").await);
+        }
+        assert_eq!(ids(&memories, "1299").await, ["0"]);
+        store.scanned.store(0, Relaxed);
+        assert_eq!(ids(&Memories::new(store.clone()), "1299").await, ["0"]);
+        assert_eq!(store.scanned.load(Relaxed), 0);
+        // No page of the old index is left to hold it.
+        assert!(memories.remove(&ana(), Scope::Agent, "0").await.unwrap());
+        assert!(!has_word(&store.inner, &namespace(), "walrus").await);
+    }
+}
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn an_outdated_index_in_a_file_is_made_again_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = agent_memory::store::SqliteStore::new(folder.path().join("memory.db"));
+    with_an_outdated_index(&store).await;
+    let revision = async || store.head(&namespace()).await.unwrap().revision;
+    let outdated = revision().await;
+    assert_eq!(ids(&Memories::new(store.clone()), "1299").await, ["0"]);
+    let current = revision().await;
+    assert!(current != outdated && current != 0);
+    assert_eq!(ids(&Memories::new(store.clone()), "1299").await, ["0"]);
+    assert_eq!(revision().await, current);
+}
+
+#[tokio::test]
+async fn an_outdated_index_gives_no_wrong_result_whenever_another_process_replaces_it() {
+    for step in 0.. {
+        let store = Watched::with_pages();
+        with_an_outdated_index(&store).await;
+        let elsewhere = Memories::new(store.inner.clone());
+        store.intrude(step, async move { assert_eq!(ids(&elsewhere, "1299").await, ["0"]) });
+        assert_eq!(ids(&Memories::new(store.clone()), "1299").await, ["0"], "step {step}");
+        if !store.has_intruded() {
+            assert!(step >= 4);
+            break;
+        }
+    }
+}
+
 /// Stored indexes hold the digests of words. If this fails because words are now split, stemmed or
-/// laid out otherwise, the upgrade to the next format must delete the pages.
+/// laid out otherwise, raise the index's `VERSION`.
 #[tokio::test]
 async fn its_bytes_are_those_of_this_format() {
     let (store, text) = (InMemoryStore::default(), "Who bought Müller's 咖啡 in Москве, for ٤٥?");

@@ -44,6 +44,46 @@ async fn spellings_of_one_word_match_both_ways() {
 }
 
 #[tokio::test]
+async fn a_number_is_found_however_its_digits_are_grouped() {
+    let thousands = [
+        "1299",
+        "1,299",
+        "1.299",
+        "1'299",
+        "1’299",
+        "1\u{a0}299",
+        "1\u{202f}299",
+        "١٬٢٩٩",
+        "１，２９９",
+        "$1,299.50",
+        "1.299,50€",
+        "1,299kg",
+        "Rs1,299",
+    ];
+    for spellings in [&thousands[..], &["1234567", "1,234,567", "12,34,567"]] {
+        for text in spellings {
+            let memories = holding([text, "other"]).await;
+            for query in spellings {
+                assert_eq!(found(&memories, query).await, [*text], "{query}");
+            }
+        }
+    }
+    let memories = holding(["1299", "2,299", "299"]).await;
+    assert_eq!(found(&memories, "1,299").await[0], "1299");
+    // It may be a list.
+    assert_eq!(found(&holding(["order 102", "other"]).await, "101,102").await, ["order 102"]);
+}
+
+#[tokio::test]
+async fn decimals_dates_and_lists_are_not_one_number() {
+    let texts = ["1,5", "12.50", "0,125", "3.10.2024", "1, 299", "1,2345", "2024,100", "7,500.250"];
+    let memories = holding(texts).await;
+    for query in ["15", "1250", "0125", "3102024", "310", "1299", "12345", "2024100", "7500250"] {
+        assert_eq!(found(&memories, query).await, [""; 0], "{query}");
+    }
+}
+
+#[tokio::test]
 async fn other_forms_of_a_word_are_found_in_any_language() {
     let cases = [
         ("Die Rechnungen sind bezahlt", "Rechnung"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Damaged, Manifest, SEGMENT_DOCUMENTS, Segment};
 use crate::index::Details;
@@ -12,10 +12,14 @@ use crate::index::postings::{Positions, Posting};
 use crate::store::Page;
 use crate::text::Term;
 
+/// Rises when words are split, stemmed or laid out otherwise. It seeds the manifest's checksum.
+const VERSION: u64 = 1;
 /// The key of the [`Manifest`].
 pub(crate) const MANIFEST: u64 = 0;
 /// The keys up to this one are those of the [`Manifest`] and of every [`OutlinePage`].
 pub(crate) const LAST_OUTLINE: u64 = Key::Days.of(0) - 1;
+/// No page has a higher key.
+pub(crate) const LAST_PAGE: u64 = i64::MAX.cast_unsigned();
 /// How many documents share a page of details. A search needs those of a few, anywhere.
 pub(super) const BLOCK: usize = 32;
 /// A segment's terms are spread over this many pages, and so are the stems of the whole index.
@@ -165,12 +169,17 @@ impl Manifest {
             return Ok(Self::default());
         };
         let mut bytes = &page.data[..];
-        if take(&mut bytes) != Some(xxh3_64(bytes)) {
-            return Err(Damaged);
-        }
+        let checksum: u64 = take(&mut bytes).ok_or(Damaged)?;
+        let fits = |version| checksum == xxh3_64_with_seed(bytes, version);
+        let version = (0..=VERSION).rfind(|version| fits(*version)).ok_or(Damaged)?;
         let mut number = || take::<u64>(&mut bytes).ok_or(Damaged);
+        let revision = number()?;
+        if version < VERSION {
+            return Ok(Self { revision, is_outdated: true, ..Self::default() });
+        }
         Ok(Self {
-            revision: number()?,
+            revision,
+            is_outdated: false,
             origin: number()?,
             last_key: number()?,
             count: number()?,
@@ -181,10 +190,11 @@ impl Manifest {
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Self { revision, origin, last_key, count, last_at, last_bytes, ref segments } = *self;
+        let Self { revision, origin, last_key, count, last_at, last_bytes, ref segments, .. } =
+            *self;
         let numbers = [revision, origin, last_key, count, last_at.cast_unsigned(), last_bytes];
         let bytes = [encode(&numbers), encode(segments)].concat();
-        [encode(&[xxh3_64(&bytes)]), bytes].concat()
+        [encode(&[xxh3_64_with_seed(&bytes, VERSION)]), bytes].concat()
     }
 }
 

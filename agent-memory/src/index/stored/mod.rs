@@ -14,7 +14,7 @@ pub(crate) use self::edit::Edit;
 pub(super) use self::fetched::Fetched;
 pub(crate) use self::fetched::Part;
 use self::format::{Key, OutlinePage};
-pub(crate) use self::format::{LAST_OUTLINE, MANIFEST};
+pub(crate) use self::format::{LAST_OUTLINE, LAST_PAGE, MANIFEST};
 use crate::Error;
 use crate::store::Page;
 
@@ -40,6 +40,8 @@ impl From<Damaged> for Error {
 pub(crate) struct Manifest {
     /// Rises by one with each change.
     pub(crate) revision: u64,
+    /// Whether an earlier version made the index. It then counts as empty, until it is deleted.
+    pub(crate) is_outdated: bool,
     /// The revision that the index began at. It is random, so that no other index has the same.
     origin: u64,
     /// The index has every document up to this key.
@@ -72,8 +74,7 @@ pub(crate) struct Capacity {
 impl Manifest {
     /// Whether this is `earlier`, or a later revision of the same index.
     pub(crate) fn follows(&self, earlier: &Self) -> bool {
-        earlier.segments.is_empty()
-            || (self.origin == earlier.origin && self.revision >= earlier.revision)
+        self.origin == earlier.origin && self.revision >= earlier.revision
     }
 
     /// Whether it would be mostly empty slots once this many more documents are removed.
