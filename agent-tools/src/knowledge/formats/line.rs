@@ -21,6 +21,23 @@ pub(super) enum Shift {
     Lowered,
 }
 
+impl Shift {
+    /// What keeps text that moves to this height, and begins with `next`, apart from a number at
+    /// the end of `before`.
+    pub(super) fn mark(self, before: &str, next: char) -> Option<&'static str> {
+        // A stop between them would read as a decimal point, and a sign as a range.
+        if !before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(char::is_numeric) {
+            return None;
+        }
+        let goes_on_number = next.is_numeric() || matches!(next, '-' | '−' | '–' | '+');
+        match self {
+            Self::Raised => goes_on_number.then_some("^"),
+            Self::Lowered => goes_on_number.then_some("_"),
+            Self::Baseline => next.is_numeric().then_some(" "),
+        }
+    }
+}
+
 /// How sure it is that two runs of text stand apart.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
@@ -124,7 +141,11 @@ impl Line {
         let Some(last) = self.text.chars().next_back() else {
             return "";
         };
-        let goes_on_number = next.is_numeric() || matches!(next, '-' | '−' | '–' | '+');
+        if shift != self.look.shift
+            && let Some(mark) = shift.mark(&self.text, next)
+        {
+            return mark;
+        }
         let is_apart = match self.gap {
             Gap::None => false,
             Gap::Possible if shift != self.look.shift => false,
@@ -133,14 +154,7 @@ impl Line {
             }
             Gap::Certain => true,
         };
-        let shifts_number = shift != self.look.shift && last.is_numeric();
-        match shift {
-            Shift::Raised if shifts_number && goes_on_number => "^",
-            Shift::Lowered if shifts_number && goes_on_number => "_",
-            _ if shifts_number && next.is_numeric() => " ",
-            _ if is_apart && last.is_alphanumeric() && next.is_alphanumeric() => " ",
-            _ => "",
-        }
+        if is_apart && last.is_alphanumeric() && next.is_alphanumeric() { " " } else { "" }
     }
 
     fn end_strike(&mut self) {

@@ -166,3 +166,9 @@ fn the_items_of_an_ordered_list_keep_their_numbers() {
         ("<ol type=i start=2147483647><li>a<li>b", "2147483647. a / b"),
     ]);
 }
+
+#[test]
+fn a_raised_number_after_a_stop_is_no_decimal() {
+    let page = "<p>It opened in 2024.<sup>3</sup> It has 10<sup>–6</sup> m.<sup>4</sup></p>";
+    assert_eq!(passages("a.html", page), ["It opened in 2024.^3 It has 10^–6 m.4"]);
+}

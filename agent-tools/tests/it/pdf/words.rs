@@ -15,6 +15,7 @@ fn a_raised_or_lowered_number_is_kept_apart_from_a_number() {
         ("(Fee 49) Tj /F 7 Tf 30 4 Td (12) Tj /F 10 Tf 7 -4 Td ( euros) Tj", "Fee 49^12 euros"),
         ("(101) Tj -2 Ts (2) Tj", "101_2"),
         ("(10) Tj 4 Ts (-6) Tj", "10^-6"),
+        (r"(10) Tj 4 Ts (\2616) Tj", "10^–6"),
         ("(in 2024.) Tj 4 Ts (3) Tj", "in 2024.^3"),
         ("/F 7 Tf 4 Ts (1) Tj /F 10 Tf 0 Ts (2024 was) Tj", "1 2024 was"),
         ("(m) Tj 4 Ts (2) Tj 0 Ts ( H) Tj -2 Ts (2) Tj 0 Ts (O 1) Tj 4 Ts (st) Tj", "m2 H2O 1st"),

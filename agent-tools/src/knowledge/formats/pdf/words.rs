@@ -2,6 +2,7 @@
 //! the font.
 
 use super::direction::{into_reading_order, is_right_to_left, runs_right_to_left};
+use crate::knowledge::formats::line::Shift;
 
 pub(super) const WORD_GAP: f32 = 0.15;
 const CELL_GAP: f32 = 1.0;
@@ -97,7 +98,7 @@ pub(super) fn spans(mut glyphs: Vec<Glyph>) -> (Vec<Span>, bool) {
         } else if gap > WORD_GAP || gap < back || glyph.is_blank() {
             pieces.push(" ");
             is_shifted = false;
-        } else if let Some(mark) = shift_mark(&glyphs[first..at], &glyphs[at..], is_shifted) {
+        } else if let Some(mark) = shift_mark(&glyphs[first..at], glyph, is_shifted) {
             pieces.push(mark);
             is_shifted = mark != " ";
         }
@@ -151,24 +152,19 @@ fn shown_text<'a>(glyph: &'a Glyph, next: Option<&Glyph>) -> &'a str {
 }
 
 /// What keeps a raised or lowered number apart from the number before it.
-fn shift_mark(before: &[Glyph], after: &[Glyph], is_shifted: bool) -> Option<&'static str> {
-    let (last, glyph) = (before.last()?, after.first()?);
-    let shift = (glyph.height - last.height) / glyph.size.max(last.size);
-    if !(shift.abs() > MIN_SHIFT || glyph.is_superior) {
+fn shift_mark(before: &[Glyph], glyph: &Glyph, is_shifted: bool) -> Option<&'static str> {
+    let last = before.last()?;
+    let rise = (glyph.height - last.height) / glyph.size.max(last.size);
+    if !(rise.abs() > MIN_SHIFT || glyph.is_superior) {
         return None;
     }
-    // A stop before it would read as a decimal point, and its sign as a range.
-    let is_digit = |glyph: &Glyph| glyph.text.starts_with(char::is_numeric);
-    let stop = usize::from(matches!(&*last.text, "." | ","));
-    let sign = usize::from(matches!(&*glyph.text, "-" | "−" | "+"));
-    if !(is_digit(before.iter().nth_back(stop)?) && is_digit(after.get(sign)?)) {
-        return None;
-    }
-    Some(match shift < -MIN_SHIFT {
-        _ if is_shifted || glyph.size > 1.1 * last.size => " ",
-        true => "_",
-        false => "^",
-    })
+    let shift = match rise < -MIN_SHIFT {
+        _ if is_shifted || glyph.size > 1.1 * last.size => Shift::Baseline,
+        true => Shift::Lowered,
+        false => Shift::Raised,
+    };
+    let end = before[before.len().saturating_sub(2)..].iter().map(|glyph| &*glyph.text);
+    shift.mark(&String::from_iter(end), glyph.text.chars().next()?)
 }
 
 /// Bold type and shadows are faked by drawing text again, a little to the side.
