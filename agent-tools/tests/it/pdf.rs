@@ -245,3 +245,24 @@ fn a_font_names_its_letters_by_a_map_or_by_an_encoding() {
     let odd_names = dictionary! { "Encoding" => dictionary! { "Differences" => changes } };
     assert_eq!(text(odd_names, "", "41424344454647"), "éC€fiaG");
 }
+
+#[test]
+fn an_embedded_font_may_have_an_encoding_of_its_own() {
+    let program = "%!PS-AdobeFont-1.0: CMSY10\n/FontInfo 9 dict dup begin /Weight (Medium) def end def\n\
+                   /Encoding 256 array\n0 1 255 {1 index exch /.notdef put} for\n\
+                   dup 0 /minus put\ndup 54 /negationslash put\ndup 58/period put\n\
+                   readonly def\ncurrentfile eexec dup 49 /x put";
+    let text = |encoding: Object| {
+        let mut document = document(&[r"BT /H 10 Tf (\0001:5 6=) Tj ET"], "");
+        let program = document.add_object(Stream::new(dictionary! {}, program.into()));
+        let descriptor = dictionary! { "FontFile" => program };
+        let font = dictionary! { "FontDescriptor" => descriptor, "Encoding" => encoding };
+        first_page(&mut document)
+            .set("Resources", dictionary! { "Font" => dictionary! { "H" => font } });
+        text_of(save(document))
+    };
+    assert_eq!(text(Object::Null), "−1.5 \u{338}=");
+    let changed = dictionary! { "Differences" => vec![58.into(), "comma".into()] };
+    assert_eq!(text(changed.into()), "−1,5 \u{338}=");
+    assert_eq!(text("WinAnsiEncoding".into()), "1:5 6=");
+}

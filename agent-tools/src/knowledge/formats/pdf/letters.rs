@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use lopdf::{Dictionary, Document, Object, dictionary};
+use memchr::memmem;
 
 use super::syntax::{OBJECT_COST, PARSE_COST, Parser, Token};
 use super::unpack::unpack;
@@ -16,6 +17,8 @@ const TABLE_COST: usize = 256 * 48;
 const MAX_RANGE: usize = 1 << 16;
 /// No glyph stands for more, and each use of one decodes its text.
 const MAX_TEXT_BYTES: usize = 64;
+/// A Type 1 font with all its glyphs is smaller.
+const MAX_PROGRAM_BYTES: usize = 512 << 10;
 
 pub(super) struct Letters {
     /// From the font's `ToUnicode` map, by first code. They do not overlap.
@@ -52,7 +55,14 @@ impl Letters {
         let encoding = font.get_deref(b"Encoding", document).unwrap_or(&Object::Null);
         let is_utf_16 = |part: &[u8]| part == b"UCS2" || part == b"TF16";
         let otherwise = match encoding.as_name() {
-            _ if code_bytes == 1 => Encoding::Table(table(document, encoding, budget)?),
+            _ if code_bytes == 1 => {
+                let has_base = short_name(encoding).is_some()
+                    || encoding.as_dict().is_ok_and(|encoding| encoding.has(b"BaseEncoding"));
+                let is_needed = map.is_empty() && !has_base;
+                let own =
+                    if is_needed { own_encoding(document, font, budget)? } else { Vec::new() };
+                Encoding::Table(table(document, encoding, &own, budget)?)
+            }
             Ok([b'U', b'n', b'i', name @ ..]) if name.windows(4).take(16).any(is_utf_16) => {
                 Encoding::Utf16
             }
@@ -137,10 +147,33 @@ fn overlay(ranges: &mut BTreeMap<u32, Range>, first: u32, new: Range) {
     ranges.insert(first, new);
 }
 
-/// The text of each code of one byte.
+/// The encoding in an embedded Type 1 font, in the form of `Differences`. TeX's fonts have their
+/// own, in which a minus sign is code 0.
+fn own_encoding(
+    document: &Document,
+    font: &Dictionary,
+    budget: &mut Budget,
+) -> Result<Vec<Object>, String> {
+    let program = font
+        .get_deref(b"FontDescriptor", document)
+        .and_then(|descriptor| descriptor.as_dict()?.get_deref(b"FontFile", document)?.as_stream());
+    let Ok(program) = program else { return Ok(Vec::new()) };
+    let program = unpack(program, MAX_PROGRAM_BYTES, budget)?.unwrap_or_default();
+    // What follows `eexec` is encrypted. Before it, each code has an entry: `dup 0 /minus put`.
+    let clear = String::from_utf8_lossy(&program[..memmem::find(&program, b"eexec").unwrap_or(0)]);
+    let entries = clear.split_once("/Encoding").unwrap_or_default().1.split("dup").skip(1);
+    let change = |entry: &str| {
+        let (code, name) = entry.split_once('/')?;
+        Some([code.trim().parse::<u8>().ok()?.into(), name.split_whitespace().next()?.into()])
+    };
+    Ok(entries.filter_map(change).take(256).flatten().collect())
+}
+
+/// The text of each code of one byte. `own` is the font's [own encoding](own_encoding).
 fn table(
     document: &Document,
     encoding: &Object,
+    own: &[Object],
     budget: &mut Budget,
 ) -> Result<Vec<Option<String>>, String> {
     let get = |key: &[u8]| encoding.as_dict().ok()?.get_deref(key, document).ok();
@@ -150,7 +183,7 @@ fn table(
     let base = short_name(get(b"BaseEncoding").unwrap_or(encoding));
     let mut table = decode(document, base.map_or(Object::Null, Object::from), 0..=u8::MAX);
     let mut code = 0;
-    for change in changes {
+    for change in own.iter().chain(changes) {
         if let Ok(first) = change.as_i64() {
             code = first as usize;
             continue;
@@ -172,6 +205,10 @@ fn short_name(object: &Object) -> Option<&str> {
 /// Reads names such as `eacute`, `uni20AC`, `f_i` and `a.sc`.
 fn glyph_text(document: &Document, name: &str) -> Option<String> {
     let letter = |part: &str| {
+        // TeX draws this over the next sign, as in `≠`. No list of glyphs has its name.
+        if part == "negationslash" {
+            return Some("\u{338}".to_owned());
+        }
         let digits = part.strip_prefix("uni").or(part.strip_prefix('u'));
         let digits = digits.filter(|digits| (4..=6).contains(&digits.len()));
         if let Some(code) = digits.and_then(|digits| u32::from_str_radix(digits, 16).ok()) {
