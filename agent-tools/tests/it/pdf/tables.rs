@@ -177,3 +177,38 @@ fn the_first_of_a_list_of_pairs_is_not_taken_for_names() {
     }
     assert!(under(plain("Part|Weight"), &series).starts_with("| Part | Weight |\n"));
 }
+
+#[test]
+fn the_first_row_of_lists_side_by_side_is_not_taken_for_names() {
+    let lists = [
+        ["Name|Ada|Town|Ely", "Trade|Baker|Phone|01353", "Born|1980|Children|2"],
+        ["Model|Kestrel|Colour|Red", "Gears|7|Weight|12 kg", "Price|1999|Range|80 km"],
+        ["Client|Acme|Status|Open", "Contact|Ada|Owner|Bo", "Region|North"],
+        ["Client|Acme|Status|Open|Tier|Top", "Seats|9|Owner|Bo|Term|2", "Town|Ely|Due|May|Tax|7"],
+    ];
+    for list in lists {
+        let page = rows(700, &list, LEFT);
+        let bold_labels =
+            page.replace("/F 10 Tf 0 ", "/S 10 Tf 0 ").replace("/F 10 Tf 200 ", "/S 10 Tf 200 ");
+        for page in [page, bold_labels] {
+            assert_eq!(text_of(pdf(&[&page])), list.join("\n").replace('|', " "));
+        }
+    }
+}
+
+#[test]
+fn four_columns_are_a_table_if_anything_tells_them_from_lists() {
+    let names = row(700, "Item|Count|Shop|Price", LEFT);
+    let body = ["Tea|2|Ely|4", "Pie|3|Rye|5", "Jam|1|Hove|6"];
+    let tables = [
+        names.replace("/F", "/S") + &rows(684, &body[..2], LEFT),
+        row(700, "Item|Price|Item|Price", LEFT) + &rows(684, &body[..2], LEFT),
+        names.clone() + &rows(684, &body, LEFT),
+        names.clone() + &rows(684, &[body[0], "Pie|3|Ely|5"], LEFT),
+        names.clone() + &rows(684, &[body[0], "Pie|3||5"], LEFT),
+        names + &rows(684, &[body[0], "Pie|3|7|5"], LEFT),
+    ];
+    for page in tables {
+        assert_has(text_of(pdf(&[&page])), "| --- |\n| Tea | 2 | Ely | 4 |");
+    }
+}

@@ -126,8 +126,8 @@ impl Layout {
             }
         }
         let Some(((_, body, grid), names)) = named.zip(names) else { return Ok(Found::Text(1)) };
-        if !(repeats || body.is_long() && (stands_out || names_by_default(row, rows[..at].last())))
-        {
+        let is_named = stands_out || names_by_default(row, rows[..at].last(), &body);
+        if !(repeats || body.is_long() && is_named) {
             // Rows that share their columns with the one above have no names among them.
             return Ok(Found::Text(1 + body.rows.len()));
         }

@@ -1,6 +1,8 @@
 //! Decides which rows make a table, and which row names its columns. A wrong name is worse than
 //! none, so rows that leave doubt are no table.
 
+use std::collections::HashSet;
+
 use super::columns::{Columns, MAX_DISTANCE_GROWTH, MAX_ROW_DISTANCE};
 use super::rows::{Cell, Extent, MAX_COLUMNS, Row};
 
@@ -118,8 +120,28 @@ impl<'a> Body<'a> {
         }
         Some(match (&names.cells[..], &columns[..]) {
             ([left, right], [labels, values]) => names_pairs([left, right], [labels, values]),
+            _ if self.may_be_facts() => has_own_font || names_facts(names, &columns),
             _ => over_numbers || has_own_font,
         })
+    }
+
+    /// Whether its columns could be labels and values by turns, as in a form. A label is a few
+    /// words and comes once, and no value is without one.
+    pub(super) fn may_be_facts(&self) -> bool {
+        let mut seen = HashSet::new();
+        let has_facts = |row: &'a Row<'a>| {
+            let mut next = 0;
+            row.cells.iter().all(|cell| {
+                let place = self.columns.place(cell.extent);
+                let follows = std::mem::replace(&mut next, place + 1) == place;
+                if place.is_multiple_of(2) {
+                    is_label(cell) && seen.insert((place, &cell.first.text))
+                } else {
+                    follows
+                }
+            })
+        };
+        self.columns.0.len().is_multiple_of(2) && self.rows.iter().all(has_facts)
     }
 }
 
@@ -130,13 +152,40 @@ fn names_pairs([left, right]: [&Cell; 2], columns: [&[&Cell]; 2]) -> bool {
     let lacks_font = |cells: &&[&Cell]| {
         2 * cells.iter().filter(|cell| cell.first.font == font).count() <= cells.len()
     };
-    let unit = |cell: &Cell| cell.first.text.replace(|letter: char| !letter.is_alphabetic(), "");
-    let values = columns[1];
-    let is_series = values.len() >= MIN_SERIES_ROWS
-        && values.iter().all(|cell| cell.is_number())
-        && values.windows(2).all(|pair| unit(pair[0]) == unit(pair[1]));
     let is_page_number = right.first.text.chars().all(|letter| matches!(letter, 'i' | 'v' | 'x'));
-    !is_page_number && (is_series || right.first.font == font && columns.iter().all(lacks_font))
+    !is_page_number
+        && (is_series(&columns[1..]) || right.first.font == font && columns.iter().all(lacks_font))
+}
+
+/// Several such lists may stand side by side. A row in the font of the rest names them only if it
+/// has a name twice, or many numbers of one unit under it.
+fn names_facts(names: &Row, columns: &[Vec<&Cell>]) -> bool {
+    let values = Vec::from_iter(columns.iter().skip(1).step_by(2).map(Vec::as_slice));
+    let labels = Vec::from_iter(names.cells.iter().step_by(2).map(|cell| &cell.first.text));
+    names.cells.len() < columns.len()
+        || labels.windows(2).any(|pair| pair[0] == pair[1])
+        || is_series(&values)
+        || values.chunks(1).any(is_series)
+}
+
+/// Whether these columns have many numbers, and each has numbers of one unit only.
+fn is_series(columns: &[&[&Cell]]) -> bool {
+    let unit = |cell: &Cell| cell.first.text.replace(|letter: char| !letter.is_alphabetic(), "");
+    let has_one_unit = |cells: &&[&Cell]| {
+        cells.iter().all(|cell| cell.is_number())
+            && cells.windows(2).all(|pair| unit(pair[0]) == unit(pair[1]))
+    };
+    columns.iter().map(|cells| cells.len()).sum::<usize>() >= MIN_SERIES_ROWS
+        && columns.iter().all(has_one_unit)
+}
+
+fn is_label(cell: &Cell) -> bool {
+    !cell.is_number() && cell.first.text.contains(char::is_alphabetic) && is_short(cell)
+}
+
+fn is_short(cell: &Cell) -> bool {
+    cell.wrapped.len() < MAX_NAME_LINES
+        && cell.first.text.chars().nth(MAX_NAME_LINE_CHARS).is_none()
 }
 
 /// Whether the cells of a row could be names. Those of a list open with a bullet, a number or
@@ -146,20 +195,17 @@ pub(super) fn may_name_columns(row: &Row) -> bool {
     let is_name = |cell: &Cell| {
         let text = &cell.first.text;
         let is_word = text.contains(char::is_alphabetic) || matches!(&**text, "#" | "%" | "№");
-        (is_word || has_years && cell.is_year())
-            && !text.ends_with(':')
-            && cell.wrapped.len() < MAX_NAME_LINES
-            && text.chars().nth(MAX_NAME_LINE_CHARS).is_none()
+        (is_word || has_years && cell.is_year()) && !text.ends_with(':') && is_short(cell)
     };
     (2..=MAX_COLUMNS).contains(&row.cells.len()) && row.cells.iter().all(is_name)
 }
 
 /// Whether a row that looks like those under it is still taken for their names.
-pub(super) fn names_by_default(row: &Row, above: Option<&Row>) -> bool {
+pub(super) fn names_by_default(row: &Row, above: Option<&Row>, body: &Body) -> bool {
     let follows_row = above.is_some_and(|above| {
         above.cells.len() > 1 && (0.0..MAX_ROW_DISTANCE).contains(&row.distance_below(above))
     });
     let is_capital = |letter: char| letter.is_alphabetic() && !letter.is_lowercase();
     let has_capitals = row.cells.iter().all(|cell| cell.first.text.starts_with(is_capital));
-    row.cells.len() >= MIN_PLAIN_COLUMNS && has_capitals && !follows_row
+    row.cells.len() >= MIN_PLAIN_COLUMNS && has_capitals && !follows_row && !body.may_be_facts()
 }
