@@ -87,6 +87,20 @@ fn at(x: i32, y: i32, text: &str) -> String {
     format!("BT /F 10 Tf {x} {y} Td ({text}) Tj ET ")
 }
 
+/// The text of a page whose font `/U` has this encoding, and letters that are 10 wide.
+fn text_in(encoding: &str, page: &str) -> String {
+    let mut document = document(&[page], "");
+    let font =
+        dictionary! { "Encoding" => encoding, "DescendantFonts" => vec![dictionary! {}.into()] };
+    first_page(&mut document)
+        .set("Resources", dictionary! { "Font" => dictionary! { "U" => font } });
+    text_of(save(document))
+}
+
+fn utf_16(text: &str) -> String {
+    format!("<{}>", String::from_iter(text.encode_utf16().map(|unit| format!("{unit:04x}"))))
+}
+
 const TEXT: &str = "BT /F 10 Tf (Some text) Tj ET";
 
 #[test]

@@ -98,3 +98,16 @@ fn a_hyphen_that_belongs_to_a_word_is_kept() {
 fn short_words_before_a_kerned_pair_are_not_letter_spaced_text() {
     check(&[("[(a) -250 (I) -250 (T) 80 (ake)] TJ", "a I Take")]);
 }
+
+#[test]
+fn a_thai_or_lao_vowel_that_is_drawn_in_two_parts_is_read_as_it_is_typed() {
+    for (drawn, typed) in [
+        ("น\u{e4d}\u{e49}า", "น้ำ"),
+        ("น\u{e49}\u{e4d}า", "น้ำ"),
+        ("ท\u{e4d}างานที่นี่", "ทำงานที่นี่"),
+        ("ນ\u{ecd}\u{ec9}າ ບໍ່", "ນ້ຳ ບໍ່"),
+    ] {
+        let page = format!("BT /U 10 Tf {} Tj ET", utf_16(drawn));
+        assert_eq!(text_in("UniJIS-UCS2-H", &page), typed);
+    }
+}

@@ -17,6 +17,7 @@ mod rows;
 mod state;
 mod syntax;
 mod tables;
+mod thai;
 mod unpack;
 mod words;
 

@@ -2,6 +2,7 @@
 //! the font.
 
 use super::direction::{into_reading_order, is_right_to_left, runs_right_to_left};
+use super::thai;
 use crate::knowledge::formats::line::Shift;
 
 pub(super) const WORD_GAP: f32 = 0.15;
@@ -116,6 +117,7 @@ fn span(text: &str, glyphs: &[Glyph]) -> Option<Span> {
     let inked = || glyphs.iter().filter(|glyph| !glyph.is_blank());
     let main = inked().reduce(|main, glyph| if glyph.size > main.size { glyph } else { main })?;
     let mut text = Vec::from_iter(text.split_whitespace()).join(" ");
+    thai::join_vowels(&mut text);
     // A soft hyphen means something only at the end of a line.
     if let Some(at) = text.rfind(SOFT_HYPHEN) {
         let is_last = text[at..].chars().skip(1).all(|letter| matches!(letter, '-' | '\u{2010}'));
