@@ -2,6 +2,7 @@
 
 mod fields;
 mod tables;
+mod vertical;
 mod visibility;
 mod words;
 

@@ -285,7 +285,7 @@ impl<'a> Interpreter<'a> {
         for item in items {
             let Ok(codes) = item.as_str() else {
                 let distance = -item.as_float().unwrap_or(0.0) / 1_000.0;
-                state.text = state.text.moved(distance * state.size * state.stretch, 0.0);
+                state.advance(distance * state.size);
                 continue;
             };
             let Some(font) = state.font.clone() else {
@@ -301,18 +301,14 @@ impl<'a> Interpreter<'a> {
                 let text =
                     self.actual_text.as_mut().map(std::mem::take).or_else(|| font.text(code));
                 let word_spacing = if code == b" " { state.word_spacing } else { 0.0 };
-                let width = font.width(code) * state.size * state.stretch;
-                let placed = state.text.moved(0.0, state.rise).then(state.transform);
-                state.text = state
-                    .text
-                    .moved(width + (state.letter_spacing + word_spacing) * state.stretch, 0.0);
+                let (placed, width) = state.place(&font, code, word_spacing);
                 self.budget.spend(
                     text.as_ref().map_or(4 * GLYPH_COST, |text| GLYPH_COST + 4 * text.len()),
                 )?;
                 let [a, b, c, d, x, y] = placed.0;
                 let size = state.size.abs() * c.hypot(d);
-                // A line is read to its end, since guessed widths or vertical writing may only seem
-                // to run past the edge, and half a word is of no use.
+                // A line is read to its end, since guessed widths may only seem to run past
+                // the edge, and half a word is of no use.
                 let [.., line_x, line_y] = state.line_start.then(state.transform).0;
                 let is_shown = self.page.shows(x, y, size) || self.page.shows(line_x, line_y, size);
                 if self.hidden_spans > 0 || !is_shown {
@@ -338,6 +334,7 @@ impl<'a> Interpreter<'a> {
                     size,
                     font: Rc::as_ptr(&font).addr(),
                     is_superior,
+                    is_upright: a > b.abs(),
                     opens_string: std::mem::take(&mut is_first),
                     has_guessed_width: !font.has_widths(),
                 };

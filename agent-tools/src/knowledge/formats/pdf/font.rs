@@ -16,6 +16,8 @@ pub(super) struct Font {
     letters: Letters,
     /// The bytes of one code.
     pub(super) code_bytes: usize,
+    /// Whether each glyph goes under the one before it.
+    pub(super) is_vertical: bool,
     /// The first and last code of each range, and their width, in order.
     widths: Vec<(u32, u32, f32)>,
     default_width: f32,
@@ -117,7 +119,21 @@ impl Font {
             Some(name) if name.starts_with(b"Times") => Family::Times,
             _ => Family::Helvetica,
         };
-        Ok(Self { letters, family, digit_widths, code_bytes, widths, default_width, scale })
+        let is_vertical = match get(font, b"Encoding") {
+            Some(Object::Name(name)) => name.ends_with(b"-V"),
+            Some(Object::Stream(map)) => get(&map.dict, b"WMode").and_then(number) == Some(1.0),
+            _ => false,
+        };
+        Ok(Self {
+            is_vertical,
+            letters,
+            family,
+            digit_widths,
+            code_bytes,
+            widths,
+            default_width,
+            scale,
+        })
     }
 
     /// `None` for a code that stands for no known character.

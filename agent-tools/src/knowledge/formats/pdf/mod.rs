@@ -19,6 +19,7 @@ mod syntax;
 mod tables;
 mod thai;
 mod unpack;
+mod vertical;
 mod words;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -3,6 +3,7 @@
 use lopdf::{Document, Object};
 
 use super::lines::{Line, Lines};
+use super::vertical::turn_columns;
 use super::words::Glyph;
 
 /// A page with a picture and no more glyphs than a page number has is a scan.
@@ -75,11 +76,13 @@ impl Page {
         // Invisible text stands for a scan, or for a page whose letters are drawn as shapes.
         let is_transcript =
             self.picture_area.is_some() || self.invisible_glyphs > self.visible_glyphs;
+        let read =
+            self.glyphs.into_iter().filter(|(_, is_invisible)| is_transcript || !is_invisible);
+        let mut glyphs = Vec::from_iter(read.map(|(glyph, _)| glyph));
+        turn_columns(&mut glyphs);
         let mut lines = Lines::default();
-        for (glyph, is_invisible) in self.glyphs {
-            if is_transcript || !is_invisible {
-                lines.add(glyph);
-            }
+        for glyph in glyphs {
+            lines.add(glyph);
         }
         lines.finish()
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use lopdf::Object;
 
 use super::font::Font;
+use super::vertical::ASCENT;
 
 /// As PDF writes one: `[a, b, c, d, e, f]`.
 #[derive(Clone, Copy)]
@@ -79,6 +80,30 @@ impl State {
 
     pub(super) fn start_line(&mut self, at: Matrix) {
         (self.text, self.line_start) = (at, at);
+    }
+
+    /// Moves past a glyph. Returns where it is, with its text running along the first axis, and how
+    /// much room it takes there.
+    pub(super) fn place(&mut self, font: &Font, code: &[u8], word_spacing: f32) -> (Matrix, f32) {
+        let placed = self.text.moved(0.0, self.rise).then(self.transform);
+        let spacing = self.letter_spacing + word_spacing;
+        if font.is_vertical {
+            // The glyph is a square that hangs from the middle of its top.
+            let downward = Matrix([0.0, -1.0, 1.0, 0.0, (0.5 - ASCENT) * self.size, 0.0]);
+            self.advance(spacing - self.size);
+            return (downward.then(placed), self.size);
+        }
+        let width = font.width(code) * self.size;
+        self.advance(width + spacing);
+        (placed, width * self.stretch)
+    }
+
+    /// Moves to the right, or up in a vertical font.
+    pub(super) fn advance(&mut self, distance: f32) {
+        self.text = match &self.font {
+            Some(font) if font.is_vertical => self.text.moved(0.0, distance),
+            _ => self.text.moved(distance * self.stretch, 0.0),
+        };
     }
 
     pub(super) fn move_line(&mut self, x: f32, y: f32) {

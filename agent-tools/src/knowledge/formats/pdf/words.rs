@@ -35,6 +35,8 @@ pub(super) struct Glyph {
     pub(super) has_guessed_width: bool,
     /// Whether it is a superscript by its shape, though it stands on the baseline.
     pub(super) is_superior: bool,
+    /// Whether its text runs from the left of the page to the right.
+    pub(super) is_upright: bool,
 }
 
 impl Glyph {
