@@ -66,7 +66,11 @@ git add --all
 git -c user.name=check -c user.email=check@example.invalid -c commit.gpgsign=false commit --quiet --message snapshot
 
 echo "== cargo install --git"
-"$cargo" install --quiet --debug --locked --git "file://$PWD" --root "$work/installed" agent-host
+# Cargo takes a git checkout's files for unchanged, and would reuse our crates from an earlier run.
+# A wrapper's path is part of their hash, so one at a new path makes it compile them.
+ln -s "$(command -v env)" "$work/env"
+RUSTC_WORKSPACE_WRAPPER=$work/env \
+    "$cargo" install --quiet --debug --locked --git "file://$PWD" --root "$work/installed" agent-host
 "$work/installed/bin/agents" init "$work/shop" >/dev/null 2>&1
 answers "$work/installed/bin/agents" run support "Where is my order?" --project "$work/shop"
 
