@@ -122,7 +122,8 @@ impl Subagent for Puppet {
             "stream" => {
                 for chunk in ["one ", "twö ", "three 🙂"] {
                     context.emit_text(chunk);
-                    tokio::time::sleep(Duration::from_millis(10)).await;
+                    // The server joins text that comes within 10 ms.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 "one twö three 🙂".into()
             }
