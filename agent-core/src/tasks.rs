@@ -31,7 +31,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::log::Record;
 pub use crate::log::Submission;
-pub use crate::run::Canceller;
+pub use crate::run::{CANCEL_TIMEOUT, Canceller};
 pub use crate::store::{TaskFilter, TaskInfo, TaskListing, TaskOwner, TaskRow, TaskState};
 use crate::sync::lock;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::http::Retry;
-use agent_core::tasks::Canceller;
+use agent_core::tasks::{CANCEL_TIMEOUT, Canceller};
 use agent_core::{BoxError, Identity, async_trait, error_chain};
 
 use super::gate::Gate;
@@ -14,10 +14,8 @@ use super::session::Session;
 use crate::protocol::{ErrorCode, Task};
 use crate::{Error, Exchange, Store};
 
-/// As long as the core gives a [`Canceller`].
-const TIMEOUT: Duration = Duration::from_secs(10);
 /// It leaves time to record the exchange after the last try.
-pub(super) const GUARD_TIMEOUT: Duration = TIMEOUT.saturating_add(Duration::from_secs(2));
+pub(super) const GUARD_TIMEOUT: Duration = CANCEL_TIMEOUT.saturating_add(Duration::from_secs(2));
 
 /// Cancelling twice does no harm.
 const RETRY: Retry = Retry::new(3)
@@ -41,8 +39,9 @@ pub(super) async fn cancel_followed(
     mut exchange: Exchange,
 ) {
     exchange.error.get_or_insert_with(|| "the run stopped".into());
-    let in_time =
-        async { Ok::<_, BoxError>(tokio::time::timeout(TIMEOUT, cancel(&session, &id)).await??) };
+    let in_time = async {
+        Ok::<_, BoxError>(tokio::time::timeout(CANCEL_TIMEOUT, cancel(&session, &id)).await??)
+    };
     match in_time.await {
         Ok(Some(task)) => exchange.observe(&task),
         Ok(None) => {}

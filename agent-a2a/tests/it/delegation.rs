@@ -262,10 +262,8 @@ async fn a_task_without_a_result_fails_the_turn_with_its_reason() {
     }
 }
 
-#[tokio::test]
-async fn cancelling_or_running_out_of_time_cancels_the_remote_task() {
-    let (mock, client) = (working().await, Client::default());
-    let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
+/// Cancels a run once its remote task is under way.
+async fn run_and_cancel(agent: &agent_a2a::RemoteAgent) {
     let stop = CancellationToken::new();
     let run = agent.run(Identity::local(), "go").cancel_on(&stop).on_event(move |event| {
         if matches!(event.kind, EventKind::Progress { .. }) {
@@ -273,6 +271,13 @@ async fn cancelling_or_running_out_of_time_cancels_the_remote_task() {
         }
     });
     assert!(matches!(run.await.unwrap_err().error, Error::Cancelled));
+}
+
+#[tokio::test]
+async fn cancelling_or_running_out_of_time_cancels_the_remote_task() {
+    let (mock, client) = (working().await, Client::default());
+    let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
+    run_and_cancel(&agent).await;
     let late =
         agent.run(Identity::local(), "go").budget(Budget::default().time(Duration::from_secs(1)));
     assert!(matches!(late.await.unwrap_err().error, Error::Budget(_)));
@@ -295,13 +300,7 @@ async fn a_cancelled_run_retries_and_waits_to_cancel_its_task_but_not_for_ever()
         let (mock, client) = (working().await, Client::default());
         mock.on(CANCEL, answers);
         let agent = approved(client.agent("remote", &mock.url).anonymous()).await;
-        let stop = CancellationToken::new();
-        let run = agent.run(Identity::local(), "go").cancel_on(&stop).on_event(move |event| {
-            if matches!(event.kind, EventKind::Progress { .. }) {
-                stop.cancel();
-            }
-        });
-        assert!(matches!(run.await.unwrap_err().error, Error::Cancelled));
+        run_and_cancel(&agent).await;
         let exchange = client.store().exchanges(&Identity::local()).unwrap().remove(0);
         assert_eq!((mock.seen(CANCEL).len(), exchange.state), (tries, state));
         assert_eq!(exchange.error.unwrap(), "the run stopped");

@@ -15,8 +15,8 @@ use crate::log::{Entry, RemoteTask, RemoteTaskId};
 use crate::sync::lock;
 use crate::{AgentContext, BoxError, Error, Identity, Profile, ThreadKey, error_chain};
 
-/// Long enough for a few tries, since nothing else will cancel the task.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a [`Canceller`] gets. It allows a few tries, since nothing else will cancel the task.
+pub const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Cancels an agent's tasks in another system. Set it as the agent's [`Profile::canceller`].
 #[async_trait]
